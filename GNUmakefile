@@ -1,0 +1,106 @@
+# make            build/psamp; installs nothing
+# make demo       a deadlock diagnosed and a real program profiled
+# make test       unit and end-to-end tests
+# make lint, bench, fuzz, soak, install, clean: see CONTRIBUTING.md
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+JOBS := $(shell nproc)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated
+ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ldl
+
+SOURCES := $(wildcard core/*.c symbolize/*.c sampler/*.c sampler/hang/*.c report/*.c cli/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
+GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+
+.PHONY: all install uninstall clean demo test check unit-tests fuzzers fuzz lint format bench soak
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/psamp
+
+$(BUILD)/psamp: $(OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/syscall_names.inc:
+	@mkdir -p $(@D)
+	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | \
+		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' > $@
+
+$(BUILD)/generated/%.inc: report/%
+	@mkdir -p $(@D)
+	od -An -v -td1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+-include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)
+
+install: $(BUILD)/psamp
+	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/psamp"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/psamp"
+
+clean:
+	rm -rf $(BUILD)
+
+demo:
+	@tests/install-packages.sh build demo
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	@tests/demo.sh $(BUILD)
+
+test:
+	@tests/install-packages.sh build test
+	@$(MAKE) --no-print-directory check
+
+unit-tests: $(UNIT_TESTS)
+fuzzers: $(FUZZERS)
+
+# The tests alone, with whatever is installed.
+check:
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all unit-tests
+	@for test in $(UNIT_TESTS); do $$test || exit; done
+	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+FUZZ_SECONDS ?= 20
+fuzz:
+	@tests/install-packages.sh build test lint
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	@$(MAKE) --no-print-directory -s -j$(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang \
+		SANITIZE=address,undefined CFLAGS="-O1 -g -fsanitize=fuzzer-no-link"
+	tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS)
+
+bench:
+	@tests/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m tests.bench $(BENCH)
+
+soak:
+	@tests/install-packages.sh build test optional
+	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m soak $(PYTEST_FLAGS)"
+
+C_FILES = $(shell find cli core report sampler symbolize tests fixtures -name '*.[ch]' -o -name '*.cpp')
+
+lint: $(GENERATED)
+	@tests/install-packages.sh build test lint
+	tests/lint.sh "$(LANGUAGE)" $(C_FILES)
+
+format:
+	clang-format -i $(C_FILES)

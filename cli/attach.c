@@ -1,0 +1,67 @@
+#include "cli/recording.h"
+#include "cli/signals.h"
+#include "cli/sudo.h"
+#include "cli/terminal.h"
+
+#define DEFAULT_DURATION_NS (10 * SECOND)
+
+// Returns whether the signal asks for the end.
+static bool handle_signal(struct recording *recording, int signal)
+{
+	if (signal == SIGRTMIN) {
+		sampler_request_dump(recording->sampler);
+	} else if (signal_is_job_stop(signal)) {
+		sampler_pause(recording->sampler);
+		clear_progress();
+		signals_raise_default(signal);
+		sampler_resume(recording->sampler);
+	}
+	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+static void record(struct recording *recording, int signal_fd)
+{
+	const struct settings *settings = recording->settings;
+	bool timed = settings->duration_ns >= 0;
+	int64_t end_ns = time_after(time_after(now_ns(), settings->delay_ns), timed ? settings->duration_ns : DEFAULT_DURATION_NS);
+	for (bool over = false; !over && !recording->stuck && now_ns() < end_ns;) {
+		struct sampler_event event;
+		struct signalfd_siginfo info;
+		if (recording_wait(recording, signal_fd, end_ns, &event))
+			over = event.kind == EVENT_ALL_GONE || (event.kind == EVENT_SETTLED && !timed);
+		while (signals_next(signal_fd, &info))
+			over |= handle_signal(recording, (int)info.ssi_signo);
+	}
+	sampler_request_finish(recording->sampler, false);
+	for (struct sampler_event event; !recording->looked && !recording->stuck;)
+		recording_wait(recording, -1, FOREVER, &event);
+}
+
+int attach_main(const struct settings *settings)
+{
+	struct error err;
+	scoped(sampler_config_fini) struct sampler_config config;
+	scoped_text path = { 0 };
+	if (!sampler_config_from(settings, &config, &err) || !output_name_from(settings, "", 0, &path, &err))
+		return complain(&err, EXIT_USAGE);
+	if (!sudo_elevate(settings, &err))
+		return complain(&err, EXIT_FAILED);
+	signals_block(NULL);
+	scoped_fd signal_fd = signals_open();
+	struct sampler *sampler = sampler_new(&config, &err);
+	if (!sampler)
+		return complain(&err, EXIT_FAILED);
+	int pid;
+	const char *name = sampler_first_process(sampler, &pid)->name;
+	text_truncate(&path, 0);
+	output_name_from(settings, name, pid, &path, &err);
+	scoped(recording_fini) struct recording recording;
+	if (!recording_start(&recording, settings, sampler, path.at, &err))
+		return complain(&err, EXIT_FAILED);
+	record(&recording, signal_fd);
+	recording_allow_interrupt(&recording);
+	recording_collect(&recording);
+	bool saved = recording_save(&recording);
+	recording_print_summary(&recording, saved, false);
+	return !saved ? EXIT_FAILED : recording.failed_on ? EXIT_FINDING : 0;
+}

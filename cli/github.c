@@ -1,0 +1,89 @@
+#include "cli/github.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "cli/terminal.h"
+#include "core/io.h"
+#include "report/frame_text.h"
+#include "report/look.h"
+
+// GitHub shows ten annotations of a kind for each step.
+enum { MAX_ANNOTATIONS = 10 };
+
+static void add_encoded(struct text *out, const char *string, const char *special)
+{
+	for (; *string; string++) {
+		if (strchr(special, *string))
+			text_printf(out, "%%%02X", *string);
+		else
+			text_char(out, *string);
+	}
+}
+
+static void add_location(struct text *out, const struct frame_row *frame)
+{
+	const char *workspace = getenv("GITHUB_WORKSPACE");
+	if (!frame || !frame->file || frame->line <= 0)
+		return;
+	bool inside = workspace && starts_with(frame->file, workspace) && frame->file[strlen(workspace)] == '/';
+	scoped_text file = { 0 };
+	text_printable(&file, frame->file + (inside ? strlen(workspace) + 1 : 0));
+	text_add(out, ",file=");
+	add_encoded(out, text_string(&file), "%:,");
+	text_printf(out, ",line=%" PRId64, frame->line);
+}
+
+// `body` is printable text, in lines.
+static void report(const char *kind, bool is_error, const struct frame_row *frame, struct text *body)
+{
+	scoped_text command = { 0 }, page = { 0 };
+	text_truncate(body, body->len - 1);
+	text_printf(&command, "\n::%s title=psamp%%3A %s", is_error ? "error" : "warning", kind);
+	add_location(&command, frame);
+	text_add(&command, "::");
+	add_encoded(&command, body->at, "%\n");
+	text_char(&command, '\n');
+	print_text(STDERR_FILENO, &command);
+
+	text_printf(&page, "\n### psamp: %s\n\n<pre>", kind);
+	for (const char *at = body->at; *at; at++) {
+		if (strchr("<>&`", *at))
+			text_printf(&page, "&#%d;", *at);
+		else
+			text_char(&page, *at);
+	}
+	text_add(&page, "</pre>\n");
+	const char *path = getenv("GITHUB_STEP_SUMMARY");
+	scoped_fd fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666) : -1;
+	if (fd >= 0)
+		write_all(fd, page.at, page.len);
+}
+
+void github_report(const struct profile *profile, bool timed_out)
+{
+	if (!same_string(getenv("GITHUB_ACTIONS"), "true"))
+		return;
+	bool explained = false;
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
+		if (finding->finding > MAX_ANNOTATIONS)
+			break;
+		scoped(look_fini) struct look look;
+		scoped_text body = { 0 };
+		look_init_finding(&look, profile, finding);
+		write_findings(&body, &look, false);
+		const char *list = finding->threads;
+		const struct thread_row *thread = profile_next_thread(profile, &list);
+		bool current = finding_is_current(profile, finding);
+		report(finding->kind, current || same_string(finding->kind, "crash"), thread ? stack_own_frame(profile, look.threads.at[thread->thread].sample.stack) : NULL, &body);
+		explained |= current;
+	}
+	if (!timed_out || explained)
+		return;
+	scoped(look_fini) struct look look;
+	scoped_text body = { 0 };
+	look_init_last(&look, profile);
+	write_verdict(&body, &look, false);
+	write_wait_overview(&body, &look);
+	report("timeout", true, NULL, &body);
+}

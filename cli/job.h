@@ -1,0 +1,53 @@
+// The COMMAND of `psamp run`, as its parent sees it: starting it, passing signals on, following it
+// into and out of job control, and ending it.
+//
+// With --sudo the psamp that records is another process. It then has a remote job, whose calls go
+// over a pair of pipes to the unprivileged psamp, which has the real one and runs job_serve().
+#pragma once
+
+#include "cli/settings.h"
+#include "sampler/launch.h"
+#include "sampler/sampler.h"
+#include "sampler/witness.h"
+
+struct job {
+	const struct settings *settings;
+	bool remote;
+	int pid, parent_pid;
+	struct ids spared; // the parent's other children
+	int fd; // readable when job_next_request() may have something
+	bool exited;
+	int exit_status, exit_signal;
+
+	sigset_t original_mask;
+	struct ids inherited; // descriptors that psamp was given only to pass on
+	struct launch launch;
+	struct witness witness;
+	int stop_asked, stopped_by; // job-control signals: that psamp got, and that stopped the command
+	bool owes_term;
+	int helper_pid, helper_status; // of sudo; the pid is 0 once it has been reaped
+};
+
+enum job_request { JOB_NOTHING, JOB_WANTS_DUMP, JOB_TERMINATED };
+
+// Forks, or for --elevated connects. Nothing runs yet. job_fini() is due either way.
+bool job_init(struct job *job, const struct settings *settings, struct error *err);
+void job_fini(struct job *job);
+
+// Returns 0, or after saying why it could not be run, the status for that.
+int job_start(struct job *job);
+
+// Passes on the signals that have come. A TERM is held back until job_pass_term().
+// `sampler` is paused while psamp is stopped; with NULL, this also reaps.
+enum job_request job_next_request(struct job *job, struct sampler *sampler);
+void job_pass_term(struct job *job);
+
+// What the sampler, which reaps while it lives, has seen.
+void job_note_event(struct job *job, const struct sampler_event *event);
+
+// These need the sampler to be gone. The first sends TERM to the whole tree, and later KILL.
+void job_end_tree(struct job *job);
+void job_wait(struct job *job, int64_t deadline_ns);
+
+// Serves a remote job until the other side closes `requests`.
+void job_serve(struct job *job, int requests, int answers);

@@ -1,0 +1,129 @@
+#include "cli/options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "cli/terminal.h"
+#include "sampler/rank.h"
+
+bool debug_options_from(const struct settings *settings, struct debug_options *options, struct error *err)
+{
+	*options = (struct debug_options){
+		.dirs = settings->debug_dirs.at,
+		.dir_count = settings->debug_dirs.len,
+		.debuginfod = settings->debuginfod,
+		.no_lines = settings->no_lines,
+		.progress = settings->quiet ? NULL : show_download,
+	};
+	struct stat st;
+	vec_each(dir, &settings->debug_dirs) {
+		int errnum = stat(*dir, &st) < 0 ? errno : S_ISDIR(st.st_mode) ? 0 : ENOTDIR;
+		if (errnum)
+			return fail(err, errnum, "--debug-dir needs a folder, and cannot use %s", *dir);
+	}
+	return true;
+}
+
+static bool add_pids(const char *list, struct ids *pids, struct error *err)
+{
+	const char *next = list;
+	do {
+		size_t digits = strspn(next, "0123456789"), gap = strspn(next + digits, ", \t\n");
+		long pid = digits && digits < 10 ? strtol(next, NULL, 10) : 0;
+		if (pid <= 0 || (next[digits] && !gap))
+			return fail(err, 0, "\"%s\" is not a pid; to find one by name, use `pgrep NAME`", list);
+		vec_push(pids, (int)pid);
+		next += digits + gap;
+	} while (*next);
+	return true;
+}
+
+bool pids_from(const struct settings *settings, struct ids *pids, struct error *err)
+{
+	vec_each(list, &settings->pids)
+		if (!add_pids(*list, pids, err))
+			return false;
+	for (char **list = settings->operands; *list; list++)
+		if (!add_pids(*list, pids, err))
+			return false;
+	return true;
+}
+
+bool sampler_config_from(const struct settings *settings, struct sampler_config *config, struct error *err)
+{
+	const char *command = command_table[settings->command].name;
+	*config = (struct sampler_config){
+		.mode = command,
+		.rate_hz = settings->command == DUMP ? 0 : settings->rate_hz,
+		.delay_ns = settings->delay_ns,
+		.duration_ns = settings->command == RUN && settings->duration_ns >= 0 ? settings->duration_ns : FOREVER,
+		.stall_ns = settings->stall_timeout_ns,
+		.no_children = settings->no_children,
+		.no_stop = settings->no_stop,
+		.no_args = settings->no_args,
+		.catch_crash = settings->catch_crash,
+		.unwinder = (enum unwinder)settings->unwinder,
+	};
+	if (!debug_options_from(settings, &config->debug, err))
+		return false;
+	if (settings->command == RUN)
+		return true;
+	return pids_from(settings, &config->pids, err) && (config->pids.len || fail(err, 0, "give the pid of a process, as in `psamp %s 1234`", command));
+}
+
+void sampler_config_fini(struct sampler_config *config)
+{
+	vec_fini(&config->pids);
+	vec_fini(&config->not_adopted);
+}
+
+// The target chooses its name, so none of it may lead to another folder.
+static void add_safely(struct text *out, const char *name)
+{
+	for (size_t i = 0; name[i] && i < 64; i++)
+		text_char(out, isalnum((unsigned char)name[i]) || (i && strchr(".+-", name[i])) ? name[i] : '_');
+}
+
+static bool expand(char letter, const char *name, int pid, struct text *out)
+{
+	struct utsname host = { 0 };
+	struct tm fields;
+	time_t now = time(NULL);
+	if (letter == 'n')
+		add_safely(out, name);
+	else if (letter == 'p' || letter == 'r')
+		text_int(out, letter == 'p' ? pid : MAX(rank_of_self(), 0));
+	else if (letter == 'h' && uname(&host) == 0)
+		add_safely(out, host.nodename);
+	else if (letter == 't')
+		text_commit(out, strftime(text_room(out, 32), 32, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields)));
+	else if (letter == '%')
+		text_char(out, '%');
+	return letter && strchr("nprht%", letter);
+}
+
+bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out, struct error *err)
+{
+	static const char *const extensions[] = { "zip", "zip", "svg", "folded", "txt" };
+	scoped_free char *pattern = settings->output ? must_strdup(settings->output) : must_format("psamp-%%n-%%p.%s", extensions[settings->format]);
+	bool has_rank = false;
+	text_add(out, "");
+	for (const char *at = pattern; *at; at++) {
+		if (*at != '%')
+			text_char(out, *at);
+		else if (expand(*++at, name, pid, out))
+			has_rank |= *at == 'r';
+		else
+			return fail(err, 0, "bad value \"%s\" for -o: after %% give n, p, h, r, t or another %%", pattern);
+	}
+	if (has_rank || !rank_self_is_one_of_several() || same_string(pattern, "-") || starts_with(pattern, "/dev/"))
+		return true;
+	const char *dot = strrchr(path_base(out->at), '.');
+	scoped_free char *extension = must_strdup(dot ? dot : "");
+	text_truncate(out, out->len - strlen(extension));
+	text_printf(out, "-rank%" PRId64 "%s", rank_of_self(), extension);
+	return true;
+}

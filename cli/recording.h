@@ -1,0 +1,42 @@
+// What `run`, `attach` and `dump` share: a sampler, its journal, and the way from there to the output.
+#pragma once
+
+#include "cli/options.h"
+#include "report/output.h"
+
+struct recording {
+	const struct settings *settings;
+	int text_fd; // where findings and the summary go
+	struct sampler *sampler;
+	struct output output; // not for `dump`
+	struct journal journal;
+	int journal_fd;
+	char *journal_path;
+	int64_t start_ns, next_progress_ns;
+	bool looked, finished, stuck;
+	bool failed_on; // --fail-on is met
+	struct profile *profile; // after recording_collect()
+	struct text printed_verdict;
+};
+
+// Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is left.
+bool recording_start(struct recording *recording, const struct settings *settings, struct sampler *sampler, const char *path, struct error *err);
+
+// Waits a moment, at most until the deadline, or until `other_fd` is readable. Prints findings and
+// dumps itself; returns true with any other event.
+bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns, struct sampler_event *event);
+
+// After sampler_request_finish(): waits for the end, and builds the profile.
+void recording_collect(struct recording *recording);
+
+// From here on, INT keeps the journal, says how to finish, and ends psamp.
+void recording_allow_interrupt(struct recording *recording);
+
+// Writes the output and removes the journal. If that fails, it says so and keeps the journal.
+bool recording_save(struct recording *recording);
+
+void recording_print_summary(struct recording *recording, bool saved, bool with_stacks);
+
+// Removes the journal of a recording that has nothing in it.
+void recording_discard(struct recording *recording);
+void recording_fini(struct recording *recording);

@@ -1,0 +1,53 @@
+#include <errno.h>
+#include <fcntl.h>
+
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "core/io.h"
+#include "core/replay.h"
+#include "report/output.h"
+#include "symbolize/rename.h"
+
+// app.zip.partial gives app.zip, and so does app.zip.2.partial. It never replaces a file unasked.
+static bool choose_name(const char *journal, struct text *name, struct error *err)
+{
+	text_add(name, journal);
+	if (!ends_with(journal, ".partial"))
+		return fail(err, 0, "%s does not end in .partial, so say with -o where to write", journal);
+	text_truncate(name, name->len - strlen(".partial"));
+	const char *dot = strrchr(path_base(name->at), '.');
+	if (dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
+		text_truncate(name, (size_t)(dot - name->at));
+	return access(name->at, F_OK) < 0 || fail(err, 0, "%s exists; name it with -o to replace it, or give another name", name->at);
+}
+
+int recover_main(const struct settings *settings)
+{
+	struct error err;
+	struct debug_options debug;
+	const char *path = settings->operands[0];
+	if (!path || settings->operands[1]) {
+		say("give one journal, as in `psamp recover app.zip.partial`");
+		return EXIT_USAGE;
+	}
+	if (!debug_options_from(settings, &debug, &err))
+		return complain(&err, EXIT_USAGE);
+	scoped_fd fd = open_regular(AT_FDCWD, path);
+	if (fd < 0)
+		error_set(&err, errno, "cannot read %s", path);
+	struct journal journal;
+	scoped_text name = { 0 };
+	scoped(output_close) struct output output = { 0 };
+	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) || (!settings->output && !choose_name(path, &name, &err)) ||
+	    !output_open(&output, settings->output ? settings->output : name.at, (enum format)settings->format, &err))
+		return complain(&err, EXIT_FAILED);
+	scoped_profile *profile = journal_replay(&journal);
+	profile_rename(profile, &debug, debug.dir_count > 0);
+	if (!output_write(&output, profile, (enum view)settings->view, &err))
+		return complain(&err, EXIT_FAILED);
+	scoped_text length = { 0 };
+	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
+	if (!settings->quiet)
+		say("wrote %s of recording to %s; %s may now be removed", length.at, output.path, path);
+	return 0;
+}

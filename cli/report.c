@@ -1,0 +1,75 @@
+#include <errno.h>
+#include <fcntl.h>
+
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "core/io.h"
+#include "report/functions.h"
+#include "report/look.h"
+#include "report/output.h"
+#include "report/summary.h"
+#include "report/zip.h"
+#include "symbolize/rename.h"
+
+static struct profile *load(const char *path, struct error *err)
+{
+	struct error why;
+	int fd = open_regular(AT_FDCWD, path);
+	if (fd < 0) {
+		error_set(err, errno, "cannot read %s", path);
+		return NULL;
+	}
+	struct profile *profile = zip_read_profile(fd, &why);
+	if (!profile)
+		error_set(err, 0, "cannot read %s: %s%s", path, why.text, ends_with(path, ".partial") ? "; for a journal, use `psamp recover`" : "");
+	return profile;
+}
+
+static const char *first_word(struct profile *profile, const char *command)
+{
+	if (!command)
+		return NULL;
+	size_t length = command[0] == '\'' ? 1 + strcspn(command + 1, "'") : 0;
+	scoped_free char *word = must_format("%.*s", (int)(length + strcspn(command + length, " ")), command);
+	return strings_intern(&profile->strings, word);
+}
+
+static void drop_arguments(struct profile *profile)
+{
+	profile_set_meta(profile, "command", first_word(profile, profile_meta(profile, "command")));
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+		process->command = first_word(profile, process->command);
+}
+
+int report_main(const struct settings *settings)
+{
+	struct error err;
+	struct debug_options debug;
+	if (!settings->operands[0] || settings->operands[1]) {
+		say("give one zip, as in `psamp report app.zip`");
+		return EXIT_USAGE;
+	}
+	if (!debug_options_from(settings, &debug, &err))
+		return complain(&err, EXIT_USAGE);
+	scoped(output_close) struct output output = { 0 };
+	const char *path = settings->output ? settings->output : settings->format != FORMAT_FROM_NAME ? "-" : NULL;
+	if (path && !output_open(&output, path, (enum format)settings->format, &err))
+		return complain(&err, EXIT_FAILED);
+	scoped_profile *profile = load(settings->operands[0], &err);
+	if (!profile)
+		return complain(&err, EXIT_FAILED);
+	if ((debug.dir_count || debug.debuginfod) && !profile_rename(profile, &debug, true))
+		say("no debug file with the build id of a module in %s was found, so its names stay as they are", settings->operands[0]);
+	if (settings->no_args)
+		drop_arguments(profile);
+	profile_filter(profile, &settings->filter);
+	if (path && !output_write(&output, profile, (enum view)settings->view, &err))
+		return complain(&err, EXIT_FAILED);
+	scoped_text text = { 0 };
+	profile_total_functions(profile);
+	if (settings->json)
+		write_dump_json(&text, profile);
+	else if (!path)
+		write_summary(&text, profile, (struct summary_options){ .full = true, .colour = wants_colour(settings, STDOUT_FILENO) });
+	return print_text(STDOUT_FILENO, &text) ? 0 : EXIT_FAILED;
+}

@@ -1,0 +1,178 @@
+#include <inttypes.h>
+
+#include "cli/job.h"
+#include "cli/recording.h"
+#include "cli/signals.h"
+#include "cli/sudo.h"
+#include "cli/terminal.h"
+
+// After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
+#define TERM_PATIENCE_NS (500 * MILLISECOND)
+
+enum ending { BY_ITSELF, BY_TERM, BY_TIMEOUT, BY_STALL, BY_FINDING, SAMPLER_STUCK };
+
+static enum ending supervise(struct job *job, struct recording *recording, int64_t deadline_ns)
+{
+	for (;;) {
+		struct sampler_event event;
+		bool has_event = recording_wait(recording, job->fd, deadline_ns, &event);
+		if (has_event)
+			job_note_event(job, &event);
+		enum job_request request = job_next_request(job, recording->sampler);
+		if (job->exited)
+			return BY_ITSELF;
+		if (request == JOB_WANTS_DUMP)
+			sampler_request_dump(recording->sampler);
+		else if (request == JOB_TERMINATED)
+			return BY_TERM;
+		if (recording->failed_on)
+			return BY_FINDING;
+		if (has_event && event.kind == EVENT_STALLED)
+			return BY_STALL;
+		if (now_ns() >= deadline_ns)
+			return BY_TIMEOUT;
+		if (recording->stuck)
+			return SAMPLER_STUCK;
+	}
+}
+
+static void wait_for_sampler(struct job *job, struct recording *recording, const bool *until)
+{
+	for (struct sampler_event event; !*until && !recording->stuck;)
+		if (recording_wait(recording, -1, FOREVER, &event))
+			job_note_event(job, &event);
+}
+
+static void announce(const struct settings *settings, enum ending ending)
+{
+	scoped_text span = { 0 };
+	text_duration(&span, ending == BY_STALL ? settings->stall_timeout_ns : settings->timeout_ns);
+	if (ending == BY_TIMEOUT)
+		say("the command has run for %s (--timeout); ending it", span.at);
+	else if (ending == BY_STALL)
+		say("the command has made no progress for %s (--stall-timeout); ending it", span.at);
+	else
+		say("this finding is in --fail-on; ending the command");
+}
+
+static void store_exit_status(const struct job *job, struct recording *recording)
+{
+	if (!job->exited)
+		return;
+	scoped_text status = { 0 };
+	text_int(&status, job->exit_status);
+	profile_set_meta(recording->profile, "exit_status", status.at);
+	struct process_row *last = NULL;
+	table_each(process_row, process, &recording->profile->tables[TABLE_PROCESSES])
+		last = process->pid == job->pid ? process : last;
+	if (last)
+		last->exit_status = job->exit_status;
+	if (recording->stuck)
+		return;
+	journal_add_meta(&recording->journal, "exit_status", "%s", status.at);
+	journal_flush(&recording->journal);
+}
+
+static int finish(struct job *job, struct recording *recording, enum ending ending, int64_t deadline_ns)
+{
+	sampler_request_finish(recording->sampler, job->exited);
+	wait_for_sampler(job, recording, &recording->looked);
+	job_pass_term(job);
+	int64_t term_ns = now_ns();
+	if (ending == BY_ITSELF)
+		recording_allow_interrupt(recording);
+	wait_for_sampler(job, recording, &recording->finished);
+	recording_collect(recording);
+	if (ending == BY_TERM)
+		job_wait(job, term_ns + TERM_PATIENCE_NS);
+	store_exit_status(job, recording);
+	bool had_status = job->exited, saved = recording_save(recording);
+	bool ends_it = ending == BY_TIMEOUT || ending == BY_STALL || ending == BY_FINDING;
+	if (ends_it)
+		announce(job->settings, ending);
+	recording_print_summary(recording, saved, ends_it || ending == BY_TERM);
+
+	if (!ends_it)
+		job_wait(job, deadline_ns);
+	if (!ends_it && !job->exited)
+		announce(job->settings, ending = BY_TIMEOUT);
+	if (ending == BY_TIMEOUT || ends_it)
+		job_end_tree(job);
+	if (saved && !had_status && job->exited && recording->output.dir_fd >= 0) {
+		store_exit_status(job, recording);
+		recording_save(recording);
+	}
+	if (ending == BY_TIMEOUT || ending == BY_STALL)
+		return EXIT_TIMED_OUT;
+	if (recording->failed_on)
+		return EXIT_FINDING;
+	return saved || job->exit_status ? job->exit_status : EXIT_RUN_FAILED;
+}
+
+static void describe_command(const struct settings *settings, struct text *out)
+{
+	for (char **word = settings->operands; *word && (word == settings->operands || !settings->no_args); word++) {
+		text_add(out, out->len ? " " : "");
+		text_shell_word(out, *word);
+	}
+}
+
+static int record(struct job *job, struct sampler_config *config)
+{
+	const struct settings *settings = job->settings;
+	struct error err;
+	scoped_text command = { 0 }, path = { 0 };
+	describe_command(settings, &command);
+	output_name_from(settings, path_base(settings->operands[0]), job->pid, &path, &err);
+	config->command = command.at;
+	config->command_pid = job->pid;
+	config->adopter_pid = job->parent_pid;
+	vec_each(pid, &job->spared)
+		vec_push(&config->not_adopted, *pid);
+	scoped(recording_fini) struct recording recording;
+	if (!recording_start(&recording, settings, sampler_new(config, &err), path.at, &err))
+		return complain(&err, EXIT_RUN_FAILED);
+	int status = job_start(job);
+	if (status) {
+		sampler_request_finish(recording.sampler, true);
+		recording_collect(&recording);
+		recording_discard(&recording);
+		return status;
+	}
+	sampler_command_started(recording.sampler);
+	int64_t deadline_ns = time_after(now_ns(), settings->timeout_ns);
+	return finish(job, &recording, supervise(job, &recording, deadline_ns), deadline_ns);
+}
+
+static bool check_usage(const struct settings *settings, struct error *err)
+{
+	scoped_text path = { 0 };
+	if (!settings->operands[0])
+		return fail(err, 0, "give a command to run, as in `psamp run -- ./app`");
+	if (same_string(settings->output, "-"))
+		return fail(err, 0, "`psamp run` cannot write to stdout, which is the command's; give -o a file");
+	if (settings->catch_crash && settings->no_stop)
+		return fail(err, 0, "--catch-crash stops threads, so it cannot go with --no-stop");
+	if (!settings->timeout_ns || !settings->stall_timeout_ns)
+		return fail(err, 0, "a timeout of 0 would end the command at once; for none, give `forever`");
+	return output_name_from(settings, "", 0, &path, err);
+}
+
+int run_main(const struct settings *settings)
+{
+	struct error err;
+	scoped(sampler_config_fini) struct sampler_config config = { 0 };
+	if (!check_usage(settings, &err) || !sampler_config_from(settings, &config, &err) || !sudo_prepare(settings, &err))
+		return complain(&err, EXIT_RUN_FAILED);
+	scoped(job_fini) struct job job;
+	if (!job_init(&job, settings, &err))
+		return complain(&err, EXIT_RUN_FAILED);
+	int status = sudo_is_wanted(settings) ? sudo_record_job(&job) : record(&job, &config);
+	if (job.remote)
+		return status;
+	sudo_hint_if_to_blame(settings, job.exited && !job.exit_signal ? job.exit_status : 0);
+	// A shell stops its loop only if its child died of the signal.
+	if (job.exit_signal == SIGINT && status == job.exit_status)
+		signals_raise_default(SIGINT);
+	return status;
+}

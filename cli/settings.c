@@ -1,0 +1,136 @@
+#include "cli/settings.h"
+
+#define ONLY(command) (1U << (command))
+#define RECORDING (ONLY(RUN) | ONLY(ATTACH))
+#define LIVE (RECORDING | ONLY(DUMP))
+#define WRITING (RECORDING | ONLY(REPORT) | ONLY(RECOVER))
+#define ALL (ONLY(COMMAND_COUNT) - 1)
+#define FIELD(name) offsetof(struct settings, name)
+
+// In the order of their enums.
+static const char *const formats[] = { "auto", "zip", "svg", "folded", "text", NULL };
+static const char *const views[] = { "wall", "cpu", "blocked", NULL };
+static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
+static const char *const colours[] = { "auto", "always", "never", NULL };
+
+// clang-format off
+const struct setting setting_table[] = {
+	{ "output", "o", WRITING, VALUE_TEXT, FIELD(output), "FILE",
+	  .help = "Where to write; - is stdout, except in run. A recording goes to psamp-%n-%p.zip: "
+		  "%n name, %p pid, %h host, %r rank, %t UTC time, %%." },
+	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = formats,
+	  .help = "What to write; auto goes by the extension, and else is zip.", .initial = "auto" },
+	{ "view", "", WRITING, VALUE_CHOICE, FIELD(view), "VIEW", .choices = views,
+	  .help = "Which time an svg or folded file shows.", .initial = "wall" },
+	{ "rate", "Fr", RECORDING, VALUE_RATE, FIELD(rate_hz), "HZ",
+	  .help = "Samples a second, at most 10000. 0 only watches for hangs.", .initial = "99" },
+	{ "duration", "d", RECORDING, VALUE_TIME, FIELD(duration_ns), "T",
+	  .help = "How long to sample: 500ms, 30s, 5m, 2h, bare seconds or forever." },
+	{ "delay", "", RECORDING, VALUE_TIME, FIELD(delay_ns), "T",
+	  .help = "Start sampling only after this long." },
+	{ "pid", "p", ONLY(ATTACH) | ONLY(DUMP) | ONLY(DOCTOR), VALUE_LIST, FIELD(pids), "PID",
+	  .help = "The same as giving PID." },
+	{ "timeout", "", ONLY(RUN), VALUE_TIME, FIELD(timeout_ns), "T",
+	  .help = "After this long, diagnose, end COMMAND's tree and exit 124.", .initial = "forever" },
+	{ "stall-timeout", "", ONLY(RUN), VALUE_TIME, FIELD(stall_timeout_ns), "T",
+	  .help = "The same, once the tree has made no progress for this long.", .initial = "forever" },
+	{ "kill-after", "", ONLY(RUN), VALUE_TIME, FIELD(kill_after_ns), "T",
+	  .help = "Time from TERM to KILL when psamp ends the tree.", .initial = "5s" },
+	{ "fail-on", "", LIVE, VALUE_FINDINGS, FIELD(fail_on), "KIND,...",
+	  .help = "Exit 3 on such a finding; run first ends COMMAND. The kinds are deadlock, "
+		  "abandoned-lock, io-stall, stopped, spinning, waiting and crash." },
+	{ "catch-crash", "", ONLY(RUN), VALUE_NONE, FIELD(catch_crash),
+	  .help = "Hold the trace, to record every stack at a fatal signal. This locks out gdb, "
+		  "LeakSanitizer and set-uid programs." },
+	{ "workdir", "w", ONLY(RUN), VALUE_TEXT, FIELD(workdir), "DIR",
+	  .help = "Run COMMAND there. -o stays relative to where psamp started." },
+	{ "env", "e", ONLY(RUN), VALUE_ASSIGNMENT, FIELD(environment), "NAME=VALUE",
+	  .help = "Set a variable for COMMAND only. May be repeated." },
+	{ "no-children", "", LIVE, VALUE_NONE, FIELD(no_children),
+	  .help = "Leave out the descendants." },
+	{ "no-stop", "", LIVE, VALUE_NONE, FIELD(no_stop),
+	  .help = "Never stop a thread. A running one has a stack only where perf_event is allowed." },
+	{ "no-args", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(no_args),
+	  .help = "Leave out command-line arguments, which may hold secrets." },
+	{ "threads", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.threads), "REGEX",
+	  .help = "Show only threads with such a name. The diagnosis still sees all." },
+	{ "include", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.include), "REGEX",
+	  .help = "Keep only stacks with such a function or module." },
+	{ "exclude", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.exclude), "REGEX",
+	  .help = "Drop stacks with such a function or module." },
+	{ "unwinder", "", LIVE, VALUE_CHOICE, FIELD(unwinder), "NAME", .choices = unwinders,
+	  .help = "Which library unwinds.", .initial = "libdwfl" },
+	{ "no-lines", "", LIVE, VALUE_NONE, FIELD(no_lines),
+	  .help = "Leave out files, lines and inlined frames, which is faster." },
+	{ "debug-dir", "", LIVE | ONLY(REPORT) | ONLY(RECOVER), VALUE_LIST, FIELD(debug_dirs), "DIR",
+	  .help = "Look for debug files there too. May be repeated." },
+	{ "debuginfod", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(debuginfod),
+	  .help = "Download debug files from the servers in DEBUGINFOD_URLS. Without this psamp "
+		  "never uses the network." },
+	{ "sudo", "", LIVE, VALUE_NONE, FIELD(sudo),
+	  .help = "Elevate psamp alone. COMMAND runs as you, with your environment, and you own "
+		  "the output." },
+	{ "elevated", "", LIVE, VALUE_TEXT, FIELD(elevated), "LINK", .help = NULL },
+	{ "json", "", ONLY(DUMP) | ONLY(REPORT) | ONLY(DOCTOR), VALUE_NONE, FIELD(json),
+	  .help = "Print JSON." },
+	{ "quiet", "q", ALL, VALUE_NONE, FIELD(quiet),
+	  .help = "No progress line or summary; findings and errors still show." },
+	{ "verbose", "v", ALL, VALUE_NONE, FIELD(verbose),
+	  .help = "Print the whole summary, as in summary.txt." },
+	{ "color", "", ALL, VALUE_CHOICE, FIELD(colour), "WHEN", .choices = colours,
+	  .help = "Bold headings; auto means on a terminal, unless NO_COLOR is set.", .initial = "auto" },
+	{ "help", "h", ALL, VALUE_NONE, FIELD(help), .help = "Print this." },
+	{ "version", "", ALL, VALUE_NONE, FIELD(version), .help = "Print the version." },
+	{ 0 },
+};
+
+const struct command_info command_table[COMMAND_COUNT] = {
+	[RUN] = {
+		"run", "[--] COMMAND [ARG...]", "Run a command, and record where its time goes",
+		"Samples COMMAND and its descendants, writes a zip, and prints a summary on stderr. "
+		"Exits with COMMAND's status; 124 if psamp ended it, 3 for --fail-on, 126 or 127 if "
+		"it could not be run, and 125 if psamp failed. Send psamp SIGRTMIN for a dump.",
+		"psamp run -- ./app --size 100\n"
+		"psamp run -F 999 --view cpu -o app.svg -- ./app\n"
+		"psamp run --rate 0 --stall-timeout 5m -o hang.zip -- make test\n",
+		run_main,
+	},
+	[ATTACH] = {
+		"attach", "PID...", "Record live processes, and say why they hang",
+		"Samples for 10 s unless -d says otherwise, writes a zip, and prints a summary. It "
+		"ends early on Ctrl-C, and without -d if a deadlock is proved and nothing else moves.",
+		"psamp attach 1234\n"
+		"psamp attach -d 1m -o server.zip 1234\n",
+		attach_main,
+	},
+	[DUMP] = {
+		"dump", "PID...", "Print a verdict and every thread's stack",
+		"Equal stacks are grouped. It writes no file, and takes at most half a second to "
+		"tell a hang from a slow moment.",
+		"psamp dump 1234\n"
+		"psamp dump --json --no-lines 1234\n",
+		dump_main,
+	},
+	[REPORT] = {
+		"report", "FILE", "Print a zip's summary, or convert it",
+		"With --debug-dir or --debuginfod, it names a stripped recording afresh, by build id.",
+		"psamp report app.zip\n"
+		"psamp report app.zip --view cpu -o app.svg\n"
+		"psamp report app.zip --debug-dir symbols -o named.zip\n",
+		report_main,
+	},
+	[RECOVER] = {
+		"recover", "JOURNAL", "Make the zip of a psamp that was killed",
+		"JOURNAL is the output's name with .partial added. It is left in place.",
+		"psamp recover app.zip.partial\n",
+		recover_main,
+	},
+	[DOCTOR] = {
+		"doctor", "[PID]", "Say what will and will not work here",
+		"Tries each thing that psamp needs on a child of its own, and checks PID if given.",
+		"psamp doctor\n"
+		"psamp doctor 1234\n",
+		doctor_main,
+	},
+};
+// clang-format on

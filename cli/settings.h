@@ -1,0 +1,87 @@
+// Every command and option, in one table each. Parsing and --help both come from them.
+#pragma once
+
+#include "core/vec.h"
+#include "report/filter.h"
+
+enum command_id { RUN, ATTACH, DUMP, REPORT, RECOVER, DOCTOR, COMMAND_COUNT };
+
+struct string_list {
+	const char **at;
+	size_t len, cap;
+};
+
+struct settings {
+	enum command_id command;
+	char **argv; // psamp's own
+	char **operands; // ends in NULL; for `run`, COMMAND and its arguments
+	struct string_list pids;
+
+	const char *output;
+	int format, view;
+	int rate_hz;
+	int64_t duration_ns, delay_ns; // duration_ns is -1 unless given
+	bool no_children, no_stop, no_args, no_lines;
+	struct filter filter;
+	int unwinder;
+	struct string_list debug_dirs;
+	bool debuginfod, sudo;
+	uint32_t fail_on; // a bit per enum verdict
+	const char *workdir;
+	struct string_list environment;
+	int64_t timeout_ns, stall_timeout_ns, kill_after_ns;
+	bool catch_crash, json, quiet, verbose, help, version;
+	int colour;
+	const char *elevated; // set by --sudo for the copy of psamp that it starts
+};
+
+enum { COLOUR_AUTO, COLOUR_ALWAYS, COLOUR_NEVER };
+
+enum value_type {
+	VALUE_NONE,
+	VALUE_TEXT,
+	VALUE_PATTERN,
+	VALUE_LIST, // may be repeated
+	VALUE_ASSIGNMENT, // NAME=VALUE, may be repeated
+	VALUE_RATE,
+	VALUE_TIME,
+	VALUE_CHOICE,
+	VALUE_FINDINGS,
+};
+
+struct setting {
+	const char *name;
+	const char *letters; // its short forms
+	uint32_t commands; // a bit per enum command_id
+	enum value_type type;
+	size_t offset;
+	const char *value_name;
+	const char *help; // NULL for one that users do not give
+	const char *initial;
+	const char *const *choices; // ends in NULL
+};
+
+struct command_info {
+	const char *name, *operands, *summary;
+	const char *details, *examples;
+	int (*main)(const struct settings *settings);
+};
+
+extern const struct setting setting_table[]; // ends in one with no name
+extern const struct command_info command_table[COMMAND_COUNT];
+
+// argv[1] names the command. The strings stay argv's.
+bool settings_parse(struct settings *settings, enum command_id command, char **argv, struct error *err);
+void settings_fini(struct settings *settings);
+
+void write_general_help(struct text *out);
+void write_command_help(struct text *out, enum command_id command);
+
+int run_main(const struct settings *settings);
+int attach_main(const struct settings *settings);
+int dump_main(const struct settings *settings);
+int report_main(const struct settings *settings);
+int recover_main(const struct settings *settings);
+int doctor_main(const struct settings *settings);
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_FINDING = 3, EXIT_TIMED_OUT = 124, EXIT_RUN_FAILED = 125 };

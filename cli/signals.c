@@ -1,0 +1,53 @@
+#include "cli/signals.h"
+
+#include "core/base.h"
+
+static sigset_t handled(void)
+{
+	const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGRTMIN, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaddset(&set, signals[i]);
+	return set;
+}
+
+void signals_block(sigset_t *original)
+{
+	// Also any other that the command sends to its process group, and those of a failed write.
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
+	sigset_t set;
+	sigfillset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigdelset(&set, faults[i]);
+	sigprocmask(SIG_BLOCK, &set, original);
+}
+
+int signals_open(void)
+{
+	// While it is ignored, the kernel reaps children itself and their status is lost.
+	signal(SIGCHLD, SIG_DFL);
+	sigset_t set = handled();
+	return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+bool signals_next(int fd, struct signalfd_siginfo *info)
+{
+	return read(fd, info, sizeof(*info)) == sizeof(*info);
+}
+
+bool signal_is_job_stop(int signal)
+{
+	return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+void signals_raise_default(int number)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	signal(number, SIG_DFL);
+	raise(number);
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+	pthread_sigmask(SIG_BLOCK, &set, NULL);
+}

@@ -1,0 +1,23 @@
+// All that psamp prints. It never reads the terminal or changes its modes.
+#pragma once
+
+#include "cli/settings.h"
+
+// One line on stderr, "psamp: ...", with whatever could drive a terminal made visible.
+void say(const char *fmt, ...) PRINTF(1, 2);
+
+// Says what is wrong, and returns `status`.
+int complain(const struct error *err, int status);
+
+// Text that is safe already. False, with a message, if it could not be written.
+bool print_text(int fd, const struct text *text);
+
+bool wants_colour(const struct settings *settings, int fd);
+
+// A line on stderr that the next one replaces, if that is a terminal that psamp has in front.
+// With `aside` it goes to the right margin and leaves the cursor alone, for a shared terminal.
+void show_progress(bool aside, const char *fmt, ...) PRINTF(2, 3);
+void clear_progress(void);
+
+// For struct debug_options.
+void show_download(const char *module_path, int64_t bytes, int64_t total_bytes);

@@ -1,0 +1,50 @@
+#include "core/base.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static void *checked(void *memory)
+{
+	if (memory)
+		return memory;
+	fputs("psamp: out of memory\n", stderr);
+	_exit(125);
+}
+
+void *must_malloc(size_t size)
+{
+	return checked(malloc(size ? size : 1));
+}
+
+void *must_calloc(size_t count, size_t size)
+{
+	return checked(calloc(count ? count : 1, size));
+}
+
+void *must_realloc(void *old, size_t count, size_t size)
+{
+	return checked(reallocarray(old, count ? count : 1, size));
+}
+
+char *must_strdup(const char *string)
+{
+	return checked(strdup(string));
+}
+
+char *must_format(const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	char *string;
+	int length = vasprintf(&string, fmt, args);
+	va_end(args);
+	return checked(length < 0 ? NULL : string);
+}
+
+void format_to(char *buffer, size_t size, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	vsnprintf(buffer, size, fmt, args);
+	va_end(args);
+}

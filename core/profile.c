@@ -1,0 +1,154 @@
+#include "core/profile.h"
+
+#include <assert.h>
+
+struct profile *profile_new(void)
+{
+	struct profile *profile = must_calloc(1, sizeof(*profile));
+	for (int id = 0; id < TABLE_COUNT; id++) {
+		assert(table_schemas[id].row_size <= sizeof(union any_row));
+		table_init(&profile->tables[id], &table_schemas[id]);
+	}
+	return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	for (int id = 0; id < TABLE_COUNT; id++)
+		table_fini(&profile->tables[id]);
+	strings_fini(&profile->strings);
+	free(profile);
+}
+
+void profile_drop(struct profile **profile)
+{
+	profile_free(*profile);
+	*profile = NULL;
+}
+
+// An empty string and an unknown one are the same cell in a CSV file, so they are the same here.
+static void copy_row(struct profile *profile, const struct schema *schema, void *to, const void *from)
+{
+	memmove(to, from, schema->row_size);
+	for (size_t i = 0; i < schema->column_count; i++) {
+		if (schema->columns[i].type != COLUMN_TEXT)
+			continue;
+		const char **cell = cell_text(to, &schema->columns[i]);
+		*cell = *cell && **cell ? strings_intern(&profile->strings, *cell) : NULL;
+	}
+}
+
+int64_t profile_add(struct profile *profile, enum table_id id, const void *row)
+{
+	struct table *table = &profile->tables[id];
+	union any_row copy;
+	copy_row(profile, table->schema, &copy, row);
+	if (table->schema->keyed)
+		copy.cells[0] = (int64_t)table->len + 1;
+	table_append(table, &copy);
+	return (int64_t)table->len;
+}
+
+void profile_replace(struct profile *profile, enum table_id id, const void *row)
+{
+	void *old = profile_row(profile, id, *(const int64_t *)row);
+	if (old)
+		copy_row(profile, &table_schemas[id], old, row);
+}
+
+void *profile_row(const struct profile *profile, enum table_id id, int64_t key)
+{
+	assert(key >= 0 && (size_t)key <= profile->tables[id].len);
+	return key ? table_at(&profile->tables[id], (size_t)key - 1) : NULL;
+}
+
+const struct frame_row *profile_leaf(const struct profile *profile, int64_t stack)
+{
+	return stack ? profile_frame(profile, profile_stack(profile, stack)->frame) : NULL;
+}
+
+const char *profile_frame_module(const struct profile *profile, const struct frame_row *frame)
+{
+	return frame->module ? profile_module(profile, frame->module)->path : NULL;
+}
+
+const char *profile_dangling_key(const struct profile *profile, enum table_id id, const void *row)
+{
+	const struct schema *schema = &table_schemas[id];
+	for (size_t i = schema->keyed; i < schema->column_count; i++) {
+		const struct column *column = &schema->columns[i];
+		if (column->type != COLUMN_KEY)
+			continue;
+		uint64_t key = (uint64_t)*cell_integer(row, column);
+		bool is_parent = id == TABLE_STACKS && column->target == TABLE_STACKS;
+		if (key > profile->tables[column->target].len || (column->required && !key) ||
+		    (is_parent && key >= (uint64_t)((const struct stack_row *)row)->stack))
+			return column->name;
+	}
+	return NULL;
+}
+
+bool profile_check(const struct profile *profile, struct error *err)
+{
+	for (int id = 0; id < TABLE_COUNT; id++) {
+		struct table_scan scan = { .table = &profile->tables[id] };
+		for (const void *row; (row = table_scan_next(&scan));) {
+			const char *column = profile_dangling_key(profile, (enum table_id)id, row);
+			if (column)
+				return fail(err, 0, "%s.csv, row %zu: its %s is not a valid key", table_schemas[id].name, scan.next, column);
+		}
+	}
+	return true;
+}
+
+static struct meta_row *find_meta(const struct profile *profile, const char *key)
+{
+	table_each(meta_row, row, &profile->tables[TABLE_META])
+		if (same_string(row->key, key))
+			return row;
+	return NULL;
+}
+
+const char *profile_meta(const struct profile *profile, const char *key)
+{
+	const struct meta_row *row = find_meta(profile, key);
+	return row ? row->value : NULL;
+}
+
+int64_t profile_meta_integer(const struct profile *profile, const char *key)
+{
+	const char *value = profile_meta(profile, key);
+	return value ? strtoll(value, NULL, 10) : UNKNOWN;
+}
+
+void profile_set_meta(struct profile *profile, const char *key, const char *value)
+{
+	struct meta_row row = { key, value }, *old = find_meta(profile, key);
+	if (old)
+		copy_row(profile, &table_schemas[TABLE_META], old, &row);
+	else
+		profile_add(profile, TABLE_META, &row);
+}
+
+void profile_diagnose(struct profile *profile, const char *code, int64_t count, const char *message)
+{
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {
+		if (same_string(row->code, code) && same_string(row->message, message)) {
+			row->count = sum_ns(row->count, count);
+			return;
+		}
+	}
+	profile_add(profile, TABLE_DIAGNOSTICS, &(struct diagnostic_row){ code, count, message });
+}
+
+const struct thread_row *profile_next_thread(const struct profile *profile, const char **list)
+{
+	if (!*list)
+		return NULL;
+	char *end;
+	uint64_t key = strtoull(*list, &end, 10);
+	*list = end;
+	return key <= profile->tables[TABLE_THREADS].len ? profile_thread(profile, (int64_t)key) : NULL;
+}

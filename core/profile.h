@@ -1,0 +1,239 @@
+// A profile is the zip's tables in memory; docs/zip-format.md says what each column means.
+// Every output, the text of `dump` included, is a function of one.
+//
+// Keys number a table's rows from 1, every key in a row is valid or 0, and a stack's parent comes
+// before it. Whatever builds a profile from a file must establish that; the rest relies on it.
+#pragma once
+
+#include "core/error.h"
+#include "core/map.h"
+#include "core/table.h"
+
+#define PSAMP_VERSION "0.1.0"
+#define FORMAT_VERSION 1
+
+enum thread_state {
+	STATE_UNKNOWN,
+	STATE_RUNNING,
+	STATE_SLEEPING,
+	STATE_UNINTERRUPTIBLE,
+	STATE_STOPPED,
+	STATE_COUNT,
+};
+
+// From worst to best.
+enum unwind_quality {
+	UNWIND_NONE,
+	UNWIND_TRUNCATED,
+	UNWIND_INFERRED,
+	UNWIND_COMPLETE,
+};
+
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_INLINE,
+	FRAME_PYTHON,
+	FRAME_JIT,
+	FRAME_MARKER,
+};
+
+enum certainty {
+	CERTAINTY_NONE,
+	CERTAINTY_LIKELY,
+	CERTAINTY_PROVED,
+};
+
+extern const char *const state_words[], *const unwind_words[], *const frame_kind_words[],
+	*const certainty_words[];
+
+struct meta_row {
+	const char *key, *value;
+};
+
+struct host_row {
+	int64_t host;
+	const char *name, *kernel;
+	int64_t boottime_at_zero_ns;
+};
+
+struct process_row {
+	int64_t process, host, pid, parent, rank;
+	const char *command;
+	int64_t start_ns, end_ns, exit_status;
+	const char *name, *role;
+};
+
+struct thread_row {
+	int64_t thread, process, tid;
+	const char *name;
+	int64_t start_ns, end_ns, cpu_ns, system_ns, namespace_tid;
+};
+
+struct sample_row {
+	int64_t time_ns, duration_ns, cpu_ns, count, thread, state;
+	const char *syscall;
+	int64_t stack, unwind;
+};
+
+struct stack_row {
+	int64_t stack, parent, frame;
+};
+
+struct frame_row {
+	int64_t frame, kind;
+	const char *function, *file;
+	int64_t line, module, address;
+};
+
+struct module_row {
+	int64_t module;
+	const char *path, *build_id, *symbols;
+};
+
+struct function_row {
+	const char *function, *file, *module_name;
+	int64_t self_cpu_ns, total_cpu_ns, self_wall_ns, total_wall_ns;
+};
+
+struct object_row {
+	int64_t object, process;
+	const char *kind, *name;
+	int64_t address;
+};
+
+struct wait_row {
+	int64_t start_ns, end_ns, thread, object, stack;
+	int64_t holder_process, holder_thread, holder_stack, certainty, finding;
+	const char *description, *wait_channel, *kernel_stack;
+};
+
+struct finding_row {
+	int64_t finding, time_ns;
+	const char *kind, *cause;
+	int64_t certainty;
+	const char *threads, *summary;
+};
+
+struct counter_row {
+	int64_t time_ns, host;
+	const char *scope;
+	int64_t id;
+	const char *name;
+	int64_t value;
+	const char *unit;
+};
+
+struct gpu_row {
+	int64_t gpu, host, node;
+	const char *name, *architecture;
+};
+
+struct gpu_kernel_row {
+	int64_t process, thread, gpu, queue;
+	const char *kernel, *status;
+	int64_t submit_ns, start_ns, end_ns;
+	int64_t grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z;
+};
+
+struct gpu_copy_row {
+	int64_t process, thread;
+	const char *direction;
+	int64_t source_gpu, destination_gpu, bytes, start_ns, end_ns;
+};
+
+struct range_row {
+	int64_t process, thread;
+	const char *domain, *name;
+	int64_t start_ns, end_ns;
+};
+
+struct diagnostic_row {
+	const char *code;
+	int64_t count;
+	const char *message;
+};
+
+// Journals store these numbers: add at the end only.
+enum table_id {
+	TABLE_META,
+	TABLE_HOSTS,
+	TABLE_PROCESSES,
+	TABLE_THREADS,
+	TABLE_SAMPLES,
+	TABLE_STACKS,
+	TABLE_FRAMES,
+	TABLE_MODULES,
+	TABLE_FUNCTIONS,
+	TABLE_OBJECTS,
+	TABLE_WAITS,
+	TABLE_FINDINGS,
+	TABLE_COUNTERS,
+	TABLE_GPUS,
+	TABLE_GPU_KERNELS,
+	TABLE_GPU_COPIES,
+	TABLE_RANGES,
+	TABLE_DIAGNOSTICS,
+	TABLE_COUNT,
+};
+
+// Room for a row of any table.
+union any_row {
+	int64_t cells[20];
+	const char *strings[20];
+};
+
+extern const struct schema table_schemas[TABLE_COUNT];
+
+struct profile {
+	struct table tables[TABLE_COUNT];
+	struct strings strings; // owns the strings of every row
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+void profile_drop(struct profile **profile);
+#define scoped_profile scoped(profile_drop) struct profile
+
+// Appends a copy of the row and its strings. Returns its key, which a keyed table also stores.
+int64_t profile_add(struct profile *profile, enum table_id id, const void *row);
+
+// Replaces the row of a keyed table that has this row's key.
+void profile_replace(struct profile *profile, enum table_id id, const void *row);
+
+// The row with that key, or NULL for key 0.
+void *profile_row(const struct profile *profile, enum table_id id, int64_t key);
+#define profile_process(p, key) ((struct process_row *)profile_row(p, TABLE_PROCESSES, key))
+#define profile_thread(p, key) ((struct thread_row *)profile_row(p, TABLE_THREADS, key))
+#define profile_stack(p, key) ((struct stack_row *)profile_row(p, TABLE_STACKS, key))
+#define profile_frame(p, key) ((struct frame_row *)profile_row(p, TABLE_FRAMES, key))
+#define profile_module(p, key) ((struct module_row *)profile_row(p, TABLE_MODULES, key))
+#define profile_object(p, key) ((struct object_row *)profile_row(p, TABLE_OBJECTS, key))
+#define profile_finding(p, key) ((struct finding_row *)profile_row(p, TABLE_FINDINGS, key))
+
+// The innermost frame of a stack, or NULL for stack 0.
+const struct frame_row *profile_leaf(const struct profile *profile, int64_t stack);
+
+// The path of a frame's module, or NULL.
+const char *profile_frame_module(const struct profile *profile, const struct frame_row *frame);
+
+// The name of the row's first key that points outside its table, or is missing but must be there.
+const char *profile_dangling_key(const struct profile *profile, enum table_id id, const void *row);
+
+// Whether the promises at the top of this file hold.
+bool profile_check(const struct profile *profile, struct error *err);
+
+const char *profile_meta(const struct profile *profile, const char *key);
+int64_t profile_meta_integer(const struct profile *profile, const char *key);
+void profile_set_meta(struct profile *profile, const char *key, const char *value);
+
+// Adds to the count of the diagnostic with this code and message.
+void profile_diagnose(struct profile *profile, const char *code, int64_t count, const char *message);
+
+// Reads the next thread key from a finding's list, or returns NULL at its end.
+const struct thread_row *profile_next_thread(const struct profile *profile, const char **list);
+
+// A sum for times from a file, which must not overflow however wild they are.
+static inline int64_t sum_ns(int64_t total_ns, int64_t more_ns)
+{
+	return more_ns <= 0 ? total_ns : time_after(MAX(total_ns, 0), more_ns);
+}

@@ -1,0 +1,207 @@
+// The tables of the zip, format 1. Columns are only ever added, at the right.
+#include "core/profile.h"
+
+const char *const state_words[] = { "", "running", "sleeping", "uninterruptible", "stopped", NULL };
+const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
+const char *const frame_kind_words[] = { "native", "inline", "python", "jit", "marker", NULL };
+const char *const certainty_words[] = { "", "likely", "proved", NULL };
+
+static const struct column meta_columns[] = {
+	COLUMN(meta_row, key, TEXT),
+	COLUMN(meta_row, value, TEXT),
+};
+
+static const struct column host_columns[] = {
+	COLUMN(host_row, host, KEY, .target = TABLE_HOSTS),
+	COLUMN(host_row, name, TEXT),
+	COLUMN(host_row, kernel, TEXT),
+	COLUMN(host_row, boottime_at_zero_ns, INTEGER),
+};
+
+static const struct column process_columns[] = {
+	COLUMN(process_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(process_row, host, KEY, .target = TABLE_HOSTS),
+	COLUMN(process_row, pid, INTEGER),
+	COLUMN(process_row, parent, KEY, .target = TABLE_PROCESSES),
+	COLUMN(process_row, rank, INTEGER),
+	COLUMN(process_row, command, TEXT),
+	COLUMN(process_row, start_ns, INTEGER),
+	COLUMN(process_row, end_ns, INTEGER),
+	COLUMN(process_row, exit_status, INTEGER),
+	COLUMN(process_row, name, TEXT),
+	COLUMN(process_row, role, TEXT),
+};
+
+static const struct column thread_columns[] = {
+	COLUMN(thread_row, thread, KEY, .target = TABLE_THREADS),
+	COLUMN(thread_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
+	COLUMN(thread_row, tid, INTEGER),
+	COLUMN(thread_row, name, TEXT),
+	COLUMN(thread_row, start_ns, INTEGER),
+	COLUMN(thread_row, end_ns, INTEGER),
+	COLUMN(thread_row, cpu_ns, INTEGER),
+	COLUMN(thread_row, system_ns, INTEGER),
+	COLUMN(thread_row, namespace_tid, INTEGER),
+};
+
+static const struct column sample_columns[] = {
+	COLUMN(sample_row, time_ns, INTEGER),
+	COLUMN(sample_row, duration_ns, INTEGER),
+	COLUMN(sample_row, cpu_ns, INTEGER),
+	COLUMN(sample_row, count, INTEGER),
+	COLUMN(sample_row, thread, KEY, .target = TABLE_THREADS, .required = true),
+	COLUMN(sample_row, state, WORD, .words = state_words),
+	COLUMN(sample_row, syscall, TEXT),
+	COLUMN(sample_row, stack, KEY, .target = TABLE_STACKS),
+	COLUMN(sample_row, unwind, WORD, .words = unwind_words),
+};
+
+static const struct column stack_columns[] = {
+	COLUMN(stack_row, stack, KEY, .target = TABLE_STACKS),
+	COLUMN(stack_row, parent, KEY, .target = TABLE_STACKS),
+	COLUMN(stack_row, frame, KEY, .target = TABLE_FRAMES, .required = true),
+};
+
+static const struct column frame_columns[] = {
+	COLUMN(frame_row, frame, KEY, .target = TABLE_FRAMES),
+	COLUMN(frame_row, kind, WORD, .words = frame_kind_words),
+	COLUMN(frame_row, function, TEXT),
+	COLUMN(frame_row, file, TEXT),
+	COLUMN(frame_row, line, INTEGER),
+	COLUMN(frame_row, module, KEY, .target = TABLE_MODULES),
+	COLUMN(frame_row, address, ADDRESS),
+};
+
+static const struct column module_columns[] = {
+	COLUMN(module_row, module, KEY, .target = TABLE_MODULES),
+	COLUMN(module_row, path, TEXT),
+	COLUMN(module_row, build_id, TEXT),
+	COLUMN(module_row, symbols, TEXT),
+};
+
+static const struct column function_columns[] = {
+	COLUMN(function_row, function, TEXT),
+	COLUMN(function_row, file, TEXT),
+	COLUMN(function_row, module_name, TEXT),
+	COLUMN(function_row, self_cpu_ns, INTEGER),
+	COLUMN(function_row, total_cpu_ns, INTEGER),
+	COLUMN(function_row, self_wall_ns, INTEGER),
+	COLUMN(function_row, total_wall_ns, INTEGER),
+};
+
+static const struct column object_columns[] = {
+	COLUMN(object_row, object, KEY, .target = TABLE_OBJECTS),
+	COLUMN(object_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(object_row, kind, TEXT),
+	COLUMN(object_row, name, TEXT),
+	COLUMN(object_row, address, ADDRESS),
+};
+
+static const struct column wait_columns[] = {
+	COLUMN(wait_row, start_ns, INTEGER),
+	COLUMN(wait_row, end_ns, INTEGER),
+	COLUMN(wait_row, thread, KEY, .target = TABLE_THREADS, .required = true),
+	COLUMN(wait_row, object, KEY, .target = TABLE_OBJECTS, .required = true),
+	COLUMN(wait_row, stack, KEY, .target = TABLE_STACKS),
+	COLUMN(wait_row, holder_process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(wait_row, holder_thread, KEY, .target = TABLE_THREADS),
+	COLUMN(wait_row, holder_stack, KEY, .target = TABLE_STACKS),
+	COLUMN(wait_row, certainty, WORD, .words = certainty_words),
+	COLUMN(wait_row, finding, KEY, .target = TABLE_FINDINGS),
+	COLUMN(wait_row, description, TEXT),
+	COLUMN(wait_row, wait_channel, TEXT),
+	COLUMN(wait_row, kernel_stack, TEXT),
+};
+
+static const struct column finding_columns[] = {
+	COLUMN(finding_row, finding, KEY, .target = TABLE_FINDINGS),
+	COLUMN(finding_row, time_ns, INTEGER),
+	COLUMN(finding_row, kind, TEXT),
+	COLUMN(finding_row, cause, TEXT),
+	COLUMN(finding_row, certainty, WORD, .words = certainty_words),
+	COLUMN(finding_row, threads, TEXT),
+	COLUMN(finding_row, summary, TEXT),
+};
+
+static const struct column counter_columns[] = {
+	COLUMN(counter_row, time_ns, INTEGER),
+	COLUMN(counter_row, host, KEY, .target = TABLE_HOSTS),
+	COLUMN(counter_row, scope, TEXT),
+	COLUMN(counter_row, id, INTEGER),
+	COLUMN(counter_row, name, TEXT),
+	COLUMN(counter_row, value, INTEGER),
+	COLUMN(counter_row, unit, TEXT),
+};
+
+static const struct column gpu_columns[] = {
+	COLUMN(gpu_row, gpu, KEY, .target = TABLE_GPUS),
+	COLUMN(gpu_row, host, KEY, .target = TABLE_HOSTS),
+	COLUMN(gpu_row, node, INTEGER),
+	COLUMN(gpu_row, name, TEXT),
+	COLUMN(gpu_row, architecture, TEXT),
+};
+
+static const struct column gpu_kernel_columns[] = {
+	COLUMN(gpu_kernel_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(gpu_kernel_row, thread, KEY, .target = TABLE_THREADS),
+	COLUMN(gpu_kernel_row, gpu, KEY, .target = TABLE_GPUS),
+	COLUMN(gpu_kernel_row, queue, INTEGER),
+	COLUMN(gpu_kernel_row, kernel, TEXT),
+	COLUMN(gpu_kernel_row, status, TEXT),
+	COLUMN(gpu_kernel_row, submit_ns, INTEGER),
+	COLUMN(gpu_kernel_row, start_ns, INTEGER),
+	COLUMN(gpu_kernel_row, end_ns, INTEGER),
+	COLUMN(gpu_kernel_row, grid_x, INTEGER),
+	COLUMN(gpu_kernel_row, grid_y, INTEGER),
+	COLUMN(gpu_kernel_row, grid_z, INTEGER),
+	COLUMN(gpu_kernel_row, workgroup_x, INTEGER),
+	COLUMN(gpu_kernel_row, workgroup_y, INTEGER),
+	COLUMN(gpu_kernel_row, workgroup_z, INTEGER),
+};
+
+static const struct column gpu_copy_columns[] = {
+	COLUMN(gpu_copy_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(gpu_copy_row, thread, KEY, .target = TABLE_THREADS),
+	COLUMN(gpu_copy_row, direction, TEXT),
+	COLUMN(gpu_copy_row, source_gpu, KEY, .target = TABLE_GPUS),
+	COLUMN(gpu_copy_row, destination_gpu, KEY, .target = TABLE_GPUS),
+	COLUMN(gpu_copy_row, bytes, INTEGER),
+	COLUMN(gpu_copy_row, start_ns, INTEGER),
+	COLUMN(gpu_copy_row, end_ns, INTEGER),
+};
+
+static const struct column range_columns[] = {
+	COLUMN(range_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(range_row, thread, KEY, .target = TABLE_THREADS),
+	COLUMN(range_row, domain, TEXT),
+	COLUMN(range_row, name, TEXT),
+	COLUMN(range_row, start_ns, INTEGER),
+	COLUMN(range_row, end_ns, INTEGER),
+};
+
+static const struct column diagnostic_columns[] = {
+	COLUMN(diagnostic_row, code, TEXT),
+	COLUMN(diagnostic_row, count, INTEGER),
+	COLUMN(diagnostic_row, message, TEXT),
+};
+
+const struct schema table_schemas[TABLE_COUNT] = {
+	[TABLE_META] = SCHEMA("meta", meta_row, meta_columns),
+	[TABLE_HOSTS] = SCHEMA("hosts", host_row, host_columns, .keyed = true),
+	[TABLE_PROCESSES] = SCHEMA("processes", process_row, process_columns, .keyed = true),
+	[TABLE_THREADS] = SCHEMA("threads", thread_row, thread_columns, .keyed = true),
+	[TABLE_SAMPLES] = SCHEMA("samples", sample_row, sample_columns, .streamed = true),
+	[TABLE_STACKS] = SCHEMA("stacks", stack_row, stack_columns, .keyed = true),
+	[TABLE_FRAMES] = SCHEMA("frames", frame_row, frame_columns, .keyed = true),
+	[TABLE_MODULES] = SCHEMA("modules", module_row, module_columns, .keyed = true),
+	[TABLE_FUNCTIONS] = SCHEMA("functions", function_row, function_columns),
+	[TABLE_OBJECTS] = SCHEMA("objects", object_row, object_columns, .keyed = true),
+	[TABLE_WAITS] = SCHEMA("waits", wait_row, wait_columns, .streamed = true),
+	[TABLE_FINDINGS] = SCHEMA("findings", finding_row, finding_columns, .keyed = true),
+	[TABLE_COUNTERS] = SCHEMA("counters", counter_row, counter_columns, .streamed = true),
+	[TABLE_GPUS] = SCHEMA("gpus", gpu_row, gpu_columns, .keyed = true),
+	[TABLE_GPU_KERNELS] = SCHEMA("gpu_kernels", gpu_kernel_row, gpu_kernel_columns, .streamed = true),
+	[TABLE_GPU_COPIES] = SCHEMA("gpu_copies", gpu_copy_row, gpu_copy_columns, .streamed = true),
+	[TABLE_RANGES] = SCHEMA("ranges", range_row, range_columns, .streamed = true),
+	[TABLE_DIAGNOSTICS] = SCHEMA("diagnostics", diagnostic_row, diagnostic_columns),
+};

@@ -1,0 +1,99 @@
+// Rows of one struct type, described by a schema so that the journal and the CSV code can read and
+// write any of them. Every field of a row is an int64_t or a string.
+#pragma once
+
+#include "core/text.h"
+
+// An integer that is not known. An unknown key is 0 and an unknown string is NULL.
+#define UNKNOWN INT64_MIN
+
+enum column_type {
+	COLUMN_INTEGER,
+	COLUMN_ADDRESS,
+	COLUMN_TEXT,
+	COLUMN_WORD, // an index into `words`
+	COLUMN_KEY, // the number, from 1, of a row of table `target`
+};
+
+struct column {
+	const char *name;
+	size_t offset;
+	enum column_type type;
+	int target;
+	bool required; // a key that is never 0
+	const char *const *words; // ends in NULL
+};
+
+struct schema {
+	const char *name;
+	size_t row_size;
+	const struct column *columns;
+	size_t column_count;
+	bool keyed; // the first column numbers the rows
+	bool streamed; // grows with time, so it moves to a scratch file and can only be scanned
+};
+
+#define COLUMN(row, field, kind, ...) \
+	{ \
+		.name = #field, .offset = offsetof(struct row, field), .type = COLUMN_##kind, __VA_ARGS__ \
+	}
+
+#define SCHEMA(title, row, list, ...) \
+	{ \
+		.name = (title), .row_size = sizeof(struct row), .columns = (list), \
+		.column_count = ARRAY_SIZE(list), __VA_ARGS__ \
+	}
+
+static inline int64_t *cell_integer(const void *row, const struct column *column)
+{
+	return (int64_t *)((const char *)row + column->offset);
+}
+
+static inline const char **cell_text(const void *row, const struct column *column)
+{
+	return (const char **)((const char *)row + column->offset);
+}
+
+// Sets every cell to unknown.
+void row_clear(const struct schema *schema, void *row);
+
+struct table {
+	const struct schema *schema;
+	size_t len;
+	struct text memory; // the rows that are not in the scratch file
+	size_t spilled; // the number that are
+	int scratch_fd;
+};
+
+void table_init(struct table *table, const struct schema *schema);
+void table_fini(struct table *table);
+
+// Copies the row, but not its strings.
+void table_append(struct table *table, const void *row);
+
+// Only for tables that are not streamed. The pointer holds until the next append.
+static inline void *table_at(const struct table *table, size_t index)
+{
+	return table->memory.at + index * table->schema->row_size;
+}
+
+#define table_each(type, row, table) \
+	for (struct type *row = (void *)(table)->memory.at; \
+	     (row) && (row) < (struct type *)(table)->memory.at + (table)->len; (row)++)
+
+// A pass over any table, in order. Start it with only `table` set.
+struct table_scan {
+	const struct table *table;
+	size_t next, buffered_first, buffered_count;
+	int64_t buffer[2048];
+};
+
+// The next row, which holds until the next call, or NULL.
+const void *table_scan_next(struct table_scan *scan);
+
+#define table_scan_each(type, row, of) \
+	for (struct table_scan scan_ = { .table = (of) }; scan_.table; scan_.table = NULL) \
+		for (const struct type *row; ((row) = table_scan_next(&scan_));)
+
+// Passes a copy of each row to `edit`, and keeps it, as changed, if that returns true.
+void table_rewrite(struct table *table, bool (*edit)(void *row, void *context), void *context);

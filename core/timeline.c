@@ -1,0 +1,129 @@
+#include "core/timeline.h"
+
+struct track {
+	struct sighting_record open; // STATE_UNKNOWN if there is none
+	VEC(struct wait_row) waits; // one per holder; end_ns is UNKNOWN while they last
+	int64_t latest_start_ns; // of the last wait, before it was joined to the one before
+	int64_t cpu_ns;
+};
+
+struct timeline {
+	struct profile *profile;
+	struct track *tracks;
+	int64_t last_ns;
+};
+
+struct timeline *timeline_new(struct profile *profile)
+{
+	struct timeline *timeline = must_calloc(1, sizeof(*timeline));
+	timeline->profile = profile;
+	timeline->tracks = must_calloc(profile->tables[TABLE_THREADS].len, sizeof(struct track));
+	return timeline;
+}
+
+static void close_sample(struct timeline *timeline, struct track *track, int64_t time_ns, int64_t tick)
+{
+	const struct sighting_record *open = &track->open;
+	if (open->state == STATE_UNKNOWN)
+		return;
+	struct sample_row row = {
+		.time_ns = open->time_ns,
+		.duration_ns = MAX(time_ns, open->time_ns) - open->time_ns,
+		.cpu_ns = open->cpu_ns,
+		.count = MAX(tick, open->tick) - open->tick,
+		.thread = open->thread,
+		.state = open->state,
+		.syscall = open->syscall,
+		.stack = open->stack,
+		.unwind = open->unwind,
+	};
+	if (row.duration_ns || row.count || row.cpu_ns)
+		table_append(&timeline->profile->tables[TABLE_SAMPLES], &row);
+	track->cpu_ns = sum_ns(track->cpu_ns, row.cpu_ns);
+}
+
+static void end_waits(struct track *track, int64_t time_ns)
+{
+	vec_each(wait, &track->waits)
+		if (wait->end_ns == UNKNOWN)
+			wait->end_ns = MAX(time_ns, wait->start_ns);
+}
+
+static void flush_waits(struct timeline *timeline, struct track *track)
+{
+	vec_each(wait, &track->waits)
+		if (wait->end_ns > wait->start_ns || wait->finding)
+			table_append(&timeline->profile->tables[TABLE_WAITS], wait);
+	track->waits.len = 0;
+}
+
+void timeline_add_sighting(struct timeline *timeline, const struct sighting_record *seen)
+{
+	struct track *track = &timeline->tracks[seen->thread - 1];
+	struct sighting_record *open = &track->open;
+	const char *syscall = strings_intern(&timeline->profile->strings, seen->syscall);
+	timeline->last_ns = MAX(timeline->last_ns, seen->time_ns);
+	end_waits(track, seen->time_ns);
+	if (open->state != seen->state || open->stack != seen->stack || open->syscall != syscall ||
+	    open->unwind != seen->unwind) {
+		close_sample(timeline, track, seen->time_ns, seen->tick);
+		*open = *seen;
+		open->syscall = syscall;
+		open->cpu_ns = 0;
+	}
+	open->cpu_ns = sum_ns(open->cpu_ns, seen->cpu_ns);
+}
+
+static bool same_wait(const struct wait_row *a, const struct wait_row *b)
+{
+	return a->object == b->object && a->stack == b->stack &&
+	       a->holder_process == b->holder_process && a->holder_thread == b->holder_thread &&
+	       a->holder_stack == b->holder_stack && a->finding == b->finding;
+}
+
+// Makes way for a wait's first holder, and returns the time from which its rows count.
+static int64_t begin_wait(struct timeline *timeline, struct track *track, const struct wait_row *wait)
+{
+	const struct wait_row *last = track->waits.len ? &track->waits.at[0] : NULL;
+	bool restates = last && last->end_ns == UNKNOWN && track->latest_start_ns == wait->start_ns;
+	bool continues = last && track->waits.len == 1 && last->end_ns == wait->start_ns && same_wait(last, wait);
+	track->latest_start_ns = wait->start_ns;
+	if (restates || continues) {
+		track->waits.len = 0;
+		return last->start_ns;
+	}
+	end_waits(track, wait->start_ns);
+	flush_waits(timeline, track);
+	return wait->start_ns;
+}
+
+void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
+{
+	struct track *track = &timeline->tracks[wait->thread - 1];
+	struct strings *strings = &timeline->profile->strings;
+	struct wait_row row = *wait;
+	bool first_holder = wait->end_ns == 0 || !track->waits.len;
+	row.start_ns = first_holder ? begin_wait(timeline, track, wait) : track->waits.at[0].start_ns;
+	row.end_ns = UNKNOWN;
+	row.description = strings_intern(strings, row.description);
+	row.wait_channel = strings_intern(strings, row.wait_channel);
+	row.kernel_stack = strings_intern(strings, row.kernel_stack);
+	vec_push(&track->waits, row);
+}
+
+int64_t timeline_finish(struct timeline *timeline, const struct clock_record *clock)
+{
+	int64_t end_ns = MAX(timeline->last_ns, clock->time_ns);
+	table_each(thread_row, thread, &timeline->profile->tables[TABLE_THREADS]) {
+		struct track *track = &timeline->tracks[thread->thread - 1];
+		close_sample(timeline, track, end_ns, clock->tick);
+		end_waits(track, end_ns);
+		flush_waits(timeline, track);
+		vec_fini(&track->waits);
+		if (thread->cpu_ns == UNKNOWN)
+			thread->cpu_ns = track->cpu_ns;
+	}
+	free(timeline->tracks);
+	free(timeline);
+	return end_ns;
+}

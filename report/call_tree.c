@@ -1,0 +1,144 @@
+#include "report/call_tree.h"
+
+#include <inttypes.h>
+
+#include "report/frame_text.h"
+
+struct builder {
+	struct call_tree *tree;
+	const struct profile *profile;
+	struct map children; // (parent, name)
+	struct map by_stack; // (the node that the stack hangs from, stack)
+	const char **frame_names;
+	uint32_t *thread_nodes;
+	VEC(int64_t) path;
+	struct text scratch;
+};
+
+static uint32_t child_of(struct builder *builder, uint32_t parent, const char *interned_name, int kind)
+{
+	bool added;
+	struct call_tree *tree = builder->tree;
+	uint32_t node = (uint32_t)map_number(&builder->children, parent, (uintptr_t)interned_name, &added);
+	if (added)
+		vec_push(&tree->nodes, { .name = interned_name, .kind = kind, .parent = parent, .depth = tree->nodes.at[parent].depth + 1 });
+	return node;
+}
+
+static uint32_t child_named(struct builder *builder, uint32_t parent, const char *name, int kind)
+{
+	return child_of(builder, parent, strings_intern(&builder->tree->names, name), kind);
+}
+
+static uint32_t thread_node(struct builder *builder, int64_t key)
+{
+	if (builder->thread_nodes[key])
+		return builder->thread_nodes[key];
+	const struct thread_row *thread = profile_thread(builder->profile, key);
+	const struct process_row *process = profile_process(builder->profile, thread->process);
+	text_truncate(&builder->scratch, 0);
+	text_add(&builder->scratch, process->name ? process->name : "process");
+	if (process->rank >= 0)
+		text_printf(&builder->scratch, " (rank %" PRId64 ")", process->rank);
+	uint32_t node = child_named(builder, 0, builder->scratch.at, NODE_GROUP);
+	if (thread->name && !same_string(thread->name, process->name))
+		node = child_named(builder, node, thread->name, NODE_GROUP);
+	return builder->thread_nodes[key] = node;
+}
+
+static const char *name_of(struct builder *builder, const struct frame_row *frame)
+{
+	const char **name = &builder->frame_names[frame->frame];
+	if (!*name) {
+		text_truncate(&builder->scratch, 0);
+		frame_add_name(&builder->scratch, frame, 400);
+		*name = strings_intern(&builder->tree->names, builder->scratch.at);
+	}
+	return *name;
+}
+
+static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack)
+{
+	uint32_t node = 0;
+	for (; stack && !(node = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack)); stack = profile_stack(builder->profile, stack)->parent)
+		vec_push(&builder->path, stack);
+	node = node ? node : base;
+	while (builder->path.len) {
+		stack = builder->path.at[--builder->path.len];
+		const struct frame_row *frame = profile_leaf(builder->profile, stack);
+		node = child_of(builder, node, name_of(builder, frame), (int)frame->kind);
+		map_put(&builder->by_stack, base, (uint64_t)stack, node);
+	}
+	return node;
+}
+
+static void add_sample(struct builder *builder, const struct sample_row *sample, int64_t weight_ns)
+{
+	uint32_t node = thread_node(builder, sample->thread);
+	if (sample->unwind == UNWIND_TRUNCATED)
+		node = child_named(builder, node, "[truncated]", NODE_DOUBT);
+	node = stack_node(builder, node, sample->stack);
+	if (sample->state != STATE_RUNNING) {
+		text_truncate(&builder->scratch, 0);
+		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state], sample->syscall ? " in " : "", sample->syscall ? sample->syscall : "");
+		node = child_named(builder, node, builder->scratch.at, NODE_STATE);
+	}
+	if (sample->unwind == UNWIND_INFERRED)
+		node = child_named(builder, node, "[inferred]", NODE_DOUBT);
+	struct call_node *leaf = &builder->tree->nodes.at[node];
+	leaf->self_ns = leaf->total_ns = sum_ns(leaf->self_ns, weight_ns);
+	leaf->state_ns[sample->state] = sum_ns(leaf->state_ns[sample->state], weight_ns);
+}
+
+void call_tree_build(struct call_tree *tree, const struct profile *profile, enum view view)
+{
+	*tree = (struct call_tree){ 0 };
+	vec_push(&tree->nodes, { .name = "all", .kind = NODE_GROUP });
+	scoped_free const char **frame_names = must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
+	scoped_free uint32_t *thread_nodes = must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*thread_nodes));
+	struct builder builder = { .tree = tree, .profile = profile, .frame_names = frame_names, .thread_nodes = thread_nodes };
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		int64_t weight_ns = view_weight_ns(profile, sample, view);
+		if (weight_ns)
+			add_sample(&builder, sample, weight_ns);
+	}
+	for (size_t i = tree->nodes.len - 1; i > 0; i--) {
+		const struct call_node *node = &tree->nodes.at[i];
+		struct call_node *parent = &tree->nodes.at[node->parent];
+		parent->total_ns = sum_ns(parent->total_ns, node->total_ns);
+		for (int state = 0; state < STATE_COUNT; state++)
+			parent->state_ns[state] = sum_ns(parent->state_ns[state], node->state_ns[state]);
+	}
+	map_fini(&builder.children);
+	map_fini(&builder.by_stack);
+	vec_fini(&builder.path);
+	text_fini(&builder.scratch);
+}
+
+void call_tree_fini(struct call_tree *tree)
+{
+	vec_fini(&tree->nodes);
+	strings_fini(&tree->names);
+}
+
+void write_folded(struct text *out, const struct profile *profile, enum view view)
+{
+	scoped(call_tree_fini) struct call_tree tree;
+	call_tree_build(&tree, profile, view);
+	scoped_vec VEC(const char *) path = { 0 };
+	vec_each(leaf, &tree.nodes) {
+		if (leaf->self_ns < MICROSECOND)
+			continue;
+		for (const struct call_node *node = leaf; node->depth; node = &tree.nodes.at[node->parent])
+			vec_push(&path, node->name);
+		while (path.len) {
+			size_t start = out->len;
+			text_printable(out, path.at[--path.len]);
+			for (size_t i = start; i < out->len; i++)
+				if (out->at[i] == ';')
+					out->at[i] = ':';
+			text_char(out, path.len ? ';' : ' ');
+		}
+		text_printf(out, "%" PRId64 "\n", leaf->self_ns / MICROSECOND);
+	}
+}

@@ -1,0 +1,21 @@
+// How frames are shown to people.
+#pragma once
+
+#include "core/profile.h"
+
+static inline const char *frame_name(const struct frame_row *frame)
+{
+	return frame->function ? frame->function : "[unknown]";
+}
+
+// A function's name without its parameters, template arguments, return type and clone suffixes.
+void short_name(struct text *out, const char *name);
+
+// The short name, made printable and cut to `columns`.
+void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns);
+
+// "bank.c:31", made printable, or nothing.
+void frame_add_place(struct text *out, const struct frame_row *frame);
+
+// The innermost frame that is the program's own and not its runtime's, else the innermost; or NULL.
+const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack);

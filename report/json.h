@@ -1,0 +1,12 @@
+// Writes JSON. A value's `key` is NULL inside an array; commas come by themselves.
+#pragma once
+
+#include "core/table.h"
+
+void json_open(struct text *out, const char *key, char bracket);
+void json_close(struct text *out, char bracket);
+
+// NULL, an empty string and UNKNOWN are null.
+void json_string(struct text *out, const char *key, const char *value);
+void json_integer(struct text *out, const char *key, int64_t value);
+void json_address(struct text *out, const char *key, int64_t value);

@@ -1,0 +1,96 @@
+#include "report/look.h"
+
+#include <inttypes.h>
+
+static void look_init(struct look *look, const struct profile *profile, int64_t time_ns)
+{
+	*look = (struct look){ .profile = profile };
+	vec_extend(&look->threads, profile->tables[TABLE_THREADS].len + 1);
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		look->threads.at[thread->thread] = (struct look_thread){ .thread = thread, .process = profile_process(profile, thread->process) };
+	// A row stands for the time up to and including its end.
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
+		if (sample->time_ns < time_ns && sum_ns(sample->time_ns, sample->duration_ns) >= time_ns)
+			look->threads.at[sample->thread].sample = *sample;
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS])
+		if (wait->start_ns < time_ns && wait->end_ns >= time_ns)
+			vec_push(&look->threads.at[wait->thread].waits, *wait);
+}
+
+bool finding_is_current(const struct profile *profile, const struct finding_row *finding)
+{
+	char *list = (char *)profile_meta(profile, "last_findings");
+	for (int64_t key; list && (key = strtoll(list, &list, 10)) > 0;)
+		if (key == finding->finding)
+			return true;
+	return false;
+}
+
+void look_init_last(struct look *look, const struct profile *profile)
+{
+	look_init(look, profile, profile_meta_integer(profile, "last_look_ns"));
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
+		if (finding_is_current(profile, finding))
+			vec_push(&look->findings, finding);
+}
+
+void look_init_finding(struct look *look, const struct profile *profile, const struct finding_row *finding)
+{
+	look_init(look, profile, finding->time_ns);
+	vec_push(&look->findings, finding);
+}
+
+void look_fini(struct look *look)
+{
+	vec_each(seen, &look->threads)
+		vec_fini(&seen->waits);
+	vec_fini(&look->threads);
+	vec_fini(&look->findings);
+}
+
+const char *look_description(const struct look_thread *seen)
+{
+	return seen->waits.len ? seen->waits.at[0].description ?: "waits" : NULL;
+}
+
+void write_thread_label(struct text *out, const struct thread_row *thread)
+{
+	text_printf(out, "%" PRId64 " \"", thread->tid);
+	text_printable(out, thread->name ?: "");
+	text_char(out, '"');
+	if (thread->namespace_tid > 0)
+		text_printf(out, " (%" PRId64 " in its namespace)", thread->namespace_tid);
+}
+
+static void write_holder(struct text *out, const struct look *look, const struct look_thread *seen, const struct wait_row *wait)
+{
+	const struct process_row *process = profile_process(look->profile, wait->holder_process);
+	const struct thread_row *thread = profile_thread(look->profile, wait->holder_thread);
+	text_printf(out, "%s%" PRId64, thread ? "" : "process ", thread ? thread->tid : process->pid);
+	if (process == seen->process)
+		return;
+	text_add(out, " (");
+	text_printable(out, process->name ?: "");
+	text_char(out, ')');
+}
+
+void write_holders(struct text *out, const struct look *look, const struct look_thread *seen)
+{
+	enum { MAX_SHOWN = 4 };
+	const struct wait_row *first = seen->waits.len ? &seen->waits.at[0] : NULL;
+	const char *kind = first ? profile_object(look->profile, first->object)->kind : NULL;
+	bool is_exit = same_string(kind, "join") || same_string(kind, "child") || same_string(kind, "vfork");
+	bool is_data = same_string(kind, "pipe") || same_string(kind, "socket");
+	size_t shown = 0;
+	vec_each(wait, &seen->waits) {
+		if (!wait->holder_process || shown++ >= MAX_SHOWN)
+			continue;
+		if (shown > 1)
+			text_add(out, " or ");
+		else if (!is_exit)
+			text_add(out, is_data ? "other end in " : wait->certainty == CERTAINTY_PROVED ? "held by " : "likely held by ");
+		write_holder(out, look, seen, wait);
+	}
+	if (shown > MAX_SHOWN)
+		text_printf(out, " or %zu more", shown - MAX_SHOWN);
+}

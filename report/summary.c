@@ -1,0 +1,232 @@
+#include "report/summary.h"
+
+#include <inttypes.h>
+
+#include "report/frame_text.h"
+#include "report/look.h"
+#include "report/view.h"
+
+struct totals {
+	int64_t samples, cpu_ns, wall_ns;
+	int64_t by_unwind_ns[UNWIND_COMPLETE + 1];
+};
+
+static struct totals add_up(const struct profile *profile)
+{
+	struct totals totals = { 0 };
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		int64_t wall_ns = view_weight_ns(profile, sample, VIEW_WALL);
+		totals.samples = sum_ns(totals.samples, wall_ns ? sample->count : 0);
+		totals.cpu_ns = sum_ns(totals.cpu_ns, view_weight_ns(profile, sample, VIEW_CPU));
+		totals.wall_ns = sum_ns(totals.wall_ns, wall_ns);
+		totals.by_unwind_ns[sample->unwind] = sum_ns(totals.by_unwind_ns[sample->unwind], wall_ns);
+	}
+	return totals;
+}
+
+static double percent(int64_t part, int64_t whole)
+{
+	return whole > 0 ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void write_extent(struct text *out, const struct profile *profile, const struct totals *totals)
+{
+	int64_t processes = 0, threads = 0;
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+		processes += !same_string(process->role, "holder");
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		threads += thread_is_target(profile, thread);
+	text_char(out, '\n');
+	text_printable_cut(out, profile_meta(profile, "command") ?: "", 60);
+	text_add(out, ": ");
+	text_duration(out, MAX(profile_meta_integer(profile, "duration_ns"), 0));
+	if (profile_meta_integer(profile, "rate_hz") != 0) {
+		text_add(out, ", ");
+		text_duration(out, totals->cpu_ns);
+		text_printf(out, " of CPU, %" PRId64 " sample%s", totals->samples, plural(totals->samples));
+	}
+	text_printf(out, ", %" PRId64 " thread%s in %" PRId64 " process%s\n", threads, plural(threads), processes, processes == 1 ? "" : "es");
+}
+
+static void write_hottest(struct text *out, const struct profile *profile, const struct totals *totals, size_t limit)
+{
+	size_t shown = 0;
+	table_each(function_row, row, &profile->tables[TABLE_FUNCTIONS]) {
+		if (shown == limit || percent(row->self_cpu_ns, totals->cpu_ns) < 0.5)
+			break;
+		text_add(out, shown++ ? "" : "\nHottest functions (CPU time: own, with callees)\n");
+		text_printf(out, "  %5.1f%% %5.1f%%  ", percent(row->self_cpu_ns, totals->cpu_ns), percent(row->total_cpu_ns, totals->cpu_ns));
+		size_t start = out->len;
+		frame_add_name(out, &(struct frame_row){ .function = row->function }, 56);
+		if (row->file || row->module_name) {
+			text_pad(out, start, 32);
+			text_add(out, "  ");
+			text_printable(out, path_base(row->file ?: row->module_name));
+		}
+		text_char(out, '\n');
+	}
+}
+
+// Time waited at one place for one object, and in which place its holder spent most of that.
+struct wait_total {
+	int64_t total_ns;
+	const struct object_row *object;
+	const struct frame_row *place, *holder_place;
+	int64_t holder_ns;
+};
+
+struct wait_totals {
+	struct wait_total *at;
+	size_t len, cap;
+};
+
+static int compare_waits(const void *a, const void *b)
+{
+	return COMPARE(((const struct wait_total *)b)->total_ns, ((const struct wait_total *)a)->total_ns);
+}
+
+static bool is_lock(const struct object_row *object)
+{
+	return object->kind && (ends_with(object->kind, "lock") || same_string(object->kind, "mutex"));
+}
+
+static const struct frame_row *cached_place(const struct profile *profile, struct map *cache, int64_t stack)
+{
+	if (stack && !map_get(cache, (uint64_t)stack, 0))
+		map_put_pointer(cache, (uint64_t)stack, 0, stack_own_frame(profile, stack));
+	return map_get_pointer(cache, (uint64_t)stack, 0);
+}
+
+// A lock is one entry wherever it is wanted. Other waits are one entry for each place and kind.
+static void total_waits(const struct profile *profile, bool locks, struct wait_totals *totals)
+{
+	scoped(map_fini) struct map numbers = { 0 }, holder_times = { 0 }, places = { 0 };
+	struct wait_row last = { 0 };
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
+		const struct object_row *object = profile_object(profile, wait->object);
+		bool another_holder = wait->thread == last.thread && wait->start_ns == last.start_ns;
+		last = *wait;
+		if (another_holder || is_lock(object) != locks || wait->start_ns < 0 || wait->end_ns <= wait->start_ns ||
+		    !thread_is_target(profile, profile_thread(profile, wait->thread)))
+			continue;
+		const struct frame_row *place = cached_place(profile, &places, wait->stack), *holder = cached_place(profile, &places, wait->holder_stack);
+		bool added;
+		size_t number = locks ? map_number(&numbers, (uint64_t)wait->object, 0, &added) : map_number(&numbers, (uintptr_t)object->kind, (uintptr_t)place, &added);
+		if (added)
+			vec_push(totals, { .object = object, .place = place });
+		struct wait_total *total = &totals->at[number - 1];
+		total->total_ns = sum_ns(total->total_ns, wait->end_ns - wait->start_ns);
+		if (!holder || !locks)
+			continue;
+		int64_t held_ns = sum_ns((int64_t)map_get(&holder_times, number, (uintptr_t)holder->function), wait->end_ns - wait->start_ns);
+		map_put(&holder_times, number, (uintptr_t)holder->function, (uint64_t)held_ns);
+		if (held_ns > total->holder_ns) {
+			total->holder_ns = held_ns;
+			total->holder_place = holder;
+		}
+	}
+	vec_sort(totals, compare_waits);
+}
+
+static void write_place(struct text *out, const char *before, const struct frame_row *frame)
+{
+	if (!frame)
+		return;
+	text_add(out, before);
+	frame_add_name(out, frame, 48);
+	text_add(out, frame->file ? " " : "");
+	frame_add_place(out, frame);
+}
+
+static void write_waits(struct text *out, const struct profile *profile, bool locks, size_t limit)
+{
+	scoped_vec struct wait_totals totals = { 0 };
+	total_waits(profile, locks, &totals);
+	for (size_t i = 0; i < MIN(totals.len, limit); i++) {
+		const struct wait_total *total = &totals.at[i];
+		scoped_text time = { 0 };
+		text_duration(&time, total->total_ns);
+		text_add(out, i ? "" : locks ? "\nLocks, by time waited\n" : "\nLongest waits (over all threads)\n");
+		text_printf(out, "  %9s  ", time.at);
+		text_printable(out, total->object->kind ?: "wait");
+		if (total->object->name) {
+			text_char(out, ' ');
+			text_printable_cut(out, total->object->name, 48);
+		} else if (locks && total->object->address != UNKNOWN) {
+			text_printf(out, " at 0x%" PRIx64, (uint64_t)total->object->address);
+		}
+		write_place(out, ", in ", total->place);
+		write_place(out, "\n             its holder was in ", total->holder_place);
+		if (total->holder_place)
+			text_printf(out, " for %.0f%% of that", percent(total->holder_ns, total->total_ns));
+		text_char(out, '\n');
+	}
+}
+
+static void write_unseen(struct text *out, const struct profile *profile, const struct totals *totals, size_t limit)
+{
+	static const char *const phrases[] = { "no stack", "a truncated stack", "an inferred stack" };
+	scoped_text lines = { 0 };
+	for (int quality = UNWIND_NONE; quality < UNWIND_COMPLETE; quality++)
+		if (percent(totals->by_unwind_ns[quality], totals->wall_ns) >= 0.1)
+			text_printf(&lines, "  %.1f%% of the time has %s\n", percent(totals->by_unwind_ns[quality], totals->wall_ns), phrases[quality]);
+	size_t unnamed = 0;
+	table_each(module_row, module, &profile->tables[TABLE_MODULES]) {
+		if (!module->path || module->path[0] == '[' || !(same_string(module->symbols, "none") || same_string(module->symbols, "dynsym")) || unnamed++ >= 3)
+			continue;
+		text_add(&lines, unnamed == 1 ? "  stripped, so some functions have no names: " : ", ");
+		text_printable(&lines, path_base(module->path));
+	}
+	if (unnamed)
+		text_printf(&lines, "%s (see --debug-dir)\n", unnamed > 3 ? " and more" : "");
+	write_diagnostics(&lines, profile, limit);
+	if (lines.len)
+		text_printf(out, "\nWhat psamp could not see, or did\n%s", lines.at);
+}
+
+// Findings that were over, or whose process was, by the last look.
+static void write_earlier_findings(struct text *out, const struct profile *profile, struct summary_options options)
+{
+	size_t shown = 0;
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
+		if (finding_is_current(profile, finding) || shown++ >= (options.full ? 16 : 4))
+			continue;
+		text_add(out, "\nAfter ");
+		text_duration(out, MAX(finding->time_ns, 0));
+		text_add(out, ": ");
+		if (!options.full) {
+			text_printable(out, finding->summary ?: "");
+			text_char(out, '\n');
+			continue;
+		}
+		scoped(look_fini) struct look look;
+		look_init_finding(&look, profile, finding);
+		write_findings(out, &look, options.colour);
+		if (same_string(finding->kind, "crash"))
+			write_stacks(out, &look, options.colour);
+	}
+}
+
+void write_summary(struct text *out, const struct profile *profile, struct summary_options options)
+{
+	scoped(look_fini) struct look look;
+	look_init_last(&look, profile);
+	const char *verdict = profile_meta(profile, "verdict");
+	if (!options.without_verdict)
+		write_verdict(out, &look, options.colour);
+	if (same_string(verdict, "waiting") && !options.with_stacks)
+		write_wait_overview(out, &look);
+	if (options.with_stacks && !options.full)
+		write_stacks(out, &look, options.colour);
+	write_earlier_findings(out, profile, options);
+	struct totals totals = add_up(profile);
+	write_extent(out, profile, &totals);
+	write_hottest(out, profile, &totals, options.full ? 25 : 6);
+	write_waits(out, profile, true, options.full ? 10 : 3);
+	write_waits(out, profile, false, options.full ? 10 : 3);
+	write_unseen(out, profile, &totals, options.full ? SIZE_MAX : 5);
+	if (options.full && !same_string(verdict, "exited")) {
+		text_add(out, "\nThe last look");
+		write_stacks(out, &look, options.colour);
+	}
+}

@@ -1,0 +1,14 @@
+// The verdict, the hottest functions, the longest waits, and what could not be seen.
+#pragma once
+
+#include "core/profile.h"
+
+struct summary_options {
+	bool full; // as in summary.txt: longer lists, and the stacks of the last look
+	bool with_stacks;
+	bool without_verdict; // it has just been printed
+	bool colour;
+};
+
+// The profile's table of functions must be up to date.
+void write_summary(struct text *out, const struct profile *profile, struct summary_options options);

@@ -1,0 +1,92 @@
+#include "sampler/hang/judge.h"
+
+// How long what is not proved must stay the same.
+static int64_t persistence_ns(const struct finding *finding, bool thorough)
+{
+	if (finding->certainty == CERTAINTY_PROVED)
+		return thorough || finding->kind <= VERDICT_ABANDONED_LOCK ? 0 : SECOND;
+	if (thorough)
+		return JUDGE_PATIENCE_NS * 3 / 4;
+	return finding->kind == VERDICT_IO_STALL ? 2 * SECOND : SECOND;
+}
+
+static int compare_findings(const void *first, const void *second)
+{
+	const struct finding *a = first, *b = second;
+	return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->tids.at[0], b->tids.at[0]);
+}
+
+static void search_and_find(struct judge *judge, bool all, bool thorough)
+{
+	struct targets *targets = judge->search.targets;
+	struct findings *findings = &judge->findings;
+	judge->search.all = all;
+	judge->search.outside = all || !judge->progress.moving;
+	holders_search(&judge->search);
+	findings_clear(findings);
+	find_knots(targets, findings);
+	find_stalls(targets, judge->progress.moving, thorough, findings);
+	size_t kept = 0;
+	judge->in_doubt = false;
+	vec_each(finding, findings) {
+		bool lasted = targets->current.ns - finding->since_ns >= persistence_ns(finding, thorough);
+		judge->in_doubt |= !lasted;
+		if (lasted && finding->tids.len)
+			findings->at[kept++] = *finding;
+		else
+			finding_fini(finding);
+	}
+	findings->len = kept;
+	vec_sort(findings, compare_findings);
+}
+
+static enum verdict decide(const struct judge *judge)
+{
+	bool alive = false, readable = false;
+	vec_each(process, &judge->search.targets->processes) {
+		bool counts = !(*process)->is_bystander && !(*process)->ended;
+		alive |= counts;
+		readable |= counts && (*process)->readable;
+	}
+	enum verdict first = judge->findings.len ? judge->findings.at[0].kind : VERDICT_WAITING;
+	if (!alive)
+		return VERDICT_EXITED;
+	if (first <= VERDICT_ABANDONED_LOCK)
+		return first;
+	if (judge->progress.moving)
+		return VERDICT_RUNNING;
+	return readable || first < VERDICT_WAITING ? first : VERDICT_UNKNOWN;
+}
+
+// What is said of a finding depends on who was looked for, so that is left out.
+static uint64_t rough_signature(const struct finding *finding)
+{
+	return finding_signature(finding) - finding->certainty;
+}
+
+void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
+{
+	struct targets *targets = judge->search.targets;
+	progress_update(&judge->progress, targets, tree_cpu_ns);
+	search_and_find(judge, thorough, thorough);
+	// Holders that were searched a while ago may have changed, so nothing new is said on their word.
+	bool is_new = false;
+	vec_each(finding, &judge->findings)
+		is_new |= !map_get(&judge->confirmed, rough_signature(finding), 0);
+	if (is_new && !thorough)
+		search_and_find(judge, true, false);
+	judge->searched_all = is_new || thorough;
+	map_fini(&judge->confirmed);
+	vec_each(finding, &judge->findings)
+		map_put(&judge->confirmed, rough_signature(finding), 0, 1);
+	judge->verdict = decide(judge);
+	vec_each(process, &targets->processes)
+		(*process)->progress.ran = false;
+}
+
+void judge_fini(struct judge *judge)
+{
+	progress_fini(&judge->progress);
+	findings_clear(&judge->findings);
+	map_fini(&judge->confirmed);
+}

@@ -1,0 +1,47 @@
+// Whether the tree is getting anywhere: CPU time outside wait loops above 1 % of a core, or a
+// sustained transfer of data. Periodic wake-ups and log lines are neither.
+#pragma once
+
+#include "core/map.h"
+#include "symbolize/unwind.h"
+
+struct targets;
+
+struct thread_progress {
+	bool spinning;
+	int64_t spin_start_ns;
+	int64_t counted_cpu_ns; // judged so far as waiting or as work
+	uint64_t states[16]; // hashes of its registers in a tight loop
+	size_t state_count;
+	uint16_t recent_waits; // a bit for each sample: it was in a wait function
+	struct frame loop_frame; // the caller of that function
+
+	int64_t read_bytes, written_bytes; // 0 until first read
+	uint64_t runs;
+	uint64_t socket_inode; // that it last waited to read from
+};
+
+struct process_progress {
+	bool ran; // since the last look
+	bool frozen;
+	int64_t children_cpu_ns;
+	struct map socket_bytes;
+};
+
+struct progress_point {
+	int64_t time_ns;
+	double credit_ns; // in all, so far
+};
+
+// Work is counted as credit: the length of time for which it would be just enough.
+struct progress {
+	VEC(struct progress_point) points; // of the last second or so
+	int64_t work_cpu_ns, next_transfer_check_ns;
+	bool moving;
+	int64_t moving_since_ns;
+	struct progress_point last; // the latest time up to which there was progress
+};
+
+// cpu_ns is all that the tree has used, ever.
+void progress_update(struct progress *progress, struct targets *targets, int64_t cpu_ns);
+void progress_fini(struct progress *progress);

@@ -1,0 +1,7 @@
+// Tells a thread that burns CPU while it waits from one that works.
+#pragma once
+
+#include "sampler/target.h"
+
+// Judges the thread's latest sighting, at which it had used cpu_ns. `known` caches what code is.
+void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns);

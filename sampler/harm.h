@@ -1,0 +1,47 @@
+// When a thread may be stopped, and how to undo what a stop does. docs/safety.md has the reasons.
+#pragma once
+
+#include <pthread.h>
+
+#include "sampler/x86_64_syscall.h"
+#include "symbolize/unwind.h"
+
+struct process;
+struct thread;
+
+struct thread_risk {
+	bool transfers; // it has been seen in a call that a stop cuts short
+	uint8_t recent_cuts; // a bit for each of its last stops
+	int64_t user_ns, system_ns; // lately; older use counts for less
+	int64_t last_user_ns, last_system_ns;
+	int64_t back_off_ns, leave_until_ns;
+	int64_t had_children_ns;
+	bool assessed, in_fragile_wait;
+};
+
+struct process_risk {
+	bool sanitized;
+	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
+	int64_t fragile_seen_ns;
+	bool memory_blocked;
+	pthread_t prober;
+};
+
+void harm_note_program(struct process *process);
+void harm_note_mappings(struct process *process, const char *maps);
+void harm_note_sighting(struct thread *thread);
+
+// 0 if the running thread may be stopped now, and else the marker that stands for its stack.
+enum marker harm_of_stopping(struct thread *thread);
+
+// Whether the thread is better sampled through perf_event even while it may be stopped.
+bool harm_prefers_perf(const struct thread *thread);
+
+// Whether the blocked thread would resume its call after a stop as if nothing had happened.
+bool harm_free_to_stop_blocked(struct thread *thread);
+
+// While the thread is stopped: the result that its call must have to run again, or 0 to leave it.
+long harm_repair(int tid, const struct stopped_regs *stop);
+
+// After its release: counts what the stop did, and makes the thread harder to stop if need be.
+void harm_account(struct thread *thread, const struct stopped_regs *stop, long repair);

@@ -1,0 +1,22 @@
+// What psamp could not see, and what it did to the target: the rows of diagnostics.csv.
+#pragma once
+
+#include "core/journal.h"
+
+struct note {
+	struct diagnostic_row row;
+	int64_t written; // how much of the count is in the recording's journal
+};
+
+// All zeros is an empty list.
+struct notes {
+	VEC(struct note) list;
+	struct strings strings;
+};
+
+// Counts one occurrence. `code` is a literal. Past a few messages for one code, they share a row.
+void notes_add(struct notes *notes, const char *code, const char *fmt, ...) PRINTF(3, 4);
+
+// Writes what is new since the last such call, or with `all` everything.
+void notes_write(struct notes *notes, struct journal *journal, bool all);
+void notes_fini(struct notes *notes);

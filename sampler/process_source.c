@@ -1,0 +1,200 @@
+#include "sampler/process_source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "core/io.h"
+#include "sampler/access.h"
+#include "sampler/probe.h"
+
+static ssize_t read_directly(int tid, uint64_t address, void *buffer, size_t size)
+{
+	struct iovec local = { buffer, size }, remote = { (void *)(uintptr_t)address, size };
+	return process_vm_readv(tid, &local, 1, &remote, 1, 0);
+}
+
+// The thread through which the process was reached may have exited since the last tick.
+static bool choose_live_thread(struct process *process)
+{
+	char byte;
+	vec_each(thread, &process->threads) {
+		if (!(*thread)->ended && (read_directly((*thread)->tid, 0, &byte, 1) >= 0 || errno == EFAULT)) {
+			process->live_tid = (*thread)->tid;
+			return true;
+		}
+	}
+	return false;
+}
+
+size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size)
+{
+	if (process->risk.memory_blocked)
+		return 0;
+	if (process->memory_fd >= 0)
+		return read_at(process->memory_fd, buffer, size, address);
+	ssize_t got = read_directly(process->live_tid, address, buffer, size);
+	if (got < 0 && errno == ESRCH && choose_live_thread(process))
+		got = read_directly(process->live_tid, address, buffer, size);
+	return (size_t)MAX(got, 0);
+}
+
+static size_t read_memory(void *process, uint64_t address, void *buffer, size_t size)
+{
+	return process_read_some(process, address, buffer, size);
+}
+
+static bool read_maps(void *context, struct text *out)
+{
+	struct process *process = context;
+	struct task_stat stat;
+	if (process->risk.memory_blocked || !procfs_read(out, "%d/maps", process->live_tid) ||
+	    !task_stat_read(process->pid, process->live_tid, &stat) || process_has_execed(process, &stat))
+		return false;
+	harm_note_mappings(process, out->at);
+	return true;
+}
+
+// Takes over fd. On overlayfs and btrfs, stat() and the list of mappings disagree on the device, so
+// there the file's first page must also be what the process has.
+static int if_same_file(struct process *process, const struct mapping *mapping, int candidate)
+{
+	scoped_fd fd = candidate;
+	struct stat st;
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -1;
+	if (st.st_ino == mapping->inode && st.st_dev == mapping->device)
+		return fd_take(&fd);
+	const struct mapping *first = mapping;
+	while (first > process->space->mappings.at && first->offset && mapping_same_file(first - 1, mapping))
+		first--;
+	uint8_t in_file[PAGE_BYTES], in_memory[PAGE_BYTES];
+	size_t size = read_at(fd, in_file, sizeof(in_file), first->offset);
+	bool plausible = st.st_ino == mapping->inode || (!mapping->deleted && st.st_dev != mapping->device);
+	bool same = plausible && size && process_read(process, first->start, in_memory, size) && memcmp(in_file, in_memory, size) == 0;
+	return same ? fd_take(&fd) : -1;
+}
+
+static int open_below_process(const struct process *process, const char *name)
+{
+	char path[96];
+	format_array(path, "/proc/%d/%s", process->live_tid, name);
+	return open_regular(AT_FDCWD, path);
+}
+
+static int open_among_descriptors(struct process *process, const struct mapping *mapping)
+{
+	scoped_vec struct ids fds = { 0 };
+	procfs_list(&fds, "%d/fd", process->live_tid);
+	vec_each(number, &fds) {
+		char name[32], link[PATH_MAX];
+		format_array(name, "fd/%d", *number);
+		if (!procfs_link(link, sizeof(link), "%d/%s", process->live_tid, name) || !starts_with(link, mapping->path))
+			continue;
+		int fd = if_same_file(process, mapping, open_below_process(process, name));
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
+}
+
+static int open_file(void *context, const struct mapping *mapping)
+{
+	struct process *process = context;
+	char name[64];
+	format_array(name, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	int fd = open_below_process(process, name); // needs CAP_SYS_ADMIN
+	if (fd < 0 && !mapping->deleted) {
+		scoped_fd root = procfs_open(O_PATH | O_DIRECTORY, "%d/root", process->live_tid);
+		fd = if_same_file(process, mapping, open_regular_in_root(root, mapping->path));
+	}
+	// For a process in a chroot, the path is as seen from our own root.
+	if (fd < 0 && !mapping->deleted)
+		fd = if_same_file(process, mapping, open_regular(AT_FDCWD, mapping->path));
+	if (fd < 0)
+		fd = if_same_file(process, mapping, open_below_process(process, "exe"));
+	return fd >= 0 ? fd : open_among_descriptors(process, mapping);
+}
+
+static bool still_mapped(void *context, const struct mapping *mapping)
+{
+	const struct process *process = context;
+	char link[PATH_MAX];
+	bool has_file = procfs_link(link, sizeof(link), "%d/map_files/%" PRIx64 "-%" PRIx64, process->live_tid, mapping->start, mapping->end);
+	if (!mapping->inode || !has_file)
+		return !mapping->inode && !has_file;
+	return starts_with(link, mapping->path) && same_string(link + strlen(mapping->path), mapping->deleted ? " (deleted)" : "");
+}
+
+static int open_root(void *context)
+{
+	const struct process *process = context;
+	char root[8];
+	if (procfs_link(root, sizeof(root), "%d/root", process->live_tid) && same_string(root, "/") &&
+	    !access_in_other_namespace(process->live_tid, "mnt"))
+		return -1;
+	return procfs_open(O_PATH | O_DIRECTORY, "%d/root", process->live_tid);
+}
+
+static void identify(void *context, int *pid, uid_t *uid)
+{
+	const struct process *process = context;
+	scoped_text status = { 0 };
+	int own_pid = procfs_namespace_id(process->pid, process->pid);
+	*pid = own_pid ? own_pid : process->pid;
+	*uid = procfs_read(&status, "%d/status", process->live_tid) ? (uid_t)procfs_number(status.at, "Uid:", 10) : 0;
+}
+
+static bool open_memory(struct process *process, struct error *why)
+{
+	char byte;
+	if (read_directly(process->live_tid, 0, &byte, 1) >= 0 || errno == EFAULT)
+		return true;
+	if (errno == ESRCH)
+		return fail(why, ESRCH, "cannot read process %d", process->pid);
+	process->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
+	if (process->memory_fd < 0) {
+		access_explain_refusal(process->pid, process->live_tid, why);
+		return false;
+	}
+	access_explain_seccomp("process_vm_readv", why);
+	notes_add(&process->targets->notes, "memory-read-denied", "%s. Meanwhile psamp reads /proc/PID/mem, which is slower", why->text);
+	return true;
+}
+
+// The kernel writes this list in the program's word size. No 64-bit type has its upper half set.
+static bool is_32_bit(const struct process *process)
+{
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/auxv", process->live_tid);
+	uint32_t first[2] = { 0 };
+	return read_at(fd, first, sizeof(first), 0) == sizeof(first) && first[1] != 0;
+}
+
+bool process_source_open(struct process *process, struct error *why)
+{
+	struct space_source source = {
+		.memory = { read_memory, process },
+		.read_maps = read_maps,
+		.open_file = open_file,
+		.still_mapped = still_mapped,
+		.open_root = open_root,
+		.identify = identify,
+	};
+	process->space = space_new(process->targets->modules, &source);
+	if (is_32_bit(process)) {
+		error_set(why, 0, "process %d (%s) is a 32-bit x86 program, and psamp reads only 64-bit ones; build it with -m64, or use gdb", process->pid, process->stat.name);
+		why->errnum = ENOEXEC;
+		return false;
+	}
+	if (process->stat.is_kernel_thread)
+		return fail(why, ESRCH, "cannot read process %d", process->pid);
+	// A process that psamp saw being born has had no time to get stuck.
+	if ((process->is_bystander || process->targets->current.tick == 0) && !process->targets->config->command_pid)
+		probe_memory_if_stuck(process);
+	if (!process->risk.memory_blocked && !open_memory(process, why))
+		return false;
+	harm_note_program(process);
+	return true;
+}

@@ -1,0 +1,16 @@
+// A live process as symbolize/ needs it: its memory, its mappings and its files.
+#pragma once
+
+#include "sampler/target.h"
+
+// Gives the process its address space. On failure *why says what stands in the way; its errnum is
+// ESRCH if the process is gone, and ENOEXEC if it is of a kind that psamp cannot read.
+bool process_source_open(struct process *process, struct error *why);
+
+// Returns how many bytes could be read.
+size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size);
+
+static inline bool process_read(struct process *process, uint64_t address, void *buffer, size_t size)
+{
+	return process_read_some(process, address, buffer, size) == size;
+}

@@ -1,0 +1,257 @@
+#include "sampler/procfs.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "core/io.h"
+
+#define MAX_FILE_BYTES (64 * MIB)
+#define MAX_COMMAND_BYTES (32 * KIB)
+
+enum { FLAG_EXITING = 0x4, FLAG_FORK_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
+
+// How many more proc_files may stay open. Only the sampling thread uses them.
+static size_t spare_descriptors;
+
+bool ids_contain(const struct ids *ids, int id)
+{
+	vec_each(entry, ids)
+		if (*entry == id)
+			return true;
+	return false;
+}
+
+void procfs_raise_file_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	struct rlimit raised = { limit.rlim_max, limit.rlim_max };
+	// The other half is for modules.
+	spare_descriptors = (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur / 2;
+	// Once a process has threads, each doubling of its descriptor table waits for RCU: 10-20 ms.
+	scoped_fd high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(spare_descriptors, 8191));
+}
+
+static int open_va(int flags, const char *fmt, va_list args) PRINTF(2, 0);
+static int open_va(int flags, const char *fmt, va_list args)
+{
+	char path[128] = "/proc/";
+	vsnprintf(path + strlen(path), sizeof(path) - strlen(path), fmt, args);
+	return open(path, flags | O_CLOEXEC);
+}
+
+#define OPEN_FORMATTED(fd, flags, fmt) \
+	va_list args; \
+	va_start(args, fmt); \
+	scoped_fd fd = open_va(flags, fmt, args); \
+	va_end(args)
+
+int procfs_open(int flags, const char *fmt, ...)
+{
+	OPEN_FORMATTED(fd, flags, fmt);
+	return fd_take(&fd);
+}
+
+bool procfs_read(struct text *out, const char *fmt, ...)
+{
+	OPEN_FORMATTED(fd, O_RDONLY, fmt);
+	text_truncate(out, 0);
+	return fd >= 0 && read_rest(fd, out, MAX_FILE_BYTES);
+}
+
+bool procfs_link(char *buffer, size_t size, const char *fmt, ...)
+{
+	OPEN_FORMATTED(fd, O_PATH | O_NOFOLLOW, fmt);
+	ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", buffer, size - 1);
+	buffer[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+bool procfs_list(struct ids *out, const char *fmt, ...)
+{
+	OPEN_FORMATTED(fd, O_RDONLY | O_DIRECTORY, fmt);
+	out->len = 0;
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	if (!dir)
+		return false;
+	fd_take(&fd);
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		if (isdigit((unsigned char)entry->d_name[0]))
+			vec_push(out, (int)strtol(entry->d_name, NULL, 10));
+	closedir(dir);
+	return true;
+}
+
+bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer, size_t size)
+{
+	int fd = file->fd_plus_one ? file->fd_plus_one - 1 : procfs_open(O_RDONLY, "%d/task/%d/%s", pid, tid, name);
+	if (fd < 0)
+		return false;
+	ssize_t length = pread(fd, buffer, size - 1, 0);
+	int saved = errno;
+	buffer[MAX(length, 0)] = '\0';
+	if (!file->fd_plus_one && spare_descriptors) {
+		spare_descriptors--;
+		file->fd_plus_one = fd + 1;
+	} else if (!file->fd_plus_one) {
+		close(fd);
+	}
+	errno = saved;
+	return length >= 0;
+}
+
+void proc_file_close(struct proc_file *file)
+{
+	if (!file->fd_plus_one)
+		return;
+	close(file->fd_plus_one - 1);
+	file->fd_plus_one = 0;
+	spare_descriptors++;
+}
+
+const char *procfs_field(const char *text, const char *key)
+{
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (starts_with(line, key))
+			return line + strlen(key) + strspn(line + strlen(key), " \t");
+	}
+	return NULL;
+}
+
+int64_t procfs_number(const char *text, const char *key, int base)
+{
+	const char *value = procfs_field(text, key);
+	return value ? (int64_t)strtoull(value, NULL, base) : -1;
+}
+
+bool task_stat_parse(const char *text, struct task_stat *stat)
+{
+	// The name may hold anything, parentheses and spaces included.
+	const char *name = strchr(text, '('), *rest = strrchr(text, ')');
+	if (!name || !rest || rest < name || strnlen(rest, 4) < 4)
+		return false;
+	uint64_t field[53] = { 0 }; // numbered as in proc(5)
+	char *cursor = (char *)rest + 3;
+	for (size_t i = 4; i < ARRAY_SIZE(field); i++)
+		field[i] = strtoull(cursor, &cursor, 10);
+	const uint64_t tick_ns = SECOND / 100, most = INT64_MAX / 4;
+	*stat = (struct task_stat){
+		.state = rest[2],
+		.parent_pid = (int)field[4],
+		.is_kernel_thread = field[9] & FLAG_KERNEL_THREAD,
+		.is_exiting = field[9] & FLAG_EXITING,
+		.has_not_execed = field[9] & FLAG_FORK_NO_EXEC,
+		.user_ns = (int64_t)MIN(field[14] * tick_ns, most),
+		.system_ns = (int64_t)MIN(field[15] * tick_ns, most),
+		.children_cpu_ns = (int64_t)MIN((field[16] + field[17]) * tick_ns, most),
+		.thread_count = (int)field[20],
+		.start_ns = (int64_t)MIN(field[22] * tick_ns, most),
+		.virtual_bytes = field[23],
+		.image = { field[26], field[27], field[28] },
+		.caught_signals = field[34],
+		.exit_signal = (int)field[38],
+		.wait_status = (int)field[52],
+	};
+	memcpy(stat->name, name + 1, MIN((size_t)(rest - name - 1), sizeof(stat->name) - 1));
+	return true;
+}
+
+bool task_stat_read(int pid, int tid, struct task_stat *stat)
+{
+	scoped_text text = { 0 };
+	return procfs_read(&text, "%d/task/%d/stat", pid, tid) && task_stat_parse(text_string(&text), stat);
+}
+
+bool process_stat_read(int pid, struct task_stat *stat)
+{
+	return task_stat_read(pid, pid, stat);
+}
+
+int procfs_namespace_id(int pid, int tid)
+{
+	scoped_text status = { 0 };
+	if (!procfs_read(&status, "%d/task/%d/status", pid, tid))
+		return 0;
+	char *cursor = (char *)procfs_field(status.at, "NSpid:");
+	int id = tid;
+	while (cursor && *cursor && *cursor != '\n' && isdigit((unsigned char)cursor[*cursor == '\t']))
+		id = (int)strtol(cursor, &cursor, 10);
+	return id;
+}
+
+void procfs_command(int tid, bool first_word_only, struct text *out)
+{
+	scoped_text words = { 0 };
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/cmdline", tid);
+	if (fd < 0 || !read_rest(fd, &words, MAX_COMMAND_BYTES))
+		return;
+	// A program that rewrites its title leaves one word and a tail of NULs.
+	while (words.len && !words.at[words.len - 1])
+		words.len--;
+	if (first_word_only || strlen(words.at) == words.len) {
+		text_bytes(out, words.at, first_word_only ? strcspn(words.at, " ") : words.len);
+		return;
+	}
+	for (size_t at = 0; at < words.len; at += strlen(words.at + at) + 1) {
+		text_add(out, at ? " " : "");
+		text_shell_word(out, words.at + at);
+	}
+}
+
+static void find_children_by_scan(int pid, struct ids *out)
+{
+	scoped_vec struct ids all = { 0 };
+	procfs_list(&all, ".");
+	struct task_stat stat;
+	vec_each(other, &all)
+		if (process_stat_read(*other, &stat) && stat.parent_pid == pid)
+			vec_push(out, *other);
+}
+
+void procfs_children(int pid, int tid, struct ids *out)
+{
+	if (!procfs_features()->children) {
+		find_children_by_scan(pid, out);
+		return;
+	}
+	scoped_vec struct ids threads = { 0 };
+	if (tid)
+		vec_push(&threads, tid);
+	else
+		procfs_list(&threads, "%d/task", pid);
+	scoped_text text = { 0 };
+	vec_each(thread, &threads) {
+		if (!procfs_read(&text, "%d/task/%d/children", pid, *thread))
+			continue;
+		char *cursor = text.at;
+		for (int child; (child = (int)strtol(cursor, &cursor, 10)) > 0;)
+			vec_push(out, child);
+	}
+}
+
+static struct proc_features features;
+
+static void probe_features(void)
+{
+	scoped_text text = { 0 };
+	int self = getpid();
+	// With scheduler statistics switched off the file exists, and holds zeros.
+	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self) && !starts_with(text.at, "0 0 0");
+	features.children = procfs_read(&text, "%d/task/%d/children", self, self);
+	features.syscall = procfs_read(&text, "%d/task/%d/syscall", self, self) || errno == EACCES;
+}
+
+const struct proc_features *procfs_features(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, probe_features);
+	return &features;
+}

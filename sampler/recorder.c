@@ -1,0 +1,305 @@
+#include "sampler/recorder.h"
+
+#include <inttypes.h>
+#include <sys/utsname.h>
+
+#include "sampler/site_log.h"
+
+struct thread_track {
+	struct thread_row row;
+	char name[64];
+	struct moment recorded; // the start of its last sighting or gap
+	bool open;
+	int64_t stack;
+	int64_t wait_start_ns; // UNKNOWN until this sighting's wait is recorded
+	uint64_t holders_hash;
+	int64_t finding;
+};
+
+struct recorder {
+	struct journal *journal;
+	struct targets *targets;
+	int64_t zero_ns;
+	struct site_log *sites;
+	struct map processes; // id: its row
+	struct map threads; // id: its track
+	struct map objects;
+	int64_t process_count, thread_count, finding_count;
+};
+
+static void add_host(struct recorder *recorder)
+{
+	struct utsname host = { 0 };
+	uname(&host);
+	int64_t age_ns = now_ns() - recorder->zero_ns;
+	journal_add(recorder->journal, TABLE_HOSTS, &(struct host_row){ 1, host.nodename, host.release, clock_ns(CLOCK_BOOTTIME) - age_ns });
+	struct timespec start = timespec_of(clock_ns(CLOCK_REALTIME) - age_ns);
+	struct tm fields;
+	char date[32];
+	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&start.tv_sec, &fields));
+	journal_add_meta(recorder->journal, "start_utc", "%s.%06ldZ", date, start.tv_nsec / 1000);
+}
+
+struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
+{
+	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
+	*recorder = (struct recorder){ .journal = journal, .targets = targets, .zero_ns = zero_ns, .sites = site_log_new(journal, &targets->notes) };
+	const struct sampler_config *config = targets->config;
+	const char *command = targets->processes.len ? targets->processes.at[0]->command : "";
+	journal_add_meta(journal, "format_version", "%d", FORMAT_VERSION);
+	journal_add_meta(journal, "psamp_version", PSAMP_VERSION);
+	journal_add_meta(journal, "mode", "%s", config->mode);
+	journal_add_meta(journal, "command", "%s", config->command ? config->command : command);
+	add_host(recorder);
+	journal_add_meta(journal, "duration_ns", "0");
+	journal_add_meta(journal, "rate_hz", "%d", config->rate_hz);
+	journal_add_meta(journal, "exit_status", "%s", "");
+	journal_add_meta(journal, "verdict", "unknown");
+	return recorder;
+}
+
+static int64_t time_of(const struct recorder *recorder, struct moment moment)
+{
+	return MAX(moment.ns - recorder->zero_ns, 0);
+}
+
+void recorder_flush(struct recorder *recorder, struct moment now)
+{
+	site_log_name_in_background(recorder->sites);
+	journal_add(recorder->journal, RECORD_CLOCK, &(struct clock_record){ time_of(recorder, now), now.tick });
+	journal_flush(recorder->journal);
+}
+
+void recorder_finish(struct recorder *recorder, struct moment end)
+{
+	vec_each(process, &recorder->targets->processes)
+		recorder_end_process(recorder, *process, end);
+	site_log_finish(recorder->sites);
+	journal_add(recorder->journal, RECORD_END, &(struct clock_record){ time_of(recorder, end), end.tick });
+	map_fini(&recorder->processes);
+	map_fini(&recorder->threads);
+	map_fini(&recorder->objects);
+	free(recorder);
+}
+
+static int64_t process_key(struct recorder *recorder, struct process *process)
+{
+	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	if (row)
+		return row->process;
+	const struct process_row *parent = map_get_pointer(&recorder->processes, process->parent_id, 0);
+	row = must_malloc(sizeof(*row));
+	*row = (struct process_row){
+		.process = ++recorder->process_count,
+		.host = 1,
+		.pid = process->pid,
+		.parent = parent ? parent->process : 0,
+		.rank = process->rank,
+		.command = process->command,
+		.start_ns = time_of(recorder, process->start),
+		.end_ns = UNKNOWN,
+		.exit_status = UNKNOWN,
+		.name = process->stat.name,
+		.role = process->is_bystander ? "holder" : "target",
+	};
+	map_put_pointer(&recorder->processes, process->id, 0, row);
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	return row->process;
+}
+
+void recorder_add_process(struct recorder *recorder, struct process *process)
+{
+	process_key(recorder, process);
+}
+
+static struct thread_track *track_of(struct recorder *recorder, struct thread *thread)
+{
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (!track) {
+		track = must_calloc(1, sizeof(*track));
+		track->row = (struct thread_row){
+			.thread = ++recorder->thread_count,
+			.process = process_key(recorder, thread->process),
+			.tid = thread->tid,
+			.start_ns = time_of(recorder, thread->start),
+			.end_ns = UNKNOWN,
+			.cpu_ns = UNKNOWN,
+			.system_ns = UNKNOWN,
+			.namespace_tid = thread->process->in_pid_namespace && thread_namespace_id(thread) ? thread->namespace_tid : UNKNOWN,
+		};
+		map_put_pointer(&recorder->threads, thread->id, 0, track);
+	}
+	if (!track->row.name || strcmp(track->name, thread->stat.name) != 0) {
+		track->row.name = memcpy(track->name, thread->stat.name, sizeof(track->name));
+		journal_add(recorder->journal, TABLE_THREADS, &track->row);
+	}
+	return track;
+}
+
+static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since, struct sighting_record record)
+{
+	track->recorded = (struct moment){ MAX(since.ns, track->recorded.ns), MAX(since.tick, track->recorded.tick) };
+	record.thread = track->row.thread;
+	record.time_ns = time_of(recorder, track->recorded);
+	record.tick = track->recorded.tick;
+	journal_add(recorder->journal, RECORD_SIGHTING, &record);
+	track->open = record.state != STATE_UNKNOWN;
+	track->stack = record.stack;
+	track->wait_start_ns = UNKNOWN;
+	track->finding = 0;
+}
+
+static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
+{
+	return site_log_stack(recorder->sites, thread->backtrace.frames.at, thread->backtrace.frames.len);
+}
+
+void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since, int64_t cpu_ns)
+{
+	struct sighting_record record = {
+		.cpu_ns = cpu_ns,
+		.state = thread->state,
+		.syscall = call_name(thread->call.number),
+		.stack = stack_key(recorder, thread),
+		.unwind = thread->backtrace.quality,
+	};
+	add_record(recorder, track_of(recorder, thread), since, record);
+}
+
+void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since)
+{
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (track && track->open)
+		add_record(recorder, track, since, (struct sighting_record){ 0 });
+}
+
+static void add_marker_cpu(struct recorder *recorder, struct thread_track *track, struct moment at, enum marker marker, int64_t cpu_ns)
+{
+	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
+	add_record(recorder, track, at, (struct sighting_record){ .cpu_ns = cpu_ns, .state = STATE_RUNNING, .stack = stack });
+	add_record(recorder, track, at, (struct sighting_record){ 0 });
+}
+
+void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at, enum marker marker, int64_t cpu_ns)
+{
+	add_marker_cpu(recorder, track_of(recorder, thread), at, marker, cpu_ns);
+}
+
+void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
+{
+	if (recorder->thread_count)
+		add_marker_cpu(recorder, &(struct thread_track){ .row.thread = 1 }, at, MARKER_TOO_SHORT, cpu_ns);
+}
+
+void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end)
+{
+	if (thread->process->is_bystander && !map_get(&recorder->threads, thread->id, 0))
+		return;
+	scoped_free struct thread_track *track = track_of(recorder, thread);
+	recorder_add_gap(recorder, thread, end);
+	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
+	track->row.cpu_ns = thread->count.cpu_ns - thread->first_cpu_ns;
+	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
+	journal_add(recorder->journal, TABLE_THREADS, &track->row);
+	map_remove(&recorder->threads, thread->id, 0);
+}
+
+void recorder_end_process(struct recorder *recorder, struct process *process, struct moment end)
+{
+	vec_each(thread, &process->threads)
+		recorder_end_thread(recorder, *thread, end);
+	scoped_free struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	if (!row)
+		return;
+	row->end_ns = MAX(time_of(recorder, end), row->start_ns);
+	row->exit_status = process->exit_status;
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	map_remove(&recorder->processes, process->id, 0);
+}
+
+static int64_t object_key(struct recorder *recorder, struct thread *thread)
+{
+	const struct wait *wait = &thread->wait;
+	struct object_row row = {
+		.process = process_key(recorder, thread->process),
+		.kind = wait_kinds[wait->kind].word,
+		.name = wait->name,
+		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
+	};
+	bool added;
+	uint64_t identity = wait->name ? hash_bytes(wait->name, strlen(wait->name)) ^ wait->address : wait->address;
+	uint64_t kind = hash_bytes(row.kind, strlen(row.kind)) << 32;
+	row.object = (int64_t)map_number(&recorder->objects, kind | (uint64_t)row.process, identity, &added);
+	if (added)
+		journal_add(recorder->journal, TABLE_OBJECTS, &row);
+	return row.object;
+}
+
+static void set_holder(struct recorder *recorder, struct wait_row *row, const struct holder *holder, enum certainty certainty)
+{
+	struct process *process = targets_process(recorder->targets, holder->pid);
+	struct thread *thread = holder_thread(recorder->targets, holder);
+	if (!process || (holder->tid && !thread))
+		return;
+	row->holder_process = process_key(recorder, process);
+	row->holder_thread = thread ? track_of(recorder, thread)->row.thread : 0;
+	row->holder_stack = thread ? stack_key(recorder, thread) : 0;
+	row->certainty = certainty;
+}
+
+void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding, const struct wait_detail *detail)
+{
+	const struct wait *wait = &thread->wait;
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (!track || !track->open || wait->kind == WAIT_NONE)
+		return;
+	scoped_vec VEC(struct wait_row) rows = { 0 };
+	vec_extend(&rows, MAX(wait->holders.len, 1));
+	for (size_t i = 0; i < wait->holders.len; i++)
+		set_holder(recorder, &rows.at[i], &wait->holders.at[i], wait->certainty);
+	uint64_t hash = rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
+	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
+	if (!first && !changed && !detail)
+		return;
+	// Holders that were merely unknown held it all along. Else a new stretch of the wait begins.
+	if (first)
+		track->wait_start_ns = time_of(recorder, track->recorded);
+	else if (changed && track->holders_hash)
+		track->wait_start_ns = MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
+	track->holders_hash = hash;
+	track->finding = finding ? finding : track->finding;
+	int64_t object = object_key(recorder, thread);
+	vec_each(row, &rows) {
+		row->start_ns = track->wait_start_ns;
+		row->end_ns = row - rows.at;
+		row->thread = track->row.thread;
+		row->object = object;
+		row->stack = track->stack;
+		row->finding = track->finding;
+		row->description = detail ? detail->description.at : NULL;
+		row->wait_channel = detail ? detail->channel.at : NULL;
+		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
+		journal_add(recorder->journal, RECORD_WAIT, row);
+	}
+}
+
+int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)
+{
+	scoped_text threads = { 0 };
+	vec_each(tid, &finding->tids) {
+		struct thread *thread = targets_thread(recorder->targets, *tid);
+		if (thread)
+			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "", track_of(recorder, thread)->row.thread);
+	}
+	struct finding_row row = {
+		.finding = ++recorder->finding_count,
+		.time_ns = time_of(recorder, recorder->targets->current),
+		.kind = verdict_words[finding->kind],
+		.cause = finding->cause,
+		.certainty = finding->certainty,
+		.threads = threads.at,
+		.summary = finding->summary.at,
+	};
+	journal_add(recorder->journal, TABLE_FINDINGS, &row);
+	return row.finding;
+}

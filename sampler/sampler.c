@@ -1,0 +1,391 @@
+// The sampling thread's loop, and what passes between it and the thread that started it.
+#include "sampler/sampler.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "sampler/access.h"
+#include "sampler/crash.h"
+
+#define LOOK_PERIOD_NS (250 * MILLISECOND)
+#define FLUSH_PERIOD_NS (400 * MILLISECOND)
+#define DOUBT_PERIOD_NS (10 * MILLISECOND)
+#define STUCK_NS (5 * SECOND)
+
+struct sampler {
+	const struct sampler_config *config;
+	struct watch watch;
+	pthread_t thread;
+	bool started;
+	int64_t checked_cpu_ns, stuck_checks;
+
+	// The sampling thread's own.
+	int64_t next_look_ns, next_flush_ns;
+	uint64_t random;
+	int64_t spin_cpu_ns;
+	bool command_exited;
+	uint32_t said; // a bit for each kind of event that is sent only once
+	VEC(struct crash) crashes;
+
+	// Shared.
+	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused, ready;
+	_Atomic int64_t heartbeat_ns, samples, threads, processes;
+	int hold_errno;
+	int event_fd;
+	pthread_mutex_t lock;
+	VEC(struct sampler_event) events;
+};
+
+static void send_event(struct sampler *sampler, struct sampler_event event)
+{
+	pthread_mutex_lock(&sampler->lock);
+	vec_push(&sampler->events, event);
+	pthread_mutex_unlock(&sampler->lock);
+	eventfd_write(sampler->event_fd, 1);
+}
+
+static void send_once(struct sampler *sampler, enum sampler_event_kind kind)
+{
+	if (!(sampler->said >> kind & 1))
+		send_event(sampler, (struct sampler_event){ .kind = kind, .errnum = sampler->watch.journal->write_errno });
+	sampler->said |= 1U << kind;
+}
+
+static bool on_trace_event(void *context, const struct trace_event *event)
+{
+	struct sampler *sampler = context;
+	struct process *process = targets_process(&sampler->watch.targets, event->tid);
+	bool is_command = event->tid == sampler->config->command_pid && !sampler->command_exited;
+	if (event->kind == TRACE_EXITED && process)
+		process->exit_status = event->exit_status;
+	if (event->kind == TRACE_EXITED && is_command) {
+		sampler->command_exited = true;
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_EXITED, .signal = event->signal, .exit_status = event->exit_status });
+	}
+	if (is_command && (event->kind == TRACE_CHILD_STOPPED || event->kind == TRACE_JOB_STOPPED))
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_STOPPED, .signal = event->signal });
+	struct crash crash;
+	if (!sampler->config->catch_crash || !crash_is_fatal(event, &crash))
+		return false;
+	tracer_set_aside(event);
+	vec_push(&sampler->crashes, crash);
+	return true;
+}
+
+static void report_findings(struct sampler *sampler)
+{
+	struct profile *snapshot = watch_record_findings(&sampler->watch);
+	if (snapshot)
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_FINDING, .snapshot = snapshot });
+}
+
+static void report_crashes(struct sampler *sampler)
+{
+	for (size_t i = 0; i < sampler->crashes.len; i++) {
+		struct crash crash = sampler->crashes.at[i];
+		crash_look(&sampler->watch, &crash);
+		report_findings(sampler);
+		tracer_release(&sampler->watch.observer.tracer, &crash.stop);
+	}
+	sampler->crashes.len = 0;
+}
+
+static void look(struct sampler *sampler)
+{
+	struct watch *watch = &sampler->watch;
+	const struct judge *judge = &watch->judge;
+	bool for_dump = atomic_exchange(&sampler->dump_wanted, false);
+	watch_look(watch, for_dump);
+	sampler->next_look_ns = watch->targets.current.ns + LOOK_PERIOD_NS;
+	report_findings(sampler);
+	if (for_dump)
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP, .snapshot = watch_snapshot(watch) });
+	if (judge->verdict == VERDICT_DEADLOCK && judge->findings.at[0].certainty == CERTAINTY_PROVED && !judge->progress.moving &&
+	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
+		send_once(sampler, EVENT_SETTLED);
+	if (judge->progress.points.len && !judge->progress.moving && now_ns() >= time_after(judge->progress.last.time_ns, sampler->config->stall_ns))
+		send_once(sampler, EVENT_STALLED);
+}
+
+static void flush(struct sampler *sampler)
+{
+	struct watch *watch = &sampler->watch;
+	sampler->next_flush_ns = watch->targets.current.ns + FLUSH_PERIOD_NS;
+	notes_write(&watch->targets.notes, watch->journal, false);
+	recorder_flush(watch->observer.recorder, watch->targets.current);
+	if (watch->journal->write_errno)
+		send_once(sampler, EVENT_JOURNAL_FAILED);
+	sampler->samples = watch->observer.samples;
+	sampler->threads = (int64_t)watch->targets.by_tid.len;
+	sampler->processes = (int64_t)watch->targets.processes.len;
+}
+
+// Within a quarter of the period either way, so that sampling cannot lock step with the target.
+static int64_t jittered(struct sampler *sampler, int64_t period_ns)
+{
+	sampler->random = sampler->random * 6364136223846793005U + 1442695040888963407U;
+	return period_ns * 3 / 4 + (int64_t)((sampler->random >> 33) % (uint64_t)(period_ns / 2));
+}
+
+static void hold_still(struct sampler *sampler)
+{
+	struct observer *observer = &sampler->watch.observer;
+	observer_collect(observer, now_ns() + 100 * MILLISECOND);
+	sampler->paused = true;
+	while (sampler->pause_wanted) {
+		tracer_sleep(now_ns() + 10 * MILLISECOND);
+		observer_serve(observer);
+	}
+	sampler->paused = false;
+	// The time for which the whole job was suspended is no stall.
+	sampler->watch.judge.progress.last.time_ns = now_ns();
+}
+
+static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
+{
+	struct observer *observer = &sampler->watch.observer;
+	while (!sampler->finish_wanted && !sampler->dump_wanted && now_ns() < deadline_ns) {
+		sampler->heartbeat_ns = now_ns();
+		if (!sampler->crashes.len && tracer_sleep(deadline_ns))
+			observer_serve(observer);
+		report_crashes(sampler);
+		if (sampler->pause_wanted)
+			hold_still(sampler);
+	}
+}
+
+static void sample(struct sampler *sampler)
+{
+	const struct sampler_config *config = sampler->config;
+	struct watch *watch = &sampler->watch;
+	int64_t first_ns = time_after(watch->zero_ns, config->delay_ns), last_ns = time_after(first_ns, config->duration_ns);
+	// The first tick of a command comes at a random point in its first period, like any other.
+	int64_t next_ns = watch->zero_ns + (config->command_pid ? MIN(jittered(sampler, SECOND / MAX(config->rate_hz, 99)) / 2, 5 * MILLISECOND) : 0);
+	watch_set_recording(watch, config->rate_hz && !config->delay_ns);
+	for (sleep_until(sampler, next_ns); !sampler->finish_wanted; sleep_until(sampler, next_ns)) {
+		int64_t now = sampler->heartbeat_ns = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		bool recording = watch->observer.recording;
+		int64_t period_ns = recording ? SECOND / config->rate_hz : LOOK_PERIOD_NS;
+		// It takes many samples to tell a wait loop from work.
+		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns && watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
+			period_ns = DOUBT_PERIOD_NS;
+		sampler->spin_cpu_ns = watch->targets.spin_cpu_ns;
+		next_ns = MAX(next_ns, now - period_ns) + jittered(sampler, period_ns);
+		if (now + period_ns / 2 >= sampler->next_look_ns || sampler->dump_wanted)
+			look(sampler);
+		else
+			watch_tick(watch, next_ns, false);
+		watch_set_recording(watch, config->rate_hz && now >= first_ns && now < last_ns);
+		if (now + period_ns / 2 >= sampler->next_flush_ns)
+			flush(sampler);
+		if (!tree_is_alive(&watch->tree))
+			send_once(sampler, EVENT_ALL_GONE);
+		// Whatever the rate, sampling takes at most half a core.
+		next_ns = MAX(next_ns, now + 2 * MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns, period_ns + 10 * MILLISECOND));
+		if (!watch->observer.recording && config->rate_hz && now < first_ns)
+			next_ns = MIN(next_ns, first_ns);
+		else if (recording != watch->observer.recording)
+			next_ns = now + jittered(sampler, SECOND / config->rate_hz);
+	}
+}
+
+static void say_looked(void *context)
+{
+	struct sampler *sampler = context;
+	sampler->heartbeat_ns = 0; // naming may be slow, and is no reason to give up
+	send_once(sampler, EVENT_LOOKED);
+}
+
+static void finish(struct sampler *sampler)
+{
+	struct watch *watch = &sampler->watch;
+	report_crashes(sampler);
+	bool exited = sampler->command_exited || (sampler->config->command_pid && sampler->command_known_dead);
+	if (exited) {
+		watch_tick(watch, now_ns() + 10 * MILLISECOND, false);
+		findings_clear(&watch->judge.findings);
+		watch->judge.verdict = VERDICT_EXITED;
+	} else if (sampler->config->command_pid) {
+		watch_look(watch, true);
+	} else {
+		watch_look_until_sure(watch);
+	}
+	observer_collect(&watch->observer, now_ns() + 10 * MILLISECOND);
+	watch_end(watch, say_looked, sampler);
+	notes_write(&watch->targets.notes, watch->journal, false);
+	journal_flush(watch->journal);
+}
+
+static void *run(void *argument)
+{
+	struct sampler *sampler = argument;
+	struct watch *watch = &sampler->watch;
+	const struct sampler_config *config = sampler->config;
+	prctl(PR_SET_NAME, "psamp-sampler");
+	prctl(PR_SET_TIMERSLACK, 1000);
+	if (config->catch_crash)
+		sampler->hold_errno = tracer_hold(config->command_pid);
+	watch->observer.tracer.holding = config->catch_crash && !sampler->hold_errno;
+	sampler->ready = true;
+	while (!sampler->may_begin && !sampler->finish_wanted) {
+		tracer_sleep(now_ns() + SECOND);
+		observer_serve(&watch->observer);
+	}
+	watch_begin(watch, watch->journal);
+	if (config->command_pid)
+		tree_add(&watch->tree, (struct origin){ .pid = config->command_pid });
+	if (!config->one_look)
+		sample(sampler);
+	finish(sampler);
+	send_once(sampler, EVENT_FINISHED);
+	return NULL;
+}
+
+static bool add_named(struct sampler *sampler, struct error *err)
+{
+	struct watch *watch = &sampler->watch;
+	bool any = false;
+	vec_each(given, &sampler->config->pids) {
+		int pid = *given;
+		bool valid = access_check_pid(&pid, err);
+		// In the middle of an exec it has no memory to speak of.
+		for (int tries = 0; valid && !targets_process(&watch->targets, pid) && tries < 100; tries++)
+			if (!process_add(&watch->targets, (struct origin){ .pid = pid }))
+				usleep(1000);
+		struct process *process = valid ? targets_process(&watch->targets, pid) : NULL;
+		if (process && process->readable)
+			any = true;
+		else if (process)
+			*err = *process->refusal;
+		else if (valid)
+			error_set(err, 0, "process %d has exited", pid);
+		if (!process)
+			notes_add(&watch->targets.notes, "unreadable-process", "%s", err->text);
+	}
+	if (any)
+		tree_search_all(&watch->tree);
+	return any;
+}
+
+struct sampler *sampler_new(const struct sampler_config *config, struct error *err)
+{
+	procfs_raise_file_limit();
+	struct sampler *sampler = must_calloc(1, sizeof(*sampler));
+	sampler->config = config;
+	sampler->random = (uint64_t)now_ns();
+	sampler->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	pthread_mutex_init(&sampler->lock, NULL);
+	watch_init(&sampler->watch, config);
+	sampler->watch.observer.listener = on_trace_event;
+	sampler->watch.observer.listener_context = sampler;
+	sampler->may_begin = !config->command_pid;
+	if (config->command_pid || add_named(sampler, err))
+		return sampler;
+	sampler_free(sampler);
+	return NULL;
+}
+
+const struct task_stat *sampler_first_process(const struct sampler *sampler, int *pid)
+{
+	*pid = sampler->watch.targets.processes.at[0]->pid;
+	return &sampler->watch.targets.processes.at[0]->stat;
+}
+
+bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err)
+{
+	sampler->watch.journal = journal;
+	int errnum = pthread_create(&sampler->thread, NULL, run, sampler);
+	if (errnum)
+		return fail(err, errnum, "cannot start the sampling thread");
+	sampler->started = true;
+	while (sampler->config->catch_crash && !sampler->ready)
+		usleep(50);
+	if (!sampler->hold_errno)
+		return true;
+	sampler_request_finish(sampler, true);
+	return fail(err, sampler->hold_errno, "--catch-crash cannot trace the command (see `psamp doctor`)");
+}
+
+static void wake(struct sampler *sampler, atomic_bool *request)
+{
+	*request = true;
+	pthread_kill(sampler->thread, SIGCHLD);
+}
+
+void sampler_command_started(struct sampler *sampler)
+{
+	wake(sampler, &sampler->may_begin);
+}
+
+void sampler_request_dump(struct sampler *sampler)
+{
+	wake(sampler, &sampler->dump_wanted);
+}
+
+void sampler_request_finish(struct sampler *sampler, bool command_has_exited)
+{
+	sampler->command_known_dead = command_has_exited;
+	wake(sampler, &sampler->finish_wanted);
+}
+
+void sampler_pause(struct sampler *sampler)
+{
+	wake(sampler, &sampler->pause_wanted);
+	for (int waited_ms = 0; !sampler->paused && waited_ms < 1000; waited_ms++)
+		usleep(1000);
+}
+
+void sampler_resume(struct sampler *sampler)
+{
+	sampler->pause_wanted = false;
+}
+
+int sampler_event_fd(const struct sampler *sampler)
+{
+	return sampler->event_fd;
+}
+
+bool sampler_next_event(struct sampler *sampler, struct sampler_event *event)
+{
+	eventfd_t count;
+	eventfd_read(sampler->event_fd, &count);
+	if (now_ns() - sampler->heartbeat_ns > 10 * MILLISECOND)
+		tracer_rescue(&sampler->watch.observer.tracer);
+	pthread_mutex_lock(&sampler->lock);
+	bool any = sampler->events.len > 0;
+	if (any) {
+		*event = sampler->events.at[0];
+		memmove(sampler->events.at, sampler->events.at + 1, --sampler->events.len * sizeof(*event));
+	}
+	pthread_mutex_unlock(&sampler->lock);
+	return any;
+}
+
+struct sampler_status sampler_status(struct sampler *sampler)
+{
+	// Slow work, such as indexing, uses CPU time. A thread that is blocked does not.
+	clockid_t clock;
+	int64_t cpu_ns = pthread_getcpuclockid(sampler->thread, &clock) == 0 ? clock_ns(clock) : 0;
+	if (cpu_ns != sampler->checked_cpu_ns || !sampler->heartbeat_ns)
+		sampler->stuck_checks = 0;
+	sampler->checked_cpu_ns = cpu_ns;
+	bool stuck = ++sampler->stuck_checks > STUCK_NS / (SAMPLER_POLL_MS * MILLISECOND);
+	return (struct sampler_status){ sampler->samples, sampler->threads, sampler->processes, stuck };
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	if (!sampler)
+		return;
+	if (sampler->started)
+		pthread_join(sampler->thread, NULL);
+	watch_fini(&sampler->watch);
+	vec_each(event, &sampler->events)
+		profile_free(event->snapshot);
+	vec_fini(&sampler->events);
+	vec_fini(&sampler->crashes);
+	fd_drop(&sampler->event_fd);
+	free(sampler);
+}

@@ -1,0 +1,82 @@
+// Watches a tree of processes from a thread of its own: samples them into a journal, and looks for
+// hangs four times a second. The caller's thread stays free for signals and the terminal.
+//
+// SIGCHLD must be blocked in every thread. Until it is freed, the sampler alone reaps children.
+#pragma once
+
+#include "core/journal.h"
+#include "sampler/procfs.h"
+#include "symbolize/unwind.h"
+
+struct sampler_config {
+	const char *mode; // "run", "attach" or "dump"
+	const char *command; // NULL for that of the first process
+	int rate_hz;
+	int64_t delay_ns, duration_ns; // when to record samples
+	int64_t stall_ns; // FOREVER not to report a stall
+	bool no_children, no_stop, no_args, catch_crash;
+	bool one_look; // finish at once
+	enum unwinder unwinder;
+	struct debug_options debug;
+	struct ids pids;
+
+	// For `run`: the command, and the subreaper to which its orphans go.
+	int command_pid, adopter_pid;
+	struct ids not_adopted; // the adopter's other children
+};
+
+enum sampler_event_kind {
+	EVENT_FINDING, // with a snapshot whose findings are the new ones
+	EVENT_DUMP, // with a snapshot
+	EVENT_SETTLED, // a deadlock is proved, and nothing else moves
+	EVENT_STALLED,
+	EVENT_COMMAND_STOPPED, // by `signal`
+	EVENT_COMMAND_EXITED, // with `exit_status`, and `signal` if one ended it
+	EVENT_ALL_GONE,
+	EVENT_JOURNAL_FAILED, // with `errnum`
+	EVENT_LOOKED, // the last look is taken; only names are still to come
+	EVENT_FINISHED,
+};
+
+struct sampler_event {
+	enum sampler_event_kind kind;
+	struct profile *snapshot; // the receiver's to free
+	int signal, exit_status, errnum;
+};
+
+struct sampler_status {
+	int64_t samples, threads, processes;
+	bool stuck; // the sampling thread has been blocked in the kernel for seconds
+};
+
+// Finds the processes, and fails if none of config->pids can be read. Borrows the config.
+struct sampler *sampler_new(const struct sampler_config *config, struct error *err);
+
+// For `attach`, before the start: the first process that was named.
+const struct task_stat *sampler_first_process(const struct sampler *sampler, int *pid);
+
+// Borrows the journal until the sampler has finished. With catch_crash, the command is seized by
+// the time that this returns, so it should not have started yet.
+bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err);
+
+// For `run`: the command has been executed, so sampling begins.
+void sampler_command_started(struct sampler *sampler);
+
+// Readable when there is an event. Poll it for at most SAMPLER_POLL_MS, then call sampler_next_event().
+enum { SAMPLER_POLL_MS = 50 };
+int sampler_event_fd(const struct sampler *sampler);
+bool sampler_next_event(struct sampler *sampler, struct sampler_event *event);
+
+// Call it once after each poll.
+struct sampler_status sampler_status(struct sampler *sampler);
+void sampler_request_dump(struct sampler *sampler);
+
+// Asks for a last look and the end of the journal. EVENT_LOOKED and then EVENT_FINISHED follow.
+void sampler_request_finish(struct sampler *sampler, bool command_has_exited);
+
+// Waits until no thread is held, and keeps it so until sampler_resume(): for stopping psamp itself.
+void sampler_pause(struct sampler *sampler);
+void sampler_resume(struct sampler *sampler);
+
+// Before sampler_start() or after EVENT_FINISHED. Any seize that is still pending ends here.
+void sampler_free(struct sampler *sampler);

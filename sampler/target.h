@@ -1,0 +1,168 @@
+// The processes and threads being watched, as last seen. Only the sampling thread touches these.
+#pragma once
+
+#include "sampler/hang/progress.h"
+#include "sampler/hang/wait.h"
+#include "sampler/harm.h"
+#include "sampler/notes.h"
+#include "sampler/procfs.h"
+#include "sampler/sampler.h"
+#include "sampler/x86_64_syscall.h"
+
+// A tick's time on CLOCK_MONOTONIC, and its number.
+struct moment {
+	int64_t ns, tick;
+};
+
+// From schedstat. While `runs` stays the same, a thread that was off its CPU has not moved.
+struct run_count {
+	int64_t cpu_ns;
+	uint64_t runs;
+};
+
+// Which parts of the stack the last walks needed, and so what to copy next time.
+struct stack_hint {
+	uint64_t top;
+	size_t depth;
+	uint64_t far_base; // a second range that had to be read live
+	size_t far_size;
+};
+
+struct thread {
+	struct process *process;
+	uint64_t id; // never used again, unlike tid
+	int tid, namespace_tid; // the latter is 0 until asked for
+	struct task_stat stat;
+	struct proc_file schedstat_file, stat_file, syscall_file;
+	struct moment start;
+	bool ended, listed;
+
+	struct run_count count;
+	int64_t first_cpu_ns, first_system_ns;
+	int64_t credited_cpu_ns; // how much of count.cpu_ns has gone to samples
+	int64_t last_ran_ns;
+	bool active; // ran lately, so it is checked at each tick
+	bool may_have_forked;
+
+	// The latest sighting. It holds while `settled` and count.runs equals settled_runs.
+	enum thread_state state;
+	struct call call;
+	struct regs regs;
+	struct backtrace backtrace;
+	struct moment since;
+	int64_t seen_ns; // the tick that made it
+	uint64_t sightings;
+	bool settled;
+	bool wants_another_look; // a second try is likely to give a better stack
+	uint64_t settled_runs;
+	bool restarting; // its call starts again after our stop, which does not count as moving
+	struct wait wait;
+	struct thread_progress progress;
+
+	struct capture *pending; // to be filled when its stop arrives
+	int64_t pending_since_ns;
+	struct stack_hint hint;
+	struct thread_risk risk;
+	struct perf_source *perf;
+	int64_t perf_sampled_cpu_ns, perf_retry_ns;
+};
+
+struct thread_list {
+	struct thread **at;
+	size_t len, cap;
+};
+
+struct process {
+	struct targets *targets;
+	uint64_t id, parent_id;
+	int pid;
+	int live_tid; // a thread that has not exited, through which /proc and memory are reached
+	struct task_stat stat; // of the leader, as first seen
+	char *command;
+	int64_t rank, exit_status;
+	struct moment start;
+	bool ended, execed;
+	int64_t earlier_cpu_ns; // of the programs before its exec
+	bool is_bystander; // not asked for: it holds something that a target waits for
+	bool wanted; // a bystander that the last look needed
+	bool readable, in_pid_namespace;
+	struct error *refusal; // why it is not readable
+	int memory_fd; // /proc/PID/mem, only where process_vm_readv is denied
+	struct space *space;
+	struct thread_list threads, active;
+	size_t dead_threads; // still listed by the kernel, such as a leader that has exited
+
+	// The process's CPU clock, less that of every thread known, tells whether any other has run.
+	clockid_t cpu_clock;
+	int64_t cpu_ns, known_cpu_ns, unknown_cpu_ns;
+	int64_t next_sweep_ns;
+	bool relist;
+	bool ran; // since the last search for children
+	struct process_risk risk;
+	struct process_progress progress;
+};
+
+struct targets {
+	const struct sampler_config *config;
+	VEC(struct process *) processes;
+	struct map by_pid, by_tid;
+	struct module_cache *modules;
+	struct notes notes;
+	uint64_t last_id;
+	int64_t spin_cpu_ns; // all that was used in wait loops
+	bool has_ended; // some thread or process waits to be buried
+	struct moment previous, current; // the last two ticks
+};
+
+static inline struct process *targets_process(const struct targets *targets, int pid)
+{
+	return map_get_pointer(&targets->by_pid, (uint64_t)pid, 0);
+}
+
+static inline struct thread *targets_thread(const struct targets *targets, int tid)
+{
+	return map_get_pointer(&targets->by_tid, (uint64_t)tid, 0);
+}
+
+void targets_fini(struct targets *targets);
+
+// Says what is lost for want of each file that this kernel's /proc lacks.
+void note_missing_proc_files(struct notes *notes);
+
+// How a process came to be watched.
+struct origin {
+	int pid;
+	uint64_t parent_id;
+	int64_t counted_cpu_ns; // after an exec: what its earlier programs were seen to use
+	bool is_bystander;
+};
+
+// Starts to watch a process and its threads. NULL if it is gone, or in the middle of an exec.
+struct process *process_add(struct targets *targets, struct origin origin);
+void process_free(struct process *process);
+
+// Adds the threads that are new. Those that are no longer listed become active, and so are noticed.
+void process_list_threads(struct process *process);
+
+// Whether `stat`, of one of its threads, shows that another program has taken its place.
+bool process_has_execed(const struct process *process, const struct task_stat *stat);
+
+// The live thread with that id in the process's own pid namespace, or NULL.
+struct thread *process_thread_by_own_id(struct process *process, int namespace_tid);
+
+void thread_free(struct thread *thread);
+void thread_set_active(struct thread *thread);
+void thread_set_idle(struct thread *thread); // the caller takes it off process->active
+int thread_namespace_id(struct thread *thread);
+
+// Each reads the kernel's present value. False if the thread is gone.
+bool thread_read_count(struct thread *thread);
+bool thread_read_stat(struct thread *thread);
+
+// Whether the latest sighting is still true, by a fresh look at the kernel's count.
+bool thread_is_unmoved(struct thread *thread);
+
+static inline bool thread_is_blocked(const struct thread *thread)
+{
+	return thread->state != STATE_RUNNING && thread->state != STATE_UNKNOWN;
+}

@@ -1,0 +1,138 @@
+#include "sampler/tracer.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+static void forget(struct tracer *tracer, int tid)
+{
+	pthread_mutex_lock(&tracer->lock);
+	vec_each(follower, &tracer->followers)
+		if (*follower == tid)
+			*follower = tracer->followers.at[--tracer->followers.len];
+	pthread_mutex_unlock(&tracer->lock);
+}
+
+int tracer_interrupt(struct tracer *tracer, int pid, int tid)
+{
+	if (tracer->holding)
+		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
+	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
+		return errno;
+	// If this fails the thread is dying, and will report that.
+	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+	if (tid != pid) {
+		pthread_mutex_lock(&tracer->lock);
+		vec_push(&tracer->followers, tid);
+		pthread_mutex_unlock(&tracer->lock);
+	}
+	return 0;
+}
+
+int tracer_hold(int pid)
+{
+	long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+	return ptrace(PTRACE_SEIZE, pid, 0, options) < 0 ? errno : 0;
+}
+
+static bool is_exit(const siginfo_t *info)
+{
+	return info->si_code == CLD_EXITED || info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED;
+}
+
+// WNOWAIT: a wait that consumes a signal stop makes the kernel drop the signal if psamp then dies.
+static bool peek(idtype_t which, int id, siginfo_t *info)
+{
+	info->si_pid = 0;
+	return waitid(which, (id_t)id, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && info->si_pid;
+}
+
+static void consume(int tid, int what)
+{
+	siginfo_t info;
+	waitid(P_PID, (id_t)tid, &info, what | WNOHANG | __WALL);
+}
+
+bool tracer_next(struct tracer *tracer, struct trace_event *event)
+{
+	siginfo_t info;
+	if (!peek(P_ALL, 0, &info))
+		return false;
+	*event = (struct trace_event){ .tid = info.si_pid, .signal = info.si_status & 0x7f };
+	int trace_event = info.si_status >> 8;
+	if (is_exit(&info)) {
+		// At once: until then the real parent's wait does not see it.
+		consume(event->tid, WEXITED);
+		forget(tracer, event->tid);
+		event->kind = TRACE_EXITED;
+		event->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
+		event->exit_status = event->signal ? 128 + event->signal : info.si_status;
+	} else if (info.si_code == CLD_STOPPED) {
+		consume(event->tid, WSTOPPED);
+		event->kind = TRACE_CHILD_STOPPED;
+	} else if (!trace_event) {
+		event->kind = TRACE_SIGNALLED;
+	} else {
+		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP ? TRACE_JOB_STOPPED : TRACE_INTERRUPTED;
+	}
+	return true;
+}
+
+bool tracer_sleep(int64_t deadline_ns)
+{
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	struct timespec timeout = timespec_of(deadline_ns - now_ns());
+	return sigtimedwait(&child, NULL, &timeout) > 0;
+}
+
+bool tracer_read_registers(int tid, struct stopped_regs *regs)
+{
+	struct user_regs_struct user;
+	if (ptrace(PTRACE_GETREGS, tid, 0, &user) < 0)
+		return false;
+	stopped_regs_decode(&user, regs);
+	return true;
+}
+
+bool tracer_read_signal(int tid, siginfo_t *info)
+{
+	return ptrace(PTRACE_GETSIGINFO, tid, 0, info) == 0;
+}
+
+void tracer_set_result(int tid, long result)
+{
+	ptrace(PTRACE_POKEUSER, tid, (long)RESULT_REGISTER_OFFSET, result);
+}
+
+void tracer_set_aside(const struct trace_event *stop)
+{
+	consume(stop->tid, WSTOPPED);
+}
+
+void tracer_release(struct tracer *tracer, const struct trace_event *stop)
+{
+	long signal = stop->kind == TRACE_SIGNALLED ? stop->signal : 0;
+	if (tracer->holding)
+		ptrace(stop->kind == TRACE_JOB_STOPPED ? PTRACE_LISTEN : PTRACE_CONT, stop->tid, 0, signal);
+	else if (ptrace(PTRACE_DETACH, stop->tid, 0, signal) == 0) // else it was killed, and is still ours
+		forget(tracer, stop->tid);
+}
+
+void tracer_rescue(struct tracer *tracer)
+{
+	pthread_mutex_lock(&tracer->lock);
+	for (size_t i = tracer->followers.len; i-- > 0;) {
+		int tid = tracer->followers.at[i];
+		siginfo_t info;
+		errno = 0;
+		bool exited = peek(P_PID, tid, &info) && is_exit(&info);
+		if (exited)
+			consume(tid, WEXITED);
+		// A thread that calls execve takes its leader's id, and its own is heard of no more.
+		if (exited || errno == ECHILD)
+			tracer->followers.at[i] = tracer->followers.at[--tracer->followers.len];
+	}
+	pthread_mutex_unlock(&tracer->lock);
+}

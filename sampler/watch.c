@@ -1,0 +1,326 @@
+#include "sampler/watch.h"
+
+#include <inttypes.h>
+
+#include "core/replay.h"
+#include "sampler/hang/describe.h"
+
+#define STOP_PATIENCE_NS (25 * MILLISECOND)
+// A thread that wakes now and then is watched for this long before it is called idle.
+#define ACTIVITY_PATIENCE_NS (200 * MILLISECOND)
+enum { MAX_BYSTANDERS = 32 };
+
+static void see_through(struct watch *watch, int64_t deadline_ns, bool wait)
+{
+	// Unwinding a blocked thread may call for one stop of it, and so for a second round.
+	for (int round = 0; round < 3 && (round == 0 || watch->observer.pending || capture_peek(&watch->observer.queue)); round++) {
+		observer_collect(&watch->observer, deadline_ns);
+		observer_drain(&watch->observer, wait);
+	}
+}
+
+static struct process *watch_bystander(void *context, int pid)
+{
+	struct watch *watch = context;
+	size_t count = 0;
+	vec_each(process, &watch->targets.processes)
+		count += (*process)->is_bystander;
+	struct process *process = count < MAX_BYSTANDERS ? process_add(&watch->targets, (struct origin){ .pid = pid, .is_bystander = true }) : NULL;
+	if (process) {
+		tree_visit_process(&watch->tree, process, false);
+		observer_drain(&watch->observer, true);
+	}
+	return process;
+}
+
+void watch_init(struct watch *watch, const struct sampler_config *config)
+{
+	*watch = (struct watch){
+		.targets = { .config = config, .modules = module_cache_new(&config->debug) },
+		.observer = { .targets = &watch->targets, .tracer.lock = PTHREAD_MUTEX_INITIALIZER },
+		.judge.search = { .targets = &watch->targets, .watch = watch_bystander, .context = watch },
+	};
+	watch->observer.perf_period_ns = config->rate_hz ? SECOND / config->rate_hz : same_string(config->mode, "dump") ? MILLISECOND / 2 : 50 * MILLISECOND;
+	tree_init(&watch->tree, &watch->observer);
+	note_missing_proc_files(&watch->targets.notes);
+}
+
+void watch_fini(struct watch *watch)
+{
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads)
+			observer_forget_thread(&watch->observer, *thread);
+	}
+	observer_fini(&watch->observer);
+	targets_fini(&watch->targets);
+	map_fini(&watch->finding_keys);
+	judge_fini(&watch->judge);
+	tree_fini(&watch->tree);
+}
+
+void watch_begin(struct watch *watch, struct journal *journal)
+{
+	watch->journal = journal;
+	watch->zero_ns = watch->targets.current.ns = watch->targets.previous.ns = now_ns();
+	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
+	vec_each(process, &watch->targets.processes)
+		recorder_add_process(watch->observer.recorder, *process);
+}
+
+static void stop_recording(struct watch *watch)
+{
+	struct observer *observer = &watch->observer;
+	struct moment now = watch->targets.current;
+	observer_record_waits(observer);
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			observer_settle_cpu(observer, *thread, now);
+			recorder_add_gap(observer->recorder, *thread, now);
+		}
+	}
+	int64_t used_ns = tree_cpu_ns(&watch->tree) - watch->recording_start_cpu_ns, unseen_ns = used_ns - observer->credited_cpu_ns;
+	if (unseen_ns > MAX(used_ns / 200, 20 * MILLISECOND) || (unseen_ns > 0 && !observer->credited_cpu_ns))
+		recorder_add_unseen_cpu(observer->recorder, now, unseen_ns);
+	int rate_hz = watch->targets.config->rate_hz;
+	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND, ticks = (double)(now.tick - watch->recording_start.tick);
+	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
+		notes_add(&watch->targets.notes, "rate-not-held", "psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right", ticks / seconds, rate_hz);
+}
+
+void watch_set_recording(struct watch *watch, bool recording)
+{
+	struct observer *observer = &watch->observer;
+	if (recording == observer->recording)
+		return;
+	observer_drain(observer, true);
+	if (!recording)
+		stop_recording(watch);
+	bool from_birth = watch->targets.current.tick == 0 && watch->targets.config->command_pid;
+	watch->recording_start = watch->targets.current;
+	watch->recording_start_cpu_ns = from_birth ? 0 : tree_cpu_ns(&watch->tree);
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			if (!recording || from_birth || (*process)->is_bystander)
+				continue;
+			thread_read_count(*thread);
+			observer_settle_cpu(observer, *thread, watch->targets.current);
+			(*thread)->settled = false;
+			thread_set_active(*thread);
+		}
+	}
+	observer->recording = recording;
+}
+
+static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool for_look)
+{
+	struct targets *targets = &watch->targets;
+	targets->previous = targets->current;
+	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
+	observer_serve(&watch->observer);
+	tree_visit(&watch->tree, thorough, for_look);
+	see_through(watch, deadline_ns, thorough);
+	tree_bury(&watch->tree);
+	observer_record_waits(&watch->observer);
+}
+
+void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
+{
+	tick(watch, deadline_ns, thorough, false);
+}
+
+static void judge(struct watch *watch, bool thorough)
+{
+	judge_look(&watch->judge, tree_cpu_ns(&watch->tree), thorough);
+	vec_each(process, &watch->targets.processes) {
+		if ((*process)->is_bystander && !(*process)->wanted)
+			(*process)->ended = watch->targets.has_ended = true;
+		vec_each(thread, &(*process)->threads)
+			if (watch->observer.recording && (*thread)->wait.holders.len)
+				recorder_add_wait(watch->observer.recorder, *thread, 0, NULL);
+	}
+}
+
+void watch_look(struct watch *watch, bool thorough)
+{
+	int rate_hz = watch->observer.recording && !thorough ? watch->targets.config->rate_hz : 0;
+	tick(watch, now_ns() + (rate_hz ? MIN(SECOND / rate_hz, STOP_PATIENCE_NS) : STOP_PATIENCE_NS), thorough, true);
+	// While a large module is being indexed, the sightings are behind.
+	if (!capture_peek(&watch->observer.queue))
+		judge(watch, thorough);
+}
+
+struct activity {
+	bool works; // a thread runs, outside any wait loop
+	bool stirs; // a thread has run, or soon will
+	bool lacks_stack;
+};
+
+static struct activity survey(const struct watch *watch)
+{
+	struct activity activity = { 0 };
+	vec_each(process, &watch->targets.processes) {
+		vec_each(entry, &(*process)->threads) {
+			const struct thread *thread = *entry;
+			if ((*process)->is_bystander)
+				break;
+			activity.works |= thread->state == STATE_RUNNING && !thread->progress.spinning;
+			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 || thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
+			activity.lacks_stack |= thread->state == STATE_UNKNOWN || (thread->wants_another_look && (thread->perf || thread->state == STATE_RUNNING));
+		}
+	}
+	return activity;
+}
+
+void watch_look_until_sure(struct watch *watch)
+{
+	if (watch->targets.current.tick == 0) {
+		watch_tick(watch, now_ns() + STOP_PATIENCE_NS, true);
+		progress_update(&watch->judge.progress, &watch->targets, tree_cpu_ns(&watch->tree));
+	}
+	int64_t start_ns = watch->judge.progress.points.len ? watch->judge.progress.points.at[0].time_ns : watch->zero_ns;
+	bool worked = survey(watch).works;
+	for (int64_t pause_ns = MILLISECOND / 2;; pause_ns = MIN(2 * pause_ns, 100 * MILLISECOND)) {
+		watch_look(watch, true);
+		struct activity activity = survey(watch);
+		int64_t watched_ns = now_ns() - start_ns;
+		enum verdict verdict = watch->judge.verdict;
+		bool sure = verdict <= VERDICT_ABANDONED_LOCK || verdict == VERDICT_EXITED;
+		if (!sure && !watch->judge.in_doubt)
+			sure = activity.works ? worked && verdict == VERDICT_RUNNING : watched_ns >= ACTIVITY_PATIENCE_NS || (!activity.stirs && verdict != VERDICT_RUNNING);
+		if (watched_ns > JUDGE_PATIENCE_NS || (sure && (!activity.lacks_stack || watched_ns > 50 * MILLISECOND)))
+			return;
+		worked = activity.works;
+		// Wait loops are told by many samples.
+		for (int64_t end_ns = now_ns() + pause_ns; now_ns() < end_ns;) {
+			int64_t next_ns = MIN(now_ns() + 4 * MILLISECOND, end_ns);
+			while (now_ns() < next_ns) {
+				tracer_sleep(next_ns);
+				observer_serve(&watch->observer);
+			}
+			if (next_ns < end_ns)
+				watch_tick(watch, end_ns, false);
+		}
+	}
+}
+
+// Of a bystander, only the threads that matter are stored.
+static bool is_stored(const struct thread *thread, int64_t finding)
+{
+	return !thread->ended && thread->state != STATE_UNKNOWN &&
+	       (!thread->process->is_bystander || finding || (thread->process->wanted && thread->process->threads.len <= 8));
+}
+
+// `in_stream`: the targets' sightings are already in this recorder's journal.
+static void store_look(struct watch *watch, struct recorder *recorder, const struct map *finding_of_tid, bool in_stream)
+{
+	scoped(socket_tables_fini) struct socket_tables sockets = { 0 };
+	vec_each(process, &watch->targets.processes) {
+		vec_each(entry, &(*process)->threads) {
+			struct thread *thread = *entry;
+			int64_t finding = (int64_t)map_get(finding_of_tid, (uint64_t)thread->tid, 0);
+			if (!is_stored(thread, finding))
+				continue;
+			bool streamed = in_stream && !(*process)->is_bystander;
+			if (!streamed)
+				recorder_add_sighting(recorder, thread, thread->since, 0);
+			struct wait_detail detail = { 0 };
+			if (thread->wait.kind != WAIT_NONE)
+				describe_wait(thread, &sockets, &detail);
+			recorder_add_wait(recorder, thread, finding, &detail);
+			wait_detail_fini(&detail);
+			if (!streamed)
+				recorder_add_gap(recorder, thread, watch->targets.current);
+		}
+	}
+}
+
+static void map_threads(struct map *finding_of_tid, const struct finding *finding, int64_t key)
+{
+	vec_each(tid, &finding->tids)
+		map_put(finding_of_tid, (uint64_t)*tid, 0, (uint64_t)key);
+}
+
+static void add_verdict(struct watch *watch, struct journal *journal, const struct text *findings)
+{
+	journal_add_meta(journal, "verdict", "%s", verdict_words[watch->judge.verdict]);
+	journal_add_meta(journal, "last_look_ns", "%" PRId64, watch->targets.current.ns - watch->zero_ns);
+	journal_add_meta(journal, "last_findings", "%s", text_string(findings));
+}
+
+// With `only`, just the findings whose signatures are in it.
+static struct profile *snapshot(struct watch *watch, const struct map *only)
+{
+	struct journal journal;
+	journal_init(&journal, -1);
+	struct recorder *recorder = recorder_new(&journal, &watch->targets, watch->zero_ns);
+	scoped(map_fini) struct map finding_of_tid = { 0 };
+	scoped_text keys = { 0 };
+	vec_each(process, &watch->targets.processes)
+		if (!(*process)->is_bystander)
+			recorder_add_process(recorder, *process);
+	vec_each(finding, &watch->judge.findings) {
+		if (only && !map_get(only, finding_signature(finding), 0))
+			continue;
+		int64_t key = recorder_add_finding(recorder, finding);
+		map_threads(&finding_of_tid, finding, key);
+		text_printf(&keys, "%s%" PRId64, keys.len ? " " : "", key);
+	}
+	store_look(watch, recorder, &finding_of_tid, false);
+	add_verdict(watch, &journal, &keys);
+	recorder_finish(recorder, watch->targets.current);
+	notes_write(&watch->targets.notes, &journal, true);
+	struct profile *profile = journal_replay(&journal);
+	journal_fini(&journal);
+	return profile;
+}
+
+struct profile *watch_snapshot(struct watch *watch)
+{
+	return snapshot(watch, NULL);
+}
+
+// Gives each finding of the last look its key, and notes in *fresh those that had none.
+static void key_findings(struct watch *watch, struct map *finding_of_tid, struct map *fresh, struct text *keys)
+{
+	vec_each(finding, &watch->judge.findings) {
+		uint64_t signature = finding_signature(finding);
+		int64_t key = (int64_t)map_get(&watch->finding_keys, signature, 0);
+		if (!key) {
+			key = recorder_add_finding(watch->observer.recorder, finding);
+			map_put(&watch->finding_keys, signature, 0, (uint64_t)key);
+			map_put(fresh, signature, 0, 1);
+		}
+		map_threads(finding_of_tid, finding, key);
+		text_printf(keys, "%s%" PRId64, keys->len ? " " : "", key);
+	}
+}
+
+struct profile *watch_record_findings(struct watch *watch)
+{
+	if (!watch->judge.searched_all)
+		return NULL;
+	scoped(map_fini) struct map finding_of_tid = { 0 }, fresh = { 0 };
+	scoped_text keys = { 0 };
+	key_findings(watch, &finding_of_tid, &fresh, &keys);
+	if (!fresh.len)
+		return NULL;
+	store_look(watch, watch->observer.recorder, &finding_of_tid, watch->observer.recording);
+	return snapshot(watch, &fresh);
+}
+
+void watch_end(struct watch *watch, void (*looked)(void *), void *context)
+{
+	scoped(map_fini) struct map finding_of_tid = { 0 }, fresh = { 0 };
+	scoped_text keys = { 0 };
+	observer_drain(&watch->observer, true);
+	key_findings(watch, &finding_of_tid, &fresh, &keys);
+	if (watch->judge.verdict != VERDICT_EXITED || keys.len)
+		store_look(watch, watch->observer.recorder, &finding_of_tid, watch->observer.recording);
+	watch_set_recording(watch, false);
+	add_verdict(watch, watch->journal, &keys);
+	notes_write(&watch->targets.notes, watch->journal, false);
+	recorder_flush(watch->observer.recorder, watch->targets.current);
+	looked(context);
+	recorder_finish(watch->observer.recorder, watch->targets.current);
+	watch->observer.recorder = NULL;
+}

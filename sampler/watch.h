@@ -1,0 +1,45 @@
+// The work of the sampling thread, one step at a time: ticks, looks for hangs, and what they record.
+#pragma once
+
+#include "sampler/hang/judge.h"
+#include "sampler/tree.h"
+
+struct watch {
+	struct targets targets;
+	struct observer observer;
+	struct tree tree;
+	struct judge judge;
+	struct journal *journal;
+	int64_t zero_ns;
+	struct map finding_keys; // signature: key in the recording
+	int64_t recording_start_cpu_ns;
+	struct moment recording_start;
+};
+
+// The struct must not move until watch_fini().
+void watch_init(struct watch *watch, const struct sampler_config *config);
+void watch_fini(struct watch *watch);
+
+// Starts the journal, whose times count from now.
+void watch_begin(struct watch *watch, struct journal *journal);
+
+// Whether ticks leave samples in the journal.
+void watch_set_recording(struct watch *watch, bool recording);
+
+// Samples every thread that has moved. Stops that are slow to come are waited for until the deadline.
+void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough);
+
+// A tick that is seen through, and then a look for hangs.
+void watch_look(struct watch *watch, bool thorough);
+
+// Looks for as long as it takes to give a verdict on processes that have only just been met.
+void watch_look_until_sure(struct watch *watch);
+
+// Records the last look's findings that are new, and returns a snapshot of just those, or NULL.
+struct profile *watch_record_findings(struct watch *watch);
+
+// The last look as a profile of its own.
+struct profile *watch_snapshot(struct watch *watch);
+
+// Records the last look as the verdict, and closes the journal. Names may take a while after `looked`.
+void watch_end(struct watch *watch, void (*looked)(void *), void *context);

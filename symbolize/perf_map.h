@@ -1,0 +1,25 @@
+// Names of JIT code from /tmp/perf-PID.map: lines of "START SIZE name", in hex, that the runtime
+// appends. Of the lines that cover an address, the last one holds.
+#pragma once
+
+#include "core/map.h"
+#include "core/text.h"
+
+struct perf_map_entry {
+	uint64_t start, size;
+	size_t line;
+	const char *name;
+};
+
+// All zeros is an empty map.
+struct perf_map {
+	VEC(struct perf_map_entry) entries;
+	struct strings names;
+	uint64_t largest_size, parsed_bytes;
+	size_t lines, bad_lines;
+};
+
+// Reads the whole lines that have been added to the file since the last call.
+void perf_map_update(struct perf_map *map, int fd);
+const char *perf_map_find(const struct perf_map *map, uint64_t address);
+void perf_map_fini(struct perf_map *map);

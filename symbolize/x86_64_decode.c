@@ -1,0 +1,242 @@
+#include "symbolize/x86_64_decode.h"
+
+enum { MAX_LENGTH = 15, MAX_LOOP_INSTRUCTIONS = 12 };
+
+// What follows each opcode. m: ModRM. b, w, d: an immediate of 1, 2 or 4 bytes. z: of 2 or 4 by the
+// operand size. v: of 2, 4 or 8. B, Z: ModRM, then b or z. t, T: like B and Z, but only `test` has
+// the immediate. o: an address. e: 3 bytes. p: it is a prefix. x: invalid.
+static const char one_byte[] = "mmmmbzxxmmmmbzx."
+			       "mmmmbzxxmmmmbzxx"
+			       "mmmmbzpxmmmmbzpx"
+			       "mmmmbzpxmmmmbzpx"
+			       "pppppppppppppppp"
+			       "................"
+			       "xx.mppppzZbB...."
+			       "bbbbbbbbbbbbbbbb"
+			       "BZxBmmmmmmmmmmmm"
+			       "..........x....."
+			       "oooo....bz......"
+			       "bbbbbbbbvvvvvvvv"
+			       "BBw...BZe.w..bx."
+			       "mmmmxxx.mmmmmmmm"
+			       "bbbbbbbbddxb...."
+			       "p.pp..tT......mm";
+static const char two_byte[] = "mmmmx.....x.xm.B"
+			       "mmmmmmmmmmmmmmmm"
+			       "mmmmxxxxmmmmmmmm"
+			       "......x..x.xxxxx"
+			       "mmmmmmmmmmmmmmmm"
+			       "mmmmmmmmmmmmmmmm"
+			       "mmmmmmmmmmmmmmmm"
+			       "BBBBmmm.mmmmmmmm"
+			       "dddddddddddddddd"
+			       "mmmmmmmmmmmmmmmm"
+			       "...mBmxx...mBmmm"
+			       "mmmmmmmmmmBmmmmm"
+			       "mmBmBBBm........"
+			       "mmmmmmmmmmmmmmmm"
+			       "mmmmmmmmmmmmmmmm"
+			       "mmmmmmmmmmmmmmmm";
+
+static uint8_t next_byte(struct cursor *code)
+{
+	return (uint8_t)cursor_unsigned(code, 1);
+}
+
+// Reads the rest of the opcode that starts with `first`, and returns its form.
+static char read_opcode(struct cursor *code, uint8_t first, struct instruction *out)
+{
+	unsigned map = 1;
+	out->opcode = OPCODE_OTHER;
+	if (first == 0xc5) {
+		cursor_take(code, 1);
+	} else if (first == 0xc4 || first == 0x62) {
+		map = next_byte(code) & 7;
+		cursor_take(code, first == 0xc4 ? 1 : 2);
+	} else if (first != 0x0f) {
+		out->opcode = first;
+		return one_byte[first];
+	}
+	uint8_t second = next_byte(code);
+	if (first == 0x0f && (second == 0x38 || second == 0x3a)) {
+		map = second == 0x38 ? 2 : 3;
+		cursor_take(code, 1);
+	} else if (first == 0x0f) {
+		out->opcode = 0x0f00 | second;
+	}
+	if (map == 1)
+		return two_byte[second];
+	return map == 3 ? 'B' : 'm';
+}
+
+static void read_modrm(struct cursor *code, uint8_t rex, struct instruction *out)
+{
+	uint8_t modrm = next_byte(code), mode = modrm >> 6, base = modrm & 7;
+	out->reg = (modrm >> 3 & 7) | (rex & 4) << 1;
+	out->in_memory = mode != 3;
+	bool has_sib = out->in_memory && base == X86_SP;
+	if (has_sib) {
+		uint8_t sib = next_byte(code);
+		out->indexed = ((sib >> 3 & 7) | (rex & 2) << 2) != X86_SP;
+		base = sib & 7;
+	}
+	out->base = base | (rex & 1) << 3;
+	if (mode == 0 && base == X86_BP)
+		out->base = has_sib ? X86_NO_REGISTER : X86_RIP;
+	if (mode == 1 || mode == 2 || out->base >= X86_RIP)
+		out->displacement = cursor_signed(code, mode == 1 ? 1 : 4);
+}
+
+static size_t immediate_size(char form, const struct instruction *out, bool narrow, bool short_address)
+{
+	size_t full = narrow && !out->wide ? 2 : 4;
+	bool is_test = (out->reg & 7) < 2;
+	switch (form) {
+	case 'b':
+	case 'B':
+		return 1;
+	case 'w':
+		return 2;
+	case 'e':
+		return 3;
+	case 'd':
+		return 4;
+	case 'z':
+	case 'Z':
+		return full;
+	case 'v':
+		return out->wide ? 8 : full;
+	case 'o':
+		return short_address ? 4 : 8;
+	case 't':
+		return is_test;
+	case 'T':
+		return is_test ? full : 0;
+	default:
+		return 0;
+	}
+}
+
+bool x86_decode(struct cursor code, struct instruction *out)
+{
+	*out = (struct instruction){ 0 };
+	size_t start = code.offset;
+	uint8_t first, rex = 0;
+	bool narrow = false, short_address = false;
+	while (one_byte[first = next_byte(&code)] == 'p' && code.offset - start < MAX_LENGTH) {
+		rex = (first & 0xf0) == 0x40 ? first : 0;
+		narrow |= first == 0x66;
+		short_address |= first == 0x67;
+		out->repeat |= first == 0xf3;
+	}
+	out->wide = rex & 8;
+	out->base = (first & 7) | (rex & 1) << 3;
+	char form = read_opcode(&code, first, out);
+	if (strchr("mBZtT", form))
+		read_modrm(&code, rex, out);
+	size_t size = immediate_size(form, out, narrow, short_address);
+	out->immediate = size ? cursor_signed(&code, size) : 0;
+	out->length = (uint8_t)(code.offset - start);
+	return !code.failed && form != 'x' && form != 'p' && out->length <= MAX_LENGTH;
+}
+
+enum flow x86_flow(const struct instruction *instruction)
+{
+	switch (instruction->opcode) {
+	case 0x70 ... 0x7f:
+	case 0xe0 ... 0xe3:
+	case 0x0f80 ... 0x0f8f:
+		return FLOW_BRANCH;
+	case 0xe9:
+	case 0xeb:
+		return FLOW_JUMP;
+	case 0xe8:
+		return FLOW_CALL;
+	case 0xc2:
+	case 0xc3:
+		return FLOW_RETURN;
+	case 0xcc:
+	case 0xf4:
+	case 0x0f0b:
+		return FLOW_TRAP;
+	case 0xff:
+		if ((instruction->reg & 7) == 2)
+			return FLOW_CALL_INDIRECT;
+		return (instruction->reg & 7) == 4 ? FLOW_JUMP_INDIRECT : FLOW_NEXT;
+	default:
+		return FLOW_NEXT;
+	}
+}
+
+bool x86_call_ends_here(const uint8_t before[MAX_CALL_BYTES], int64_t *offset)
+{
+	static const uint8_t lengths[] = { 5, 6, 2, 3, 4, 7 };
+	for (size_t i = 0; i < sizeof(lengths); i++) {
+		const uint8_t *start = before + MAX_CALL_BYTES - lengths[i];
+		struct instruction call;
+		if ((*start != 0xe8 && *start != 0xff) || !x86_decode(cursor_over(start, lengths[i]), &call) || call.length != lengths[i])
+			continue;
+		*offset = call.immediate;
+		if (x86_flow(&call) == FLOW_CALL || x86_flow(&call) == FLOW_CALL_INDIRECT)
+			return true;
+	}
+	return false;
+}
+
+static bool only_polls(const struct instruction *instruction)
+{
+	bool on_own_stack = instruction->base == X86_SP || instruction->base == X86_BP;
+	switch (instruction->opcode) {
+	case 0x80:
+	case 0x81:
+	case 0x83: // cmp; and and xor on a register
+		return (instruction->reg & 7) == 7 || (!instruction->in_memory && ((instruction->reg & 7) == 4 || (instruction->reg & 7) == 6));
+	case 0xf6:
+	case 0xf7: // test
+		return (instruction->reg & 7) == 0;
+	case 0x31: // xor
+	case 0x88:
+	case 0x89:
+	case 0xc6:
+	case 0xc7: // mov, where unoptimised code spills what it read
+		return !instruction->in_memory || on_own_stack;
+	case 0x38 ... 0x3d: // cmp
+	case 0x84 ... 0x87: // test, xchg
+	case 0x8a:
+	case 0x8b:
+	case 0x8d: // loads, lea
+	case 0x90: // nop, pause
+	case 0xa8:
+	case 0xa9: // test
+	case 0xb0 ... 0xbf: // mov of a constant
+	case 0x0f1f: // nop
+	case 0x0f90 ... 0x0f9f: // setcc
+	case 0x0fb0:
+	case 0x0fb1: // cmpxchg
+	case 0x0fb6:
+	case 0x0fb7: // movzx
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool returns_to(struct cursor code, size_t goal, int steps_left)
+{
+	struct instruction instruction;
+	if (!steps_left || !x86_decode(code, &instruction))
+		return false;
+	enum flow flow = x86_flow(&instruction);
+	struct cursor next = code, taken = code;
+	next.offset += instruction.length;
+	taken.offset = next.offset + (size_t)instruction.immediate;
+	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) && (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
+		return true;
+	return (flow == FLOW_BRANCH || only_polls(&instruction)) && (next.offset == goal || returns_to(next, goal, steps_left - 1));
+}
+
+bool x86_is_wait_loop(struct cursor code, size_t offset)
+{
+	code.offset = offset;
+	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
+}

@@ -1,0 +1,115 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.builder import ROOT, Builder
+from tests.support.machine import NOBODY, Machine
+
+pytest.register_assert_rewrite("tests.support")
+IS_ROOT = os.geteuid() == 0
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("PSAMP_TEST_NO_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped here: {report.longrepr}"
+
+
+@pytest.fixture(scope="session")
+def shared_folder():
+    """Unlike the checkout and pytest's own folders, every user may enter this one."""
+    old_mask = os.umask(0o022)
+    with tempfile.TemporaryDirectory(prefix="sampler-test-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+    os.umask(old_mask)
+
+
+@pytest.fixture(scope="session")
+def build(shared_folder):
+    return Builder(shared_folder)
+
+
+@pytest.fixture(scope="session")
+def binary(shared_folder):
+    return Path(shutil.copy(os.environ.get("PSAMP", ROOT / "build/psamp"), shared_folder))
+
+
+@pytest.fixture(scope="session")
+def is_sanitized(binary):
+    return b"__asan_init" in binary.read_bytes()
+
+
+@pytest.fixture
+def machines(binary, shared_folder, build):
+    """Makes a Machine: "root", an ordinary "user", or a "container" user without perf_event."""
+    made = []
+
+    def make(kind):
+        if kind == "root" and not IS_ROOT:
+            pytest.skip("needs root")
+        folder = Path(tempfile.mkdtemp(dir=shared_folder))
+        folder.chmod(0o755)
+        wrapper = [build("deny.c"), "perf_event_open", "--"] if kind == "container" else []
+        made.append(Machine(binary, folder, NOBODY if IS_ROOT and kind != "root" else None, wrapper))
+        return made[-1]
+
+    yield make
+    for machine in made:
+        machine.end_all()
+    for machine in made:
+        shutil.rmtree(machine.folder, ignore_errors=True)
+
+
+@pytest.fixture
+def user(machines):
+    """The default is the least that psamp must work with: no root and no perf_event."""
+    return machines("container")
+
+
+@pytest.fixture
+def root(machines):
+    return machines("root")
+
+
+@pytest.fixture(params=["root", "user", "container"] if IS_ROOT else ["user", "container"])
+def anyone(request, machines):
+    return machines(request.param)
+
+
+@pytest.fixture
+def perf_user(machines):
+    machine = machines("user")
+    if "limited  perf_event" in machine.psamp("doctor").stdout:
+        pytest.skip("perf_event is not allowed here")
+    return machine
+
+
+@pytest.fixture(scope="session")
+def need():
+    def check(*programs):
+        """Skips the test unless they are all installed; returns the path of the first."""
+        paths = [shutil.which(name, path="/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
+                 for name in programs]
+        for name, path in zip(programs, paths):
+            if not path:
+                pytest.skip(f"{name} is not installed")
+        return paths[0]
+    return check
+
+
+@pytest.fixture(scope="session")
+def builds(build):
+    def check(*arguments):
+        """Builds a fixture that needs an optional library, or skips the test."""
+        try:
+            return build(*arguments)
+        except (subprocess.CalledProcessError, FileNotFoundError):
+            pytest.skip(f"cannot build {arguments} here")
+    return check

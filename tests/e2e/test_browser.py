@@ -1,0 +1,82 @@
+"""The flamegraph in a real browser."""
+
+import os
+import re
+
+import pytest
+
+
+@pytest.fixture
+def open_picture(user, build, need):
+    webdriver = pytest.importorskip("selenium.webdriver")
+    browser, driver = need("chromium"), need("chromedriver")
+    script = '"$0" 0.6; sleep 0.3; exec "$1" "<img src=x onerror=alert(1)>"'
+    user.psamp("run", "-F", 499, "-o", "x.svg", "sh", "-c", script, build("split.c"), "true")
+    opened = []
+
+    def open_it(scripts=True):
+        options = webdriver.ChromeOptions()
+        options.binary_location = browser
+        flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+                 "--disable-background-networking", "--disable-component-update", "--disable-sync",
+                 "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,1100",
+                 f"--user-data-dir={user.folder}/browser"]
+        for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
+            options.add_argument(flag)
+        page = webdriver.Chrome(options=options, service=webdriver.chrome.service.Service(driver))
+        opened.append(page)
+        page.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+        page.get(f"file://{user.folder}/x.svg")
+        return page
+
+    yield open_it
+    for page in opened:
+        page.quit()
+
+
+def box(page, name, part="rect"):
+    boxes = page.find_elements("xpath", f"//*[@id='boxes']/*[starts-with(*[1], '{name}\n')]"
+                                        f"/*[local-name()='{part}']")
+    return max(boxes, key=lambda element: element.rect["width"])
+
+
+def test_zoom_search_and_details(open_picture):
+    page = open_picture()
+    whole = box(page, "all").rect["width"]
+    share = 100 * box(page, "half").rect["width"] / whole
+    half, fifth = box(page, "half"), box(page, "fifth")
+    half.click()
+    assert half.rect["width"] == pytest.approx(whole, abs=2)
+    assert not fifth.is_displayed()
+    facts = re.match(r"half: [\d.]+ ms, ([\d.]+)%", page.find_element("id", "details").text)
+    assert float(facts[1]) == pytest.approx(share, abs=0.3)
+    page.find_element("id", "reset").click()
+    assert fifth.is_displayed()
+
+    search, matched = page.find_element("id", "search"), page.find_element("id", "matched")
+    plain = half.value_of_css_property("fill")
+    search.send_keys("^hal")
+    assert float(matched.text[len("Matched "):-1]) == pytest.approx(share, abs=0.3)
+    assert half.value_of_css_property("fill") != plain
+    search.clear()
+    search.send_keys("descend")  # thirty deep, and counted once
+    recursive = 100 * box(page, "descend").rect["width"] / whole
+    assert float(matched.text[len("Matched "):-1]) == pytest.approx(recursive, abs=0.5)
+    search.send_keys("[(")
+    assert matched.text == "Matched 0.0%"
+    search.send_keys("\ue00c")  # Escape
+    assert matched.text == ""
+    assert page.get_log("browser") == []
+
+
+def test_readable_without_scripts(open_picture):
+    page = open_picture(scripts=False)
+    assert page.find_elements("id", "search") == []
+    assert box(page, "three_tenths", "text").text == "three_tenths"
+    legend = page.find_element("id", "legend").text
+    assert "running" in legend and "sleeping" in legend
+
+    def is_warm(name):
+        red, _, blue = map(int, re.findall(r"\d+", box(page, name).value_of_css_property("fill")))
+        return red > blue
+    assert is_warm("half") and not is_warm("[sleeping in clock_nanosleep]")

@@ -1,0 +1,124 @@
+"""Programs from outside the project, against eu-stack and perf."""
+
+import bisect
+import functools
+import random
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+from tests.support.builder import ROOT
+from tests.support.machine import family, threads_of, wait_until, wait_until_asleep
+
+
+def assert_agrees_with_eu_stack(machine, pid):
+    """Frame for frame, by address. psamp goes first, since eu-stack disturbs its target."""
+    ours = {thread["tid"]: thread for thread in threads_of(machine.dump("--no-lines", pid))}
+    compared = 0
+    for member in family(pid):
+        text = machine.call("eu-stack", "-q", "-n", 0, "-p", member).stdout
+        for tid, lines in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text):
+            theirs = [int(word, 16) - (depth > 0)
+                      for depth, word in enumerate(re.findall(r"0x\w+", lines))]
+            thread = ours[int(tid)]
+            assert thread["unwind"] == "complete" or thread["syscall"] == "epoll_wait"
+            biases = {}
+            assert len(thread["frames"]) == len(theirs), (thread, lines)
+            for frame, address in zip(thread["frames"], theirs):
+                bias = address - int(frame["address"], 16)
+                assert bias % 4096 == 0 and biases.setdefault(frame["module"], bias) == bias
+            compared += 1
+    assert compared == len(ours)
+
+
+@functools.cache
+def layout_of(path):
+    """The starts of a file's functions, by its unwind table, and its code's address less offset."""
+    text = subprocess.run(["readelf", "-lW", "--debug-dump=frames,no-follow-links", path],
+                          capture_output=True, text=True).stdout
+    offset, address = re.search(r"LOAD +(\w+) (\w+) .* R E ", text).groups()
+    starts = sorted(int(start, 16) for start in re.findall(r" pc=(\w+)", text))
+    return [0] + starts, int(address, 16) - int(offset, 16)
+
+
+def function_at(path, address):
+    starts, _ = layout_of(path)
+    return path, starts[bisect.bisect(starts, address) - 1]
+
+
+def assert_agrees_with_perf(machine, perf, program, command):
+    """Both sample the same run. The programs are stripped, so functions go by their address."""
+    recording = machine.record("run", "-F", 999, "--no-lines", "--", perf, "record", "-q", "-NB",
+                               "--no-bpf-event", "-e", "cpu-clock", "-F", 1999, "-g", "--",
+                               *command)
+    script = machine.call(perf, "script", "-F", "comm,pid,ip,dso").stdout
+    theirs, ours = Counter(), Counter()
+    # A call chain gives offsets in files. Time in the kernel goes to the user code below it.
+    for offset, path in re.findall(rf"^{program} +\d+ *\n(?:\t *ffff.*\n)*\t *(\w+) \((/.*)\)",
+                                   script, re.M):
+        theirs[function_at(path, int(offset, 16) + layout_of(path)[1])] += 1
+    for sample in recording.samples:
+        frame = recording.stack(sample["stack"])[0]
+        path = recording.modules[frame["module"]]["path"] if frame["module"] else ""
+        process = recording.processes[recording.threads[sample["thread"]]["process"]]
+        if path.startswith("/") and process["name"] == program:
+            ours[function_at(path, int(frame["address"], 16))] += int(sample["cpu_ns"])
+    assert theirs.total() > 1000
+    for function, _ in theirs.most_common(5) + ours.most_common(5):
+        assert 100 * ours[function] / ours.total() == pytest.approx(
+            100 * theirs[function] / theirs.total(), abs=5), function
+    assert recording.share(unwind="truncated") < 1
+    return recording
+
+
+def test_xz(perf_user, need):
+    generator = random.Random(1)
+    words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]
+    (perf_user.folder / "text").write_text(" ".join(generator.choices(words, k=1_500_000)))
+    recording = assert_agrees_with_perf(perf_user, need("perf"), "xz", ["xz", "-T2", "-2", "text"])
+    assert sum(int(thread["cpu_ns"]) > 0.3e9 for thread in recording.threads.values()) >= 2
+    blocked = perf_user.spawn("sh", "-c", "exec xz -T2 -0 </dev/urandom")
+    wait_until(lambda: len(threads_of(perf_user.dump(blocked.pid))) == 3)
+    wait_until_asleep(blocked.pid)
+    assert_agrees_with_eu_stack(perf_user, blocked.pid)
+
+
+def test_make_and_gcc(perf_user, need):
+    folder = perf_user.folder
+    subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)
+    (folder / "Makefile").write_text(
+        "CFLAGS = -O2 -D_GNU_SOURCE -I.\nall: $(patsubst %.c,%.o,$(notdir $(wildcard core/*.c)))\n"
+        "VPATH = core\nstuck:\n\t@echo ready; mkfifo in.c; gcc -c in.c\n")
+    recording = assert_agrees_with_perf(perf_user, need("perf"), "cc1", ["make", "-sj2"])
+    compilers = [row for row in recording.processes.values() if row["name"] == "cc1"]
+    assert len(compilers) == len(list(folder.glob("*.o"))) > 10
+    make = perf_user.start("make", "stuck")
+    wait_until(lambda: "cc1" in [t["name"] for t in threads_of(perf_user.dump(make.pid))])
+    wait_until_asleep(make.pid)
+    assert_agrees_with_eu_stack(perf_user, make.pid)
+
+
+def test_python(perf_user, need):
+    work = "import json\nfor i in range(150000): json.loads(json.dumps({'a': [i, str(i) * 9]}))"
+    assert_agrees_with_perf(perf_user, need("perf"), "python3", ["python3", "-c", work])
+    target = perf_user.start("python3", "-uc", "import os, threading, time\n"
+                             "threading.Thread(target=time.sleep, args=[999]).start()\n"
+                             "print('ready'); os.read(os.pipe()[0], 1)", asleep=True)
+    assert_agrees_with_eu_stack(perf_user, target.pid)
+
+
+def test_redis_under_load(user, need):
+    server = user.spawn(need("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", "",
+                        "--hz", 1)
+    wait_until((user.folder / "socket").exists)
+    load = user.spawn("redis-benchmark", "-s", "socket", "-q", "-t", "set,get", "-n", 10**9)
+    recording = user.record("attach", "-F", 999, "-d", 2, server.pid)
+    assert load.poll() is None and recording.meta["verdict"] == "running"
+    assert recording.share("aeMain") > 95 and recording.share("processCommand") > 1
+    assert not {"short-transfer", "call-interrupted"} & set(recording.diagnostics())
+    load.kill()
+    assert user.call("redis-cli", "-s", "socket", "ping").stdout == "PONG\n"
+    wait_until_asleep(server.pid)
+    assert_agrees_with_eu_stack(user, server.pid)

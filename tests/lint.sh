@@ -1,0 +1,47 @@
+#!/bin/sh
+# lint.sh "COMPILER FLAGS" C_FILE...: every linter and type checker, as `make lint` runs them.
+set -eu
+flags=$1
+shift
+
+step() {
+	echo "lint: $1"
+}
+
+step clang-format
+clang-format --dry-run --Werror "$@"
+
+step "one-way includes"
+forbid() {
+	if grep -rnE "#include [\"<]($2)" "$1"; then
+		echo "$1 may not include that; see docs/architecture.md" >&2
+		exit 1
+	fi
+}
+elfutils='elfutils/|libelf|dwarf\.h|libunwind'
+forbid core "cli/|sampler/|symbolize/|report/|gpu/|sys/ptrace|$elfutils"
+forbid symbolize 'cli/|sampler/|report/|gpu/|sys/ptrace'
+forbid sampler "cli/|report/|symbolize/module_internal|$elfutils"
+forbid report "cli/|sampler/|symbolize/|gpu/|sys/ptrace|$elfutils"
+forbid cli "sys/ptrace|symbolize/module_internal|$elfutils"
+
+step shellcheck
+shellcheck .ci/run tests/*.sh tests/fuzz/*.sh
+
+step "flake8 and mypy"
+/usr/bin/python3 -m flake8 tests
+/usr/bin/python3 -m mypy tests/bench tests/support
+
+step "eslint and tsc"
+NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint report/*.js fixtures/*.js
+tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --types "" report/*.js
+
+step clang-tidy
+tidy() {
+	extension=$1 options=$2
+	shift 2
+	printf '%s\n' "$@" | grep "\\.$extension\$" |
+		xargs -P "$(nproc)" -I{} sh -c "clang-tidy --quiet {} -- $options 2>/dev/null"
+}
+tidy c "$flags" "$@"
+tidy cpp -std=gnu++17 "$@"

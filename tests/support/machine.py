@@ -1,0 +1,183 @@
+"""Runs psamp and its targets as one user, in one scratch folder, and ends them afterwards."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from tests.support.recording import Recording
+
+NOBODY = 65534
+DEADLINE = 120
+Word = str | bytes | int | float | Path
+Json = dict[str, Any]
+Result = TypeVar("Result")
+
+
+def wait_until(condition: Callable[[], Result], seconds: float = 30) -> Result:
+    end = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < end, "it did not happen in time"
+        time.sleep(0.005)
+    return result
+
+
+def read_line(stream: IO[bytes] | None) -> str:
+    assert stream
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([stream], [], [], DEADLINE)[0], "no line came in time"
+        byte = os.read(stream.fileno(), 1)
+        assert byte, f"the output ended after {line!r}"
+        line += byte
+    return line.decode().strip()
+
+
+def stat_fields(pid: int | str) -> list[str]:
+    """From the state on, or nothing if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].decode().split()
+    except (FileNotFoundError, ProcessLookupError, IndexError):
+        return []
+
+
+def state(pid: int | str) -> str:
+    return "".join(stat_fields(pid)[:1])
+
+
+def tids(pid: int) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(f"/proc/{pid}/task"))
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def children(pid: int) -> list[int]:
+    found: list[int] = []
+    for tid in tids(pid):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, Path(f"/proc/{pid}/task/{tid}/children").read_text().split())
+    return found
+
+
+def family(pid: int) -> list[int]:
+    return [pid] + [member for child in children(pid) for member in family(child)]
+
+
+def wait_until_asleep(pid: int) -> None:
+    """Until no thread of the process or its descendants runs, several times in a row."""
+    def is_quiet() -> bool:
+        for _ in range(3):
+            time.sleep(0.003)
+            if any(state(f"{member}/task/{tid}") == "R"
+                   for member in family(pid) for tid in tids(member)):
+                return False
+        return True
+    wait_until(is_quiet)
+
+
+def threads_of(dump: Json) -> list[Json]:
+    return [thread for process in dump["processes"] for thread in process["threads"]]
+
+
+def thread_named(dump: Json, name: str) -> Json:
+    [thread] = [thread for thread in threads_of(dump) if thread["name"] == name]
+    return thread
+
+
+def functions(thread: Json, inlined: bool = True) -> list[str]:
+    return [frame["function"] for frame in thread["frames"] if inlined or frame["kind"] != "inline"]
+
+
+class Machine:
+    def __init__(self, psamp: Path, folder: Path, uid: int | None = None,
+                 wrapper: Sequence[Word] = ()) -> None:
+        """`wrapper` is put before psamp."""
+        self.binary = psamp
+        self.folder = folder
+        self.uid = uid
+        self.wrapper = list(wrapper)
+        self.started: list[subprocess.Popen[bytes]] = []
+        self.environment = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+                            "HOME": str(folder), "LC_ALL": "C.UTF-8"}
+        if uid is not None:
+            os.chown(folder, uid, uid)
+
+    @property
+    def command(self) -> list[Word]:
+        return [*self.wrapper, self.binary]
+
+    def spawn(self, *words: Word, env: dict[str, str] | None = None,
+              **options: Any) -> subprocess.Popen[bytes]:
+        """Each gets a session of its own, by which all that it starts can be ended."""
+        defaults: dict[str, Any] = {
+            "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+            "cwd": self.folder, "start_new_session": True, "bufsize": 0}
+        if self.uid is not None:
+            defaults |= {"user": self.uid, "group": self.uid, "extra_groups": []}
+        arguments = [word if isinstance(word, bytes) else str(word) for word in words]
+        process = subprocess.Popen(arguments, env=self.environment | (env or {}),
+                                   **defaults | options)
+        self.started.append(process)
+        return process
+
+    def start(self, *words: Word, asleep: bool = False, **options: Any) -> subprocess.Popen[bytes]:
+        """Returns when the program has said that it is ready."""
+        process = self.spawn(*words, **options)
+        assert read_line(process.stdout) == "ready"
+        if asleep:
+            wait_until_asleep(process.pid)
+        return process
+
+    def finish(self, process: subprocess.Popen[bytes], status: int | None = 0,
+               seconds: float = DEADLINE) -> subprocess.CompletedProcess[str]:
+        out, err = (text.decode(errors="replace") if text else ""
+                    for text in process.communicate(timeout=seconds))
+        if status is not None:
+            assert process.returncode == status, f"status {process.returncode}\n{out}\n{err}"
+        assert "runtime error:" not in err and "in main cli/" not in err, err
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def call(self, *words: Word, status: int | None = 0, seconds: float = DEADLINE,
+             **options: Any) -> subprocess.CompletedProcess[str]:
+        return self.finish(self.spawn(*words, **options), status, seconds)
+
+    def psamp(self, *words: Word, **options: Any) -> subprocess.CompletedProcess[str]:
+        return self.call(*self.command, *words, **options)
+
+    def dump(self, *words: Word, **options: Any) -> Json:
+        result: Json = json.loads(self.psamp("dump", "--json", *words, **options).stdout)
+        return result
+
+    def record(self, command: str, *words: Word, **options: Any) -> Recording:
+        """What psamp and its command printed is then in self.last."""
+        self.last = self.psamp(command, "-o", "out.zip", *words, **options)
+        return self.recording()
+
+    def recording(self, name: str = "out.zip") -> Recording:
+        return Recording(self.folder / name)
+
+    def end_all(self) -> None:
+        sessions = {str(process.pid) for process in self.started}
+        for _ in range(100):
+            members = [int(name) for name in os.listdir("/proc") if name.isdigit()
+                       and (fields := stat_fields(name)) and fields[3] in sessions
+                       and (fields[0] != "Z" or fields[17] != "1")]
+            if not members:
+                break
+            for member in members:
+                with suppress(ProcessLookupError):
+                    os.kill(member, signal.SIGKILL)
+            time.sleep(0.005)
+        for process in self.started:
+            process.kill()
+            process.wait()
+            for stream in process.stdin, process.stdout, process.stderr:
+                if stream:
+                    stream.close()
