@@ -23,6 +23,8 @@ static const char style[] = {
 	0
 };
 
+static const char *const titles[] = { [VIEW_WALL] = "Wall time", [VIEW_CPU] = "CPU time", [VIEW_BLOCKED] = "Blocked time" };
+
 struct colour {
 	const char *meaning;
 	int hue, hue_spread, saturation, lightness;
@@ -180,12 +182,9 @@ static void draw_legend(const struct drawing *drawing)
 
 static void draw_heading(const struct drawing *drawing, const struct profile *profile, enum view view)
 {
-	static const char *const titles[] = { [VIEW_WALL] = "Wall time", [VIEW_CPU] = "CPU time", [VIEW_BLOCKED] = "Blocked time" };
 	struct text *out = drawing->out;
 	const char *command = profile_meta(profile, "command") ?: "";
-	text_printf(out, "<title>%s: ", titles[view]);
-	add_escaped(out, command, 80);
-	text_printf(out, "</title>\n<style>%s</style>\n<rect id=\"page\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n", style);
+	text_printf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n", HEADER_PIXELS - 4);
 	text_printf(out, "<text id=\"heading\" x=\"12\" y=\"26\">%s: ", titles[view]);
 	add_escaped(out, command, 80);
 	text_add(out, "</text>\n<text class=\"quiet\" x=\"12\" y=\"46\">");
@@ -207,10 +206,14 @@ void write_flamegraph(struct text *out, const struct profile *profile, enum view
 		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\" font-family=\"sans-serif\" font-size=\"12\">\n",
 		    HEADER_PIXELS + drawing.rows * ROW_PIXELS + FOOTER_PIXELS);
+	text_printf(out, "<title>%s: ", titles[view]);
+	add_escaped(out, profile_meta(profile, "command") ?: "", 80);
+	text_printf(out, "</title>\n<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n", style);
+	text_printf(out, "<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\" font-family=\"monospace\" font-size=\"11.5\">\n", HEADER_PIXELS);
+	draw_boxes(&drawing);
+	text_add(out, "</svg>\n");
 	draw_heading(&drawing, profile, view);
 	draw_legend(&drawing);
 	text_printf(out, "<text id=\"details\" x=\"12\" y=\"96\">%s</text>\n", drawing.total_ns ? "" : "No time of this kind was sampled.");
-	text_printf(out, "<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\" font-family=\"monospace\" font-size=\"11.5\">\n", HEADER_PIXELS);
-	draw_boxes(&drawing);
-	text_printf(out, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+	text_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

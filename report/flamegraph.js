@@ -18,6 +18,7 @@
    */
 
   const area = /** @type {Element} */ (document.getElementById("boxes"));
+  const header = /** @type {Element} */ (document.getElementById("header"));
   const details = /** @type {Element} */ (document.getElementById("details"));
 
   /** @type {Box[]} */
@@ -109,6 +110,11 @@
   }
 
   /** @returns {void} */
+  function pinHeader() {
+    header.setAttribute("transform", `translate(0 ${window.scrollY})`);
+  }
+
+  /** @returns {void} */
   function addControls() {
     const holder = document.createElementNS(SVG, "foreignObject");
     const controls = document.createElementNS(HTML, "div");
@@ -124,7 +130,7 @@
     reset.textContent = "Reset";
     controls.append(matched, search, reset);
     holder.append(controls);
-    document.documentElement.append(holder);
+    header.append(holder);
   }
 
   for (const box of boxes) {
@@ -153,4 +159,8 @@
   details.textContent = HINT;
   addControls();
   layOut();
+  // One deep stack can make the picture many screens tall. It opens at the root, under the header.
+  window.addEventListener("scroll", pinHeader);
+  window.scrollTo(0, document.documentElement.getBoundingClientRect().height);
+  pinHeader();
 })();

@@ -146,6 +146,15 @@ static bool is_same_call(const struct thread *thread, const struct regs *regs)
 	return thread_is_blocked(thread) && regs->value[DWARF_SP] == thread->regs.value[DWARF_SP] && regs->value[DWARF_PC] == thread->regs.value[DWARF_PC];
 }
 
+// The CPU time that our stop made a sleeper use is no sign of progress.
+static void finish_restart(struct thread *thread)
+{
+	thread->restarting = false;
+	thread->settled = true;
+	thread->settled_runs = thread->count.runs;
+	spin_discount(thread, thread->count.cpu_ns);
+}
+
 static enum blocked_look observe_if_blocked(struct observer *observer, struct thread *thread)
 {
 	char text[256];
@@ -157,9 +166,7 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	if (!call_parse(text, &call, &regs))
 		return LOOK_RUNNING;
 	if (thread->restarting && runs == thread->settled_runs + 1 && is_same_call(thread, &regs) && thread_read_count(thread) && thread->count.runs == runs) {
-		thread->restarting = false;
-		thread->settled = true;
-		thread->settled_runs = runs;
+		finish_restart(thread);
 		return LOOK_DONE;
 	}
 	struct capture *capture = capture_new(&observer->queue, thread);
@@ -193,9 +200,7 @@ static void observe_blocked_blindly(struct observer *observer, struct thread *th
 	const char *name = text_string(&channel);
 	bool restarts = strstr(name, "futex") || strstr(name, "nanosleep") || same_string(name, "do_wait");
 	if (thread->restarting && thread->count.runs == thread->settled_runs + 1) {
-		thread->restarting = false;
-		thread->settled = true;
-		thread->settled_runs++;
+		finish_restart(thread);
 	} else if (thread->stat.state != 'S' || !restarts || thread->pending || harm_of_stopping(thread) || !interrupt(observer, thread)) {
 		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
 	}
@@ -401,6 +406,8 @@ static void adopt(struct observer *observer, struct capture *capture)
 	}
 	wait_decode(thread);
 	harm_note_sighting(thread);
+	if (capture->refines)
+		spin_discount(thread, capture->count.cpu_ns);
 	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);
 	if (thread->process->is_bystander)
 		return;

@@ -107,11 +107,6 @@ static int64_t process_key(struct recorder *recorder, struct process *process)
 	return row->process;
 }
 
-void recorder_add_process(struct recorder *recorder, struct process *process)
-{
-	process_key(recorder, process);
-}
-
 static struct thread_track *track_of(struct recorder *recorder, struct thread *thread)
 {
 	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
@@ -134,6 +129,13 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 		journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	}
 	return track;
+}
+
+void recorder_add_process(struct recorder *recorder, struct process *process)
+{
+	process_key(recorder, process);
+	vec_each(thread, &process->threads)
+		track_of(recorder, *thread);
 }
 
 static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since, struct sighting_record record)

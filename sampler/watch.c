@@ -153,6 +153,7 @@ struct activity {
 	bool works; // a thread runs, outside any wait loop
 	bool stirs; // a thread has run, or soon will
 	bool lacks_stack;
+	bool restarting; // a thread is on its way back into the call that psamp stopped it in
 };
 
 static struct activity survey(const struct watch *watch)
@@ -165,6 +166,7 @@ static struct activity survey(const struct watch *watch)
 				break;
 			activity.works |= thread->state == STATE_RUNNING && !thread->progress.spinning;
 			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 || thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
+			activity.restarting |= thread->restarting && thread->state == STATE_SLEEPING && thread->wait.timeout_ns == FOREVER;
 			activity.lacks_stack |= thread->state == STATE_UNKNOWN || (thread->wants_another_look && (thread->perf || thread->state == STATE_RUNNING));
 		}
 	}
@@ -185,7 +187,7 @@ void watch_look_until_sure(struct watch *watch)
 		int64_t watched_ns = now_ns() - start_ns;
 		enum verdict verdict = watch->judge.verdict;
 		bool sure = verdict <= VERDICT_ABANDONED_LOCK || verdict == VERDICT_EXITED;
-		if (!sure && !watch->judge.in_doubt)
+		if (!sure && !watch->judge.in_doubt && !activity.restarting)
 			sure = activity.works ? worked && verdict == VERDICT_RUNNING : watched_ns >= ACTIVITY_PATIENCE_NS || (!activity.stirs && verdict != VERDICT_RUNNING);
 		if (watched_ns > JUDGE_PATIENCE_NS || (sure && (!activity.lacks_stack || watched_ns > 50 * MILLISECOND)))
 			return;

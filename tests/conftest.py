@@ -9,7 +9,6 @@ import pytest
 from tests.support.builder import ROOT, Builder
 from tests.support.machine import NOBODY, Machine
 
-pytest.register_assert_rewrite("tests.support")
 IS_ROOT = os.geteuid() == 0
 
 
@@ -113,3 +112,15 @@ def builds(build):
         except (subprocess.CalledProcessError, FileNotFoundError):
             pytest.skip(f"cannot build {arguments} here")
     return check
+
+
+@pytest.fixture
+def on_slow_disk(root, builds):
+    """Mounts a FUSE file system in a namespace of its own. Gives the words that start a client."""
+    program = builds("slow_disk.c", "-O2 -g -lfuse3")
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("there is no /dev/fuse")
+    (root.folder / "disk").mkdir()
+    server = root.start("unshare", "-m", program, "disk")
+    return lambda scenario, name: ["nsenter", "-m", "-t", server.pid, program, scenario,
+                                   root.folder / "disk" / name]

@@ -57,11 +57,19 @@ static enum wait_kind found(struct futex *futex, enum wait_kind kind, int offset
 	return kind;
 }
 
-// A thread's control block starts with its own address.
+// A thread's control block starts with its own address, but so does __dso_handle. glibc has it twice.
 static bool is_control_block(struct process *process, uint64_t address)
 {
-	uint64_t self;
-	return address % 8 == 0 && process_read(process, address, &self, sizeof(self)) && self == address;
+	uint64_t words[3];
+	return address % 8 == 0 && process_read(process, address, words, sizeof(words)) && words[0] == address && words[2] == address;
+}
+
+// In musl, the third and fourth words link all threads in a ring.
+static bool is_musl_control_block(struct process *process, uint64_t address)
+{
+	uint64_t words[4], back;
+	return process_read(process, address, words, sizeof(words)) && words[0] == address &&
+	       process_read(process, words[3] + 16, &back, sizeof(back)) && back == address;
 }
 
 // pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind, spins, and a list for robust ones.
@@ -245,7 +253,7 @@ static enum wait_kind try_musl(struct futex *futex)
 	uint32_t value = futex->value, type = word_at(futex, -4);
 	if (futex->command != FUTEX_WAIT)
 		return WAIT_NONE;
-	if (value == 2 && is_control_block(process, futex->address - 56)) {
+	if (value == 2 && pointer_at(futex, -56) == futex->address - 56 && is_musl_control_block(process, futex->address - 56)) {
 		futex->wait->owner_address = futex->address - 8;
 		return WAIT_JOIN;
 	}

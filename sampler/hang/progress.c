@@ -2,6 +2,7 @@
 
 #include "sampler/descriptor.h"
 #include "sampler/hang/sockets.h"
+#include "sampler/hang/spin.h"
 
 #define WINDOW_NS SECOND
 #define SUSTAINED_NS (2 * SECOND)
@@ -102,10 +103,8 @@ static void count_spinning(struct targets *targets)
 	vec_each(process, &targets->processes) {
 		vec_each(entry, &(*process)->active) {
 			struct thread *thread = *entry;
-			if (!thread->progress.spinning || (*process)->is_bystander || !thread_read_count(thread))
-				continue;
-			targets->spin_cpu_ns += thread->count.cpu_ns - thread->progress.counted_cpu_ns;
-			thread->progress.counted_cpu_ns = thread->count.cpu_ns;
+			if (thread->progress.spinning && thread_read_count(thread))
+				spin_discount(thread, thread->count.cpu_ns);
 		}
 	}
 }

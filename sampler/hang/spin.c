@@ -65,6 +65,13 @@ static bool registers_repeat(struct thread_progress *progress, const struct regs
 	return progress->state_count <= ARRAY_SIZE(progress->states);
 }
 
+void spin_discount(struct thread *thread, int64_t cpu_ns)
+{
+	int64_t more_ns = MAX(cpu_ns - thread->progress.counted_cpu_ns, 0);
+	thread->progress.counted_cpu_ns += more_ns;
+	thread->process->targets->spin_cpu_ns += thread->process->is_bystander ? 0 : more_ns;
+}
+
 void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns)
 {
 	struct thread_progress *progress = &thread->progress;
@@ -82,7 +89,7 @@ void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns
 	if (spinning && !progress->spinning)
 		progress->spin_start_ns = targets->current.ns;
 	progress->spinning = spinning;
-	if (spinning && !thread->process->is_bystander)
-		targets->spin_cpu_ns += MAX(cpu_ns - progress->counted_cpu_ns, 0);
+	if (spinning)
+		spin_discount(thread, cpu_ns);
 	progress->counted_cpu_ns = MAX(cpu_ns, progress->counted_cpu_ns);
 }

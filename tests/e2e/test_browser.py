@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+ESCAPE = "\ue00c"
+
 
 @pytest.fixture
 def open_picture(user, build, need):
@@ -55,16 +57,16 @@ def test_zoom_search_and_details(open_picture):
 
     search, matched = page.find_element("id", "search"), page.find_element("id", "matched")
     plain = half.value_of_css_property("fill")
+    search.click()
     search.send_keys("^hal")
     assert float(matched.text[len("Matched "):-1]) == pytest.approx(share, abs=0.3)
     assert half.value_of_css_property("fill") != plain
-    search.clear()
-    search.send_keys("descend")  # thirty deep, and counted once
+    search.send_keys(ESCAPE, "descend")  # thirty deep, and counted once
     recursive = 100 * box(page, "descend").rect["width"] / whole
     assert float(matched.text[len("Matched "):-1]) == pytest.approx(recursive, abs=0.5)
     search.send_keys("[(")
     assert matched.text == "Matched 0.0%"
-    search.send_keys("\ue00c")  # Escape
+    search.send_keys(ESCAPE)
     assert matched.text == ""
     assert page.get_log("browser") == []
 

@@ -51,9 +51,9 @@ def function_at(path, address):
 def assert_agrees_with_perf(machine, perf, program, command):
     """Both sample the same run. The programs are stripped, so functions go by their address."""
     recording = machine.record("run", "-F", 999, "--no-lines", "--", perf, "record", "-q", "-NB",
-                               "--no-bpf-event", "-e", "cpu-clock", "-F", 1999, "-g", "--",
-                               *command)
-    script = machine.call(perf, "script", "-F", "comm,pid,ip,dso").stdout
+                               "--no-bpf-event", "-e", "cpu-clock", "-F", 1999, "-g", "-o",
+                               "perf.data", "--", *command)
+    script = machine.call(perf, "script", "-i", "perf.data", "-F", "comm,pid,ip,dso").stdout
     theirs, ours = Counter(), Counter()
     # A call chain gives offsets in files. Time in the kernel goes to the user code below it.
     for offset, path in re.findall(rf"^{program} +\d+ *\n(?:\t *ffff.*\n)*\t *(\w+) \((/.*)\)",

@@ -14,7 +14,7 @@ from typing import IO, Any, TypeVar
 from tests.support.recording import Recording
 
 NOBODY = 65534
-DEADLINE = 120
+DEADLINE = 40
 Word = str | bytes | int | float | Path
 Json = dict[str, Any]
 Result = TypeVar("Result")
@@ -140,7 +140,7 @@ class Machine:
         out, err = (text.decode(errors="replace") if text else ""
                     for text in process.communicate(timeout=seconds))
         if status is not None:
-            assert process.returncode == status, f"status {process.returncode}\n{out}\n{err}"
+            assert process.returncode == status, (process.returncode, out[-3000:], err[-3000:])
         assert "runtime error:" not in err and "in main cli/" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 

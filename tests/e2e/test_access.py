@@ -1,0 +1,163 @@
+"""Every refusal names its cause and the fix, and --sudo elevates psamp alone."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.machine import (NOBODY, functions, read_line, stat_fields, threads_of,
+                                   wait_until)
+
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace
+
+
+def assert_refused(machine, pid, *advice, **options):
+    for command in "dump", "attach":
+        [line] = machine.psamp(command, pid, status=1, **options).stderr.splitlines()
+        assert all(part in line for part in advice), line
+    checks = json.loads(machine.psamp("doctor", "--json", pid, **options).stdout)["checks"]
+    assert checks[-1] == {"name": "process", "status": "failed", "message": line[len("psamp: "):]}
+
+
+def test_doctor_on_a_good_machine(user, build):
+    target = user.start(build("crowd.c"))
+    lines = [line.split()[:2] for line in user.psamp("doctor", target.pid).stdout.splitlines()]
+    assert {name: status for status, name in lines if name != "attach"} == {
+        "proc": "ok", "memory": "ok", "ptrace": "ok", "perf_event": "limited", "process": "ok"}
+
+
+def test_another_user(root, user, build):
+    assert_refused(user, root.start(build("crowd.c")).pid, "another user (uid 0)", "--sudo")
+
+
+def test_not_dumpable(user, build):
+    assert_refused(user, user.start(build("lifecycle.c"), "undumpable").pid, "not dumpable")
+
+
+def test_root_without_the_capability(root, user, build):
+    root.wrapper = ["setpriv", "--bounding-set=-sys_ptrace"]
+    assert_refused(root, user.start(build("crowd.c")).pid, "sudo will not help",
+                   "--cap-add SYS_PTRACE")
+
+
+def test_hidepid(root, build):
+    target = root.start(build("crowd.c"))
+    root.wrapper = ["unshare", "-m", "sh", "-c", 'mount -t proc -o hidepid=2 proc /proc; exec "$@"',
+                    "sh", *AS_NOBODY]
+    assert_refused(root, target.pid, "hidepid", "--sudo")
+
+
+def test_a_kernel_thread(user):
+    if not int((stat_fields(2) or [0] * 7)[6]) & 0x200000:
+        pytest.skip("no kernel thread is visible here")
+    assert_refused(user, 2, "kernel thread")
+
+
+def test_its_own_pid(user):
+    result = user.call("sh", "-c", 'exec "$0" dump $$', user.binary, status=1)
+    assert "own pid" in result.stderr
+
+
+@pytest.mark.parametrize("calls", [["process_vm_readv"], ["ptrace"],
+                                   ["process_vm_readv", "ptrace"]])
+def test_seccomp_is_named_and_proc_still_serves(user, build, calls):
+    user.wrapper += [build("deny.c"), *calls, "--"]
+    bank = user.start(build("bank.c", "-O0 -g"), asleep=True)
+    dump = user.dump(bank.pid, env=NO_LEAK_CHECK)
+    assert dump["verdict"] == "deadlock" and "post_entry" in functions(threads_of(dump)[1])
+    doctor = user.psamp("doctor", env=NO_LEAK_CHECK).stdout
+    for call, note in zip(calls, dump["diagnostics"], strict=True):
+        assert f"the {call} system call" in note["message"] and f"the {call} system call" in doctor
+        assert "--cap-add SYS_PTRACE" in note["message"]
+
+
+@pytest.fixture
+def sudoer(root, need):
+    """An ordinary user who may use sudo, inside a mount namespace with a sudoers of its own."""
+    need("sudo")
+    rules = root.folder / "sudoers"
+    rules.write_text("Defaults env_reset, use_pty, !fqdn, !syslog, !pam_session, !pam_acct_mgmt\n"
+                     "Defaults env_keep += ASAN_OPTIONS\nALL ALL=(ALL) NOPASSWD: ALL\n")
+    rules.chmod(0o440)
+    (root.folder / "hosts").write_text(f"127.0.0.1 localhost {os.uname().nodename}\n")
+    os.chown(root.folder, NOBODY, NOBODY)
+    root.environment |= NO_LEAK_CHECK
+    root.wrapper = ["unshare", "-m", "sh", "-c", "mount --bind sudoers /etc/sudoers; "
+                    'mount --bind hosts /etc/hosts; exec "$@"', "sh", *AS_NOBODY]
+    return root
+
+
+@pytest.fixture
+def needs_library_path(sudoer, build):
+    library = build("thin_proc.c", "-shared -fPIC")
+    flags = f"-O2 -Wl,--no-as-needed -L{library.parent} -l:{library.name}"
+    sudoer.environment["LD_LIBRARY_PATH"] = str(library.parent)
+    return build("split.c", flags)
+
+
+def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
+    describe = [build("lifecycle.c"), "describe"]
+    alone = sudoer.call(*sudoer.wrapper, *describe).stdout
+    assert sudoer.psamp("run", "--sudo", "-q", "--", *describe).stdout == alone
+    recording = sudoer.record("run", "--sudo", "sh", "-c", '"$0" 0.3; exit 4', needs_library_path,
+                              status=4)
+    assert recording.share("descend") > 80 and recording.meta["exit_status"] == "4"
+    assert {row["name"] for row in recording.processes.values()} == {"sh", "split"}
+    assert recording.path.stat().st_uid == NOBODY
+    assert "Permission denied" in sudoer.psamp("run", "--sudo", "-o", "/x.zip", "true",
+                                               status=125).stderr
+    sudoer.psamp("run", "--sudo", "no-such-program", status=127)
+
+
+def test_sudo_reads_what_the_caller_cannot(sudoer, build):
+    recording = sudoer.record("run", "--sudo", "--timeout", 0.3, build("lifecycle.c"), "undumpable",
+                              status=124)
+    assert recording.share("undumpable", "duration_ns") > 80
+    bank = sudoer.start(build("bank.c"), asleep=True)
+    assert sudoer.dump("--sudo", bank.pid)["verdict"] == "deadlock"
+    assert sudoer.record("attach", "--sudo", bank.pid).path.stat().st_uid == NOBODY
+
+
+def test_sudo_puts_no_variable_on_a_command_line_and_passes_term(sudoer, build):
+    process = sudoer.spawn(*sudoer.command, "run", "--sudo", "-o", "out.zip", "-e", "A=flag-secret",
+                           "sh", "-c", 'echo "$A $B"; exec sleep 60', env={"B": "env-secret"})
+    assert read_line(process.stdout) == "flag-secret env-secret"
+    lines = subprocess.run(["ps", "-ww", "-o", "args", "-s", str(process.pid)], text=True,
+                           capture_output=True).stdout.splitlines()
+    elevated = [line for line in lines if "--elevated" in line]
+    assert elevated and not any("secret" in line for line in elevated)
+    process.terminate()
+    sudoer.finish(process, status=143)
+    assert sudoer.recording().meta["verdict"] == "waiting"
+
+
+def test_plain_sudo_gets_a_hint(sudoer, needs_library_path):
+    sudoer.wrapper.append("sudo")
+    result = sudoer.psamp("run", "-q", needs_library_path, 0, status=127)
+    assert "sudo drops LD_LIBRARY_PATH" in result.stderr
+
+
+def test_root_follows_no_link_that_the_target_plants(root, build):
+    (root.folder / "precious").write_text("keep")
+    (root.folder / "place").mkdir()
+    (root.folder / "elsewhere").mkdir()
+    for name in "out.zip", "out.zip.partial":
+        (root.folder / "place" / name).symlink_to("../precious")
+    root.psamp("run", "-o", "place/out.zip", "sh", "-c", "mv place moved; ln -s elsewhere place")
+    assert (root.folder / "precious").read_text() == "keep"
+    assert os.listdir(root.folder / "elsewhere") == []
+    assert root.recording("moved/out.zip").meta["exit_status"] == "0"
+    os.mkfifo(root.folder / "fifo.zip")
+    assert "nothing reads" in root.psamp("run", "-o", "fifo.zip", "true", status=125).stderr
+
+
+def test_a_fifo_in_place_of_a_file_does_not_block(anyone, build):
+    anyone.call("objcopy", "--only-keep-debug", build("bank.c"), "bank.debug")
+    anyone.call("objcopy", "-S", "--add-gnu-debuglink=bank.debug", build("bank.c"), "bank")
+    bank = anyone.start("./bank", asleep=True)
+    anyone.call("sh", "-c", "rm bank bank.debug; mkfifo bank 'bank (deleted)' bank.debug")
+    wait_until((anyone.folder / "bank.debug").is_fifo)
+    for unwinder in "libdwfl", "libunwind":
+        assert anyone.dump("--unwinder", unwinder, bank.pid)["verdict"] == "deadlock"

@@ -1,0 +1,231 @@
+"""The target cannot tell: each row of the table in docs/safety.md."""
+
+import shutil
+import subprocess
+import time
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.machine import (children, read_line, state, thread_named, threads_of,
+                                   wait_until, wait_until_asleep)
+
+
+def harm_in(output):
+    harmed, tries = map(int, output.split()[-2:])
+    assert tries > 0
+    return harmed
+
+
+@pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g"])
+@pytest.mark.parametrize("command", ["run", "attach", "dump"])
+def test_no_blocking_call_is_disturbed(anyone, build, flags, command):
+    words = [build("calls.c", flags)]
+    if command == "run":
+        words = [*anyone.command, "run", "-F", 999, "-o", "out.zip", *words]
+    process = anyone.start(*words, stdin=subprocess.PIPE)
+    if command == "run":
+        time.sleep(0.5)  # to be sampled
+    elif command == "attach":
+        anyone.record("attach", "-F", 999, "-d", 0.5, process.pid)
+    else:
+        dumps = [anyone.dump("--no-lines", process.pid) for _ in range(2)]
+        seen = {frame["function"] for dump in dumps for thread in threads_of(dump)
+                for frame in thread["frames"]}
+    count = int(anyone.finish(process).stdout)
+    if command != "dump":
+        seen = {frame["function"] for frame in anyone.recording().frames.values()}
+    assert sum(name.startswith("block_in_") for name in seen) == count > 60
+
+
+def test_the_matrix_notices_a_tool_that_stops_threads(user, build):
+    process = user.start(build("calls.c"), stdin=subprocess.PIPE, asleep=True)
+    user.call("eu-stack", "-q", "-p", process.pid, status=None)
+    complaints = user.finish(process, status=1).stdout
+    assert all(f"\n{call}:" in "\n" + complaints
+               for call in ["write", "epoll_wait", "recv_waitall", "ioctl", "sigtimedwait"])
+
+
+@pytest.mark.parametrize("seconds, samples", [
+    (2, 3000), pytest.param(45, 100_000, marks=pytest.mark.long)])
+def test_no_eintr_between_work_and_short_polls(user, build, seconds, samples):
+    recording = user.record("run", "-F", 4000, build("races.c"), "short-polls", seconds, seconds=99)
+    assert harm_in(user.last.stdout) == 0
+    assert recording.total("count", "work_and_poll", state="running") >= samples
+    assert recording.diagnostics()["call-restarted"] > 0
+
+
+def test_a_real_signal_still_gives_eintr(user, build):
+    user.record("run", "-F", 4000, build("races.c"), "real-interruptions", 2)
+    assert harm_in(user.last.stdout) == 0
+
+
+@pytest.mark.parametrize("device, size, count", [
+    ("zero", "1M", 20000), ("zero", "256M", 6), ("urandom", "1M", 300), ("urandom", "256M", 2)])
+def test_dd_gets_whole_blocks(anyone, device, size, count):
+    anyone.record("run", "-F", 999, "dd", f"if=/dev/{device}", "of=/dev/null", f"bs={size}",
+                  f"count={count}")
+    assert f"{count}+0 records in\n{count}+0 records out" in anyone.last.stderr
+
+
+def test_getrandom_gives_whole_blocks(user, build):
+    recording = user.record("run", "-F", 999, build("races.c"), "random-bytes", 1.5)
+    assert harm_in(user.last.stdout) == 0
+    assert recording.diagnostics()["call-restarted"] > 0
+
+
+@pytest.mark.parametrize("seconds", [2, pytest.param(10, marks=pytest.mark.long)])
+@pytest.mark.parametrize("scenario", ["only-writes", "only-sends-files"])
+def test_transfers_are_seldom_cut_and_always_counted(anyone, build, scenario, seconds):
+    recording = anyone.record("run", "-F", 999, build("races.c"), scenario, seconds)
+    assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"] <= 5
+    if anyone.uid is None:
+        assert recording.total("cpu_ns", scenario.replace("-", "_")) > 0.9 * int(
+            recording.threads["1"]["cpu_ns"])
+    else:
+        assert recording.total("cpu_ns", "[in a transfer, not stopped]") > 0
+
+
+def test_a_thread_that_mostly_computes_keeps_its_profile(anyone, build):
+    recording = anyone.record("run", "-F", 999, build("races.c"), "mostly-computes", 2)
+    assert recording.total("cpu_ns", "think") > 0.85 * int(recording.threads["1"]["cpu_ns"])
+    assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"]
+
+
+def test_an_ignored_sigchld_wakes_no_sibling(user, build):
+    user.record("run", "-F", 2000, build("races.c"), "children-exit", 2)
+    assert harm_in(user.last.stdout) == 0
+
+
+def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
+    target = user.start(build("races.c", "-O0 -g"), "delicate-sleepers", stdin=subprocess.PIPE,
+                        asleep=True)
+    target.stdin.write(b"x")
+    assert read_line(target.stdout) == "ready"
+    dump = user.dump(target.pid)
+    assert {thread_named(dump, name)["unwind"] for name in ("missed", "reader", "poller")} == {
+        "inferred"}
+    assert harm_in(user.finish(target).stdout) == 0
+
+
+def test_fuse_interruptions_are_counted_and_backed_off_from(root, on_slow_disk, build):
+    recording = root.record("run", "-F", 2000, "--", *on_slow_disk("read-often", "quick"))
+    assert harm_in(root.last.stdout) == recording.diagnostics()["call-interrupted"] <= 2
+
+
+@pytest.mark.parametrize("runs", [60, pytest.param(600, marks=pytest.mark.long)])
+def test_leak_sanitizer_still_works(anyone, build, runs):
+    script = f'for i in $(seq {runs}); do "$0"; echo $?; done'
+    anyone.record("run", "-F", 999, "sh", "-c", script, build("leaky.c", "-fsanitize=address"),
+                  env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"}, seconds=200)
+    assert anyone.last.stdout.split() == ["23"] * runs
+    assert anyone.last.stderr.count("77 byte(s) leaked") == runs
+
+
+def test_a_sanitized_program_is_still_profiled(anyone, build):
+    recording = anyone.record("run", build("split.c", "-O2 -fsanitize=address"), 0.5)
+    assert recording.share("descend") > 80
+
+
+def test_a_forked_set_uid_child_keeps_its_rights(root, machines, build):
+    privileged = shutil.copy(build("races.c"), root.folder)
+    root.call("chmod", "4755", privileged)
+    user = machines("user")
+    user.record("run", "-F", 999, build("races.c"), "set-uid-children", 2000, privileged)
+    assert user.last.stdout == "0 2000\n"
+    user.record("run", "-F", 999, "--no-stop", build("races.c"), "set-uid-grandchildren", 500,
+                privileged)
+    assert user.last.stdout == "0 500\n"
+
+
+def test_debuggers_can_attach_meanwhile(user, build):
+    """Each sample locks them out for a few microseconds, so one in a hundred tries may fail."""
+    process = user.start(*user.command, "run", "-o", "out.zip", build("split.c"), 60)
+    target = children(process.pid)[0]
+    gdb = [user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None).stdout
+           for _ in range(3)]
+    strace = [user.call("timeout", 0.2, "strace", "-p", target, status=None).stderr
+              for _ in range(3)]
+    assert sum("descend" in text for text in gdb) >= 2
+    assert sum("clock_gettime" in text for text in strace) >= 2
+    process.terminate()
+    user.finish(process, status=143)
+    assert user.recording().diagnostics()["already-traced"] > 0
+
+
+@pytest.mark.parametrize("scenario", ["only-writes", "short-polls", "mostly-computes"])
+def test_no_stop_makes_no_ptrace_call(anyone, build, scenario):
+    """A filter makes any such call fail, which psamp would note."""
+    anyone.wrapper += [build("deny.c"), "ptrace", "--"]
+    recording = anyone.record("run", "--no-stop", "-F", 999, build("races.c", "-O0"), scenario, 0.5,
+                              env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert harm_in(anyone.last.stdout) == 0
+    assert not set(recording.diagnostics()) - {"rate-not-held"}
+
+
+def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, build):
+    recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 2)
+    for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
+        assert recording.share(function) == pytest.approx(share, abs=4)
+    assert recording.share(unwind="complete") > 99
+    target = perf_user.start(build("split.c"), 60)
+    [thread] = threads_of(perf_user.dump("--no-stop", target.pid))
+    assert thread["unwind"] == "complete" and len(thread["frames"]) > 30
+    denied = user.record("run", "--no-stop", build("split.c"), 0.3)
+    assert denied.share("[running, not stopped]", unwind="none") > 90
+    assert "has no stack" in user.last.stderr
+
+
+def test_a_parent_sees_nothing_new(user, build):
+    recording = user.record("run", "-F", 2000, build("lifecycle.c"), "busy-children")
+    assert recording.total("count", "busy_children", state="running") > 100
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+@pytest.mark.parametrize("name", ["STOP", "TSTP"])
+def test_a_stopped_process_stays_stopped(user, build, name, flags):
+    """TSTP has no effect in an orphaned process group, so the target gets a group under a shell."""
+    shell = user.start("bash", "-c", 'set -m; "$0" 60 & exec sleep 60', build("split.c", flags))
+    [target] = children(shell.pid)
+    user.call("sh", "-c", f"kill -{name} {target}")
+    wait_until(lambda: state(target) == "T")
+    dump = user.dump(target)
+    [thread] = threads_of(dump)
+    assert (dump["verdict"], thread["state"], thread["unwind"]) == ("stopped", "stopped", "complete")
+    assert user.record("attach", "-d", 0.2, target).share(column="count", state="stopped") == 100
+    wait_until_asleep(target)
+    assert state(target) == "T"
+
+
+def test_stop_and_continue_during_sampling(user, build):
+    target = user.start(build("split.c"), 60, 3)
+    sampler = user.spawn(*user.command, "attach", "-F", 5000, "-d", "forever", "-o", "out.zip",
+                         target.pid)
+    wait_until((user.folder / "out.zip.partial").exists)
+    for _ in range(200):
+        target.send_signal(19)
+        wait_until(lambda: state(target.pid) == "T")
+        target.send_signal(18)
+        wait_until(lambda: state(target.pid) == "S")
+    sampler.terminate()
+    user.finish(sampler)
+    assert user.recording().total("count", "descend", state="running") > 0
+
+
+@pytest.mark.soak
+def test_cpythons_own_tests_give_the_same_results(machines):
+    machine = machines("container")
+    if machine.call("python3", "-c", "import test.test_signal", status=None).returncode:
+        pytest.skip("CPython's test suite is not installed")
+    suite = ["python3", "-m", "test", "-v", "-u", "none", "test_signal", "test_threading",
+             "test_subprocess", "test_queue", "test_selectors", "test_os", "--junit-xml"]
+
+    def outcomes(name):
+        return {case.get("name"): sorted({child.tag for child in case} - {"system-out", "system-err"})
+                for case in ElementTree.parse(machine.folder / name).iter("testcase")}
+
+    machine.call(*suite, machine.folder / "alone.xml", status=None, seconds=900)
+    machine.record("run", "-F", 999, "--", *suite, machine.folder / "sampled.xml", status=None,
+                   seconds=900)
+    assert len(outcomes("alone.xml")) > 900
+    assert outcomes("sampled.xml") == outcomes("alone.xml")
