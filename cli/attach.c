@@ -23,12 +23,14 @@ static void record(struct recording *recording, int signal_fd)
 {
 	const struct settings *settings = recording->settings;
 	bool timed = settings->duration_ns >= 0;
-	int64_t end_ns = time_after(time_after(now_ns(), settings->delay_ns), timed ? settings->duration_ns : DEFAULT_DURATION_NS);
+	int64_t end_ns = time_after(time_after(now_ns(), settings->delay_ns),
+				    timed ? settings->duration_ns : DEFAULT_DURATION_NS);
 	for (bool over = false; !over && !recording->stuck && now_ns() < end_ns;) {
 		struct sampler_event event;
 		struct signalfd_siginfo info;
 		if (recording_wait(recording, signal_fd, end_ns, &event))
-			over = event.kind == EVENT_ALL_GONE || (event.kind == EVENT_SETTLED && !timed);
+			over = event.kind == EVENT_ALL_GONE ||
+			       (event.kind == EVENT_SETTLED && !timed);
 		while (signals_next(signal_fd, &info))
 			over |= handle_signal(recording, (int)info.ssi_signo);
 	}
@@ -42,7 +44,8 @@ int attach_main(const struct settings *settings)
 	struct error err;
 	scoped(sampler_config_fini) struct sampler_config config;
 	scoped_text path = { 0 };
-	if (!sampler_config_from(settings, &config, &err) || !output_name_from(settings, "", 0, &path, &err))
+	if (!sampler_config_from(settings, &config, &err) ||
+	    !output_name_from(settings, "", 0, &path, &err))
 		return complain(&err, EXIT_USAGE);
 	if (!sudo_elevate(settings, &err))
 		return complain(&err, EXIT_FAILED);

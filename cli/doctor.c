@@ -3,7 +3,9 @@
 #include "report/json.h"
 #include "sampler/checkup.h"
 
-static const char *const status_words[] = { [CHECK_OK] = "ok", [CHECK_LIMITED] = "limited", [CHECK_FAILED] = "failed" };
+static const char *const status_words[] = {
+	[CHECK_OK] = "ok", [CHECK_LIMITED] = "limited", [CHECK_FAILED] = "failed"
+};
 
 static void write_json(struct text *out, const struct checks *checks)
 {
@@ -34,7 +36,8 @@ int doctor_main(const struct settings *settings)
 	if (settings->json)
 		write_json(&text, &checks);
 	for (size_t i = 0; !settings->json && i < checks.len; i++) {
-		text_printf(&text, "%-8s %-11s ", status_words[checks.at[i].status], checks.at[i].name);
+		text_printf(&text, "%-8s %-11s ", status_words[checks.at[i].status],
+			    checks.at[i].name);
 		text_printable(&text, checks.at[i].result.text);
 		text_char(&text, '\n');
 	}

@@ -9,7 +9,9 @@
 #include "report/look.h"
 
 // GitHub shows ten annotations of a kind for each step.
-enum { MAX_ANNOTATIONS = 10 };
+enum {
+	MAX_ANNOTATIONS = 10
+};
 
 static void add_encoded(struct text *out, const char *string, const char *special)
 {
@@ -26,7 +28,8 @@ static void add_location(struct text *out, const struct frame_row *frame)
 	const char *workspace = getenv("GITHUB_WORKSPACE");
 	if (!frame || !frame->file || frame->line <= 0)
 		return;
-	bool inside = workspace && starts_with(frame->file, workspace) && frame->file[strlen(workspace)] == '/';
+	bool inside = workspace && starts_with(frame->file, workspace) &&
+		      frame->file[strlen(workspace)] == '/';
 	scoped_text file = { 0 };
 	text_printable(&file, frame->file + (inside ? strlen(workspace) + 1 : 0));
 	text_add(out, ",file=");
@@ -35,7 +38,8 @@ static void add_location(struct text *out, const struct frame_row *frame)
 }
 
 // `body` is printable text, in lines.
-static void report(const char *kind, bool is_error, const struct frame_row *frame, struct text *body)
+static void report(const char *kind, bool is_error, const struct frame_row *frame,
+		   struct text *body)
 {
 	scoped_text command = { 0 }, page = { 0 };
 	text_truncate(body, body->len - 1);
@@ -55,7 +59,11 @@ static void report(const char *kind, bool is_error, const struct frame_row *fram
 	}
 	text_add(&page, "</pre>\n");
 	const char *path = getenv("GITHUB_STEP_SUMMARY");
-	scoped_fd fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666) : -1;
+	scoped_fd fd =
+		path ? open(path,
+			    O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+			    0666)
+		     : -1;
 	if (fd >= 0)
 		write_all(fd, page.at, page.len);
 }
@@ -75,7 +83,11 @@ void github_report(const struct profile *profile, bool timed_out)
 		const char *list = finding->threads;
 		const struct thread_row *thread = profile_next_thread(profile, &list);
 		bool current = finding_is_current(profile, finding);
-		report(finding->kind, current || same_string(finding->kind, "crash"), thread ? stack_own_frame(profile, look.threads.at[thread->thread].sample.stack) : NULL, &body);
+		report(finding->kind, current || same_string(finding->kind, "crash"),
+		       thread ? stack_own_frame(profile,
+						look.threads.at[thread->thread].sample.stack)
+			      : NULL,
+		       &body);
 		explained |= current;
 	}
 	if (!timed_out || explained)

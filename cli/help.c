@@ -1,6 +1,9 @@
 #include "cli/settings.h"
 
-enum { WIDTH = 80, HELP_COLUMN = 28 };
+enum {
+	WIDTH = 80,
+	HELP_COLUMN = 28
+};
 
 // The line so far is `indent` wide.
 static void write_wrapped(struct text *out, const char *words, size_t indent)
@@ -29,7 +32,8 @@ static void write_setting(struct text *out, const struct setting *setting)
 	scoped_text help = { 0 };
 	text_add(&help, setting->help);
 	for (const char *const *choice = setting->choices; choice && *choice; choice++)
-		text_printf(&help, "%s%s%s", choice == setting->choices ? " One of: " : " ", *choice, choice[1] ? "," : ".");
+		text_printf(&help, "%s%s%s", choice == setting->choices ? " One of: " : " ",
+			    *choice, choice[1] ? "," : ".");
 	if (setting->initial)
 		text_printf(&help, " Default: %s.", setting->initial);
 	write_wrapped(out, help.at, HELP_COLUMN);
@@ -38,7 +42,8 @@ static void write_setting(struct text *out, const struct setting *setting)
 void write_command_help(struct text *out, enum command_id command)
 {
 	const struct command_info *info = &command_table[command];
-	text_printf(out, "Usage: psamp %s [OPTION...] %s\n\n%s.\n", info->name, info->operands, info->summary);
+	text_printf(out, "Usage: psamp %s [OPTION...] %s\n\n%s.\n", info->name, info->operands,
+		    info->summary);
 	write_wrapped(out, info->details, 0);
 	text_add(out, "\nOptions:\n");
 	for (const struct setting *setting = setting_table; setting->name; setting++)
@@ -51,8 +56,12 @@ void write_command_help(struct text *out, enum command_id command)
 
 void write_general_help(struct text *out)
 {
-	text_add(out, "Usage: psamp COMMAND [OPTION...] ...\n\nSays where a Linux process's time goes and why it is stuck, from outside it.\n\nCommands:\n");
+	text_add(
+		out,
+		"Usage: psamp COMMAND [OPTION...] ...\n\nSays where a Linux process's time goes and why it is stuck, from outside it.\n\nCommands:\n");
 	for (int id = 0; id < COMMAND_COUNT; id++)
 		text_printf(out, "  %-9s %s\n", command_table[id].name, command_table[id].summary);
-	text_add(out, "\nExamples:\n  psamp run -- ./app\n  psamp attach 1234\n  psamp dump 1234\n\n`psamp COMMAND --help` lists a command's options.\n");
+	text_add(
+		out,
+		"\nExamples:\n  psamp run -- ./app\n  psamp attach 1234\n  psamp dump 1234\n\n`psamp COMMAND --help` lists a command's options.\n");
 }

@@ -16,7 +16,15 @@
 
 // Between the two psamps of --sudo. The first three go to the parent, and the rest come from it.
 struct message {
-	enum { START, PASS_TERM, END_TREE, STARTED, TREE_ENDED, EXITED, REQUEST } kind;
+	enum {
+		START,
+		PASS_TERM,
+		END_TREE,
+		STARTED,
+		TREE_ENDED,
+		EXITED,
+		REQUEST
+	} kind;
 	int value, signal;
 };
 
@@ -43,7 +51,8 @@ static struct message receive(struct job *job)
 {
 	struct message message;
 	if (read(job->fd, &message, sizeof(message)) != sizeof(message))
-		message = (struct message){ EXITED, job->exited ? job->exit_status : EXIT_RUN_FAILED, -1 };
+		message = (struct message){ EXITED,
+					    job->exited ? job->exit_status : EXIT_RUN_FAILED, -1 };
 	if (message.kind == EXITED)
 		set_exited(job, message.value, MAX(message.signal, 0));
 	return message;
@@ -62,7 +71,9 @@ static int call_parent(struct job *job, struct message request, unsigned answer)
 static struct launch_request request_of(const struct job *job)
 {
 	const struct settings *settings = job->settings;
-	return (struct launch_request){ settings->operands, settings->workdir, settings->environment.at, settings->environment.len, &job->original_mask };
+	return (struct launch_request){ settings->operands, settings->workdir,
+					settings->environment.at, settings->environment.len,
+					&job->original_mask };
 }
 
 // --elevated=PID,PARENT,SPARED...
@@ -86,15 +97,22 @@ static void connect_to_parent(struct job *job)
 
 bool job_init(struct job *job, const struct settings *settings, struct error *err)
 {
-	*job = (struct job){ .settings = settings, .parent_pid = getpid(), .fd = -1, .launch.channel = -1, .witness.channel = -1 };
+	*job = (struct job){ .settings = settings,
+			     .parent_pid = getpid(),
+			     .fd = -1,
+			     .launch.channel = -1,
+			     .witness.channel = -1 };
 	signals_block(&job->original_mask);
 	if (settings->elevated) {
 		connect_to_parent(job);
 		return true;
 	}
 	struct stat st;
-	if (settings->workdir && (stat(settings->workdir, &st) < 0 || access(settings->workdir, X_OK) < 0 || !S_ISDIR(st.st_mode)))
-		return fail(err, 0, "--workdir needs a folder that you may enter, and %s is not one", settings->workdir);
+	if (settings->workdir && (stat(settings->workdir, &st) < 0 ||
+				  access(settings->workdir, X_OK) < 0 || !S_ISDIR(st.st_mode)))
+		return fail(err, 0,
+			    "--workdir needs a folder that you may enter, and %s is not one",
+			    settings->workdir);
 	// A shell that execs psamp hands over the children that it has.
 	procfs_children(getpid(), 0, &job->spared);
 	struct launch_request request = request_of(job);
@@ -142,7 +160,8 @@ static void reap(struct job *job)
 		if (pid == job->pid && WIFSTOPPED(status)) {
 			job->stopped_by = WSTOPSIG(status);
 		} else if (pid == job->pid) {
-			set_exited(job, shell_status(status), WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+			set_exited(job, shell_status(status),
+				   WIFSIGNALED(status) ? WTERMSIG(status) : 0);
 		} else if (pid == job->helper_pid && !WIFSTOPPED(status)) {
 			job->helper_pid = 0;
 			job->helper_status = shell_status(status);
@@ -166,16 +185,19 @@ static bool has_reached_command(const struct job *job, const struct signalfd_sig
 	return witness_saw(&job->witness, (int)info->ssi_signo) && getpgid(job->pid) == getpgrp();
 }
 
-// The shell waits for psamp, so psamp stops when the command does by job control, and not otherwise.
+// The shell waits for psamp, so psamp stops when the command does by job control, and not
+// otherwise.
 static void follow_into_stop(struct job *job, struct sampler *sampler)
 {
 	struct task_stat stat;
-	bool by_terminal = signal_is_job_stop(job->stopped_by) && (job->stop_asked || tcgetpgrp(STDERR_FILENO) == getpgrp());
+	bool by_terminal = signal_is_job_stop(job->stopped_by) &&
+			   (job->stop_asked || tcgetpgrp(STDERR_FILENO) == getpgrp());
 	if (!job->stopped_by || !(by_terminal || job->stop_asked))
 		return;
 	int signal = job->stop_asked ? job->stop_asked : job->stopped_by;
 	job->stopped_by = 0;
-	if (!process_stat_read(job->pid, &stat) || (stat.state != 'T' && stat.state != 't' && stat.state != 'Z'))
+	if (!process_stat_read(job->pid, &stat) ||
+	    (stat.state != 'T' && stat.state != 't' && stat.state != 'Z'))
 		return;
 	job->stop_asked = 0;
 	if (sampler)
@@ -189,7 +211,8 @@ static void follow_into_stop(struct job *job, struct sampler *sampler)
 enum job_request job_next_request(struct job *job, struct sampler *sampler)
 {
 	if (job->remote) {
-		struct message message = is_readable(job->fd, 0) ? receive(job) : (struct message){ 0 };
+		struct message message =
+			is_readable(job->fd, 0) ? receive(job) : (struct message){ 0 };
 		return message.kind == REQUEST ? (enum job_request)message.value : JOB_NOTHING;
 	}
 	if (!sampler)
@@ -257,7 +280,8 @@ void job_end_tree(struct job *job)
 	}
 	signal_descendants(&job->spared, SIGTERM);
 	signal_descendants(&job->spared, SIGCONT);
-	if (!wait_for_tree(job, job->settings->kill_after_ns, 0) && !wait_for_tree(job, KILL_PATIENCE_NS, SIGKILL))
+	if (!wait_for_tree(job, job->settings->kill_after_ns, 0) &&
+	    !wait_for_tree(job, KILL_PATIENCE_NS, SIGKILL))
 		say("some of the command's processes outlived SIGKILL; they are stuck in the kernel");
 }
 
@@ -265,7 +289,8 @@ void job_serve(struct job *job, int requests, int answers)
 {
 	for (bool told = false;;) {
 		struct message message = { .kind = REQUEST };
-		if (is_readable(requests, POLL_NS) && read(requests, &message, sizeof(message)) != sizeof(message))
+		if (is_readable(requests, POLL_NS) &&
+		    read(requests, &message, sizeof(message)) != sizeof(message))
 			return;
 		if (message.kind == START)
 			send_message(answers, (struct message){ STARTED, job_start(job), 0 });
@@ -277,7 +302,8 @@ void job_serve(struct job *job, int requests, int answers)
 		if (request != JOB_NOTHING)
 			send_message(answers, (struct message){ REQUEST, (int)request, 0 });
 		if (job->exited && !told)
-			send_message(answers, (struct message){ EXITED, job->exit_status, job->exit_signal });
+			send_message(answers, (struct message){ EXITED, job->exit_status,
+								job->exit_signal });
 		told = job->exited;
 		if (message.kind == END_TREE)
 			send_message(answers, (struct message){ .kind = TREE_ENDED });

@@ -15,7 +15,7 @@ struct job {
 	bool remote;
 	int pid, parent_pid;
 	struct ids spared; // the parent's other children
-	int fd; // readable when job_next_request() may have something
+	int fd;		   // readable when job_next_request() may have something
 	bool exited;
 	int exit_status, exit_signal;
 
@@ -23,12 +23,17 @@ struct job {
 	struct ids inherited; // descriptors that psamp was given only to pass on
 	struct launch launch;
 	struct witness witness;
-	int stop_asked, stopped_by; // job-control signals: that psamp got, and that stopped the command
+	int stop_asked,
+		stopped_by; // job-control signals: that psamp got, and that stopped the command
 	bool owes_term;
 	int helper_pid, helper_status; // of sudo; the pid is 0 once it has been reaped
 };
 
-enum job_request { JOB_NOTHING, JOB_WANTS_DUMP, JOB_TERMINATED };
+enum job_request {
+	JOB_NOTHING,
+	JOB_WANTS_DUMP,
+	JOB_TERMINATED
+};
 
 // Forks, or for --elevated connects. Nothing runs yet. job_fini() is due either way.
 bool job_init(struct job *job, const struct settings *settings, struct error *err);

@@ -37,12 +37,15 @@ static int refuse_command(const char *name)
 		return EXIT_USAGE;
 	}
 	for (int id = 0; id < COMMAND_COUNT; id++) {
-		if (edit_distance(name, command_table[id].name) <= 2 && name[0] == command_table[id].name[0]) {
-			say("unknown command \"%s\"; did you mean `psamp %s`?", name, command_table[id].name);
+		if (edit_distance(name, command_table[id].name) <= 2 &&
+		    name[0] == command_table[id].name[0]) {
+			say("unknown command \"%s\"; did you mean `psamp %s`?", name,
+			    command_table[id].name);
 			return EXIT_USAGE;
 		}
 	}
-	say("unknown command \"%s\"; the command comes first, as in `psamp run -- ./app`; see `psamp --help`", name);
+	say("unknown command \"%s\"; the command comes first, as in `psamp run -- ./app`; see `psamp --help`",
+	    name);
 	return EXIT_USAGE;
 }
 
@@ -50,7 +53,8 @@ int main(int argc, char **argv)
 {
 	fill_closed_descriptors();
 	const char *name = argc > 1 ? argv[1] : NULL;
-	if (same_string(name, "help") || same_string(name, "-h") || same_string(name, "--help") || same_string(name, "--version"))
+	if (same_string(name, "help") || same_string(name, "-h") || same_string(name, "--help") ||
+	    same_string(name, "--version"))
 		return print_help(find_command(argv[2]), same_string(name, "--version"));
 	enum command_id command = find_command(name);
 	if (command == COMMAND_COUNT)

@@ -9,7 +9,8 @@
 #include "cli/terminal.h"
 #include "sampler/rank.h"
 
-bool debug_options_from(const struct settings *settings, struct debug_options *options, struct error *err)
+bool debug_options_from(const struct settings *settings, struct debug_options *options,
+			struct error *err)
 {
 	*options = (struct debug_options){
 		.dirs = settings->debug_dirs.at,
@@ -22,7 +23,8 @@ bool debug_options_from(const struct settings *settings, struct debug_options *o
 	vec_each(dir, &settings->debug_dirs) {
 		int errnum = stat(*dir, &st) < 0 ? errno : S_ISDIR(st.st_mode) ? 0 : ENOTDIR;
 		if (errnum)
-			return fail(err, errnum, "--debug-dir needs a folder, and cannot use %s", *dir);
+			return fail(err, errnum, "--debug-dir needs a folder, and cannot use %s",
+				    *dir);
 	}
 	return true;
 }
@@ -34,7 +36,9 @@ static bool add_pids(const char *list, struct ids *pids, struct error *err)
 		size_t digits = strspn(next, "0123456789"), gap = strspn(next + digits, ", \t\n");
 		long pid = digits && digits < 10 ? strtol(next, NULL, 10) : 0;
 		if (pid <= 0 || (next[digits] && !gap))
-			return fail(err, 0, "\"%s\" is not a pid; to find one by name, use `pgrep NAME`", list);
+			return fail(err, 0,
+				    "\"%s\" is not a pid; to find one by name, use `pgrep NAME`",
+				    list);
 		vec_push(pids, (int)pid);
 		next += digits + gap;
 	} while (*next);
@@ -52,14 +56,17 @@ bool pids_from(const struct settings *settings, struct ids *pids, struct error *
 	return true;
 }
 
-bool sampler_config_from(const struct settings *settings, struct sampler_config *config, struct error *err)
+bool sampler_config_from(const struct settings *settings, struct sampler_config *config,
+			 struct error *err)
 {
 	const char *command = command_table[settings->command].name;
 	*config = (struct sampler_config){
 		.mode = command,
 		.rate_hz = settings->command == DUMP ? 0 : settings->rate_hz,
 		.delay_ns = settings->delay_ns,
-		.duration_ns = settings->command == RUN && settings->duration_ns >= 0 ? settings->duration_ns : FOREVER,
+		.duration_ns = settings->command == RUN && settings->duration_ns >= 0
+				       ? settings->duration_ns
+				       : FOREVER,
 		.stall_ns = settings->stall_timeout_ns,
 		.no_children = settings->no_children,
 		.no_stop = settings->no_stop,
@@ -71,7 +78,9 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		return false;
 	if (settings->command == RUN)
 		return true;
-	return pids_from(settings, &config->pids, err) && (config->pids.len || fail(err, 0, "give the pid of a process, as in `psamp %s 1234`", command));
+	return pids_from(settings, &config->pids, err) &&
+	       (config->pids.len ||
+		fail(err, 0, "give the pid of a process, as in `psamp %s 1234`", command));
 }
 
 void sampler_config_fini(struct sampler_config *config)
@@ -84,7 +93,9 @@ void sampler_config_fini(struct sampler_config *config)
 static void add_safely(struct text *out, const char *name)
 {
 	for (size_t i = 0; name[i] && i < 64; i++)
-		text_char(out, isalnum((unsigned char)name[i]) || (i && strchr(".+-", name[i])) ? name[i] : '_');
+		text_char(out, isalnum((unsigned char)name[i]) || (i && strchr(".+-", name[i]))
+				       ? name[i]
+				       : '_');
 }
 
 static bool expand(char letter, const char *name, int pid, struct text *out)
@@ -99,16 +110,20 @@ static bool expand(char letter, const char *name, int pid, struct text *out)
 	else if (letter == 'h' && uname(&host) == 0)
 		add_safely(out, host.nodename);
 	else if (letter == 't')
-		text_commit(out, strftime(text_room(out, 32), 32, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields)));
+		text_commit(out, strftime(text_room(out, 32), 32, "%Y%m%dT%H%M%SZ",
+					  gmtime_r(&now, &fields)));
 	else if (letter == '%')
 		text_char(out, '%');
 	return letter && strchr("nprht%", letter);
 }
 
-bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out, struct error *err)
+bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
+		      struct error *err)
 {
 	static const char *const extensions[] = { "zip", "zip", "svg", "folded", "txt" };
-	scoped_free char *pattern = settings->output ? must_strdup(settings->output) : must_format("psamp-%%n-%%p.%s", extensions[settings->format]);
+	scoped_free char *pattern =
+		settings->output ? must_strdup(settings->output)
+				 : must_format("psamp-%%n-%%p.%s", extensions[settings->format]);
 	bool has_rank = false;
 	text_add(out, "");
 	for (const char *at = pattern; *at; at++) {
@@ -117,9 +132,13 @@ bool output_name_from(const struct settings *settings, const char *name, int pid
 		else if (expand(*++at, name, pid, out))
 			has_rank |= *at == 'r';
 		else
-			return fail(err, 0, "bad value \"%s\" for -o: after %% give n, p, h, r, t or another %%", pattern);
+			return fail(
+				err, 0,
+				"bad value \"%s\" for -o: after %% give n, p, h, r, t or another %%",
+				pattern);
 	}
-	if (has_rank || !rank_self_is_one_of_several() || same_string(pattern, "-") || starts_with(pattern, "/dev/"))
+	if (has_rank || !rank_self_is_one_of_several() || same_string(pattern, "-") ||
+	    starts_with(pattern, "/dev/"))
 		return true;
 	const char *dot = strrchr(path_base(out->at), '.');
 	scoped_free char *extension = must_strdup(dot ? dot : "");

@@ -5,14 +5,17 @@
 #include "sampler/sampler.h"
 
 // Fails if a --debug-dir is not a folder.
-bool debug_options_from(const struct settings *settings, struct debug_options *options, struct error *err);
+bool debug_options_from(const struct settings *settings, struct debug_options *options,
+			struct error *err);
 
 // The caller releases it with sampler_config_fini(), whatever the result.
-bool sampler_config_from(const struct settings *settings, struct sampler_config *config, struct error *err);
+bool sampler_config_from(const struct settings *settings, struct sampler_config *config,
+			 struct error *err);
 void sampler_config_fini(struct sampler_config *config);
 
 // The operands and -p values. Each may list several, with commas or white space between them.
 bool pids_from(const struct settings *settings, struct ids *pids, struct error *err);
 
 // Expands -o for a recording of this process.
-bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out, struct error *err);
+bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
+		      struct error *err);

@@ -27,25 +27,32 @@ static bool create_journal(struct recording *recording, struct error *err)
 	}
 	for (int attempt = 1; recording->journal_fd < 0; attempt++) {
 		free(recording->journal_path);
-		recording->journal_path = attempt == 1 ? must_format("%s.partial", output->path) : must_format("%s.%d.partial", output->path, attempt);
-		recording->journal_fd = openat(output->dir_fd, path_base(recording->journal_path), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+		recording->journal_path =
+			attempt == 1 ? must_format("%s.partial", output->path)
+				     : must_format("%s.%d.partial", output->path, attempt);
+		recording->journal_fd = openat(output->dir_fd, path_base(recording->journal_path),
+					       O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 		if (recording->journal_fd < 0 && errno != EEXIST)
 			return fail(err, errno, "cannot write %s", recording->journal_path);
 	}
 	return true;
 }
 
-bool recording_start(struct recording *recording, const struct settings *settings, struct sampler *sampler, const char *path, struct error *err)
+bool recording_start(struct recording *recording, const struct settings *settings,
+		     struct sampler *sampler, const char *path, struct error *err)
 {
 	*recording = (struct recording){
 		.settings = settings,
-		.text_fd = settings->command == RUN || same_string(path, "-") ? STDERR_FILENO : STDOUT_FILENO,
+		.text_fd = settings->command == RUN || same_string(path, "-") ? STDERR_FILENO
+									      : STDOUT_FILENO,
 		.sampler = sampler,
 		.journal_fd = -1,
 		.start_ns = now_ns(),
 		.next_progress_ns = now_ns() + PROGRESS_PERIOD_NS,
 	};
-	bool good = !path || (output_open(&recording->output, path, (enum format)settings->format, err) && create_journal(recording, err));
+	bool good = !path ||
+		    (output_open(&recording->output, path, (enum format)settings->format, err) &&
+		     create_journal(recording, err));
 	journal_init(&recording->journal, recording->journal_fd);
 	journal_flush(&recording->journal);
 	if (good && recording->journal.write_errno)
@@ -61,7 +68,8 @@ static bool meets_fail_on(const struct settings *settings, const struct profile 
 {
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
 		for (int kind = 0; kind < VERDICT_COUNT; kind++)
-			if (settings->fail_on >> kind & 1 && same_string(finding->kind, verdict_words[kind]))
+			if (settings->fail_on >> kind & 1 &&
+			    same_string(finding->kind, verdict_words[kind]))
 				return true;
 	return false;
 }
@@ -73,7 +81,9 @@ static void print_findings(struct recording *recording, const struct profile *sn
 	recording->failed_on |= meets_fail_on(recording->settings, snapshot);
 	// Someone at a prompt, or who stopped a job, needs no telling while it goes on.
 	const char *kind = look.findings.len ? look.findings.at[0]->kind : NULL;
-	if (recording->settings->command == DUMP || (recording->settings->command == RUN && (same_string(kind, "waiting") || same_string(kind, "stopped"))))
+	if (recording->settings->command == DUMP ||
+	    (recording->settings->command == RUN &&
+	     (same_string(kind, "waiting") || same_string(kind, "stopped"))))
 		return;
 	bool colour = wants_colour(recording->settings, recording->text_fd);
 	scoped_text text = { 0 };
@@ -103,15 +113,20 @@ static void update_progress(struct recording *recording)
 	if (recording->looked)
 		show_progress(false, "psamp: looking up names");
 	else
-		show_progress(recording->settings->command == RUN, "psamp: %" PRId64 " s, %" PRId64 " thread%s, %" PRId64 " stacks", (now - recording->start_ns) / SECOND,
-			      status.threads, plural(status.threads), status.samples);
+		show_progress(recording->settings->command == RUN,
+			      "psamp: %" PRId64 " s, %" PRId64 " thread%s, %" PRId64 " stacks",
+			      (now - recording->start_ns) / SECOND, status.threads,
+			      plural(status.threads), status.samples);
 }
 
-bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns, struct sampler_event *event)
+bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns,
+		    struct sampler_event *event)
 {
 	if (!sampler_next_event(recording->sampler, event)) {
-		struct pollfd fds[] = { { sampler_event_fd(recording->sampler), POLLIN, 0 }, { other_fd, POLLIN, 0 } };
-		struct timespec timeout = timespec_of(MIN(deadline_ns - now_ns(), SAMPLER_POLL_MS * MILLISECOND));
+		struct pollfd fds[] = { { sampler_event_fd(recording->sampler), POLLIN, 0 },
+					{ other_fd, POLLIN, 0 } };
+		struct timespec timeout =
+			timespec_of(MIN(deadline_ns - now_ns(), SAMPLER_POLL_MS * MILLISECOND));
 		if (ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL) == 0)
 			update_progress(recording);
 		return false;
@@ -122,7 +137,8 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 	else if (event->kind == EVENT_DUMP)
 		print_dump(recording, snapshot);
 	else if (event->kind == EVENT_JOURNAL_FAILED)
-		say("cannot write the journal: %s; the target runs on, and psamp keeps what it can in memory", strerror(event->errnum));
+		say("cannot write the journal: %s; the target runs on, and psamp keeps what it can in memory",
+		    strerror(event->errnum));
 	recording->looked |= event->kind == EVENT_LOOKED;
 	recording->finished |= event->kind == EVENT_FINISHED;
 	return true;
@@ -136,7 +152,8 @@ static struct profile *salvage(struct recording *recording)
 	journal_init_existing(&on_disk, recording->journal_fd, "", &ignored);
 	struct profile *profile = journal_replay(&on_disk);
 	profile_rename(profile, &(struct debug_options){ 0 }, false);
-	const char *message = "psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up";
+	const char *message =
+		"psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up";
 	profile_diagnose(profile, "sampler-blocked", 1, message);
 	say("%s", message);
 	return profile;
@@ -200,7 +217,9 @@ void recording_allow_interrupt(struct recording *recording)
 	text_add(&interruption.message, "\npsamp: interrupted; ");
 	text_printable(&interruption.message, advice.at);
 	text_char(&interruption.message, '\n');
-	sigaction(SIGINT, &(struct sigaction){ .sa_handler = on_interrupt, .sa_flags = SA_RESETHAND }, NULL);
+	sigaction(SIGINT,
+		  &(struct sigaction){ .sa_handler = on_interrupt, .sa_flags = SA_RESETHAND },
+		  NULL);
 	set_interrupt_blocked(SIG_UNBLOCK);
 }
 
@@ -217,7 +236,8 @@ bool recording_save(struct recording *recording)
 	struct error err;
 	if (!recording->settings->quiet && now_ns() >= recording->start_ns + PROGRESS_PERIOD_NS)
 		show_progress(false, "psamp: writing %s", recording->output.path);
-	bool saved = output_write(&recording->output, recording->profile, (enum view)recording->settings->view, &err);
+	bool saved = output_write(&recording->output, recording->profile,
+				  (enum view)recording->settings->view, &err);
 	set_interrupt_blocked(SIG_BLOCK);
 	clear_progress();
 	if (saved) {
@@ -236,12 +256,15 @@ void recording_print_summary(struct recording *recording, bool saved, bool with_
 	const struct settings *settings = recording->settings;
 	scoped(look_fini) struct look look;
 	look_init_last(&look, recording->profile);
-	struct summary_options options = { .full = settings->verbose, .with_stacks = with_stacks, .colour = wants_colour(settings, recording->text_fd) };
+	struct summary_options options = { .full = settings->verbose,
+					   .with_stacks = with_stacks,
+					   .colour = wants_colour(settings, recording->text_fd) };
 	scoped_text text = { 0 }, verdict = { 0 };
 	write_verdict(&verdict, &look, options.colour);
 	// A finding is told once. The headline is enough to know it by.
 	text_truncate(&verdict, strcspn(verdict.at, "\n"));
-	options.without_verdict = strstr(text_string(&recording->printed_verdict), verdict.at) && look.findings.len == 1;
+	options.without_verdict = strstr(text_string(&recording->printed_verdict), verdict.at) &&
+				  look.findings.len == 1;
 	if (!settings->quiet || with_stacks)
 		write_summary(&text, recording->profile, options);
 	else if (!options.without_verdict)

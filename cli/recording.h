@@ -1,4 +1,5 @@
-// What `run`, `attach` and `dump` share: a sampler, its journal, and the way from there to the output.
+// What `run`, `attach` and `dump` share: a sampler, its journal, and the way from there to the
+// output.
 #pragma once
 
 #include "cli/options.h"
@@ -14,17 +15,20 @@ struct recording {
 	char *journal_path;
 	int64_t start_ns, next_progress_ns;
 	bool looked, finished, stuck;
-	bool failed_on; // --fail-on is met
+	bool failed_on;		 // --fail-on is met
 	struct profile *profile; // after recording_collect()
 	struct text printed_verdict;
 };
 
-// Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is left.
-bool recording_start(struct recording *recording, const struct settings *settings, struct sampler *sampler, const char *path, struct error *err);
+// Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is
+// left.
+bool recording_start(struct recording *recording, const struct settings *settings,
+		     struct sampler *sampler, const char *path, struct error *err);
 
 // Waits a moment, at most until the deadline, or until `other_fd` is readable. Prints findings and
 // dumps itself; returns true with any other event.
-bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns, struct sampler_event *event);
+bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns,
+		    struct sampler_event *event);
 
 // After sampler_request_finish(): waits for the end, and builds the profile.
 void recording_collect(struct recording *recording);

@@ -13,12 +13,15 @@ static bool choose_name(const char *journal, struct text *name, struct error *er
 {
 	text_add(name, journal);
 	if (!ends_with(journal, ".partial"))
-		return fail(err, 0, "%s does not end in .partial, so say with -o where to write", journal);
+		return fail(err, 0, "%s does not end in .partial, so say with -o where to write",
+			    journal);
 	text_truncate(name, name->len - strlen(".partial"));
 	const char *dot = strrchr(path_base(name->at), '.');
 	if (dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
 		text_truncate(name, (size_t)(dot - name->at));
-	return access(name->at, F_OK) < 0 || fail(err, 0, "%s exists; name it with -o to replace it, or give another name", name->at);
+	return access(name->at, F_OK) < 0 ||
+	       fail(err, 0, "%s exists; name it with -o to replace it, or give another name",
+		    name->at);
 }
 
 int recover_main(const struct settings *settings)
@@ -38,8 +41,10 @@ int recover_main(const struct settings *settings)
 	struct journal journal;
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
-	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) || (!settings->output && !choose_name(path, &name, &err)) ||
-	    !output_open(&output, settings->output ? settings->output : name.at, (enum format)settings->format, &err))
+	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
+	    (!settings->output && !choose_name(path, &name, &err)) ||
+	    !output_open(&output, settings->output ? settings->output : name.at,
+			 (enum format)settings->format, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = journal_replay(&journal);
 	profile_rename(profile, &debug, debug.dir_count > 0);
@@ -48,6 +53,7 @@ int recover_main(const struct settings *settings)
 	scoped_text length = { 0 };
 	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
 	if (!settings->quiet)
-		say("wrote %s of recording to %s; %s may now be removed", length.at, output.path, path);
+		say("wrote %s of recording to %s; %s may now be removed", length.at, output.path,
+		    path);
 	return 0;
 }

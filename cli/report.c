@@ -21,7 +21,9 @@ static struct profile *load(const char *path, struct error *err)
 	}
 	struct profile *profile = zip_read_profile(fd, &why);
 	if (!profile)
-		error_set(err, 0, "cannot read %s: %s%s", path, why.text, ends_with(path, ".partial") ? "; for a journal, use `psamp recover`" : "");
+		error_set(err, 0, "cannot read %s: %s%s", path, why.text,
+			  ends_with(path, ".partial") ? "; for a journal, use `psamp recover`"
+						      : "");
 	return profile;
 }
 
@@ -30,7 +32,8 @@ static const char *first_word(struct profile *profile, const char *command)
 	if (!command)
 		return NULL;
 	size_t length = command[0] == '\'' ? 1 + strcspn(command + 1, "'") : 0;
-	scoped_free char *word = must_format("%.*s", (int)(length + strcspn(command + length, " ")), command);
+	scoped_free char *word =
+		must_format("%.*s", (int)(length + strcspn(command + length, " ")), command);
 	return strings_intern(&profile->strings, word);
 }
 
@@ -52,14 +55,17 @@ int report_main(const struct settings *settings)
 	if (!debug_options_from(settings, &debug, &err))
 		return complain(&err, EXIT_USAGE);
 	scoped(output_close) struct output output = { 0 };
-	const char *path = settings->output ? settings->output : settings->format != FORMAT_FROM_NAME ? "-" : NULL;
+	const char *path = settings->output			  ? settings->output
+			   : settings->format != FORMAT_FROM_NAME ? "-"
+								  : NULL;
 	if (path && !output_open(&output, path, (enum format)settings->format, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = load(settings->operands[0], &err);
 	if (!profile)
 		return complain(&err, EXIT_FAILED);
 	if ((debug.dir_count || debug.debuginfod) && !profile_rename(profile, &debug, true))
-		say("no debug file with the build id of a module in %s was found, so its names stay as they are", settings->operands[0]);
+		say("no debug file with the build id of a module in %s was found, so its names stay as they are",
+		    settings->operands[0]);
 	if (settings->no_args)
 		drop_arguments(profile);
 	profile_filter(profile, &settings->filter);
@@ -70,6 +76,9 @@ int report_main(const struct settings *settings)
 	if (settings->json)
 		write_dump_json(&text, profile);
 	else if (!path)
-		write_summary(&text, profile, (struct summary_options){ .full = true, .colour = wants_colour(settings, STDOUT_FILENO) });
+		write_summary(
+			&text, profile,
+			(struct summary_options){
+				.full = true, .colour = wants_colour(settings, STDOUT_FILENO) });
 	return print_text(STDOUT_FILENO, &text) ? 0 : EXIT_FAILED;
 }

@@ -9,7 +9,14 @@
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
 #define TERM_PATIENCE_NS (500 * MILLISECOND)
 
-enum ending { BY_ITSELF, BY_TERM, BY_TIMEOUT, BY_STALL, BY_FINDING, SAMPLER_STUCK };
+enum ending {
+	BY_ITSELF,
+	BY_TERM,
+	BY_TIMEOUT,
+	BY_STALL,
+	BY_FINDING,
+	SAMPLER_STUCK
+};
 
 static enum ending supervise(struct job *job, struct recording *recording, int64_t deadline_ns)
 {
@@ -46,11 +53,13 @@ static void wait_for_sampler(struct job *job, struct recording *recording, const
 static void announce(const struct settings *settings, enum ending ending)
 {
 	scoped_text span = { 0 };
-	text_duration(&span, ending == BY_STALL ? settings->stall_timeout_ns : settings->timeout_ns);
+	text_duration(&span,
+		      ending == BY_STALL ? settings->stall_timeout_ns : settings->timeout_ns);
 	if (ending == BY_TIMEOUT)
 		say("the command has run for %s (--timeout); ending it", span.at);
 	else if (ending == BY_STALL)
-		say("the command has made no progress for %s (--stall-timeout); ending it", span.at);
+		say("the command has made no progress for %s (--stall-timeout); ending it",
+		    span.at);
 	else
 		say("this finding is in --fail-on; ending the command");
 }
@@ -73,7 +82,8 @@ static void store_exit_status(const struct job *job, struct recording *recording
 	journal_flush(&recording->journal);
 }
 
-static int finish(struct job *job, struct recording *recording, enum ending ending, int64_t deadline_ns)
+static int finish(struct job *job, struct recording *recording, enum ending ending,
+		  int64_t deadline_ns)
 {
 	sampler_request_finish(recording->sampler, job->exited);
 	wait_for_sampler(job, recording, &recording->looked);
@@ -111,7 +121,8 @@ static int finish(struct job *job, struct recording *recording, enum ending endi
 
 static void describe_command(const struct settings *settings, struct text *out)
 {
-	for (char **word = settings->operands; *word && (word == settings->operands || !settings->no_args); word++) {
+	for (char **word = settings->operands;
+	     *word && (word == settings->operands || !settings->no_args); word++) {
 		text_add(out, out->len ? " " : "");
 		text_shell_word(out, *word);
 	}
@@ -150,11 +161,15 @@ static bool check_usage(const struct settings *settings, struct error *err)
 	if (!settings->operands[0])
 		return fail(err, 0, "give a command to run, as in `psamp run -- ./app`");
 	if (same_string(settings->output, "-"))
-		return fail(err, 0, "`psamp run` cannot write to stdout, which is the command's; give -o a file");
+		return fail(
+			err, 0,
+			"`psamp run` cannot write to stdout, which is the command's; give -o a file");
 	if (settings->catch_crash && settings->no_stop)
 		return fail(err, 0, "--catch-crash stops threads, so it cannot go with --no-stop");
 	if (!settings->timeout_ns || !settings->stall_timeout_ns)
-		return fail(err, 0, "a timeout of 0 would end the command at once; for none, give `forever`");
+		return fail(
+			err, 0,
+			"a timeout of 0 would end the command at once; for none, give `forever`");
 	return output_name_from(settings, "", 0, &path, err);
 }
 
@@ -162,7 +177,8 @@ int run_main(const struct settings *settings)
 {
 	struct error err;
 	scoped(sampler_config_fini) struct sampler_config config = { 0 };
-	if (!check_usage(settings, &err) || !sampler_config_from(settings, &config, &err) || !sudo_prepare(settings, &err))
+	if (!check_usage(settings, &err) || !sampler_config_from(settings, &config, &err) ||
+	    !sudo_prepare(settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);
 	scoped(job_fini) struct job job;
 	if (!job_init(&job, settings, &err))

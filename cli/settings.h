@@ -4,7 +4,15 @@
 #include "core/vec.h"
 #include "report/filter.h"
 
-enum command_id { RUN, ATTACH, DUMP, REPORT, RECOVER, DOCTOR, COMMAND_COUNT };
+enum command_id {
+	RUN,
+	ATTACH,
+	DUMP,
+	REPORT,
+	RECOVER,
+	DOCTOR,
+	COMMAND_COUNT
+};
 
 struct string_list {
 	const char **at;
@@ -13,7 +21,7 @@ struct string_list {
 
 struct settings {
 	enum command_id command;
-	char **argv; // psamp's own
+	char **argv;	 // psamp's own
 	char **operands; // ends in NULL; for `run`, COMMAND and its arguments
 	struct string_list pids;
 
@@ -35,13 +43,17 @@ struct settings {
 	const char *elevated; // set by --sudo for the copy of psamp that it starts
 };
 
-enum { COLOUR_AUTO, COLOUR_ALWAYS, COLOUR_NEVER };
+enum {
+	COLOUR_AUTO,
+	COLOUR_ALWAYS,
+	COLOUR_NEVER
+};
 
 enum value_type {
 	VALUE_NONE,
 	VALUE_TEXT,
 	VALUE_PATTERN,
-	VALUE_LIST, // may be repeated
+	VALUE_LIST,	  // may be repeated
 	VALUE_ASSIGNMENT, // NAME=VALUE, may be repeated
 	VALUE_RATE,
 	VALUE_TIME,
@@ -52,7 +64,7 @@ enum value_type {
 struct setting {
 	const char *name;
 	const char *letters; // its short forms
-	uint32_t commands; // a bit per enum command_id
+	uint32_t commands;   // a bit per enum command_id
 	enum value_type type;
 	size_t offset;
 	const char *value_name;
@@ -71,7 +83,8 @@ extern const struct setting setting_table[]; // ends in one with no name
 extern const struct command_info command_table[COMMAND_COUNT];
 
 // argv[1] names the command. The strings stay argv's.
-bool settings_parse(struct settings *settings, enum command_id command, char **argv, struct error *err);
+bool settings_parse(struct settings *settings, enum command_id command, char **argv,
+		    struct error *err);
 void settings_fini(struct settings *settings);
 
 void write_general_help(struct text *out);
@@ -84,4 +97,10 @@ int report_main(const struct settings *settings);
 int recover_main(const struct settings *settings);
 int doctor_main(const struct settings *settings);
 
-enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_FINDING = 3, EXIT_TIMED_OUT = 124, EXIT_RUN_FAILED = 125 };
+enum {
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+	EXIT_FINDING = 3,
+	EXIT_TIMED_OUT = 124,
+	EXIT_RUN_FAILED = 125
+};

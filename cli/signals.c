@@ -4,7 +4,8 @@
 
 static sigset_t handled(void)
 {
-	const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGRTMIN, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
+	const int signals[] = { SIGINT,	  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
+				SIGRTMIN, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
 	sigset_t set;
 	sigemptyset(&set);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)

@@ -20,7 +20,11 @@ bool sudo_is_wanted(const struct settings *settings)
 // The copy reads these few from the psamp that started it, since sudo drops them.
 static void take_caller_variables(void)
 {
-	static const char *const wanted[] = { "DEBUGINFOD_", "GITHUB_", "HOME=", "XDG_CACHE_HOME=", "TMPDIR=", "NO_COLOR=", "RANK=", "WORLD_SIZE=", "OMPI_COMM_WORLD_", "PMI", "SLURM_" };
+	static const char *const wanted[] = {
+		"DEBUGINFOD_",	    "GITHUB_",	 "HOME=", "XDG_CACHE_HOME=",
+		"TMPDIR=",	    "NO_COLOR=", "RANK=", "WORLD_SIZE=",
+		"OMPI_COMM_WORLD_", "PMI",	 "SLURM_"
+	};
 	struct task_stat stat = { .parent_pid = getppid() };
 	int pid;
 	// Above this process is sudo, and with a pty a second sudo.
@@ -32,7 +36,10 @@ static void take_caller_variables(void)
 	for (size_t at = 0; at < environment.len; at += strlen(environment.at + at) + 1) {
 		const char *entry = environment.at + at, *equals = strchr(entry, '=');
 		for (size_t i = 0; equals && i < ARRAY_SIZE(wanted); i++) {
-			scoped_free char *name = starts_with(entry, wanted[i]) ? must_format("%.*s", (int)(equals - entry), entry) : NULL;
+			scoped_free char *name =
+				starts_with(entry, wanted[i])
+					? must_format("%.*s", (int)(equals - entry), entry)
+					: NULL;
 			if (name)
 				setenv(name, equals + 1, 1);
 		}
@@ -48,13 +55,16 @@ static bool become_caller(struct error *err)
 	gid_t gid = (gid_t)strtoul(group, NULL, 10);
 	const struct passwd *account = getpwuid(uid);
 	// To trace, to read the target's files, and for /proc/PID/map_files and perf_event.
-	const uint32_t kept = 1U << CAP_SYS_PTRACE | 1U << CAP_DAC_READ_SEARCH | 1U << CAP_SYS_ADMIN;
+	const uint32_t kept =
+		1U << CAP_SYS_PTRACE | 1U << CAP_DAC_READ_SEARCH | 1U << CAP_SYS_ADMIN;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[2];
 	if (syscall(SYS_capget, &header, sets) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0 ||
-	    (account ? initgroups(account->pw_name, gid) : setgroups(0, NULL)) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+	    (account ? initgroups(account->pw_name, gid) : setgroups(0, NULL)) < 0 ||
+	    setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
 		return fail(err, errno, "cannot become uid %s again", user);
-	sets[0] = (struct __user_cap_data_struct){ .effective = sets[0].permitted & kept, .permitted = sets[0].permitted & kept };
+	sets[0] = (struct __user_cap_data_struct){ .effective = sets[0].permitted & kept,
+						   .permitted = sets[0].permitted & kept };
 	sets[1] = (struct __user_cap_data_struct){ 0 };
 	if (syscall(SYS_capset, &header, sets) < 0)
 		return fail(err, errno, "cannot keep the right to trace");
@@ -64,11 +74,13 @@ static bool become_caller(struct error *err)
 
 static bool own_path(char *path, size_t size, struct error *err)
 {
-	return procfs_link(path, size, "self/exe") || fail(err, errno, "cannot find psamp's own file");
+	return procfs_link(path, size, "self/exe") ||
+	       fail(err, errno, "cannot find psamp's own file");
 }
 
 // Starts `sudo psamp ARGUMENTS...`, with these as its stdin and stdout unless they are -1.
-static int spawn_sudo(const struct string_list *arguments, bool in_background, int input, int output, struct error *err)
+static int spawn_sudo(const struct string_list *arguments, bool in_background, int input,
+		      int output, struct error *err)
 {
 	char self[PATH_MAX];
 	if (!own_path(self, sizeof(self), err))
@@ -90,12 +102,14 @@ static int spawn_sudo(const struct string_list *arguments, bool in_background, i
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &none);
 	// In a process group of its own, sudo leaves the terminal to the command.
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (in_background ? POSIX_SPAWN_SETPGROUP : 0));
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK |
+						      (in_background ? POSIX_SPAWN_SETPGROUP : 0));
 	if (input >= 0)
 		posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 	if (output >= 0)
 		posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	int pid, errnum = posix_spawnp(&pid, "sudo", &actions, &attributes, (char **)argv.at, environ);
+	int pid, errnum = posix_spawnp(&pid, "sudo", &actions, &attributes, (char **)argv.at,
+				       environ);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	if (errnum)
@@ -111,7 +125,8 @@ static int wait_for(int pid)
 }
 
 // psamp's own arguments, with --elevated added and -e left out: its values are for COMMAND alone.
-static void copy_arguments(const struct settings *settings, const char *elevated, struct string_list *out)
+static void copy_arguments(const struct settings *settings, const char *elevated,
+			   struct string_list *out)
 {
 	vec_push(out, settings->argv[1]);
 	vec_push(out, elevated);
@@ -155,8 +170,12 @@ bool sudo_prepare(const struct settings *settings, struct error *err)
 	if (!sudo_is_wanted(settings))
 		return !settings->elevated || become_caller(err);
 	scoped_fd nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-	int pid = spawn_sudo(&(struct string_list){ (const char *[]){ "--version" }, 1, 1 }, false, nothing, nothing, err);
-	return pid >= 0 && (wait_for(pid) == 0 || fail(err, 0, "sudo refused; `psamp run` works without --sudo on anything but set-uid programs"));
+	int pid = spawn_sudo(&(struct string_list){ (const char *[]){ "--version" }, 1, 1 }, false,
+			     nothing, nothing, err);
+	return pid >= 0 &&
+	       (wait_for(pid) == 0 ||
+		fail(err, 0,
+		     "sudo refused; `psamp run` works without --sudo on anything but set-uid programs"));
 }
 
 int sudo_record_job(struct job *job)
@@ -200,5 +219,6 @@ void sudo_hint_if_to_blame(const struct settings *settings, int exit_status)
 			return;
 	// The dynamic loader exits with 127.
 	say("%s sudo drops LD_LIBRARY_PATH; `psamp run` needs no sudo, and `psamp run --sudo` keeps your environment",
-	    exit_status == 127 ? "the command probably could not load a library:" : "if the command could not load a library, the cause may be that");
+	    exit_status == 127 ? "the command probably could not load a library:"
+			       : "if the command could not load a library, the cause may be that");
 }

@@ -16,7 +16,8 @@ static void erase_progress(struct text *out)
 {
 	int column = atomic_exchange(&progress_column, 0);
 	if (column)
-		text_printf(out, column > 1 ? "\0337\033[%dG\033[K\0338" : "\033[%dG\033[K", column);
+		text_printf(out, column > 1 ? "\0337\033[%dG\033[K\0338" : "\033[%dG\033[K",
+			    column);
 }
 
 void clear_progress(void)
@@ -71,9 +72,11 @@ bool wants_colour(const struct settings *settings, int fd)
 
 void show_progress(bool aside, const char *fmt, ...)
 {
-	// A program that has taken the terminal out of line mode draws on it, or asks for a password.
+	// A program that has taken the terminal out of line mode draws on it, or asks for a
+	// password.
 	struct termios modes;
-	if (!is_capable_terminal(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp() || tcgetattr(STDERR_FILENO, &modes) < 0 ||
+	if (!is_capable_terminal(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp() ||
+	    tcgetattr(STDERR_FILENO, &modes) < 0 ||
 	    (modes.c_lflag & (ICANON | ECHO)) != (ICANON | ECHO))
 		return;
 	char message[256];
@@ -89,7 +92,8 @@ void show_progress(bool aside, const char *fmt, ...)
 	erase_progress(&out);
 	size_t length = utf8_length(text_string(&line));
 	progress_column = aside && length + 2 <= width ? (int)(width - length) : 1;
-	text_printf(&out, aside ? "\0337\033[%dG\033[2m%s\033[0m\0338" : "\033[%dG%s", progress_column, text_string(&line));
+	text_printf(&out, aside ? "\0337\033[%dG\033[2m%s\033[0m\0338" : "\033[%dG%s",
+		    progress_column, text_string(&line));
 	write_all(STDERR_FILENO, out.at, out.len);
 }
 
@@ -98,5 +102,6 @@ void show_download(const char *module_path, int64_t bytes, int64_t total_bytes)
 	if (total_bytes == 0)
 		say("asking debuginfod for %s", module_path);
 	else
-		show_progress(false, "psamp: downloading for %s: %" PRId64 " of %" PRId64 " KiB", path_base(module_path), bytes / 1024, total_bytes / 1024);
+		show_progress(false, "psamp: downloading for %s: %" PRId64 " of %" PRId64 " KiB",
+			      path_base(module_path), bytes / 1024, total_bytes / 1024);
 }

@@ -4,7 +4,7 @@
 #include "core/base.h"
 
 struct error {
-	int errnum; // errno of the cause, or 0
+	int errnum;	 // errno of the cause, or 0
 	char text[1024]; // what failed, on what, and what to try
 };
 

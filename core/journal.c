@@ -81,8 +81,12 @@ bool journal_init_existing(struct journal *journal, int fd, const char *name, st
 	struct stat st;
 	if (fstat(fd, &st) < 0)
 		return fail(err, errno, "cannot read %s", name);
-	if (read_at(fd, start, MAGIC_SIZE, 0) != MAGIC_SIZE || memcmp(start, magic, MAGIC_SIZE) != 0)
-		return fail(err, 0, "%s is not a journal that this psamp reads; give the file whose name ends in .partial", name);
+	if (read_at(fd, start, MAGIC_SIZE, 0) != MAGIC_SIZE ||
+	    memcmp(start, magic, MAGIC_SIZE) != 0)
+		return fail(
+			err, 0,
+			"%s is not a journal that this psamp reads; give the file whose name ends in .partial",
+			name);
 	*journal = (struct journal){ .fd = fd, .written = (uint64_t)st.st_size };
 	return true;
 }
@@ -152,7 +156,8 @@ void journal_flush(struct journal *journal)
 {
 	struct text *pending = &journal->pending;
 	while (journal->fd >= 0 && pending->len) {
-		ssize_t wrote = pwrite(journal->fd, pending->at, pending->len, (off_t)journal->written);
+		ssize_t wrote =
+			pwrite(journal->fd, pending->at, pending->len, (off_t)journal->written);
 		journal->write_errno = wrote < 0 ? errno : 0;
 		if (wrote <= 0) {
 			journal->overflowed |= pending->len > MAX_UNWRITTEN_BYTES;
@@ -214,7 +219,8 @@ bool journal_read(const struct journal *journal, bool (*visit)(int type, void *r
 				break;
 			const struct schema *schema = schema_of(type);
 			union any_row row;
-			if (schema && !(size && decode_row(&cells, schema, &row) && visit((int)type, &row, context)))
+			if (schema && !(size && decode_row(&cells, schema, &row) &&
+					visit((int)type, &row, context)))
 				return false;
 		}
 		if (buffer.len - used > MAX_RECORD_BYTES)

@@ -51,8 +51,8 @@ struct journal {
 	int fd; // borrowed, or -1 to keep everything in memory
 	uint64_t written;
 	struct text pending; // not yet written
-	int write_errno; // why the last flush failed, or 0
-	bool overflowed; // records were dropped, since nothing could be written for too long
+	int write_errno;     // why the last flush failed, or 0
+	bool overflowed;     // records were dropped, since nothing could be written for too long
 };
 
 void journal_init(struct journal *journal, int fd);

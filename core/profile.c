@@ -29,7 +29,8 @@ void profile_drop(struct profile **profile)
 }
 
 // An empty string and an unknown one are the same cell in a CSV file, so they are the same here.
-static void copy_row(struct profile *profile, const struct schema *schema, void *to, const void *from)
+static void copy_row(struct profile *profile, const struct schema *schema, void *to,
+		     const void *from)
 {
 	memmove(to, from, schema->row_size);
 	for (size_t i = 0; i < schema->column_count; i++) {
@@ -97,7 +98,8 @@ bool profile_check(const struct profile *profile, struct error *err)
 		for (const void *row; (row = table_scan_next(&scan));) {
 			const char *column = profile_dangling_key(profile, (enum table_id)id, row);
 			if (column)
-				return fail(err, 0, "%s.csv, row %zu: its %s is not a valid key", table_schemas[id].name, scan.next, column);
+				return fail(err, 0, "%s.csv, row %zu: its %s is not a valid key",
+					    table_schemas[id].name, scan.next, column);
 		}
 	}
 	return true;
@@ -150,5 +152,6 @@ const struct thread_row *profile_next_thread(const struct profile *profile, cons
 	char *end;
 	uint64_t key = strtoull(*list, &end, 10);
 	*list = end;
-	return key <= profile->tables[TABLE_THREADS].len ? profile_thread(profile, (int64_t)key) : NULL;
+	return key <= profile->tables[TABLE_THREADS].len ? profile_thread(profile, (int64_t)key)
+							 : NULL;
 }

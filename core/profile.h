@@ -44,7 +44,7 @@ enum certainty {
 };
 
 extern const char *const state_words[], *const unwind_words[], *const frame_kind_words[],
-	*const certainty_words[];
+								       *const certainty_words[];
 
 struct meta_row {
 	const char *key, *value;
@@ -227,7 +227,8 @@ int64_t profile_meta_integer(const struct profile *profile, const char *key);
 void profile_set_meta(struct profile *profile, const char *key, const char *value);
 
 // Adds to the count of the diagnostic with this code and message.
-void profile_diagnose(struct profile *profile, const char *code, int64_t count, const char *message);
+void profile_diagnose(struct profile *profile, const char *code, int64_t count,
+		      const char *message);
 
 // Reads the next thread key from a finding's list, or returns NULL at its end.
 const struct thread_row *profile_next_thread(const struct profile *profile, const char **list);

@@ -35,13 +35,13 @@ static bool add_name(struct replay *replay, const struct name_record *name)
 	if (name->depth == 0)
 		site->frames.len = 0;
 	vec_push(&site->frames, {
-		.kind = name->kind,
-		.function = strings_intern(strings, name->function),
-		.file = strings_intern(strings, name->file),
-		.line = name->line,
-		.module = site->module,
-		.address = site->address,
-	});
+					.kind = name->kind,
+					.function = strings_intern(strings, name->function),
+					.file = strings_intern(strings, name->file),
+					.line = name->line,
+					.module = site->module,
+					.address = site->address,
+				});
 	return true;
 }
 
@@ -76,7 +76,8 @@ static bool define(struct replay *replay, int type, const void *row)
 	case RECORD_NAME:
 		return add_name(replay, row);
 	case TABLE_STACKS:
-		if (!is_key(node->frame, replay->sites.len) || (uint64_t)node->parent > replay->nodes.len)
+		if (!is_key(node->frame, replay->sites.len) ||
+		    (uint64_t)node->parent > replay->nodes.len)
 			return false;
 		vec_push(&replay->nodes, *node);
 		return true;
@@ -108,7 +109,9 @@ static void build_stacks(struct replay *replay)
 	struct stack_builder builder = { .profile = replay->profile };
 	vec_each(site, &replay->sites) {
 		if (!site->frames.len)
-			vec_push(&site->frames, { .line = UNKNOWN, .module = site->module, .address = site->address });
+			vec_push(&site->frames, { .line = UNKNOWN,
+						  .module = site->module,
+						  .address = site->address });
 		vec_each(frame, &site->frames)
 			frame->frame = stack_builder_frame(&builder, frame);
 	}
@@ -141,8 +144,8 @@ static bool second_pass(int type, void *row, void *context)
 		timeline_add_sighting(replay->timeline, seen);
 	} else if (type == RECORD_WAIT) {
 		struct wait_row *wait = row;
-		if (!translate_stack(replay, &wait->stack) || !translate_stack(replay, &wait->holder_stack) ||
-		    wait->start_ns < 0 ||
+		if (!translate_stack(replay, &wait->stack) ||
+		    !translate_stack(replay, &wait->holder_stack) || wait->start_ns < 0 ||
 		    profile_dangling_key(replay->profile, TABLE_WAITS, wait))
 			return false;
 		timeline_add_wait(replay->timeline, wait);

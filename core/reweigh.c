@@ -30,12 +30,14 @@ static bool reweigh(void *row, void *context)
 
 void profile_correct_skid(struct profile *profile)
 {
-	scoped_free struct split *splits = must_calloc(profile->tables[TABLE_THREADS].len, sizeof(*splits));
+	scoped_free struct split *splits =
+		must_calloc(profile->tables[TABLE_THREADS].len, sizeof(*splits));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		if (!is_reweighed(sample))
 			continue;
 		struct split *split = &splits[sample->thread - 1];
-		*(sample->syscall ? &split->in_calls_ns : &split->elsewhere_ns) += (double)sample->cpu_ns;
+		*(sample->syscall ? &split->in_calls_ns : &split->elsewhere_ns) +=
+			(double)sample->cpu_ns;
 	}
 	int64_t corrected = 0;
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
@@ -51,6 +53,7 @@ void profile_correct_skid(struct profile *profile)
 	if (!corrected)
 		return;
 	table_rewrite(&profile->tables[TABLE_SAMPLES], reweigh, splits);
-	profile_diagnose(profile, "skid-corrected", corrected,
-			 "stops favoured system calls; CPU time was corrected to the kernel's user and system totals, wall time was not");
+	profile_diagnose(
+		profile, "skid-corrected", corrected,
+		"stops favoured system calls; CPU time was corrected to the kernel's user and system totals, wall time was not");
 }

@@ -80,12 +80,9 @@ static const struct column module_columns[] = {
 };
 
 static const struct column function_columns[] = {
-	COLUMN(function_row, function, TEXT),
-	COLUMN(function_row, file, TEXT),
-	COLUMN(function_row, module_name, TEXT),
-	COLUMN(function_row, self_cpu_ns, INTEGER),
-	COLUMN(function_row, total_cpu_ns, INTEGER),
-	COLUMN(function_row, self_wall_ns, INTEGER),
+	COLUMN(function_row, function, TEXT),	      COLUMN(function_row, file, TEXT),
+	COLUMN(function_row, module_name, TEXT),      COLUMN(function_row, self_cpu_ns, INTEGER),
+	COLUMN(function_row, total_cpu_ns, INTEGER),  COLUMN(function_row, self_wall_ns, INTEGER),
 	COLUMN(function_row, total_wall_ns, INTEGER),
 };
 
@@ -200,7 +197,8 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_FINDINGS] = SCHEMA("findings", finding_row, finding_columns, .keyed = true),
 	[TABLE_COUNTERS] = SCHEMA("counters", counter_row, counter_columns, .streamed = true),
 	[TABLE_GPUS] = SCHEMA("gpus", gpu_row, gpu_columns, .keyed = true),
-	[TABLE_GPU_KERNELS] = SCHEMA("gpu_kernels", gpu_kernel_row, gpu_kernel_columns, .streamed = true),
+	[TABLE_GPU_KERNELS] =
+		SCHEMA("gpu_kernels", gpu_kernel_row, gpu_kernel_columns, .streamed = true),
 	[TABLE_GPU_COPIES] = SCHEMA("gpu_copies", gpu_copy_row, gpu_copy_columns, .streamed = true),
 	[TABLE_RANGES] = SCHEMA("ranges", range_row, range_columns, .streamed = true),
 	[TABLE_DIAGNOSTICS] = SCHEMA("diagnostics", diagnostic_row, diagnostic_columns),

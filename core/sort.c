@@ -1,6 +1,9 @@
 #include "core/sort.h"
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+enum {
+	DIGIT_BITS = 11,
+	DIGITS = 1 << DIGIT_BITS
+};
 
 void sort_by_high_half(uint64_t *items, size_t count)
 {

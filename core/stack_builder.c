@@ -21,9 +21,11 @@ int64_t stack_builder_frame(struct stack_builder *builder, const struct frame_ro
 int64_t stack_builder_push(struct stack_builder *builder, int64_t parent, int64_t frame)
 {
 	bool added;
-	int64_t key = (int64_t)map_number(&builder->stacks, (uint64_t)parent, (uint64_t)frame, &added);
+	int64_t key =
+		(int64_t)map_number(&builder->stacks, (uint64_t)parent, (uint64_t)frame, &added);
 	if (added)
-		profile_add(builder->profile, TABLE_STACKS, &(struct stack_row){ key, parent, frame });
+		profile_add(builder->profile, TABLE_STACKS,
+			    &(struct stack_row){ key, parent, frame });
 	return key;
 }
 

@@ -61,7 +61,8 @@ const void *table_scan_next(struct table_scan *scan)
 	if (index >= scan->buffered_first + scan->buffered_count) {
 		size_t want = MIN(sizeof(scan->buffer) / size, table->spilled - index) * size;
 		scan->buffered_first = index;
-		scan->buffered_count = read_at(table->scratch_fd, scan->buffer, want, index * size) / size;
+		scan->buffered_count =
+			read_at(table->scratch_fd, scan->buffer, want, index * size) / size;
 		if (!scan->buffered_count)
 			return NULL;
 	}

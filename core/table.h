@@ -12,7 +12,7 @@ enum column_type {
 	COLUMN_ADDRESS,
 	COLUMN_TEXT,
 	COLUMN_WORD, // an index into `words`
-	COLUMN_KEY, // the number, from 1, of a row of table `target`
+	COLUMN_KEY,  // the number, from 1, of a row of table `target`
 };
 
 struct column {
@@ -20,7 +20,7 @@ struct column {
 	size_t offset;
 	enum column_type type;
 	int target;
-	bool required; // a key that is never 0
+	bool required;		  // a key that is never 0
 	const char *const *words; // ends in NULL
 };
 
@@ -29,19 +29,20 @@ struct schema {
 	size_t row_size;
 	const struct column *columns;
 	size_t column_count;
-	bool keyed; // the first column numbers the rows
+	bool keyed;    // the first column numbers the rows
 	bool streamed; // grows with time, so it moves to a scratch file and can only be scanned
 };
 
-#define COLUMN(row, field, kind, ...) \
-	{ \
-		.name = #field, .offset = offsetof(struct row, field), .type = COLUMN_##kind, __VA_ARGS__ \
+#define COLUMN(row, field, kind, ...)                                                              \
+	{                                                                                          \
+		.name = #field, .offset = offsetof(struct row, field), .type = COLUMN_##kind,      \
+		__VA_ARGS__                                                                        \
 	}
 
-#define SCHEMA(title, row, list, ...) \
-	{ \
-		.name = (title), .row_size = sizeof(struct row), .columns = (list), \
-		.column_count = ARRAY_SIZE(list), __VA_ARGS__ \
+#define SCHEMA(title, row, list, ...)                                                              \
+	{                                                                                          \
+		.name = (title), .row_size = sizeof(struct row), .columns = (list),                \
+		.column_count = ARRAY_SIZE(list), __VA_ARGS__                                      \
 	}
 
 static inline int64_t *cell_integer(const void *row, const struct column *column)
@@ -61,7 +62,7 @@ struct table {
 	const struct schema *schema;
 	size_t len;
 	struct text memory; // the rows that are not in the scratch file
-	size_t spilled; // the number that are
+	size_t spilled;	    // the number that are
 	int scratch_fd;
 };
 
@@ -77,8 +78,8 @@ static inline void *table_at(const struct table *table, size_t index)
 	return table->memory.at + index * table->schema->row_size;
 }
 
-#define table_each(type, row, table) \
-	for (struct type *row = (void *)(table)->memory.at; \
+#define table_each(type, row, table)                                                               \
+	for (struct type *row = (void *)(table)->memory.at;                                        \
 	     (row) && (row) < (struct type *)(table)->memory.at + (table)->len; (row)++)
 
 // A pass over any table, in order. Start it with only `table` set.
@@ -91,8 +92,8 @@ struct table_scan {
 // The next row, which holds until the next call, or NULL.
 const void *table_scan_next(struct table_scan *scan);
 
-#define table_scan_each(type, row, of) \
-	for (struct table_scan scan_ = { .table = (of) }; scan_.table; scan_.table = NULL) \
+#define table_scan_each(type, row, of)                                                             \
+	for (struct table_scan scan_ = { .table = (of) }; scan_.table; scan_.table = NULL)         \
 		for (const struct type *row; ((row) = table_scan_next(&scan_));)
 
 // Passes a copy of each row to `edit`, and keeps it, as changed, if that returns true.

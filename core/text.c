@@ -6,7 +6,9 @@
 
 #include "core/vec.h"
 
-enum { REPLACEMENT_CHARACTER = 0xfffd };
+enum {
+	REPLACEMENT_CHARACTER = 0xfffd
+};
 
 void text_fini(struct text *text)
 {

@@ -2,8 +2,8 @@
 
 struct track {
 	struct sighting_record open; // STATE_UNKNOWN if there is none
-	VEC(struct wait_row) waits; // one per holder; end_ns is UNKNOWN while they last
-	int64_t latest_start_ns; // of the last wait, before it was joined to the one before
+	VEC(struct wait_row) waits;  // one per holder; end_ns is UNKNOWN while they last
+	int64_t latest_start_ns;     // of the last wait, before it was joined to the one before
 	int64_t cpu_ns;
 };
 
@@ -21,7 +21,8 @@ struct timeline *timeline_new(struct profile *profile)
 	return timeline;
 }
 
-static void close_sample(struct timeline *timeline, struct track *track, int64_t time_ns, int64_t tick)
+static void close_sample(struct timeline *timeline, struct track *track, int64_t time_ns,
+			 int64_t tick)
 {
 	const struct sighting_record *open = &track->open;
 	if (open->state == STATE_UNKNOWN)
@@ -82,11 +83,13 @@ static bool same_wait(const struct wait_row *a, const struct wait_row *b)
 }
 
 // Makes way for a wait's first holder, and returns the time from which its rows count.
-static int64_t begin_wait(struct timeline *timeline, struct track *track, const struct wait_row *wait)
+static int64_t begin_wait(struct timeline *timeline, struct track *track,
+			  const struct wait_row *wait)
 {
 	const struct wait_row *last = track->waits.len ? &track->waits.at[0] : NULL;
 	bool restates = last && last->end_ns == UNKNOWN && track->latest_start_ns == wait->start_ns;
-	bool continues = last && track->waits.len == 1 && last->end_ns == wait->start_ns && same_wait(last, wait);
+	bool continues = last && track->waits.len == 1 && last->end_ns == wait->start_ns &&
+			 same_wait(last, wait);
 	track->latest_start_ns = wait->start_ns;
 	if (restates || continues) {
 		track->waits.len = 0;
@@ -103,7 +106,8 @@ void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 	struct strings *strings = &timeline->profile->strings;
 	struct wait_row row = *wait;
 	bool first_holder = wait->end_ns == 0 || !track->waits.len;
-	row.start_ns = first_holder ? begin_wait(timeline, track, wait) : track->waits.at[0].start_ns;
+	row.start_ns =
+		first_holder ? begin_wait(timeline, track, wait) : track->waits.at[0].start_ns;
 	row.end_ns = UNKNOWN;
 	row.description = strings_intern(strings, row.description);
 	row.wait_channel = strings_intern(strings, row.wait_channel);

@@ -3,37 +3,39 @@
 
 #include "core/base.h"
 
-#define VEC(type) \
-	struct { \
-		type *at; \
-		size_t len, cap; \
+#define VEC(type)                                                                                  \
+	struct {                                                                                   \
+		type *at;                                                                          \
+		size_t len, cap;                                                                   \
 	}
 
 // Returns items, moved if need be, with room for `want` of them.
-void *vec_grow(void *items, size_t *cap, size_t want, size_t item_size) __attribute__((returns_nonnull));
+void *vec_grow(void *items, size_t *cap, size_t want, size_t item_size)
+	__attribute__((returns_nonnull));
 
-#define vec_reserve(vec, want) \
+#define vec_reserve(vec, want)                                                                     \
 	((vec)->at = vec_grow((vec)->at, &(vec)->cap, want, sizeof(*(vec)->at)))
 
-#define vec_push(vec, ...) \
-	do { \
-		__typeof__(*(vec)->at) pushed_ = __VA_ARGS__; \
-		vec_reserve(vec, (vec)->len + 1); \
-		(vec)->at[(vec)->len++] = pushed_; \
+#define vec_push(vec, ...)                                                                         \
+	do {                                                                                       \
+		__typeof__(*(vec)->at) pushed_ = __VA_ARGS__;                                      \
+		vec_reserve(vec, (vec)->len + 1);                                                  \
+		(vec)->at[(vec)->len++] = pushed_;                                                 \
 	} while (0)
 
 // Adds zeroed items until there are `want`.
-#define vec_extend(vec, want) \
-	do { \
-		size_t want_ = want; \
-		if (want_ > (vec)->len) { \
-			vec_reserve(vec, want_); \
-			memset((vec)->at + (vec)->len, 0, (want_ - (vec)->len) * sizeof(*(vec)->at)); \
-			(vec)->len = want_; \
-		} \
+#define vec_extend(vec, want)                                                                      \
+	do {                                                                                       \
+		size_t want_ = want;                                                               \
+		if (want_ > (vec)->len) {                                                          \
+			vec_reserve(vec, want_);                                                   \
+			memset((vec)->at + (vec)->len, 0,                                          \
+			       (want_ - (vec)->len) * sizeof(*(vec)->at));                         \
+			(vec)->len = want_;                                                        \
+		}                                                                                  \
 	} while (0)
 
-#define vec_sort(vec, compare) \
+#define vec_sort(vec, compare)                                                                     \
 	((vec)->len > 1 ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)
 
 #define vec_last(vec) ((vec)->at[(vec)->len - 1])
@@ -41,7 +43,7 @@ void *vec_grow(void *items, size_t *cap, size_t want, size_t item_size) __attrib
 #define scoped_vec scoped(pointer_drop)
 
 // `item` points at each element in turn. The body must not grow the array.
-#define vec_each(item, vec) \
+#define vec_each(item, vec)                                                                        \
 	for (__auto_type item = (vec)->at; (item) && (item) < (vec)->at + (vec)->len; (item)++)
 
 // In an array whose items start with a sorted uint64_t: how many of those are at most `key`.

@@ -1,6 +1,7 @@
 #pragma once
 
-// In order of precedence. Those up to `waiting` are also kinds of finding; the last two are only that.
+// In order of precedence. Those up to `waiting` are also kinds of finding; the last two are only
+// that.
 enum verdict {
 	VERDICT_DEADLOCK,
 	VERDICT_ABANDONED_LOCK,

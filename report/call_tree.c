@@ -15,13 +15,18 @@ struct builder {
 	struct text scratch;
 };
 
-static uint32_t child_of(struct builder *builder, uint32_t parent, const char *interned_name, int kind)
+static uint32_t child_of(struct builder *builder, uint32_t parent, const char *interned_name,
+			 int kind)
 {
 	bool added;
 	struct call_tree *tree = builder->tree;
-	uint32_t node = (uint32_t)map_number(&builder->children, parent, (uintptr_t)interned_name, &added);
+	uint32_t node =
+		(uint32_t)map_number(&builder->children, parent, (uintptr_t)interned_name, &added);
 	if (added)
-		vec_push(&tree->nodes, { .name = interned_name, .kind = kind, .parent = parent, .depth = tree->nodes.at[parent].depth + 1 });
+		vec_push(&tree->nodes, { .name = interned_name,
+					 .kind = kind,
+					 .parent = parent,
+					 .depth = tree->nodes.at[parent].depth + 1 });
 	return node;
 }
 
@@ -60,7 +65,8 @@ static const char *name_of(struct builder *builder, const struct frame_row *fram
 static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack)
 {
 	uint32_t node = 0;
-	for (; stack && !(node = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack)); stack = profile_stack(builder->profile, stack)->parent)
+	for (; stack && !(node = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack));
+	     stack = profile_stack(builder->profile, stack)->parent)
 		vec_push(&builder->path, stack);
 	node = node ? node : base;
 	while (builder->path.len) {
@@ -80,7 +86,8 @@ static void add_sample(struct builder *builder, const struct sample_row *sample,
 	node = stack_node(builder, node, sample->stack);
 	if (sample->state != STATE_RUNNING) {
 		text_truncate(&builder->scratch, 0);
-		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state], sample->syscall ? " in " : "", sample->syscall ? sample->syscall : "");
+		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state],
+			    sample->syscall ? " in " : "", sample->syscall ? sample->syscall : "");
 		node = child_named(builder, node, builder->scratch.at, NODE_STATE);
 	}
 	if (sample->unwind == UNWIND_INFERRED)
@@ -94,9 +101,14 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 {
 	*tree = (struct call_tree){ 0 };
 	vec_push(&tree->nodes, { .name = "all", .kind = NODE_GROUP });
-	scoped_free const char **frame_names = must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
-	scoped_free uint32_t *thread_nodes = must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*thread_nodes));
-	struct builder builder = { .tree = tree, .profile = profile, .frame_names = frame_names, .thread_nodes = thread_nodes };
+	scoped_free const char **frame_names =
+		must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
+	scoped_free uint32_t *thread_nodes =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*thread_nodes));
+	struct builder builder = { .tree = tree,
+				   .profile = profile,
+				   .frame_names = frame_names,
+				   .thread_nodes = thread_nodes };
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t weight_ns = view_weight_ns(profile, sample, view);
 		if (weight_ns)
@@ -107,7 +119,8 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 		struct call_node *parent = &tree->nodes.at[node->parent];
 		parent->total_ns = sum_ns(parent->total_ns, node->total_ns);
 		for (int state = 0; state < STATE_COUNT; state++)
-			parent->state_ns[state] = sum_ns(parent->state_ns[state], node->state_ns[state]);
+			parent->state_ns[state] =
+				sum_ns(parent->state_ns[state], node->state_ns[state]);
 	}
 	map_fini(&builder.children);
 	map_fini(&builder.by_stack);
@@ -129,7 +142,8 @@ void write_folded(struct text *out, const struct profile *profile, enum view vie
 	vec_each(leaf, &tree.nodes) {
 		if (leaf->self_ns < MICROSECOND)
 			continue;
-		for (const struct call_node *node = leaf; node->depth; node = &tree.nodes.at[node->parent])
+		for (const struct call_node *node = leaf; node->depth;
+		     node = &tree.nodes.at[node->parent])
 			vec_push(&path, node->name);
 		while (path.len) {
 			size_t start = out->len;

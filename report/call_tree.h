@@ -4,11 +4,15 @@
 
 #include "report/view.h"
 
-enum { NODE_GROUP = FRAME_MARKER + 1, NODE_STATE, NODE_DOUBT };
+enum {
+	NODE_GROUP = FRAME_MARKER + 1,
+	NODE_STATE,
+	NODE_DOUBT
+};
 
 struct call_node {
 	const char *name;
-	int kind; // a frame_kind, or one of the above
+	int kind;		// a frame_kind, or one of the above
 	uint32_t parent, depth; // node 0 is the root; a parent comes before its children
 	int64_t self_ns, total_ns;
 	int64_t state_ns[STATE_COUNT];

@@ -15,4 +15,5 @@ struct byte_source {
 
 // Appends the rows to a table of the profile. Columns are found by name. Keys are not checked
 // against other tables.
-bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id, struct error *err);
+bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
+		    struct error *err);

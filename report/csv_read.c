@@ -4,7 +4,9 @@
 #include "report/csv.h"
 
 #define MAX_RECORD_BYTES (4 * MIB)
-enum { END = -1 };
+enum {
+	END = -1
+};
 
 struct reader {
 	struct byte_source source;
@@ -21,7 +23,8 @@ struct reader {
 static int peek(struct reader *reader)
 {
 	if (reader->next == reader->filled) {
-		int64_t got = reader->source.read(reader->source.context, reader->buffer, sizeof(reader->buffer));
+		int64_t got = reader->source.read(reader->source.context, reader->buffer,
+						  sizeof(reader->buffer));
 		reader->failed |= got < 0;
 		reader->next = 0;
 		reader->filled = (size_t)MAX(got, 0);
@@ -48,7 +51,8 @@ static bool read_record(struct reader *reader)
 	reader->starts.len = 0;
 	vec_push(&reader->starts, 0);
 	bool quoted = false;
-	while (reader->cells.len < MAX_RECORD_BYTES && peek(reader) != END && (quoted || (peek(reader) != '\n' && peek(reader) != '\r'))) {
+	while (reader->cells.len < MAX_RECORD_BYTES && peek(reader) != END &&
+	       (quoted || (peek(reader) != '\n' && peek(reader) != '\r'))) {
 		int c = take(reader);
 		if (c == '"' && !(quoted && peek(reader) == '"')) {
 			quoted = !quoted;
@@ -79,9 +83,11 @@ static bool parse_cell(const char *cell, const struct column *column, void *row)
 	}
 	char *end;
 	errno = 0;
-	int64_t value = column->type == COLUMN_ADDRESS ? (int64_t)strtoull(cell, &end, 16) : strtoll(cell, &end, 10);
+	int64_t value = column->type == COLUMN_ADDRESS ? (int64_t)strtoull(cell, &end, 16)
+						       : strtoll(cell, &end, 10);
 	*cell_integer(row, column) = value;
-	return column->type != COLUMN_WORD && !*end && !errno && (value >= 0 || column->type == COLUMN_ADDRESS);
+	return column->type != COLUMN_WORD && !*end && !errno &&
+	       (value >= 0 || column->type == COLUMN_ADDRESS);
 }
 
 static bool read_header(struct reader *reader, struct error *err)
@@ -94,35 +100,51 @@ static bool read_header(struct reader *reader, struct error *err)
 			name += starts_with(name, "\xef\xbb\xbf") ? 3 : 0;
 			const struct column *column = NULL;
 			for (size_t i = 0; i < schema->column_count; i++)
-				column = strcmp(schema->columns[i].name, name) == 0 ? &schema->columns[i] : column;
+				column = strcmp(schema->columns[i].name, name) == 0
+						 ? &schema->columns[i]
+						 : column;
 			has_first |= column == schema->columns;
 			vec_push(&reader->columns, column);
 		}
 	}
-	return has_first || fail(err, 0, "%s.csv has no column \"%s\" in its first line", schema->name, schema->columns[0].name);
+	return has_first || fail(err, 0, "%s.csv has no column \"%s\" in its first line",
+				 schema->name, schema->columns[0].name);
 }
 
-static bool read_rows(struct reader *reader, struct profile *profile, enum table_id id, struct error *err)
+static bool read_rows(struct reader *reader, struct profile *profile, enum table_id id,
+		      struct error *err)
 {
 	const struct schema *schema = reader->schema;
 	while (read_record(reader)) {
 		if (reader->starts.len != reader->columns.len)
-			return fail(err, 0, "%s.csv, line %" PRId64 ": it has %zu cells, and the header %zu", schema->name, reader->line, reader->starts.len, reader->columns.len);
+			return fail(err, 0,
+				    "%s.csv, line %" PRId64
+				    ": it has %zu cells, and the header %zu",
+				    schema->name, reader->line, reader->starts.len,
+				    reader->columns.len);
 		union any_row row;
 		row_clear(schema, &row);
 		for (size_t i = 0; i < reader->starts.len; i++) {
 			const char *cell = reader->cells.at + reader->starts.at[i];
 			if (reader->columns.at[i] && !parse_cell(cell, reader->columns.at[i], &row))
-				return fail(err, 0, "%s.csv, line %" PRId64 ": \"%.40s\" is not a valid %s", schema->name, reader->line, cell, reader->columns.at[i]->name);
+				return fail(err, 0,
+					    "%s.csv, line %" PRId64 ": \"%.40s\" is not a valid %s",
+					    schema->name, reader->line, cell,
+					    reader->columns.at[i]->name);
 		}
 		if (schema->keyed && row.cells[0] != (int64_t)profile->tables[id].len + 1)
-			return fail(err, 0, "%s.csv, line %" PRId64 ": the rows must be in the order of %s, from 1", schema->name, reader->line, schema->columns[0].name);
+			return fail(err, 0,
+				    "%s.csv, line %" PRId64
+				    ": the rows must be in the order of %s, from 1",
+				    schema->name, reader->line, schema->columns[0].name);
 		profile_add(profile, id, &row);
 	}
-	return !reader->failed || fail(err, 0, "%s.csv is damaged or cut short at line %" PRId64, schema->name, reader->line);
+	return !reader->failed || fail(err, 0, "%s.csv is damaged or cut short at line %" PRId64,
+				       schema->name, reader->line);
 }
 
-bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id, struct error *err)
+bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
+		    struct error *err)
 {
 	struct reader reader = { .source = source, .schema = &table_schemas[id], .line = 1 };
 	bool good = read_header(&reader, err) && read_rows(&reader, profile, id, err);

@@ -3,7 +3,9 @@
 #include "report/csv.h"
 
 // Python's csv module refuses a longer field by default.
-enum { MAX_CELL_CHARACTERS = 131000 };
+enum {
+	MAX_CELL_CHARACTERS = 131000
+};
 
 static void write_text(struct text *out, const char *string)
 {
@@ -28,7 +30,8 @@ static void write_text(struct text *out, const char *string)
 void csv_write_header(struct text *out, const struct schema *schema)
 {
 	for (size_t i = 0; i < schema->column_count; i++)
-		text_printf(out, "%s%c", schema->columns[i].name, i + 1 < schema->column_count ? ',' : '\n');
+		text_printf(out, "%s%c", schema->columns[i].name,
+			    i + 1 < schema->column_count ? ',' : '\n');
 }
 
 void csv_write_row(struct text *out, const struct schema *schema, const void *row)

@@ -1,7 +1,8 @@
 #include "report/json.h"
 #include "report/look.h"
 
-static void write_wait(struct text *out, const struct profile *profile, const struct look_thread *seen)
+static void write_wait(struct text *out, const struct profile *profile,
+		       const struct look_thread *seen)
 {
 	if (!seen->waits.len) {
 		json_string(out, "wait", NULL);
@@ -21,7 +22,9 @@ static void write_wait(struct text *out, const struct profile *profile, const st
 			continue;
 		json_open(out, NULL, '{');
 		json_integer(out, "pid", profile_process(profile, wait->holder_process)->pid);
-		json_integer(out, "tid", wait->holder_thread ? profile_thread(profile, wait->holder_thread)->tid : UNKNOWN);
+		json_integer(out, "tid",
+			     wait->holder_thread ? profile_thread(profile, wait->holder_thread)->tid
+						 : UNKNOWN);
 		json_string(out, "certainty", certainty_words[wait->certainty]);
 		json_close(out, '}');
 	}
@@ -33,7 +36,8 @@ static void write_wait(struct text *out, const struct profile *profile, const st
 	json_close(out, '}');
 }
 
-static void write_thread(struct text *out, const struct profile *profile, const struct look_thread *seen)
+static void write_thread(struct text *out, const struct profile *profile,
+			 const struct look_thread *seen)
 {
 	json_open(out, NULL, '{');
 	json_integer(out, "tid", seen->thread->tid);
@@ -63,7 +67,9 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 {
 	json_open(out, holders ? "other_processes" : "processes", '[');
 	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
-		if (same_string(process->role, "holder") != holders || (!holders && process->end_ns < profile_meta_integer(look->profile, "last_look_ns")))
+		if (same_string(process->role, "holder") != holders ||
+		    (!holders &&
+		     process->end_ns < profile_meta_integer(look->profile, "last_look_ns")))
 			continue;
 		json_open(out, NULL, '{');
 		json_integer(out, "pid", process->pid);
@@ -79,7 +85,8 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 	json_close(out, ']');
 }
 
-static void write_finding(struct text *out, const struct profile *profile, const struct finding_row *finding)
+static void write_finding(struct text *out, const struct profile *profile,
+			  const struct finding_row *finding)
 {
 	json_open(out, NULL, '{');
 	json_string(out, "kind", finding->kind);
@@ -98,7 +105,8 @@ void write_dump_json(struct text *out, const struct profile *profile)
 {
 	scoped(look_fini) struct look look;
 	look_init_last(&look, profile);
-	const struct host_row *host = profile_row(profile, TABLE_HOSTS, profile->tables[TABLE_HOSTS].len > 0);
+	const struct host_row *host =
+		profile_row(profile, TABLE_HOSTS, profile->tables[TABLE_HOSTS].len > 0);
 	json_open(out, NULL, '{');
 	json_integer(out, "format_version", FORMAT_VERSION);
 	json_string(out, "host", host ? host->name : NULL);

@@ -24,8 +24,10 @@ static bool matches(const regex_t *regex, const char *string)
 	return regexec(regex, string ? string : "", 0, NULL, 0) == 0;
 }
 
-// For each key of the table of threads or stacks, whether it matches; all are `otherwise` with no pattern.
-static bool *match_all(const struct profile *profile, enum table_id id, const char *pattern, bool otherwise)
+// For each key of the table of threads or stacks, whether it matches; all are `otherwise` with no
+// pattern.
+static bool *match_all(const struct profile *profile, enum table_id id, const char *pattern,
+		       bool otherwise)
 {
 	size_t count = profile->tables[id].len;
 	bool *result = must_calloc(count + 1, sizeof(*result));
@@ -33,10 +35,15 @@ static bool *match_all(const struct profile *profile, enum table_id id, const ch
 	if (!pattern || regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
 		return memset(result, otherwise, count + 1);
 	for (int64_t key = 1; (size_t)key <= count; key++) {
-		const struct frame_row *frame = id == TABLE_STACKS ? profile_leaf(profile, key) : NULL;
+		const struct frame_row *frame =
+			id == TABLE_STACKS ? profile_leaf(profile, key) : NULL;
 		if (frame)
-			result[key] = result[profile_stack(profile, key)->parent] || matches(&regex, frame->function) ||
-				      (frame->module && matches(&regex, path_base(profile_frame_module(profile, frame) ?: "")));
+			result[key] =
+				result[profile_stack(profile, key)->parent] ||
+				matches(&regex, frame->function) ||
+				(frame->module &&
+				 matches(&regex,
+					 path_base(profile_frame_module(profile, frame) ?: "")));
 		else
 			result[key] = matches(&regex, profile_thread(profile, key)->name);
 	}
@@ -46,7 +53,9 @@ static bool *match_all(const struct profile *profile, enum table_id id, const ch
 
 static bool is_selected(const struct selection *selection, int64_t thread, int64_t stack)
 {
-	return selection->involved[thread] || (selection->threads[thread] && selection->included[stack] && !selection->excluded[stack]);
+	return selection->involved[thread] ||
+	       (selection->threads[thread] && selection->included[stack] &&
+		!selection->excluded[stack]);
 }
 
 static bool keep_sample(void *row, void *selection)
@@ -71,7 +80,8 @@ void profile_filter(struct profile *profile, const struct filter *filter)
 	scoped_free bool *excluded = match_all(profile, TABLE_STACKS, filter->exclude, false);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
 		const char *list = finding->threads;
-		for (const struct thread_row *thread; (thread = profile_next_thread(profile, &list));)
+		for (const struct thread_row *thread;
+		     (thread = profile_next_thread(profile, &list));)
 			involved[thread->thread] = true;
 	}
 	struct selection selection = { threads, involved, included, excluded };

@@ -6,7 +6,7 @@
 
 // POSIX extended regular expressions; each may be NULL.
 struct filter {
-	const char *threads; // matches a thread's name
+	const char *threads;	       // matches a thread's name
 	const char *include, *exclude; // match a function or module anywhere in the stack
 };
 

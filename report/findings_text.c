@@ -5,9 +5,14 @@
 #include "report/frame_text.h"
 #include "report/look.h"
 
-enum { MAX_ROWS = 12, MAX_BEHIND = 6, CELLS = 5 };
+enum {
+	MAX_ROWS = 12,
+	MAX_BEHIND = 6,
+	CELLS = 5
+};
 
-static void write_headline(struct text *out, const char *word, const char *certainty, const char *sentence, bool colour)
+static void write_headline(struct text *out, const char *word, const char *certainty,
+			   const char *sentence, bool colour)
 {
 	text_add(out, colour ? "\033[1m" : "");
 	size_t start = out->len;
@@ -23,10 +28,12 @@ static void write_headline(struct text *out, const char *word, const char *certa
 
 static bool is_join(const struct look *look, const struct look_thread *seen)
 {
-	return seen->waits.len && seen->waits.at[0].holder_process && same_string(profile_object(look->profile, seen->waits.at[0].object)->kind, "join");
+	return seen->waits.len && seen->waits.at[0].holder_process &&
+	       same_string(profile_object(look->profile, seen->waits.at[0].object)->kind, "join");
 }
 
-static void fill_row(struct text cells[CELLS], const struct look *look, const struct look_thread *seen)
+static void fill_row(struct text cells[CELLS], const struct look *look,
+		     const struct look_thread *seen)
 {
 	text_add(&cells[0], "thread ");
 	write_thread_label(&cells[0], seen->thread);
@@ -47,7 +54,8 @@ static void write_rows(struct text *out, struct text (*rows)[CELLS], size_t coun
 	size_t widths[CELLS] = { 0 };
 	for (size_t row = 0; row < count; row++)
 		for (size_t cell = 0; cell < CELLS; cell++)
-			widths[cell] = MAX(widths[cell], utf8_length(text_string(&rows[row][cell])));
+			widths[cell] =
+				MAX(widths[cell], utf8_length(text_string(&rows[row][cell])));
 	for (size_t row = 0; row < count; row++) {
 		text_add(out, "  ");
 		for (size_t cell = 0; cell < CELLS; cell++) {
@@ -62,37 +70,50 @@ static void write_rows(struct text *out, struct text (*rows)[CELLS], size_t coun
 	}
 }
 
-enum role { ROLE_NONE, ROLE_INVOLVED, ROLE_BEHIND };
+enum role {
+	ROLE_NONE,
+	ROLE_INVOLVED,
+	ROLE_BEHIND
+};
 
 // All its holders are stuck. For a holder that is a whole process, that is each of its threads.
-static bool waits_behind(const struct look *look, const struct look_thread *seen, const uint8_t *roles, const size_t *free_threads)
+static bool waits_behind(const struct look *look, const struct look_thread *seen,
+			 const uint8_t *roles, const size_t *free_threads)
 {
 	vec_each(wait, &seen->waits)
-		if (wait->holder_thread ? !roles[wait->holder_thread] : !wait->holder_process || free_threads[wait->holder_process])
+		if (wait->holder_thread
+			    ? !roles[wait->holder_thread]
+			    : !wait->holder_process || free_threads[wait->holder_process])
 			return false;
 	return seen->waits.len > 0;
 }
 
 static void write_behind(struct text *out, const struct look *look, uint8_t *roles, size_t involved)
 {
-	scoped_free size_t *free_threads = must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*free_threads));
+	scoped_free size_t *free_threads =
+		must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*free_threads));
 	vec_each(seen, &look->threads)
-		if (seen->thread && !roles[seen->thread->thread] && (seen->sample.thread || same_string(seen->process->role, "holder")))
+		if (seen->thread && !roles[seen->thread->thread] &&
+		    (seen->sample.thread || same_string(seen->process->role, "holder")))
 			free_threads[seen->process->process]++;
 	size_t count = 0;
 	for (size_t before = SIZE_MAX, passes = 0; before != count && passes < 100; passes++) {
 		before = count;
 		vec_each(seen, &look->threads) {
-			if (!seen->sample.thread || roles[seen->thread->thread] || !waits_behind(look, seen, roles, free_threads))
+			if (!seen->sample.thread || roles[seen->thread->thread] ||
+			    !waits_behind(look, seen, roles, free_threads))
 				continue;
 			roles[seen->thread->thread] = ROLE_BEHIND;
 			free_threads[seen->process->process]--;
 			if (count++ >= MAX_BEHIND)
 				continue;
-			text_add(out, count > 1 ? ", " : involved > 1 ? "  stuck behind them: " : "  stuck behind it: ");
+			text_add(out, count > 1	     ? ", "
+				      : involved > 1 ? "  stuck behind them: "
+						     : "  stuck behind it: ");
 			write_thread_label(out, seen->thread);
 			text_add(out, " (");
-			text_printable(out, is_join(look, seen) ? "joins " : look_description(seen));
+			text_printable(out,
+				       is_join(look, seen) ? "joins " : look_description(seen));
 			if (is_join(look, seen))
 				write_holders(out, look, seen);
 			text_char(out, ')');
@@ -103,14 +124,17 @@ static void write_behind(struct text *out, const struct look *look, uint8_t *rol
 	text_add(out, count ? "\n" : "");
 }
 
-static void write_finding(struct text *out, const struct look *look, const struct finding_row *finding, bool colour)
+static void write_finding(struct text *out, const struct look *look,
+			  const struct finding_row *finding, bool colour)
 {
-	write_headline(out, finding->kind, certainty_words[finding->certainty], finding->summary, colour);
+	write_headline(out, finding->kind, certainty_words[finding->certainty], finding->summary,
+		       colour);
 	scoped_free uint8_t *roles = must_calloc(look->threads.len, sizeof(*roles));
 	struct text rows[MAX_ROWS][CELLS] = { 0 };
 	size_t count = 0;
 	const char *list = finding->threads;
-	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list)); count++) {
+	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));
+	     count++) {
 		roles[thread->thread] = ROLE_INVOLVED;
 		if (count < MAX_ROWS)
 			fill_row(rows[count], look, &look->threads.at[thread->thread]);
@@ -138,9 +162,11 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	else if (same_string(verdict, "waiting"))
 		format_array(sentence, "no progress, and no cause found");
 	else if (same_string(verdict, "exited") && status > 128 && status <= 128 + 64)
-		format_array(sentence, "it ended with status %" PRId64 " (%s)", status, strsignal((int)status - 128));
+		format_array(sentence, "it ended with status %" PRId64 " (%s)", status,
+			     strsignal((int)status - 128));
 	else if (same_string(verdict, "exited"))
-		format_array(sentence, status >= 0 ? "it ended with status %" PRId64 : "it ended", status);
+		format_array(sentence, status >= 0 ? "it ended with status %" PRId64 : "it ended",
+			     status);
 	if (!look->findings.len || !same_string(look->findings.at[0]->kind, verdict))
 		write_headline(out, verdict, "", sentence, colour);
 	write_findings(out, look, colour);

@@ -23,14 +23,27 @@ static const char style[] = {
 	0
 };
 
-static const char *const titles[] = { [VIEW_WALL] = "Wall time", [VIEW_CPU] = "CPU time", [VIEW_BLOCKED] = "Blocked time" };
+static const char *const titles[] = {
+	[VIEW_WALL] = "Wall time", [VIEW_CPU] = "CPU time", [VIEW_BLOCKED] = "Blocked time"
+};
 
 struct colour {
 	const char *meaning;
 	int hue, hue_spread, saturation, lightness;
 };
 
-enum { RUNNING, INLINED, PYTHON, JIT, SLEEPING, UNINTERRUPTIBLE, STOPPED, GROUP, DOUBT, COLOUR_COUNT };
+enum {
+	RUNNING,
+	INLINED,
+	PYTHON,
+	JIT,
+	SLEEPING,
+	UNINTERRUPTIBLE,
+	STOPPED,
+	GROUP,
+	DOUBT,
+	COLOUR_COUNT
+};
 
 static const struct colour colours[COLOUR_COUNT] = {
 	[RUNNING] = { "running", 24, 26, 90, 66 },
@@ -74,7 +87,10 @@ static int colour_of(const struct call_node *node)
 		most = node->state_ns[state] > node->state_ns[most] ? state : most;
 	if (most != STATE_RUNNING)
 		return SLEEPING + most - STATE_SLEEPING;
-	return node->kind == FRAME_INLINE ? INLINED : node->kind == FRAME_PYTHON ? PYTHON : node->kind == FRAME_JIT ? JIT : RUNNING;
+	return node->kind == FRAME_INLINE   ? INLINED
+	       : node->kind == FRAME_PYTHON ? PYTHON
+	       : node->kind == FRAME_JIT    ? JIT
+					    : RUNNING;
 }
 
 // The shade comes from the name, so a function looks the same in every picture. It is given as
@@ -82,8 +98,11 @@ static int colour_of(const struct call_node *node)
 static void add_fill(struct text *out, const struct colour *colour, const char *name)
 {
 	uint64_t hash = name ? hash_bytes(name, strlen(name)) >> 20 : 0;
-	double hue = colour->hue + (name ? colour->hue_spread * ((double)(hash % 101) / 100 - 0.5) : 0);
-	double lightness = (colour->lightness + (name && colour->hue_spread ? (double)(hash / 101 % 9) - 4 : 0)) / 100;
+	double hue =
+		colour->hue + (name ? colour->hue_spread * ((double)(hash % 101) / 100 - 0.5) : 0);
+	double lightness = (colour->lightness +
+			    (name && colour->hue_spread ? (double)(hash / 101 % 9) - 4 : 0)) /
+			   100;
 	double chroma = colour->saturation / 100.0 * MIN(lightness, 1 - lightness);
 	text_add(out, " fill=\"#");
 	for (int channel = 0; channel < 3; channel++) {
@@ -99,16 +118,22 @@ static void draw_box(const struct drawing *drawing, const struct call_node *node
 {
 	struct text *out = drawing->out;
 	double share = (double)node->total_ns / (double)drawing->total_ns;
-	text_printf(out, "<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" data-box=\"%u %" PRId64 " %" PRId64 "\"><title>",
-		    100.0 * (double)left_ns / (double)drawing->total_ns, (drawing->rows - 1 - node->depth) * ROW_PIXELS, 100 * share, ROW_PIXELS - 1,
-		    node->depth, left_ns, node->total_ns);
+	text_printf(
+		out,
+		"<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" data-box=\"%u %" PRId64
+		" %" PRId64 "\"><title>",
+		100.0 * (double)left_ns / (double)drawing->total_ns,
+		(drawing->rows - 1 - node->depth) * ROW_PIXELS, 100 * share, ROW_PIXELS - 1,
+		node->depth, left_ns, node->total_ns);
 	add_escaped(out, node->name, SIZE_MAX);
 	text_char(out, '\n');
 	text_duration(out, node->total_ns);
 	text_printf(out, ", %.2f%%", 100 * share);
 	for (int state = STATE_RUNNING; state < STATE_COUNT; state++)
 		if (node->state_ns[state] && node->state_ns[state] < node->total_ns)
-			text_printf(out, "; %.0f%% %s", 100.0 * (double)node->state_ns[state] / (double)node->total_ns, state_words[state]);
+			text_printf(out, "; %.0f%% %s",
+				    100.0 * (double)node->state_ns[state] / (double)node->total_ns,
+				    state_words[state]);
 	text_add(out, node->kind == FRAME_INLINE ? "; inlined" : "");
 	text_add(out, "</title><rect width=\"100%\" height=\"100%\" rx=\"2\"");
 	add_fill(out, &colours[colour_of(node)], node->name);
@@ -120,7 +145,8 @@ static void draw_box(const struct drawing *drawing, const struct call_node *node
 
 static int compare_siblings(const void *first, const void *second)
 {
-	const struct call_node *a = *(const struct call_node *const *)first, *b = *(const struct call_node *const *)second;
+	const struct call_node *a = *(const struct call_node *const *)first,
+			       *b = *(const struct call_node *const *)second;
 	if (a->depth != b->depth)
 		return COMPARE(a->depth, b->depth);
 	return a->parent != b->parent ? COMPARE(a->parent, b->parent) : strcmp(a->name, b->name);
@@ -172,19 +198,23 @@ static void draw_legend(const struct drawing *drawing)
 	for (size_t i = 0, x = 12; i < COLOUR_COUNT; i++) {
 		if (!used[i])
 			continue;
-		text_printf(drawing->out, "<rect x=\"%zu\" y=\"60\" width=\"12\" height=\"12\" rx=\"2\"", x);
+		text_printf(drawing->out,
+			    "<rect x=\"%zu\" y=\"60\" width=\"12\" height=\"12\" rx=\"2\"", x);
 		add_fill(drawing->out, &colours[i], NULL);
-		text_printf(drawing->out, "/><text x=\"%zu\" y=\"70\">%s</text>", x + 17, colours[i].meaning);
+		text_printf(drawing->out, "/><text x=\"%zu\" y=\"70\">%s</text>", x + 17,
+			    colours[i].meaning);
 		x += 32 + strlen(colours[i].meaning) * 13 / 2;
 	}
 	text_add(drawing->out, "</g>\n");
 }
 
-static void draw_heading(const struct drawing *drawing, const struct profile *profile, enum view view)
+static void draw_heading(const struct drawing *drawing, const struct profile *profile,
+			 enum view view)
 {
 	struct text *out = drawing->out;
 	const char *command = profile_meta(profile, "command") ?: "";
-	text_printf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n", HEADER_PIXELS - 4);
+	text_printf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n",
+		    HEADER_PIXELS - 4);
 	text_printf(out, "<text id=\"heading\" x=\"12\" y=\"26\">%s: ", titles[view]);
 	add_escaped(out, command, 80);
 	text_add(out, "</text>\n<text class=\"quiet\" x=\"12\" y=\"46\">");
@@ -200,20 +230,30 @@ void write_flamegraph(struct text *out, const struct profile *profile, enum view
 {
 	scoped(call_tree_fini) struct call_tree tree;
 	call_tree_build(&tree, profile, view);
-	struct drawing drawing = { .out = out, .tree = &tree, .total_ns = tree.nodes.at[0].total_ns };
+	struct drawing drawing = { .out = out,
+				   .tree = &tree,
+				   .total_ns = tree.nodes.at[0].total_ns };
 	choose_detail(&drawing);
-	text_printf(out,
-		    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\" font-family=\"sans-serif\" font-size=\"12\">\n",
-		    HEADER_PIXELS + drawing.rows * ROW_PIXELS + FOOTER_PIXELS);
+	text_printf(
+		out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\" font-family=\"sans-serif\" font-size=\"12\">\n",
+		HEADER_PIXELS + drawing.rows * ROW_PIXELS + FOOTER_PIXELS);
 	text_printf(out, "<title>%s: ", titles[view]);
 	add_escaped(out, profile_meta(profile, "command") ?: "", 80);
-	text_printf(out, "</title>\n<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n", style);
-	text_printf(out, "<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\" font-family=\"monospace\" font-size=\"11.5\">\n", HEADER_PIXELS);
+	text_printf(
+		out,
+		"</title>\n<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		style);
+	text_printf(
+		out,
+		"<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\" font-family=\"monospace\" font-size=\"11.5\">\n",
+		HEADER_PIXELS);
 	draw_boxes(&drawing);
 	text_add(out, "</svg>\n");
 	draw_heading(&drawing, profile, view);
 	draw_legend(&drawing);
-	text_printf(out, "<text id=\"details\" x=\"12\" y=\"96\">%s</text>\n", drawing.total_ns ? "" : "No time of this kind was sampled.");
+	text_printf(out, "<text id=\"details\" x=\"12\" y=\"96\">%s</text>\n",
+		    drawing.total_ns ? "" : "No time of this kind was sampled.");
 	text_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

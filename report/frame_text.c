@@ -13,7 +13,8 @@ static const char *skip_brackets(const char *open)
 {
 	int depth = 0;
 	for (const char *at = open; *at; at++) {
-		depth += (strchr("<({", *at) != NULL) - (strchr(">)}", *at) && !(*at == '>' && at[-1] == '-'));
+		depth += (strchr("<({", *at) != NULL) -
+			 (strchr(">)}", *at) && !(*at == '>' && at[-1] == '-'));
 		if (depth == 0)
 			return at + 1;
 	}
@@ -32,10 +33,12 @@ static const char *copy_operator(struct text *out, const char *at)
 
 static void strip_clone_suffix(struct text *out, size_t start)
 {
-	static const char *const suffixes[] = { ".cold", ".constprop.", ".isra.", ".part.", ".llvm.", ".lto_priv.", ".abi0" };
+	static const char *const suffixes[] = { ".cold",  ".constprop.", ".isra.", ".part.",
+						".llvm.", ".lto_priv.",	 ".abi0" };
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		const char *found = strstr(text_string(out) + start, suffixes[i]);
-		if (found && found > out->at + start && (ends_with(suffixes[i], ".") || !is_word_character(found[strlen(suffixes[i])])))
+		if (found && found > out->at + start &&
+		    (ends_with(suffixes[i], ".") || !is_word_character(found[strlen(suffixes[i])])))
 			text_truncate(out, (size_t)(found - out->at));
 	}
 }
@@ -45,14 +48,17 @@ static bool shorten(struct text *out, const char *name)
 {
 	size_t start = out->len, word = start;
 	for (const char *at = name; *at;) {
-		bool follows_name = at > name && (is_word_character(at[-1]) || strchr(">)]}=+-*/<!&|", at[-1]));
+		bool follows_name =
+			at > name && (is_word_character(at[-1]) || strchr(">)]}=+-*/<!&|", at[-1]));
 		const char *after = strchr("<({", *at) ? skip_brackets(at) : at + 1;
-		if (starts_with(at, "operator") && !is_word_character(at[8]) && (at == name || !is_word_character(at[-1]))) {
+		if (starts_with(at, "operator") && !is_word_character(at[8]) &&
+		    (at == name || !is_word_character(at[-1]))) {
 			text_add(out, "operator");
 			at = copy_operator(out, at + 8);
 		} else if (!after) {
 			return false;
-		} else if (*at == '(' && follows_name) { // parameters; a local class may follow them
+		} else if (*at == '(' &&
+			   follows_name) { // parameters; a local class may follow them
 			const char *local = strstr(after, "::");
 			if (word > start) {
 				memmove(out->at + start, out->at + word, out->len - word);
@@ -60,7 +66,8 @@ static bool shorten(struct text *out, const char *name)
 			}
 			word = start;
 			at = local && local - after <= 6 ? local : "";
-		} else if (*at == '<' && (follows_name || (at - name > 2 && at[-1] == ':' && !starts_with(at, "<impl")))) {
+		} else if (*at == '<' && (follows_name || (at - name > 2 && at[-1] == ':' &&
+							   !starts_with(at, "<impl")))) {
 			text_truncate(out, out->len - (follows_name ? 0 : 2));
 			at = after;
 		} else if (starts_with(at, "[abi:") && strchr(at, ']')) {
@@ -113,16 +120,30 @@ static bool starts_with_any(const char *string, const char *const *prefixes)
 
 static bool belongs_to_runtime(const struct profile *profile, const struct frame_row *frame)
 {
-	static const char *const modules[] = { "libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s", "libstd-", "[vdso]", NULL };
-	static const char *const files[] = { "/usr/include/", "/usr/lib/gcc/", "/usr/bin/../lib/gcc/", "/rustc/", "/usr/src/rustc", "/build/rustc", NULL };
-	static const char *const functions[] = { "__", "_IO_", "_dl_", "_int_", "pthread_", "sem_", "std::", "<std::", "core::", "runtime.", NULL };
+	static const char *const modules[] = { "libc.so",   "libc-",  "libpthread", "ld-",
+					       "libstdc++", "libc++", "libgcc_s",   "libstd-",
+					       "[vdso]",    NULL };
+	static const char *const files[] = { "/usr/include/",
+					     "/usr/lib/gcc/",
+					     "/usr/bin/../lib/gcc/",
+					     "/rustc/",
+					     "/usr/src/rustc",
+					     "/build/rustc",
+					     NULL };
+	static const char *const functions[] = { "__",	     "_IO_",	 "_dl_",  "_int_",
+						 "pthread_", "sem_",	 "std::", "<std::",
+						 "core::",   "runtime.", NULL };
 	// In a static program only their names tell these from its own.
-	static const char wrappers[] = " read write open close syscall sleep usleep nanosleep clock_nanosleep pause poll ppoll select epoll_wait wait "
-				       "wait4 waitpid flock fcntl recv send accept connect malloc free raise gsignal abort sched_yield vfork flockfile ";
+	static const char wrappers[] =
+		" read write open close syscall sleep usleep nanosleep clock_nanosleep pause poll ppoll select epoll_wait wait "
+		"wait4 waitpid flock fcntl recv send accept connect malloc free raise gsignal abort sched_yield vfork flockfile ";
 	const char *module = profile_frame_module(profile, frame), *name = frame_name(frame);
 	const char *wrapper = frame->file ? NULL : strstr(wrappers, name);
-	return frame->kind == FRAME_MARKER || starts_with_any(module ? path_base(module) : NULL, modules) || starts_with_any(frame->file, files) ||
-	       starts_with_any(name, functions) || (wrapper && wrapper > wrappers && wrapper[-1] == ' ' && wrapper[strlen(name)] == ' ');
+	return frame->kind == FRAME_MARKER ||
+	       starts_with_any(module ? path_base(module) : NULL, modules) ||
+	       starts_with_any(frame->file, files) || starts_with_any(name, functions) ||
+	       (wrapper && wrapper > wrappers && wrapper[-1] == ' ' &&
+		wrapper[strlen(name)] == ' ');
 }
 
 const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack)
@@ -132,7 +153,8 @@ const struct frame_row *stack_own_frame(const struct profile *profile, int64_t s
 		const struct frame_row *frame = profile_leaf(profile, at);
 		if (belongs_to_runtime(profile, frame))
 			continue;
-		// In one module, code with no lines below code with lines is a library that was linked in.
+		// In one module, code with no lines below code with lines is a library that was
+		// linked in.
 		if (own && frame->module != own->module)
 			break;
 		if (frame->file)

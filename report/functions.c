@@ -21,17 +21,20 @@ static int compare_totals(const void *first, const void *second)
 		return COMPARE(b->self_cpu_ns, a->self_cpu_ns);
 	if (a->self_wall_ns != b->self_wall_ns)
 		return COMPARE(b->self_wall_ns, a->self_wall_ns);
-	return a->total_wall_ns != b->total_wall_ns ? COMPARE(b->total_wall_ns, a->total_wall_ns) : strcmp(a->function, b->function);
+	return a->total_wall_ns != b->total_wall_ns ? COMPARE(b->total_wall_ns, a->total_wall_ns)
+						    : strcmp(a->function, b->function);
 }
 
 // Depth first, so that a recursive function's total counts only its outermost call.
-static void add_totals(const struct profile *profile, const struct node *nodes, struct total *totals)
+static void add_totals(const struct profile *profile, const struct node *nodes,
+		       struct total *totals)
 {
 	for (int64_t at = nodes[0].first_child; at;) {
 		struct total *total = &totals[nodes[at].function];
 		if (total->on_path++ == 0) {
 			total->row.total_cpu_ns = sum_ns(total->row.total_cpu_ns, nodes[at].cpu_ns);
-			total->row.total_wall_ns = sum_ns(total->row.total_wall_ns, nodes[at].wall_ns);
+			total->row.total_wall_ns =
+				sum_ns(total->row.total_wall_ns, nodes[at].wall_ns);
 		}
 		int64_t next = nodes[at].first_child;
 		for (; at && !next; at = profile_stack(profile, at)->parent) {
@@ -56,13 +59,19 @@ void profile_total_functions(struct profile *profile)
 	table_each(stack_row, stack, &profile->tables[TABLE_STACKS]) {
 		const struct frame_row *frame = profile_frame(profile, stack->frame);
 		const char *path = profile_frame_module(profile, frame);
-		const char *module = path ? strings_intern(&profile->strings, path_base(path)) : NULL;
+		const char *module =
+			path ? strings_intern(&profile->strings, path_base(path)) : NULL;
 		// Static functions of the same name in two files are two functions.
 		bool added;
 		struct node *node = &nodes[stack->stack];
-		node->function = map_number(&numbers, (uintptr_t)frame->function, (uintptr_t)module * 31 + (uintptr_t)frame->file, &added) - 1;
+		node->function =
+			map_number(&numbers, (uintptr_t)frame->function,
+				   (uintptr_t)module * 31 + (uintptr_t)frame->file, &added) -
+			1;
 		if (added)
-			vec_push(&totals, { .row = { .function = frame_name(frame), .file = frame->file, .module_name = module } });
+			vec_push(&totals, { .row = { .function = frame_name(frame),
+						     .file = frame->file,
+						     .module_name = module } });
 		struct function_row *row = &totals.at[node->function].row;
 		row->self_cpu_ns = sum_ns(row->self_cpu_ns, node->cpu_ns);
 		row->self_wall_ns = sum_ns(row->self_wall_ns, node->wall_ns);

@@ -7,10 +7,13 @@ static void look_init(struct look *look, const struct profile *profile, int64_t 
 	*look = (struct look){ .profile = profile };
 	vec_extend(&look->threads, profile->tables[TABLE_THREADS].len + 1);
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
-		look->threads.at[thread->thread] = (struct look_thread){ .thread = thread, .process = profile_process(profile, thread->process) };
+		look->threads.at[thread->thread] = (struct look_thread){
+			.thread = thread, .process = profile_process(profile, thread->process)
+		};
 	// A row stands for the time up to and including its end.
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
-		if (sample->time_ns < time_ns && sum_ns(sample->time_ns, sample->duration_ns) >= time_ns)
+		if (sample->time_ns < time_ns &&
+		    sum_ns(sample->time_ns, sample->duration_ns) >= time_ns)
 			look->threads.at[sample->thread].sample = *sample;
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS])
 		if (wait->start_ns < time_ns && wait->end_ns >= time_ns)
@@ -34,7 +37,8 @@ void look_init_last(struct look *look, const struct profile *profile)
 			vec_push(&look->findings, finding);
 }
 
-void look_init_finding(struct look *look, const struct profile *profile, const struct finding_row *finding)
+void look_init_finding(struct look *look, const struct profile *profile,
+		       const struct finding_row *finding)
 {
 	look_init(look, profile, finding->time_ns);
 	vec_push(&look->findings, finding);
@@ -62,11 +66,13 @@ void write_thread_label(struct text *out, const struct thread_row *thread)
 		text_printf(out, " (%" PRId64 " in its namespace)", thread->namespace_tid);
 }
 
-static void write_holder(struct text *out, const struct look *look, const struct look_thread *seen, const struct wait_row *wait)
+static void write_holder(struct text *out, const struct look *look, const struct look_thread *seen,
+			 const struct wait_row *wait)
 {
 	const struct process_row *process = profile_process(look->profile, wait->holder_process);
 	const struct thread_row *thread = profile_thread(look->profile, wait->holder_thread);
-	text_printf(out, "%s%" PRId64, thread ? "" : "process ", thread ? thread->tid : process->pid);
+	text_printf(out, "%s%" PRId64, thread ? "" : "process ",
+		    thread ? thread->tid : process->pid);
 	if (process == seen->process)
 		return;
 	text_add(out, " (");
@@ -76,10 +82,13 @@ static void write_holder(struct text *out, const struct look *look, const struct
 
 void write_holders(struct text *out, const struct look *look, const struct look_thread *seen)
 {
-	enum { MAX_SHOWN = 4 };
+	enum {
+		MAX_SHOWN = 4
+	};
 	const struct wait_row *first = seen->waits.len ? &seen->waits.at[0] : NULL;
 	const char *kind = first ? profile_object(look->profile, first->object)->kind : NULL;
-	bool is_exit = same_string(kind, "join") || same_string(kind, "child") || same_string(kind, "vfork");
+	bool is_exit = same_string(kind, "join") || same_string(kind, "child") ||
+		       same_string(kind, "vfork");
 	bool is_data = same_string(kind, "pipe") || same_string(kind, "socket");
 	size_t shown = 0;
 	vec_each(wait, &seen->waits) {
@@ -88,7 +97,9 @@ void write_holders(struct text *out, const struct look *look, const struct look_
 		if (shown > 1)
 			text_add(out, " or ");
 		else if (!is_exit)
-			text_add(out, is_data ? "other end in " : wait->certainty == CERTAINTY_PROVED ? "held by " : "likely held by ");
+			text_add(out, is_data				    ? "other end in "
+				      : wait->certainty == CERTAINTY_PROVED ? "held by "
+									    : "likely held by ");
 		write_holder(out, look, seen, wait);
 	}
 	if (shown > MAX_SHOWN)

@@ -6,7 +6,7 @@
 struct look_thread {
 	const struct thread_row *thread;
 	const struct process_row *process;
-	struct sample_row sample; // its `thread` is 0 if the thread was not seen then
+	struct sample_row sample;   // its `thread` is 0 if the thread was not seen then
 	VEC(struct wait_row) waits; // one per holder
 };
 
@@ -18,7 +18,8 @@ struct look {
 
 // The look behind the verdict, or behind one finding.
 void look_init_last(struct look *look, const struct profile *profile);
-void look_init_finding(struct look *look, const struct profile *profile, const struct finding_row *finding);
+void look_init_finding(struct look *look, const struct profile *profile,
+		       const struct finding_row *finding);
 void look_fini(struct look *look);
 
 // Whether the finding was still there at the last look.

@@ -14,11 +14,15 @@
 
 static bool choose_format(struct output *output, struct error *err)
 {
-	static const char *const unwritten[] = { ".html", ".pftrace", ".pb.gz", ".speedscope.json" };
+	static const char *const unwritten[] = { ".html", ".pftrace", ".pb.gz",
+						 ".speedscope.json" };
 	const char *dot = strrchr(path_base(output->path), '.');
 	for (size_t i = 0; i < ARRAY_SIZE(unwritten); i++)
 		if (ends_with(output->path, unwritten[i]))
-			return fail(err, 0, "cannot write %s: this version has no %s format; use .zip, .svg, .folded or .txt", output->path, unwritten[i]);
+			return fail(
+				err, 0,
+				"cannot write %s: this version has no %s format; use .zip, .svg, .folded or .txt",
+				output->path, unwritten[i]);
 	output->format = FORMAT_ZIP;
 	if (dot && strcasecmp(dot, ".svg") == 0)
 		output->format = FORMAT_SVG;
@@ -33,7 +37,8 @@ static int create_temporary(struct output *output)
 {
 	// Hosts that share a folder can have equal pids.
 	format_array(output->temporary, ".psamp-%d-%lx.tmp", getpid(), (unsigned long)now_ns());
-	return openat(output->dir_fd, output->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	return openat(output->dir_fd, output->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+		      0666);
 }
 
 static bool open_stream(struct output *output, int flags, struct error *err)
@@ -41,11 +46,15 @@ static bool open_stream(struct output *output, int flags, struct error *err)
 	if (same_string(output->path, "-"))
 		output->stream_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	else
-		output->stream_fd = open(output->path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags);
+		output->stream_fd = open(output->path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY |
+							       O_CLOEXEC | flags);
 	if (output->stream_fd < 0)
-		return fail(err, errno == ENXIO ? 0 : errno, "cannot write %s%s", output->path, errno == ENXIO ? ": nothing reads from it; start the reader first" : "");
+		return fail(err, errno == ENXIO ? 0 : errno, "cannot write %s%s", output->path,
+			    errno == ENXIO ? ": nothing reads from it; start the reader first"
+					   : "");
 	if (output->format == FORMAT_ZIP && isatty(output->stream_fd))
-		return fail(err, 0, "will not write a zip to a terminal; redirect it, or give -f text");
+		return fail(err, 0,
+			    "will not write a zip to a terminal; redirect it, or give -f text");
 	return true;
 }
 
@@ -55,29 +64,41 @@ static bool open_place(struct output *output, struct error *err)
 	struct stat st;
 	int status = lstat(path, &st) == 0 ? 0 : errno;
 	if (!*name || (status == 0 && S_ISDIR(st.st_mode)))
-		return fail(err, 0, "cannot write \"%s\": it is %s; give -o the name of a file", path, *path ? "a folder" : "empty");
-	bool is_system_link = starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/");
-	if (same_string(path, "-") || is_system_link || (status == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode)))
+		return fail(err, 0, "cannot write \"%s\": it is %s; give -o the name of a file",
+			    path, *path ? "a folder" : "empty");
+	bool is_system_link = starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
+			      starts_with(path, "/proc/self/fd/");
+	if (same_string(path, "-") || is_system_link ||
+	    (status == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode)))
 		return open_stream(output, is_system_link ? 0 : O_NOFOLLOW, err);
-	scoped_free char *dir = name == path ? must_strdup(".") : must_format("%.*s", (int)(name - path), path);
+	scoped_free char *dir =
+		name == path ? must_strdup(".") : must_format("%.*s", (int)(name - path), path);
 	output->dir_fd = status == ENAMETOOLONG ? -1 : open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	scoped_fd trial = output->dir_fd < 0 ? -1 : create_temporary(output);
 	if (trial < 0) {
 		error_set(err, errno, "cannot write %s", path);
-		error_advise(err, err->errnum == ENOENT ? "make its folder first" : "choose another place with -o");
+		error_advise(err, err->errnum == ENOENT ? "make its folder first"
+							: "choose another place with -o");
 		return false;
 	}
 	unlinkat(output->dir_fd, output->temporary, 0);
 	// In a folder such as /tmp, only its owner may replace a file.
 	struct stat folder;
-	if (status == 0 && geteuid() != 0 && st.st_uid != geteuid() && fstat(output->dir_fd, &folder) == 0 && folder.st_mode & S_ISVTX && folder.st_uid != geteuid())
-		return fail(err, 0, "cannot replace %s, which belongs to another user; choose another name with -o", path);
+	if (status == 0 && geteuid() != 0 && st.st_uid != geteuid() &&
+	    fstat(output->dir_fd, &folder) == 0 && folder.st_mode & S_ISVTX &&
+	    folder.st_uid != geteuid())
+		return fail(
+			err, 0,
+			"cannot replace %s, which belongs to another user; choose another name with -o",
+			path);
 	return true;
 }
 
 bool output_open(struct output *output, const char *path, enum format format, struct error *err)
 {
-	*output = (struct output){ .path = must_strdup(path), .format = format, .dir_fd = -1, .stream_fd = -1 };
+	*output = (struct output){
+		.path = must_strdup(path), .format = format, .dir_fd = -1, .stream_fd = -1
+	};
 	if ((format != FORMAT_FROM_NAME || choose_format(output, err)) && open_place(output, err))
 		return true;
 	output_close(output);
@@ -97,19 +118,22 @@ void output_close(struct output *output)
 static bool copy_file(int from, int to)
 {
 	char piece[32 * KIB];
-	for (size_t offset = 0, got; (got = read_at(from, piece, sizeof(piece), offset)); offset += got)
+	for (size_t offset = 0, got; (got = read_at(from, piece, sizeof(piece), offset));
+	     offset += got)
 		if (!write_all(to, piece, got))
 			return false;
 	return true;
 }
 
 // On failure *err holds just the cause.
-static bool write_format(const struct output *output, int fd, const struct profile *profile, enum view view, struct error *err)
+static bool write_format(const struct output *output, int fd, const struct profile *profile,
+			 enum view view, struct error *err)
 {
 	if (output->format == FORMAT_ZIP) {
 		// A zip is written with seeks.
 		scoped_fd scratch = output->stream_fd < 0 ? -1 : open_scratch();
-		return zip_write_profile(output->stream_fd < 0 ? fd : scratch, profile, err) && (copy_file(scratch, fd) || fail(err, 0, "%s", strerror(errno)));
+		return zip_write_profile(output->stream_fd < 0 ? fd : scratch, profile, err) &&
+		       (copy_file(scratch, fd) || fail(err, 0, "%s", strerror(errno)));
 	}
 	scoped_text text = { 0 };
 	if (output->format == FORMAT_SVG)
@@ -126,15 +150,19 @@ bool output_write(struct output *output, struct profile *profile, enum view view
 	profile_total_functions(profile);
 	struct error cause;
 	if (output->stream_fd >= 0)
-		return write_format(output, output->stream_fd, profile, view, &cause) || fail(err, 0, "cannot write %s: %s", output->path, cause.text);
+		return write_format(output, output->stream_fd, profile, view, &cause) ||
+		       fail(err, 0, "cannot write %s: %s", output->path, cause.text);
 	scoped_fd fd = create_temporary(output);
 	if (fd < 0)
 		return fail(err, errno, "cannot write %s", output->path);
 	bool written = write_format(output, fd, profile, view, &cause);
 	// NFS reports a full disk only here.
-	if (written && fdatasync(fd) == 0 && renameat(output->dir_fd, output->temporary, output->dir_fd, path_base(output->path)) == 0)
+	if (written && fdatasync(fd) == 0 &&
+	    renameat(output->dir_fd, output->temporary, output->dir_fd, path_base(output->path)) ==
+		    0)
 		return true;
-	error_set(err, 0, "cannot write %s: %s", output->path, written ? strerror(errno) : cause.text);
+	error_set(err, 0, "cannot write %s: %s", output->path,
+		  written ? strerror(errno) : cause.text);
 	unlinkat(output->dir_fd, output->temporary, 0);
 	return false;
 }

@@ -5,13 +5,19 @@
 #include "core/error.h"
 #include "report/view.h"
 
-enum format { FORMAT_FROM_NAME, FORMAT_ZIP, FORMAT_SVG, FORMAT_FOLDED, FORMAT_TEXT };
+enum format {
+	FORMAT_FROM_NAME,
+	FORMAT_ZIP,
+	FORMAT_SVG,
+	FORMAT_FOLDED,
+	FORMAT_TEXT
+};
 
 struct output {
 	char *path;
 	enum format format;
-	int dir_fd; // -1 for a stream
-	int stream_fd; // stdout, a pipe or a device; else -1
+	int dir_fd;	    // -1 for a stream
+	int stream_fd;	    // stdout, a pipe or a device; else -1
 	char temporary[64]; // the name, in dir_fd, under which it is written
 };
 
@@ -20,4 +26,5 @@ bool output_open(struct output *output, const char *path, enum format format, st
 void output_close(struct output *output);
 
 // Brings the profile's table of functions up to date, and writes it.
-bool output_write(struct output *output, struct profile *profile, enum view view, struct error *err);
+bool output_write(struct output *output, struct profile *profile, enum view view,
+		  struct error *err);

@@ -5,7 +5,12 @@
 #include "report/frame_text.h"
 #include "report/look.h"
 
-enum { CROWD = 9, LINE_COLUMNS = 110, MAX_RANGES = 8, MAX_OVERVIEW = 8 };
+enum {
+	CROWD = 9,
+	LINE_COLUMNS = 110,
+	MAX_RANGES = 8,
+	MAX_OVERVIEW = 8
+};
 
 struct group {
 	VEC(const struct look_thread *) members;
@@ -32,7 +37,8 @@ static void group_threads(const struct look *look, struct groups *groups)
 	scoped_free bool *involved = must_calloc(look->threads.len, sizeof(*involved));
 	vec_each(finding, &look->findings) {
 		const char *list = (*finding)->threads;
-		for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));)
+		for (const struct thread_row *thread;
+		     (thread = profile_next_thread(look->profile, &list));)
 			involved[thread->thread] = true;
 	}
 	scoped(map_fini) struct map numbers = { 0 };
@@ -41,10 +47,13 @@ static void group_threads(const struct look *look, struct groups *groups)
 		if (!sample->thread)
 			continue;
 		bool added, outside = same_string(seen->process->role, "holder");
-		uint64_t kind = (uint64_t)(sample->state << 4 | sample->unwind << 2 | involved[sample->thread] << 1 | outside);
-		size_t number = map_number(&numbers, (uint64_t)sample->stack << 8 | kind, (uintptr_t)sample->syscall, &added);
+		uint64_t kind = (uint64_t)(sample->state << 4 | sample->unwind << 2 |
+					   involved[sample->thread] << 1 | outside);
+		size_t number = map_number(&numbers, (uint64_t)sample->stack << 8 | kind,
+					   (uintptr_t)sample->syscall, &added);
 		if (added)
-			vec_push(groups, { .involved = involved[sample->thread], .outside = outside });
+			vec_push(groups,
+				 { .involved = involved[sample->thread], .outside = outside });
 		vec_push(&groups->at[number - 1].members, seen);
 	}
 	vec_sort(groups, compare_groups);
@@ -57,7 +66,8 @@ static void groups_fini(struct groups *groups)
 	vec_fini(groups);
 }
 
-static void write_activity(struct text *out, const struct look *look, const struct look_thread *seen)
+static void write_activity(struct text *out, const struct look *look,
+			   const struct look_thread *seen)
 {
 	text_add(out, state_words[seen->sample.state]);
 	if (seen->sample.syscall) {
@@ -102,9 +112,12 @@ static void write_crowd(struct text *out, const struct group *group)
 {
 	text_printf(out, "%zu threads", group->members.len);
 	write_crowd_names(out, group);
-	for (size_t i = 0, ranges = 0; i < group->members.len && ranges <= MAX_RANGES; i++, ranges++) {
+	for (size_t i = 0, ranges = 0; i < group->members.len && ranges <= MAX_RANGES;
+	     i++, ranges++) {
 		int64_t first = group->members.at[i]->thread->tid, last = first;
-		for (; i + 1 < group->members.len && group->members.at[i + 1]->thread->tid - 1 == last; i++)
+		for (; i + 1 < group->members.len &&
+		       group->members.at[i + 1]->thread->tid - 1 == last;
+		     i++)
 			last++;
 		text_add(out, ranges ? ", " : " (");
 		if (ranges == MAX_RANGES)
@@ -137,7 +150,8 @@ static void write_frame_list(struct text *out, const struct profile *profile, in
 			text_add(out, "  ");
 			frame_add_place(out, frame);
 			text_add(out, frame->file ? " (" : "(");
-			text_printable(out, frame->kind == FRAME_INLINE ? "inlined" : path_base(module));
+			text_printable(out,
+				       frame->kind == FRAME_INLINE ? "inlined" : path_base(module));
 			text_char(out, ')');
 		}
 		text_char(out, '\n');
@@ -165,7 +179,8 @@ static void write_frame_chain(struct text *out, const struct profile *profile, i
 	text_char(out, '\n');
 }
 
-static void write_group(struct text *out, const struct look *look, const struct group *group, bool many_processes, bool colour)
+static void write_group(struct text *out, const struct look *look, const struct group *group,
+			bool many_processes, bool colour)
 {
 	const struct look_thread *first = group->members.at[0];
 	bool is_crowd = group->members.len >= CROWD;
@@ -179,19 +194,28 @@ static void write_group(struct text *out, const struct look *look, const struct 
 			write_thread_label(out, seen->thread);
 		}
 		text_add(out, colour ? "\033[0m" : "");
-		if (many_processes && (!is_crowd || vec_last(&group->members)->process == seen->process))
+		if (many_processes &&
+		    (!is_crowd || vec_last(&group->members)->process == seen->process))
 			text_printf(out, " of process %" PRId64, seen->process->pid);
-		text_add(out, is_crowd && look_description(first) != look_description(vec_last(&group->members)) ? ", of which the first is " : ", ");
+		text_add(out, is_crowd && look_description(first) !=
+						      look_description(vec_last(&group->members))
+				      ? ", of which the first is "
+				      : ", ");
 		write_activity(out, look, seen);
 		text_char(out, '\n');
 	}
 	const struct wait_row *wait = first->waits.len ? &first->waits.at[0] : NULL;
 	if (wait && !is_crowd && (wait->kernel_stack || wait->wait_channel)) {
 		text_add(out, "    in the kernel: ");
-		text_printable(out, wait->kernel_stack && (first->sample.state == STATE_UNINTERRUPTIBLE || !wait->wait_channel) ? wait->kernel_stack : wait->wait_channel);
+		text_printable(out, wait->kernel_stack &&
+						    (first->sample.state == STATE_UNINTERRUPTIBLE ||
+						     !wait->wait_channel)
+					    ? wait->kernel_stack
+					    : wait->wait_channel);
 		text_char(out, '\n');
 	}
-	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look->profile, first->sample.stack);
+	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look->profile,
+									      first->sample.stack);
 	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
 		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
 }
@@ -199,7 +223,8 @@ static void write_group(struct text *out, const struct look *look, const struct 
 // Returns how many there are.
 static size_t write_processes(struct text *out, const struct look *look)
 {
-	scoped_free size_t *counts = must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*counts));
+	scoped_free size_t *counts =
+		must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*counts));
 	vec_each(seen, &look->threads)
 		if (seen->sample.thread)
 			counts[seen->process->process]++;
@@ -256,7 +281,8 @@ void write_wait_overview(struct text *out, const struct look *look)
 		text_char(out, '\n');
 	}
 	if (groups.len > MAX_OVERVIEW)
-		text_printf(out, "  and %zu more groups of threads, in summary.txt\n", groups.len - MAX_OVERVIEW);
+		text_printf(out, "  and %zu more groups of threads, in summary.txt\n",
+			    groups.len - MAX_OVERVIEW);
 }
 
 void write_dump_text(struct text *out, const struct profile *profile, bool colour)

@@ -19,7 +19,8 @@ static struct totals add_up(const struct profile *profile)
 		totals.samples = sum_ns(totals.samples, wall_ns ? sample->count : 0);
 		totals.cpu_ns = sum_ns(totals.cpu_ns, view_weight_ns(profile, sample, VIEW_CPU));
 		totals.wall_ns = sum_ns(totals.wall_ns, wall_ns);
-		totals.by_unwind_ns[sample->unwind] = sum_ns(totals.by_unwind_ns[sample->unwind], wall_ns);
+		totals.by_unwind_ns[sample->unwind] =
+			sum_ns(totals.by_unwind_ns[sample->unwind], wall_ns);
 	}
 	return totals;
 }
@@ -29,7 +30,8 @@ static double percent(int64_t part, int64_t whole)
 	return whole > 0 ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void write_extent(struct text *out, const struct profile *profile, const struct totals *totals)
+static void write_extent(struct text *out, const struct profile *profile,
+			 const struct totals *totals)
 {
 	int64_t processes = 0, threads = 0;
 	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
@@ -43,19 +45,23 @@ static void write_extent(struct text *out, const struct profile *profile, const 
 	if (profile_meta_integer(profile, "rate_hz") != 0) {
 		text_add(out, ", ");
 		text_duration(out, totals->cpu_ns);
-		text_printf(out, " of CPU, %" PRId64 " sample%s", totals->samples, plural(totals->samples));
+		text_printf(out, " of CPU, %" PRId64 " sample%s", totals->samples,
+			    plural(totals->samples));
 	}
-	text_printf(out, ", %" PRId64 " thread%s in %" PRId64 " process%s\n", threads, plural(threads), processes, processes == 1 ? "" : "es");
+	text_printf(out, ", %" PRId64 " thread%s in %" PRId64 " process%s\n", threads,
+		    plural(threads), processes, processes == 1 ? "" : "es");
 }
 
-static void write_hottest(struct text *out, const struct profile *profile, const struct totals *totals, size_t limit)
+static void write_hottest(struct text *out, const struct profile *profile,
+			  const struct totals *totals, size_t limit)
 {
 	size_t shown = 0;
 	table_each(function_row, row, &profile->tables[TABLE_FUNCTIONS]) {
 		if (shown == limit || percent(row->self_cpu_ns, totals->cpu_ns) < 0.5)
 			break;
 		text_add(out, shown++ ? "" : "\nHottest functions (CPU time: own, with callees)\n");
-		text_printf(out, "  %5.1f%% %5.1f%%  ", percent(row->self_cpu_ns, totals->cpu_ns), percent(row->total_cpu_ns, totals->cpu_ns));
+		text_printf(out, "  %5.1f%% %5.1f%%  ", percent(row->self_cpu_ns, totals->cpu_ns),
+			    percent(row->total_cpu_ns, totals->cpu_ns));
 		size_t start = out->len;
 		frame_add_name(out, &(struct frame_row){ .function = row->function }, 56);
 		if (row->file || row->module_name) {
@@ -82,15 +88,18 @@ struct wait_totals {
 
 static int compare_waits(const void *a, const void *b)
 {
-	return COMPARE(((const struct wait_total *)b)->total_ns, ((const struct wait_total *)a)->total_ns);
+	return COMPARE(((const struct wait_total *)b)->total_ns,
+		       ((const struct wait_total *)a)->total_ns);
 }
 
 static bool is_lock(const struct object_row *object)
 {
-	return object->kind && (ends_with(object->kind, "lock") || same_string(object->kind, "mutex"));
+	return object->kind &&
+	       (ends_with(object->kind, "lock") || same_string(object->kind, "mutex"));
 }
 
-static const struct frame_row *cached_place(const struct profile *profile, struct map *cache, int64_t stack)
+static const struct frame_row *cached_place(const struct profile *profile, struct map *cache,
+					    int64_t stack)
 {
 	if (stack && !map_get(cache, (uint64_t)stack, 0))
 		map_put_pointer(cache, (uint64_t)stack, 0, stack_own_frame(profile, stack));
@@ -104,21 +113,28 @@ static void total_waits(const struct profile *profile, bool locks, struct wait_t
 	struct wait_row last = { 0 };
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
 		const struct object_row *object = profile_object(profile, wait->object);
-		bool another_holder = wait->thread == last.thread && wait->start_ns == last.start_ns;
+		bool another_holder =
+			wait->thread == last.thread && wait->start_ns == last.start_ns;
 		last = *wait;
-		if (another_holder || is_lock(object) != locks || wait->start_ns < 0 || wait->end_ns <= wait->start_ns ||
+		if (another_holder || is_lock(object) != locks || wait->start_ns < 0 ||
+		    wait->end_ns <= wait->start_ns ||
 		    !thread_is_target(profile, profile_thread(profile, wait->thread)))
 			continue;
-		const struct frame_row *place = cached_place(profile, &places, wait->stack), *holder = cached_place(profile, &places, wait->holder_stack);
+		const struct frame_row *place = cached_place(profile, &places, wait->stack),
+				       *holder = cached_place(profile, &places, wait->holder_stack);
 		bool added;
-		size_t number = locks ? map_number(&numbers, (uint64_t)wait->object, 0, &added) : map_number(&numbers, (uintptr_t)object->kind, (uintptr_t)place, &added);
+		size_t number = locks ? map_number(&numbers, (uint64_t)wait->object, 0, &added)
+				      : map_number(&numbers, (uintptr_t)object->kind,
+						   (uintptr_t)place, &added);
 		if (added)
 			vec_push(totals, { .object = object, .place = place });
 		struct wait_total *total = &totals->at[number - 1];
 		total->total_ns = sum_ns(total->total_ns, wait->end_ns - wait->start_ns);
 		if (!holder || !locks)
 			continue;
-		int64_t held_ns = sum_ns((int64_t)map_get(&holder_times, number, (uintptr_t)holder->function), wait->end_ns - wait->start_ns);
+		int64_t held_ns =
+			sum_ns((int64_t)map_get(&holder_times, number, (uintptr_t)holder->function),
+			       wait->end_ns - wait->start_ns);
 		map_put(&holder_times, number, (uintptr_t)holder->function, (uint64_t)held_ns);
 		if (held_ns > total->holder_ns) {
 			total->holder_ns = held_ns;
@@ -146,7 +162,9 @@ static void write_waits(struct text *out, const struct profile *profile, bool lo
 		const struct wait_total *total = &totals.at[i];
 		scoped_text time = { 0 };
 		text_duration(&time, total->total_ns);
-		text_add(out, i ? "" : locks ? "\nLocks, by time waited\n" : "\nLongest waits (over all threads)\n");
+		text_add(out, i	      ? ""
+			      : locks ? "\nLocks, by time waited\n"
+				      : "\nLongest waits (over all threads)\n");
 		text_printf(out, "  %9s  ", time.at);
 		text_printable(out, total->object->kind ?: "wait");
 		if (total->object->name) {
@@ -158,23 +176,32 @@ static void write_waits(struct text *out, const struct profile *profile, bool lo
 		write_place(out, ", in ", total->place);
 		write_place(out, "\n             its holder was in ", total->holder_place);
 		if (total->holder_place)
-			text_printf(out, " for %.0f%% of that", percent(total->holder_ns, total->total_ns));
+			text_printf(out, " for %.0f%% of that",
+				    percent(total->holder_ns, total->total_ns));
 		text_char(out, '\n');
 	}
 }
 
-static void write_unseen(struct text *out, const struct profile *profile, const struct totals *totals, size_t limit)
+static void write_unseen(struct text *out, const struct profile *profile,
+			 const struct totals *totals, size_t limit)
 {
-	static const char *const phrases[] = { "no stack", "a truncated stack", "an inferred stack" };
+	static const char *const phrases[] = { "no stack", "a truncated stack",
+					       "an inferred stack" };
 	scoped_text lines = { 0 };
 	for (int quality = UNWIND_NONE; quality < UNWIND_COMPLETE; quality++)
 		if (percent(totals->by_unwind_ns[quality], totals->wall_ns) >= 0.1)
-			text_printf(&lines, "  %.1f%% of the time has %s\n", percent(totals->by_unwind_ns[quality], totals->wall_ns), phrases[quality]);
+			text_printf(&lines, "  %.1f%% of the time has %s\n",
+				    percent(totals->by_unwind_ns[quality], totals->wall_ns),
+				    phrases[quality]);
 	size_t unnamed = 0;
 	table_each(module_row, module, &profile->tables[TABLE_MODULES]) {
-		if (!module->path || module->path[0] == '[' || !(same_string(module->symbols, "none") || same_string(module->symbols, "dynsym")) || unnamed++ >= 3)
+		if (!module->path || module->path[0] == '[' ||
+		    !(same_string(module->symbols, "none") ||
+		      same_string(module->symbols, "dynsym")) ||
+		    unnamed++ >= 3)
 			continue;
-		text_add(&lines, unnamed == 1 ? "  stripped, so some functions have no names: " : ", ");
+		text_add(&lines,
+			 unnamed == 1 ? "  stripped, so some functions have no names: " : ", ");
 		text_printable(&lines, path_base(module->path));
 	}
 	if (unnamed)
@@ -185,7 +212,8 @@ static void write_unseen(struct text *out, const struct profile *profile, const 
 }
 
 // Findings that were over, or whose process was, by the last look.
-static void write_earlier_findings(struct text *out, const struct profile *profile, struct summary_options options)
+static void write_earlier_findings(struct text *out, const struct profile *profile,
+				   struct summary_options options)
 {
 	size_t shown = 0;
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {

@@ -3,7 +3,11 @@
 
 #include "core/profile.h"
 
-enum view { VIEW_WALL, VIEW_CPU, VIEW_BLOCKED };
+enum view {
+	VIEW_WALL,
+	VIEW_CPU,
+	VIEW_BLOCKED
+};
 
 // A process that merely holds something that a target waits for is in no view.
 static inline bool thread_is_target(const struct profile *profile, const struct thread_row *thread)
@@ -11,9 +15,11 @@ static inline bool thread_is_target(const struct profile *profile, const struct 
 	return !same_string(profile_process(profile, thread->process)->role, "holder");
 }
 
-static inline int64_t view_weight_ns(const struct profile *profile, const struct sample_row *sample, enum view view)
+static inline int64_t view_weight_ns(const struct profile *profile, const struct sample_row *sample,
+				     enum view view)
 {
-	if (!thread_is_target(profile, profile_thread(profile, sample->thread)) || (view == VIEW_BLOCKED && sample->state == STATE_RUNNING))
+	if (!thread_is_target(profile, profile_thread(profile, sample->thread)) ||
+	    (view == VIEW_BLOCKED && sample->state == STATE_RUNNING))
 		return 0;
 	return MAX(view == VIEW_CPU ? sample->cpu_ns : sample->duration_ns, 0);
 }

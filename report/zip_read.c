@@ -26,7 +26,10 @@ static bool check_version(const struct profile *profile, struct error *err)
 {
 	int64_t version = profile_meta_integer(profile, "format_version");
 	if (version > FORMAT_VERSION)
-		return fail(err, 0, "it has format %" PRId64 ", and this psamp reads up to format %d; use a newer psamp", version, FORMAT_VERSION);
+		return fail(err, 0,
+			    "it has format %" PRId64
+			    ", and this psamp reads up to format %d; use a newer psamp",
+			    version, FORMAT_VERSION);
 	return version >= 1 || fail(err, 0, "its meta.csv has no format_version");
 }
 
@@ -38,8 +41,12 @@ static bool read_tables(zip_t *archive, struct profile *profile, struct error *e
 		format_array(name, "%s.csv", table_schemas[id].name);
 		struct source source = { zip_fopen(archive, name, 0), &left };
 		if (!source.file)
-			return fail(err, 0, "it has no %s that can be read, so it is not a recording as psamp writes them", name);
-		bool good = csv_read_table((struct byte_source){ read_entry, &source }, profile, (enum table_id)id, err);
+			return fail(
+				err, 0,
+				"it has no %s that can be read, so it is not a recording as psamp writes them",
+				name);
+		bool good = csv_read_table((struct byte_source){ read_entry, &source }, profile,
+					   (enum table_id)id, err);
 		zip_fclose(source.file);
 		if (!good || (id == TABLE_META && !check_version(profile, err)))
 			return false;

@@ -8,7 +8,9 @@
 #include "report/zip.h"
 
 // Level 1 is fifteen times faster than libzip's default of 9, and its result a third larger.
-enum { DEFLATE_LEVEL = 1 };
+enum {
+	DEFLATE_LEVEL = 1
+};
 
 // libzip pulls each entry's bytes inside zip_close(), so they are made only then.
 struct entry {
@@ -29,11 +31,13 @@ static void refill(struct entry *entry)
 {
 	text_truncate(&entry->ready, 0);
 	entry->sent = 0;
-	for (const void *row; entry->scan.table && entry->ready.len < 64 * KIB && (row = table_scan_next(&entry->scan));)
+	for (const void *row; entry->scan.table && entry->ready.len < 64 * KIB &&
+			      (row = table_scan_next(&entry->scan));)
 		csv_write_row(&entry->ready, entry->scan.table->schema, row);
 }
 
-static zip_int64_t serve_entry(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command)
+static zip_int64_t serve_entry(void *context, void *data, zip_uint64_t size,
+			       zip_source_cmd_t command)
 {
 	struct entry *entry = context;
 	switch (command) {
@@ -74,7 +78,8 @@ static zip_int64_t sink_result(struct sink *sink, zip_int64_t result)
 	return result;
 }
 
-static zip_int64_t serve_sink(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command)
+static zip_int64_t serve_sink(void *context, void *data, zip_uint64_t size,
+			      zip_source_cmd_t command)
 {
 	struct sink *sink = context;
 	const zip_source_args_seek_t *seek = data;
@@ -107,8 +112,10 @@ static bool add_entry(zip_t *archive, const char *name, const struct entry *temp
 		source ? zip_source_free(source) : free(entry);
 		return false;
 	}
-	return zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_DEFLATE, DEFLATE_LEVEL) == 0 &&
-	       zip_file_set_external_attributes(archive, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX, 0100644U << 16) == 0;
+	return zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_DEFLATE,
+					DEFLATE_LEVEL) == 0 &&
+	       zip_file_set_external_attributes(archive, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
+						0100644U << 16) == 0;
 }
 
 static void write_full_summary(struct text *out, const struct profile *profile)
@@ -128,13 +135,18 @@ static void write_cpu_flamegraph(struct text *out, const struct profile *profile
 
 static bool add_entries(zip_t *archive, const struct profile *profile)
 {
-	bool good = add_entry(archive, "summary.txt", &(struct entry){ .profile = profile, .write = write_full_summary }) &&
-		    add_entry(archive, "flamegraph.svg", &(struct entry){ .profile = profile, .write = write_wall_flamegraph }) &&
-		    add_entry(archive, "flamegraph-cpu.svg", &(struct entry){ .profile = profile, .write = write_cpu_flamegraph });
+	bool good =
+		add_entry(archive, "summary.txt",
+			  &(struct entry){ .profile = profile, .write = write_full_summary }) &&
+		add_entry(archive, "flamegraph.svg",
+			  &(struct entry){ .profile = profile, .write = write_wall_flamegraph }) &&
+		add_entry(archive, "flamegraph-cpu.svg",
+			  &(struct entry){ .profile = profile, .write = write_cpu_flamegraph });
 	for (int id = 0; good && id < TABLE_COUNT; id++) {
 		char name[64];
 		format_array(name, "%s.csv", table_schemas[id].name);
-		good = add_entry(archive, name, &(struct entry){ .scan.table = &profile->tables[id] });
+		good = add_entry(archive, name,
+				 &(struct entry){ .scan.table = &profile->tables[id] });
 	}
 	return good;
 }
@@ -143,7 +155,9 @@ bool zip_write_profile(int fd, const struct profile *profile, struct error *err)
 {
 	struct sink sink = { .fd = fd };
 	zip_source_t *source = zip_source_function_create(serve_sink, &sink, &sink.error);
-	zip_t *archive = source ? zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, &sink.error) : NULL;
+	zip_t *archive =
+		source ? zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, &sink.error)
+		       : NULL;
 	if (archive && add_entries(archive, profile) && zip_close(archive) == 0)
 		return true;
 	if (sink.error.sys_err)

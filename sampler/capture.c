@@ -8,7 +8,9 @@
 #define FIRST_COPY_BYTES (32 * KIB)
 // The outermost frame's own size is not known.
 #define TOP_MARGIN_BYTES 256
-enum { MAX_SPARE = 64 };
+enum {
+	MAX_SPARE = 64
+};
 
 static size_t near_limit(const struct stack_hint *hint)
 {
@@ -17,7 +19,8 @@ static size_t near_limit(const struct stack_hint *hint)
 
 struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 {
-	struct capture *capture = queue->spare.len ? queue->spare.at[--queue->spare.len] : must_calloc(1, sizeof(*capture));
+	struct capture *capture = queue->spare.len ? queue->spare.at[--queue->spare.len]
+						   : must_calloc(1, sizeof(*capture));
 	*capture = (struct capture){
 		.thread = thread,
 		.since = thread->process->targets->previous,
@@ -44,11 +47,15 @@ void capture_recycle(struct capture_queue *queue, struct capture *capture)
 		capture_free(capture);
 }
 
-static struct stack_range copy_range(struct capture *capture, size_t offset, uint64_t base, size_t size)
+static struct stack_range copy_range(struct capture *capture, size_t offset, uint64_t base,
+				     size_t size)
 {
 	uint8_t *bytes = (uint8_t *)capture->bytes.at + offset;
 	size = MIN(size, capture->bytes.cap - offset);
-	return (struct stack_range){ base, size ? process_read_some(capture->thread->process, base, bytes, size) : 0, bytes };
+	return (struct stack_range){
+		base, size ? process_read_some(capture->thread->process, base, bytes, size) : 0,
+		bytes
+	};
 }
 
 void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
@@ -57,7 +64,8 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 	uint64_t sp = capture->regs.value[DWARF_SP], base = sp - RED_ZONE_BYTES;
 	uint64_t size = near_limit(hint);
 	const struct mapping *mapping = maps_find(&capture->thread->process->space->mappings, sp);
-	// The stack ends where the last walk did, with its mapping, or at the thread's control block.
+	// The stack ends where the last walk did, with its mapping, or at the thread's control
+	// block.
 	const uint64_t tops[] = { hint->top, mapping ? mapping->end : 0, thread_pointer };
 	for (size_t i = 0; i < ARRAY_SIZE(tops); i++)
 		if (tops[i] > sp)
@@ -65,8 +73,10 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 	capture->ranges[0] = copy_range(capture, 0, base, size);
 	if (!capture->ranges[0].size) // at the very end of a stack the red zone is not mapped
 		capture->ranges[0] = copy_range(capture, 0, base = sp, size);
-	bool far_is_copied = hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
-	capture->ranges[1] = copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
+	bool far_is_copied =
+		hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
+	capture->ranges[1] =
+		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
 }
 
 void capture_set_stack(struct capture *capture, struct stack_range range)
@@ -108,7 +118,8 @@ void capture_queue_fini(struct capture_queue *queue)
 	vec_fini(&queue->waiting);
 }
 
-static void learn(struct stack_hint *hint, const struct capture *capture, const struct stack_copy *stack, const struct backtrace *backtrace)
+static void learn(struct stack_hint *hint, const struct capture *capture,
+		  const struct stack_copy *stack, const struct backtrace *backtrace)
 {
 	uint64_t depth = backtrace->outermost_sp - capture->regs.value[DWARF_SP];
 	if (backtrace->quality >= UNWIND_INFERRED)
@@ -150,7 +161,8 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	if (!unwind(&request, out))
 		return false;
 	learn(&thread->hint, capture, &stack, out);
-	*read_live = stack.live_high && !(capture->was_still && thread_read_count(thread) && thread->count.runs == capture->count.runs);
+	*read_live = stack.live_high && !(capture->was_still && thread_read_count(thread) &&
+					  thread->count.runs == capture->count.runs);
 	if (*read_live)
 		out->quality = MIN(out->quality, UNWIND_INFERRED);
 	return true;

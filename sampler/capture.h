@@ -13,8 +13,9 @@ struct capture {
 	struct regs regs;
 	struct run_count count;
 	enum marker marker; // in place of a stack, or 0
-	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved since
-	bool refines; // a stop to learn the registers of a thread that was just seen blocked
+	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved
+			// since
+	bool refines;	// a stop to learn the registers of a thread that was just seen blocked
 	uint64_t refined_sighting;
 	struct stack_range ranges[2];
 	struct text bytes;

@@ -26,7 +26,8 @@ static void check_readable(struct checks *checks, const char *name, int pid, con
 	else if (!process->readable)
 		*add(checks, name, CHECK_FAILED) = *process->refusal;
 	else if (targets.notes.list.len)
-		error_set(add(checks, name, CHECK_LIMITED), 0, "%s", targets.notes.list.at[0].row.message);
+		error_set(add(checks, name, CHECK_LIMITED), 0, "%s",
+			  targets.notes.list.at[0].row.message);
 	else
 		error_set(add(checks, name, CHECK_OK), 0, "%s", success);
 	targets_fini(&targets);
@@ -41,12 +42,14 @@ static void check_child(struct checks *checks)
 		_exit(0);
 	}
 	if (pid < 0) {
-		error_set(add(checks, "ptrace", CHECK_FAILED), errno, "cannot start a process to try it on");
+		error_set(add(checks, "ptrace", CHECK_FAILED), errno,
+			  "cannot start a process to try it on");
 		return;
 	}
 	check_readable(checks, "memory", pid, "psamp can read the stacks of programs that it runs");
 	if (tracer_hold(pid) == 0)
-		error_set(add(checks, "ptrace", CHECK_OK), 0, "psamp can sample programs that it runs");
+		error_set(add(checks, "ptrace", CHECK_OK), 0,
+			  "psamp can sample programs that it runs");
 	else if (access_ptrace_is_filtered())
 		access_explain_seccomp("ptrace", add(checks, "ptrace", CHECK_FAILED));
 	else
@@ -60,22 +63,29 @@ static void check_attach(struct checks *checks)
 	int scope = access_yama_scope();
 	bool privileged = access_has_ptrace_capability();
 	if (scope >= 3 || (scope > 0 && !privileged))
-		error_set(add(checks, "attach", CHECK_LIMITED), 0,
-			  "Yama (kernel.yama.ptrace_scope = %d) keeps attach and dump from most processes; use --sudo, or start the job with `psamp run --rate 0`", scope);
+		error_set(
+			add(checks, "attach", CHECK_LIMITED), 0,
+			"Yama (kernel.yama.ptrace_scope = %d) keeps attach and dump from most processes; use --sudo, or start the job with `psamp run --rate 0`",
+			scope);
 	else if (privileged)
-		error_set(add(checks, "attach", CHECK_OK), 0, "attach and dump work on any process (CAP_SYS_PTRACE)");
+		error_set(add(checks, "attach", CHECK_OK), 0,
+			  "attach and dump work on any process (CAP_SYS_PTRACE)");
 	else
-		error_set(add(checks, "attach", CHECK_OK), 0, "attach and dump work on your own processes; others need %s",
+		error_set(add(checks, "attach", CHECK_OK), 0,
+			  "attach and dump work on your own processes; others need %s",
 			  geteuid() == 0 ? "CAP_SYS_PTRACE (--cap-add SYS_PTRACE)" : "--sudo");
 	if (access_proc_hides_pids() && !privileged)
-		error_set(add(checks, "hidepid", CHECK_LIMITED), 0, "/proc is mounted with hidepid, so other users' processes are hidden; use --sudo to see them");
+		error_set(
+			add(checks, "hidepid", CHECK_LIMITED), 0,
+			"/proc is mounted with hidepid, so other users' processes are hidden; use --sudo to see them");
 }
 
 static void check_proc(struct checks *checks)
 {
 	const struct proc_features *features = procfs_features();
 	if (features->schedstat && features->children && features->syscall)
-		error_set(add(checks, "proc", CHECK_OK), 0, "/proc has schedstat, children and syscall");
+		error_set(add(checks, "proc", CHECK_OK), 0,
+			  "/proc has schedstat, children and syscall");
 	scoped(notes_fini) struct notes notes = { 0 };
 	note_missing_proc_files(&notes);
 	vec_each(note, &notes.list)
@@ -85,7 +95,9 @@ static void check_proc(struct checks *checks)
 void check_machine(struct checks *checks)
 {
 	if (access("/proc/self/stat", R_OK) < 0) {
-		error_set(add(checks, "proc", CHECK_FAILED), 0, "/proc is not mounted for this pid namespace; run `mount -t proc proc /proc`");
+		error_set(
+			add(checks, "proc", CHECK_FAILED), 0,
+			"/proc is not mounted for this pid namespace; run `mount -t proc proc /proc`");
 		return;
 	}
 	check_proc(checks);
@@ -93,11 +105,13 @@ void check_machine(struct checks *checks)
 	check_attach(checks);
 	struct perf_source *perf = perf_open(0, SECOND);
 	if (perf)
-		error_set(add(checks, "perf_event", CHECK_OK), 0, "threads that must not be stopped still get stacks");
+		error_set(add(checks, "perf_event", CHECK_OK), 0,
+			  "threads that must not be stopped still get stacks");
 	else
-		error_set(add(checks, "perf_event", CHECK_LIMITED), 0,
-			  "it is denied, so a running thread has no stack under --no-stop or while it is unsafe to stop; all else works. "
-			  "To allow it: kernel.perf_event_paranoid = 2, and in a container --cap-add PERFMON");
+		error_set(
+			add(checks, "perf_event", CHECK_LIMITED), 0,
+			"it is denied, so a running thread has no stack under --no-stop or while it is unsafe to stop; all else works. "
+			"To allow it: kernel.perf_event_paranoid = 2, and in a container --cap-add PERFMON");
 	perf_close(perf);
 }
 
@@ -113,5 +127,8 @@ void check_process(struct checks *checks, int pid)
 	check_readable(checks, "process", pid, success);
 	int tracer = access_tracer(pid, pid, tracer_name, sizeof(tracer_name));
 	if (tracer)
-		error_set(add(checks, "tracer", CHECK_LIMITED), 0, "process %d is traced by %s (pid %d), so psamp cannot stop it; detach that for surer stacks", pid, tracer_name, tracer);
+		error_set(
+			add(checks, "tracer", CHECK_LIMITED), 0,
+			"process %d is traced by %s (pid %d), so psamp cannot stop it; detach that for surer stacks",
+			pid, tracer_name, tracer);
 }

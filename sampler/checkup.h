@@ -6,7 +6,11 @@
 
 struct check {
 	const char *name;
-	enum { CHECK_OK, CHECK_LIMITED, CHECK_FAILED } status;
+	enum {
+		CHECK_OK,
+		CHECK_LIMITED,
+		CHECK_FAILED
+	} status;
 	struct error result; // what works, or what does not and the fix
 };
 

@@ -27,10 +27,12 @@ static size_t find_fatal(int signal)
 bool crash_is_fatal(const struct trace_event *stop, struct crash *crash)
 {
 	scoped_text status = { 0 };
-	if (stop->kind != TRACE_SIGNALLED || find_fatal(stop->signal) == ARRAY_SIZE(fatal) || !procfs_read(&status, "%d/status", stop->tid))
+	if (stop->kind != TRACE_SIGNALLED || find_fatal(stop->signal) == ARRAY_SIZE(fatal) ||
+	    !procfs_read(&status, "%d/status", stop->tid))
 		return false;
 	// A handler may recover, as a JVM's does. One that does not will raise the signal again.
-	uint64_t spared = (uint64_t)(procfs_number(status.at, "SigCgt:", 16) | procfs_number(status.at, "SigIgn:", 16));
+	uint64_t spared = (uint64_t)(procfs_number(status.at, "SigCgt:", 16) |
+				     procfs_number(status.at, "SigIgn:", 16));
 	crash->stop = *stop;
 	return !(spared >> (stop->signal - 1) & 1) && tracer_read_signal(stop->tid, &crash->info);
 }
@@ -47,11 +49,14 @@ void crash_look(struct watch *watch, const struct crash *crash)
 	if (!thread)
 		return;
 	size_t which = find_fatal(crash->stop.signal);
-	struct finding *finding = finding_add(&watch->judge.findings, FINDING_CRASH, fatal[which].cause, CERTAINTY_PROVED);
+	struct finding *finding = finding_add(&watch->judge.findings, FINDING_CRASH,
+					      fatal[which].cause, CERTAINTY_PROVED);
 	finding_add_thread(finding, thread);
-	text_printf(&finding->summary, "thread %d of process %d (%s) got %s", tid, thread->process->pid, thread->process->stat.name, fatal[which].name);
+	text_printf(&finding->summary, "thread %d of process %d (%s) got %s", tid,
+		    thread->process->pid, thread->process->stat.name, fatal[which].name);
 	if (crash->info.si_code > 0 && crash->info.si_code != SI_KERNEL)
-		text_printf(&finding->summary, " at address 0x%" PRIxPTR, (uintptr_t)crash->info.si_addr);
+		text_printf(&finding->summary, " at address 0x%" PRIxPTR,
+			    (uintptr_t)crash->info.si_addr);
 	else if (crash->info.si_code <= 0 && crash->info.si_pid != thread->process->pid)
 		text_printf(&finding->summary, " from process %d", crash->info.si_pid);
 }

@@ -6,7 +6,9 @@
 
 #include "sampler/process_source.h"
 
-enum { MAX_POLLED = 1 << 16 };
+enum {
+	MAX_POLLED = 1 << 16
+};
 
 bool descriptor_stat(int tid, int fd, struct stat *st)
 {
@@ -32,7 +34,8 @@ static enum descriptor_kind kind_of(const struct stat *st, const char *link)
 		return link[0] == '/' ? DESCRIPTOR_FIFO : DESCRIPTOR_PIPE;
 	if (S_ISSOCK(st->st_mode))
 		return DESCRIPTOR_SOCKET;
-	if (S_ISCHR(st->st_mode) && (device == 4 || device == 5 || (device >= 136 && device <= 143)))
+	if (S_ISCHR(st->st_mode) &&
+	    (device == 4 || device == 5 || (device >= 136 && device <= 143)))
 		return DESCRIPTOR_TERMINAL;
 	return link[0] == '/' ? DESCRIPTOR_FILE : DESCRIPTOR_OTHER;
 }
@@ -40,7 +43,8 @@ static enum descriptor_kind kind_of(const struct stat *st, const char *link)
 bool descriptor_identify(int tid, int fd, struct descriptor *out)
 {
 	struct stat st;
-	if (!procfs_link(out->link, sizeof(out->link), "%d/fd/%d", tid, fd) || !descriptor_stat(tid, fd, &st))
+	if (!procfs_link(out->link, sizeof(out->link), "%d/fd/%d", tid, fd) ||
+	    !descriptor_stat(tid, fd, &st))
 		return false;
 	out->kind = kind_of(&st, out->link);
 	out->device = st.st_dev;
@@ -64,8 +68,10 @@ bool descriptor_read(int tid, int fd, struct descriptor *out)
 static bool list_poll(struct thread *thread, struct ids *fds)
 {
 	size_t count = (uint32_t)thread->call.args[1];
-	scoped_free struct pollfd *entries = count > MAX_POLLED ? NULL : must_calloc(count, sizeof(*entries));
-	if (!entries || !process_read(thread->process, thread->call.args[0], entries, count * sizeof(*entries)))
+	scoped_free struct pollfd *entries =
+		count > MAX_POLLED ? NULL : must_calloc(count, sizeof(*entries));
+	if (!entries ||
+	    !process_read(thread->process, thread->call.args[0], entries, count * sizeof(*entries)))
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (entries[i].fd >= 0)
@@ -80,7 +86,8 @@ static bool list_select(struct thread *thread, struct ids *fds)
 	for (size_t which = 1; which <= 3; which++) {
 		if (!thread->call.args[which])
 			continue;
-		if (count > MAX_POLLED || !process_read(thread->process, thread->call.args[which], set, size))
+		if (count > MAX_POLLED ||
+		    !process_read(thread->process, thread->call.args[which], set, size))
 			return false;
 		for (size_t i = 0; i < size; i++)
 			any[i] |= set[i];
@@ -106,5 +113,6 @@ bool descriptor_list_polled(struct thread *thread, struct ids *fds)
 	long number = thread->call.number;
 	if (number == SYS_poll || number == SYS_ppoll)
 		return list_poll(thread, fds);
-	return number == SYS_select || number == SYS_pselect6 ? list_select(thread, fds) : list_epoll(thread, fds);
+	return number == SYS_select || number == SYS_pselect6 ? list_select(thread, fds)
+							      : list_epoll(thread, fds);
 }

@@ -1,4 +1,5 @@
-// What a target's descriptors are, from /proc. Nothing here opens one: that would add an end to a pipe.
+// What a target's descriptors are, from /proc. Nothing here opens one: that would add an end to a
+// pipe.
 #pragma once
 
 #include <limits.h>
@@ -32,5 +33,6 @@ bool descriptor_stat(int tid, int fd, struct stat *st);
 bool descriptor_identify(int tid, int fd, struct descriptor *out);
 bool descriptor_read(int tid, int fd, struct descriptor *out);
 
-// The descriptors that a thread's poll, select or epoll call waits on. False if they cannot be read.
+// The descriptors that a thread's poll, select or epoll call waits on. False if they cannot be
+// read.
 bool descriptor_list_polled(struct thread *thread, struct ids *fds);

@@ -21,7 +21,9 @@
 // The kernel reports user and system time in steps of 10 ms.
 #define MIN_USER_NS (30 * MILLISECOND)
 #define USAGE_WINDOW_NS (400 * MILLISECOND)
-enum { MAX_POLLED = 1024 };
+enum {
+	MAX_POLLED = 1024
+};
 
 void harm_note_program(struct process *process)
 {
@@ -35,24 +37,28 @@ void harm_note_program(struct process *process)
 		image_dynamic_symbols(image, &symbols, &names);
 	static const char *const signs[] = { "__asan_init", "__lsan_", "liblsan" };
 	for (size_t i = 0; names.size && i < ARRAY_SIZE(signs); i++)
-		process->risk.sanitized |= memmem(names.bytes, MIN(names.size, MIB), signs[i], strlen(signs[i])) != NULL;
+		process->risk.sanitized |= memmem(names.bytes, MIN(names.size, MIB), signs[i],
+						  strlen(signs[i])) != NULL;
 	image_free(image);
 }
 
 void harm_note_mappings(struct process *process, const char *maps)
 {
 	// The last is where the allocator of ASan and LSan lives, however they were linked.
-	process->risk.sanitized |= strstr(maps, "/libasan") || strstr(maps, "/liblsan") || strstr(maps, "/libclang_rt.asan") ||
+	process->risk.sanitized |= strstr(maps, "/libasan") || strstr(maps, "/liblsan") ||
+				   strstr(maps, "/libclang_rt.asan") ||
 				   strstr(maps, "\n600000000000-");
 }
 
 static bool moves_data_in_parts(struct thread *thread, const struct call *call)
 {
 	struct descriptor descriptor;
-	if (call->number == SYS_sendfile || call->number == SYS_copy_file_range || call->number == SYS_io_getevents)
+	if (call->number == SYS_sendfile || call->number == SYS_copy_file_range ||
+	    call->number == SYS_io_getevents)
 		return true;
 	// A program that asks not to block already expects short counts.
-	return descriptor_read(thread->tid, (int)call->args[0], &descriptor) && !descriptor.nonblocking && descriptor.kind != DESCRIPTOR_FILE;
+	return descriptor_read(thread->tid, (int)call->args[0], &descriptor) &&
+	       !descriptor.nonblocking && descriptor.kind != DESCRIPTOR_FILE;
 }
 
 void harm_note_sighting(struct thread *thread)
@@ -60,8 +66,10 @@ void harm_note_sighting(struct thread *thread)
 	struct process_risk *shared = &thread->process->risk;
 	bool sleeping = thread->state == STATE_SLEEPING && !thread->ended;
 	bool cuttable = sleeping && call_is_cut_by_stop(&thread->call);
-	bool is_plain_read = thread->call.number == SYS_read && thread->wait.kind != WAIT_SOCKET_READ;
-	bool fragile = cuttable || (sleeping && call_fails_on_stop(thread->call.number) && !is_plain_read);
+	bool is_plain_read =
+		thread->call.number == SYS_read && thread->wait.kind != WAIT_SOCKET_READ;
+	bool fragile =
+		cuttable || (sleeping && call_fails_on_stop(thread->call.number) && !is_plain_read);
 	shared->fragile_waiters += fragile - thread->risk.in_fragile_wait;
 	if (fragile || thread->risk.in_fragile_wait)
 		shared->fragile_seen_ns = thread->process->targets->current.ns;
@@ -74,10 +82,12 @@ static void assess(struct thread *thread)
 {
 	thread->risk.assessed = true;
 	scoped_text io = { 0 };
-	if (thread->stat.system_ns <= thread->stat.user_ns || !procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
+	if (thread->stat.system_ns <= thread->stat.user_ns ||
+	    !procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
 		return;
 	int64_t writes = procfs_number(io.at, "syscw:", 10);
-	thread->risk.transfers |= writes > 0 && procfs_number(io.at, "wchar:", 10) / writes > PIPE_BUF;
+	thread->risk.transfers |=
+		writes > 0 && procfs_number(io.at, "wchar:", 10) / writes > PIPE_BUF;
 }
 
 static bool mostly_computes(struct thread *thread)
@@ -123,14 +133,17 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 
 static bool is_young(const struct thread *thread)
 {
-	return thread->tid == thread->process->pid && thread->stat.has_not_execed && thread->count.cpu_ns < YOUNG_CPU_NS;
+	return thread->tid == thread->process->pid && thread->stat.has_not_execed &&
+	       thread->count.cpu_ns < YOUNG_CPU_NS;
 }
 
 static bool stop_would_disturb_others(struct thread *thread)
 {
 	const struct process *process = thread->process;
-	return process->targets->config->no_stop || process->is_bystander || could_wake_sibling(thread, process->targets->current.ns) ||
-	       (process->risk.sanitized && (thread->stat.exit_signal == 0 || is_checking_leaks(process)));
+	return process->targets->config->no_stop || process->is_bystander ||
+	       could_wake_sibling(thread, process->targets->current.ns) ||
+	       (process->risk.sanitized &&
+		(thread->stat.exit_signal == 0 || is_checking_leaks(process)));
 }
 
 enum marker harm_of_stopping(struct thread *thread)
@@ -143,14 +156,16 @@ enum marker harm_of_stopping(struct thread *thread)
 	// A traced process that runs a set-uid program does not get its rights.
 	if (is_young(thread))
 		return MARKER_YOUNG;
-	if ((thread->risk.transfers && !computes) || thread->process->targets->current.ns < thread->risk.leave_until_ns)
+	if ((thread->risk.transfers && !computes) ||
+	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;
 	return stop_would_disturb_others(thread) ? MARKER_NOT_STOPPED : 0;
 }
 
 bool harm_prefers_perf(const struct thread *thread)
 {
-	return thread->risk.transfers || thread->risk.back_off_ns || thread->process->risk.sanitized;
+	return thread->risk.transfers || thread->risk.back_off_ns ||
+	       thread->process->risk.sanitized;
 }
 
 static bool is_open(const struct thread *thread, int fd)
@@ -177,10 +192,13 @@ static bool restarts_unchanged(struct thread *thread)
 	uint32_t word;
 	switch (thread->call.number) {
 	case SYS_futex:
-		if ((args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT && (args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
+		if ((args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT &&
+		    (args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
 			return false;
-		// If the word has changed, the restart would end the wait: it would cure a lost wake-up.
-		return process_read(thread->process, args[0], &word, sizeof(word)) && word == (uint32_t)args[2];
+		// If the word has changed, the restart would end the wait: it would cure a lost
+		// wake-up.
+		return process_read(thread->process, args[0], &word, sizeof(word)) &&
+		       word == (uint32_t)args[2];
 	case SYS_nanosleep:
 	case SYS_clock_nanosleep:
 	case SYS_pause:
@@ -193,7 +211,8 @@ static bool restarts_unchanged(struct thread *thread)
 	case SYS_ppoll:
 	case SYS_select:
 	case SYS_pselect6:
-		// These start again with the time that is left, so each stop would lengthen them a little.
+		// These start again with the time that is left, so each stop would lengthen them a
+		// little.
 		return thread->wait.timeout_ns == FOREVER && polled_files_are_open(thread);
 	case SYS_flock:
 		return thread->wait.kind == WAIT_FILE_LOCK;
@@ -206,13 +225,15 @@ static bool restarts_unchanged(struct thread *thread)
 
 bool harm_free_to_stop_blocked(struct thread *thread)
 {
-	bool just_born = is_young(thread) && clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
+	bool just_born =
+		is_young(thread) && clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
 	if (just_born || thread->process->risk.sanitized || stop_would_disturb_others(thread))
 		return false;
 	// A short sleep is likely to end just as the stop lands, and the next call may be any.
 	if (thread->risk.transfers)
 		return false;
-	return thread->stat.state == 'T' || (thread->state == STATE_SLEEPING && restarts_unchanged(thread));
+	return thread->stat.state == 'T' ||
+	       (thread->state == STATE_SLEEPING && restarts_unchanged(thread));
 }
 
 // /dev/zero, /dev/full, /dev/random and /dev/urandom: what a short read took from them is no loss.
@@ -233,24 +254,32 @@ static bool is_socket(int tid, int fd)
 long harm_repair(int tid, const struct stopped_regs *stop)
 {
 	const struct call *call = &stop->call;
-	bool on_any_file = call->number == SYS_read || call->number == SYS_readv || call->number == SYS_write || call->number == SYS_writev;
+	bool on_any_file = call->number == SYS_read || call->number == SYS_readv ||
+			   call->number == SYS_write || call->number == SYS_writev;
 	// Unlike a plain restart, this one still gives EINTR if a signal handler runs.
 	if (stop->result == -EINTR)
-		return call_fails_on_stop(call->number) && (!on_any_file || is_socket(tid, (int)call->args[0])) ? RESTART_UNLESS_HANDLED : 0;
+		return call_fails_on_stop(call->number) &&
+				       (!on_any_file || is_socket(tid, (int)call->args[0]))
+			       ? RESTART_UNLESS_HANDLED
+			       : 0;
 	// They give up only between blocks of 64 bytes or more. No call moves more than 2 GiB.
 	if (stop->result <= 0 || stop->result % 64 || stop->result >= INT_MAX - PAGE_BYTES)
 		return 0;
 	if (call->number == SYS_getrandom)
 		return (uint64_t)stop->result < call->args[1] ? RESTART_ALWAYS : 0;
 	bool is_read = call->number == SYS_read || call->number == SYS_pread64;
-	return is_read && (uint64_t)stop->result < call->args[2] && is_endless_device(tid, (int)call->args[0]) ? RESTART_ALWAYS : 0;
+	return is_read && (uint64_t)stop->result < call->args[2] &&
+			       is_endless_device(tid, (int)call->args[0])
+		       ? RESTART_ALWAYS
+		       : 0;
 }
 
 static uint64_t vector_bytes(struct process *process, uint64_t address, uint64_t count)
 {
 	struct iovec pieces[64];
 	uint64_t total = 0;
-	size_t got = process_read_some(process, address, pieces, MIN(count, ARRAY_SIZE(pieces)) * sizeof(*pieces));
+	size_t got = process_read_some(process, address, pieces,
+				       MIN(count, ARRAY_SIZE(pieces)) * sizeof(*pieces));
 	for (size_t i = 0; i < got / sizeof(*pieces); i++)
 		total += pieces[i].iov_len;
 	return count > ARRAY_SIZE(pieces) ? UINT64_MAX : total;
@@ -264,7 +293,10 @@ static uint64_t amount_asked(struct process *process, const struct call *call)
 		return vector_bytes(process, call->args[1], call->args[2]);
 	case SYS_sendmsg:
 	case SYS_recvmsg:
-		return process_read(process, call->args[1], &message, sizeof(message)) ? vector_bytes(process, (uintptr_t)message.msg_iov, message.msg_iovlen) : 0;
+		return process_read(process, call->args[1], &message, sizeof(message))
+			       ? vector_bytes(process, (uintptr_t)message.msg_iov,
+					      message.msg_iovlen)
+			       : 0;
 	case SYS_io_getevents:
 		return call->args[1];
 	case SYS_sendfile:
@@ -287,11 +319,16 @@ static void check_set_uid(struct thread *thread)
 	struct task_stat stat;
 	scoped_text status = { 0 };
 	scoped_fd fd = procfs_open(O_PATH, "%d/exe", thread->process->pid);
-	if (fstat(fd, &st) < 0 || !(st.st_mode & S_ISUID) || !procfs_read(&status, "%d/status", thread->process->pid))
+	if (fstat(fd, &st) < 0 || !(st.st_mode & S_ISUID) ||
+	    !procfs_read(&status, "%d/status", thread->process->pid))
 		return;
 	char *ids = (char *)procfs_field(status.at, "Uid:");
-	if (ids && strtoul(ids, &ids, 10) != st.st_uid && strtoul(ids, &ids, 10) != st.st_uid && process_stat_read(thread->process->pid, &stat))
-		notes_add(&thread->process->targets->notes, "set-uid-lost", "a sample met the start of the set-uid program %s, which then ran without its rights; --no-stop avoids this", stat.name);
+	if (ids && strtoul(ids, &ids, 10) != st.st_uid && strtoul(ids, &ids, 10) != st.st_uid &&
+	    process_stat_read(thread->process->pid, &stat))
+		notes_add(
+			&thread->process->targets->notes, "set-uid-lost",
+			"a sample met the start of the set-uid program %s, which then ran without its rights; --no-stop avoids this",
+			stat.name);
 }
 
 void harm_account(struct thread *thread, const struct stopped_regs *stop, long repair)
@@ -301,20 +338,28 @@ void harm_account(struct thread *thread, const struct stopped_regs *stop, long r
 	const struct call *call = &stop->call;
 	const char *name = call_name(call->number);
 	// A write to a terminal is cut at any size.
-	bool cuttable = (call_is_cut_by_stop(call) || (call->number == SYS_write && stop->result > 0 && (uint64_t)stop->result < call->args[2])) &&
-			moves_data_in_parts(thread, call);
+	bool cuttable =
+		(call_is_cut_by_stop(call) || (call->number == SYS_write && stop->result > 0 &&
+					       (uint64_t)stop->result < call->args[2])) &&
+		moves_data_in_parts(thread, call);
 	risk->transfers |= cuttable || repair == RESTART_ALWAYS;
 	risk->recent_cuts = (uint8_t)(risk->recent_cuts << 1 | cuttable);
 	if (repair == RESTART_ALWAYS || __builtin_popcount(risk->recent_cuts & 0xf) >= 3)
 		forget_usage(thread);
 	if (repair) {
-		notes_add(&targets->notes, "call-restarted", "a sample interrupted %s, and psamp made it start again", name);
-	} else if (cuttable && stop->result > 0 && (uint64_t)stop->result < amount_asked(thread->process, call)) {
-		notes_add(&targets->notes, "short-transfer", "a sample made %s return a short count in \"%s\"; --no-stop avoids this", name, thread->stat.name);
+		notes_add(&targets->notes, "call-restarted",
+			  "a sample interrupted %s, and psamp made it start again", name);
+	} else if (cuttable && stop->result > 0 &&
+		   (uint64_t)stop->result < amount_asked(thread->process, call)) {
+		notes_add(&targets->notes, "short-transfer",
+			  "a sample made %s return a short count in \"%s\"; --no-stop avoids this",
+			  name, thread->stat.name);
 	} else if (name && stop->result == -EINTR) {
 		risk->back_off_ns = MIN(MAX(2 * risk->back_off_ns, SECOND), 3600 * SECOND);
 		risk->leave_until_ns = targets->current.ns + risk->back_off_ns;
-		notes_add(&targets->notes, "call-interrupted", "a sample made %s fail with EINTR in \"%s\"; --no-stop avoids this", name, thread->stat.name);
+		notes_add(&targets->notes, "call-interrupted",
+			  "a sample made %s fail with EINTR in \"%s\"; --no-stop avoids this", name,
+			  thread->stat.name);
 	} else if (call->number == SYS_execve && stop->result == 0) {
 		check_set_uid(thread);
 	}

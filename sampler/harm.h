@@ -10,8 +10,8 @@ struct process;
 struct thread;
 
 struct thread_risk {
-	bool transfers; // it has been seen in a call that a stop cuts short
-	uint8_t recent_cuts; // a bit for each of its last stops
+	bool transfers;		    // it has been seen in a call that a stop cuts short
+	uint8_t recent_cuts;	    // a bit for each of its last stops
 	int64_t user_ns, system_ns; // lately; older use counts for less
 	int64_t last_user_ns, last_system_ns;
 	int64_t back_off_ns, leave_until_ns;

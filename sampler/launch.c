@@ -4,7 +4,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-static void __attribute__((noreturn)) become_command(const struct launch_request *request, int channel)
+static void __attribute__((noreturn))
+become_command(const struct launch_request *request, int channel)
 {
 	char go;
 	if (recv(channel, &go, 1, 0) != 1)
@@ -17,7 +18,8 @@ static void __attribute__((noreturn)) become_command(const struct launch_request
 		execvp(request->argv[0], request->argv);
 	int errnum = errno;
 	// The file is there, so what is missing is the interpreter that it names.
-	if (errnum == ENOENT && strchr(request->argv[0], '/') && access(request->argv[0], F_OK) == 0)
+	if (errnum == ENOENT && strchr(request->argv[0], '/') &&
+	    access(request->argv[0], F_OK) == 0)
 		errnum = ELIBACC;
 	send(channel, &errnum, sizeof(errnum), MSG_NOSIGNAL);
 	_exit(errnum == ENOENT ? 127 : 126);
@@ -47,12 +49,19 @@ int launch_release(const struct launch_request *request, struct launch *launch, 
 	scoped_fd channel = fd_take(&launch->channel);
 	const char *name = request->argv[0];
 	int errnum;
-	if (send(channel, "", 1, MSG_NOSIGNAL) != 1 || recv(channel, &errnum, sizeof(errnum), MSG_WAITALL) != sizeof(errnum))
+	if (send(channel, "", 1, MSG_NOSIGNAL) != 1 ||
+	    recv(channel, &errnum, sizeof(errnum), MSG_WAITALL) != sizeof(errnum))
 		return 0;
 	if (errnum == ELIBACC)
-		error_set(err, 0, "cannot run %s: its interpreter is missing; check its #! line, and that it has no CRLF line ends", name);
+		error_set(
+			err, 0,
+			"cannot run %s: its interpreter is missing; check its #! line, and that it has no CRLF line ends",
+			name);
 	else if (errnum == ENOENT && !strchr(name, '/'))
-		error_set(err, 0, "%s: command not found%s", name, access(name, X_OK) == 0 ? "; for the file in this folder, put ./ before it" : "");
+		error_set(err, 0, "%s: command not found%s", name,
+			  access(name, X_OK) == 0
+				  ? "; for the file in this folder, put ./ before it"
+				  : "");
 	else
 		error_set(err, errnum, "cannot run %s", name);
 	if (errnum == EACCES)

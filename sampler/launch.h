@@ -8,7 +8,7 @@
 
 struct launch_request {
 	char *const *argv;
-	const char *workdir; // may be NULL
+	const char *workdir;		// may be NULL
 	const char *const *environment; // NAME=VALUE to add
 	size_t environment_count;
 	const sigset_t *signal_mask; // as psamp got it

@@ -3,7 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MESSAGES_PER_CODE = 16 };
+enum {
+	MESSAGES_PER_CODE = 16
+};
 
 void notes_add(struct notes *notes, const char *code, const char *fmt, ...)
 {
@@ -14,7 +16,8 @@ void notes_add(struct notes *notes, const char *code, const char *fmt, ...)
 	va_end(args);
 	int same_code = 0;
 	vec_each(note, &notes->list) {
-		if (strcmp(note->row.code, code) == 0 && (++same_code > MESSAGES_PER_CODE || strcmp(note->row.message, message) == 0)) {
+		if (strcmp(note->row.code, code) == 0 &&
+		    (++same_code > MESSAGES_PER_CODE || strcmp(note->row.message, message) == 0)) {
 			note->row.count++;
 			return;
 		}

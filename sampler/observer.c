@@ -28,7 +28,8 @@ static void settle(struct thread *thread, struct capture *capture)
 	thread->settled_runs = thread->count.runs;
 }
 
-static void add_marker(struct observer *observer, struct thread *thread, enum thread_state state, enum marker marker)
+static void add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
+		       enum marker marker)
 {
 	struct capture *capture = capture_new(&observer->queue, thread);
 	capture->state = state;
@@ -49,7 +50,10 @@ static void note_refusal(struct observer *observer, struct thread *thread)
 	if (!thread_read_stat(thread) || thread->stat.is_exiting || tracer == getpid())
 		return;
 	if (tracer) {
-		notes_add(notes, "already-traced", "process %d is traced by %s (pid %d), so psamp cannot stop it; detach that for surer stacks", process->pid, name, tracer);
+		notes_add(
+			notes, "already-traced",
+			"process %d is traced by %s (pid %d), so psamp cannot stop it; detach that for surer stacks",
+			process->pid, name, tracer);
 	} else if (access_ptrace_is_filtered()) {
 		observer->ptrace_denied = true;
 		access_explain_seccomp("ptrace", &why);
@@ -87,7 +91,8 @@ static struct capture *take_pending(struct observer *observer, struct thread *th
 static bool open_perf(struct observer *observer, struct thread *thread)
 {
 	int64_t now = observer->targets->current.ns;
-	if (thread->perf || observer->perf_denied || thread->process->is_bystander || now < thread->perf_retry_ns)
+	if (thread->perf || observer->perf_denied || thread->process->is_bystander ||
+	    now < thread->perf_retry_ns)
 		return thread->perf;
 	thread->perf = perf_open(thread->tid, observer->perf_period_ns);
 	thread->perf_sampled_cpu_ns = thread->count.cpu_ns;
@@ -110,8 +115,10 @@ static bool observe_by_perf(struct observer *observer, struct thread *thread, en
 	enum perf_result result = perf_latest(thread->perf, &regs, &stack);
 	if (result == PERF_FRESH)
 		thread->perf_sampled_cpu_ns = thread->count.cpu_ns;
-	// The count lags by a scheduler tick. Beyond that, the samples were in the kernel and withheld.
-	if (thread->count.cpu_ns - thread->perf_sampled_cpu_ns > 2 * observer->perf_period_ns + 10 * MILLISECOND) {
+	// The count lags by a scheduler tick. Beyond that, the samples were in the kernel and
+	// withheld.
+	if (thread->count.cpu_ns - thread->perf_sampled_cpu_ns >
+	    2 * observer->perf_period_ns + 10 * MILLISECOND) {
 		add_marker(observer, thread, STATE_RUNNING, in_kernel);
 	} else if (result == PERF_FRESH || (result == PERF_OLD && thread->state != STATE_RUNNING)) {
 		struct capture *capture = capture_new(&observer->queue, thread);
@@ -139,11 +146,16 @@ static void recover_restarted_call(struct thread *thread, struct call *call)
 		call->number = call->args[0] < PAGE_BYTES ? SYS_clock_nanosleep : SYS_nanosleep;
 }
 
-enum blocked_look { LOOK_DONE, LOOK_RUNNING, LOOK_MOVED };
+enum blocked_look {
+	LOOK_DONE,
+	LOOK_RUNNING,
+	LOOK_MOVED
+};
 
 static bool is_same_call(const struct thread *thread, const struct regs *regs)
 {
-	return thread_is_blocked(thread) && regs->value[DWARF_SP] == thread->regs.value[DWARF_SP] && regs->value[DWARF_PC] == thread->regs.value[DWARF_PC];
+	return thread_is_blocked(thread) && regs->value[DWARF_SP] == thread->regs.value[DWARF_SP] &&
+	       regs->value[DWARF_PC] == thread->regs.value[DWARF_PC];
 }
 
 // The CPU time that our stop made a sleeper use is no sign of progress.
@@ -161,11 +173,13 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	struct call call;
 	struct regs regs;
 	uint64_t runs = thread->count.runs;
-	if (!proc_file_read(&thread->syscall_file, thread->process->pid, thread->tid, "syscall", text, sizeof(text)))
+	if (!proc_file_read(&thread->syscall_file, thread->process->pid, thread->tid, "syscall",
+			    text, sizeof(text)))
 		return LOOK_MOVED;
 	if (!call_parse(text, &call, &regs))
 		return LOOK_RUNNING;
-	if (thread->restarting && runs == thread->settled_runs + 1 && is_same_call(thread, &regs) && thread_read_count(thread) && thread->count.runs == runs) {
+	if (thread->restarting && runs == thread->settled_runs + 1 && is_same_call(thread, &regs) &&
+	    thread_read_count(thread) && thread->count.runs == runs) {
 		finish_restart(thread);
 		return LOOK_DONE;
 	}
@@ -180,7 +194,8 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 		capture_copy_stack(capture, 0);
 	if (call.number == SYS_restart_syscall)
 		recover_restarted_call(thread, &capture->call);
-	if ((thread->stat.state == 'R' && !thread_read_stat(thread)) || !thread_read_count(thread) || thread->count.runs != runs) {
+	if ((thread->stat.state == 'R' && !thread_read_stat(thread)) ||
+	    !thread_read_count(thread) || thread->count.runs != runs) {
 		capture_recycle(&observer->queue, capture);
 		return LOOK_MOVED;
 	}
@@ -198,10 +213,12 @@ static void observe_blocked_blindly(struct observer *observer, struct thread *th
 	scoped_text channel = { 0 };
 	procfs_read(&channel, "%d/task/%d/wchan", thread->process->pid, thread->tid);
 	const char *name = text_string(&channel);
-	bool restarts = strstr(name, "futex") || strstr(name, "nanosleep") || same_string(name, "do_wait");
+	bool restarts =
+		strstr(name, "futex") || strstr(name, "nanosleep") || same_string(name, "do_wait");
 	if (thread->restarting && thread->count.runs == thread->settled_runs + 1) {
 		finish_restart(thread);
-	} else if (thread->stat.state != 'S' || !restarts || thread->pending || harm_of_stopping(thread) || !interrupt(observer, thread)) {
+	} else if (thread->stat.state != 'S' || !restarts || thread->pending ||
+		   harm_of_stopping(thread) || !interrupt(observer, thread)) {
 		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
 	}
 }
@@ -218,7 +235,8 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 	if (thread->stat.is_exiting || thread->stat.state == 'Z')
 		add_marker(observer, thread, STATE_RUNNING, MARKER_KERNEL);
 	else if (objection || !observe_by_perf(observer, thread, in_kernel))
-		add_marker(observer, thread, STATE_RUNNING, objection ? objection : MARKER_NOT_STOPPED);
+		add_marker(observer, thread, STATE_RUNNING,
+			   objection ? objection : MARKER_NOT_STOPPED);
 }
 
 static void observe_held(struct observer *observer, struct thread *thread);
@@ -231,13 +249,17 @@ void observe_thread(struct observer *observer, struct thread *thread)
 		return;
 	}
 	bool runs = thread->stat.state == 'R';
-	if (thread->pending && (runs || thread->stat.state == 't' || observer->targets->current.ns - thread->pending_since_ns < SLOW_STOP_NS))
+	if (thread->pending &&
+	    (runs || thread->stat.state == 't' ||
+	     observer->targets->current.ns - thread->pending_since_ns < SLOW_STOP_NS))
 		return;
 	thread->settled = false;
 	if (thread->stat.state == 'D' && process->readable && !process->risk.memory_blocked)
 		probe_memory(process);
-	if (!process->readable || thread->stat.is_exiting || (runs && process->risk.memory_blocked)) {
-		add_marker(observer, thread, state_of(thread->stat.state), thread->stat.is_exiting ? MARKER_KERNEL : MARKER_UNREADABLE);
+	if (!process->readable || thread->stat.is_exiting ||
+	    (runs && process->risk.memory_blocked)) {
+		add_marker(observer, thread, state_of(thread->stat.state),
+			   thread->stat.is_exiting ? MARKER_KERNEL : MARKER_UNREADABLE);
 		return;
 	}
 	if (!procfs_features()->syscall) {
@@ -247,7 +269,8 @@ void observe_thread(struct observer *observer, struct thread *thread)
 			observe_blocked_blindly(observer, thread);
 		return;
 	}
-	// The reasons against a stop come first, so that the last check is as close to it as can be.
+	// The reasons against a stop come first, so that the last check is as close to it as can
+	// be.
 	for (int attempt = 0; attempt < 3; attempt++) {
 		bool expect_running = thread->stat.state == 'R';
 		enum marker objection = expect_running ? harm_of_stopping(thread) : 0;
@@ -258,7 +281,8 @@ void observe_thread(struct observer *observer, struct thread *thread)
 			observe_running(observer, thread, objection);
 			return;
 		}
-		if (!thread_read_count(thread) || !thread_read_stat(thread) || process_has_execed(process, &thread->stat))
+		if (!thread_read_count(thread) || !thread_read_stat(thread) ||
+		    process_has_execed(process, &thread->stat))
 			return;
 	}
 }
@@ -266,16 +290,20 @@ void observe_thread(struct observer *observer, struct thread *thread)
 // A stop that lands just as the thread goes to sleep is no sample of CPU time.
 static bool was_asleep(const struct stopped_regs *stop)
 {
-	return stop->call.number != NO_CALL && (stop->result == -EINTR || stop->result == RESTART_UNLESS_HANDLER_FORBIDS ||
-						stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK);
+	return stop->call.number != NO_CALL &&
+	       (stop->result == -EINTR || stop->result == RESTART_UNLESS_HANDLER_FORBIDS ||
+		stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK);
 }
 
-static void fill_from_stop(struct capture *capture, const struct stopped_regs *stop, bool job_stopped)
+static void fill_from_stop(struct capture *capture, const struct stopped_regs *stop,
+			   bool job_stopped)
 {
 	struct thread *thread = capture->thread;
 	capture->regs = stop->regs;
 	capture->call = stop->call;
-	capture->state = job_stopped ? STATE_STOPPED : was_asleep(stop) ? STATE_SLEEPING : STATE_RUNNING;
+	capture->state = job_stopped	    ? STATE_STOPPED
+			 : was_asleep(stop) ? STATE_SLEEPING
+					    : STATE_RUNNING;
 	// At the end of an execve, the registers are already those of the next program.
 	if (stop->is_32_bit || (stop->call.number == SYS_execve && stop->result == 0))
 		capture->marker = MARKER_KERNEL;
@@ -294,7 +322,8 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	struct stopped_regs stop;
 	bool readable = tracer_read_registers(event->tid, &stop);
 	// A job stop fails these calls without psamp too.
-	bool ours = readable && event->kind != TRACE_JOB_STOPPED && !(event->kind == TRACE_SIGNALLED && event->signal == SIGSTOP);
+	bool ours = readable && event->kind != TRACE_JOB_STOPPED &&
+		    !(event->kind == TRACE_SIGNALLED && event->signal == SIGSTOP);
 	long repair = ours ? harm_repair(event->tid, &stop) : 0;
 	if (repair)
 		tracer_set_result(event->tid, repair);
@@ -336,7 +365,11 @@ void observer_serve(struct observer *observer)
 			serve_stop(observer, &event);
 			continue;
 		}
-		struct capture *capture = event.kind == TRACE_EXITED ? take_pending(observer, targets_thread(observer->targets, event.tid)) : NULL;
+		struct capture *capture =
+			event.kind == TRACE_EXITED
+				? take_pending(observer,
+					       targets_thread(observer->targets, event.tid))
+				: NULL;
 		if (capture)
 			capture_recycle(&observer->queue, capture);
 		observer->listener(observer->listener_context, &event);
@@ -374,7 +407,8 @@ void observer_settle_cpu(struct observer *observer, struct thread *thread, struc
 		return;
 	int64_t cpu_ns = take_cpu(observer, thread, thread->count.cpu_ns);
 	if (observer->recording && cpu_ns)
-		recorder_add_unplaced_cpu(observer->recorder, thread, at, MARKER_BETWEEN_SAMPLES, cpu_ns);
+		recorder_add_unplaced_cpu(observer->recorder, thread, at, MARKER_BETWEEN_SAMPLES,
+					  cpu_ns);
 }
 
 // A blocked thread shows only sp and pc. Where it is harmless, one stop gives the other registers.
@@ -411,8 +445,11 @@ static void adopt(struct observer *observer, struct capture *capture)
 	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);
 	if (thread->process->is_bystander)
 		return;
-	// CPU time that was used before a sleep waits for the next sample that finds the thread running.
-	int64_t cpu_ns = thread->state == STATE_RUNNING ? take_cpu(observer, thread, capture->count.cpu_ns) : 0;
+	// CPU time that was used before a sleep waits for the next sample that finds the thread
+	// running.
+	int64_t cpu_ns = thread->state == STATE_RUNNING
+				 ? take_cpu(observer, thread, capture->count.cpu_ns)
+				 : 0;
 	if (!observer->recording)
 		return;
 	recorder_add_sighting(observer->recorder, thread, thread->since, cpu_ns);
@@ -421,20 +458,36 @@ static void adopt(struct observer *observer, struct capture *capture)
 		vec_push(&observer->fresh_waits, thread);
 }
 
+static void note_truncated(struct observer *observer, const struct thread *thread)
+{
+	const struct frame *last = &vec_last(&thread->backtrace.frames);
+	if (thread->backtrace.frames.len <= MAX_FRAMES)
+		notes_add(&observer->targets->notes, "truncated-stack",
+			  "a stack could not be followed beyond %s",
+			  last->module ? module_path(last->module) : "code that is not mapped");
+}
+
 void observer_drain(struct observer *observer, bool wait)
 {
-	for (struct capture *capture; (capture = capture_peek(&observer->queue)); capture_dequeue(&observer->queue)) {
+	for (struct capture *capture; (capture = capture_peek(&observer->queue));
+	     capture_dequeue(&observer->queue)) {
 		struct thread *thread = capture->thread;
-		if (capture->refines && (capture->refined_sighting != thread->sightings || !is_same_call(thread, &capture->regs))) {
+		if (capture->refines && (capture->refined_sighting != thread->sightings ||
+					 !is_same_call(thread, &capture->regs))) {
 			thread->settled = thread->restarting = false;
 			continue;
 		}
 		bool read_live;
-		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES, &observer->spare, &read_live))
+		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES,
+				    &observer->spare, &read_live))
 			return;
 		adopt(observer, capture);
+		if (thread->backtrace.quality == UNWIND_TRUNCATED &&
+		    !thread->process->is_bystander && regs_has(&capture->regs, DWARF_FP))
+			note_truncated(observer, thread);
 		thread->wants_another_look = read_live || capture->marker == MARKER_NOT_STOPPED;
-		if (thread->backtrace.lacked_frame_pointer && !regs_has(&capture->regs, DWARF_FP) && !thread->ended)
+		if (thread->backtrace.lacked_frame_pointer && !regs_has(&capture->regs, DWARF_FP) &&
+		    !thread->ended)
 			refine(observer, thread);
 		if (observer->pending)
 			observer_serve(observer);

@@ -30,13 +30,18 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 		.wakeup_watermark = RING_BYTES, // nobody waits, so spare the thread the wake-ups
 		.exclude_hv = 1,
 	};
-	scoped_fd fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	// At perf_event_paranoid 2 an ordinary user gets no samples while the thread is in the kernel.
+	scoped_fd fd =
+		(int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	// At perf_event_paranoid 2 an ordinary user gets no samples while the thread is in the
+	// kernel.
 	attributes.exclude_kernel = 1;
 	if (fd < 0 && errno == EACCES)
-		fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+		fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1,
+				  PERF_FLAG_FD_CLOEXEC);
 	// The mapping keeps the event alive.
-	void *page = fd < 0 ? MAP_FAILED : mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *page = fd < 0 ? MAP_FAILED
+			    : mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE,
+				   MAP_SHARED, fd, 0);
 	if (page == MAP_FAILED)
 		return NULL;
 	struct perf_source *source = must_calloc(1, sizeof(*source));
@@ -64,13 +69,15 @@ static const uint8_t *ring_bytes(const struct perf_source *source, uint64_t posi
 	return joined;
 }
 
-enum perf_result perf_latest(struct perf_source *source, struct regs *regs, struct stack_range *stack)
+enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
+			     struct stack_range *stack)
 {
 	enum perf_result result = PERF_OLD;
 	uint64_t head = __atomic_load_n(&source->page->data_head, __ATOMIC_ACQUIRE);
 	while (source->read_up_to < head) {
 		struct perf_event_header header;
-		memcpy(&header, ring_bytes(source, source->read_up_to, sizeof(header)), sizeof(header));
+		memcpy(&header, ring_bytes(source, source->read_up_to, sizeof(header)),
+		       sizeof(header));
 		if (header.type == PERF_RECORD_SAMPLE) {
 			source->latest = source->read_up_to;
 			source->latest_size = header.size;
@@ -80,7 +87,8 @@ enum perf_result perf_latest(struct perf_source *source, struct regs *regs, stru
 	}
 	__atomic_store_n(&source->page->data_tail, source->latest, __ATOMIC_RELEASE);
 
-	struct cursor in = cursor_over(ring_bytes(source, source->latest, source->latest_size), source->latest_size);
+	struct cursor in = cursor_over(ring_bytes(source, source->latest, source->latest_size),
+				       source->latest_size);
 	cursor_take(&in, sizeof(struct perf_event_header));
 	if (cursor_unsigned(&in, 8) != PERF_SAMPLE_REGS_ABI_64)
 		return PERF_NOTHING;

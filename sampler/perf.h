@@ -4,7 +4,9 @@
 
 #include "symbolize/stack_copy.h"
 
-enum { PERF_STACK_BYTES = 40 * 1024 };
+enum {
+	PERF_STACK_BYTES = 40 * 1024
+};
 
 // NULL, with errno set, if perf_event is not allowed or out of room.
 struct perf_source *perf_open(int tid, int64_t period_ns);
@@ -17,4 +19,5 @@ enum perf_result {
 };
 
 // *stack starts at sp, and holds until the next call on any source.
-enum perf_result perf_latest(struct perf_source *source, struct regs *regs, struct stack_range *stack);
+enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
+			     struct stack_range *stack);

@@ -4,7 +4,9 @@
 #include <pthread.h>
 
 #define PATIENCE_NS (100 * MILLISECOND)
-enum { MAX_THREADS_CHECKED = 256 };
+enum {
+	MAX_THREADS_CHECKED = 256
+};
 
 static void *read_command_line(void *tid)
 {
@@ -22,13 +24,16 @@ void probe_memory(struct process *process)
 			(*thread)->settled &= risk->memory_blocked;
 		return;
 	}
-	if (pthread_create(&risk->prober, NULL, read_command_line, (void *)(intptr_t)process->live_tid) != 0)
+	if (pthread_create(&risk->prober, NULL, read_command_line,
+			   (void *)(intptr_t)process->live_tid) != 0)
 		return;
 	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + PATIENCE_NS);
 	risk->memory_blocked = pthread_timedjoin_np(risk->prober, NULL, &deadline) != 0;
 	if (risk->memory_blocked)
-		notes_add(&process->targets->notes, "memory-blocked", "reading the memory of process %d (%s) blocks in the kernel, so it has no stacks meanwhile",
-			  process->pid, process->stat.name);
+		notes_add(
+			&process->targets->notes, "memory-blocked",
+			"reading the memory of process %d (%s) blocks in the kernel, so it has no stacks meanwhile",
+			process->pid, process->stat.name);
 }
 
 void probe_memory_if_stuck(struct process *process)

@@ -1,5 +1,6 @@
 // A thread that is stuck in the kernel may hold its process's memory lock, and then whoever reads
-// that memory sticks too: this is why `ps` hangs on such machines. So a throwaway thread goes first.
+// that memory sticks too: this is why `ps` hangs on such machines. So a throwaway thread goes
+// first.
 #pragma once
 
 #include "sampler/target.h"

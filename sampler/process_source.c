@@ -21,7 +21,8 @@ static bool choose_live_thread(struct process *process)
 {
 	char byte;
 	vec_each(thread, &process->threads) {
-		if (!(*thread)->ended && (read_directly((*thread)->tid, 0, &byte, 1) >= 0 || errno == EFAULT)) {
+		if (!(*thread)->ended &&
+		    (read_directly((*thread)->tid, 0, &byte, 1) >= 0 || errno == EFAULT)) {
 			process->live_tid = (*thread)->tid;
 			return true;
 		}
@@ -51,7 +52,8 @@ static bool read_maps(void *context, struct text *out)
 	struct process *process = context;
 	struct task_stat stat;
 	if (process->risk.memory_blocked || !procfs_read(out, "%d/maps", process->live_tid) ||
-	    !task_stat_read(process->pid, process->live_tid, &stat) || process_has_execed(process, &stat))
+	    !task_stat_read(process->pid, process->live_tid, &stat) ||
+	    process_has_execed(process, &stat))
 		return false;
 	harm_note_mappings(process, out->at);
 	return true;
@@ -68,12 +70,15 @@ static int if_same_file(struct process *process, const struct mapping *mapping, 
 	if (st.st_ino == mapping->inode && st.st_dev == mapping->device)
 		return fd_take(&fd);
 	const struct mapping *first = mapping;
-	while (first > process->space->mappings.at && first->offset && mapping_same_file(first - 1, mapping))
+	while (first > process->space->mappings.at && first->offset &&
+	       mapping_same_file(first - 1, mapping))
 		first--;
 	uint8_t in_file[PAGE_BYTES], in_memory[PAGE_BYTES];
 	size_t size = read_at(fd, in_file, sizeof(in_file), first->offset);
-	bool plausible = st.st_ino == mapping->inode || (!mapping->deleted && st.st_dev != mapping->device);
-	bool same = plausible && size && process_read(process, first->start, in_memory, size) && memcmp(in_file, in_memory, size) == 0;
+	bool plausible =
+		st.st_ino == mapping->inode || (!mapping->deleted && st.st_dev != mapping->device);
+	bool same = plausible && size && process_read(process, first->start, in_memory, size) &&
+		    memcmp(in_file, in_memory, size) == 0;
 	return same ? fd_take(&fd) : -1;
 }
 
@@ -91,7 +96,8 @@ static int open_among_descriptors(struct process *process, const struct mapping 
 	vec_each(number, &fds) {
 		char name[32], link[PATH_MAX];
 		format_array(name, "fd/%d", *number);
-		if (!procfs_link(link, sizeof(link), "%d/%s", process->live_tid, name) || !starts_with(link, mapping->path))
+		if (!procfs_link(link, sizeof(link), "%d/%s", process->live_tid, name) ||
+		    !starts_with(link, mapping->path))
 			continue;
 		int fd = if_same_file(process, mapping, open_below_process(process, name));
 		if (fd >= 0)
@@ -122,18 +128,20 @@ static bool still_mapped(void *context, const struct mapping *mapping)
 {
 	const struct process *process = context;
 	char link[PATH_MAX];
-	bool has_file = procfs_link(link, sizeof(link), "%d/map_files/%" PRIx64 "-%" PRIx64, process->live_tid, mapping->start, mapping->end);
+	bool has_file = procfs_link(link, sizeof(link), "%d/map_files/%" PRIx64 "-%" PRIx64,
+				    process->live_tid, mapping->start, mapping->end);
 	if (!mapping->inode || !has_file)
 		return !mapping->inode && !has_file;
-	return starts_with(link, mapping->path) && same_string(link + strlen(mapping->path), mapping->deleted ? " (deleted)" : "");
+	return starts_with(link, mapping->path) &&
+	       same_string(link + strlen(mapping->path), mapping->deleted ? " (deleted)" : "");
 }
 
 static int open_root(void *context)
 {
 	const struct process *process = context;
 	char root[8];
-	if (procfs_link(root, sizeof(root), "%d/root", process->live_tid) && same_string(root, "/") &&
-	    !access_in_other_namespace(process->live_tid, "mnt"))
+	if (procfs_link(root, sizeof(root), "%d/root", process->live_tid) &&
+	    same_string(root, "/") && !access_in_other_namespace(process->live_tid, "mnt"))
 		return -1;
 	return procfs_open(O_PATH | O_DIRECTORY, "%d/root", process->live_tid);
 }
@@ -144,7 +152,9 @@ static void identify(void *context, int *pid, uid_t *uid)
 	scoped_text status = { 0 };
 	int own_pid = procfs_namespace_id(process->pid, process->pid);
 	*pid = own_pid ? own_pid : process->pid;
-	*uid = procfs_read(&status, "%d/status", process->live_tid) ? (uid_t)procfs_number(status.at, "Uid:", 10) : 0;
+	*uid = procfs_read(&status, "%d/status", process->live_tid)
+		       ? (uid_t)procfs_number(status.at, "Uid:", 10)
+		       : 0;
 }
 
 static bool open_memory(struct process *process, struct error *why)
@@ -160,7 +170,8 @@ static bool open_memory(struct process *process, struct error *why)
 		return false;
 	}
 	access_explain_seccomp("process_vm_readv", why);
-	notes_add(&process->targets->notes, "memory-read-denied", "%s. Meanwhile psamp reads /proc/PID/mem, which is slower", why->text);
+	notes_add(&process->targets->notes, "memory-read-denied",
+		  "%s. Meanwhile psamp reads /proc/PID/mem, which is slower", why->text);
 	return true;
 }
 
@@ -184,14 +195,18 @@ bool process_source_open(struct process *process, struct error *why)
 	};
 	process->space = space_new(process->targets->modules, &source);
 	if (is_32_bit(process)) {
-		error_set(why, 0, "process %d (%s) is a 32-bit x86 program, and psamp reads only 64-bit ones; build it with -m64, or use gdb", process->pid, process->stat.name);
+		error_set(
+			why, 0,
+			"process %d (%s) is a 32-bit x86 program, and psamp reads only 64-bit ones; build it with -m64, or use gdb",
+			process->pid, process->stat.name);
 		why->errnum = ENOEXEC;
 		return false;
 	}
 	if (process->stat.is_kernel_thread)
 		return fail(why, ESRCH, "cannot read process %d", process->pid);
 	// A process that psamp saw being born has had no time to get stuck.
-	if ((process->is_bystander || process->targets->current.tick == 0) && !process->targets->config->command_pid)
+	if ((process->is_bystander || process->targets->current.tick == 0) &&
+	    !process->targets->config->command_pid)
 		probe_memory_if_stuck(process);
 	if (!process->risk.memory_blocked && !open_memory(process, why))
 		return false;

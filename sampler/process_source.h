@@ -10,7 +10,8 @@ bool process_source_open(struct process *process, struct error *why);
 // Returns how many bytes could be read.
 size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size);
 
-static inline bool process_read(struct process *process, uint64_t address, void *buffer, size_t size)
+static inline bool process_read(struct process *process, uint64_t address, void *buffer,
+				size_t size)
 {
 	return process_read_some(process, address, buffer, size) == size;
 }

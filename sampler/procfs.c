@@ -14,7 +14,11 @@
 #define MAX_FILE_BYTES (64 * MIB)
 #define MAX_COMMAND_BYTES (32 * KIB)
 
-enum { FLAG_EXITING = 0x4, FLAG_FORK_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
+enum {
+	FLAG_EXITING = 0x4,
+	FLAG_FORK_NO_EXEC = 0x40,
+	FLAG_KERNEL_THREAD = 0x200000
+};
 
 // How many more proc_files may stay open. Only the sampling thread uses them.
 static size_t spare_descriptors;
@@ -35,7 +39,8 @@ void procfs_raise_file_limit(void)
 	struct rlimit raised = { limit.rlim_max, limit.rlim_max };
 	// The other half is for modules.
 	spare_descriptors = (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur / 2;
-	// Once a process has threads, each doubling of its descriptor table waits for RCU: 10-20 ms.
+	// Once a process has threads, each doubling of its descriptor table waits for RCU: 10-20
+	// ms.
 	scoped_fd high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(spare_descriptors, 8191));
 }
 
@@ -47,10 +52,10 @@ static int open_va(int flags, const char *fmt, va_list args)
 	return open(path, flags | O_CLOEXEC);
 }
 
-#define OPEN_FORMATTED(fd, flags, fmt) \
-	va_list args; \
-	va_start(args, fmt); \
-	scoped_fd fd = open_va(flags, fmt, args); \
+#define OPEN_FORMATTED(fd, flags, fmt)                                                             \
+	va_list args;                                                                              \
+	va_start(args, fmt);                                                                       \
+	scoped_fd fd = open_va(flags, fmt, args);                                                  \
 	va_end(args)
 
 int procfs_open(int flags, const char *fmt, ...)
@@ -89,9 +94,11 @@ bool procfs_list(struct ids *out, const char *fmt, ...)
 	return true;
 }
 
-bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer, size_t size)
+bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer,
+		    size_t size)
 {
-	int fd = file->fd_plus_one ? file->fd_plus_one - 1 : procfs_open(O_RDONLY, "%d/task/%d/%s", pid, tid, name);
+	int fd = file->fd_plus_one ? file->fd_plus_one - 1
+				   : procfs_open(O_RDONLY, "%d/task/%d/%s", pid, tid, name);
 	if (fd < 0)
 		return false;
 	ssize_t length = pread(fd, buffer, size - 1, 0);
@@ -167,7 +174,8 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 bool task_stat_read(int pid, int tid, struct task_stat *stat)
 {
 	scoped_text text = { 0 };
-	return procfs_read(&text, "%d/task/%d/stat", pid, tid) && task_stat_parse(text_string(&text), stat);
+	return procfs_read(&text, "%d/task/%d/stat", pid, tid) &&
+	       task_stat_parse(text_string(&text), stat);
 }
 
 bool process_stat_read(int pid, struct task_stat *stat)
@@ -182,7 +190,8 @@ int procfs_namespace_id(int pid, int tid)
 		return 0;
 	char *cursor = (char *)procfs_field(status.at, "NSpid:");
 	int id = tid;
-	while (cursor && *cursor && *cursor != '\n' && isdigit((unsigned char)cursor[*cursor == '\t']))
+	while (cursor && *cursor && *cursor != '\n' &&
+	       isdigit((unsigned char)cursor[*cursor == '\t']))
 		id = (int)strtol(cursor, &cursor, 10);
 	return id;
 }
@@ -244,7 +253,8 @@ static void probe_features(void)
 	scoped_text text = { 0 };
 	int self = getpid();
 	// With scheduler statistics switched off the file exists, and holds zeros.
-	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self) && !starts_with(text.at, "0 0 0");
+	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self) &&
+			     !starts_with(text.at, "0 0 0");
 	features.children = procfs_read(&text, "%d/task/%d/children", self, self);
 	features.syscall = procfs_read(&text, "%d/task/%d/syscall", self, self) || errno == EACCES;
 }

@@ -21,14 +21,16 @@ struct proc_file {
 void procfs_raise_file_limit(void);
 
 // Fills `buffer` with a string.
-bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer, size_t size);
+bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer,
+		    size_t size);
 void proc_file_close(struct proc_file *file);
 
 // Each takes a path below /proc. procfs_read() replaces *out.
 int procfs_open(int flags, const char *fmt, ...) PRINTF(2, 3);
 bool procfs_read(struct text *out, const char *fmt, ...) PRINTF(2, 3);
 bool procfs_link(char *buffer, size_t size, const char *fmt, ...) PRINTF(3, 4);
-bool procfs_list(struct ids *out, const char *fmt, ...) PRINTF(2, 3); // the entries that are numbers
+bool procfs_list(struct ids *out, const char *fmt, ...)
+	PRINTF(2, 3); // the entries that are numbers
 
 // In "Key:\tvalue" lines: the text after `key`, which includes its colon, or NULL.
 const char *procfs_field(const char *text, const char *key);
@@ -42,7 +44,7 @@ struct task_stat {
 	int64_t user_ns, system_ns, children_cpu_ns;
 	int64_t start_ns; // since boot
 	uint64_t virtual_bytes;
-	uint64_t image[3]; // changes with each exec; image[2] is 0 without the right to trace
+	uint64_t image[3];	 // changes with each exec; image[2] is 0 without the right to trace
 	uint64_t caught_signals; // bit N - 1 for signal N
 };
 

@@ -26,7 +26,8 @@ int64_t rank_of_process(int pid)
 		size_t length = strlen(variables[i].rank);
 		for (size_t at = 0; at < environment.len; at += strlen(environment.at + at) + 1) {
 			const char *entry = environment.at + at;
-			if (starts_with(entry, variables[i].rank) && entry[length] == '=' && parse_count(entry + length + 1) >= 0)
+			if (starts_with(entry, variables[i].rank) && entry[length] == '=' &&
+			    parse_count(entry + length + 1) >= 0)
 				return parse_count(entry + length + 1);
 		}
 	}

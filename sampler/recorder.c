@@ -22,7 +22,7 @@ struct recorder {
 	int64_t zero_ns;
 	struct site_log *sites;
 	struct map processes; // id: its row
-	struct map threads; // id: its track
+	struct map threads;   // id: its track
 	struct map objects;
 	int64_t process_count, thread_count, finding_count;
 };
@@ -32,7 +32,9 @@ static void add_host(struct recorder *recorder)
 	struct utsname host = { 0 };
 	uname(&host);
 	int64_t age_ns = now_ns() - recorder->zero_ns;
-	journal_add(recorder->journal, TABLE_HOSTS, &(struct host_row){ 1, host.nodename, host.release, clock_ns(CLOCK_BOOTTIME) - age_ns });
+	journal_add(recorder->journal, TABLE_HOSTS,
+		    &(struct host_row){ 1, host.nodename, host.release,
+					clock_ns(CLOCK_BOOTTIME) - age_ns });
 	struct timespec start = timespec_of(clock_ns(CLOCK_REALTIME) - age_ns);
 	struct tm fields;
 	char date[32];
@@ -43,7 +45,10 @@ static void add_host(struct recorder *recorder)
 struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
 {
 	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
-	*recorder = (struct recorder){ .journal = journal, .targets = targets, .zero_ns = zero_ns, .sites = site_log_new(journal, &targets->notes) };
+	*recorder = (struct recorder){ .journal = journal,
+				       .targets = targets,
+				       .zero_ns = zero_ns,
+				       .sites = site_log_new(journal, &targets->notes) };
 	const struct sampler_config *config = targets->config;
 	const char *command = targets->processes.len ? targets->processes.at[0]->command : "";
 	journal_add_meta(journal, "format_version", "%d", FORMAT_VERSION);
@@ -66,7 +71,8 @@ static int64_t time_of(const struct recorder *recorder, struct moment moment)
 void recorder_flush(struct recorder *recorder, struct moment now)
 {
 	site_log_name_in_background(recorder->sites);
-	journal_add(recorder->journal, RECORD_CLOCK, &(struct clock_record){ time_of(recorder, now), now.tick });
+	journal_add(recorder->journal, RECORD_CLOCK,
+		    &(struct clock_record){ time_of(recorder, now), now.tick });
 	journal_flush(recorder->journal);
 }
 
@@ -75,7 +81,8 @@ void recorder_finish(struct recorder *recorder, struct moment end)
 	vec_each(process, &recorder->targets->processes)
 		recorder_end_process(recorder, *process, end);
 	site_log_finish(recorder->sites);
-	journal_add(recorder->journal, RECORD_END, &(struct clock_record){ time_of(recorder, end), end.tick });
+	journal_add(recorder->journal, RECORD_END,
+		    &(struct clock_record){ time_of(recorder, end), end.tick });
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
 	map_fini(&recorder->objects);
@@ -87,7 +94,8 @@ static int64_t process_key(struct recorder *recorder, struct process *process)
 	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
 	if (row)
 		return row->process;
-	const struct process_row *parent = map_get_pointer(&recorder->processes, process->parent_id, 0);
+	const struct process_row *parent =
+		map_get_pointer(&recorder->processes, process->parent_id, 0);
 	row = must_malloc(sizeof(*row));
 	*row = (struct process_row){
 		.process = ++recorder->process_count,
@@ -120,7 +128,10 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 			.end_ns = UNKNOWN,
 			.cpu_ns = UNKNOWN,
 			.system_ns = UNKNOWN,
-			.namespace_tid = thread->process->in_pid_namespace && thread_namespace_id(thread) ? thread->namespace_tid : UNKNOWN,
+			.namespace_tid =
+				thread->process->in_pid_namespace && thread_namespace_id(thread)
+					? thread->namespace_tid
+					: UNKNOWN,
 		};
 		map_put_pointer(&recorder->threads, thread->id, 0, track);
 	}
@@ -138,9 +149,11 @@ void recorder_add_process(struct recorder *recorder, struct process *process)
 		track_of(recorder, *thread);
 }
 
-static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since, struct sighting_record record)
+static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since,
+		       struct sighting_record record)
 {
-	track->recorded = (struct moment){ MAX(since.ns, track->recorded.ns), MAX(since.tick, track->recorded.tick) };
+	track->recorded = (struct moment){ MAX(since.ns, track->recorded.ns),
+					   MAX(since.tick, track->recorded.tick) };
 	record.thread = track->row.thread;
 	record.time_ns = time_of(recorder, track->recorded);
 	record.tick = track->recorded.tick;
@@ -153,10 +166,12 @@ static void add_record(struct recorder *recorder, struct thread_track *track, st
 
 static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 {
-	return site_log_stack(recorder->sites, thread->backtrace.frames.at, thread->backtrace.frames.len);
+	return site_log_stack(recorder->sites, thread->backtrace.frames.at,
+			      thread->backtrace.frames.len);
 }
 
-void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since, int64_t cpu_ns)
+void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since,
+			   int64_t cpu_ns)
 {
 	struct sighting_record record = {
 		.cpu_ns = cpu_ns,
@@ -175,14 +190,18 @@ void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct m
 		add_record(recorder, track, since, (struct sighting_record){ 0 });
 }
 
-static void add_marker_cpu(struct recorder *recorder, struct thread_track *track, struct moment at, enum marker marker, int64_t cpu_ns)
+static void add_marker_cpu(struct recorder *recorder, struct thread_track *track, struct moment at,
+			   enum marker marker, int64_t cpu_ns)
 {
 	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
-	add_record(recorder, track, at, (struct sighting_record){ .cpu_ns = cpu_ns, .state = STATE_RUNNING, .stack = stack });
+	add_record(recorder, track, at,
+		   (struct sighting_record){
+			   .cpu_ns = cpu_ns, .state = STATE_RUNNING, .stack = stack });
 	add_record(recorder, track, at, (struct sighting_record){ 0 });
 }
 
-void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at, enum marker marker, int64_t cpu_ns)
+void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at,
+			       enum marker marker, int64_t cpu_ns)
 {
 	add_marker_cpu(recorder, track_of(recorder, thread), at, marker, cpu_ns);
 }
@@ -190,7 +209,8 @@ void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread,
 void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
 {
 	if (recorder->thread_count)
-		add_marker_cpu(recorder, &(struct thread_track){ .row.thread = 1 }, at, MARKER_TOO_SHORT, cpu_ns);
+		add_marker_cpu(recorder, &(struct thread_track){ .row.thread = 1 }, at,
+			       MARKER_TOO_SHORT, cpu_ns);
 }
 
 void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end)
@@ -229,15 +249,18 @@ static int64_t object_key(struct recorder *recorder, struct thread *thread)
 		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
 	};
 	bool added;
-	uint64_t identity = wait->name ? hash_bytes(wait->name, strlen(wait->name)) ^ wait->address : wait->address;
+	uint64_t identity = wait->name ? hash_bytes(wait->name, strlen(wait->name)) ^ wait->address
+				       : wait->address;
 	uint64_t kind = hash_bytes(row.kind, strlen(row.kind)) << 32;
-	row.object = (int64_t)map_number(&recorder->objects, kind | (uint64_t)row.process, identity, &added);
+	row.object = (int64_t)map_number(&recorder->objects, kind | (uint64_t)row.process, identity,
+					 &added);
 	if (added)
 		journal_add(recorder->journal, TABLE_OBJECTS, &row);
 	return row.object;
 }
 
-static void set_holder(struct recorder *recorder, struct wait_row *row, const struct holder *holder, enum certainty certainty)
+static void set_holder(struct recorder *recorder, struct wait_row *row, const struct holder *holder,
+		       enum certainty certainty)
 {
 	struct process *process = targets_process(recorder->targets, holder->pid);
 	struct thread *thread = holder_thread(recorder->targets, holder);
@@ -249,7 +272,8 @@ static void set_holder(struct recorder *recorder, struct wait_row *row, const st
 	row->certainty = certainty;
 }
 
-void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding, const struct wait_detail *detail)
+void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
+		       const struct wait_detail *detail)
 {
 	const struct wait *wait = &thread->wait;
 	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
@@ -259,15 +283,18 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 	vec_extend(&rows, MAX(wait->holders.len, 1));
 	for (size_t i = 0; i < wait->holders.len; i++)
 		set_holder(recorder, &rows.at[i], &wait->holders.at[i], wait->certainty);
-	uint64_t hash = rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
+	uint64_t hash =
+		rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
 	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
 	if (!first && !changed && !detail)
 		return;
-	// Holders that were merely unknown held it all along. Else a new stretch of the wait begins.
+	// Holders that were merely unknown held it all along. Else a new stretch of the wait
+	// begins.
 	if (first)
 		track->wait_start_ns = time_of(recorder, track->recorded);
 	else if (changed && track->holders_hash)
-		track->wait_start_ns = MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
+		track->wait_start_ns =
+			MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
 	track->holders_hash = hash;
 	track->finding = finding ? finding : track->finding;
 	int64_t object = object_key(recorder, thread);
@@ -291,7 +318,8 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 	vec_each(tid, &finding->tids) {
 		struct thread *thread = targets_thread(recorder->targets, *tid);
 		if (thread)
-			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "", track_of(recorder, thread)->row.thread);
+			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
+				    track_of(recorder, thread)->row.thread);
 	}
 	struct finding_row row = {
 		.finding = ++recorder->finding_count,

@@ -19,15 +19,18 @@ void recorder_end_process(struct recorder *recorder, struct process *process, st
 void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end);
 
 // The thread's latest sighting, from `since` or from as far as it is already recorded.
-void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since, int64_t cpu_ns);
+void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since,
+			   int64_t cpu_ns);
 void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since);
 
 // CPU time that belongs to no stack. It goes to a marker, with no wall time.
-void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at, enum marker marker, int64_t cpu_ns);
+void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at,
+			       enum marker marker, int64_t cpu_ns);
 void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns);
 
 // The thread's wait and holders, if they differ from what is recorded. `detail` may be NULL.
-void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding, const struct wait_detail *detail);
+void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
+		       const struct wait_detail *detail);
 
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);

@@ -30,7 +30,8 @@ struct sampler {
 	VEC(struct crash) crashes;
 
 	// Shared.
-	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused, ready;
+	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused,
+		ready;
 	_Atomic int64_t heartbeat_ns, samples, threads, processes;
 	int hold_errno;
 	int event_fd;
@@ -49,7 +50,9 @@ static void send_event(struct sampler *sampler, struct sampler_event event)
 static void send_once(struct sampler *sampler, enum sampler_event_kind kind)
 {
 	if (!(sampler->said >> kind & 1))
-		send_event(sampler, (struct sampler_event){ .kind = kind, .errnum = sampler->watch.journal->write_errno });
+		send_event(sampler,
+			   (struct sampler_event){ .kind = kind,
+						   .errnum = sampler->watch.journal->write_errno });
 	sampler->said |= 1U << kind;
 }
 
@@ -62,10 +65,13 @@ static bool on_trace_event(void *context, const struct trace_event *event)
 		process->exit_status = event->exit_status;
 	if (event->kind == TRACE_EXITED && is_command) {
 		sampler->command_exited = true;
-		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_EXITED, .signal = event->signal, .exit_status = event->exit_status });
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_EXITED,
+							    .signal = event->signal,
+							    .exit_status = event->exit_status });
 	}
 	if (is_command && (event->kind == TRACE_CHILD_STOPPED || event->kind == TRACE_JOB_STOPPED))
-		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_STOPPED, .signal = event->signal });
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_COMMAND_STOPPED,
+							    .signal = event->signal });
 	struct crash crash;
 	if (!sampler->config->catch_crash || !crash_is_fatal(event, &crash))
 		return false;
@@ -78,7 +84,8 @@ static void report_findings(struct sampler *sampler)
 {
 	struct profile *snapshot = watch_record_findings(&sampler->watch);
 	if (snapshot)
-		send_event(sampler, (struct sampler_event){ .kind = EVENT_FINDING, .snapshot = snapshot });
+		send_event(sampler,
+			   (struct sampler_event){ .kind = EVENT_FINDING, .snapshot = snapshot });
 }
 
 static void report_crashes(struct sampler *sampler)
@@ -101,11 +108,14 @@ static void look(struct sampler *sampler)
 	sampler->next_look_ns = watch->targets.current.ns + LOOK_PERIOD_NS;
 	report_findings(sampler);
 	if (for_dump)
-		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP, .snapshot = watch_snapshot(watch) });
-	if (judge->verdict == VERDICT_DEADLOCK && judge->findings.at[0].certainty == CERTAINTY_PROVED && !judge->progress.moving &&
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP,
+							    .snapshot = watch_snapshot(watch) });
+	if (judge->verdict == VERDICT_DEADLOCK &&
+	    judge->findings.at[0].certainty == CERTAINTY_PROVED && !judge->progress.moving &&
 	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
 		send_once(sampler, EVENT_SETTLED);
-	if (judge->progress.points.len && !judge->progress.moving && now_ns() >= time_after(judge->progress.last.time_ns, sampler->config->stall_ns))
+	if (judge->progress.points.len && !judge->progress.moving &&
+	    now_ns() >= time_after(judge->progress.last.time_ns, sampler->config->stall_ns))
 		send_once(sampler, EVENT_STALLED);
 }
 
@@ -160,16 +170,24 @@ static void sample(struct sampler *sampler)
 {
 	const struct sampler_config *config = sampler->config;
 	struct watch *watch = &sampler->watch;
-	int64_t first_ns = time_after(watch->zero_ns, config->delay_ns), last_ns = time_after(first_ns, config->duration_ns);
+	int64_t first_ns = time_after(watch->zero_ns, config->delay_ns),
+		last_ns = time_after(first_ns, config->duration_ns);
 	// The first tick of a command comes at a random point in its first period, like any other.
-	int64_t next_ns = watch->zero_ns + (config->command_pid ? MIN(jittered(sampler, SECOND / MAX(config->rate_hz, 99)) / 2, 5 * MILLISECOND) : 0);
+	int64_t next_ns =
+		watch->zero_ns +
+		(config->command_pid ? MIN(jittered(sampler, SECOND / MAX(config->rate_hz, 99)) / 2,
+					   5 * MILLISECOND)
+				     : 0);
 	watch_set_recording(watch, config->rate_hz && !config->delay_ns);
-	for (sleep_until(sampler, next_ns); !sampler->finish_wanted; sleep_until(sampler, next_ns)) {
-		int64_t now = sampler->heartbeat_ns = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (sleep_until(sampler, next_ns); !sampler->finish_wanted;
+	     sleep_until(sampler, next_ns)) {
+		int64_t now = sampler->heartbeat_ns = now_ns(),
+			cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		bool recording = watch->observer.recording;
 		int64_t period_ns = recording ? SECOND / config->rate_hz : LOOK_PERIOD_NS;
 		// It takes many samples to tell a wait loop from work.
-		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns && watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
+		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns &&
+		    watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
 			period_ns = DOUBT_PERIOD_NS;
 		sampler->spin_cpu_ns = watch->targets.spin_cpu_ns;
 		next_ns = MAX(next_ns, now - period_ns) + jittered(sampler, period_ns);
@@ -183,7 +201,8 @@ static void sample(struct sampler *sampler)
 		if (!tree_is_alive(&watch->tree))
 			send_once(sampler, EVENT_ALL_GONE);
 		// Whatever the rate, sampling takes at most half a core.
-		next_ns = MAX(next_ns, now + 2 * MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns, period_ns + 10 * MILLISECOND));
+		next_ns = MAX(next_ns, now + 2 * MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns,
+						     period_ns + 10 * MILLISECOND));
 		if (!watch->observer.recording && config->rate_hz && now < first_ns)
 			next_ns = MIN(next_ns, first_ns);
 		else if (recording != watch->observer.recording)
@@ -202,7 +221,8 @@ static void finish(struct sampler *sampler)
 {
 	struct watch *watch = &sampler->watch;
 	report_crashes(sampler);
-	bool exited = sampler->command_exited || (sampler->config->command_pid && sampler->command_known_dead);
+	bool exited = sampler->command_exited ||
+		      (sampler->config->command_pid && sampler->command_known_dead);
 	if (exited) {
 		watch_tick(watch, now_ns() + 10 * MILLISECOND, false);
 		findings_clear(&watch->judge.findings);
@@ -251,7 +271,8 @@ static bool add_named(struct sampler *sampler, struct error *err)
 		int pid = *given;
 		bool valid = access_check_pid(&pid, err);
 		// In the middle of an exec it has no memory to speak of.
-		for (int tries = 0; valid && !targets_process(&watch->targets, pid) && tries < 100; tries++)
+		for (int tries = 0; valid && !targets_process(&watch->targets, pid) && tries < 100;
+		     tries++)
 			if (!process_add(&watch->targets, (struct origin){ .pid = pid }))
 				usleep(1000);
 		struct process *process = valid ? targets_process(&watch->targets, pid) : NULL;
@@ -305,7 +326,8 @@ bool sampler_start(struct sampler *sampler, struct journal *journal, struct erro
 	if (!sampler->hold_errno)
 		return true;
 	sampler_request_finish(sampler, true);
-	return fail(err, sampler->hold_errno, "--catch-crash cannot trace the command (see `psamp doctor`)");
+	return fail(err, sampler->hold_errno,
+		    "--catch-crash cannot trace the command (see `psamp doctor`)");
 }
 
 static void wake(struct sampler *sampler, atomic_bool *request)
@@ -357,7 +379,8 @@ bool sampler_next_event(struct sampler *sampler, struct sampler_event *event)
 	bool any = sampler->events.len > 0;
 	if (any) {
 		*event = sampler->events.at[0];
-		memmove(sampler->events.at, sampler->events.at + 1, --sampler->events.len * sizeof(*event));
+		memmove(sampler->events.at, sampler->events.at + 1,
+			--sampler->events.len * sizeof(*event));
 	}
 	pthread_mutex_unlock(&sampler->lock);
 	return any;
@@ -372,7 +395,8 @@ struct sampler_status sampler_status(struct sampler *sampler)
 		sampler->stuck_checks = 0;
 	sampler->checked_cpu_ns = cpu_ns;
 	bool stuck = ++sampler->stuck_checks > STUCK_NS / (SAMPLER_POLL_MS * MILLISECOND);
-	return (struct sampler_status){ sampler->samples, sampler->threads, sampler->processes, stuck };
+	return (struct sampler_status){ sampler->samples, sampler->threads, sampler->processes,
+					stuck };
 }
 
 void sampler_free(struct sampler *sampler)

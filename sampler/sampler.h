@@ -9,11 +9,11 @@
 #include "symbolize/unwind.h"
 
 struct sampler_config {
-	const char *mode; // "run", "attach" or "dump"
+	const char *mode;    // "run", "attach" or "dump"
 	const char *command; // NULL for that of the first process
 	int rate_hz;
 	int64_t delay_ns, duration_ns; // when to record samples
-	int64_t stall_ns; // FOREVER not to report a stall
+	int64_t stall_ns;	       // FOREVER not to report a stall
 	bool no_children, no_stop, no_args, catch_crash;
 	bool one_look; // finish at once
 	enum unwinder unwinder;
@@ -27,14 +27,14 @@ struct sampler_config {
 
 enum sampler_event_kind {
 	EVENT_FINDING, // with a snapshot whose findings are the new ones
-	EVENT_DUMP, // with a snapshot
+	EVENT_DUMP,    // with a snapshot
 	EVENT_SETTLED, // a deadlock is proved, and nothing else moves
 	EVENT_STALLED,
 	EVENT_COMMAND_STOPPED, // by `signal`
-	EVENT_COMMAND_EXITED, // with `exit_status`, and `signal` if one ended it
+	EVENT_COMMAND_EXITED,  // with `exit_status`, and `signal` if one ended it
 	EVENT_ALL_GONE,
 	EVENT_JOURNAL_FAILED, // with `errnum`
-	EVENT_LOOKED, // the last look is taken; only names are still to come
+	EVENT_LOOKED,	      // the last look is taken; only names are still to come
 	EVENT_FINISHED,
 };
 
@@ -62,8 +62,11 @@ bool sampler_start(struct sampler *sampler, struct journal *journal, struct erro
 // For `run`: the command has been executed, so sampling begins.
 void sampler_command_started(struct sampler *sampler);
 
-// Readable when there is an event. Poll it for at most SAMPLER_POLL_MS, then call sampler_next_event().
-enum { SAMPLER_POLL_MS = 50 };
+// Readable when there is an event. Poll it for at most SAMPLER_POLL_MS, then call
+// sampler_next_event().
+enum {
+	SAMPLER_POLL_MS = 50
+};
 int sampler_event_fd(const struct sampler *sampler);
 bool sampler_next_event(struct sampler *sampler, struct sampler_event *event);
 

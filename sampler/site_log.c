@@ -4,7 +4,9 @@
 #include <stdatomic.h>
 
 // At this size the table of known stacks starts over. Replay joins the ones that are written twice.
-enum { MAX_KNOWN_STACKS = 96 * 1024 };
+enum {
+	MAX_KNOWN_STACKS = 96 * 1024
+};
 
 struct unnamed {
 	int64_t site;
@@ -30,7 +32,9 @@ struct site_log {
 struct site_log *site_log_new(struct journal *journal, struct notes *notes)
 {
 	struct site_log *log = must_calloc(1, sizeof(*log));
-	*log = (struct site_log){ .journal = journal, .notes = notes, .next = must_calloc(1, sizeof(struct batch)) };
+	*log = (struct site_log){ .journal = journal,
+				  .notes = notes,
+				  .next = must_calloc(1, sizeof(struct batch)) };
 	return log;
 }
 
@@ -47,14 +51,20 @@ static int64_t write_module(struct site_log *log, struct module *module, bool ag
 static int64_t site_key(struct site_log *log, struct frame frame)
 {
 	bool added;
-	int64_t site = (int64_t)map_number(&log->sites, frame.module ? module_id(frame.module) : 0, frame.address, &added);
+	int64_t site = (int64_t)map_number(&log->sites, frame.module ? module_id(frame.module) : 0,
+					   frame.address, &added);
 	if (added && frame.module) {
-		journal_add(log->journal, RECORD_SITE, &(struct site_record){ site, write_module(log, frame.module, false), (int64_t)frame.address });
+		journal_add(log->journal, RECORD_SITE,
+			    &(struct site_record){ site, write_module(log, frame.module, false),
+						   (int64_t)frame.address });
 		module_hold(frame.module);
 		vec_push(&log->next->sites, { site, frame });
 	} else if (added) {
 		journal_add(log->journal, RECORD_SITE, &(struct site_record){ site, 0, UNKNOWN });
-		journal_add(log->journal, RECORD_NAME, &(struct name_record){ site, 0, FRAME_MARKER, marker_name((enum marker)frame.address), NULL, UNKNOWN });
+		journal_add(log->journal, RECORD_NAME,
+			    &(struct name_record){ site, 0, FRAME_MARKER,
+						   marker_name((enum marker)frame.address), NULL,
+						   UNKNOWN });
 	}
 	return site;
 }
@@ -67,13 +77,15 @@ int64_t site_log_stack(struct site_log *log, const struct frame *frames, size_t 
 	while (count--) {
 		struct frame frame = frames[count];
 		int64_t parent = stack;
-		uint64_t where = (uint64_t)parent << 32 | (frame.module ? module_id(frame.module) : 0);
+		uint64_t where =
+			(uint64_t)parent << 32 | (frame.module ? module_id(frame.module) : 0);
 		stack = (int64_t)map_get(&log->stacks, where, frame.address);
 		if (stack)
 			continue;
 		stack = ++log->stack_count;
 		map_put(&log->stacks, where, frame.address, (uint64_t)stack);
-		journal_add(log->journal, TABLE_STACKS, &(struct stack_row){ stack, parent, site_key(log, frame) });
+		journal_add(log->journal, TABLE_STACKS,
+			    &(struct stack_row){ stack, parent, site_key(log, frame) });
 	}
 	return stack;
 }
@@ -83,7 +95,8 @@ static void *name_batch(void *argument)
 	struct batch *batch = argument;
 	scoped_vec struct name_list names = { 0 };
 	vec_each(site, &batch->sites) {
-		module_name_address(site->frame.module, site->frame.address, &batch->strings, &names);
+		module_name_address(site->frame.module, site->frame.address, &batch->strings,
+				    &names);
 		vec_each(name, &names) {
 			name->site = site->site;
 			vec_push(&batch->names, *name);
@@ -129,7 +142,8 @@ void site_log_name_in_background(struct site_log *log)
 {
 	if (log->running && log->running->done)
 		collect_running(log);
-	if (log->running || !log->next->sites.len || pthread_create(&log->namer, NULL, name_batch, log->next) != 0)
+	if (log->running || !log->next->sites.len ||
+	    pthread_create(&log->namer, NULL, name_batch, log->next) != 0)
 		return;
 	log->running = log->next;
 	log->next = must_calloc(1, sizeof(struct batch));

@@ -1,5 +1,5 @@
-// The journal's stacks, addresses and modules. Each is written once, and each address is named once,
-// off the sampling path.
+// The journal's stacks, addresses and modules. Each is written once, and each address is named
+// once, off the sampling path.
 #pragma once
 
 #include "sampler/notes.h"

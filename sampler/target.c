@@ -11,7 +11,8 @@
 static bool read_schedstat(struct thread *thread, struct run_count *count)
 {
 	char text[96], *cursor = text;
-	if (!proc_file_read(&thread->schedstat_file, thread->process->pid, thread->tid, "schedstat", text, sizeof(text)))
+	if (!proc_file_read(&thread->schedstat_file, thread->process->pid, thread->tid, "schedstat",
+			    text, sizeof(text)))
 		return false;
 	count->cpu_ns = strtoll(cursor, &cursor, 10);
 	strtoull(cursor, &cursor, 10);
@@ -29,7 +30,8 @@ static bool read_count_without_schedstat(struct thread *thread, struct run_count
 		return false;
 	count->cpu_ns = stat.user_ns + stat.system_ns;
 	count->runs = (uint64_t)(procfs_number(status.at, "voluntary_ctxt_switches:", 10) +
-				 procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10) + (stat.state == 'R'));
+				 procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10) +
+				 (stat.state == 'R'));
 	thread->settled &= stat.state != 'R';
 	return true;
 }
@@ -37,7 +39,8 @@ static bool read_count_without_schedstat(struct thread *thread, struct run_count
 bool thread_read_count(struct thread *thread)
 {
 	struct run_count count;
-	if (!(procfs_features()->schedstat ? read_schedstat : read_count_without_schedstat)(thread, &count))
+	if (!(procfs_features()->schedstat ? read_schedstat : read_count_without_schedstat)(thread,
+											    &count))
 		return false;
 	// It falls only when a thread that calls execve takes over the leader's id.
 	thread->process->known_cpu_ns += MAX(count.cpu_ns - thread->count.cpu_ns, 0);
@@ -49,7 +52,8 @@ bool thread_read_stat(struct thread *thread)
 {
 	char text[1280];
 	struct task_stat stat;
-	if (!proc_file_read(&thread->stat_file, thread->process->pid, thread->tid, "stat", text, sizeof(text)) ||
+	if (!proc_file_read(&thread->stat_file, thread->process->pid, thread->tid, "stat", text,
+			    sizeof(text)) ||
 	    !task_stat_parse(text, &stat))
 		return false;
 	// A file that was not kept open may now be that of a new thread with the same id.
@@ -62,13 +66,17 @@ bool thread_read_stat(struct thread *thread)
 
 bool thread_is_unmoved(struct thread *thread)
 {
-	return thread_read_count(thread) && thread->settled && thread->count.runs == thread->settled_runs;
+	return thread_read_count(thread) && thread->settled &&
+	       thread->count.runs == thread->settled_runs;
 }
 
 int thread_namespace_id(struct thread *thread)
 {
 	if (!thread->namespace_tid)
-		thread->namespace_tid = thread->process->in_pid_namespace ? procfs_namespace_id(thread->process->pid, thread->tid) : thread->tid;
+		thread->namespace_tid =
+			thread->process->in_pid_namespace
+				? procfs_namespace_id(thread->process->pid, thread->tid)
+				: thread->tid;
 	return thread->namespace_tid;
 }
 
@@ -104,14 +112,22 @@ static bool add_thread(struct process *process, int tid)
 {
 	struct targets *targets = process->targets;
 	struct thread *thread = must_malloc(sizeof(*thread));
-	*thread = (struct thread){ .process = process, .id = ++targets->last_id, .tid = tid, .start = targets->previous, .listed = true, .call.number = NO_CALL };
-	if (!thread_read_stat(thread) || task_is_dead(&thread->stat) || !thread_read_count(thread)) {
+	*thread = (struct thread){ .process = process,
+				   .id = ++targets->last_id,
+				   .tid = tid,
+				   .start = targets->previous,
+				   .listed = true,
+				   .call.number = NO_CALL };
+	if (!thread_read_stat(thread) || task_is_dead(&thread->stat) ||
+	    !thread_read_count(thread)) {
 		thread_free(thread);
 		return false;
 	}
-	bool is_old = process->is_bystander || (targets->current.tick == 0 && !targets->config->command_pid);
+	bool is_old = process->is_bystander ||
+		      (targets->current.tick == 0 && !targets->config->command_pid);
 	if (is_old || (tid == process->pid && process->earlier_cpu_ns)) {
-		thread->first_cpu_ns = is_old ? thread->count.cpu_ns : MIN(process->earlier_cpu_ns, thread->count.cpu_ns);
+		thread->first_cpu_ns = is_old ? thread->count.cpu_ns
+					      : MIN(process->earlier_cpu_ns, thread->count.cpu_ns);
 		thread->credited_cpu_ns = thread->first_cpu_ns;
 		thread->first_system_ns = thread->stat.system_ns;
 	}
@@ -163,7 +179,8 @@ static bool shows_image(const struct task_stat *stat)
 
 bool process_has_execed(const struct process *process, const struct task_stat *stat)
 {
-	return stat->virtual_bytes && memcmp(stat->image, process->stat.image, sizeof(stat->image)) != 0;
+	return stat->virtual_bytes &&
+	       memcmp(stat->image, process->stat.image, sizeof(stat->image)) != 0;
 }
 
 static bool find_live_thread(struct process *process)
@@ -194,12 +211,17 @@ static void describe(struct process *process)
 	if (!process->readable)
 		process->refusal = memcpy(must_malloc(sizeof(why)), &why, sizeof(why));
 	if (!process->readable && !process->is_bystander && why.errnum != ESRCH)
-		notes_add(&targets->notes, why.errnum == ENOEXEC ? "unsupported-process" : "unreadable-process", "%s", why.text);
+		notes_add(&targets->notes,
+			  why.errnum == ENOEXEC ? "unsupported-process" : "unreadable-process",
+			  "%s", why.text);
 	scoped_text command = { 0 };
 	if (!process->risk.memory_blocked)
-		procfs_command(process->live_tid, targets->config->no_args || process->is_bystander, &command);
+		procfs_command(process->live_tid, targets->config->no_args || process->is_bystander,
+			       &command);
 	process->command = must_strdup(command.len ? command.at : process->stat.name);
-	process->rank = process->readable && !process->is_bystander ? rank_of_process(process->live_tid) : UNKNOWN;
+	process->rank = process->readable && !process->is_bystander
+				? rank_of_process(process->live_tid)
+				: UNKNOWN;
 	process->in_pid_namespace = access_in_other_namespace(process->live_tid, "pid");
 }
 
@@ -261,9 +283,15 @@ void note_missing_proc_files(struct notes *notes)
 {
 	const struct proc_features *features = procfs_features();
 	if (!features->schedstat)
-		notes_add(notes, "no-schedstat", "/proc has no schedstat, so CPU time comes in steps of 10 ms and idle threads cost more to watch");
+		notes_add(
+			notes, "no-schedstat",
+			"/proc has no schedstat, so CPU time comes in steps of 10 ms and idle threads cost more to watch");
 	if (!features->children)
-		notes_add(notes, "no-children-file", "/proc lists no children, so psamp scans for them four times a second and misses short ones");
+		notes_add(
+			notes, "no-children-file",
+			"/proc lists no children, so psamp scans for them four times a second and misses short ones");
 	if (!features->syscall)
-		notes_add(notes, "no-syscall-file", "/proc has no syscall file, so blocked threads have stacks only in futex, sleep and wait calls");
+		notes_add(
+			notes, "no-syscall-file",
+			"/proc has no syscall file, so blocked threads have stacks only in futex, sleep and wait calls");
 }

@@ -30,7 +30,7 @@ struct stack_hint {
 
 struct thread {
 	struct process *process;
-	uint64_t id; // never used again, unlike tid
+	uint64_t id;		// never used again, unlike tid
 	int tid, namespace_tid; // the latter is 0 until asked for
 	struct task_stat stat;
 	struct proc_file schedstat_file, stat_file, syscall_file;
@@ -83,16 +83,17 @@ struct process {
 	struct moment start;
 	bool ended, execed;
 	int64_t earlier_cpu_ns; // of the programs before its exec
-	bool is_bystander; // not asked for: it holds something that a target waits for
-	bool wanted; // a bystander that the last look needed
+	bool is_bystander;	// not asked for: it holds something that a target waits for
+	bool wanted;		// a bystander that the last look needed
 	bool readable, in_pid_namespace;
 	struct error *refusal; // why it is not readable
-	int memory_fd; // /proc/PID/mem, only where process_vm_readv is denied
+	int memory_fd;	       // /proc/PID/mem, only where process_vm_readv is denied
 	struct space *space;
 	struct thread_list threads, active;
 	size_t dead_threads; // still listed by the kernel, such as a leader that has exited
 
-	// The process's CPU clock, less that of every thread known, tells whether any other has run.
+	// The process's CPU clock, less that of every thread known, tells whether any other has
+	// run.
 	clockid_t cpu_clock;
 	int64_t cpu_ns, known_cpu_ns, unknown_cpu_ns;
 	int64_t next_sweep_ns;
@@ -109,8 +110,8 @@ struct targets {
 	struct module_cache *modules;
 	struct notes notes;
 	uint64_t last_id;
-	int64_t spin_cpu_ns; // all that was used in wait loops
-	bool has_ended; // some thread or process waits to be buried
+	int64_t spin_cpu_ns;		 // all that was used in wait loops
+	bool has_ended;			 // some thread or process waits to be buried
 	struct moment previous, current; // the last two ticks
 };
 

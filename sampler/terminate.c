@@ -13,7 +13,8 @@ size_t signal_descendants(const struct ids *spared, int signal)
 	size_t count = 0;
 	vec_each(pid, &pids) {
 		struct task_stat stat;
-		if (!ids_contain(spared, *pid) && process_stat_read(*pid, &stat) && (!task_is_dead(&stat) || stat.thread_count > 1))
+		if (!ids_contain(spared, *pid) && process_stat_read(*pid, &stat) &&
+		    (!task_is_dead(&stat) || stat.thread_count > 1))
 			count += kill(*pid, signal) == 0;
 	}
 	return count;

@@ -37,14 +37,17 @@ int tracer_hold(int pid)
 
 static bool is_exit(const siginfo_t *info)
 {
-	return info->si_code == CLD_EXITED || info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED;
+	return info->si_code == CLD_EXITED || info->si_code == CLD_KILLED ||
+	       info->si_code == CLD_DUMPED;
 }
 
 // WNOWAIT: a wait that consumes a signal stop makes the kernel drop the signal if psamp then dies.
 static bool peek(idtype_t which, int id, siginfo_t *info)
 {
 	info->si_pid = 0;
-	return waitid(which, (id_t)id, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 && info->si_pid;
+	return waitid(which, (id_t)id, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) ==
+		       0 &&
+	       info->si_pid;
 }
 
 static void consume(int tid, int what)
@@ -73,7 +76,9 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 	} else if (!trace_event) {
 		event->kind = TRACE_SIGNALLED;
 	} else {
-		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP ? TRACE_JOB_STOPPED : TRACE_INTERRUPTED;
+		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP
+				      ? TRACE_JOB_STOPPED
+				      : TRACE_INTERRUPTED;
 	}
 	return true;
 }
@@ -115,8 +120,10 @@ void tracer_release(struct tracer *tracer, const struct trace_event *stop)
 {
 	long signal = stop->kind == TRACE_SIGNALLED ? stop->signal : 0;
 	if (tracer->holding)
-		ptrace(stop->kind == TRACE_JOB_STOPPED ? PTRACE_LISTEN : PTRACE_CONT, stop->tid, 0, signal);
-	else if (ptrace(PTRACE_DETACH, stop->tid, 0, signal) == 0) // else it was killed, and is still ours
+		ptrace(stop->kind == TRACE_JOB_STOPPED ? PTRACE_LISTEN : PTRACE_CONT, stop->tid, 0,
+		       signal);
+	else if (ptrace(PTRACE_DETACH, stop->tid, 0, signal) ==
+		 0) // else it was killed, and is still ours
 		forget(tracer, stop->tid);
 }
 
@@ -130,7 +137,8 @@ void tracer_rescue(struct tracer *tracer)
 		bool exited = peek(P_PID, tid, &info) && is_exit(&info);
 		if (exited)
 			consume(tid, WEXITED);
-		// A thread that calls execve takes its leader's id, and its own is heard of no more.
+		// A thread that calls execve takes its leader's id, and its own is heard of no
+		// more.
 		if (exited || errno == ECHILD)
 			tracer->followers.at[i] = tracer->followers.at[--tracer->followers.len];
 	}

@@ -1,8 +1,8 @@
 // Every ptrace call, and the one place that waits for children and tracees.
 //
-// A thread is seized for one sample and then let go: holding the trace would slow its signals, break
-// LeakSanitizer and set-uid programs, and lock gdb out. If psamp dies, the kernel lets go for it.
-// All but tracer_rescue() must be called from one thread, with SIGCHLD blocked in every thread.
+// A thread is seized for one sample and then let go: holding the trace would slow its signals,
+// break LeakSanitizer and set-uid programs, and lock gdb out. If psamp dies, the kernel lets go for
+// it. All but tracer_rescue() must be called from one thread, with SIGCHLD blocked in every thread.
 #pragma once
 
 #include <pthread.h>
@@ -12,16 +12,17 @@
 #include "sampler/x86_64_syscall.h"
 
 struct tracer {
-	bool holding; // for --catch-crash: tracees stay seized, and so do their new threads and children
+	bool holding; // for --catch-crash: tracees stay seized, and so do their new threads and
+		      // children
 	pthread_mutex_t lock;
 	struct ids followers; // threads that are seized and are not their process's leader
 };
 
 enum trace_event_kind {
-	TRACE_INTERRUPTED, // the stop that was asked for, or one that the trace itself causes
-	TRACE_SIGNALLED, // about to take `signal`
-	TRACE_JOB_STOPPED, // a tracee, with its whole process
-	TRACE_EXITED, // a tracee or a child, and now reaped
+	TRACE_INTERRUPTED,   // the stop that was asked for, or one that the trace itself causes
+	TRACE_SIGNALLED,     // about to take `signal`
+	TRACE_JOB_STOPPED,   // a tracee, with its whole process
+	TRACE_EXITED,	     // a tracee or a child, and now reaped
 	TRACE_CHILD_STOPPED, // a child that is not being traced, by `signal`
 };
 

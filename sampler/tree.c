@@ -11,11 +11,16 @@
 #define ACTIVE_NS SECOND
 #define FULL_SEARCH_NS (250 * MILLISECOND)
 // Sweeps over idle threads may take one part in this many of the time.
-enum { SWEEP_SHARE = 5, ALWAYS_ACTIVE_THREADS = 4 };
+enum {
+	SWEEP_SHARE = 5,
+	ALWAYS_ACTIVE_THREADS = 4
+};
 
 void tree_init(struct tree *tree, struct observer *observer)
 {
-	*tree = (struct tree){ .targets = observer->targets, .observer = observer, .loadavg_fd = procfs_open(O_RDONLY, "loadavg") };
+	*tree = (struct tree){ .targets = observer->targets,
+			       .observer = observer,
+			       .loadavg_fd = procfs_open(O_RDONLY, "loadavg") };
 }
 
 void tree_fini(struct tree *tree)
@@ -45,7 +50,8 @@ void tree_add(struct tree *tree, struct origin origin)
 	struct task_stat stat;
 	if (process && tree->observer->recorder)
 		recorder_add_process(tree->observer->recorder, process);
-	else if (!process && process_stat_read(pid, &stat) && !task_is_dead(&stat) && !stat.is_exiting)
+	else if (!process && process_stat_read(pid, &stat) && !task_is_dead(&stat) &&
+		 !stat.is_exiting)
 		vec_push(&tree->starting, origin);
 }
 
@@ -134,10 +140,12 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	}
 	// A frozen cgroup can change a sleeper's state without running it.
 	if (thread->settled && thread->count.runs == thread->settled_runs &&
-	    !(thorough && thread->state == STATE_SLEEPING && thread->tid == process->live_tid && thread_read_stat(thread) && thread->stat.state == 'D'))
+	    !(thorough && thread->state == STATE_SLEEPING && thread->tid == process->live_tid &&
+	      thread_read_stat(thread) && thread->stat.state == 'D'))
 		return;
 	if (!thread_read_stat(thread) || task_is_dead(&thread->stat)) {
-		if (thread->tid == process->pid && thread->stat.state == 'Z' && thread->stat.thread_count == 1 && process->readable)
+		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
+		    thread->stat.thread_count == 1 && process->readable)
 			process->exit_status = shell_status(thread->stat.wait_status);
 		end_thread(thread);
 		return;
@@ -148,7 +156,8 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	if (thread->sightings)
 		thread->last_ran_ns = tree->targets->current.ns;
 	thread->may_have_forked = process->ran = process->progress.ran = true;
-	process->relist |= (size_t)thread->stat.thread_count != process->threads.len + process->dead_threads;
+	process->relist |=
+		(size_t)thread->stat.thread_count != process->threads.len + process->dead_threads;
 	observe_thread(tree->observer, thread);
 	if (tree->observer->pending)
 		observer_serve(tree->observer);
@@ -165,8 +174,11 @@ static void visit_active(struct tree *tree, struct process *process, size_t firs
 		struct thread *thread = process->active.at[i];
 		if (!process->execed)
 			visit_thread(tree, thread, thorough);
-		bool is_idle = thread->settled && !thread->pending && !thread->restarting && !thread->ended && thread->last_ran_ns < idle_before_ns &&
-			       thread->state != STATE_RUNNING && process->threads.len > ALWAYS_ACTIVE_THREADS && thread->tid != process->live_tid;
+		bool is_idle = thread->settled && !thread->pending && !thread->restarting &&
+			       !thread->ended && thread->last_ran_ns < idle_before_ns &&
+			       thread->state != STATE_RUNNING &&
+			       process->threads.len > ALWAYS_ACTIVE_THREADS &&
+			       thread->tid != process->live_tid;
 		if (is_idle)
 			thread_set_idle(thread);
 		else
@@ -177,7 +189,8 @@ static void visit_active(struct tree *tree, struct process *process, size_t firs
 
 static bool has_unexplained_cpu(const struct process *process)
 {
-	return process->cpu_ns - process->known_cpu_ns > process->unknown_cpu_ns || !procfs_features()->schedstat;
+	return process->cpu_ns - process->known_cpu_ns > process->unknown_cpu_ns ||
+	       !procfs_features()->schedstat;
 }
 
 // Wakes the idle threads that have run, and stops once they explain the process's CPU time.
@@ -195,8 +208,8 @@ static void sweep(struct process *process, bool thorough)
 
 void tree_visit_process(struct tree *tree, struct process *process, bool thorough)
 {
-	// The clock comes first. Threads that run meanwhile then make the remainder too small, never
-	// too large, so they cause no sweep and hide no other thread for longer than a tick.
+	// The clock comes first. Threads that run meanwhile then make the remainder too small,
+	// never too large, so they cause no sweep and hide no other thread for longer than a tick.
 	int64_t cpu_ns = clock_ns(process->cpu_clock);
 	process->cpu_ns = MAX(cpu_ns, process->cpu_ns);
 	if (process->risk.memory_blocked)
@@ -209,7 +222,8 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 		sweep(process, thorough || cpu_ns < 0);
 		if (process->relist)
 			process_list_threads(process);
-		process->unknown_cpu_ns = MAX(process->unknown_cpu_ns, process->cpu_ns - process->known_cpu_ns);
+		process->unknown_cpu_ns =
+			MAX(process->unknown_cpu_ns, process->cpu_ns - process->known_cpu_ns);
 		process->next_sweep_ns = start_ns + (now_ns() - start_ns) * SWEEP_SHARE;
 		visit_active(tree, process, visited, thorough);
 	}
@@ -219,12 +233,14 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 	vec_each(thread, &process->threads)
 		if ((has_threads = !(*thread)->ended))
 			break;
-	if (!has_threads && process_stat_read(process->pid, &stat) && stat.start_ns == process->stat.start_ns)
+	if (!has_threads && process_stat_read(process->pid, &stat) &&
+	    stat.start_ns == process->stat.start_ns)
 		process->execed |= !task_is_dead(&stat) || stat.thread_count > 1;
 	process->ended |= process->execed || !has_threads;
 	tree->targets->has_ended |= process->ended;
 	if (process->execed && !process->is_bystander)
-		vec_push(&tree->starting, { process->pid, process->parent_id, process->known_cpu_ns, false });
+		vec_push(&tree->starting,
+			 { process->pid, process->parent_id, process->known_cpu_ns, false });
 }
 
 static void retry_starting(struct tree *tree)
@@ -323,8 +339,10 @@ int64_t tree_cpu_ns(struct tree *tree)
 	const struct sampler_config *config = tree->targets->config;
 	int64_t total_ns = 0;
 	struct rusage reaped;
-	if (config->adopter_pid == getpid() && !config->no_children && getrusage(RUSAGE_CHILDREN, &reaped) == 0)
-		total_ns = (reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * SECOND + (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * MICROSECOND;
+	if (config->adopter_pid == getpid() && !config->no_children &&
+	    getrusage(RUSAGE_CHILDREN, &reaped) == 0)
+		total_ns = (reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * SECOND +
+			   (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * MICROSECOND;
 	vec_each(entry, &tree->targets->processes) {
 		struct process *process = *entry;
 		if (process->is_bystander || process->ended)

@@ -8,12 +8,16 @@
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 // A thread that wakes now and then is watched for this long before it is called idle.
 #define ACTIVITY_PATIENCE_NS (200 * MILLISECOND)
-enum { MAX_BYSTANDERS = 32 };
+enum {
+	MAX_BYSTANDERS = 32
+};
 
 static void see_through(struct watch *watch, int64_t deadline_ns, bool wait)
 {
 	// Unwinding a blocked thread may call for one stop of it, and so for a second round.
-	for (int round = 0; round < 3 && (round == 0 || watch->observer.pending || capture_peek(&watch->observer.queue)); round++) {
+	for (int round = 0; round < 3 && (round == 0 || watch->observer.pending ||
+					  capture_peek(&watch->observer.queue));
+	     round++) {
 		observer_collect(&watch->observer, deadline_ns);
 		observer_drain(&watch->observer, wait);
 	}
@@ -25,7 +29,11 @@ static struct process *watch_bystander(void *context, int pid)
 	size_t count = 0;
 	vec_each(process, &watch->targets.processes)
 		count += (*process)->is_bystander;
-	struct process *process = count < MAX_BYSTANDERS ? process_add(&watch->targets, (struct origin){ .pid = pid, .is_bystander = true }) : NULL;
+	struct process *process =
+		count < MAX_BYSTANDERS
+			? process_add(&watch->targets,
+				      (struct origin){ .pid = pid, .is_bystander = true })
+			: NULL;
 	if (process) {
 		tree_visit_process(&watch->tree, process, false);
 		observer_drain(&watch->observer, true);
@@ -37,10 +45,15 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 {
 	*watch = (struct watch){
 		.targets = { .config = config, .modules = module_cache_new(&config->debug) },
-		.observer = { .targets = &watch->targets, .tracer.lock = PTHREAD_MUTEX_INITIALIZER },
-		.judge.search = { .targets = &watch->targets, .watch = watch_bystander, .context = watch },
+		.observer = { .targets = &watch->targets,
+			      .tracer.lock = PTHREAD_MUTEX_INITIALIZER },
+		.judge.search = { .targets = &watch->targets,
+				  .watch = watch_bystander,
+				  .context = watch },
 	};
-	watch->observer.perf_period_ns = config->rate_hz ? SECOND / config->rate_hz : same_string(config->mode, "dump") ? MILLISECOND / 2 : 50 * MILLISECOND;
+	watch->observer.perf_period_ns = config->rate_hz ? SECOND / config->rate_hz
+					 : same_string(config->mode, "dump") ? MILLISECOND / 2
+									     : 50 * MILLISECOND;
 	tree_init(&watch->tree, &watch->observer);
 	note_missing_proc_files(&watch->targets.notes);
 }
@@ -78,13 +91,19 @@ static void stop_recording(struct watch *watch)
 			recorder_add_gap(observer->recorder, *thread, now);
 		}
 	}
-	int64_t used_ns = tree_cpu_ns(&watch->tree) - watch->recording_start_cpu_ns, unseen_ns = used_ns - observer->credited_cpu_ns;
-	if (unseen_ns > MAX(used_ns / 200, 20 * MILLISECOND) || (unseen_ns > 0 && !observer->credited_cpu_ns))
+	int64_t used_ns = tree_cpu_ns(&watch->tree) - watch->recording_start_cpu_ns,
+		unseen_ns = used_ns - observer->credited_cpu_ns;
+	if (unseen_ns > MAX(used_ns / 200, 20 * MILLISECOND) ||
+	    (unseen_ns > 0 && !observer->credited_cpu_ns))
 		recorder_add_unseen_cpu(observer->recorder, now, unseen_ns);
 	int rate_hz = watch->targets.config->rate_hz;
-	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND, ticks = (double)(now.tick - watch->recording_start.tick);
+	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND,
+	       ticks = (double)(now.tick - watch->recording_start.tick);
 	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
-		notes_add(&watch->targets.notes, "rate-not-held", "psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right", ticks / seconds, rate_hz);
+		notes_add(
+			&watch->targets.notes, "rate-not-held",
+			"psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right",
+			ticks / seconds, rate_hz);
 }
 
 void watch_set_recording(struct watch *watch, bool recording)
@@ -143,7 +162,9 @@ static void judge(struct watch *watch, bool thorough)
 void watch_look(struct watch *watch, bool thorough)
 {
 	int rate_hz = watch->observer.recording && !thorough ? watch->targets.config->rate_hz : 0;
-	tick(watch, now_ns() + (rate_hz ? MIN(SECOND / rate_hz, STOP_PATIENCE_NS) : STOP_PATIENCE_NS), thorough, true);
+	tick(watch,
+	     now_ns() + (rate_hz ? MIN(SECOND / rate_hz, STOP_PATIENCE_NS) : STOP_PATIENCE_NS),
+	     thorough, true);
 	// While a large module is being indexed, the sightings are behind.
 	if (!capture_peek(&watch->observer.queue))
 		judge(watch, thorough);
@@ -164,10 +185,16 @@ static struct activity survey(const struct watch *watch)
 			const struct thread *thread = *entry;
 			if ((*process)->is_bystander)
 				break;
-			activity.works |= thread->state == STATE_RUNNING && !thread->progress.spinning;
-			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 || thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
-			activity.restarting |= thread->restarting && thread->state == STATE_SLEEPING && thread->wait.timeout_ns == FOREVER;
-			activity.lacks_stack |= thread->state == STATE_UNKNOWN || (thread->wants_another_look && (thread->perf || thread->state == STATE_RUNNING));
+			activity.works |=
+				thread->state == STATE_RUNNING && !thread->progress.spinning;
+			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 ||
+					  thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
+			activity.restarting |= thread->restarting &&
+					       thread->state == STATE_SLEEPING &&
+					       thread->wait.timeout_ns == FOREVER;
+			activity.lacks_stack |= thread->state == STATE_UNKNOWN ||
+						(thread->wants_another_look &&
+						 (thread->perf || thread->state == STATE_RUNNING));
 		}
 	}
 	return activity;
@@ -179,7 +206,9 @@ void watch_look_until_sure(struct watch *watch)
 		watch_tick(watch, now_ns() + STOP_PATIENCE_NS, true);
 		progress_update(&watch->judge.progress, &watch->targets, tree_cpu_ns(&watch->tree));
 	}
-	int64_t start_ns = watch->judge.progress.points.len ? watch->judge.progress.points.at[0].time_ns : watch->zero_ns;
+	int64_t start_ns = watch->judge.progress.points.len
+				   ? watch->judge.progress.points.at[0].time_ns
+				   : watch->zero_ns;
 	bool worked = survey(watch).works;
 	for (int64_t pause_ns = MILLISECOND / 2;; pause_ns = MIN(2 * pause_ns, 100 * MILLISECOND)) {
 		watch_look(watch, true);
@@ -188,8 +217,12 @@ void watch_look_until_sure(struct watch *watch)
 		enum verdict verdict = watch->judge.verdict;
 		bool sure = verdict <= VERDICT_ABANDONED_LOCK || verdict == VERDICT_EXITED;
 		if (!sure && !watch->judge.in_doubt && !activity.restarting)
-			sure = activity.works ? worked && verdict == VERDICT_RUNNING : watched_ns >= ACTIVITY_PATIENCE_NS || (!activity.stirs && verdict != VERDICT_RUNNING);
-		if (watched_ns > JUDGE_PATIENCE_NS || (sure && (!activity.lacks_stack || watched_ns > 50 * MILLISECOND)))
+			sure = activity.works
+				       ? worked && verdict == VERDICT_RUNNING
+				       : watched_ns >= ACTIVITY_PATIENCE_NS ||
+						 (!activity.stirs && verdict != VERDICT_RUNNING);
+		if (watched_ns > JUDGE_PATIENCE_NS ||
+		    (sure && (!activity.lacks_stack || watched_ns > 50 * MILLISECOND)))
 			return;
 		worked = activity.works;
 		// Wait loops are told by many samples.
@@ -209,17 +242,20 @@ void watch_look_until_sure(struct watch *watch)
 static bool is_stored(const struct thread *thread, int64_t finding)
 {
 	return !thread->ended && thread->state != STATE_UNKNOWN &&
-	       (!thread->process->is_bystander || finding || (thread->process->wanted && thread->process->threads.len <= 8));
+	       (!thread->process->is_bystander || finding ||
+		(thread->process->wanted && thread->process->threads.len <= 8));
 }
 
 // `in_stream`: the targets' sightings are already in this recorder's journal.
-static void store_look(struct watch *watch, struct recorder *recorder, const struct map *finding_of_tid, bool in_stream)
+static void store_look(struct watch *watch, struct recorder *recorder,
+		       const struct map *finding_of_tid, bool in_stream)
 {
 	scoped(socket_tables_fini) struct socket_tables sockets = { 0 };
 	vec_each(process, &watch->targets.processes) {
 		vec_each(entry, &(*process)->threads) {
 			struct thread *thread = *entry;
-			int64_t finding = (int64_t)map_get(finding_of_tid, (uint64_t)thread->tid, 0);
+			int64_t finding =
+				(int64_t)map_get(finding_of_tid, (uint64_t)thread->tid, 0);
 			if (!is_stored(thread, finding))
 				continue;
 			bool streamed = in_stream && !(*process)->is_bystander;
@@ -245,7 +281,8 @@ static void map_threads(struct map *finding_of_tid, const struct finding *findin
 static void add_verdict(struct watch *watch, struct journal *journal, const struct text *findings)
 {
 	journal_add_meta(journal, "verdict", "%s", verdict_words[watch->judge.verdict]);
-	journal_add_meta(journal, "last_look_ns", "%" PRId64, watch->targets.current.ns - watch->zero_ns);
+	journal_add_meta(journal, "last_look_ns", "%" PRId64,
+			 watch->targets.current.ns - watch->zero_ns);
 	journal_add_meta(journal, "last_findings", "%s", text_string(findings));
 }
 
@@ -282,7 +319,8 @@ struct profile *watch_snapshot(struct watch *watch)
 }
 
 // Gives each finding of the last look its key, and notes in *fresh those that had none.
-static void key_findings(struct watch *watch, struct map *finding_of_tid, struct map *fresh, struct text *keys)
+static void key_findings(struct watch *watch, struct map *finding_of_tid, struct map *fresh,
+			 struct text *keys)
 {
 	vec_each(finding, &watch->judge.findings) {
 		uint64_t signature = finding_signature(finding);
@@ -317,7 +355,8 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	observer_drain(&watch->observer, true);
 	key_findings(watch, &finding_of_tid, &fresh, &keys);
 	if (watch->judge.verdict != VERDICT_EXITED || keys.len)
-		store_look(watch, watch->observer.recorder, &finding_of_tid, watch->observer.recording);
+		store_look(watch, watch->observer.recorder, &finding_of_tid,
+			   watch->observer.recording);
 	watch_set_recording(watch, false);
 	add_verdict(watch, watch->journal, &keys);
 	notes_write(&watch->targets.notes, watch->journal, false);

@@ -1,4 +1,5 @@
-// The work of the sampling thread, one step at a time: ticks, looks for hangs, and what they record.
+// The work of the sampling thread, one step at a time: ticks, looks for hangs, and what they
+// record.
 #pragma once
 
 #include "sampler/hang/judge.h"
@@ -26,7 +27,8 @@ void watch_begin(struct watch *watch, struct journal *journal);
 // Whether ticks leave samples in the journal.
 void watch_set_recording(struct watch *watch, bool recording);
 
-// Samples every thread that has moved. Stops that are slow to come are waited for until the deadline.
+// Samples every thread that has moved. Stops that are slow to come are waited for until the
+// deadline.
 void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough);
 
 // A tick that is seen through, and then a look for hangs.
@@ -41,5 +43,6 @@ struct profile *watch_record_findings(struct watch *watch);
 // The last look as a profile of its own.
 struct profile *watch_snapshot(struct watch *watch);
 
-// Records the last look as the verdict, and closes the journal. Names may take a while after `looked`.
+// Records the last look as the verdict, and closes the journal. Names may take a while after
+// `looked`.
 void watch_end(struct watch *watch, void (*looked)(void *), void *context);

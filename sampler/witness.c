@@ -50,8 +50,9 @@ bool witness_saw(const struct witness *witness, int signal)
 {
 	char message = (char)signal;
 	struct pollfd answer = { .fd = witness->channel, .events = POLLIN };
-	return witness->pid && send(witness->channel, &message, 1, MSG_NOSIGNAL) == 1 && poll(&answer, 1, 1000) == 1 &&
-	       recv(witness->channel, &message, 1, 0) == 1 && message;
+	return witness->pid && send(witness->channel, &message, 1, MSG_NOSIGNAL) == 1 &&
+	       poll(&answer, 1, 1000) == 1 && recv(witness->channel, &message, 1, 0) == 1 &&
+	       message;
 }
 
 void witness_stop(struct witness *witness)

@@ -1,5 +1,6 @@
-// A signal that was sent to psamp's whole process group has reached the command already, and one sent
-// to psamp alone has not. The two look the same, so an idle child stands in the group as a witness.
+// A signal that was sent to psamp's whole process group has reached the command already, and one
+// sent to psamp alone has not. The two look the same, so an idle child stands in the group as a
+// witness.
 #pragma once
 
 #include <stdbool.h>

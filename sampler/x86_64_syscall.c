@@ -3,7 +3,8 @@
 #include <limits.h>
 #include <sys/socket.h>
 
-static const uint8_t argument_registers[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX, DWARF_R10, DWARF_R8, DWARF_R9 };
+static const uint8_t argument_registers[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
+					      DWARF_R10, DWARF_R8,  DWARF_R9 };
 
 const char *call_name(long number)
 {
@@ -95,17 +96,21 @@ bool call_parse(const char *text, struct call *call, struct regs *regs)
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out)
 {
-	enum { CODE_SEGMENT_64 = 0x33 };
+	enum {
+		CODE_SEGMENT_64 = 0x33
+	};
 	*out = (struct stopped_regs){
-		.regs.value = { user->rax, user->rdx, user->rcx, user->rbx, user->rsi, user->rdi, user->rbp, user->rsp, user->r8,
-				user->r9, user->r10, user->r11, user->r12, user->r13, user->r14, user->r15, user->rip },
+		.regs.value = { user->rax, user->rdx, user->rcx, user->rbx, user->rsi, user->rdi,
+				user->rbp, user->rsp, user->r8, user->r9, user->r10, user->r11,
+				user->r12, user->r13, user->r14, user->r15, user->rip },
 		.regs.known = (1U << DWARF_REGISTER_COUNT) - 1,
 		.result = (long)user->rax,
 		.thread_pointer = user->fs_base,
 		.is_32_bit = user->cs != CODE_SEGMENT_64,
 	};
 	// The syscall instruction leaves its return address in rcx. `int $0x80` has other numbers.
-	bool in_call = !out->is_32_bit && (long)user->orig_rax >= 0 && (user->rcx == user->rip || user->orig_rax == SYS_execve);
+	bool in_call = !out->is_32_bit && (long)user->orig_rax >= 0 &&
+		       (user->rcx == user->rip || user->orig_rax == SYS_execve);
 	out->call.number = in_call ? (long)user->orig_rax : NO_CALL;
 	for (size_t i = 0; i < ARRAY_SIZE(out->call.args); i++)
 		out->call.args[i] = out->regs.value[argument_registers[i]];
@@ -114,8 +119,9 @@ void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_reg
 void perf_regs_decode(const uint64_t values[PERF_REGISTER_COUNT], struct regs *regs)
 {
 	static const uint8_t order[PERF_REGISTER_COUNT] = {
-		DWARF_RAX, DWARF_RBX, DWARF_RCX, DWARF_RDX, DWARF_RSI, DWARF_RDI, DWARF_FP, DWARF_SP, DWARF_PC,
-		DWARF_R8, DWARF_R9, DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15,
+		DWARF_RAX, DWARF_RBX, DWARF_RCX, DWARF_RDX, DWARF_RSI, DWARF_RDI,
+		DWARF_FP,  DWARF_SP,  DWARF_PC,	 DWARF_R8,  DWARF_R9,  DWARF_R10,
+		DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15,
 	};
 	for (size_t i = 0; i < PERF_REGISTER_COUNT; i++)
 		regs_set(regs, order[i], values[i]);

@@ -13,7 +13,9 @@
 #define SYS_futex_waitv 449
 #endif
 
-enum { NO_CALL = -1 };
+enum {
+	NO_CALL = -1
+};
 
 struct call {
 	long number;
@@ -23,9 +25,9 @@ struct call {
 // The kernel's own results for a call that it will run again.
 enum {
 	RESTART_UNLESS_HANDLER_FORBIDS = -512, // ERESTARTSYS
-	RESTART_ALWAYS = -513, // ERESTARTNOINTR
-	RESTART_UNLESS_HANDLED = -514, // ERESTARTNOHAND
-	RESTART_FROM_BLOCK = -516, // ERESTART_RESTARTBLOCK
+	RESTART_ALWAYS = -513,		       // ERESTARTNOINTR
+	RESTART_UNLESS_HANDLED = -514,	       // ERESTARTNOHAND
+	RESTART_FROM_BLOCK = -516,	       // ERESTART_RESTARTBLOCK
 };
 
 // NULL for NO_CALL. The string holds until the next call.
@@ -50,8 +52,13 @@ struct stopped_regs {
 };
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
-enum { RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax) };
+enum {
+	RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax)
+};
 
 // The registers to ask perf_event for, and how to read them from its sample.
-enum { PERF_REGISTER_MASK = 0xff01ff, PERF_REGISTER_COUNT = 17 };
+enum {
+	PERF_REGISTER_MASK = 0xff01ff,
+	PERF_REGISTER_COUNT = 17
+};
 void perf_regs_decode(const uint64_t values[PERF_REGISTER_COUNT], struct regs *regs);

@@ -16,7 +16,9 @@ static const struct mapping *find_header(const struct space *space, const struct
 	for (const struct mapping *at = mapping; mapping - at < 8; at--) {
 		char magic[SELFMAG];
 		if (mapping_same_file(at, mapping) && at->offset <= mapping->offset &&
-		    (at->offset == 0 || (memory_read(&space->source.memory, at->start, magic, SELFMAG) && memcmp(magic, ELFMAG, SELFMAG) == 0))) {
+		    (at->offset == 0 ||
+		     (memory_read(&space->source.memory, at->start, magic, SELFMAG) &&
+		      memcmp(magic, ELFMAG, SELFMAG) == 0))) {
 			header = at;
 			break;
 		}
@@ -28,13 +30,15 @@ static const struct mapping *find_header(const struct space *space, const struct
 
 // lld and mold do not page-align segments in the file, so several mappings share a file page: the
 // bias must come from the executable segment that overlaps the mapping, not from an equal offset.
-static bool find_bias(const Elf64_Phdr *segments, size_t count, const struct mapping *mapping, uint64_t elf_offset, uint64_t *bias)
+static bool find_bias(const Elf64_Phdr *segments, size_t count, const struct mapping *mapping,
+		      uint64_t elf_offset, uint64_t *bias)
 {
-	uint64_t first = mapping->offset - elf_offset, last = first + (mapping->end - mapping->start);
+	uint64_t first = mapping->offset - elf_offset,
+		 last = first + (mapping->end - mapping->start);
 	for (size_t i = 0; i < count; i++) {
 		const Elf64_Phdr *segment = &segments[i];
-		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_offset < last &&
-		    first < segment->p_offset + segment->p_filesz) {
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+		    segment->p_offset < last && first < segment->p_offset + segment->p_filesz) {
 			*bias = mapping->start - first + segment->p_offset - segment->p_vaddr;
 			return true;
 		}
@@ -42,11 +46,13 @@ static bool find_bias(const Elf64_Phdr *segments, size_t count, const struct map
 	return false;
 }
 
-static void copy_memory(const struct memory_reader *memory, uint64_t address, uint64_t size, int fd, uint64_t offset)
+static void copy_memory(const struct memory_reader *memory, uint64_t address, uint64_t size, int fd,
+			uint64_t offset)
 {
 	scoped_free char *piece = must_malloc(256 * KIB);
 	for (uint64_t done = 0; done < size && offset + done < MAX_REBUILT_BYTES;) {
-		size_t got = memory_read_some(memory, address + done, piece, MIN(size - done, 256 * KIB));
+		size_t got = memory_read_some(memory, address + done, piece,
+					      MIN(size - done, 256 * KIB));
 		if (!got || pwrite(fd, piece, got, (off_t)(offset + done)) < 0)
 			return;
 		done += got;
@@ -54,29 +60,36 @@ static void copy_memory(const struct memory_reader *memory, uint64_t address, ui
 }
 
 // What is loaded of a file that cannot be opened: it has the code, the CFI and the exported names.
-static int rebuild_from_memory(const struct space *space, const struct mapping *mapping, const struct mapping *first, uint64_t *bias)
+static int rebuild_from_memory(const struct space *space, const struct mapping *mapping,
+			       const struct mapping *first, uint64_t *bias)
 {
 	const struct memory_reader *memory = &space->source.memory;
 	Elf64_Ehdr header;
 	Elf64_Phdr segments[64];
-	if (!memory_read(memory, first->start, &header, sizeof(header)) || header.e_phnum > ARRAY_SIZE(segments) ||
-	    !memory_read(memory, first->start + header.e_phoff, segments, header.e_phnum * sizeof(*segments)) ||
+	if (!memory_read(memory, first->start, &header, sizeof(header)) ||
+	    header.e_phnum > ARRAY_SIZE(segments) ||
+	    !memory_read(memory, first->start + header.e_phoff, segments,
+			 header.e_phnum * sizeof(*segments)) ||
 	    !find_bias(segments, header.e_phnum, mapping, first->offset, bias))
 		return -1;
 	scoped_fd fd = open_bytes(NULL, 0);
 	for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++)
-		if (segment->p_type == PT_DYNAMIC || (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W)))
-			copy_memory(memory, *bias + segment->p_vaddr, segment->p_filesz, fd, segment->p_offset);
+		if (segment->p_type == PT_DYNAMIC ||
+		    (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W)))
+			copy_memory(memory, *bias + segment->p_vaddr, segment->p_filesz, fd,
+				    segment->p_offset);
 	header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
 	return pwrite(fd, &header, sizeof(header), 0) == sizeof(header) ? fd_take(&fd) : -1;
 }
 
-static struct image *open_image(struct space *space, const struct mapping *mapping, const struct mapping *first, bool *rebuilt, struct error *err)
+static struct image *open_image(struct space *space, const struct mapping *mapping,
+				const struct mapping *first, bool *rebuilt, struct error *err)
 {
 	int fd = space->source.open_file(space->source.memory.context, mapping);
 	struct image *image = fd < 0 ? NULL : image_open(fd, first->offset, err);
 	uint64_t bias = 0;
-	if (image && find_bias(image->segments, image->segment_count, mapping, first->offset, &bias))
+	if (image &&
+	    find_bias(image->segments, image->segment_count, mapping, first->offset, &bias))
 		return image;
 	image_free(image);
 	error_set(err, 0, "cannot be opened, nor read from memory");
@@ -88,7 +101,8 @@ static struct image *open_image(struct space *space, const struct mapping *mappi
 	return image;
 }
 
-static struct module *file_module(struct space *space, const struct mapping *mapping, const struct mapping *first)
+static struct module *file_module(struct space *space, const struct mapping *mapping,
+				  const struct mapping *first)
 {
 	struct file_id file = { mapping->device, mapping->inode, first->offset };
 	struct module *module = module_cache_find(space->cache, file);
@@ -97,13 +111,16 @@ static struct module *file_module(struct space *space, const struct mapping *map
 	struct error err;
 	bool rebuilt = false;
 	struct image *image = open_image(space, mapping, first, &rebuilt, &err);
-	module = module_new(space->cache, mapping->path, image, space->source.open_root(space->source.memory.context));
+	module = module_new(space->cache, mapping->path, image,
+			    space->source.open_root(space->source.memory.context));
 	// Nothing keeps the inode of a rebuilt file from being used again.
 	if (!rebuilt)
 		module->file = file;
 	else
-		module_add_problem(module, "module-from-memory", "%s %s, so it was read from memory and has only its exported names", mapping->path,
-				   mapping->deleted ? "is deleted" : "cannot be read");
+		module_add_problem(
+			module, "module-from-memory",
+			"%s %s, so it was read from memory and has only its exported names",
+			mapping->path, mapping->deleted ? "is deleted" : "cannot be read");
 	if (!image)
 		module_add_problem(module, "unreadable-module", "%s %s", mapping->path, err.text);
 	return module;
@@ -151,7 +168,8 @@ static void keep(struct space *space, struct module *module)
 
 void bind_module(struct space *space, struct mapping *mapping)
 {
-	const struct mapping *first = mapping->inode && !mapping->shared ? find_header(space, mapping) : NULL;
+	const struct mapping *first =
+		mapping->inode && !mapping->shared ? find_header(space, mapping) : NULL;
 	if (strcmp(mapping->path, "[vdso]") == 0)
 		mapping->module = vdso_module(space, first = mapping);
 	else
@@ -160,5 +178,6 @@ void bind_module(struct space *space, struct mapping *mapping)
 	const struct image *image = mapping->module->image;
 	mapping->bias = first ? first->start : 0;
 	if (image && first)
-		find_bias(image->segments, image->segment_count, mapping, first->offset, &mapping->bias);
+		find_bias(image->segments, image->segment_count, mapping, first->offset,
+			  &mapping->bias);
 }

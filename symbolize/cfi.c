@@ -8,7 +8,9 @@
 #include "symbolize/module_internal.h"
 
 // The cache starts over at this size, so that a long recording cannot grow it without bound.
-enum { MAX_RULES = 1 << 15 };
+enum {
+	MAX_RULES = 1 << 15
+};
 
 struct cfi {
 	struct module *module;
@@ -68,9 +70,12 @@ void cfi_load_debug_frame(struct cfi *cfi)
 	const struct image *images[] = { cfi->module->image, cfi->module->debug.image };
 	for (size_t i = 0; i < ARRAY_SIZE(images); i++) {
 		// Asking libdwfl loads all of a file's DWARF, so look first.
-		if (!images[i] || !(image_section(images[i], ".debug_frame") || image_section(images[i], ".zdebug_frame")))
+		if (!images[i] || !(image_section(images[i], ".debug_frame") ||
+				    image_section(images[i], ".zdebug_frame")))
 			continue;
-		cfi->inflated = image_has_zstd_sections(images[i]) ? inflate_zstd_sections(images[i]) : NULL;
+		cfi->inflated = image_has_zstd_sections(images[i])
+					? inflate_zstd_sections(images[i])
+					: NULL;
 		image_dwfl_init(&cfi->debug_handle, cfi->inflated ? cfi->inflated : images[i]);
 		Dwarf_Addr bias;
 		cfi->debug_frame = dwfl_module_dwarf_cfi(cfi->debug_handle.module, &bias);
@@ -102,7 +107,8 @@ static Dwarf_Frame *decode_row(struct cfi *cfi, uint64_t vaddr, struct fde *fde)
 	else if (dwarf_cfi_addrframe(table_with(cfi, fde), vaddr, &row) == 0)
 		return row;
 	else
-		module_add_problem(module, "corrupt-module", "%s: its unwind tables are damaged", module->path);
+		module_add_problem(module, "corrupt-module", "%s: its unwind tables are damaged",
+				   module->path);
 	cfi_load_debug_frame(cfi);
 	return dwarf_cfi_addrframe(cfi->debug_frame, vaddr, &row) == 0 ? row : NULL;
 }
@@ -114,14 +120,16 @@ struct location {
 
 static bool locate(Dwarf_Frame *row, int number, struct location *location)
 {
-	return dwarf_frame_register(row, number, location->storage, &location->ops, &location->count) == 0;
+	return dwarf_frame_register(row, number, location->storage, &location->ops,
+				    &location->count) == 0;
 }
 
 // Whether the register is saved at a fixed offset from the CFA.
 static bool saved_offset(const struct location *location, int32_t *offset)
 {
 	const Dwarf_Op *ops = location->ops;
-	if (location->count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
+	if (location->count != 2 || ops[0].atom != DW_OP_call_frame_cfa ||
+	    ops[1].atom != DW_OP_plus_uconst)
 		return false;
 	*offset = (int32_t)ops[1].number;
 	return (uint64_t)(int64_t)*offset == ops[1].number;
@@ -134,18 +142,20 @@ static enum rule_kind compact_row(Dwarf_Frame *row, struct rule *rule)
 	Dwarf_Op *cfa;
 	size_t count;
 	int32_t offset;
-	if (!locate(row, dwarf_frame_info(row, NULL, NULL, &is_signal), &location) || dwarf_frame_cfa(row, &cfa, &count) != 0)
+	if (!locate(row, dwarf_frame_info(row, NULL, NULL, &is_signal), &location) ||
+	    dwarf_frame_cfa(row, &cfa, &count) != 0)
 		return RULE_NONE;
 	if (location.count == 0 && location.ops)
 		return RULE_OUTERMOST;
-	if (is_signal || !saved_offset(&location, &offset) || offset != -8 || count != 1 || cfa->atom != DW_OP_bregx ||
-	    cfa->number >= DWARF_PC || cfa->number2 > INT32_MAX)
+	if (is_signal || !saved_offset(&location, &offset) || offset != -8 || count != 1 ||
+	    cfa->atom != DW_OP_bregx || cfa->number >= DWARF_PC || cfa->number2 > INT32_MAX)
 		return RULE_GENERAL;
 	rule->cfa_register = (uint8_t)cfa->number;
 	rule->cfa_offset = (int32_t)cfa->number2;
 	// "Undefined" counts as unchanged: elfutils 0.188 says it of an rbx that was never touched.
 	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++)
-		if (!locate(row, callee_saved[i], &location) || (location.count && !saved_offset(&location, &rule->saved_at[i])))
+		if (!locate(row, callee_saved[i], &location) ||
+		    (location.count && !saved_offset(&location, &rule->saved_at[i])))
 			return RULE_GENERAL;
 	return RULE_PLAIN;
 }
@@ -154,12 +164,13 @@ static enum rule_kind compact_row(Dwarf_Frame *row, struct rule *rule)
 static bool is_entry_point(const struct image *image, uint64_t vaddr, const struct symbol *symbol)
 {
 	static const char *const names[] = {
-		"_start", "_dl_start_user", "runtime.goexit", "runtime.mstart", "runtime.rt0_go",
-		"runtime.mcall", "runtime.morestack",
+		"_start",	  "_dl_start_user", "runtime.goexit",	 "runtime.mstart",
+		"runtime.rt0_go", "runtime.mcall",  "runtime.morestack",
 	};
 	for (size_t i = 0; symbol->name && i < ARRAY_SIZE(names); i++) {
 		size_t length = strlen(names[i]);
-		if (starts_with(symbol->name, names[i]) && (!symbol->name[length] || same_string(symbol->name + length, ".abi0")))
+		if (starts_with(symbol->name, names[i]) &&
+		    (!symbol->name[length] || same_string(symbol->name + length, ".abi0")))
 			return true;
 	}
 	return image->header.e_entry && x86_is_in_entry_code(image, vaddr);
@@ -209,21 +220,24 @@ struct frame_span cfi_frame_span(struct cfi *cfi, uint64_t vaddr, bool is_caller
 	uint64_t packed = map_get(&cfi->spans, vaddr, is_caller);
 	if (!packed) {
 		const struct rule *rule = cfi_rule(cfi, vaddr, is_caller);
-		struct frame_span span = x86_frame_span(cfi->module->image, rule, vaddr + is_caller, is_caller);
+		struct frame_span span =
+			x86_frame_span(cfi->module->image, rule, vaddr + is_caller, is_caller);
 		packed = span.bytes << 2 | (uint64_t)span.exact << 1 | 1;
 		map_put(&cfi->spans, vaddr, is_caller, packed);
 	}
 	return (struct frame_span){ .bytes = packed >> 2, .exact = packed & 2 };
 }
 
-bool cfi_step_general(struct cfi *cfi, uint64_t vaddr, struct stack_copy *stack, struct regs *regs, bool *is_signal)
+bool cfi_step_general(struct cfi *cfi, uint64_t vaddr, struct stack_copy *stack, struct regs *regs,
+		      bool *is_signal)
 {
 	struct fde fde;
 	scoped_free Dwarf_Frame *row = decode_row(cfi, vaddr, &fde);
 	struct expression_input input = { .regs = regs, .stack = stack };
 	Dwarf_Op *ops;
 	size_t count;
-	if (!row || dwarf_frame_cfa(row, &ops, &count) != 0 || !expression_value(ops, count, &input, &input.cfa))
+	if (!row || dwarf_frame_cfa(row, &ops, &count) != 0 ||
+	    !expression_value(ops, count, &input, &input.cfa))
 		return false;
 	int return_column = dwarf_frame_info(row, NULL, NULL, is_signal);
 	struct regs caller = { 0 };
@@ -235,7 +249,8 @@ bool cfi_step_general(struct cfi *cfi, uint64_t vaddr, struct stack_copy *stack,
 			return false;
 		if (location.count && expression_load(location.ops, location.count, &input, &value))
 			regs_set(&caller, number, value);
-		else if (!location.count && CALLEE_SAVED_MASK >> number & 1 && regs_has(regs, number))
+		else if (!location.count && CALLEE_SAVED_MASK >> number & 1 &&
+			 regs_has(regs, number))
 			regs_set(&caller, number, regs->value[number]);
 	}
 	if (!regs_has(&caller, DWARF_PC))

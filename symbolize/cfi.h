@@ -18,7 +18,8 @@ void cfi_load_debug_frame(struct cfi *cfi);
 const struct rule *cfi_rule(struct cfi *cfi, uint64_t vaddr, bool is_caller);
 
 // Applies a RULE_GENERAL to *regs. *is_signal says whether the caller was interrupted, not calling.
-bool cfi_step_general(struct cfi *cfi, uint64_t vaddr, struct stack_copy *stack, struct regs *regs, bool *is_signal);
+bool cfi_step_general(struct cfi *cfi, uint64_t vaddr, struct stack_copy *stack, struct regs *regs,
+		      bool *is_signal);
 
 // How far the frame pointer lies above sp at that address.
 struct frame_span cfi_frame_span(struct cfi *cfi, uint64_t vaddr, bool is_caller);

@@ -8,7 +8,10 @@
 #include "symbolize/debuginfod.h"
 
 #define SYSTEM_DIR "/usr/lib/debug"
-enum { MAX_SCANNED_FILES = 2000, MAX_SCAN_DEPTH = 3 };
+enum {
+	MAX_SCANNED_FILES = 2000,
+	MAX_SCAN_DEPTH = 3
+};
 
 struct search {
 	const struct debug_query *query;
@@ -30,7 +33,8 @@ static bool consider(struct search *search, int fd, const char *path, const char
 {
 	struct error err;
 	struct image *image = fd < 0 ? NULL : image_open(fd, 0, &err);
-	if (image && matches(search, image) && (image_section(image, ".symtab") || image_section(image, ".debug_info"))) {
+	if (image && matches(search, image) &&
+	    (image_section(image, ".symtab") || image_section(image, ".debug_info"))) {
 		*search->answer = (struct debug_answer){ .image = image, .source = source };
 		return true;
 	}
@@ -51,11 +55,14 @@ static bool try_path(struct search *search, int root_fd, const char *source, cha
 static bool try_debug_dir(struct search *search, int root_fd, const char *dir, const char *source)
 {
 	const char *id = search->query->build_id, *path = search->query->path;
-	if (strlen(id) > 2 && try_path(search, root_fd, source, must_format("%s/.build-id/%.2s/%s.debug", dir, id, id + 2)))
+	if (strlen(id) > 2 && try_path(search, root_fd, source,
+				       must_format("%s/.build-id/%.2s/%s.debug", dir, id, id + 2)))
 		return true;
 	int dir_length = (int)(path_base(path) - path);
-	return search->link && (try_path(search, root_fd, source, must_format("%s%.*s%s", dir, dir_length, path, search->link)) ||
-				try_path(search, root_fd, source, must_format("%s/%s", dir, search->link)));
+	return search->link &&
+	       (try_path(search, root_fd, source,
+			 must_format("%s%.*s%s", dir, dir_length, path, search->link)) ||
+		try_path(search, root_fd, source, must_format("%s/%s", dir, search->link)));
 }
 
 // In a folder that the user named, a file may have any name.
@@ -66,7 +73,8 @@ static bool scan_dir(struct search *search, int parent_fd, const char *name, int
 	if (!dir)
 		return false;
 	bool found = false;
-	for (struct dirent *entry; !found && search->scanned < MAX_SCANNED_FILES && (entry = readdir(dir));) {
+	for (struct dirent *entry;
+	     !found && search->scanned < MAX_SCANNED_FILES && (entry = readdir(dir));) {
 		if (entry->d_name[0] == '.')
 			continue;
 		search->scanned++;
@@ -87,8 +95,10 @@ static bool search_disk(struct search *search)
 	const char *path = query->path;
 	int dir_length = (int)(path_base(path) - path);
 	if (search->link &&
-	    (try_path(search, query->root_fd, "debuglink", must_format("%.*s%s", dir_length, path, search->link)) ||
-	     try_path(search, query->root_fd, "debuglink", must_format("%.*s.debug/%s", dir_length, path, search->link))))
+	    (try_path(search, query->root_fd, "debuglink",
+		      must_format("%.*s%s", dir_length, path, search->link)) ||
+	     try_path(search, query->root_fd, "debuglink",
+		      must_format("%.*s.debug/%s", dir_length, path, search->link))))
 		return true;
 	if (try_debug_dir(search, query->root_fd, SYSTEM_DIR, "build-id") ||
 	    (query->root_fd >= 0 && try_debug_dir(search, -1, SYSTEM_DIR, "build-id")))
@@ -104,12 +114,14 @@ void debug_file_find(const struct debug_query *query, struct debug_answer *answe
 	*answer = (struct debug_answer){ 0 };
 	struct search search = { .query = query, .answer = answer };
 	if (query->image) {
-		struct cursor link = image_section_bytes(query->image, image_section(query->image, ".gnu_debuglink"));
+		struct cursor link = image_section_bytes(
+			query->image, image_section(query->image, ".gnu_debuglink"));
 		search.link = cursor_string(&link);
 		link.offset = roundup(link.offset, 4);
 		search.link_crc = (uint32_t)cursor_unsigned(&link, 4);
 	}
 	if (search_disk(&search) || !query->options->debuginfod || !*query->build_id)
 		return;
-	consider(&search, debuginfod_fetch(query, &answer->problem), "from debuginfod", "debuginfod");
+	consider(&search, debuginfod_fetch(query, &answer->problem), "from debuginfod",
+		 "debuginfod");
 }

@@ -16,13 +16,13 @@ struct debug_options {
 struct debug_query {
 	const struct debug_options *options;
 	const char *path, *build_id; // of the module; the id is hex, or empty
-	const struct image *image; // may be NULL
-	int root_fd; // the target's root, or -1 for ours
+	const struct image *image;   // may be NULL
+	int root_fd;		     // the target's root, or -1 for ours
 };
 
 struct debug_answer {
-	struct image *image; // the caller's to free, or NULL
-	const char *source; // "build-id", "debuglink", "debug-dir" or "debuginfod"
+	struct image *image;  // the caller's to free, or NULL
+	const char *source;   // "build-id", "debuglink", "debug-dir" or "debuginfod"
 	struct error problem; // its text is empty unless a file was refused or a download failed
 };
 

@@ -26,7 +26,8 @@ static int on_progress(void *client, long bytes, long total_bytes)
 		if (download.query->options->progress)
 			download.query->options->progress(download.query->path, bytes, total_bytes);
 	}
-	download.timed_out = now - download.advanced_ns > SILENCE_LIMIT_NS || now - download.started_ns > DOWNLOAD_LIMIT_NS;
+	download.timed_out = now - download.advanced_ns > SILENCE_LIMIT_NS ||
+			     now - download.started_ns > DOWNLOAD_LIMIT_NS;
 	return download.timed_out;
 }
 
@@ -35,9 +36,11 @@ static int ask_servers(void *library, const struct debug_query *query)
 	void *(*begin)(void) = (void *(*)(void))dlsym(library, "debuginfod_begin");
 	void (*end)(void *) = (void (*)(void *))dlsym(library, "debuginfod_end");
 	void (*watch)(void *, int (*)(void *, long, long)) =
-		(void (*)(void *, int (*)(void *, long, long)))dlsym(library, "debuginfod_set_progressfn");
+		(void (*)(void *, int (*)(void *, long, long)))dlsym(library,
+								     "debuginfod_set_progressfn");
 	int (*find)(void *, const char *, int, char **) =
-		(int (*)(void *, const char *, int, char **))dlsym(library, "debuginfod_find_debuginfo");
+		(int (*)(void *, const char *, int, char **))dlsym(library,
+								   "debuginfod_find_debuginfo");
 	void *client = begin && end && watch && find ? begin() : NULL;
 	if (!client)
 		return -ENOSYS;
@@ -57,14 +60,18 @@ int debuginfod_fetch(const struct debug_query *query, struct error *problem)
 	const char *servers = getenv("DEBUGINFOD_URLS");
 	void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
 	if (!library || !servers || !*servers) {
-		error_set(problem, 0, library ? "--debuginfod needs a server in DEBUGINFOD_URLS"
-					      : "--debuginfod needs libdebuginfod.so.1; install libdebuginfod1");
+		error_set(
+			problem, 0,
+			library ? "--debuginfod needs a server in DEBUGINFOD_URLS"
+				: "--debuginfod needs libdebuginfod.so.1; install libdebuginfod1");
 		return -1;
 	}
 	pthread_mutex_lock(&download.lock);
 	int fd = download.timed_out ? -ETIME : ask_servers(library, query);
 	if (download.timed_out)
-		error_set(problem, 0, "debuginfod was too slow, so psamp stopped asking; check DEBUGINFOD_URLS");
+		error_set(
+			problem, 0,
+			"debuginfod was too slow, so psamp stopped asking; check DEBUGINFOD_URLS");
 	else if (fd < 0 && fd != -ENOENT)
 		error_set(problem, -fd, "debuginfod failed");
 	pthread_mutex_unlock(&download.lock);

@@ -42,6 +42,7 @@ void demangle_into(struct text *out, const char *name)
 	// Rust first: its legacy names are valid C++ names too, with hashes and $LT$ left in.
 	if (name[0] != '_' || bare.len > MAX_MANGLED_BYTES ||
 	    !(try_demangler(rust_demangle_callback, 0, bare.at, out) ||
-	      try_demangler(cplus_demangle_v3_callback, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, bare.at, out)))
+	      try_demangler(cplus_demangle_v3_callback,
+			    DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, bare.at, out)))
 		text_add(out, bare.at);
 }

@@ -22,7 +22,8 @@ static uint64_t pop(struct machine *machine)
 	return machine->depth ? machine->stack[--machine->depth] : 0;
 }
 
-static void push_register(struct machine *machine, const struct regs *regs, uint64_t number, uint64_t offset)
+static void push_register(struct machine *machine, const struct regs *regs, uint64_t number,
+			  uint64_t offset)
 {
 	if (regs_has(regs, number))
 		push(machine, regs->value[number] + offset);
@@ -58,7 +59,8 @@ static uint64_t combine(struct machine *machine, uint8_t atom)
 	}
 }
 
-static void execute(struct machine *machine, const Dwarf_Op *op, const struct expression_input *input)
+static void execute(struct machine *machine, const Dwarf_Op *op,
+		    const struct expression_input *input)
 {
 	uint64_t word = 0;
 	switch (op->atom) {
@@ -98,7 +100,8 @@ static void execute(struct machine *machine, const Dwarf_Op *op, const struct ex
 	}
 }
 
-bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression_input *input, uint64_t *value)
+bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression_input *input,
+		      uint64_t *value)
 {
 	struct machine machine = { 0 };
 	for (size_t i = 0; i < count && !machine.failed; i++)
@@ -107,10 +110,12 @@ bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression
 	return !machine.failed;
 }
 
-bool expression_load(const Dwarf_Op *ops, size_t count, const struct expression_input *input, uint64_t *value)
+bool expression_load(const Dwarf_Op *ops, size_t count, const struct expression_input *input,
+		     uint64_t *value)
 {
 	if (!expression_value(ops, count, input, value))
 		return false;
 	uint8_t last = ops[count - 1].atom;
-	return last == DW_OP_stack_value || last == DW_OP_regx || stack_copy_read(input->stack, *value, value);
+	return last == DW_OP_stack_value || last == DW_OP_regx ||
+	       stack_copy_read(input->stack, *value, value);
 }

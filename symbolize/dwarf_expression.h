@@ -13,7 +13,9 @@ struct expression_input {
 };
 
 // The number that the expression computes. False if it needs what is unknown or unsupported.
-bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression_input *input, uint64_t *value);
+bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression_input *input,
+		      uint64_t *value);
 
 // What the location that the expression describes holds.
-bool expression_load(const Dwarf_Op *ops, size_t count, const struct expression_input *input, uint64_t *value);
+bool expression_load(const Dwarf_Op *ops, size_t count, const struct expression_input *input,
+		     uint64_t *value);

@@ -8,12 +8,16 @@
 // `base_vaddr` is the address of the cursor's first byte.
 static uint64_t read_pointer(struct cursor *in, uint8_t encoding, uint64_t base_vaddr)
 {
-	static const uint8_t sizes[8] = { [DW_EH_PE_absptr] = 8, [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8 };
+	static const uint8_t sizes[8] = { [DW_EH_PE_absptr] = 8,
+					  [DW_EH_PE_udata2] = 2,
+					  [DW_EH_PE_udata4] = 4,
+					  [DW_EH_PE_udata8] = 8 };
 	uint64_t origin = (encoding & 0x70) == DW_EH_PE_pcrel ? base_vaddr + in->offset : 0;
 	size_t size = sizes[encoding & 7];
 	if (!size)
 		return origin + cursor_uleb(in);
-	return origin + (encoding & DW_EH_PE_signed ? (uint64_t)cursor_signed(in, size) : cursor_unsigned(in, size));
+	return origin + (encoding & DW_EH_PE_signed ? (uint64_t)cursor_signed(in, size)
+						    : cursor_unsigned(in, size));
 }
 
 // A cursor over the section that stands after the record's length and stops at its end.
@@ -42,8 +46,8 @@ static struct cie read_cie(const struct eh_frame *frame, size_t offset)
 	const char *augmentation = cursor_string(&in);
 	if (id != 0 || !augmentation)
 		return cie;
-	cursor_uleb(&in); // code alignment
-	cursor_uleb(&in); // data alignment
+	cursor_uleb(&in);					   // code alignment
+	cursor_uleb(&in);					   // data alignment
 	version == 1 ? cursor_unsigned(&in, 1) : cursor_uleb(&in); // return address column
 	for (const char *letter = augmentation; *letter; letter++) {
 		if (*letter == 'z')
@@ -68,7 +72,10 @@ static bool read_fde(const struct eh_frame *frame, size_t offset, struct cie *ci
 		return false;
 	if (!cie->size || cie->offset != offset + 4 - back)
 		*cie = read_cie(frame, offset + 4 - back);
-	*fde = (struct fde){ .offset = offset, .size = in.size - offset, .cie_offset = cie->offset, .cie_size = cie->size };
+	*fde = (struct fde){ .offset = offset,
+			     .size = in.size - offset,
+			     .cie_offset = cie->offset,
+			     .cie_size = cie->size };
 	fde->start = read_pointer(&in, cie->encoding, frame->vaddr);
 	fde->end = fde->start + read_pointer(&in, cie->encoding & 0x0f, 0);
 	return cie->size && !in.failed && fde->end > fde->start;
@@ -114,7 +121,8 @@ void eh_frame_build_index(struct eh_frame *frame)
 		if (record.failed)
 			break;
 		struct fde fde;
-		if (read_fde(frame, offset, &cie, &fde) && fde.start - frame->image->low_vaddr <= UINT32_MAX)
+		if (read_fde(frame, offset, &cie, &fde) &&
+		    fde.start - frame->image->low_vaddr <= UINT32_MAX)
 			vec_push(&index, (fde.start - frame->image->low_vaddr) << 32 | offset);
 		offset = record.size;
 	}
@@ -171,7 +179,9 @@ void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struc
 	headers.file.e_shentsize = sizeof(Elf64_Shdr);
 	headers.file.e_shnum = 3;
 	headers.file.e_shstrndx = 1;
-	headers.sections[1] = (Elf64_Shdr){ .sh_type = SHT_STRTAB, .sh_offset = offsetof(struct headers, names), .sh_size = sizeof(headers.names) };
+	headers.sections[1] = (Elf64_Shdr){ .sh_type = SHT_STRTAB,
+					    .sh_offset = offsetof(struct headers, names),
+					    .sh_size = sizeof(headers.names) };
 	// The entry keeps its address, so that its relative pointers hold. Its CIE moves up to it.
 	headers.sections[2] = (Elf64_Shdr){
 		.sh_name = 1,

@@ -12,7 +12,7 @@ struct eh_frame {
 	uint64_t vaddr;
 	uint64_t header_vaddr;
 	const uint8_t *header_table; // NULL without a usable .eh_frame_hdr
-	uint64_t *index; // (start - low_vaddr) << 32 | offset
+	uint64_t *index;	     // (start - low_vaddr) << 32 | offset
 	size_t count;
 };
 

@@ -7,7 +7,10 @@
 
 #define MAX_FRAME_SCAN_BYTES MIB
 #define MAX_RETURN_SCAN_BYTES (16 * KIB)
-enum { TRIAL_FRAMES = 12, MAX_TRIALS = 64 };
+enum {
+	TRIAL_FRAMES = 12,
+	MAX_TRIALS = 64
+};
 
 // How well a return address fits the function that is to return to it.
 enum link {
@@ -22,16 +25,20 @@ static bool find_call(struct space *space, uint64_t address, uint64_t *target)
 	uint8_t code[MAX_CALL_BYTES + 11];
 	int64_t offset = 0;
 	*target = 0;
-	if (space_read_code(space, address - MAX_CALL_BYTES, code, MAX_CALL_BYTES) && x86_call_ends_here(code, &offset)) {
+	if (space_read_code(space, address - MAX_CALL_BYTES, code, MAX_CALL_BYTES) &&
+	    x86_call_ends_here(code, &offset)) {
 		*target = offset ? address + (uint64_t)offset : 0;
 		return true;
 	}
-	if (space_read_code(space, address, code, sizeof(code)) && x86_special_return(cursor_over(code, sizeof(code))) != RULE_NONE)
+	if (space_read_code(space, address, code, sizeof(code)) &&
+	    x86_special_return(cursor_over(code, sizeof(code))) != RULE_NONE)
 		return true;
 	// A goroutine returns to the second byte of runtime.goexit.
 	const struct mapping *mapping = space_known_code(space, address);
-	return mapping && mapping->module->prepared && image_section(mapping->module->image, ".gopclntab") &&
-	       cfi_rule(mapping->module->cfi, address - 1 - mapping->bias, true)->kind == RULE_OUTERMOST;
+	return mapping && mapping->module->prepared &&
+	       image_section(mapping->module->image, ".gopclntab") &&
+	       cfi_rule(mapping->module->cfi, address - 1 - mapping->bias, true)->kind ==
+		       RULE_OUTERMOST;
 }
 
 bool guess_is_return_address(struct space *space, uint64_t address)
@@ -58,11 +65,13 @@ static enum link check_link(const struct walk *callee, uint64_t return_address)
 	if (!called.module->image)
 		return LINK_POSSIBLE;
 	// With no bounds known, a function is taken to start a little before pc.
-	if (!callee->rule.function_end && !called.rule.function_end && called.module == callee->module &&
-	    callee->vaddr - called.vaddr < 4 * KIB)
+	if (!callee->rule.function_end && !called.rule.function_end &&
+	    called.module == callee->module && callee->vaddr - called.vaddr < 4 * KIB)
 		return LINK_POSSIBLE;
 	uint64_t end = called.rule.function_end ? called.rule.function_end : called.vaddr + 16;
-	return x86_may_jump_to(called.module->image, called.vaddr, end, start - called.bias) ? LINK_POSSIBLE : LINK_WRONG;
+	return x86_may_jump_to(called.module->image, called.vaddr, end, start - called.bias)
+		       ? LINK_POSSIBLE
+		       : LINK_WRONG;
 }
 
 // Whether the frames from *walk up hold together. Meeting the guessed function again means that
@@ -74,12 +83,16 @@ static bool leads_on(struct walk walk, const struct walk *guessed, bool allow_re
 		walk_locate(&walk, true);
 		if (!walk.module)
 			return false;
-		if (walk.rule.kind == RULE_OUTERMOST || walk.rule.kind == RULE_NONE || walk_lacks_frame_pointer(&walk))
+		if (walk.rule.kind == RULE_OUTERMOST || walk.rule.kind == RULE_NONE ||
+		    walk_lacks_frame_pointer(&walk))
 			return true;
-		if (!allow_recursion && walk.module == guessed->module && walk.rule.function_start == guessed->rule.function_start)
+		if (!allow_recursion && walk.module == guessed->module &&
+		    walk.rule.function_start == guessed->rule.function_start)
 			return false;
 		struct walk callee = walk;
-		if (!walk_step(&walk) || (walk.is_caller && check_link(&callee, walk.regs.value[DWARF_PC]) == LINK_WRONG))
+		if (!walk_step(&walk) ||
+		    (walk.is_caller &&
+		     check_link(&callee, walk.regs.value[DWARF_PC]) == LINK_WRONG))
 			return false;
 	}
 	return true;
@@ -98,14 +111,18 @@ bool guess_frame_pointer(struct walk *walk)
 	uint64_t first = walk->regs.value[DWARF_SP] + span.bytes, word;
 	struct walk caller, fallback = { 0 };
 	int trials = 0;
-	for (uint64_t fp = first; fp - first < MAX_FRAME_SCAN_BYTES && trials < MAX_TRIALS && stack_copy_read(walk->stack, fp + 8, &word); fp += 8) {
+	for (uint64_t fp = first; fp - first < MAX_FRAME_SCAN_BYTES && trials < MAX_TRIALS &&
+				  stack_copy_read(walk->stack, fp + 8, &word);
+	     fp += 8) {
 		bool expected = fp == first && span.exact;
 		// Above the frame pointer lies a return address, in realigned frames too.
-		if (!(expected ? space_code(walk->space, word) : space_known_code(walk->space, word)))
+		if (!(expected ? space_code(walk->space, word)
+			       : space_known_code(walk->space, word)))
 			continue;
 		enum link link = try_frame_pointer(walk, fp, &caller);
 		trials += link != LINK_WRONG;
-		if (expected ? guess_is_return_address(walk->space, word) && caller.regs.value[DWARF_PC] == word
+		if (expected ? guess_is_return_address(walk->space, word) &&
+				       caller.regs.value[DWARF_PC] == word
 			     : link != LINK_WRONG && leads_on(caller, walk, link == LINK_DIRECT)) {
 			*walk = caller;
 			return true;
@@ -129,7 +146,8 @@ static void return_through(struct walk *walk, uint64_t slot, uint64_t address)
 static bool follow_frame_pointer(struct walk *walk, uint64_t fp)
 {
 	uint64_t saved, address;
-	if (fp % 8 || fp - walk->regs.value[DWARF_SP] > 8 * MIB || !stack_copy_read(walk->stack, fp, &saved) ||
+	if (fp % 8 || fp - walk->regs.value[DWARF_SP] > 8 * MIB ||
+	    !stack_copy_read(walk->stack, fp, &saved) ||
 	    !stack_copy_read(walk->stack, fp + 8, &address) || !space_code(walk->space, address))
 		return false;
 	// JIT compilers make frames with no call instruction.
@@ -145,7 +163,9 @@ static bool scan_for_return(struct walk *walk)
 {
 	uint64_t sp = walk->regs.value[DWARF_SP], word;
 	int trials = 0;
-	for (uint64_t slot = sp; slot - sp < MAX_RETURN_SCAN_BYTES && trials < MAX_TRIALS && stack_copy_read(walk->stack, slot, &word); slot += 8) {
+	for (uint64_t slot = sp; slot - sp < MAX_RETURN_SCAN_BYTES && trials < MAX_TRIALS &&
+				 stack_copy_read(walk->stack, slot, &word);
+	     slot += 8) {
 		if (check_link(walk, word) == LINK_WRONG)
 			continue;
 		trials++;
@@ -153,7 +173,8 @@ static bool scan_for_return(struct walk *walk)
 		return_through(&caller, slot, word);
 		// If the frame pointer is unknown, the word below may be the caller's.
 		uint64_t saved;
-		if (!regs_has(&walk->regs, DWARF_FP) && slot > sp && stack_copy_read(walk->stack, slot - 8, &saved) && saved - slot < MIB)
+		if (!regs_has(&walk->regs, DWARF_FP) && slot > sp &&
+		    stack_copy_read(walk->stack, slot - 8, &saved) && saved - slot < MIB)
 			regs_set(&caller.regs, DWARF_FP, saved);
 		if (leads_on(caller, walk, true)) {
 			*walk = caller;
@@ -168,5 +189,7 @@ bool guess_caller(struct walk *walk)
 	// After a call through a bad pointer, the return address is on top of the stack.
 	if (!walk->module)
 		return scan_for_return(walk);
-	return (regs_has(&walk->regs, DWARF_FP) && follow_frame_pointer(walk, walk->regs.value[DWARF_FP])) || scan_for_return(walk);
+	return (regs_has(&walk->regs, DWARF_FP) &&
+		follow_frame_pointer(walk, walk->regs.value[DWARF_FP])) ||
+	       scan_for_return(walk);
 }

@@ -13,7 +13,8 @@ static void replace_lost_page(int signo, siginfo_t *info, void *context)
 	int saved = errno;
 	char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % PAGE_BYTES;
 	if (info->si_code != BUS_ADRERR ||
-	    mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+	    mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		 -1, 0) == MAP_FAILED) {
 		signal(signo, SIG_DFL);
 		raise(signo);
 	}
@@ -22,7 +23,9 @@ static void replace_lost_page(int signo, siginfo_t *info, void *context)
 
 static void guard_against_truncation(void)
 {
-	sigaction(SIGBUS, &(struct sigaction){ .sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO }, NULL);
+	sigaction(SIGBUS,
+		  &(struct sigaction){ .sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO },
+		  NULL);
 	sigset_t bus;
 	sigemptyset(&bus);
 	sigaddset(&bus, SIGBUS);
@@ -49,7 +52,8 @@ struct cursor image_at_vaddr(const struct image *image, uint64_t vaddr)
 		const Elf64_Phdr *segment = &image->segments[i];
 		uint64_t into = vaddr - segment->p_vaddr;
 		if (segment->p_type == PT_LOAD && into < segment->p_filesz)
-			return image_range(image, segment->p_offset + into, segment->p_filesz - into);
+			return image_range(image, segment->p_offset + into,
+					   segment->p_filesz - into);
 	}
 	return cursor_over(NULL, 0);
 }
@@ -67,7 +71,8 @@ const Elf64_Shdr *image_section(const struct image *image, const char *name)
 {
 	for (size_t i = 0; i < image->section_count; i++) {
 		const Elf64_Shdr *section = &image->sections[i];
-		if (image_section_bytes(image, section).size && same_string(image_section_name(image, section), name))
+		if (image_section_bytes(image, section).size &&
+		    same_string(image_section_name(image, section), name))
 			return section;
 	}
 	return NULL;
@@ -97,7 +102,8 @@ static void find_build_id(struct image *image, struct cursor notes, uint64_t vad
 		const uint8_t *name = cursor_take(&notes, roundup(name_size, 4));
 		size_t offset = notes.offset;
 		const uint8_t *id = cursor_take(&notes, roundup(size, 4));
-		if (!id || !name || type != NT_GNU_BUILD_ID || name_size != 4 || memcmp(name, "GNU", 4) != 0 || size > MAX_BUILD_ID_BYTES)
+		if (!id || !name || type != NT_GNU_BUILD_ID || name_size != 4 ||
+		    memcmp(name, "GNU", 4) != 0 || size > MAX_BUILD_ID_BYTES)
 			continue;
 		memcpy(image->build_id, id, size);
 		image->build_id_size = size;
@@ -111,19 +117,24 @@ static void read_headers(struct image *image)
 {
 	const Elf64_Ehdr *header = &image->header;
 	image->segment_count = header->e_phentsize == sizeof(Elf64_Phdr) ? header->e_phnum : 0;
-	image->segments = copy_headers(image, header->e_phoff, &image->segment_count, sizeof(Elf64_Phdr));
+	image->segments =
+		copy_headers(image, header->e_phoff, &image->segment_count, sizeof(Elf64_Phdr));
 	image->section_count = header->e_shentsize == sizeof(Elf64_Shdr) ? header->e_shnum : 0;
-	image->sections = copy_headers(image, header->e_shoff, &image->section_count, sizeof(Elf64_Shdr));
+	image->sections =
+		copy_headers(image, header->e_shoff, &image->section_count, sizeof(Elf64_Shdr));
 	image->section_names = header->e_shstrndx;
 
 	image->low_vaddr = image_segment(image, PT_LOAD) ? UINT64_MAX : 0;
 	for (size_t i = 0; i < image->section_count; i++)
 		if (image->sections[i].sh_type == SHT_NOTE)
-			find_build_id(image, image_section_bytes(image, &image->sections[i]), image->sections[i].sh_addr);
+			find_build_id(image, image_section_bytes(image, &image->sections[i]),
+				      image->sections[i].sh_addr);
 	for (size_t i = 0; i < image->segment_count; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 		if (segment->p_type == PT_NOTE)
-			find_build_id(image, image_range(image, segment->p_offset, segment->p_filesz), segment->p_vaddr);
+			find_build_id(image,
+				      image_range(image, segment->p_offset, segment->p_filesz),
+				      segment->p_vaddr);
 		if (segment->p_type != PT_LOAD)
 			continue;
 		image->low_vaddr = MIN(image->low_vaddr, segment->p_vaddr & -segment->p_align);
@@ -140,7 +151,8 @@ static bool map_file(struct image *image, struct error *err)
 		return fail(err, 0, "is not an ELF file");
 	image->size = (size_t)st.st_size - image->file_offset;
 	image->modified = st.st_mtim;
-	void *bytes = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, image->fd, (off_t)image->file_offset);
+	void *bytes = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, image->fd,
+			   (off_t)image->file_offset);
 	if (bytes == MAP_FAILED)
 		return fail(err, errno, "cannot be mapped");
 	image->bytes = bytes;
@@ -184,7 +196,8 @@ bool image_changed(const struct image *image)
 	struct stat st;
 	if (fstat(image->fd, &st) < 0 || (uint64_t)st.st_size != image->file_offset + image->size)
 		return true;
-	if (st.st_mtim.tv_sec == image->modified.tv_sec && st.st_mtim.tv_nsec == image->modified.tv_nsec)
+	if (st.st_mtim.tv_sec == image->modified.tv_sec &&
+	    st.st_mtim.tv_nsec == image->modified.tv_nsec)
 		return false;
 	// A file that was only touched still holds the same build id.
 	struct cursor id = image_at_vaddr(image, image->build_id_vaddr);
@@ -216,7 +229,8 @@ void image_dynamic_symbols(const struct image *image, struct cursor *symbols, st
 			*symbols = at;
 		if (tag == DT_STRTAB)
 			*names = at;
-		bool is_table = tag == DT_STRTAB || tag == DT_HASH || tag == DT_GNU_HASH || tag == DT_VERSYM;
+		bool is_table = tag == DT_STRTAB || tag == DT_HASH || tag == DT_GNU_HASH ||
+				tag == DT_VERSYM;
 		if (is_table && at.bytes && count < ARRAY_SIZE(tables))
 			tables[count++] = at.bytes;
 	}

@@ -10,7 +10,9 @@
 #include "core/cursor.h"
 #include "core/error.h"
 
-enum { MAX_BUILD_ID_BYTES = 64 };
+enum {
+	MAX_BUILD_ID_BYTES = 64
+};
 
 struct image {
 	int fd;
@@ -24,7 +26,8 @@ struct image {
 	Elf64_Shdr *sections;
 	size_t section_count, section_names;
 	uint64_t low_vaddr, high_vaddr;
-	uint64_t relocated_by; // if rebuilt from memory: what the loader added to .dynamic's pointers
+	uint64_t relocated_by;	 // if rebuilt from memory: what the loader added to .dynamic's
+				 // pointers
 	uint64_t build_id_vaddr; // 0 if the id is not in memory
 	uint8_t build_id[MAX_BUILD_ID_BYTES];
 	size_t build_id_size;

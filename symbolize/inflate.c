@@ -7,7 +7,9 @@
 #include "core/io.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
-enum { COMPRESSION_ZSTD = 2 };
+enum {
+	COMPRESSION_ZSTD = 2
+};
 
 struct image *inflate_mini_debug_info(const struct image *image)
 {
@@ -91,13 +93,16 @@ struct image *inflate_zstd_sections(const struct image *image)
 	Elf64_Ehdr header = image->header;
 	header.e_phoff = sizeof(header);
 	header.e_shoff = sizeof(header) + segment_bytes;
-	scoped_free Elf64_Shdr *sections = memcpy(must_malloc(section_bytes), image->sections, section_bytes);
+	scoped_free Elf64_Shdr *sections =
+		memcpy(must_malloc(section_bytes), image->sections, section_bytes);
 	scoped_fd fd = open_scratch();
-	bool good = write_all(fd, &header, sizeof(header)) && write_all(fd, image->segments, segment_bytes) &&
+	bool good = write_all(fd, &header, sizeof(header)) &&
+		    write_all(fd, image->segments, segment_bytes) &&
 		    write_all(fd, sections, section_bytes);
 	for (size_t i = 1; good && i < image->section_count; i++)
 		good = copy_section(fd, image, i, &sections[i]);
-	if (!good || pwrite(fd, sections, section_bytes, (off_t)header.e_shoff) != (ssize_t)section_bytes)
+	if (!good ||
+	    pwrite(fd, sections, section_bytes, (off_t)header.e_shoff) != (ssize_t)section_bytes)
 		return NULL;
 	struct error ignored;
 	return image_open(fd_take(&fd), 0, &ignored);

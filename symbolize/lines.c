@@ -10,7 +10,9 @@
 #include "symbolize/image_dwfl.h"
 #include "symbolize/inflate.h"
 
-enum { MAX_NESTING = 256 };
+enum {
+	MAX_NESTING = 256
+};
 
 struct range {
 	uint64_t start, end;
@@ -66,7 +68,8 @@ static void attach_shared_file(struct lines *lines, Dwarf *dwarf, const struct d
 	scoped_text id = { 0 };
 	while (cursor_left(&link))
 		text_printf(&id, "%02x", (unsigned)cursor_unsigned(&link, 1));
-	struct debug_query query = { module->options, module->path, text_string(&id), NULL, module->root_fd };
+	struct debug_query query = { module->options, module->path, text_string(&id), NULL,
+				     module->root_fd };
 	struct debug_answer answer;
 	debug_file_find(&query, &answer);
 	lines->shared_image = answer.image;
@@ -85,7 +88,8 @@ struct lines *lines_open(const struct image *image, const struct debug_query *qu
 	if (dwarf)
 		attach_shared_file(lines, dwarf, query);
 	Dwarf_Die die;
-	for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
+	for (Dwarf_CU *unit = NULL;
+	     dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
 		add_ranges(&lines->unit_ranges, &die, lines->units.len);
 		vec_push(&lines->units, { .die = die });
 	}
@@ -115,14 +119,15 @@ void lines_free(struct lines *lines)
 static void index_functions(struct ranges *functions, Dwarf_Die *parent, int depth)
 {
 	Dwarf_Die die;
-	for (int end = dwarf_child(parent, &die); !end && depth < MAX_NESTING; end = dwarf_siblingof(&die, &die)) {
+	for (int end = dwarf_child(parent, &die); !end && depth < MAX_NESTING;
+	     end = dwarf_siblingof(&die, &die)) {
 		int tag = dwarf_tag(&die);
 		if (tag == DW_TAG_subprogram)
 			add_ranges(functions, &die, 0);
 		// g++ puts a lambda's code inside a class inside the function that defines it.
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
-		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
-		    tag == DW_TAG_lexical_block)
+		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+		    tag == DW_TAG_union_type || tag == DW_TAG_lexical_block)
 			index_functions(functions, &die, depth + 1);
 	}
 }
@@ -141,10 +146,12 @@ static void index_unit(struct lines *lines, struct unit *unit)
 
 static const char *function_name(Dwarf_Die *die)
 {
-	static const unsigned attributes[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	static const unsigned attributes[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name,
+					       DW_AT_name };
 	Dwarf_Attribute attribute;
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
-		const char *name = dwarf_formstring(dwarf_attr_integrate(die, attributes[i], &attribute));
+		const char *name =
+			dwarf_formstring(dwarf_attr_integrate(die, attributes[i], &attribute));
 		// glibc's internal aliases: the plain name says more.
 		if (name && !(starts_with(name, "__GI_") && attributes[i] != DW_AT_name))
 			return name;
@@ -159,11 +166,13 @@ static const char *full_path(struct lines *lines, struct unit *unit, const char 
 	const char *dir = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
 	if (!file || file[0] == '/' || !dir || dir[0] != '/')
 		return file;
-	scoped_free char *path = must_format("%s/%s", dir, file + (starts_with(file, "./") ? 2 : 0));
+	scoped_free char *path =
+		must_format("%s/%s", dir, file + (starts_with(file, "./") ? 2 : 0));
 	return strings_intern(&lines->paths, path);
 }
 
-static void set_call_site(struct lines *lines, struct unit *unit, Dwarf_Die *inlined, struct source_frame *caller)
+static void set_call_site(struct lines *lines, struct unit *unit, Dwarf_Die *inlined,
+			  struct source_frame *caller)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
@@ -181,7 +190,8 @@ static bool enter_scope(Dwarf_Die *scope, uint64_t vaddr)
 	Dwarf_Die die;
 	for (int end = dwarf_child(scope, &die); !end; end = dwarf_siblingof(&die, &die)) {
 		int tag = dwarf_tag(&die);
-		if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, vaddr) > 0) {
+		if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+		    dwarf_haspc(&die, vaddr) > 0) {
 			*scope = die;
 			return true;
 		}
@@ -201,7 +211,8 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 	struct range *function = find_range(&unit->functions, vaddr);
 	vec_push(out, { .function = function ? function_name(&function->die) : NULL });
 	Dwarf_Die scope = function ? function->die : (Dwarf_Die){ 0 };
-	for (int depth = 0; function && depth < MAX_NESTING && enter_scope(&scope, vaddr); depth++) {
+	for (int depth = 0; function && depth < MAX_NESTING && enter_scope(&scope, vaddr);
+	     depth++) {
 		if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 			continue;
 		set_call_site(lines, unit, &scope, &vec_last(out));

@@ -6,8 +6,8 @@
 
 struct source_frame {
 	const char *function; // mangled if the DWARF has that; may be NULL
-	const char *file; // may be NULL
-	int line; // 0 if unknown
+	const char *file;     // may be NULL
+	int line;	      // 0 if unknown
 };
 
 // Outermost first: the function itself, then what is inlined into it.

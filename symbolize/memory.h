@@ -9,12 +9,14 @@ struct memory_reader {
 	void *context;
 };
 
-static inline size_t memory_read_some(const struct memory_reader *reader, uint64_t address, void *buffer, size_t size)
+static inline size_t memory_read_some(const struct memory_reader *reader, uint64_t address,
+				      void *buffer, size_t size)
 {
 	return reader->read ? reader->read(reader->context, address, buffer, size) : 0;
 }
 
-static inline bool memory_read(const struct memory_reader *reader, uint64_t address, void *buffer, size_t size)
+static inline bool memory_read(const struct memory_reader *reader, uint64_t address, void *buffer,
+			       size_t size)
 {
 	return memory_read_some(reader, address, buffer, size) == size;
 }

@@ -6,7 +6,9 @@
 #include "symbolize/cfi.h"
 #include "symbolize/module_internal.h"
 
-enum { IDLE_MODULES = 48 };
+enum {
+	IDLE_MODULES = 48
+};
 
 // Tables up to this size are indexed in about a millisecond.
 #define QUICK_INDEX_BYTES MIB
@@ -67,7 +69,8 @@ static void evict_one_if_full(struct module_cache *cache)
 	*oldest = cache->modules.at[--cache->modules.len];
 }
 
-struct module *module_new(struct module_cache *cache, const char *path, struct image *image, int root_fd)
+struct module *module_new(struct module_cache *cache, const char *path, struct image *image,
+			  int root_fd)
 {
 	evict_one_if_full(cache);
 	struct module *module = must_malloc(sizeof(*module));
@@ -96,7 +99,8 @@ struct module *module_cache_find(struct module_cache *cache, struct file_id file
 {
 	vec_each(entry, &cache->modules) {
 		struct module *module = *entry;
-		if (module->image && memcmp(&module->file, &file, sizeof(file)) == 0 && !image_changed(module->image)) {
+		if (module->image && memcmp(&module->file, &file, sizeof(file)) == 0 &&
+		    !image_changed(module->image)) {
 			module_hold(module);
 			return module;
 		}
@@ -156,7 +160,9 @@ bool module_is_jit(const struct module *module)
 
 struct module_row module_describe(const struct module *module)
 {
-	return (struct module_row){ .path = module->path, .build_id = module->build_id, .symbols = module->source };
+	return (struct module_row){ .path = module->path,
+				    .build_id = module->build_id,
+				    .symbols = module->source };
 }
 
 static bool is_slow_to_index(const struct module *module)
@@ -183,8 +189,9 @@ bool module_prepare(struct module *module, bool wait)
 		return true;
 	if (!module->cfi) {
 		module->cfi = cfi_new(module);
-		module->preparing = !wait && is_slow_to_index(module) &&
-				    pthread_create(&module->preparer, NULL, build_indexes, module) == 0;
+		module->preparing =
+			!wait && is_slow_to_index(module) &&
+			pthread_create(&module->preparer, NULL, build_indexes, module) == 0;
 	}
 	if (module->preparing && !wait && !module->preparer_done)
 		return false;
@@ -212,12 +219,14 @@ void module_add_problem(struct module *module, const char *code, const char *fmt
 	pthread_mutex_unlock(&module->problems_lock);
 }
 
-void module_report_problems(struct module *module, void (*report)(const struct diagnostic_row *, void *), void *context)
+void module_report_problems(struct module *module,
+			    void (*report)(const struct diagnostic_row *, void *), void *context)
 {
 	pthread_mutex_lock(&module->problems_lock);
 	vec_each(problem, &module->problems) {
 		if (!problem->reported)
-			report(&(struct diagnostic_row){ problem->code, 1, problem->message }, context);
+			report(&(struct diagnostic_row){ problem->code, 1, problem->message },
+			       context);
 		problem->reported = true;
 	}
 	pthread_mutex_unlock(&module->problems_lock);

@@ -28,7 +28,8 @@ bool module_is_jit(const struct module *module);
 struct module_row module_describe(const struct module *module);
 
 // Passes on, once each, what went wrong with the module so far.
-void module_report_problems(struct module *module, void (*report)(const struct diagnostic_row *, void *), void *context);
+void module_report_problems(struct module *module,
+			    void (*report)(const struct diagnostic_row *, void *), void *context);
 
 // The symbol at an address of the file. It never waits for the network.
 bool module_symbol(struct module *module, uint64_t vaddr, struct symbol *found);
@@ -42,7 +43,8 @@ struct name_list {
 	struct name_record *at;
 	size_t len, cap;
 };
-void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings, struct name_list *names);
+void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
+			 struct name_list *names);
 
 // A module of a saved recording, from the files that are here now. The caller holds it.
 struct module *module_reopen(struct module_cache *cache, const struct module_row *row);

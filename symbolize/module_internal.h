@@ -60,7 +60,8 @@ struct module {
 };
 
 // A new module that the caller holds. Takes over `image`, which may be NULL, and `root_fd`.
-struct module *module_new(struct module_cache *cache, const char *path, struct image *image, int root_fd);
+struct module *module_new(struct module_cache *cache, const char *path, struct image *image,
+			  int root_fd);
 
 // The module of that file, now held by the caller, or NULL. Set `file` to make a module findable.
 struct module *module_cache_find(struct module_cache *cache, struct file_id file);

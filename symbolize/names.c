@@ -11,9 +11,11 @@
 // How often a run of lookups checks that the files are still the same.
 #define RECHECK_NS (2 * MILLISECOND)
 
-static struct debug_query query_for(const struct module *module, const struct debug_options *options)
+static struct debug_query query_for(const struct module *module,
+				    const struct debug_options *options)
 {
-	return (struct debug_query){ options, module->path, module->build_id, module->image, module->root_fd };
+	return (struct debug_query){ options, module->path, module->build_id, module->image,
+				     module->root_fd };
 }
 
 static void find_debug_file(struct module *module, bool download, struct debug_answer *answer)
@@ -23,7 +25,8 @@ static void find_debug_file(struct module *module, bool download, struct debug_a
 	struct debug_query query = query_for(module, &options);
 	debug_file_find(&query, answer);
 	if (answer->problem.text[0])
-		module_add_problem(module, download ? "debuginfod" : "debug-file-refused", "%s", answer->problem.text);
+		module_add_problem(module, download ? "debuginfod" : "debug-file-refused", "%s",
+				   answer->problem.text);
 }
 
 static const char *choose_symbols(struct module *module)
@@ -45,7 +48,8 @@ static const char *choose_symbols(struct module *module)
 		return "minidebuginfo";
 	if (image_section(image, ".symtab") || image_section(image, ".gnu_debugdata") ||
 	    (image->header.e_shoff && !image->section_count))
-		module_add_problem(module, "corrupt-module", "%s: its symbols are damaged", module->path);
+		module_add_problem(module, "corrupt-module", "%s: its symbols are damaged",
+				   module->path);
 	return dynamic ? "dynsym" : "none";
 }
 
@@ -62,14 +66,16 @@ void module_load_symbols(struct module *module)
 
 // A symbol with no size reaches to the end of its unwind entry or, in a table that lists every
 // function, to the next symbol. Anything more would put its name on other functions.
-static bool find_in(const struct module *module, const struct symtab *table, bool full, uint64_t vaddr, struct symbol *found)
+static bool find_in(const struct module *module, const struct symtab *table, bool full,
+		    uint64_t vaddr, struct symbol *found)
 {
 	if (!symtab_find(table, vaddr, found))
 		return false;
 	struct fde fde;
 	if (found->size || found->start == vaddr)
 		return true;
-	return eh_frame_find(&module->eh_frame, vaddr, &fde) ? found->start >= fde.start : full && vaddr - found->start < KIB;
+	return eh_frame_find(&module->eh_frame, vaddr, &fde) ? found->start >= fde.start
+							     : full && vaddr - found->start < KIB;
 }
 
 bool module_symbol(struct module *module, uint64_t vaddr, struct symbol *found)
@@ -90,9 +96,11 @@ uint64_t module_function_start(struct module *module, uint64_t vaddr)
 
 static const struct image *dwarf_image(const struct module *module)
 {
-	const struct image *images[] = { module->image, module->debug.image, module->downloaded.image };
+	const struct image *images[] = { module->image, module->debug.image,
+					 module->downloaded.image };
 	for (size_t i = 0; i < ARRAY_SIZE(images); i++)
-		if (images[i] && (image_section(images[i], ".debug_info") || image_section(images[i], ".zdebug_info")))
+		if (images[i] && (image_section(images[i], ".debug_info") ||
+				  image_section(images[i], ".zdebug_info")))
 			return images[i];
 	return NULL;
 }
@@ -103,7 +111,8 @@ static void load_names(struct module *module)
 	module_load_symbols(module);
 	if (module->options->debuginfod && !dwarf_image(module) && !module_is_jit(module))
 		find_debug_file(module, true, &module->downloaded);
-	if (module->downloaded.image && symtab_init_full(&module->downloaded_symbols, module->downloaded.image))
+	if (module->downloaded.image &&
+	    symtab_init_full(&module->downloaded_symbols, module->downloaded.image))
 		module->source = module->downloaded.source;
 	const struct image *image = dwarf_image(module);
 	if (!image || module->options->no_lines)
@@ -111,7 +120,9 @@ static void load_names(struct module *module)
 	struct debug_query query = query_for(module, module->options);
 	module->lines = lines_open(image, &query);
 	if (!module->lines)
-		module_add_problem(module, "corrupt-module", "%s: its DWARF cannot be read, so it has no files or lines", module->path);
+		module_add_problem(module, "corrupt-module",
+				   "%s: its DWARF cannot be read, so it has no files or lines",
+				   module->path);
 }
 
 void module_free_names(struct module *module)
@@ -135,12 +146,15 @@ static void update_perf_map(struct module *module)
 	if (module->perf_map_fd < 0)
 		module->perf_map_fd = open_regular_in_root(module->root_fd, path);
 	struct stat st;
-	if (fstat(module->perf_map_fd, &st) < 0 || (st.st_uid && st.st_uid != module->perf_map_owner))
+	if (fstat(module->perf_map_fd, &st) < 0 ||
+	    (st.st_uid && st.st_uid != module->perf_map_owner))
 		return;
 	perf_map_update(&module->perf_map, module->perf_map_fd);
 	module->source = "perf-map";
 	if (module->perf_map.bad_lines)
-		module_add_problem(module, "corrupt-module", "%s has lines that are not \"START SIZE name\"; they were skipped", path);
+		module_add_problem(
+			module, "corrupt-module",
+			"%s has lines that are not \"START SIZE name\"; they were skipped", path);
 }
 
 static void recheck_files(struct module *module)
@@ -150,16 +164,22 @@ static void recheck_files(struct module *module)
 	if (module_is_jit(module))
 		update_perf_map(module);
 	module->changed |= (module->image && image_changed(module->image)) ||
-			   (module->symbols_loaded && module->debug.image && image_changed(module->debug.image));
+			   (module->symbols_loaded && module->debug.image &&
+			    image_changed(module->debug.image));
 	if (module->changed)
-		module_add_problem(module, "module-changed", "%s was overwritten while in use; later addresses in it have no names", module->path);
+		module_add_problem(
+			module, "module-changed",
+			"%s was overwritten while in use; later addresses in it have no names",
+			module->path);
 	module->checked_ns = now_ns();
 }
 
 // The symbol that a PLT stub jumps to, from the relocation of the slot that it reads.
 static const char *plt_target(const struct image *image, uint64_t vaddr)
 {
-	static const char *const stubs[] = { ".plt", ".plt.sec", ".plt.got" }, *const tables[] = { ".rela.plt", ".rela.dyn" };
+	static const char *const stubs[] = { ".plt", ".plt.sec", ".plt.got" }, *const tables[] = {
+		".rela.plt", ".rela.dyn"
+	};
 	uint64_t slot = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(stubs); i++) {
 		const Elf64_Shdr *section = image_section(image, stubs[i]);
@@ -168,7 +188,8 @@ static const char *plt_target(const struct image *image, uint64_t vaddr)
 		size_t size = section->sh_entsize == 8 ? 8 : 16;
 		uint64_t start = vaddr - (vaddr - section->sh_addr) % size;
 		struct cursor code = image_at_vaddr(image, start);
-		const uint8_t *jump = code.size < size ? NULL : memmem(code.bytes, size, "\xff\x25", 2);
+		const uint8_t *jump =
+			code.size < size ? NULL : memmem(code.bytes, size, "\xff\x25", 2);
 		if (!jump)
 			return NULL;
 		code.offset = (size_t)(jump - code.bytes) + 2;
@@ -176,7 +197,8 @@ static const char *plt_target(const struct image *image, uint64_t vaddr)
 		slot += start + code.offset;
 	}
 	for (size_t i = 0; slot && i < ARRAY_SIZE(tables); i++) {
-		struct cursor relocations = image_section_bytes(image, image_section(image, tables[i]));
+		struct cursor relocations =
+			image_section_bytes(image, image_section(image, tables[i]));
 		for (const uint8_t *next; (next = cursor_take(&relocations, sizeof(Elf64_Rela)));) {
 			Elf64_Rela relocation;
 			memcpy(&relocation, next, sizeof(relocation));
@@ -192,7 +214,8 @@ static const char *plt_target(const struct image *image, uint64_t vaddr)
 	return NULL;
 }
 
-static void add_function_name(struct text *out, struct module *module, uint64_t vaddr, const char *dwarf_name)
+static void add_function_name(struct text *out, struct module *module, uint64_t vaddr,
+			      const char *dwarf_name)
 {
 	struct symbol symbol;
 	bool readable = !module->changed;
@@ -200,17 +223,20 @@ static void add_function_name(struct text *out, struct module *module, uint64_t 
 	if (stub) {
 		demangle_into(out, stub);
 		text_add(out, "@plt");
-	} else if (readable && (find_in(module, &module->downloaded_symbols, true, vaddr, &symbol) ||
-				module_symbol(module, vaddr, &symbol))) {
+	} else if (readable &&
+		   (find_in(module, &module->downloaded_symbols, true, vaddr, &symbol) ||
+		    module_symbol(module, vaddr, &symbol))) {
 		demangle_into(out, symbol.name);
 	} else if (dwarf_name) {
 		demangle_into(out, dwarf_name);
 	} else {
-		text_printf(out, "%s+0x%" PRIx64, path_base(module->path), readable ? module_function_start(module, vaddr) : vaddr);
+		text_printf(out, "%s+0x%" PRIx64, path_base(module->path),
+			    readable ? module_function_start(module, vaddr) : vaddr);
 	}
 }
 
-static void name_native(struct module *module, uint64_t vaddr, struct strings *strings, struct name_list *names)
+static void name_native(struct module *module, uint64_t vaddr, struct strings *strings,
+			struct name_list *names)
 {
 	scoped_vec struct source_frames frames = { 0 };
 	if (!module->names_loaded && !module->changed)
@@ -218,7 +244,10 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 	if (module->lines && !module->changed) {
 		lines_find(module->lines, vaddr, &frames);
 		if (lines_lack_split_unit(module->lines))
-			module_add_problem(module, "missing-dwo", "%s: a .dwo file is missing, so some inlined frames are not shown", module->path);
+			module_add_problem(
+				module, "missing-dwo",
+				"%s: a .dwo file is missing, so some inlined frames are not shown",
+				module->path);
 	}
 	vec_extend(&frames, 1);
 	scoped_text function = { 0 };
@@ -229,23 +258,26 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 		else
 			demangle_into(&function, frame->function ? frame->function : "[inlined]");
 		vec_push(names, {
-			.depth = (int64_t)names->len,
-			.kind = frame == frames.at ? FRAME_NATIVE : FRAME_INLINE,
-			.function = strings_intern(strings, function.at),
-			.file = strings_intern(strings, frame->file),
-			.line = frame->line > 0 ? frame->line : UNKNOWN,
-		});
+					.depth = (int64_t)names->len,
+					.kind = frame == frames.at ? FRAME_NATIVE : FRAME_INLINE,
+					.function = strings_intern(strings, function.at),
+					.file = strings_intern(strings, frame->file),
+					.line = frame->line > 0 ? frame->line : UNKNOWN,
+				});
 	}
 }
 
-void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings, struct name_list *names)
+void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
+			 struct name_list *names)
 {
 	names->len = 0;
 	pthread_mutex_lock(&module->names_lock);
 	recheck_files(module);
 	if (module_is_jit(module)) {
 		const char *name = perf_map_find(&module->perf_map, vaddr);
-		vec_push(names, { .kind = FRAME_JIT, .function = strings_intern(strings, name ? name : module->path), .line = UNKNOWN });
+		vec_push(names, { .kind = FRAME_JIT,
+				  .function = strings_intern(strings, name ? name : module->path),
+				  .line = UNKNOWN });
 	} else {
 		name_native(module, vaddr, strings, names);
 	}

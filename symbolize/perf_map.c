@@ -10,10 +10,12 @@
 static void parse_line(struct perf_map *map, const char *line)
 {
 	char *after_start, *after_size;
-	uint64_t start = strtoull(line, &after_start, 16), size = strtoull(after_start, &after_size, 16);
+	uint64_t start = strtoull(line, &after_start, 16),
+		 size = strtoull(after_start, &after_size, 16);
 	const char *name = after_size + strspn(after_size, " \t");
 	map->lines++;
-	if (after_start == line || after_size == after_start || name == after_size || !*name || size > MAX_CODE_BYTES) {
+	if (after_start == line || after_size == after_start || name == after_size || !*name ||
+	    size > MAX_CODE_BYTES) {
 		map->bad_lines += *line != '\0';
 		return;
 	}
@@ -28,7 +30,8 @@ void perf_map_update(struct perf_map *map, int fd)
 		return;
 	// A JVM writes the file afresh each time it is asked.
 	char last = '\n';
-	if (map->parsed_bytes && (read_at(fd, &last, 1, map->parsed_bytes - 1) != 1 || last != '\n'))
+	if (map->parsed_bytes &&
+	    (read_at(fd, &last, 1, map->parsed_bytes - 1) != 1 || last != '\n'))
 		perf_map_fini(map);
 	if ((uint64_t)st.st_size <= map->parsed_bytes || map->parsed_bytes >= MAX_FILE_BYTES)
 		return;
@@ -36,7 +39,8 @@ void perf_map_update(struct perf_map *map, int fd)
 	scoped_text fresh = { 0 };
 	text_commit(&fresh, read_at(fd, text_room(&fresh, size), size, map->parsed_bytes));
 	char *line = fresh.at;
-	for (char *end; (end = memchr(line, '\n', fresh.len - (size_t)(line - fresh.at))); line = end + 1) {
+	for (char *end; (end = memchr(line, '\n', fresh.len - (size_t)(line - fresh.at)));
+	     line = end + 1) {
 		*end = '\0';
 		line[strcspn(line, "\r")] = '\0';
 		parse_line(map, line);

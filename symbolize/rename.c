@@ -7,7 +7,7 @@ struct renaming {
 	struct profile *profile;
 	struct module_cache *cache;
 	VEC(struct module *) modules; // by key, opened on demand
-	VEC(int64_t) new_stacks; // by old key
+	VEC(int64_t) new_stacks;      // by old key
 	struct stack_builder builder;
 	struct name_list names;
 	bool improve;
@@ -31,16 +31,20 @@ static bool is_improved(const struct renaming *renaming, const struct module *mo
 static int64_t push_frame(struct renaming *renaming, int64_t stack, struct frame_row frame)
 {
 	bool is_code = frame.module && (frame.kind == FRAME_NATIVE || frame.kind == FRAME_INLINE);
-	struct module *module = is_code && (renaming->improve || !frame.function) ? module_of(renaming, frame.module) : NULL;
+	struct module *module = is_code && (renaming->improve || !frame.function)
+					? module_of(renaming, frame.module)
+					: NULL;
 	struct stack_builder *builder = &renaming->builder;
 	if (!module || (frame.function && !is_improved(renaming, module)))
 		return stack_builder_push(builder, stack, stack_builder_frame(builder, &frame));
 	// Its function's own frame brings the inlined ones back.
 	if (frame.kind == FRAME_INLINE)
 		return stack;
-	module_name_address(module, (uint64_t)frame.address, &renaming->profile->strings, &renaming->names);
+	module_name_address(module, (uint64_t)frame.address, &renaming->profile->strings,
+			    &renaming->names);
 	vec_each(name, &renaming->names) {
-		struct frame_row named = { 0, name->kind, name->function, name->file, name->line, frame.module, frame.address };
+		struct frame_row named = { 0,	       name->kind,   name->function, name->file,
+					   name->line, frame.module, frame.address };
 		stack = stack_builder_push(builder, stack, stack_builder_frame(builder, &named));
 	}
 	return stack;
@@ -68,7 +72,10 @@ static void note_problem(const struct diagnostic_row *problem, void *profile)
 
 bool profile_rename(struct profile *profile, const struct debug_options *options, bool improve)
 {
-	struct renaming renaming = { .profile = profile, .cache = module_cache_new(options), .builder.profile = profile, .improve = improve };
+	struct renaming renaming = { .profile = profile,
+				     .cache = module_cache_new(options),
+				     .builder.profile = profile,
+				     .improve = improve };
 	struct table frames = profile->tables[TABLE_FRAMES], stacks = profile->tables[TABLE_STACKS];
 	table_init(&profile->tables[TABLE_FRAMES], frames.schema);
 	table_init(&profile->tables[TABLE_STACKS], stacks.schema);
@@ -76,7 +83,8 @@ bool profile_rename(struct profile *profile, const struct debug_options *options
 	vec_push(&renaming.new_stacks, 0);
 	table_each(stack_row, old, &stacks) {
 		const struct frame_row *frame = table_at(&frames, (size_t)old->frame - 1);
-		vec_push(&renaming.new_stacks, push_frame(&renaming, renaming.new_stacks.at[old->parent], *frame));
+		vec_push(&renaming.new_stacks,
+			 push_frame(&renaming, renaming.new_stacks.at[old->parent], *frame));
 	}
 	table_rewrite(&profile->tables[TABLE_SAMPLES], move_sample, renaming.new_stacks.at);
 	table_rewrite(&profile->tables[TABLE_WAITS], move_wait, renaming.new_stacks.at);

@@ -5,7 +5,9 @@
 #include "symbolize/unwind.h"
 
 // A list that did not have the address is not read again for this many times what it cost.
-enum { FUTILE_REFRESH_FACTOR = 50 };
+enum {
+	FUTILE_REFRESH_FACTOR = 50
+};
 
 struct space *space_new(struct module_cache *cache, const struct space_source *source)
 {
@@ -45,8 +47,10 @@ void space_refresh(struct space *space)
 	space->mappings = (struct mappings){ 0 };
 	maps_parse(text.at, &space->mappings);
 	vec_each(bound, &old) {
-		struct mapping *now = bound->module ? maps_find(&space->mappings, bound->start) : NULL;
-		if (now && mapping_same_file(now, bound) && now->start - now->offset == bound->start - bound->offset) {
+		struct mapping *now =
+			bound->module ? maps_find(&space->mappings, bound->start) : NULL;
+		if (now && mapping_same_file(now, bound) &&
+		    now->start - now->offset == bound->start - bound->offset) {
 			now->module = bound->module;
 			now->bias = bound->bias;
 		}
@@ -72,7 +76,8 @@ static bool can_be_unloaded(const struct mapping *mapping)
 {
 	const char *name = path_base(mapping->path);
 	const struct image *image = mapping->module->image;
-	return mapping->path[0] != '[' && !starts_with(name, "libc.so") && !starts_with(name, "ld-") &&
+	return mapping->path[0] != '[' && !starts_with(name, "libc.so") &&
+	       !starts_with(name, "ld-") &&
 	       !(image && (image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP)));
 }
 
@@ -90,16 +95,19 @@ static bool is_current(struct space *space, struct mapping *mapping)
 	if (!image || !image->build_id_vaddr)
 		return space->source.still_mapped(space->source.memory.context, mapping);
 	uint8_t id[MAX_BUILD_ID_BYTES];
-	return memory_read(&space->source.memory, mapping->bias + image->build_id_vaddr, id, image->build_id_size) &&
+	return memory_read(&space->source.memory, mapping->bias + image->build_id_vaddr, id,
+			   image->build_id_size) &&
 	       memcmp(id, image->build_id, image->build_id_size) == 0;
 }
 
 struct mapping *space_code(struct space *space, uint64_t address)
 {
 	struct mapping *mapping = maps_find(&space->mappings, address);
-	bool stale = !mapping || !mapping->executable || (mapping->module && !is_current(space, mapping));
+	bool stale = !mapping || !mapping->executable ||
+		     (mapping->module && !is_current(space, mapping));
 	// What was listed earlier but never bound may have been replaced since.
-	stale = stale || (!mapping->module && !space->source.still_mapped(space->source.memory.context, mapping));
+	stale = stale || (!mapping->module &&
+			  !space->source.still_mapped(space->source.memory.context, mapping));
 	if (!stale || space->refreshed_walk == space->walk)
 		return space_known_code(space, address);
 	int64_t start_ns = now_ns();
@@ -128,7 +136,9 @@ bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t
 bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 {
 	// A module's data, with its anonymous .bss, comes within a few mappings after its code.
-	enum { MAPPINGS_BACK = 6 };
+	enum {
+		MAPPINGS_BACK = 6
+	};
 	size_t end = vec_count_up_to(&space->mappings, address);
 	for (size_t i = end; i > 0 && end - i < MAPPINGS_BACK; i--) {
 		struct mapping *code = &space->mappings.at[i - 1];
@@ -137,8 +147,10 @@ bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 		if (!code->module)
 			bind_module(space, code);
 		const struct image *image = code->module->image;
-		if (!image || address - code->bias >= image->high_vaddr || !module_prepare(code->module, true) ||
-		    !module_symbol(code->module, address - code->bias, found) || !found->is_variable)
+		if (!image || address - code->bias >= image->high_vaddr ||
+		    !module_prepare(code->module, true) ||
+		    !module_symbol(code->module, address - code->bias, found) ||
+		    !found->is_variable)
 			return false;
 		found->start += code->bias;
 		return true;

@@ -1,6 +1,7 @@
 #include "symbolize/stack_copy.h"
 
-void stack_copy_init(struct stack_copy *copy, const struct stack_range ranges[2], struct memory_reader live)
+void stack_copy_init(struct stack_copy *copy, const struct stack_range ranges[2],
+		     struct memory_reader live)
 {
 	memcpy(copy->ranges, ranges, sizeof(copy->ranges));
 	copy->live = live;
@@ -13,7 +14,8 @@ bool stack_copy_read_live(struct stack_copy *copy, uint64_t address, uint64_t *w
 {
 	if (!stack_range_read(&copy->cached, address, word)) {
 		copy->cached.base = address - address % PAGE_BYTES;
-		copy->cached.size = memory_read_some(&copy->live, copy->cached.base, copy->cache, sizeof(copy->cache));
+		copy->cached.size = memory_read_some(&copy->live, copy->cached.base, copy->cache,
+						     sizeof(copy->cache));
 		if (!stack_range_read(&copy->cached, address, word))
 			return false;
 	}

@@ -4,7 +4,9 @@
 #include "core/vec.h"
 
 // Aliases and symbols nested in others are this few entries apart.
-enum { LOOK_BACK = 32 };
+enum {
+	LOOK_BACK = 32
+};
 
 static Elf64_Sym symbol_at(const struct symtab *table, size_t number)
 {
@@ -41,7 +43,8 @@ static bool build_index(struct symtab *table, const struct image *image)
 	for (size_t i = 0; i < total; i++) {
 		Elf64_Sym symbol = symbol_at(table, i);
 		if (is_wanted(image, &symbol))
-			table->index[table->count++] = (symbol.st_value - image->low_vaddr) << 32 | i;
+			table->index[table->count++] =
+				(symbol.st_value - image->low_vaddr) << 32 | i;
 	}
 	image_forget(table->symbols);
 	sort_by_high_half(table->index, table->count);
@@ -77,7 +80,8 @@ void symtab_fini(struct symtab *table)
 // Among aliases, the one a programmer would write: `read` before `__read` and `__GI___libc_read`.
 static long obscurity(const Elf64_Sym *symbol, const char *name)
 {
-	return (symbol->st_size ? 0 : 1000000) + (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? 100000 : 0) +
+	return (symbol->st_size ? 0 : 1000000) +
+	       (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? 100000 : 0) +
 	       (long)MIN(strspn(name, "_"), 9) * 10000 + (starts_with(name, "cfree") ? 1000 : 0) +
 	       (long)MIN(strcspn(name, "@"), 999);
 }
@@ -102,7 +106,8 @@ bool symtab_find(const struct symtab *table, uint64_t vaddr, struct symbol *foun
 		if (!name || !*name || obscurity(&symbol, name) >= best)
 			continue;
 		best = obscurity(&symbol, name);
-		*found = (struct symbol){ name, symbol.st_value, symbol.st_size, ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT };
+		*found = (struct symbol){ name, symbol.st_value, symbol.st_size,
+					  ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT };
 	}
 	return best != LONG_MAX;
 }

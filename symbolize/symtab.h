@@ -12,7 +12,7 @@ struct symtab {
 };
 
 struct symbol {
-	const char *name; // mangled; it belongs to the image
+	const char *name;     // mangled; it belongs to the image
 	uint64_t start, size; // size is 0 for assembly code that states none
 	bool is_variable;
 };

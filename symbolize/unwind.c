@@ -5,7 +5,10 @@
 #include "symbolize/walk.h"
 
 // A stack that loops, as a corrupt one can, ends here.
-enum { MAX_STEPS = 1 << 20, MAX_SIGNAL_FRAMES = 256 };
+enum {
+	MAX_STEPS = 1 << 20,
+	MAX_SIGNAL_FRAMES = 256
+};
 
 const char *marker_name(enum marker marker)
 {
@@ -27,7 +30,8 @@ const char *marker_name(enum marker marker)
 bool walk_locate(struct walk *walk, bool wait)
 {
 	uint64_t address = walk->regs.value[DWARF_PC] - walk->is_caller;
-	const struct mapping *mapping = walk->trial ? space_known_code(walk->space, address) : space_code(walk->space, address);
+	const struct mapping *mapping = walk->trial ? space_known_code(walk->space, address)
+						    : space_code(walk->space, address);
 	walk->module = mapping ? mapping->module : NULL;
 	walk->bias = mapping ? mapping->bias : 0;
 	walk->vaddr = address - walk->bias;
@@ -46,7 +50,8 @@ static bool step_plain(struct walk *walk)
 	const struct rule *rule = &walk->rule;
 	struct regs *regs = &walk->regs;
 	uint64_t cfa = regs->value[rule->cfa_register] + (uint64_t)rule->cfa_offset, pc;
-	if (!regs_has(regs, rule->cfa_register) || cfa <= regs->value[DWARF_SP] || !stack_copy_read(walk->stack, cfa - 8, &pc) ||
+	if (!regs_has(regs, rule->cfa_register) || cfa <= regs->value[DWARF_SP] ||
+	    !stack_copy_read(walk->stack, cfa - 8, &pc) ||
 	    (rule->from_code && !guess_is_return_address(walk->space, pc)))
 		return false;
 	// The code analysis follows only the frame pointer.
@@ -55,7 +60,8 @@ static bool step_plain(struct walk *walk)
 		uint64_t value, slot = cfa + (uint64_t)rule->saved_at[i];
 		// In an epilogue the CFI still names slots that have been popped, and perf_event
 		// does not copy below sp.
-		if (!rule->saved_at[i] || (slot < regs->value[DWARF_SP] && slot < walk->stack->ranges[0].base))
+		if (!rule->saved_at[i] ||
+		    (slot < regs->value[DWARF_SP] && slot < walk->stack->ranges[0].base))
 			continue;
 		regs->known &= ~(1U << callee_saved[i]);
 		if (stack_copy_read(walk->stack, slot, &value))
@@ -75,8 +81,10 @@ bool walk_step(struct walk *walk)
 		stepped = x86_step_signal_frame(walk->stack, &walk->regs);
 	} else if (walk->rule.kind == RULE_GENERAL) {
 		struct regs regs = walk->regs;
-		stepped = cfi_step_general(walk->module->cfi, walk->vaddr, walk->stack, &regs, &interrupted) &&
-			  (regs.value[DWARF_SP] != walk->regs.value[DWARF_SP] || regs.value[DWARF_PC] != walk->regs.value[DWARF_PC]);
+		stepped = cfi_step_general(walk->module->cfi, walk->vaddr, walk->stack, &regs,
+					   &interrupted) &&
+			  (regs.value[DWARF_SP] != walk->regs.value[DWARF_SP] ||
+			   regs.value[DWARF_PC] != walk->regs.value[DWARF_PC]);
 		if (stepped)
 			walk->regs = regs;
 	}
@@ -88,13 +96,16 @@ bool walk_step(struct walk *walk)
 bool walk_lacks_frame_pointer(const struct walk *walk)
 {
 	return !regs_has(&walk->regs, DWARF_FP) &&
-	       (walk->rule.kind == RULE_GENERAL || (walk->rule.kind == RULE_PLAIN && walk->rule.cfa_register == DWARF_FP));
+	       (walk->rule.kind == RULE_GENERAL ||
+		(walk->rule.kind == RULE_PLAIN && walk->rule.cfa_register == DWARF_FP));
 }
 
 // Keeps the innermost half of MAX_FRAMES, a marker, and the latest frames, up to twice the limit.
 static void cut_middle(struct backtrace *backtrace)
 {
-	enum { HALF = MAX_FRAMES / 2 };
+	enum {
+		HALF = MAX_FRAMES / 2
+	};
 	struct frame *frames = backtrace->frames.at;
 	frames[HALF] = (struct frame){ .address = MARKER_CUT };
 	memmove(frames + HALF + 1, frames + backtrace->frames.len - HALF, HALF * sizeof(*frames));
@@ -115,19 +126,24 @@ static enum unwind_quality advance(struct walk *walk, struct backtrace *out)
 	bool by_cfi = !walk->rule.from_code;
 	if (walk_step(walk))
 		return by_cfi ? UNWIND_COMPLETE : UNWIND_INFERRED;
-	out->lacked_frame_pointer |= !regs_has(&walk->regs, DWARF_FP) || !regs_has(&walk->regs, walk->rule.cfa_register);
+	out->lacked_frame_pointer |=
+		!regs_has(&walk->regs, DWARF_FP) || !regs_has(&walk->regs, walk->rule.cfa_register);
 	if (walk_lacks_frame_pointer(walk) && guess_frame_pointer(walk))
 		return UNWIND_INFERRED;
 	// Where CFI leads off the stack, a guess would only hide that the stack is damaged.
-	bool cfi_failed = by_cfi && walk->rule.kind != RULE_NONE && regs_has(&walk->regs, walk->rule.cfa_register) &&
+	bool cfi_failed = by_cfi && walk->rule.kind != RULE_NONE &&
+			  regs_has(&walk->regs, walk->rule.cfa_register) &&
 			  !walk_lacks_frame_pointer(walk);
 	return !cfi_failed && guess_caller(walk) ? UNWIND_INFERRED : UNWIND_TRUNCATED;
 }
 
 static bool walk_by_rules(const struct unwind_request *request, struct backtrace *out)
 {
-	struct walk walk = { .space = request->space, .stack = request->stack, .regs = *request->regs };
-	for (int steps = 0, signals = 0; steps < MAX_STEPS && signals < MAX_SIGNAL_FRAMES; steps++) {
+	struct walk walk = { .space = request->space,
+			     .stack = request->stack,
+			     .regs = *request->regs };
+	for (int steps = 0, signals = 0; steps < MAX_STEPS && signals < MAX_SIGNAL_FRAMES;
+	     steps++) {
 		if (!walk_locate(&walk, request->wait))
 			return false;
 		if (!walk.module && walk.is_caller)
@@ -135,9 +151,12 @@ static bool walk_by_rules(const struct unwind_request *request, struct backtrace
 		out->outermost_sp = walk.regs.value[DWARF_SP];
 		signals += walk.rule.kind == RULE_SIGNAL;
 		if (walk.rule.kind == RULE_SIGNAL || !walk.module)
-			backtrace_add(out, (struct frame){ .address = walk.module ? MARKER_SIGNAL : MARKER_UNKNOWN_CODE });
+			backtrace_add(out, (struct frame){
+						   .address = walk.module ? MARKER_SIGNAL
+									  : MARKER_UNKNOWN_CODE });
 		else
-			backtrace_add(out, (struct frame){ walk.module, walk.vaddr + walk.rule.starts_here });
+			backtrace_add(out, (struct frame){ walk.module,
+							   walk.vaddr + walk.rule.starts_here });
 		if (walk.rule.kind == RULE_OUTERMOST)
 			return true;
 		enum unwind_quality step = advance(&walk, out);

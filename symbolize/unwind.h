@@ -5,7 +5,9 @@
 #include "symbolize/stack_copy.h"
 
 // A deeper stack keeps half of these at each end.
-enum { MAX_FRAMES = 2048 };
+enum {
+	MAX_FRAMES = 2048
+};
 
 // Frames that are not code.
 enum marker {
@@ -24,7 +26,7 @@ const char *marker_name(enum marker marker);
 
 struct frame {
 	struct module *module; // NULL for a marker; the space holds it
-	uint64_t address; // in the file, and minus 1 for a caller; or the marker
+	uint64_t address;      // in the file, and minus 1 for a caller; or the marker
 };
 
 // Innermost first.
@@ -32,17 +34,20 @@ struct backtrace {
 	VEC(struct frame) frames;
 	enum unwind_quality quality;
 	bool lacked_frame_pointer; // the stack would be surer with all registers known
-	uint64_t outermost_sp; // of the last frame reached
+	uint64_t outermost_sp;	   // of the last frame reached
 };
 
-enum unwinder { UNWINDER_LIBDWFL, UNWINDER_LIBUNWIND };
+enum unwinder {
+	UNWINDER_LIBDWFL,
+	UNWINDER_LIBUNWIND
+};
 
 struct unwind_request {
 	struct space *space;
 	struct stack_copy *stack;
 	const struct regs *regs;
 	enum unwinder unwinder;
-	int tid; // libunwind-ptrace finds files through it
+	int tid;   // libunwind-ptrace finds files through it
 	bool wait; // for a large module's indexes
 };
 

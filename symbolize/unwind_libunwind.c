@@ -1,31 +1,37 @@
-// The second unwinder: libunwind-ptrace, run over the same copy of registers and stack as the first,
-// so that it never touches the thread.
+// The second unwinder: libunwind-ptrace, run over the same copy of registers and stack as the
+// first, so that it never touches the thread.
 #include <libunwind-ptrace.h>
 
 #include "symbolize/module_internal.h"
 #include "symbolize/walk.h"
 
-enum { MAX_STEPS = 1 << 16 };
+enum {
+	MAX_STEPS = 1 << 16
+};
 
 // Exported by libunwind, but only declared in its private headers.
-extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int, void *);
+extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
+					      unw_proc_info_t *, int, void *);
 
 // libunwind-ptrace owns the accessors' argument, so the request has to travel beside it.
 static _Thread_local const struct unwind_request *current;
 
-static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument)
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+			 void *argument)
 {
 	if (write)
 		return -UNW_EINVAL;
 	// Unwind tables are read this way too, and must not count as stack that moved.
 	const struct mapping *mapping = maps_find(&current->space->mappings, address);
 	bool in_file = mapping && (mapping->inode || mapping->executable);
-	bool got = in_file ? memory_read(&current->space->source.memory, address, value, sizeof(*value))
+	bool got = in_file ? memory_read(&current->space->source.memory, address, value,
+					 sizeof(*value))
 			   : stack_copy_read(current->stack, address, value);
 	return got ? 0 : -UNW_EINVAL;
 }
 
-static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write, void *argument)
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+			   int write, void *argument)
 {
 	if (write || !regs_has(current->regs, (uint64_t)number))
 		return -UNW_EBADREG;
@@ -35,7 +41,8 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 
 // libunwind-ptrace 1.6 opens files by name, and misplaces those that lld or mold linked. For such
 // a module, point libunwind at the table in memory.
-static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info, int need_rules, void *argument)
+static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
+			  int need_rules, void *argument)
 {
 	const struct mapping *mapping = space_code(current->space, pc);
 	const struct image *image = mapping ? mapping->module->image : NULL;
@@ -44,7 +51,8 @@ static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
 	const struct eh_frame *frame = &mapping->module->eh_frame;
 	bool page_aligned = mapping->inode && !mapping->deleted && !image->file_offset;
 	for (size_t i = 0; i < image->segment_count; i++)
-		page_aligned &= !(image->segments[i].p_flags & PF_X) || image->segments[i].p_offset == mapping->offset;
+		page_aligned &= !(image->segments[i].p_flags & PF_X) ||
+				image->segments[i].p_offset == mapping->offset;
 	if (page_aligned && _UPT_find_proc_info(space, pc, info, need_rules, argument) == 0)
 		return 0;
 	uint64_t header = mapping->bias + frame->header_vaddr;
@@ -52,7 +60,9 @@ static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
 		.start_ip = mapping->start,
 		.end_ip = mapping->end,
 		.format = UNW_INFO_FORMAT_REMOTE_TABLE,
-		.u.rti = { .segbase = header, .table_len = frame->count, .table_data = header + 12 },
+		.u.rti = { .segbase = header,
+			   .table_len = frame->count,
+			   .table_data = header + 12 },
 	};
 	return UNW_OBJ(dwarf_search_unwind_table)(space, pc, &table, info, need_rules, argument);
 }
@@ -89,14 +99,19 @@ static enum unwind_quality follow(unw_cursor_t *cursor, struct backtrace *out)
 	struct walk walk = { .space = current->space };
 	enum unwind_quality quality = UNWIND_COMPLETE;
 	for (int steps = 0; steps < MAX_STEPS; steps++) {
-		if (unw_get_reg(cursor, UNW_REG_IP, &walk.regs.value[DWARF_PC]) < 0 || !walk_locate(&walk, true) || !walk.module)
+		if (unw_get_reg(cursor, UNW_REG_IP, &walk.regs.value[DWARF_PC]) < 0 ||
+		    !walk_locate(&walk, true) || !walk.module)
 			break;
 		unw_get_reg(cursor, UNW_REG_SP, &out->outermost_sp);
 		walk.is_caller = walk.rule.kind != RULE_SIGNAL;
-		backtrace_add(out, walk.is_caller ? (struct frame){ walk.module, walk.vaddr + walk.rule.starts_here } : (struct frame){ .address = MARKER_SIGNAL });
+		backtrace_add(out, walk.is_caller
+					   ? (struct frame){ walk.module,
+							     walk.vaddr + walk.rule.starts_here }
+					   : (struct frame){ .address = MARKER_SIGNAL });
 		if (walk.rule.kind == RULE_OUTERMOST)
 			return quality;
-		if (walk.rule.kind == RULE_NONE || walk.rule.from_code || !walk.module->eh_frame.header_table)
+		if (walk.rule.kind == RULE_NONE || walk.rule.from_code ||
+		    !walk.module->eh_frame.header_table)
 			quality = UNWIND_INFERRED;
 		if (unw_step(cursor) <= 0)
 			break;
@@ -110,12 +125,16 @@ void libunwind_walk(const struct unwind_request *request, struct backtrace *out)
 	void *handle = _UPT_create(request->tid);
 	unw_cursor_t cursor;
 	current = request;
-	enum unwind_quality quality = space && handle && unw_init_remote(&cursor, space, handle) == 0 ? follow(&cursor, out) : UNWIND_TRUNCATED;
+	enum unwind_quality quality =
+		space && handle && unw_init_remote(&cursor, space, handle) == 0
+			? follow(&cursor, out)
+			: UNWIND_TRUNCATED;
 	current = NULL;
 	if (handle)
 		_UPT_destroy(handle);
 	out->quality = MIN(out->quality, quality);
-	out->lacked_frame_pointer = quality != UNWIND_COMPLETE && !regs_has(request->regs, DWARF_FP);
+	out->lacked_frame_pointer =
+		quality != UNWIND_COMPLETE && !regs_has(request->regs, DWARF_FP);
 	if (!out->frames.len)
 		backtrace_add(out, (struct frame){ .address = MARKER_UNKNOWN_CODE });
 }

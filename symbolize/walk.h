@@ -9,7 +9,7 @@ struct walk {
 	struct stack_copy *stack;
 	struct regs regs;
 	bool is_caller; // pc is a return address
-	bool trial; // of a guess, so pc may be any number
+	bool trial;	// of a guess, so pc may be any number
 
 	// Of the current frame, from walk_locate().
 	struct module *module;
@@ -17,7 +17,8 @@ struct walk {
 	struct rule rule;
 };
 
-// Finds the current frame's module and rule. False if the module is not ready and `wait` is not set.
+// Finds the current frame's module and rule. False if the module is not ready and `wait` is not
+// set.
 bool walk_locate(struct walk *walk, bool wait);
 
 // Moves to the caller by the current frame's rule. False, with nothing changed, if that fails.

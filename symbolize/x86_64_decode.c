@@ -1,6 +1,9 @@
 #include "symbolize/x86_64_decode.h"
 
-enum { MAX_LENGTH = 15, MAX_LOOP_INSTRUCTIONS = 12 };
+enum {
+	MAX_LENGTH = 15,
+	MAX_LOOP_INSTRUCTIONS = 12
+};
 
 // What follows each opcode. m: ModRM. b, w, d: an immediate of 1, 2 or 4 bytes. z: of 2 or 4 by the
 // operand size. v: of 2, 4 or 8. B, Z: ModRM, then b or z. t, T: like B and Z, but only `test` has
@@ -87,7 +90,8 @@ static void read_modrm(struct cursor *code, uint8_t rex, struct instruction *out
 		out->displacement = cursor_signed(code, mode == 1 ? 1 : 4);
 }
 
-static size_t immediate_size(char form, const struct instruction *out, bool narrow, bool short_address)
+static size_t immediate_size(char form, const struct instruction *out, bool narrow,
+			     bool short_address)
 {
 	size_t full = narrow && !out->wide ? 2 : 4;
 	bool is_test = (out->reg & 7) < 2;
@@ -174,7 +178,8 @@ bool x86_call_ends_here(const uint8_t before[MAX_CALL_BYTES], int64_t *offset)
 	for (size_t i = 0; i < sizeof(lengths); i++) {
 		const uint8_t *start = before + MAX_CALL_BYTES - lengths[i];
 		struct instruction call;
-		if ((*start != 0xe8 && *start != 0xff) || !x86_decode(cursor_over(start, lengths[i]), &call) || call.length != lengths[i])
+		if ((*start != 0xe8 && *start != 0xff) ||
+		    !x86_decode(cursor_over(start, lengths[i]), &call) || call.length != lengths[i])
 			continue;
 		*offset = call.immediate;
 		if (x86_flow(&call) == FLOW_CALL || x86_flow(&call) == FLOW_CALL_INDIRECT)
@@ -190,7 +195,9 @@ static bool only_polls(const struct instruction *instruction)
 	case 0x80:
 	case 0x81:
 	case 0x83: // cmp; and and xor on a register
-		return (instruction->reg & 7) == 7 || (!instruction->in_memory && ((instruction->reg & 7) == 4 || (instruction->reg & 7) == 6));
+		return (instruction->reg & 7) == 7 ||
+		       (!instruction->in_memory &&
+			((instruction->reg & 7) == 4 || (instruction->reg & 7) == 6));
 	case 0xf6:
 	case 0xf7: // test
 		return (instruction->reg & 7) == 0;
@@ -207,9 +214,9 @@ static bool only_polls(const struct instruction *instruction)
 	case 0x8d: // loads, lea
 	case 0x90: // nop, pause
 	case 0xa8:
-	case 0xa9: // test
-	case 0xb0 ... 0xbf: // mov of a constant
-	case 0x0f1f: // nop
+	case 0xa9:		// test
+	case 0xb0 ... 0xbf:	// mov of a constant
+	case 0x0f1f:		// nop
 	case 0x0f90 ... 0x0f9f: // setcc
 	case 0x0fb0:
 	case 0x0fb1: // cmpxchg
@@ -230,9 +237,11 @@ static bool returns_to(struct cursor code, size_t goal, int steps_left)
 	struct cursor next = code, taken = code;
 	next.offset += instruction.length;
 	taken.offset = next.offset + (size_t)instruction.immediate;
-	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) && (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
+	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) &&
+	    (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
 		return true;
-	return (flow == FLOW_BRANCH || only_polls(&instruction)) && (next.offset == goal || returns_to(next, goal, steps_left - 1));
+	return (flow == FLOW_BRANCH || only_polls(&instruction)) &&
+	       (next.offset == goal || returns_to(next, goal, steps_left - 1));
 }
 
 bool x86_is_wait_loop(struct cursor code, size_t offset)

@@ -5,21 +5,29 @@
 #include "core/cursor.h"
 
 // Registers as the instruction set numbers them.
-enum { X86_SP = 4, X86_BP = 5, X86_R11 = 11, X86_RIP = 16, X86_NO_REGISTER = 17 };
+enum {
+	X86_SP = 4,
+	X86_BP = 5,
+	X86_R11 = 11,
+	X86_RIP = 16,
+	X86_NO_REGISTER = 17
+};
 
 struct instruction {
 	uint8_t length;
 	uint16_t opcode; // 0x0fXX in the two-byte map; OPCODE_OTHER for vector and three-byte ones
-	bool wide; // 64-bit operands
-	bool repeat; // an f3 prefix
-	bool in_memory; // the r/m operand is memory at base + displacement (+ an index)
+	bool wide;	 // 64-bit operands
+	bool repeat;	 // an f3 prefix
+	bool in_memory;	 // the r/m operand is memory at base + displacement (+ an index)
 	bool indexed;
-	uint8_t reg; // the ModRM register or opcode extension
+	uint8_t reg;  // the ModRM register or opcode extension
 	uint8_t base; // the r/m register, or the one in the opcode
 	int64_t displacement, immediate;
 };
 
-enum { OPCODE_OTHER = 0xffff };
+enum {
+	OPCODE_OTHER = 0xffff
+};
 
 // Decodes the instruction at the cursor's position. False if it is cut short or invalid.
 bool x86_decode(struct cursor code, struct instruction *out);
@@ -37,10 +45,13 @@ enum flow {
 
 enum flow x86_flow(const struct instruction *instruction);
 
-// Whether a call ends just after these bytes. For a direct one *offset is its target's distance from
-// there; it is 0 for an indirect one.
-enum { MAX_CALL_BYTES = 7 };
+// Whether a call ends just after these bytes. For a direct one *offset is its target's distance
+// from there; it is 0 for an indirect one.
+enum {
+	MAX_CALL_BYTES = 7
+};
 bool x86_call_ends_here(const uint8_t before[MAX_CALL_BYTES], int64_t *offset);
 
-// Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests it.
+// Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
+// it.
 bool x86_is_wait_loop(struct cursor code, size_t offset);

@@ -3,11 +3,18 @@
 #include "core/map.h"
 #include "symbolize/x86_64_decode.h"
 
-enum { MAX_INSTRUCTIONS = 20000, MAX_ENTRY_BYTES = 96 };
+enum {
+	MAX_INSTRUCTIONS = 20000,
+	MAX_ENTRY_BYTES = 96
+};
 
 // An address, relative to what a register held where the walk began.
 struct place {
-	enum { NOWHERE, FROM_SP, FROM_FP } origin;
+	enum {
+		NOWHERE,
+		FROM_SP,
+		FROM_FP
+	} origin;
 	int64_t offset;
 	bool exact; // else it is at or below this
 };
@@ -22,14 +29,16 @@ struct path {
 struct search {
 	const struct image *image;
 	uint64_t low, high; // stay within these
-	uint64_t goal; // an address, or 0 for any return
+	uint64_t goal;	    // an address, or 0 for any return
 	bool goal_follows_call;
-	struct path prologue; // the first path to have set up a frame pointer and reached a call or jump
+	struct path prologue; // the first path to have set up a frame pointer and reached a call or
+			      // jump
 };
 
 static bool same_place(struct place a, struct place b)
 {
-	return a.origin != NOWHERE && a.origin == b.origin && a.offset == b.offset && a.exact && b.exact;
+	return a.origin != NOWHERE && a.origin == b.origin && a.offset == b.offset && a.exact &&
+	       b.exact;
 }
 
 static struct place moved(struct place place, int64_t by)
@@ -67,7 +76,11 @@ static void pop_frame_pointer(struct path *path, struct place from)
 
 static void apply_arithmetic(struct path *path, const struct instruction *in)
 {
-	enum { ADD = 0, SUBTRACT = 5, COMPARE_ONLY = 7 };
+	enum {
+		ADD = 0,
+		SUBTRACT = 5,
+		COMPARE_ONLY = 7
+	};
 	struct place *target = in->in_memory ? NULL : tracked(path, in->base);
 	unsigned operation = in->reg & 7;
 	if (!target || operation == COMPARE_ONLY)
@@ -82,10 +95,12 @@ static void apply_move(struct path *path, const struct instruction *in)
 {
 	bool is_store = in->opcode == 0x89;
 	struct place *base = tracked(path, in->base);
-	struct place slot = base && !in->indexed ? moved(*base, in->displacement) : (struct place){ 0 };
+	struct place slot =
+		base && !in->indexed ? moved(*base, in->displacement) : (struct place){ 0 };
 	if (!in->in_memory)
 		assign(path, is_store ? in->base : in->reg, is_store ? in->reg : in->base, 0);
-	else if (in->reg == X86_BP && is_store && path->fp.origin == FROM_FP && !path->fp_pushed.origin)
+	else if (in->reg == X86_BP && is_store && path->fp.origin == FROM_FP &&
+		 !path->fp_pushed.origin)
 		path->fp_pushed = slot;
 	else if (in->reg == X86_BP && !is_store)
 		pop_frame_pointer(path, slot);
@@ -131,7 +146,8 @@ static void apply(struct path *path, const struct instruction *in)
 		break;
 	case 0x39:
 	case 0x3b: // a stack probe loop runs until sp equals r11
-		if (!in->in_memory && in->reg + in->base == X86_SP + X86_R11 && (in->reg == X86_SP || in->base == X86_SP))
+		if (!in->in_memory && in->reg + in->base == X86_SP + X86_R11 &&
+		    (in->reg == X86_SP || in->base == X86_SP))
 			assign(path, X86_SP, X86_R11, 0);
 		break;
 	case 0x89:
@@ -150,7 +166,8 @@ static void apply(struct path *path, const struct instruction *in)
 static bool leaves_function(const struct instruction *in)
 {
 	enum flow flow = x86_flow(in);
-	return flow == FLOW_RETURN || (flow == FLOW_JUMP_INDIRECT && in->in_memory && in->base == X86_RIP);
+	return flow == FLOW_RETURN ||
+	       (flow == FLOW_JUMP_INDIRECT && in->in_memory && in->base == X86_RIP);
 }
 
 static bool has_frame_pointer(const struct path *path)
@@ -165,7 +182,8 @@ static bool search_code(struct search *search, struct path *path)
 	scoped_vec VEC(struct path) branches = { 0 }, after_calls = { 0 };
 	scoped(map_fini) struct map seen = { 0 };
 	vec_push(&branches, *path);
-	for (size_t resumed = 0; (branches.len || resumed < after_calls.len) && seen.len < MAX_INSTRUCTIONS;) {
+	for (size_t resumed = 0;
+	     (branches.len || resumed < after_calls.len) && seen.len < MAX_INSTRUCTIONS;) {
 		*path = branches.len ? branches.at[--branches.len] : after_calls.at[resumed++];
 		if (path->vaddr == search->goal && !search->goal_follows_call)
 			return true;
@@ -177,8 +195,9 @@ static bool search_code(struct search *search, struct path *path)
 			continue;
 		enum flow flow = x86_flow(&in);
 		bool is_call = flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT;
-		if (search->goal ? is_call && path->vaddr + in.length == search->goal
-				 : leaves_function(&in) && path->sp.origin != NOWHERE && path->sp.exact)
+		if (search->goal
+			    ? is_call && path->vaddr + in.length == search->goal
+			    : leaves_function(&in) && path->sp.origin != NOWHERE && path->sp.exact)
 			return true;
 		if (flow != FLOW_NEXT && has_frame_pointer(path) && !search->prologue.vaddr)
 			search->prologue = *path;
@@ -198,15 +217,20 @@ static bool search_code(struct search *search, struct path *path)
 
 static struct path path_from(uint64_t vaddr)
 {
-	return (struct path){ .vaddr = vaddr, .sp = { FROM_SP, 0, true }, .fp = { FROM_FP, 0, true } };
+	return (struct path){ .vaddr = vaddr,
+			      .sp = { FROM_SP, 0, true },
+			      .fp = { FROM_FP, 0, true } };
 }
 
-static struct search search_within(const struct image *image, const struct rule *rule, uint64_t pc, bool is_caller)
+static struct search search_within(const struct image *image, const struct rule *rule, uint64_t pc,
+				   bool is_caller)
 {
-	return (struct search){ image, rule->function_start, rule->function_end, pc, is_caller, { 0 } };
+	return (struct search){ image, rule->function_start, rule->function_end, pc, is_caller,
+				{ 0 } };
 }
 
-static bool set_rule(struct rule *rule, unsigned cfa_register, int64_t cfa_offset, int64_t fp_saved_at)
+static bool set_rule(struct rule *rule, unsigned cfa_register, int64_t cfa_offset,
+		     int64_t fp_saved_at)
 {
 	if (cfa_offset < 8 || cfa_offset > INT32_MAX || fp_saved_at > 0 || fp_saved_at < INT32_MIN)
 		return false;
@@ -219,16 +243,20 @@ static bool set_rule(struct rule *rule, unsigned cfa_register, int64_t cfa_offse
 }
 
 // At a function's start the CFA is sp + 8.
-static bool rule_from_start(const struct image *image, uint64_t pc, bool is_caller, struct rule *rule)
+static bool rule_from_start(const struct image *image, uint64_t pc, bool is_caller,
+			    struct rule *rule)
 {
 	struct search search = search_within(image, rule, pc, is_caller);
 	struct path path = path_from(rule->function_start);
 	if (!search_code(&search, &path))
 		return false;
-	int64_t fp_saved_at = path.fp_pushed.origin == FROM_SP && path.fp_pushed.exact ? path.fp_pushed.offset - 8 : 0;
+	int64_t fp_saved_at = path.fp_pushed.origin == FROM_SP && path.fp_pushed.exact
+				      ? path.fp_pushed.offset - 8
+				      : 0;
 	if (path.sp.origin == FROM_SP && path.sp.exact)
 		return set_rule(rule, DWARF_SP, 8 - path.sp.offset, fp_saved_at);
-	return has_frame_pointer(&path) && set_rule(rule, DWARF_FP, 8 - path.fp.offset, fp_saved_at);
+	return has_frame_pointer(&path) &&
+	       set_rule(rule, DWARF_FP, 8 - path.fp.offset, fp_saved_at);
 }
 
 void x86_rule_from_code(const struct image *image, uint64_t pc, bool is_caller, struct rule *rule)
@@ -241,32 +269,40 @@ void x86_rule_from_code(const struct image *image, uint64_t pc, bool is_caller, 
 		return;
 	int64_t cfa_offset = path.sp.offset + 8;
 	bool fp_saved = path.fp_popped.origin == path.sp.origin && path.fp_popped.exact;
-	set_rule(rule, path.sp.origin == FROM_SP ? DWARF_SP : DWARF_FP, cfa_offset, fp_saved ? path.fp_popped.offset - cfa_offset : 0);
+	set_rule(rule, path.sp.origin == FROM_SP ? DWARF_SP : DWARF_FP, cfa_offset,
+		 fp_saved ? path.fp_popped.offset - cfa_offset : 0);
 }
 
-struct frame_span x86_frame_span(const struct image *image, const struct rule *rule, uint64_t pc, bool is_caller)
+struct frame_span x86_frame_span(const struct image *image, const struct rule *rule, uint64_t pc,
+				 bool is_caller)
 {
 	struct search search = search_within(image, rule, pc, is_caller);
 	struct path path = path_from(rule->function_start);
-	// Behind a jump table pc cannot be reached, but the frame is at least what the prologue made.
+	// Behind a jump table pc cannot be reached, but the frame is at least what the prologue
+	// made.
 	bool reached = rule->function_end && search_code(&search, &path);
 	if (!reached)
 		path = search.prologue;
-	if (path.sp.origin != FROM_SP || path.fp.origin != FROM_SP || path.fp.offset < path.sp.offset)
+	if (path.sp.origin != FROM_SP || path.fp.origin != FROM_SP ||
+	    path.fp.offset < path.sp.offset)
 		return (struct frame_span){ 0 };
-	return (struct frame_span){ (uint64_t)(path.fp.offset - path.sp.offset), reached && path.sp.exact };
+	return (struct frame_span){ (uint64_t)(path.fp.offset - path.sp.offset),
+				    reached && path.sp.exact };
 }
 
-#define CODE_STARTS_WITH(code, literal) \
-	((code).size >= sizeof(literal) - 1 && memcmp((code).bytes, literal, sizeof(literal) - 1) == 0)
+#define CODE_STARTS_WITH(code, literal)                                                            \
+	((code).size >= sizeof(literal) - 1 &&                                                     \
+	 memcmp((code).bytes, literal, sizeof(literal) - 1) == 0)
 
 enum rule_kind x86_special_return(struct cursor code)
 {
 	// mov $15 (rt_sigreturn), %rax or %eax; syscall
-	if (CODE_STARTS_WITH(code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") || CODE_STARTS_WITH(code, "\xb8\x0f\0\0\0\x0f\x05"))
+	if (CODE_STARTS_WITH(code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") ||
+	    CODE_STARTS_WITH(code, "\xb8\x0f\0\0\0\x0f\x05"))
 		return RULE_SIGNAL;
 	// glibc's __start_context: mov %rbx, %rsp; mov (%rsp), %rdi
-	if (CODE_STARTS_WITH(code, "\x48\x89\xdc\x48\x8b\x3c\x24") || CODE_STARTS_WITH(code, "\xf3\x0f\x1e\xfa\x48\x89\xdc\x48\x8b\x3c\x24"))
+	if (CODE_STARTS_WITH(code, "\x48\x89\xdc\x48\x8b\x3c\x24") ||
+	    CODE_STARTS_WITH(code, "\xf3\x0f\x1e\xfa\x48\x89\xdc\x48\x8b\x3c\x24"))
 		return RULE_OUTERMOST;
 	return RULE_NONE;
 }
@@ -284,7 +320,8 @@ bool x86_is_in_entry_code(const struct image *image, uint64_t vaddr)
 		if (vaddr - (entry + code.offset) < in.length)
 			return true;
 		// musl's _start ends in a call, and the next function follows at once.
-		bool calls_next = x86_flow(&in) == FLOW_CALL && in.immediate >= 0 && in.immediate < 16;
+		bool calls_next =
+			x86_flow(&in) == FLOW_CALL && in.immediate >= 0 && in.immediate < 16;
 		if (calls_next || (x86_flow(&in) != FLOW_NEXT && x86_flow(&in) != FLOW_CALL))
 			break;
 	}
@@ -295,10 +332,13 @@ bool x86_may_jump_to(const struct image *image, uint64_t start, uint64_t end, ui
 {
 	struct cursor code = image_at_vaddr(image, start);
 	struct instruction in;
-	for (; code.offset < MIN(end - start, 16 * KIB) && x86_decode(code, &in); code.offset += in.length) {
+	for (; code.offset < MIN(end - start, 16 * KIB) && x86_decode(code, &in);
+	     code.offset += in.length) {
 		enum flow flow = x86_flow(&in);
 		uint64_t to = start + code.offset + in.length + (uint64_t)in.immediate;
-		if (flow == FLOW_JUMP_INDIRECT || (flow == FLOW_JUMP && (to < start || to >= end)) || (flow == FLOW_BRANCH && to == target))
+		if (flow == FLOW_JUMP_INDIRECT ||
+		    (flow == FLOW_JUMP && (to < start || to >= end)) ||
+		    (flow == FLOW_BRANCH && to == target))
 			return true;
 	}
 	return false;
@@ -308,8 +348,9 @@ bool x86_step_signal_frame(struct stack_copy *stack, struct regs *regs)
 {
 	// sp points at a ucontext, whose registers start at byte 40 in this order.
 	static const uint8_t order[] = {
-		DWARF_R8, DWARF_R9, DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15, DWARF_RDI,
-		DWARF_RSI, DWARF_FP, DWARF_RBX, DWARF_RDX, DWARF_RAX, DWARF_RCX, DWARF_SP, DWARF_PC,
+		DWARF_R8,  DWARF_R9,  DWARF_R10, DWARF_R11, DWARF_R12, DWARF_R13,
+		DWARF_R14, DWARF_R15, DWARF_RDI, DWARF_RSI, DWARF_FP,  DWARF_RBX,
+		DWARF_RDX, DWARF_RAX, DWARF_RCX, DWARF_SP,  DWARF_PC,
 	};
 	struct regs interrupted = { 0 };
 	for (size_t i = 0; i < sizeof(order); i++) {

@@ -18,12 +18,15 @@ struct frame_span {
 };
 
 // The distance from sp up to the frame pointer in the function that *rule gives the bounds of.
-struct frame_span x86_frame_span(const struct image *image, const struct rule *rule, uint64_t pc, bool is_caller);
+struct frame_span x86_frame_span(const struct image *image, const struct rule *rule, uint64_t pc,
+				 bool is_caller);
 
-// RULE_SIGNAL or RULE_OUTERMOST for the code that signal handlers and fibers return to, else RULE_NONE.
+// RULE_SIGNAL or RULE_OUTERMOST for the code that signal handlers and fibers return to, else
+// RULE_NONE.
 enum rule_kind x86_special_return(struct cursor code);
 
-// Whether vaddr is in the straight run of code at the file's entry point, or in musl's thread entry.
+// Whether vaddr is in the straight run of code at the file's entry point, or in musl's thread
+// entry.
 bool x86_is_in_entry_code(const struct image *image, uint64_t vaddr);
 
 // Whether the function at [start, end) may leave by a jump to `target`.

@@ -25,7 +25,8 @@ enum dwarf_register {
 };
 
 // What a function must preserve for its caller. The frame pointer comes first.
-static const uint8_t callee_saved[] = { DWARF_FP, DWARF_RBX, DWARF_R12, DWARF_R13, DWARF_R14, DWARF_R15 };
+static const uint8_t callee_saved[] = { DWARF_FP,  DWARF_RBX, DWARF_R12,
+					DWARF_R13, DWARF_R14, DWARF_R15 };
 enum {
 	CALLEE_SAVED_COUNT = sizeof(callee_saved),
 	CALLEE_SAVED_MASK = 1 << DWARF_FP | 1 << DWARF_RBX | 0xf << DWARF_R12,

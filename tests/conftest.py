@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.builder import ROOT, Builder
+from tests.support.builder import PATH, ROOT, Builder
 from tests.support.machine import NOBODY, Machine
 
 IS_ROOT = os.geteuid() == 0
@@ -94,7 +94,7 @@ def perf_user(machines):
 def need():
     def check(*programs):
         """Skips the test unless they are all installed; returns the path of the first."""
-        paths = [shutil.which(name, path="/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
+        paths = [shutil.which(name, path=PATH)
                  for name in programs]
         for name, path in zip(programs, paths):
             if not path:

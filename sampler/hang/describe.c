@@ -5,21 +5,26 @@
 #include "sampler/descriptor.h"
 #include "sampler/hang/futex.h"
 
-enum { MAX_LISTED = 6 };
+enum {
+	MAX_LISTED = 6
+};
 
 void describe_object(const struct wait *wait, struct text *out)
 {
 	const char *noun = wait_kinds[wait->kind].noun;
 	// A name alone says enough of a mutex or a file.
-	bool with_noun = !wait->name || (wait->address && wait->kind != WAIT_MUTEX && wait->kind != WAIT_RWLOCK);
+	bool with_noun = !wait->name ||
+			 (wait->address && wait->kind != WAIT_MUTEX && wait->kind != WAIT_RWLOCK);
 	text_add(out, with_noun ? noun : "");
 	if (wait->name)
-		text_printf(out, "%s%s%s", with_noun ? " " : "", wait->kind == WAIT_STDIO_LOCK ? "of " : "", wait->name);
+		text_printf(out, "%s%s%s", with_noun ? " " : "",
+			    wait->kind == WAIT_STDIO_LOCK ? "of " : "", wait->name);
 	else if (wait->address)
 		text_printf(out, " at 0x%" PRIx64, wait->address);
 }
 
-static void describe_descriptor(struct thread *thread, int fd, struct socket_tables *sockets, struct text *out)
+static void describe_descriptor(struct thread *thread, int fd, struct socket_tables *sockets,
+				struct text *out)
 {
 	struct descriptor descriptor;
 	size_t start = out->len;
@@ -65,7 +70,9 @@ static void describe_particulars(struct thread *thread, struct text *out)
 	if (wait->timeout_ns != FOREVER) {
 		text_add(out, wait->kind == WAIT_SLEEP ? "for " : ", for at most ");
 		// In whole units, so that threads with the same timeout are told as one.
-		int64_t unit_ns = wait->timeout_ns >= 10 * SECOND ? SECOND : wait->timeout_ns >= MILLISECOND ? MILLISECOND : 1;
+		int64_t unit_ns = wait->timeout_ns >= 10 * SECOND   ? SECOND
+				  : wait->timeout_ns >= MILLISECOND ? MILLISECOND
+								    : 1;
 		text_duration(out, (wait->timeout_ns + unit_ns / 2) / unit_ns * unit_ns);
 	} else if (wait->kind == WAIT_SLEEP) {
 		text_add(out, "until a signal comes");
@@ -78,7 +85,8 @@ static void read_kernel_stack(struct thread *thread, struct text *out)
 	scoped_text raw = { 0 };
 	procfs_read(&raw, "%d/task/%d/stack", thread->process->pid, thread->tid);
 	for (const char *line = raw.at; line && (line = strstr(line, "] ")); line += 2)
-		text_printf(out, "%s%.*s", out->len ? " < " : "", (int)strcspn(line + 2, "+\n"), line + 2);
+		text_printf(out, "%s%.*s", out->len ? " < " : "", (int)strcspn(line + 2, "+\n"),
+			    line + 2);
 }
 
 void describe_wait(struct thread *thread, struct socket_tables *sockets, struct wait_detail *detail)
@@ -94,10 +102,14 @@ void describe_wait(struct thread *thread, struct socket_tables *sockets, struct 
 		describe_object(wait, out);
 	describe_particulars(thread, out);
 
-	// For these the kernel's side is always the same, and reading it would double the time of a dump.
-	if (thread->state == STATE_SLEEPING && (thread->call.number == SYS_futex || wait->kind == WAIT_SLEEP || wait->kind == WAIT_SIGNAL))
+	// For these the kernel's side is always the same, and reading it would double the time of a
+	// dump.
+	if (thread->state == STATE_SLEEPING &&
+	    (thread->call.number == SYS_futex || wait->kind == WAIT_SLEEP ||
+	     wait->kind == WAIT_SIGNAL))
 		return;
-	if (procfs_read(&detail->channel, "%d/task/%d/wchan", thread->process->pid, thread->tid) && same_string(detail->channel.at, "0"))
+	if (procfs_read(&detail->channel, "%d/task/%d/wchan", thread->process->pid, thread->tid) &&
+	    same_string(detail->channel.at, "0"))
 		text_truncate(&detail->channel, 0);
 	read_kernel_stack(thread, &detail->kernel_stack);
 }

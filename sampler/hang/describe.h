@@ -7,5 +7,6 @@
 void describe_object(const struct wait *wait, struct text *out);
 
 // What the thread does, as a phrase such as "wants audit_lock", and what the kernel says of it.
-void describe_wait(struct thread *thread, struct socket_tables *sockets, struct wait_detail *detail);
+void describe_wait(struct thread *thread, struct socket_tables *sockets,
+		   struct wait_detail *detail);
 void wait_detail_fini(struct wait_detail *detail);

@@ -1,6 +1,7 @@
 #include "sampler/hang/finding.h"
 
-struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause, enum certainty certainty)
+struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause,
+			    enum certainty certainty)
 {
 	vec_push(findings, { .kind = kind, .cause = cause, .certainty = certainty });
 	return &vec_last(findings);
@@ -9,7 +10,9 @@ struct finding *finding_add(struct findings *findings, enum verdict kind, const 
 void finding_add_thread(struct finding *finding, const struct thread *thread)
 {
 	vec_push(&finding->tids, thread->tid);
-	finding->since_ns = MAX(finding->since_ns, thread->progress.spinning ? thread->progress.spin_start_ns : thread->seen_ns);
+	finding->since_ns =
+		MAX(finding->since_ns,
+		    thread->progress.spinning ? thread->progress.spin_start_ns : thread->seen_ns);
 }
 
 uint64_t finding_signature(const struct finding *finding)

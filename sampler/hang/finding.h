@@ -19,7 +19,8 @@ struct findings {
 };
 
 // The pointer holds until the next one is added.
-struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause, enum certainty certainty);
+struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause,
+			    enum certainty certainty);
 void finding_add_thread(struct finding *finding, const struct thread *thread);
 
 // The same for a finding that is seen again.
@@ -32,4 +33,5 @@ void findings_clear(struct findings *findings);
 void find_knots(struct targets *targets, struct findings *findings);
 
 // What needs no graph: stopped, stuck and spinning threads, prompts and leaked descriptors.
-void find_stalls(struct targets *targets, bool progressing, bool thorough, struct findings *findings);
+void find_stalls(struct targets *targets, bool progressing, bool thorough,
+		 struct findings *findings);

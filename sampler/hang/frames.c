@@ -2,9 +2,12 @@
 
 const char *frame_function(const struct thread *thread, size_t depth)
 {
-	const struct frame *frame = depth < thread->backtrace.frames.len ? &thread->backtrace.frames.at[depth] : NULL;
+	const struct frame *frame =
+		depth < thread->backtrace.frames.len ? &thread->backtrace.frames.at[depth] : NULL;
 	struct symbol symbol;
-	return frame && frame->module && module_symbol(frame->module, frame->address, &symbol) ? symbol.name : "";
+	return frame && frame->module && module_symbol(frame->module, frame->address, &symbol)
+		       ? symbol.name
+		       : "";
 }
 
 int frames_find(const struct thread *thread, size_t from, size_t to, const char *part)
@@ -17,7 +20,9 @@ int frames_find(const struct thread *thread, size_t from, size_t to, const char 
 
 bool frames_share_function(struct frame a, struct frame b)
 {
-	return a.module && a.module == b.module && module_function_start(a.module, a.address) == module_function_start(b.module, b.address);
+	return a.module && a.module == b.module &&
+	       module_function_start(a.module, a.address) ==
+		       module_function_start(b.module, b.address);
 }
 
 int frames_find_signal(const struct thread *thread)

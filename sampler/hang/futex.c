@@ -10,7 +10,7 @@
 
 enum {
 	BEFORE_BYTES = 64, // read on each side of the futex word
-	NAMED_FRAMES = 5, // the function that gives a wait its meaning is among the innermost
+	NAMED_FRAMES = 5,  // the function that gives a wait its meaning is among the innermost
 	MAX_TID = 1 << 22,
 	GLIBC_TID_OFFSET = 720, // in the thread control block
 	GLIBC_FILE_LOCK_OFFSET = 136,
@@ -57,11 +57,13 @@ static enum wait_kind found(struct futex *futex, enum wait_kind kind, int offset
 	return kind;
 }
 
-// A thread's control block starts with its own address, but so does __dso_handle. glibc has it twice.
+// A thread's control block starts with its own address, but so does __dso_handle. glibc has it
+// twice.
 static bool is_control_block(struct process *process, uint64_t address)
 {
 	uint64_t words[3];
-	return address % 8 == 0 && process_read(process, address, words, sizeof(words)) && words[0] == address && words[2] == address;
+	return address % 8 == 0 && process_read(process, address, words, sizeof(words)) &&
+	       words[0] == address && words[2] == address;
 }
 
 // In musl, the third and fourth words link all threads in a ring.
@@ -72,14 +74,15 @@ static bool is_musl_control_block(struct process *process, uint64_t address)
 	       process_read(process, words[3] + 16, &back, sizeof(back)) && back == address;
 }
 
-// pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind, spins, and a list for robust ones.
+// pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind, spins, and a list for robust
+// ones.
 static bool is_glibc_mutex(const uint32_t words[10])
 {
 	uint32_t kind = words[4];
 	bool is_recursive = (kind & 3) == 1;
 	bool unlisted = !(words[6] | words[7] | words[8] | words[9]);
-	return words[2] < MAX_TID && words[3] < MAX_TID && !(kind & 0x7fc0c) && (kind & MUTEX_ROBUST || unlisted) &&
-	       (is_recursive || words[1] <= 1);
+	return words[2] < MAX_TID && words[3] < MAX_TID && !(kind & 0x7fc0c) &&
+	       (kind & MUTEX_ROBUST || unlisted) && (is_recursive || words[1] <= 1);
 }
 
 static bool is_in_loader(const struct futex *futex)
@@ -111,16 +114,22 @@ static enum wait_kind try_given_up_mutex(struct futex *futex)
 {
 	struct thread *thread = futex->thread;
 	uint64_t sp = thread->regs.value[DWARF_SP], saved[48 + CALLEE_SAVED_COUNT] = { 0 };
-	if (futex->value != 0 || futex->address - sp > 256 || called_from(futex, "sem_") || called_from(futex, "cond"))
+	if (futex->value != 0 || futex->address - sp > 256 || called_from(futex, "sem_") ||
+	    called_from(futex, "cond"))
 		return WAIT_NONE;
 	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++)
-		saved[i] = regs_has(&thread->regs, callee_saved[i]) ? thread->regs.value[callee_saved[i]] : 0;
-	process_read_some(thread->process, sp, saved + CALLEE_SAVED_COUNT, sizeof(saved) - CALLEE_SAVED_COUNT * sizeof(*saved));
+		saved[i] = regs_has(&thread->regs, callee_saved[i])
+				   ? thread->regs.value[callee_saved[i]]
+				   : 0;
+	process_read_some(thread->process, sp, saved + CALLEE_SAVED_COUNT,
+			  sizeof(saved) - CALLEE_SAVED_COUNT * sizeof(*saved));
 	uint64_t own = 0, other = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(saved) && !other; i++) {
 		uint32_t words[10];
-		if (saved[i] < PAGE_BYTES || saved[i] % 8 || !process_read(thread->process, saved[i], words, sizeof(words)) ||
-		    !is_glibc_mutex(words) || !(words[4] & MUTEX_INHERITS) || !words[2] || (words[0] & FUTEX_TID_MASK) != words[2])
+		if (saved[i] < PAGE_BYTES || saved[i] % 8 ||
+		    !process_read(thread->process, saved[i], words, sizeof(words)) ||
+		    !is_glibc_mutex(words) || !(words[4] & MUTEX_INHERITS) || !words[2] ||
+		    (words[0] & FUTEX_TID_MASK) != words[2])
 			continue;
 		*((int)words[2] == thread_namespace_id(thread) ? &own : &other) = saved[i];
 	}
@@ -139,7 +148,8 @@ static enum wait_kind try_glibc_join(struct futex *futex)
 	if (futex->is_private)
 		return WAIT_NONE;
 	if (futex->value == 2 && !is_control_block(process, block))
-		for (block = futex->address & ~63UL; futex->address - block < 2304 && !is_control_block(process, block);)
+		for (block = futex->address & ~63UL;
+		     futex->address - block < 2304 && !is_control_block(process, block);)
 			block -= 64;
 	if (!is_control_block(process, block))
 		return WAIT_NONE;
@@ -152,7 +162,9 @@ static enum wait_kind try_glibc_join(struct futex *futex)
 static uint64_t find_stream(struct process *process, uint64_t lock)
 {
 	uint64_t pointer;
-	if (process_read(process, lock - GLIBC_FILE_BYTES + GLIBC_FILE_LOCK_OFFSET, &pointer, sizeof(pointer)) && pointer == lock)
+	if (process_read(process, lock - GLIBC_FILE_BYTES + GLIBC_FILE_LOCK_OFFSET, &pointer,
+			 sizeof(pointer)) &&
+	    pointer == lock)
 		return lock - GLIBC_FILE_BYTES;
 	const struct mapping *data = maps_find(&process->space->mappings, lock);
 	if (data && !data->inode && data > process->space->mappings.at)
@@ -161,7 +173,8 @@ static uint64_t find_stream(struct process *process, uint64_t lock)
 	scoped_free uint64_t *words = must_malloc(size);
 	size = data ? process_read_some(process, data->start, words, size) : 0;
 	for (size_t i = GLIBC_FILE_LOCK_OFFSET / 8; data && i < size / 8; i++)
-		if (words[i] == lock && (uint32_t)words[i - GLIBC_FILE_LOCK_OFFSET / 8] >> 16 == 0xfbad)
+		if (words[i] == lock &&
+		    (uint32_t)words[i - GLIBC_FILE_LOCK_OFFSET / 8] >> 16 == 0xfbad)
 			return data->start + i * 8 - GLIBC_FILE_LOCK_OFFSET;
 	return 0;
 }
@@ -184,7 +197,8 @@ static enum wait_kind try_glibc_bare_lock(struct futex *futex)
 	if (futex->value != 2 || futex->command != FUTEX_WAIT || !futex->is_private)
 		return WAIT_NONE;
 	// A recursive one: the word, a count, and the owner's control block.
-	if (word_at(futex, 4) < MAX_TID && is_control_block(futex->thread->process, pointer_at(futex, 8))) {
+	if (word_at(futex, 4) < MAX_TID &&
+	    is_control_block(futex->thread->process, pointer_at(futex, 8))) {
 		futex->wait->owner_address = futex->address + 8;
 		futex->wait->owner_is_pointer = true;
 		name_stream(futex);
@@ -194,15 +208,21 @@ static enum wait_kind try_glibc_bare_lock(struct futex *futex)
 	uint64_t bins[8] = { 0 };
 	process_read_some(futex->thread->process, futex->address + 2048, bins, sizeof(bins));
 	bool is_arena = bins[0] == futex->address + 2048 - 16 && bins[1] == bins[0];
-	return found(futex, is_arena || called_from(futex, "alloc") || called_from(futex, "_int_free") ? WAIT_MALLOC_LOCK : WAIT_INTERNAL_LOCK, 0);
+	return found(futex,
+		     is_arena || called_from(futex, "alloc") || called_from(futex, "_int_free")
+			     ? WAIT_MALLOC_LOCK
+			     : WAIT_INTERNAL_LOCK,
+		     0);
 }
 
 // From 2.25: state, writers, two futex words, two of padding, the writer's id, shared.
 static enum wait_kind try_glibc_rwlock(struct futex *futex)
 {
 	int offset = futex->address % 8 ? 12 : 8;
-	bool fits = (futex->value == 2 || futex->value == 3) && word_at(futex, -offset) && !pointer_at(futex, 16 - offset) &&
-		    word_at(futex, 24 - offset) < MAX_TID && word_at(futex, 28 - offset) == !futex->is_private && word_at(futex, 48 - offset) <= 2;
+	bool fits = (futex->value == 2 || futex->value == 3) && word_at(futex, -offset) &&
+		    !pointer_at(futex, 16 - offset) && word_at(futex, 24 - offset) < MAX_TID &&
+		    word_at(futex, 28 - offset) == !futex->is_private &&
+		    word_at(futex, 48 - offset) <= 2;
 	if (!called_from(futex, "pthread_rwlock") && (futex->command != FUTEX_WAIT_BITSET || !fits))
 		return WAIT_NONE;
 	// Readers that queue behind a waiting writer sleep on the state word itself.
@@ -222,7 +242,8 @@ static enum wait_kind try_glibc_condition(struct futex *futex)
 	int second = futex->address % 8 ? 4 : 0;
 	uint32_t waiters = word_at(futex, -8 - second) >> 3, references = word_at(futex, -24);
 	bool is_old = futex->value == 0 && references >= 2 && references < MAX_TID;
-	bool fits = is_old && waiters >= 1 && waiters < MAX_TID && futex->command == FUTEX_WAIT_BITSET;
+	bool fits =
+		is_old && waiters >= 1 && waiters < MAX_TID && futex->command == FUTEX_WAIT_BITSET;
 	if (!fits && !called_from(futex, "pthread_cond_"))
 		return WAIT_NONE;
 	return found(futex, WAIT_CONDITION, (is_old ? 40 : 32) + second);
@@ -233,43 +254,55 @@ static enum wait_kind try_glibc_others(struct futex *futex)
 	uint32_t waiters = word_at(futex, 4);
 	bool plain = futex->command == FUTEX_WAIT;
 	if (called_from(futex, "sem_wait") || called_from(futex, "sem_timedwait") ||
-	    (!plain && futex->value == 0 && futex->address % 8 == 0 && waiters && waiters < MAX_TID && word_at(futex, 8) == (futex->is_private ? 0 : 128)))
+	    (!plain && futex->value == 0 && futex->address % 8 == 0 && waiters &&
+	     waiters < MAX_TID && word_at(futex, 8) == (futex->is_private ? 0 : 128)))
 		return found(futex, WAIT_SEMAPHORE, 0);
 	uint32_t arrived = word_at(futex, -4) - futex->value;
 	if (called_from(futex, "pthread_barrier_wait") ||
-	    (plain && futex->address % 8 == 4 && arrived && arrived < waiters && waiters < MAX_TID && word_at(futex, 8) == (futex->is_private ? 0 : 128)))
+	    (plain && futex->address % 8 == 4 && arrived && arrived < waiters &&
+	     waiters < MAX_TID && word_at(futex, 8) == (futex->is_private ? 0 : 128)))
 		return found(futex, WAIT_BARRIER, 4);
-	// The C library makes its futex calls inline, so a word of 1 under syscall() is the program's own.
-	bool in_library = !called_from(futex, "syscall") && !futex->names[0][0] && futex->thread->backtrace.frames.len > 1 && !called_from(futex, "futex");
-	if (called_from(futex, "pthread_once") || (plain && futex->is_private && futex->value % 4 == 1 && futex->value < 4096 && in_library))
+	// The C library makes its futex calls inline, so a word of 1 under syscall() is the
+	// program's own.
+	bool in_library = !called_from(futex, "syscall") && !futex->names[0][0] &&
+			  futex->thread->backtrace.frames.len > 1 && !called_from(futex, "futex");
+	if (called_from(futex, "pthread_once") ||
+	    (plain && futex->is_private && futex->value % 4 == 1 && futex->value < 4096 &&
+	     in_library))
 		return found(futex, WAIT_ONCE, 0);
 	return WAIT_NONE;
 }
 
 static enum wait_kind try_musl(struct futex *futex)
 {
-	enum { BUSY = 0x10 };
+	enum {
+		BUSY = 0x10
+	};
 	struct process *process = futex->thread->process;
 	uint32_t value = futex->value, type = word_at(futex, -4);
 	if (futex->command != FUTEX_WAIT)
 		return WAIT_NONE;
-	if (value == 2 && pointer_at(futex, -56) == futex->address - 56 && is_musl_control_block(process, futex->address - 56)) {
+	if (value == 2 && pointer_at(futex, -56) == futex->address - 56 &&
+	    is_musl_control_block(process, futex->address - 56)) {
 		futex->wait->owner_address = futex->address - 8;
 		return WAIT_JOIN;
 	}
 	if (called_from(futex, "pthread_rwlock"))
 		return found(futex, WAIT_RWLOCK, 0);
-	if (value & FUTEX_WAITERS && (value & FUTEX_TID_MASK) < MAX_TID && futex->address % 8 == 4 && type < 256 &&
+	if (value & FUTEX_WAITERS && (value & FUTEX_TID_MASK) < MAX_TID &&
+	    futex->address % 8 == 4 && type < 256 &&
 	    (type & 15 || value == (FUTEX_WAITERS | BUSY))) {
 		futex->wait->owner_address = type & 15 ? futex->address : 0;
 		return found(futex, WAIT_MUTEX, 4);
 	}
-	if (value >> 30 == 1 && (value & FUTEX_TID_MASK) < MAX_TID && futex->address % 8 == 4 && (value & FUTEX_TID_MASK)) {
+	if (value >> 30 == 1 && (value & FUTEX_TID_MASK) < MAX_TID && futex->address % 8 == 4 &&
+	    (value & FUTEX_TID_MASK)) {
 		futex->wait->owner_address = futex->address;
 		return found(futex, WAIT_STDIO_LOCK, 140);
 	}
 	// A waiter on a condition variable sleeps on a node in its own frame.
-	if (value == 2 && futex->address - futex->thread->regs.value[DWARF_SP] < 512 && !called_from(futex, "pthread_mutex_") && !called_from(futex, "lll_"))
+	if (value == 2 && futex->address - futex->thread->regs.value[DWARF_SP] < 512 &&
+	    !called_from(futex, "pthread_mutex_") && !called_from(futex, "lll_"))
 		return WAIT_CONDITION;
 	return WAIT_NONE;
 }
@@ -277,8 +310,10 @@ static enum wait_kind try_musl(struct futex *futex)
 static enum wait_kind try_languages(struct futex *futex)
 {
 	if (starts_with(futex->names[0], "runtime.futex"))
-		return found(futex, called_from(futex, "runtime.lock2") ? WAIT_GO_LOCK : WAIT_GO_IDLE, 0);
-	if (called_from(futex, "__cxa_guard_acquire") || (futex->value == 0x10100 && futex->command == FUTEX_WAIT && !futex->is_private)) {
+		return found(futex,
+			     called_from(futex, "runtime.lock2") ? WAIT_GO_LOCK : WAIT_GO_IDLE, 0);
+	if (called_from(futex, "__cxa_guard_acquire") ||
+	    (futex->value == 0x10100 && futex->command == FUTEX_WAIT && !futex->is_private)) {
 		futex->wait->shared = false;
 		return found(futex, WAIT_STATIC_GUARD, 0);
 	}
@@ -328,17 +363,21 @@ static void name_variable(struct process *process, struct wait *wait)
 static bool read_around(struct futex *futex)
 {
 	struct process *process = futex->thread->process;
-	if (process_read(process, futex->address - BEFORE_BYTES, futex->around, sizeof(futex->around)))
+	if (process_read(process, futex->address - BEFORE_BYTES, futex->around,
+			 sizeof(futex->around)))
 		return true;
 	size_t before = MIN(futex->address % PAGE_BYTES, BEFORE_BYTES);
 	memset(futex->around, 0, sizeof(futex->around));
-	return process_read_some(process, futex->address - before, futex->around + BEFORE_BYTES - before, before + BEFORE_BYTES) > before;
+	return process_read_some(process, futex->address - before,
+				 futex->around + BEFORE_BYTES - before,
+				 before + BEFORE_BYTES) > before;
 }
 
 enum wait_kind futex_decode(struct thread *thread)
 {
 	static enum wait_kind (*const recognisers[])(struct futex *) = {
-		try_languages, try_glibc_join, try_musl, try_glibc_mutex, try_glibc_rwlock, try_glibc_condition,
+		try_languages,	  try_glibc_join,      try_musl,
+		try_glibc_mutex,  try_glibc_rwlock,    try_glibc_condition,
 		try_glibc_others, try_glibc_bare_lock, try_given_up_mutex,
 	};
 	const uint64_t *args = thread->call.args;
@@ -354,7 +393,8 @@ enum wait_kind futex_decode(struct thread *thread)
 		futex.names[i] = frame_function(thread, i);
 	thread->wait.shared = !futex.is_private;
 	enum wait_kind kind = WAIT_NONE;
-	for (size_t i = read_around(&futex) ? 0 : ARRAY_SIZE(recognisers); i < ARRAY_SIZE(recognisers) && !kind; i++)
+	for (size_t i = read_around(&futex) ? 0 : ARRAY_SIZE(recognisers);
+	     i < ARRAY_SIZE(recognisers) && !kind; i++)
 		kind = recognisers[i](&futex);
 	thread->wait.kind = kind ? kind : found(&futex, WAIT_FUTEX, 0);
 	name_variable(thread->process, &thread->wait);
@@ -372,14 +412,16 @@ void futex_read_owner(struct thread *thread)
 		return;
 	if (!wait->owner_is_pointer)
 		process_read(process, address, &word, sizeof(word));
-	else if (process_read(process, address, &address, sizeof(address)) && is_control_block(process, address))
+	else if (process_read(process, address, &address, sizeof(address)) &&
+		 is_control_block(process, address))
 		process_read(process, address + GLIBC_TID_OFFSET, &word, sizeof(word));
 	word &= FUTEX_TID_MASK;
 	wait->owner = word < MAX_TID ? (int)word : 0;
 	wait->owner_gone = false;
 	wait->holders.len = 0;
 	wait->certainty = wait->owner_is_guessed ? CERTAINTY_LIKELY : CERTAINTY_PROVED;
-	const struct thread *owner = wait->owner ? process_thread_by_own_id(process, wait->owner) : NULL;
+	const struct thread *owner =
+		wait->owner ? process_thread_by_own_id(process, wait->owner) : NULL;
 	if (owner)
 		vec_push(&wait->holders, { process->pid, owner->tid });
 }
@@ -387,7 +429,8 @@ void futex_read_owner(struct thread *thread)
 bool futex_word_changed(struct thread *thread)
 {
 	uint32_t word;
-	return process_read(thread->process, thread->call.args[0], &word, sizeof(word)) && word != (uint32_t)thread->call.args[2];
+	return process_read(thread->process, thread->call.args[0], &word, sizeof(word)) &&
+	       word != (uint32_t)thread->call.args[2];
 }
 
 bool futex_barrier_counts(struct thread *thread, uint32_t *arrived, uint32_t *needed)

@@ -1,5 +1,6 @@
 // From a futex wait to the object behind it and its owner, for glibc, musl, libstdc++, Rust and Go.
-// The object's layout decides, since a stripped program has no names; names settle what layout cannot.
+// The object's layout decides, since a stripped program has no names; names settle what layout
+// cannot.
 #pragma once
 
 #include "sampler/target.h"
@@ -7,7 +8,8 @@
 // Fills in thread->wait, and returns its kind.
 enum wait_kind futex_decode(struct thread *thread);
 
-// Reads the owner afresh, as it changes while a waiter sleeps on. One in this process becomes the holder.
+// Reads the owner afresh, as it changes while a waiter sleeps on. One in this process becomes the
+// holder.
 void futex_read_owner(struct thread *thread);
 
 // Whether the word no longer has the value that the thread went to sleep on.

@@ -1,10 +1,11 @@
-// Tarjan's algorithm, with its own stack, since a chain of waits can be as long as there are threads.
+// Tarjan's algorithm, with its own stack, since a chain of waits can be as long as there are
+// threads.
 #include "sampler/hang/graph.h"
 
 struct mark {
 	size_t order, lowest; // order is 0 until the node is reached
 	size_t next_edge;
-	bool placed; // in a finished component
+	bool placed;  // in a finished component
 	bool escapes; // has an edge into another component
 };
 
@@ -39,12 +40,16 @@ static size_t edges_end(const struct graph *graph, size_t node)
 static void enter(struct traversal *traversal, size_t node)
 {
 	traversal->reached++;
-	traversal->marks[node] = (struct mark){ .order = traversal->reached, .lowest = traversal->reached, .next_edge = traversal->graph->first_edge.at[node] };
+	traversal->marks[node] =
+		(struct mark){ .order = traversal->reached,
+			       .lowest = traversal->reached,
+			       .next_edge = traversal->graph->first_edge.at[node] };
 	vec_push(&traversal->path, node);
 	vec_push(&traversal->open, node);
 }
 
-// Takes the component whose first node is `root` off the open ones. Its size if it is a knot, else 0.
+// Takes the component whose first node is `root` off the open ones. Its size if it is a knot, else
+// 0.
 static size_t close_component(struct traversal *traversal, size_t root)
 {
 	const struct graph *graph = traversal->graph;
@@ -59,9 +64,12 @@ static size_t close_component(struct traversal *traversal, size_t root)
 	return is_knot ? count : 0;
 }
 
-void graph_each_knot(const struct graph *graph, void (*visit)(const size_t *nodes, size_t count, void *context), void *context)
+void graph_each_knot(const struct graph *graph,
+		     void (*visit)(const size_t *nodes, size_t count, void *context), void *context)
 {
-	struct traversal traversal = { .graph = graph, .marks = must_calloc(graph->first_edge.len, sizeof(struct mark)) };
+	struct traversal traversal = {
+		.graph = graph, .marks = must_calloc(graph->first_edge.len, sizeof(struct mark))
+	};
 	for (size_t start = 0; start < graph->first_edge.len; start++) {
 		if (!traversal.marks[start].order)
 			enter(&traversal, start);
@@ -70,9 +78,12 @@ void graph_each_knot(const struct graph *graph, void (*visit)(const size_t *node
 			struct mark *mark = &traversal.marks[node];
 			if (mark->next_edge == edges_end(graph, node)) {
 				traversal.path.len--;
-				size_t count = mark->lowest == mark->order ? close_component(&traversal, node) : 0;
+				size_t count = mark->lowest == mark->order
+						       ? close_component(&traversal, node)
+						       : 0;
 				if (count)
-					visit(traversal.open.at + traversal.open.len, count, context);
+					visit(traversal.open.at + traversal.open.len, count,
+					      context);
 				continue;
 			}
 			size_t to = graph->edges.at[mark->next_edge];

@@ -15,4 +15,6 @@ void graph_add_node(struct graph *graph);
 void graph_add_edge(struct graph *graph, size_t to);
 void graph_fini(struct graph *graph);
 
-void graph_each_knot(const struct graph *graph, void (*visit)(const size_t *nodes, size_t count, void *context), void *context);
+void graph_each_knot(const struct graph *graph,
+		     void (*visit)(const size_t *nodes, size_t count, void *context),
+		     void *context);

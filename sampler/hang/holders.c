@@ -11,7 +11,10 @@
 
 #define FIRST_SEARCH_NS (200 * MILLISECOND)
 #define LONGEST_SEARCH_GAP_NS (30 * SECOND)
-enum { MAX_ANCESTORS = 64, MALLOC_FRAMES = 12 };
+enum {
+	MAX_ANCESTORS = 64,
+	MALLOC_FRAMES = 12
+};
 
 static struct process *watched(struct holder_search *search, int pid)
 {
@@ -37,7 +40,8 @@ static bool has_thread(struct process *process, int own_id)
 	if (!procfs_list(&tids, "%d/task", process->pid))
 		return true;
 	vec_each(tid, &tids)
-		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) == own_id)
+		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) ==
+		    own_id)
 			return task_stat_read(process->pid, *tid, &stat) && !task_is_dead(&stat);
 	return false;
 }
@@ -64,7 +68,8 @@ static void find_owner_elsewhere(struct holder_search *search, struct thread *th
 	struct process *process = thread->process;
 	vec_each(other, &search->targets->processes) {
 		const struct thread *owner = process_thread_by_own_id(*other, wait->owner);
-		if (owner && (*other)->in_pid_namespace == process->in_pid_namespace && shares_memory(process, wait->address, owner->tid)) {
+		if (owner && (*other)->in_pid_namespace == process->in_pid_namespace &&
+		    shares_memory(process, wait->address, owner->tid)) {
 			add_holder(search, wait, owner->process->pid, owner->tid);
 			return;
 		}
@@ -72,7 +77,8 @@ static void find_owner_elsewhere(struct holder_search *search, struct thread *th
 	scoped_text status = { 0 };
 	if (process->in_pid_namespace)
 		return;
-	if (!procfs_read(&status, "%d/status", wait->owner) || starts_with(procfs_field(status.at, "State:") ?: "", "Z")) {
+	if (!procfs_read(&status, "%d/status", wait->owner) ||
+	    starts_with(procfs_field(status.at, "State:") ?: "", "Z")) {
 		// It could also be alive in a container that shares the memory.
 		wait->owner_gone = true;
 		wait->certainty = CERTAINTY_LIKELY;
@@ -85,15 +91,20 @@ static void find_owner(struct holder_search *search, struct thread *thread, bool
 {
 	struct wait *wait = &thread->wait;
 	int owner = wait->owner;
-	bool was_elsewhere = wait->owner_gone || (wait->holders.len && wait->holders.at[0].pid != thread->process->pid);
+	bool was_elsewhere = wait->owner_gone ||
+			     (wait->holders.len && wait->holders.at[0].pid != thread->process->pid);
 	uint32_t word = 0;
-	if (!due && was_elsewhere && process_read(thread->process, wait->owner_address, &word, sizeof(word)) && (int)word == owner)
+	if (!due && was_elsewhere &&
+	    process_read(thread->process, wait->owner_address, &word, sizeof(word)) &&
+	    (int)word == owner)
 		return;
 	futex_read_owner(thread);
 	owner = wait->owner;
-	if (!owner || wait->holders.len || wait->kind == WAIT_JOIN || !(due || was_elsewhere) || has_thread(thread->process, owner))
+	if (!owner || wait->holders.len || wait->kind == WAIT_JOIN || !(due || was_elsewhere) ||
+	    has_thread(thread->process, owner))
 		return;
-	// It may have unlocked and exited just now. If its id is still there afterwards, it did not.
+	// It may have unlocked and exited just now. If its id is still there afterwards, it did
+	// not.
 	futex_read_owner(thread);
 	if (wait->owner == owner && wait->shared)
 		find_owner_elsewhere(search, thread);
@@ -105,7 +116,8 @@ static void find_owner(struct holder_search *search, struct thread *thread, bool
 static int initialiser_depth(const struct thread *thread)
 {
 	if (thread->wait.kind == WAIT_ONCE)
-		return MAX(frames_find(thread, 0, 4, "4Once"), MAX(frames_find(thread, 0, 4, "pthread_once"), 0));
+		return MAX(frames_find(thread, 0, 4, "4Once"),
+			   MAX(frames_find(thread, 0, 4, "pthread_once"), 0));
 	int acquire = frames_find(thread, 0, 4, "__cxa_guard_acquire");
 	return acquire >= 0 ? acquire + 1 : 2;
 }
@@ -113,12 +125,17 @@ static int initialiser_depth(const struct thread *thread)
 static bool runs_initialiser(const struct thread *other, const struct thread *waiter)
 {
 	size_t depth = (size_t)initialiser_depth(waiter);
-	bool waits_too = other->wait.kind == waiter->wait.kind && other->wait.address == waiter->wait.address;
+	bool waits_too = other->wait.kind == waiter->wait.kind &&
+			 other->wait.address == waiter->wait.address;
 	if (depth >= waiter->backtrace.frames.len)
 		return false;
-	size_t first = waits_too || (other->wait.kind == WAIT_ONCE && waiter->wait.kind == WAIT_ONCE) ? (size_t)initialiser_depth(other) + 1 : 0;
+	size_t first =
+		waits_too || (other->wait.kind == WAIT_ONCE && waiter->wait.kind == WAIT_ONCE)
+			? (size_t)initialiser_depth(other) + 1
+			: 0;
 	for (size_t i = first; i < other->backtrace.frames.len; i++)
-		if (frames_share_function(other->backtrace.frames.at[i], waiter->backtrace.frames.at[depth]))
+		if (frames_share_function(other->backtrace.frames.at[i],
+					  waiter->backtrace.frames.at[depth]))
 			return true;
 	return false;
 }
@@ -126,20 +143,24 @@ static bool runs_initialiser(const struct thread *other, const struct thread *wa
 // Inside the allocator; for a waiter, in the code that a signal interrupted.
 static bool is_inside_malloc(const struct thread *other, const struct thread *waiter)
 {
-	bool waits_too = other->wait.kind == waiter->wait.kind && other->wait.address == waiter->wait.address;
+	bool waits_too = other->wait.kind == waiter->wait.kind &&
+			 other->wait.address == waiter->wait.address;
 	int signal = frames_find_signal(other);
 	if (waits_too && signal < 0)
 		return false;
 	size_t from = waits_too ? (size_t)signal : 0;
-	if (frames_find(other, from, from + MALLOC_FRAMES, "alloc") >= 0 || frames_find(other, from, from + MALLOC_FRAMES, "_int_free") >= 0)
+	if (frames_find(other, from, from + MALLOC_FRAMES, "alloc") >= 0 ||
+	    frames_find(other, from, from + MALLOC_FRAMES, "_int_free") >= 0)
 		return true;
 	// With no names, the handler and the interrupted code being in the same library must do.
 	const struct frame *frames = other->backtrace.frames.at;
-	return waits_too && from + 1 < other->backtrace.frames.len && frames[from + 1].module == frames[0].module;
+	return waits_too && from + 1 < other->backtrace.frames.len &&
+	       frames[from + 1].module == frames[0].module;
 }
 
 // For locks that record no owner: the one thread whose stack shows it inside.
-static void infer_holder(struct thread *thread, bool (*is_inside)(const struct thread *, const struct thread *))
+static void infer_holder(struct thread *thread,
+			 bool (*is_inside)(const struct thread *, const struct thread *))
 {
 	struct wait *wait = &thread->wait;
 	wait->holders.len = 0;
@@ -154,16 +175,22 @@ static void find_children(struct holder_search *search, struct thread *thread)
 	struct wait *wait = &thread->wait;
 	struct process *process = thread->process;
 	const uint64_t *args = thread->call.args;
-	int wanted = thread->call.number == SYS_wait4 ? (int)args[0] : thread->call.number == SYS_waitid && args[0] == P_PID ? (int)args[1] : 0;
+	int wanted = thread->call.number == SYS_wait4			     ? (int)args[0]
+		     : thread->call.number == SYS_waitid && args[0] == P_PID ? (int)args[1]
+									     : 0;
 	scoped_vec struct ids children = { 0 };
 	procfs_children(process->pid, wait->kind == WAIT_VFORK ? thread->tid : 0, &children);
 	// If any child will do, another thread could yet make one.
-	wait->certainty = wanted > 0 || wait->kind == WAIT_VFORK || process->threads.len == 1 ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
+	wait->certainty = wanted > 0 || wait->kind == WAIT_VFORK || process->threads.len == 1
+				  ? CERTAINTY_PROVED
+				  : CERTAINTY_LIKELY;
 	vec_each(child, &children) {
 		struct task_stat stat;
-		if (wanted > 0 && (process->in_pid_namespace ? procfs_namespace_id(*child, *child) : *child) != wanted)
+		if (wanted > 0 && (process->in_pid_namespace ? procfs_namespace_id(*child, *child)
+							     : *child) != wanted)
 			continue;
-		if (wait->kind != WAIT_VFORK || (process_stat_read(*child, &stat) && stat.has_not_execed))
+		if (wait->kind != WAIT_VFORK ||
+		    (process_stat_read(*child, &stat) && stat.has_not_execed))
 			add_holder(search, wait, *child, 0);
 	}
 }
@@ -171,7 +198,8 @@ static void find_children(struct holder_search *search, struct thread *thread)
 static bool descends_from(int pid, int ancestor)
 {
 	struct task_stat stat;
-	for (int depth = 0; depth < MAX_ANCESTORS && pid != ancestor && process_stat_read(pid, &stat); depth++)
+	for (int depth = 0;
+	     depth < MAX_ANCESTORS && pid != ancestor && process_stat_read(pid, &stat); depth++)
 		pid = stat.parent_pid;
 	return pid == ancestor;
 }
@@ -187,7 +215,8 @@ static bool has_hidden_relatives(const struct holder_search *search, const struc
 			if (descends_from(*pid, holder->pid))
 				return true;
 	}
-	bool made_by_another_user = descriptor_stat(thread->tid, thread->wait.fd, &st) && st.st_uid != geteuid();
+	bool made_by_another_user =
+		descriptor_stat(thread->tid, thread->wait.fd, &st) && st.st_uid != geteuid();
 	return !search->outside || (search->files.unreadable.len && made_by_another_user);
 }
 
@@ -196,11 +225,14 @@ static bool is_held_by_orphans(const struct holder_search *search, const struct 
 {
 	const struct process *reader = thread->process;
 	int siblings_parent = reader->stat.parent_pid;
-	bool parent_adopts = siblings_parent == 1 || siblings_parent == search->targets->config->adopter_pid;
+	bool parent_adopts =
+		siblings_parent == 1 || siblings_parent == search->targets->config->adopter_pid;
 	vec_each(holder, &thread->wait.holders) {
 		const struct process *writer = targets_process(search->targets, holder->pid);
-		if (!writer || writer->stat.start_ns < reader->stat.start_ns || (writer->stat.start_ns == reader->stat.start_ns && writer->pid < reader->pid) ||
-		    descends_from(writer->pid, reader->pid) || (!parent_adopts && descends_from(writer->pid, siblings_parent)))
+		if (!writer || writer->stat.start_ns < reader->stat.start_ns ||
+		    (writer->stat.start_ns == reader->stat.start_ns && writer->pid < reader->pid) ||
+		    descends_from(writer->pid, reader->pid) ||
+		    (!parent_adopts && descends_from(writer->pid, siblings_parent)))
 			return false;
 	}
 	return thread->wait.holders.len > 0;
@@ -211,7 +243,8 @@ static void find_other_end(struct holder_search *search, struct thread *thread)
 	struct wait *wait = &thread->wait;
 	bool is_pipe = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_PIPE_WRITE;
 	bool reading = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_SOCKET_READ;
-	uint64_t inode = is_pipe ? wait->inode : socket_peer(&search->sockets, thread->tid, wait->inode, reading);
+	uint64_t inode = is_pipe ? wait->inode
+				 : socket_peer(&search->sockets, thread->tid, wait->inode, reading);
 	if (!inode)
 		return;
 	open_files_build(&search->files, search->targets, search->outside);
@@ -219,12 +252,17 @@ static void find_other_end(struct holder_search *search, struct thread *thread)
 	for (; next < end; next++) {
 		struct open_file file = search->files.entries.at[next];
 		struct descriptor other;
-		if (file.device == wait->device && (!is_pipe || (descriptor_read(file.tid, file.fd, &other) && (reading ? other.writable : other.readable))))
+		if (file.device == wait->device &&
+		    (!is_pipe || (descriptor_read(file.tid, file.fd, &other) &&
+				  (reading ? other.writable : other.readable))))
 			add_holder(search, wait, file.pid, 0);
 	}
 	// A socket may have a timeout that /proc does not show.
-	wait->certainty = is_pipe && !wait->is_named && !has_hidden_relatives(search, thread) ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
-	wait->leaked = wait->kind == WAIT_PIPE_READ && !wait->is_named && search->outside && is_held_by_orphans(search, thread);
+	wait->certainty = is_pipe && !wait->is_named && !has_hidden_relatives(search, thread)
+				  ? CERTAINTY_PROVED
+				  : CERTAINTY_LIKELY;
+	wait->leaked = wait->kind == WAIT_PIPE_READ && !wait->is_named && search->outside &&
+		       is_held_by_orphans(search, thread);
 }
 
 struct file_lock {
@@ -236,7 +274,9 @@ struct file_lock {
 static struct file_lock wanted_lock(struct thread *thread)
 {
 	const uint64_t *args = thread->call.args;
-	struct file_lock lock = { .is_flock = thread->call.number == SYS_flock, .exclusive = args[1] & LOCK_EX, .last = UINT64_MAX };
+	struct file_lock lock = { .is_flock = thread->call.number == SYS_flock,
+				  .exclusive = args[1] & LOCK_EX,
+				  .last = UINT64_MAX };
 	struct flock range;
 	if (lock.is_flock || !process_read(thread->process, args[2], &range, sizeof(range)))
 		return lock;
@@ -280,22 +320,31 @@ static void find_file_lock(struct holder_search *search, struct thread *thread)
 	size_t next, end = open_files_find(&search->files, wait->inode, &next);
 	for (; next < end; next++) {
 		struct open_file file = search->files.entries.at[next];
-		if (file.device != wait->device || !procfs_read(&info, "%d/fdinfo/%d", file.tid, file.fd))
+		if (file.device != wait->device ||
+		    !procfs_read(&info, "%d/fdinfo/%d", file.tid, file.fd))
 			continue;
 		bool own_process = file.pid == thread->process->pid;
 		for (const char *line = info.at; (line = procfs_field(line, "lock:"));) {
-			if (!parse_lock(line, &held) || held.is_flock != wanted.is_flock || !(held.exclusive || wanted.exclusive) ||
-			    held.first > wanted.last || wanted.first > held.last || (own_process && held.is_posix && wanted.is_posix) ||
-			    (own_process && file.fd == wait->fd && held.is_posix == wanted.is_posix))
+			if (!parse_lock(line, &held) || held.is_flock != wanted.is_flock ||
+			    !(held.exclusive || wanted.exclusive) || held.first > wanted.last ||
+			    wanted.first > held.last ||
+			    (own_process && held.is_posix && wanted.is_posix) ||
+			    (own_process && file.fd == wait->fd &&
+			     held.is_posix == wanted.is_posix))
 				continue;
 			add_holder(search, wait, file.pid, 0);
-			// `flock 9` in a shell also exits, but leaves the lock with an older process.
+			// `flock 9` in a shell also exits, but leaves the lock with an older
+			// process.
 			struct task_stat creator;
-			inherited &= held.creator > 0 && file.pid > held.creator && (!process_stat_read(held.creator, &creator) || task_is_dead(&creator));
+			inherited &= held.creator > 0 && file.pid > held.creator &&
+				     (!process_stat_read(held.creator, &creator) ||
+				      task_is_dead(&creator));
 			wait->owner = held.creator;
 		}
 	}
-	wait->certainty = search->outside && !has_hidden_relatives(search, thread) ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
+	wait->certainty = search->outside && !has_hidden_relatives(search, thread)
+				  ? CERTAINTY_PROVED
+				  : CERTAINTY_LIKELY;
 	wait->leaked = search->outside && inherited && wait->holders.len;
 }
 

@@ -6,7 +6,7 @@
 
 struct holder_search {
 	struct targets *targets;
-	bool all; // else a wait whose search is costly is searched less often the older it gets
+	bool all;     // else a wait whose search is costly is searched less often the older it gets
 	bool outside; // look among the processes that are not watched, too
 	// Starts to watch another process, and takes a first look at it. NULL if that fails.
 	struct process *(*watch)(void *context, int pid);

@@ -13,7 +13,8 @@ static int64_t persistence_ns(const struct finding *finding, bool thorough)
 static int compare_findings(const void *first, const void *second)
 {
 	const struct finding *a = first, *b = second;
-	return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->tids.at[0], b->tids.at[0]);
+	return a->kind != b->kind ? COMPARE(a->kind, b->kind)
+				  : COMPARE(a->tids.at[0], b->tids.at[0]);
 }
 
 static void search_and_find(struct judge *judge, bool all, bool thorough)
@@ -29,7 +30,8 @@ static void search_and_find(struct judge *judge, bool all, bool thorough)
 	size_t kept = 0;
 	judge->in_doubt = false;
 	vec_each(finding, findings) {
-		bool lasted = targets->current.ns - finding->since_ns >= persistence_ns(finding, thorough);
+		bool lasted = targets->current.ns - finding->since_ns >=
+			      persistence_ns(finding, thorough);
 		judge->in_doubt |= !lasted;
 		if (lasted && finding->tids.len)
 			findings->at[kept++] = *finding;
@@ -69,7 +71,8 @@ void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 	struct targets *targets = judge->search.targets;
 	progress_update(&judge->progress, targets, tree_cpu_ns);
 	search_and_find(judge, thorough, thorough);
-	// Holders that were searched a while ago may have changed, so nothing new is said on their word.
+	// Holders that were searched a while ago may have changed, so nothing new is said on their
+	// word.
 	bool is_new = false;
 	vec_each(finding, &judge->findings)
 		is_new |= !map_get(&judge->confirmed, rough_signature(finding), 0);

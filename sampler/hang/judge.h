@@ -9,8 +9,8 @@ struct judge {
 	struct progress progress;
 	struct findings findings; // of the last look
 	enum verdict verdict;
-	bool searched_all; // else the findings are only what an earlier look found
-	bool in_doubt; // something may become a finding if it lasts
+	bool searched_all;    // else the findings are only what an earlier look found
+	bool in_doubt;	      // something may become a finding if it lasts
 	struct map confirmed; // signatures of findings that a full search has borne out
 };
 

@@ -1,7 +1,8 @@
 // Builds the wait graph from the threads, and says what each knot in it means.
 //
-// A finding is proved only if every holder was read from the target or the kernel, no wait in it can
-// time out, and none of its threads has been on a CPU from before its holders were read until after.
+// A finding is proved only if every holder was read from the target or the kernel, no wait in it
+// can time out, and none of its threads has been on a CPU from before its holders were read until
+// after.
 #include <signal.h>
 
 #include "sampler/hang/describe.h"
@@ -30,23 +31,28 @@ struct knot {
 static bool is_stuck_waiting(const struct thread *thread)
 {
 	const struct wait *wait = &thread->wait;
-	return !thread->ended && thread->settled && !thread->pending && wait->timeout_ns >= LONG_TIMEOUT_NS && wait_class(wait) != CLASS_OUTSIDE;
+	return !thread->ended && thread->settled && !thread->pending &&
+	       wait->timeout_ns >= LONG_TIMEOUT_NS && wait_class(wait) != CLASS_OUTSIDE;
 }
 
 // No holder is on record, but only a thread of the same process could end the wait.
 static bool waits_within_process(const struct wait *wait)
 {
-	return !wait->holders.len && !wait->shared && wait->fd < 0 && (wait_class(wait) == CLASS_LOCK || wait_class(wait) == CLASS_WAKE);
+	return !wait->holders.len && !wait->shared && wait->fd < 0 &&
+	       (wait_class(wait) == CLASS_LOCK || wait_class(wait) == CLASS_WAKE);
 }
 
 static size_t node_of(const struct knots *knots, const struct holder *holder)
 {
-	const struct thread *thread = holder->tid ? targets_thread(knots->targets, holder->tid) : NULL;
-	const struct process *process = holder->tid ? NULL : targets_process(knots->targets, holder->pid);
+	const struct thread *thread =
+		holder->tid ? targets_thread(knots->targets, holder->tid) : NULL;
+	const struct process *process =
+		holder->tid ? NULL : targets_process(knots->targets, holder->pid);
 	return map_get(&knots->node_of_id, thread ? thread->id : process ? process->id : 0, 0);
 }
 
-static void add_wait_edges(const struct knots *knots, struct graph *graph, const struct thread *thread)
+static void add_wait_edges(const struct knots *knots, struct graph *graph,
+			   const struct thread *thread)
 {
 	const struct wait *wait = &thread->wait;
 	if (!is_stuck_waiting(thread) || wait->owner_gone)
@@ -90,8 +96,9 @@ static bool catches(const struct thread *thread, int signal)
 
 static bool catches_outside_signals(const struct thread *thread)
 {
-	return catches(thread, SIGHUP) || catches(thread, SIGINT) || catches(thread, SIGTERM) || catches(thread, SIGUSR1) ||
-	       catches(thread, SIGUSR2) || catches(thread, SIGALRM) || catches(thread, SIGCHLD);
+	return catches(thread, SIGHUP) || catches(thread, SIGINT) || catches(thread, SIGTERM) ||
+	       catches(thread, SIGUSR1) || catches(thread, SIGUSR2) || catches(thread, SIGALRM) ||
+	       catches(thread, SIGCHLD);
 }
 
 // `flock -w` and many others time a call out with a signal. Locks in memory go back to waiting.
@@ -100,15 +107,22 @@ static bool may_time_out(const struct thread *thread)
 	scoped_text timers = { 0 };
 	if (thread->wait.timeout_ns != FOREVER)
 		return true;
-	return thread->call.number != SYS_futex && (catches(thread, SIGALRM) || (procfs_read(&timers, "%d/timers", thread->process->pid) && timers.len));
+	return thread->call.number != SYS_futex &&
+	       (catches(thread, SIGALRM) ||
+		(procfs_read(&timers, "%d/timers", thread->process->pid) && timers.len));
 }
 
 // A thread that has been woken but has not run yet is in state R. A new one may not be known yet.
 static bool is_still_asleep(struct thread *thread)
 {
 	const struct process *process = thread->process;
-	return thread_read_stat(thread) && (thread->stat.state == 'S' || thread->stat.state == 'D') && thread_is_unmoved(thread) &&
-	       (thread->wait.holders.len == 1 && thread->wait.owner_address ? true : (size_t)thread->stat.thread_count == process->threads.len + process->dead_threads);
+	return thread_read_stat(thread) &&
+	       (thread->stat.state == 'S' || thread->stat.state == 'D') &&
+	       thread_is_unmoved(thread) &&
+	       (thread->wait.holders.len == 1 && thread->wait.owner_address
+			? true
+			: (size_t)thread->stat.thread_count ==
+				  process->threads.len + process->dead_threads);
 }
 
 static bool same_object(const struct thread *a, const struct thread *b)
@@ -126,15 +140,19 @@ static const struct thread *find_kind(const struct knot *knot, enum wait_kind ki
 	return NULL;
 }
 
-// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to exit.
-static const struct thread *find_starved_reader(const struct knot *knot, const struct targets *targets)
+// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to
+// exit.
+static const struct thread *find_starved_reader(const struct knot *knot,
+						const struct targets *targets)
 {
 	vec_each(reader, &knot->threads) {
 		if ((*reader)->wait.kind != WAIT_PIPE_READ)
 			continue;
 		vec_each(holder, &(*reader)->wait.holders) {
 			const struct thread *writer = holder_thread(targets, holder);
-			if (holder->pid == (*reader)->process->pid || (writer && (writer->wait.kind == WAIT_CHILD || same_object(writer, *reader))))
+			if (holder->pid == (*reader)->process->pid ||
+			    (writer &&
+			     (writer->wait.kind == WAIT_CHILD || same_object(writer, *reader))))
 				return *reader;
 		}
 	}
@@ -144,7 +162,8 @@ static const struct thread *find_starved_reader(const struct knot *knot, const s
 static const struct thread *find_reader_behind_writer(const struct knot *knot)
 {
 	vec_each(reader, &knot->threads)
-		if ((*reader)->wait.kind == WAIT_RWLOCK && (*reader)->wait.to_read && (*reader)->wait.readers)
+		if ((*reader)->wait.kind == WAIT_RWLOCK && (*reader)->wait.to_read &&
+		    (*reader)->wait.readers)
 			return *reader;
 	return NULL;
 }
@@ -157,7 +176,8 @@ static const struct thread *find_class(const struct knot *knot, enum wait_class 
 	return NULL;
 }
 
-static const char *explain_about(struct text *out, const char *cause, const struct thread *thread, const char *before, const char *after)
+static const char *explain_about(struct text *out, const char *cause, const struct thread *thread,
+				 const char *before, const char *after)
 {
 	text_printf(out, "thread %d %s", thread->tid, before);
 	describe_object(&thread->wait, out);
@@ -165,24 +185,35 @@ static const char *explain_about(struct text *out, const char *cause, const stru
 	return cause;
 }
 
-static const char *explain_deadlock(const struct knot *knot, const struct targets *targets, size_t involved, struct text *out)
+static const char *explain_deadlock(const struct knot *knot, const struct targets *targets,
+				    size_t involved, struct text *out)
 {
 	const struct thread *thread = find_starved_reader(knot, targets);
 	if (thread)
-		return explain_about(out, "leaked-descriptor", thread, "never gets end-of-file from ", ", because a write end was left open");
+		return explain_about(out, "leaked-descriptor", thread,
+				     "never gets end-of-file from ",
+				     ", because a write end was left open");
 	if ((thread = find_kind(knot, WAIT_PIPE_WRITE)) && find_kind(knot, WAIT_CHILD))
-		return explain_about(out, "undrained-pipe", thread, "has filled ", ", and its parent waits for it to exit before reading");
+		return explain_about(out, "undrained-pipe", thread, "has filled ",
+				     ", and its parent waits for it to exit before reading");
 	if ((thread = find_reader_behind_writer(knot)))
-		return explain_about(out, "recursive-read", thread, "queues behind a writer for ", ", which it probably holds for reading already");
+		return explain_about(out, "recursive-read", thread, "queues behind a writer for ",
+				     ", which it probably holds for reading already");
 	thread = find_class(knot, CLASS_LOCK);
 	if (thread && involved == 1 && frames_find_signal(thread) >= 0)
-		return explain_about(out, "signal-handler", thread, "is in a signal handler and wants ", ", which the code that it interrupted holds");
+		return explain_about(out, "signal-handler", thread,
+				     "is in a signal handler and wants ",
+				     ", which the code that it interrupted holds");
 	if (thread && involved == 1 && (thread->wait.holders.len || !knot->by_class[CLASS_WAKE]))
-		return explain_about(out, "lock-taken-twice", thread, "wants ", ", which it holds already");
+		return explain_about(out, "lock-taken-twice", thread, "wants ",
+				     ", which it holds already");
 	if (involved == 1 && thread)
-		return explain_about(out, "wait-cycle", thread, "wants ", ", and no thread that could release it will ever run");
+		return explain_about(out, "wait-cycle", thread, "wants ",
+				     ", and no thread that could release it will ever run");
 	if (involved == 1)
-		return explain_about(out, "wait-cycle", find_class(knot, CLASS_DATA) ?: knot->threads.at[0], "waits for ", ", which only its own stuck process could serve");
+		return explain_about(
+			out, "wait-cycle", find_class(knot, CLASS_DATA) ?: knot->threads.at[0],
+			"waits for ", ", which only its own stuck process could serve");
 	text_printf(out, "%zu threads wait for each other", involved);
 	if (knot->by_class[CLASS_LOCK] == involved)
 		return "lock-order";
@@ -193,11 +224,13 @@ static const char *explain_deadlock(const struct knot *knot, const struct target
 static bool is_involved(const struct knot *knot, const struct thread *thread)
 {
 	enum wait_class class = wait_class(&thread->wait);
-	if (class == CLASS_LOCK || class == CLASS_DATA || thread->wait.kind == WAIT_CHILD || thread->wait.kind == WAIT_VFORK)
+	if (class == CLASS_LOCK || class == CLASS_DATA || thread->wait.kind == WAIT_CHILD ||
+	    thread->wait.kind == WAIT_VFORK)
 		return true;
 	vec_each(other, &knot->threads) {
 		const struct wait *wait = &(*other)->wait;
-		if (wait->holders.len && wait->holders.at[0].tid == thread->tid && (wait_class(wait) == CLASS_LOCK || (class != CLASS_WAKE && knot->certain)))
+		if (wait->holders.len && wait->holders.at[0].tid == thread->tid &&
+		    (wait_class(wait) == CLASS_LOCK || (class != CLASS_WAKE && knot->certain)))
 			return true;
 	}
 	return false;
@@ -233,7 +266,8 @@ static void explain_sleepers(struct knots *knots, const struct knot *knot)
 		bool is_alone = knot->by_class[CLASS_WAKE] == 1 && !catches_outside_signals(thread);
 		if (kind == WAIT_FUTEX && futex_word_changed(thread))
 			reason = ", whose value has changed, but nobody woke it";
-		else if ((kind == WAIT_CONDITION || kind == WAIT_SEMAPHORE || kind == WAIT_PARK) && is_alone)
+		else if ((kind == WAIT_CONDITION || kind == WAIT_SEMAPHORE || kind == WAIT_PARK) &&
+			 is_alone)
 			reason = ", and no thread is left that could wake it";
 		else
 			continue;
@@ -241,7 +275,8 @@ static void explain_sleepers(struct knots *knots, const struct knot *knot)
 	}
 	if (!sleeper)
 		return;
-	struct finding *finding = finding_add(knots->findings, VERDICT_WAITING, "lost-wakeup", CERTAINTY_LIKELY);
+	struct finding *finding =
+		finding_add(knots->findings, VERDICT_WAITING, "lost-wakeup", CERTAINTY_LIKELY);
 	explain_about(&finding->summary, NULL, sleeper, "sleeps on ", reason);
 	finding_add_thread(finding, sleeper);
 }
@@ -250,7 +285,8 @@ static void explain_sleepers(struct knots *knots, const struct knot *knot)
 static bool is_self_pipe(const struct knot *knot)
 {
 	const struct thread *reader = find_class(knot, CLASS_DATA);
-	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 || find_kind(knot, WAIT_CHILD) || !catches_outside_signals(reader) ||
+	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
+	    find_kind(knot, WAIT_CHILD) || !catches_outside_signals(reader) ||
 	    reader->wait.kind == WAIT_PIPE_WRITE)
 		return false;
 	scoped_vec struct ids children = { 0 };
@@ -269,17 +305,22 @@ static int compare_tids(const void *a, const void *b)
 
 static void explain_knot(struct knots *knots, struct knot *knot)
 {
-	bool only_sleepers = !knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] && knot->by_class[CLASS_WAKE];
+	bool only_sleepers = !knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] &&
+			     knot->by_class[CLASS_WAKE];
 	size_t before = knots->findings->len;
 	if (only_sleepers) {
 		explain_sleepers(knots, knot);
 	} else if (!is_self_pipe(knot)) {
 		pair_ownerless_locks(knot);
-		struct finding *finding = finding_add(knots->findings, VERDICT_DEADLOCK, NULL, knot->certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
+		struct finding *finding =
+			finding_add(knots->findings, VERDICT_DEADLOCK, NULL,
+				    knot->certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
 		vec_each(thread, &knot->threads)
-			if (is_involved(knot, *thread) || knot->by_class[CLASS_EXIT] == knot->threads.len)
+			if (is_involved(knot, *thread) ||
+			    knot->by_class[CLASS_EXIT] == knot->threads.len)
 				finding_add_thread(finding, *thread);
-		finding->cause = explain_deadlock(knot, knots->targets, finding->tids.len, &finding->summary);
+		finding->cause = explain_deadlock(knot, knots->targets, finding->tids.len,
+						  &finding->summary);
 	}
 	if (knots->findings->len == before)
 		return;
@@ -305,7 +346,8 @@ static void visit_knot(const size_t *nodes, size_t count, void *context)
 			continue;
 		vec_push(&knot.threads, thread);
 		knot.by_class[wait_class(&thread->wait)]++;
-		knot.certain &= thread->wait.holders.len && thread->wait.certainty == CERTAINTY_PROVED;
+		knot.certain &=
+			thread->wait.holders.len && thread->wait.certainty == CERTAINTY_PROVED;
 	}
 	vec_sort(&knot.threads, compare_tids);
 	if (knot.threads.len)
@@ -319,7 +361,8 @@ static bool came_over_fork(const struct process *process, int owner)
 	if (!process->stat.has_not_execed)
 		return false;
 	// Ids rise, so one below the process's own is older than it. After a wrap, ask the parent.
-	int own_pid = process->in_pid_namespace ? procfs_namespace_id(process->pid, process->pid) : process->pid;
+	int own_pid = process->in_pid_namespace ? procfs_namespace_id(process->pid, process->pid)
+						: process->pid;
 	struct task_stat stat;
 	return owner < own_pid || task_stat_read(process->stat.parent_pid, owner, &stat);
 }
@@ -329,23 +372,35 @@ static void find_abandoned(struct findings *findings, struct process *process)
 	size_t first = findings->len;
 	vec_each(entry, &process->threads) {
 		struct thread *thread = *entry;
-		if (!thread->wait.owner_gone || !is_stuck_waiting(thread) || !thread_read_stat(thread) || thread->stat.state != 'S' || !thread_is_unmoved(thread))
+		if (!thread->wait.owner_gone || !is_stuck_waiting(thread) ||
+		    !thread_read_stat(thread) || thread->stat.state != 'S' ||
+		    !thread_is_unmoved(thread))
 			continue;
 		struct finding *finding = NULL;
 		for (size_t i = first; i < findings->len; i++)
-			if (same_object(targets_thread(process->targets, findings->at[i].tids.at[0]), thread))
+			if (same_object(
+				    targets_thread(process->targets, findings->at[i].tids.at[0]),
+				    thread))
 				finding = &findings->at[i];
-		bool inherited = !thread->wait.shared && came_over_fork(process, thread->wait.owner);
+		bool inherited =
+			!thread->wait.shared && came_over_fork(process, thread->wait.owner);
 		// The thread that forked keeps its locks under a new id, and may yet release them.
 		const struct thread *leader = targets_thread(process->targets, process->pid);
 		if (inherited && leader && !is_stuck_waiting(leader))
 			continue;
-		bool certain = thread->wait.certainty == CERTAINTY_PROVED && !may_time_out(thread) && (!inherited || thread == leader);
+		bool certain = thread->wait.certainty == CERTAINTY_PROVED &&
+			       !may_time_out(thread) && (!inherited || thread == leader);
 		if (!finding) {
-			finding = finding_add(findings, VERDICT_ABANDONED_LOCK, inherited ? "inherited-over-fork" : "owner-exited", certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
+			finding = finding_add(findings, VERDICT_ABANDONED_LOCK,
+					      inherited ? "inherited-over-fork" : "owner-exited",
+					      certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
 			describe_object(&thread->wait, &finding->summary);
-			text_printf(&finding->summary, inherited ? " was inherited over fork while thread %d of the parent held it" : " was left locked by thread %d, which has exited",
-				    thread->wait.owner);
+			text_printf(
+				&finding->summary,
+				inherited
+					? " was inherited over fork while thread %d of the parent held it"
+					: " was left locked by thread %d, which has exited",
+				thread->wait.owner);
 		}
 		finding_add_thread(finding, thread);
 	}

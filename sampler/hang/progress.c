@@ -14,9 +14,12 @@
 #define CPU_NS_PER_SECOND 1e7
 #define FILE_BYTES_PER_SECOND (64.0 * 1024)
 #define INPUT_BYTES_PER_SECOND 1024.0 // read by a thread that waits on a pipe or in poll
-#define TCP_BYTES_PER_SECOND 256.0 // over a connection that lasts
-#define RECEIVES_PER_SECOND 3.0 // on a socket that has no count of bytes
-enum { BURST_FACTOR = 10, MAX_DESCRIPTORS = 4096 };
+#define TCP_BYTES_PER_SECOND 256.0    // over a connection that lasts
+#define RECEIVES_PER_SECOND 3.0	      // on a socket that has no count of bytes
+enum {
+	BURST_FACTOR = 10,
+	MAX_DESCRIPTORS = 4096
+};
 
 static double count_tcp(struct process *process, const struct map *totals)
 {
@@ -26,8 +29,12 @@ static double count_tcp(struct process *process, const struct map *totals)
 	double bytes = 0;
 	for (size_t i = 0; i < MIN(fds.len, MAX_DESCRIPTORS); i++) {
 		struct stat st;
-		uint64_t total = descriptor_stat(process->live_tid, fds.at[i], &st) && S_ISSOCK(st.st_mode) ? map_get(totals, st.st_ino, 0) : 0;
-		uint64_t before = total ? map_get(&process->progress.socket_bytes, st.st_ino, 0) : 0;
+		uint64_t total =
+			descriptor_stat(process->live_tid, fds.at[i], &st) && S_ISSOCK(st.st_mode)
+				? map_get(totals, st.st_ino, 0)
+				: 0;
+		uint64_t before =
+			total ? map_get(&process->progress.socket_bytes, st.st_ino, 0) : 0;
 		if (total && !map_get(&now, st.st_ino, 0)) {
 			bytes += before && total > before ? (double)(total - before) : 0;
 			map_put(&now, st.st_ino, 0, total);
@@ -44,17 +51,22 @@ static double count_thread_transfers(struct thread *thread, const struct map *tc
 	const struct wait *wait = &thread->wait;
 	scoped_text io = { 0 };
 	double seconds = 0;
-	if (wait->kind == WAIT_SOCKET_READ && wait->inode == progress->socket_inode && !map_get(tcp_totals, wait->inode, 0))
+	if (wait->kind == WAIT_SOCKET_READ && wait->inode == progress->socket_inode &&
+	    !map_get(tcp_totals, wait->inode, 0))
 		seconds = (double)(thread->count.runs - progress->runs) / RECEIVES_PER_SECOND;
 	progress->socket_inode = wait->kind == WAIT_SOCKET_READ ? wait->inode : 0;
 	progress->runs = thread->count.runs;
 	if (!procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
 		return seconds;
-	int64_t read_bytes = procfs_number(io.at, "rchar:", 10) + 1, written_bytes = procfs_number(io.at, "wchar:", 10) + 1;
-	bool waits_for_input = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_SOCKET_READ || wait->kind == WAIT_POLL;
+	int64_t read_bytes = procfs_number(io.at, "rchar:", 10) + 1,
+		written_bytes = procfs_number(io.at, "wchar:", 10) + 1;
+	bool waits_for_input = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_SOCKET_READ ||
+			       wait->kind == WAIT_POLL;
 	if (progress->read_bytes)
-		seconds += (double)(read_bytes - progress->read_bytes) / (waits_for_input ? INPUT_BYTES_PER_SECOND : FILE_BYTES_PER_SECOND) +
-			   (double)(written_bytes - progress->written_bytes) / FILE_BYTES_PER_SECOND;
+		seconds +=
+			(double)(read_bytes - progress->read_bytes) /
+				(waits_for_input ? INPUT_BYTES_PER_SECOND : FILE_BYTES_PER_SECOND) +
+			(double)(written_bytes - progress->written_bytes) / FILE_BYTES_PER_SECOND;
 	progress->read_bytes = read_bytes;
 	progress->written_bytes = written_bytes;
 	return seconds;
@@ -81,7 +93,8 @@ static double count_transfers(struct targets *targets)
 		struct process *process = *entry;
 		bool ran = false;
 		vec_each(thread, &process->active)
-			ran |= (*thread)->last_ran_ns && (*thread)->count.runs != (*thread)->progress.runs;
+			ran |= (*thread)->last_ran_ns &&
+			       (*thread)->count.runs != (*thread)->progress.runs;
 		if (!ran || process->is_bystander)
 			continue;
 		if (has_sockets(process)) {
@@ -91,7 +104,8 @@ static double count_transfers(struct targets *targets)
 			seconds += count_tcp(process, &tcp_totals);
 		}
 		vec_each(thread, &process->active)
-			if ((*thread)->last_ran_ns && (*thread)->count.runs != (*thread)->progress.runs)
+			if ((*thread)->last_ran_ns &&
+			    (*thread)->count.runs != (*thread)->progress.runs)
 				seconds += count_thread_transfers(*thread, &tcp_totals);
 	}
 	return seconds;
@@ -112,7 +126,9 @@ static void count_spinning(struct targets *targets)
 static double take_cpu_credit(struct progress *progress, int64_t work_cpu_ns)
 {
 	int64_t more_ns = work_cpu_ns - progress->work_cpu_ns;
-	progress->work_cpu_ns = more_ns > 0 ? work_cpu_ns : MIN(progress->work_cpu_ns, work_cpu_ns + MAX_CPU_DEBT_NS);
+	progress->work_cpu_ns = more_ns > 0
+					? work_cpu_ns
+					: MIN(progress->work_cpu_ns, work_cpu_ns + MAX_CPU_DEBT_NS);
 	return (double)MAX(more_ns, 0) / CPU_NS_PER_SECOND * SECOND;
 }
 
@@ -129,12 +145,17 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 	int64_t interval_ns = now.time_ns - vec_last(&progress->points).time_ns;
 	// Bytes from a busy stretch before the last check must not count now.
 	if (fresh_ns < (double)interval_ns && now.time_ns >= progress->next_transfer_check_ns) {
-		fresh_ns += MIN(count_transfers(targets) * SECOND, 3.0 * TRANSFER_CHECK_NS + (double)interval_ns);
-		progress->next_transfer_check_ns = now.time_ns + MIN(TRANSFER_CHECK_NS, (now.time_ns - progress->points.at[0].time_ns) / 2);
+		fresh_ns += MIN(count_transfers(targets) * SECOND,
+				3.0 * TRANSFER_CHECK_NS + (double)interval_ns);
+		progress->next_transfer_check_ns =
+			now.time_ns +
+			MIN(TRANSFER_CHECK_NS, (now.time_ns - progress->points.at[0].time_ns) / 2);
 	}
 	now.credit_ns = vec_last(&progress->points).credit_ns + fresh_ns;
-	while (progress->points.len > 1 && now.time_ns - progress->points.at[1].time_ns >= WINDOW_NS)
-		memmove(progress->points.at, progress->points.at + 1, --progress->points.len * sizeof(now));
+	while (progress->points.len > 1 &&
+	       now.time_ns - progress->points.at[1].time_ns >= WINDOW_NS)
+		memmove(progress->points.at, progress->points.at + 1,
+			--progress->points.len * sizeof(now));
 	vec_push(&progress->points, now);
 
 	const struct progress_point *first = &progress->points.at[0];
@@ -142,10 +163,12 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 	if (moving && !progress->moving)
 		progress->moving_since_ns = now.time_ns;
 	progress->moving = moving;
-	// A wake-up now and then can look like work for a moment. It counts only if it is a burst, lasts,
-	// or is enough for all the time since the last progress.
-	bool enough = now.credit_ns - progress->last.credit_ns > (double)MAX(now.time_ns - progress->last.time_ns, WINDOW_NS);
-	bool lasts = moving && fresh_ns > (double)interval_ns && now.time_ns - progress->moving_since_ns >= SUSTAINED_NS;
+	// A wake-up now and then can look like work for a moment. It counts only if it is a burst,
+	// lasts, or is enough for all the time since the last progress.
+	bool enough = now.credit_ns - progress->last.credit_ns >
+		      (double)MAX(now.time_ns - progress->last.time_ns, WINDOW_NS);
+	bool lasts = moving && fresh_ns > (double)interval_ns &&
+		     now.time_ns - progress->moving_since_ns >= SUSTAINED_NS;
 	if (enough || lasts || fresh_ns > (double)BURST_FACTOR * WINDOW_NS)
 		progress->last = now;
 }

@@ -11,9 +11,9 @@ struct thread_progress {
 	bool spinning;
 	int64_t spin_start_ns;
 	int64_t counted_cpu_ns; // judged so far as waiting or as work
-	uint64_t states[16]; // hashes of its registers in a tight loop
+	uint64_t states[16];	// hashes of its registers in a tight loop
 	size_t state_count;
-	uint16_t recent_waits; // a bit for each sample: it was in a wait function
+	uint16_t recent_waits;	 // a bit for each sample: it was in a wait function
 	struct frame loop_frame; // the caller of that function
 
 	int64_t read_bytes, written_bytes; // 0 until first read

@@ -21,13 +21,15 @@ static void format_endpoint(const char *text, char *out, size_t size)
 	unsigned long port = text[digits] ? strtoul(text + digits + 1, NULL, 16) : 0;
 	bool is_mapped = IN6_IS_ADDR_V4MAPPED(&address), is_v4 = digits == 8 || is_mapped;
 	char name[INET6_ADDRSTRLEN] = "";
-	inet_ntop(is_v4 ? AF_INET : AF_INET6, &address.s6_addr32[is_mapped ? 3 : 0], name, sizeof(name));
+	inet_ntop(is_v4 ? AF_INET : AF_INET6, &address.s6_addr32[is_mapped ? 3 : 0], name,
+		  sizeof(name));
 	*out = '\0';
 	if (port)
 		format_to(out, size, "%s%s%s:%lu", is_v4 ? "" : "[", name, is_v4 ? "" : "]", port);
 }
 
-static void load_table(struct socket_tables *tables, int tid, const char *file, const char *protocol)
+static void load_table(struct socket_tables *tables, int tid, const char *file,
+		       const char *protocol)
 {
 	scoped_text text = { 0 };
 	procfs_read(&text, "%d/net/%s", tid, file);
@@ -36,7 +38,9 @@ static void load_table(struct socket_tables *tables, int tid, const char *file, 
 		char *fields[10] = { 0 }, *rest;
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 			fields[i] = strtok_r(i ? NULL : line, " ", &rest);
-		struct inet_socket socket = { .inode = fields[9] ? strtoull(fields[9], NULL, 10) : 0, .protocol = protocol };
+		struct inet_socket socket = { .inode =
+						      fields[9] ? strtoull(fields[9], NULL, 10) : 0,
+					      .protocol = protocol };
 		if (!socket.inode)
 			continue;
 		format_endpoint(fields[1], socket.local, sizeof(socket.local));
@@ -61,7 +65,8 @@ static const struct inet_socket *find_inet(struct socket_tables *tables, int tid
 		vec_sort(&tables->inet, compare_leading_u64);
 	}
 	size_t count = vec_count_up_to(&tables->inet, inode);
-	return count && tables->inet.at[count - 1].inode == inode ? &tables->inet.at[count - 1] : NULL;
+	return count && tables->inet.at[count - 1].inode == inode ? &tables->inet.at[count - 1]
+								  : NULL;
 }
 
 void socket_tables_fini(struct socket_tables *tables)
@@ -71,10 +76,14 @@ void socket_tables_fini(struct socket_tables *tables)
 }
 
 // Sends one sock_diag request to the kernel, and passes the body of each answer to `visit`.
-static void ask_kernel(const void *request, size_t size, uint16_t flags, void (*visit)(struct cursor body, void *context), void *context)
+static void ask_kernel(const void *request, size_t size, uint16_t flags,
+		       void (*visit)(struct cursor body, void *context), void *context)
 {
-	scoped_fd fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-	struct nlmsghdr header = { .nlmsg_len = (uint32_t)NLMSG_LENGTH(size), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST | flags };
+	scoped_fd fd =
+		socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+	struct nlmsghdr header = { .nlmsg_len = (uint32_t)NLMSG_LENGTH(size),
+				   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+				   .nlmsg_flags = NLM_F_REQUEST | flags };
 	scoped_text buffer = { 0 };
 	text_bytes(&buffer, &header, sizeof(header));
 	text_bytes(&buffer, request, size);
@@ -99,7 +108,8 @@ static struct cursor find_attribute(struct cursor body, size_t header_size, uint
 	for (body.offset = header_size; cursor_left(&body);) {
 		size_t length = cursor_unsigned(&body, 2) - 4;
 		uint64_t type = cursor_unsigned(&body, 2);
-		const uint8_t *value = length < UINT16_MAX ? cursor_take(&body, roundup(length, 4)) : NULL;
+		const uint8_t *value =
+			length < UINT16_MAX ? cursor_take(&body, roundup(length, 4)) : NULL;
 		if (!value)
 			break;
 		if (type == wanted)
@@ -122,7 +132,8 @@ static void read_unix(struct cursor body, void *context)
 	socket->found = true;
 	socket->peer = cursor_unsigned(&peer, 4);
 	if (name.size)
-		format_array(socket->name, "%c%.*s", name.bytes[0] ? name.bytes[0] : '@', (int)name.size - 1, name.bytes + 1);
+		format_array(socket->name, "%c%.*s", name.bytes[0] ? name.bytes[0] : '@',
+			     (int)name.size - 1, name.bytes + 1);
 }
 
 // The kernel answers only for psamp's own network namespace.
@@ -150,7 +161,8 @@ void socket_describe(struct socket_tables *tables, int tid, uint64_t inode, stru
 		text_printf(out, "unix socket%s%s", local.name[0] ? " " : "", local.name);
 	const struct inet_socket *inet = local.found ? NULL : find_inet(tables, tid, inode);
 	if (inet)
-		text_printf(out, "%s socket %s%s%s", inet->protocol, inet->local, inet->remote[0] ? " to " : "", inet->remote);
+		text_printf(out, "%s socket %s%s%s", inet->protocol, inet->local,
+			    inet->remote[0] ? " to " : "", inet->remote);
 }
 
 uint64_t socket_peer(struct socket_tables *tables, int tid, uint64_t inode, bool reading)
@@ -160,7 +172,8 @@ uint64_t socket_peer(struct socket_tables *tables, int tid, uint64_t inode, bool
 	if (!inet || !same_string(inet->protocol, "TCP"))
 		return local.peer;
 	vec_each(other, &tables->inet)
-		if (other->protocol == inet->protocol && same_string(other->local, inet->remote) && same_string(other->remote, inet->local))
+		if (other->protocol == inet->protocol && same_string(other->local, inet->remote) &&
+		    same_string(other->remote, inet->local))
 			return reading && other->unsent_bytes ? 0 : other->inode;
 	return 0;
 }
@@ -177,7 +190,9 @@ static void read_tcp(struct cursor body, void *bytes)
 
 void socket_count_bytes(struct map *bytes)
 {
-	enum { ESTABLISHED = 1 };
+	enum {
+		ESTABLISHED = 1
+	};
 	for (int v6 = 0; v6 <= 1; v6++) {
 		struct inet_diag_req_v2 request = {
 			.sdiag_family = v6 ? AF_INET6 : AF_INET,

@@ -3,16 +3,26 @@
 #include "sampler/hang/frames.h"
 #include "symbolize/x86_64_decode.h"
 
-enum { SEARCHED_FRAMES = 8, LOOP_REACH_BYTES = 128, MAX_KNOWN = 1 << 15 };
-enum code { CODE_WORK = 1, CODE_TIGHT_LOOP, CODE_WAIT_FUNCTION };
+enum {
+	SEARCHED_FRAMES = 8,
+	LOOP_REACH_BYTES = 128,
+	MAX_KNOWN = 1 << 15
+};
+enum code {
+	CODE_WORK = 1,
+	CODE_TIGHT_LOOP,
+	CODE_WAIT_FUNCTION
+};
 
 // Functions that poll until something happens: of MPI, OpenMP and the ROCm runtime.
 static bool is_wait_function(const char *name)
 {
 	static const char *const parts[] = {
-		"sched_yield", "opal_progress", "ompi_request_default_wait", "ompi_request_wait", "ompi_sync_wait", "mca_pml_ob1_recv",
-		"MPID_Progress_wait", "MPIDI_CH3I_Progress", "MPIR_Wait", "gomp_barrier_wait", "gomp_team_barrier_wait", "__kmp_wait",
-		"hsa_signal_wait", "Signal11WaitRelaxed",
+		"sched_yield",	      "opal_progress",		"ompi_request_default_wait",
+		"ompi_request_wait",  "ompi_sync_wait",		"mca_pml_ob1_recv",
+		"MPID_Progress_wait", "MPIDI_CH3I_Progress",	"MPIR_Wait",
+		"gomp_barrier_wait",  "gomp_team_barrier_wait", "__kmp_wait",
+		"hsa_signal_wait",    "Signal11WaitRelaxed",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (strstr(name, parts[i]))
@@ -31,7 +41,9 @@ static enum code classify(const struct thread *thread, size_t depth)
 	size_t before = LOOP_REACH_BYTES;
 	while (before && image_at_vaddr(image, frame->address - before).size <= before)
 		before /= 2;
-	return x86_is_wait_loop(image_at_vaddr(image, frame->address - before), before) ? CODE_TIGHT_LOOP : CODE_WORK;
+	return x86_is_wait_loop(image_at_vaddr(image, frame->address - before), before)
+		       ? CODE_TIGHT_LOOP
+		       : CODE_WORK;
 }
 
 static enum code code_of(struct map *known, const struct thread *thread)
@@ -40,7 +52,8 @@ static enum code code_of(struct map *known, const struct thread *thread)
 		return CODE_WAIT_FUNCTION;
 	if (known->len > MAX_KNOWN)
 		map_fini(known);
-	for (size_t depth = 0; depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES); depth++) {
+	for (size_t depth = 0; depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
+	     depth++) {
 		const struct frame *frame = &thread->backtrace.frames.at[depth];
 		if (!frame->module)
 			break;
@@ -80,10 +93,14 @@ void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns
 	if (code != CODE_TIGHT_LOOP)
 		progress->state_count = 0;
 	// A loop around sched_yield spends a few percent of its time outside it.
-	progress->recent_waits = (uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
-	bool between_calls = progress->spinning && thread->state == STATE_RUNNING && (progress->recent_waits & 7) &&
-			     frames_share_function(thread->backtrace.frames.at[0], progress->loop_frame);
-	bool spinning = code == CODE_WAIT_FUNCTION || between_calls || (code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
+	progress->recent_waits =
+		(uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
+	bool between_calls =
+		progress->spinning && thread->state == STATE_RUNNING &&
+		(progress->recent_waits & 7) &&
+		frames_share_function(thread->backtrace.frames.at[0], progress->loop_frame);
+	bool spinning = code == CODE_WAIT_FUNCTION || between_calls ||
+			(code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
 	if (code == CODE_WAIT_FUNCTION && thread->backtrace.frames.len > 1)
 		progress->loop_frame = thread->backtrace.frames.at[1];
 	if (spinning && !progress->spinning)

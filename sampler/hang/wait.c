@@ -17,14 +17,16 @@ const struct wait_kind_info wait_kinds[WAIT_KIND_COUNT] = {
 	[WAIT_MALLOC_LOCK] = { "malloc-lock", CLASS_LOCK, "wants", "malloc's lock" },
 	[WAIT_INTERNAL_LOCK] = { "internal-lock", CLASS_LOCK, "wants", "the C library's lock" },
 	[WAIT_ONCE] = { "once", CLASS_LOCK, "waits for", "the one-time initialiser" },
-	[WAIT_STATIC_GUARD] = { "static-guard", CLASS_LOCK, "waits for", "the initialiser of static" },
+	[WAIT_STATIC_GUARD] = { "static-guard", CLASS_LOCK, "waits for",
+				"the initialiser of static" },
 	[WAIT_JOIN] = { "join", CLASS_EXIT, "joins", "a thread" },
 	[WAIT_CONDITION] = { "condition", CLASS_WAKE, "waits on", "the condition variable" },
 	[WAIT_SEMAPHORE] = { "semaphore", CLASS_WAKE, "waits on", "the semaphore" },
 	[WAIT_BARRIER] = { "barrier", CLASS_WAKE, "waits at", "the barrier" },
 	[WAIT_PARK] = { "park", CLASS_WAKE, "is parked on", "a channel or the like" },
 	[WAIT_GO_LOCK] = { "go-lock", CLASS_OUTSIDE, "wants", "the Go runtime's lock" },
-	[WAIT_GO_IDLE] = { "go-idle", CLASS_OUTSIDE, "waits for a goroutine to run, on", "the Go runtime's note" },
+	[WAIT_GO_IDLE] = { "go-idle", CLASS_OUTSIDE, "waits for a goroutine to run, on",
+			   "the Go runtime's note" },
 	[WAIT_FUTEX] = { "futex", CLASS_WAKE, "waits on", "the futex" },
 	[WAIT_FILE_LOCK] = { "file-lock", CLASS_LOCK, "wants the lock on", "a file" },
 	[WAIT_PIPE_READ] = { "pipe", CLASS_DATA, "reads from", "a pipe" },
@@ -61,14 +63,16 @@ struct thread *holder_thread(const struct targets *targets, const struct holder 
 }
 
 // A timespec, or with unit_ns 1000 a timeval. With a clock it is a deadline on that clock.
-static int64_t read_timeout(struct thread *thread, uint64_t address, int64_t unit_ns, const clockid_t *clock)
+static int64_t read_timeout(struct thread *thread, uint64_t address, int64_t unit_ns,
+			    const clockid_t *clock)
 {
 	uint64_t parts[2];
 	if (!address)
 		return FOREVER;
 	if (!process_read(thread->process, address, parts, sizeof(parts)))
 		return 0;
-	int64_t span_ns = (int64_t)MIN(parts[0], (uint64_t)1 << 32) * SECOND + (int64_t)MIN(parts[1], (uint64_t)SECOND) * unit_ns;
+	int64_t span_ns = (int64_t)MIN(parts[0], (uint64_t)1 << 32) * SECOND +
+			  (int64_t)MIN(parts[1], (uint64_t)SECOND) * unit_ns;
 	return clock ? MAX(span_ns - clock_ns(*clock), 0) : span_ns;
 }
 
@@ -83,8 +87,12 @@ static int64_t timeout_of(struct thread *thread)
 	clockid_t clock = (clockid_t)args[0];
 	switch (thread->call.number) {
 	case SYS_futex:
-		clock = args[1] & FUTEX_CLOCK_REALTIME || (args[1] & FUTEX_CMD_MASK) == FUTEX_LOCK_PI ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-		return read_timeout(thread, args[3], 1, (args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ? NULL : &clock);
+		clock = args[1] & FUTEX_CLOCK_REALTIME ||
+					(args[1] & FUTEX_CMD_MASK) == FUTEX_LOCK_PI
+				? CLOCK_REALTIME
+				: CLOCK_MONOTONIC;
+		return read_timeout(thread, args[3], 1,
+				    (args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ? NULL : &clock);
 	case SYS_nanosleep:
 		return read_timeout(thread, args[0], 1, NULL);
 	case SYS_clock_nanosleep:
@@ -151,7 +159,8 @@ static enum wait_kind on_path(struct thread *thread, uint64_t address, bool open
 	process_read_some(thread->process, address, path, sizeof(path) - 1);
 	thread->wait.name = *path ? must_strdup(path) : NULL;
 	scoped_text channel = { 0 };
-	bool is_fifo = opens && procfs_read(&channel, "%d/wchan", thread->tid) && (strstr(channel.at, "partner") || strstr(channel.at, "fifo"));
+	bool is_fifo = opens && procfs_read(&channel, "%d/wchan", thread->tid) &&
+		       (strstr(channel.at, "partner") || strstr(channel.at, "fifo"));
 	return is_fifo ? WAIT_FIFO_OPEN : WAIT_FILE;
 }
 
@@ -184,7 +193,10 @@ static enum wait_kind classify(struct thread *thread)
 	case SYS_flock:
 		return on_descriptor(thread, WAIT_FILE_LOCK);
 	case SYS_fcntl:
-		return on_descriptor(thread, (int)args[1] == F_SETLKW || (int)args[1] == F_OFD_SETLKW ? WAIT_FILE_LOCK : WAIT_FILE);
+		return on_descriptor(thread,
+				     (int)args[1] == F_SETLKW || (int)args[1] == F_OFD_SETLKW
+					     ? WAIT_FILE_LOCK
+					     : WAIT_FILE);
 	case SYS_ioctl:
 	case SYS_fsync:
 	case SYS_fdatasync:

@@ -47,10 +47,10 @@ enum wait_kind {
 
 enum wait_class {
 	CLASS_OUTSIDE, // time, or something that psamp does not follow, ends it
-	CLASS_LOCK, // someone holds it
-	CLASS_DATA, // the other end must read or write
-	CLASS_EXIT, // a thread or process must end
-	CLASS_WAKE, // any thread may end it, and an idle one waits like this too
+	CLASS_LOCK,    // someone holds it
+	CLASS_DATA,    // the other end must read or write
+	CLASS_EXIT,    // a thread or process must end
+	CLASS_WAKE,    // any thread may end it, and an idle one waits like this too
 };
 
 struct wait_kind_info {
@@ -69,15 +69,15 @@ struct holder {
 struct wait {
 	enum wait_kind kind;
 	uint64_t address;
-	char *name; // of the variable or file, or NULL
+	char *name;	    // of the variable or file, or NULL
 	int64_t timeout_ns; // FOREVER if it has none
 
 	// A futex.
 	uint64_t owner_address; // where the owner's thread id is kept, or 0
-	bool owner_is_pointer; // to the owner's control block
-	bool owner_is_guessed; // the object itself was found by a search
-	bool shared; // with other processes
-	bool to_read; // a reader of an rwlock
+	bool owner_is_pointer;	// to the owner's control block
+	bool owner_is_guessed;	// the object itself was found by a search
+	bool shared;		// with other processes
+	bool to_read;		// a reader of an rwlock
 	uint32_t readers;
 	int owner; // in the process's own pid namespace, or 0
 	bool owner_gone;
@@ -86,7 +86,7 @@ struct wait {
 	int fd;
 	uint64_t device, inode;
 	bool is_named; // a FIFO, which anyone may yet open
-	bool leaked; // held only by processes that inherited it and were left behind
+	bool leaked;   // held only by processes that inherited it and were left behind
 
 	VEC(struct holder) holders; // any one of them could end the wait
 	enum certainty certainty;

@@ -11,26 +11,16 @@ import pytest
 
 from tests.support.builder import ROOT
 from tests.support.machine import family, threads_of, wait_until, wait_until_asleep
+from tests.support.peers import eu_stack, has_addresses
 
 
 def assert_agrees_with_eu_stack(machine, pid):
     """Frame for frame, by address. psamp goes first, since eu-stack disturbs its target."""
     ours = {thread["tid"]: thread for thread in threads_of(machine.dump("--no-lines", pid))}
-    compared = 0
-    for member in family(pid):
-        text = machine.call("eu-stack", "-q", "-n", 0, "-p", member).stdout
-        for tid, lines in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text):
-            theirs = [int(word, 16) - (depth > 0)
-                      for depth, word in enumerate(re.findall(r"0x\w+", lines))]
-            thread = ours[int(tid)]
-            assert thread["unwind"] == "complete" or thread["syscall"] == "epoll_wait"
-            biases = {}
-            assert len(thread["frames"]) == len(theirs), (thread, lines)
-            for frame, address in zip(thread["frames"], theirs):
-                bias = address - int(frame["address"], 16)
-                assert bias % 4096 == 0 and biases.setdefault(frame["module"], bias) == bias
-            compared += 1
-    assert compared == len(ours)
+    theirs = {tid: stack for member in family(pid) for tid, stack in eu_stack(machine, member).items()}
+    assert theirs.keys() == ours.keys()
+    for tid, thread in ours.items():
+        assert has_addresses(thread, theirs[tid]), (thread, theirs[tid])
 
 
 @functools.cache
@@ -77,7 +67,7 @@ def test_xz(perf_user, need):
     generator = random.Random(1)
     words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]
     (perf_user.folder / "text").write_text(" ".join(generator.choices(words, k=1_500_000)))
-    recording = assert_agrees_with_perf(perf_user, need("perf"), "xz", ["xz", "-T2", "-2", "text"])
+    recording = assert_agrees_with_perf(perf_user, need("perf"), "xz", ["xz", "-T2", "-2", "-qQ", "text"])
     assert sum(int(thread["cpu_ns"]) > 0.3e9 for thread in recording.threads.values()) >= 2
     blocked = perf_user.spawn("sh", "-c", "exec xz -T2 -0 </dev/urandom")
     wait_until(lambda: len(threads_of(perf_user.dump(blocked.pid))) == 3)

@@ -1,12 +1,15 @@
 """Builds fixtures from source, each variant once, where any user may run them."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
+# Only what every user can run.
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".rs": "rustc", ".go": "go"}
 
 
@@ -30,7 +33,7 @@ class Builder:
         else:
             command = [compiler, "-pthread", f"-I{FIXTURES}", str(source), "-o", str(program),
                        *flags.split()]
-        subprocess.run(command, check=True, cwd=program.parent)
+        subprocess.run(command, check=True, cwd=program.parent, env=os.environ | {"PATH": PATH})
         return program
 
     def copy(self, name: str) -> Path:

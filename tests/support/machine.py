@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from tests.support.builder import PATH
 from tests.support.recording import Recording
 
 NOBODY = 65534
@@ -104,7 +105,7 @@ class Machine:
         self.uid = uid
         self.wrapper = list(wrapper)
         self.started: list[subprocess.Popen[bytes]] = []
-        self.environment = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+        self.environment = {"PATH": PATH,
                             "HOME": str(folder), "LC_ALL": "C.UTF-8"}
         if uid is not None:
             os.chown(folder, uid, uid)

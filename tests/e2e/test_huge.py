@@ -1,0 +1,89 @@
+"""Very large programs, and very many small ones."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.builder import ROOT
+from tests.support.huge import build_huge
+from tests.support.machine import functions, threads_of
+
+
+@pytest.fixture(scope="module")
+def huge(shared_folder):
+    with tempfile.TemporaryDirectory(dir=shared_folder) as folder:
+        os.chmod(folder, 0o755)
+        yield lambda source: build_huge(Path(folder), source)
+
+
+@pytest.mark.long
+def test_dump_of_a_700_mb_static_program(user, huge):
+    program = huge("crowd.c")
+    assert program.stat().st_size > 700e6
+    assert "GNU_EH_FRAME" not in user.call("readelf", "-l", program).stdout
+    threads = threads_of(user.dump("--no-lines", user.start(program, 100, asleep=True).pid))
+    assert {thread["unwind"] for thread in threads} == {"complete"}
+    assert sum("wait_for_work" in functions(thread) for thread in threads) == 100
+
+
+@pytest.mark.long
+def test_sampling_goes_on_while_it_is_indexed(user, huge):
+    """Had the sampler waited for the index, one sample would stand for all that time."""
+    recording = user.record("run", "-F", 999, huge("split.c"), 0.3)
+    early = [sample for sample in recording.samples if int(sample["time_ns"]) < 60e6]
+    assert sum(int(sample["count"]) for sample in early) >= 45
+    assert recording.share("descend", unwind="complete") > 95
+
+
+def assert_stacks_are_complete(recording):
+    with_stack = recording.total("count") - recording.total("count", unwind="none")
+    complete = recording.total("count", unwind="complete")
+    print(f"{complete} of {with_stack} with a stack, of {recording.total('count')}")
+    assert with_stack > 300 and complete >= 0.99 * recording.total("count")
+
+
+@pytest.mark.long
+def test_clang(user, need):
+    shutil.copytree(ROOT / "fixtures", user.folder / "fixtures")
+    assert_stacks_are_complete(user.record("run", "-F", 999, need("clang++"), "-O2", "-g", "-c",
+                                           "fixtures/maze.cpp", "fixtures/inlines.cpp"))
+
+
+@pytest.mark.long
+def test_rustc(user, build, need):
+    assert_stacks_are_complete(user.record("run", "-F", 999, need("rustc"), "--edition=2021", "-O",
+                                           "-Clto", "--emit=obj", build.copy("chain.rs")))
+
+
+@pytest.mark.long
+def test_chromium(user, need):
+    recording = user.record(
+        "run", "--no-lines", need("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
+        "--disable-quic", "--no-first-run", "--disable-background-networking",
+        "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--user-data-dir=profile", "--dump-dom", "data:text/html,<p>sampled")
+    assert "<p>sampled" in user.last.stdout
+    assert_stacks_are_complete(recording)
+
+
+@pytest.mark.long
+def test_pytorch(user):
+    if user.call("python3", "-c", "import torch", status=None).returncode:
+        pytest.skip("python3-torch is not installed")
+    work = ("import torch\nmodel = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU())\n"
+            "for _ in range(200): model(torch.randn(128, 256)).sum().backward()")
+    recording = user.record("run", "-F", 499, "python3", "-c", work)
+    assert_stacks_are_complete(recording)
+    assert any(frame["function"].startswith("at::") for frame in recording.frames.values())
+
+
+def test_short_processes_share_their_libraries(user, build):
+    """A module has a row for each time that it is opened and parsed."""
+    script = 'for i in $(seq 500); do "$0" 0.002 >/dev/null; done'
+    recording = user.record("run", "-F", 999, "sh", "-c", script, build("split.c"))
+    paths = [module["path"] for module in recording.modules.values()]
+    assert len(paths) == len(set(paths))
+    assert sum(row["name"] == "split" for row in recording.processes.values()) > 450

@@ -1,0 +1,27 @@
+"""Generates a static executable of 700 MB, with a million functions and no .eh_frame_hdr."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.builder import FIXTURES
+
+FUNCTIONS = 1_000_000
+PADDING_BYTES = 600_000_000
+
+
+def build_huge(folder: Path, source: str) -> Path:
+    """The fixture `source`, linked after all that filler."""
+    filler, program = folder / "filler.o", folder / ("huge-" + Path(source).stem)
+    if not filler.exists():
+        functions = "".join(
+            f".type generated_function_{n}, @function\ngenerated_function_{n}:\n.cfi_startproc\n"
+            f"push %rbx\n.cfi_def_cfa_offset 16\nmov ${n}, %eax\npop %rbx\n.cfi_def_cfa_offset 8\n"
+            f"ret\n.cfi_endproc\n.size generated_function_{n}, . - generated_function_{n}\n"
+            for n in range(FUNCTIONS))
+        text = (f".text\n{functions}.section .rodata\n.zero {PADDING_BYTES}\n"
+                '.section .note.GNU-stack,"",@progbits\n')
+        subprocess.run(["as", "-o", filler], input=text.encode(), check=True)
+    if not program.exists():
+        subprocess.run(["gcc", "-O2", "-static", "-pthread", "-Wl,--no-eh-frame-hdr", filler,
+                        FIXTURES / source, "-o", program], check=True)
+    return program

@@ -1,0 +1,23 @@
+"""What eu-stack, which stops each thread and unwinds it with libdwfl, says of a process."""
+
+import re
+
+from tests.support.machine import Json, Machine
+
+
+def eu_stack(machine: Machine, pid: int) -> dict[int, list[int]]:
+    """Each thread's addresses, innermost first, with callers' less one, as psamp gives them."""
+    text = machine.call("eu-stack", "-q", "-n", 0, "-p", pid, status=None).stdout
+    return {int(tid): [int(word, 16) - (depth > 0)
+                       for depth, word in enumerate(re.findall(r"0x\w+", lines))]
+            for tid, lines in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text)}
+
+
+def has_addresses(thread: Json, addresses: list[int]) -> bool:
+    """psamp's are addresses in files, so each module's differ by one multiple of the page size."""
+    biases: dict[str, int] = {}
+    for frame, address in zip(thread["frames"], addresses):
+        bias = address - int(frame["address"] or "0", 16)
+        if bias % 4096 or biases.setdefault(frame["module"], bias) != bias:
+            return False
+    return len(thread["frames"]) == len(addresses)
