@@ -20,6 +20,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
 .PHONY: all install uninstall clean demo test check unit-tests fuzzers fuzz lint format bench soak
@@ -47,10 +48,13 @@ $(BUILD)/generated/%.inc: report/%
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
 
+$(BUILD)/tests/drivers/%: $(BUILD)/tests/drivers/%.o $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)
+-include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(DRIVERS:=.d) $(FUZZERS:=.d)
 
 install: $(BUILD)/psamp
 	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/psamp"
@@ -70,7 +74,7 @@ test:
 	@tests/install-packages.sh build test
 	@$(MAKE) --no-print-directory check
 
-unit-tests: $(UNIT_TESTS)
+unit-tests: $(UNIT_TESTS) $(DRIVERS)
 fuzzers: $(FUZZERS)
 
 # The tests alone, with whatever is installed.

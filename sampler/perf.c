@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "core/cursor.h"
@@ -10,10 +11,16 @@
 // Room for the sample that is kept and two new ones.
 #define RING_BYTES (128 * KIB)
 
+enum {
+	SAMPLES_PER_PHASE = 8
+};
+
 struct perf_source {
 	struct perf_event_mmap_page *page;
 	uint64_t read_up_to, latest; // positions in the ring
 	size_t latest_size;
+	int fd;
+	uint64_t period_ns, samples;
 };
 
 struct perf_source *perf_open(int tid, int64_t period_ns)
@@ -38,7 +45,7 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 	if (fd < 0 && errno == EACCES)
 		fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1,
 				  PERF_FLAG_FD_CLOEXEC);
-	// The mapping keeps the event alive.
+
 	void *page = fd < 0 ? MAP_FAILED
 			    : mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE,
 				   MAP_SHARED, fd, 0);
@@ -46,13 +53,17 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 		return NULL;
 	struct perf_source *source = must_calloc(1, sizeof(*source));
 	source->page = page;
+	source->fd = fd_take(&fd);
+	source->period_ns = (uint64_t)period_ns;
 	return source;
 }
 
 void perf_close(struct perf_source *source)
 {
-	if (source)
-		munmap(source->page, PAGE_BYTES + RING_BYTES);
+	if (!source)
+		return;
+	munmap(source->page, PAGE_BYTES + RING_BYTES);
+	close(source->fd);
 	free(source);
 }
 
@@ -67,6 +78,14 @@ static const uint8_t *ring_bytes(const struct perf_source *source, uint64_t posi
 	memcpy(joined, ring + offset, first);
 	memcpy(joined + first, ring, size - first);
 	return joined;
+}
+
+// A fixed period can lock step with the target. Setting it starts it afresh, from a moment that is
+// random to the target, at the cost of one interrupt.
+static void shift_phase(struct perf_source *source)
+{
+	if (++source->samples % SAMPLES_PER_PHASE == 0)
+		ioctl(source->fd, PERF_EVENT_IOC_PERIOD, &source->period_ns);
 }
 
 enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
@@ -85,6 +104,8 @@ enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
 		}
 		source->read_up_to += MAX(header.size, sizeof(header));
 	}
+	if (result == PERF_FRESH)
+		shift_phase(source);
 	__atomic_store_n(&source->page->data_tail, source->latest, __ATOMIC_RELEASE);
 
 	struct cursor in = cursor_over(ring_bytes(source, source->latest, source->latest_size),

@@ -106,6 +106,15 @@ static int open_among_descriptors(struct process *process, const struct mapping 
 	return -1;
 }
 
+// For a process in a chroot, the list of mappings has the way to its root in front of each path.
+static const char *path_in_root(const struct process *process, const char *path)
+{
+	char root[PATH_MAX];
+	bool is_below = procfs_link(root, sizeof(root), "%d/root", process->live_tid) &&
+			starts_with(path, root) && path[strlen(root)] == '/';
+	return is_below ? path + strlen(root) : path;
+}
+
 static int open_file(void *context, const struct mapping *mapping)
 {
 	struct process *process = context;
@@ -114,9 +123,10 @@ static int open_file(void *context, const struct mapping *mapping)
 	int fd = open_below_process(process, name); // needs CAP_SYS_ADMIN
 	if (fd < 0 && !mapping->deleted) {
 		scoped_fd root = procfs_open(O_PATH | O_DIRECTORY, "%d/root", process->live_tid);
-		fd = if_same_file(process, mapping, open_regular_in_root(root, mapping->path));
+		fd = if_same_file(process, mapping,
+				  open_regular_in_root(root, path_in_root(process, mapping->path)));
 	}
-	// For a process in a chroot, the path is as seen from our own root.
+	// It may have been mapped before a chroot.
 	if (fd < 0 && !mapping->deleted)
 		fd = if_same_file(process, mapping, open_regular(AT_FDCWD, mapping->path));
 	if (fd < 0)

@@ -47,6 +47,7 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 		.targets = { .config = config, .modules = module_cache_new(&config->debug) },
 		.observer = { .targets = &watch->targets,
 			      .tracer.lock = PTHREAD_MUTEX_INITIALIZER },
+		.judge.verdict = VERDICT_UNKNOWN,
 		.judge.search = { .targets = &watch->targets,
 				  .watch = watch_bystander,
 				  .context = watch },

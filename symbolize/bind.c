@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include "core/io.h"
+
 #include "symbolize/module_internal.h"
 #include "symbolize/x86_64_regs.h"
+#include <sys/auxv.h>
 
 #define MAX_REBUILT_BYTES (256 * MIB)
 
@@ -133,8 +135,9 @@ static struct module *vdso_module(struct space *space, const struct mapping *map
 	struct module *module = module_cache_find(space->cache, file);
 	if (module)
 		return module;
-	int fd = open_bytes(NULL, 0);
-	copy_memory(&space->source.memory, mapping->start, mapping->end - mapping->start, fd, 0);
+	// Our own copy is there even if the target has just exited. Its section headers come last.
+	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	int fd = open_bytes(own, own ? own->e_shoff + (size_t)own->e_shnum * own->e_shentsize : 0);
 	struct error ignored;
 	module = module_new(space->cache, mapping->path, image_open(fd, 0, &ignored), -1);
 	module->file = file;

@@ -102,11 +102,12 @@ static Dwarf_Frame *decode_row(struct cfi *cfi, uint64_t vaddr, struct fde *fde)
 {
 	Dwarf_Frame *row;
 	struct module *module = cfi->module;
-	if (!eh_frame_find(&module->eh_frame, vaddr, fde))
-		*fde = (struct fde){ 0 };
-	else if (dwarf_cfi_addrframe(table_with(cfi, fde), vaddr, &row) == 0)
+	bool listed = eh_frame_find(&module->eh_frame, vaddr, fde);
+	if (listed && dwarf_cfi_addrframe(table_with(cfi, fde), vaddr, &row) == 0)
 		return row;
-	else
+	if (!listed)
+		*fde = (struct fde){ 0 };
+	if (listed || eh_frame_is_damaged_at(&module->eh_frame, vaddr))
 		module_add_problem(module, "corrupt-module", "%s: its unwind tables are damaged",
 				   module->path);
 	cfi_load_debug_frame(cfi);
@@ -196,6 +197,8 @@ static void decode_rule(struct cfi *cfi, uint64_t vaddr, bool is_caller, struct 
 		rule->kind = RULE_OUTERMOST;
 	else if (row)
 		rule->kind = compact_row(row, rule);
+	else if (x86_is_after_clone(image, vaddr))
+		*rule = (struct rule){ RULE_PLAIN, DWARF_SP, .after_clone = true, .cfa_offset = 8 };
 	else
 		x86_rule_from_code(image, vaddr + is_caller, is_caller, rule);
 }

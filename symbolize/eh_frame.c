@@ -150,21 +150,37 @@ static uint64_t entry_start(const struct eh_frame *frame, size_t i, size_t *offs
 	return frame->header_vaddr + (uint64_t)entry[0];
 }
 
-bool eh_frame_find(const struct eh_frame *frame, uint64_t vaddr, struct fde *fde)
+// Finds the last entry that starts at or below vaddr.
+static bool find_entry(const struct eh_frame *frame, uint64_t vaddr, size_t *offset)
 {
-	size_t low = 0, high = frame->count, offset;
+	size_t low = 0, high = frame->count;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (entry_start(frame, middle, &offset) <= vaddr)
+		if (entry_start(frame, middle, offset) <= vaddr)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (low == 0)
-		return false;
-	entry_start(frame, low - 1, &offset);
+	if (low)
+		entry_start(frame, low - 1, offset);
+	return low > 0;
+}
+
+bool eh_frame_find(const struct eh_frame *frame, uint64_t vaddr, struct fde *fde)
+{
+	size_t offset;
 	struct cie cie = { 0 };
-	return read_fde(frame, offset, &cie, fde) && vaddr >= fde->start && vaddr < fde->end;
+	return find_entry(frame, vaddr, &offset) && read_fde(frame, offset, &cie, fde) &&
+	       vaddr >= fde->start && vaddr < fde->end;
+}
+
+bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr)
+{
+	size_t offset;
+	struct cie cie = { 0 };
+	struct fde fde;
+	return find_entry(frame, vaddr, &offset) && !read_fde(frame, offset, &cie, &fde) &&
+	       !cie.size;
 }
 
 void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struct text *elf)

@@ -28,5 +28,8 @@ void eh_frame_fini(struct eh_frame *frame);
 
 bool eh_frame_find(const struct eh_frame *frame, uint64_t vaddr, struct fde *fde);
 
+// Whether the entry that the index has for that address cannot be read.
+bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr);
+
 // libdw has no call that decodes a chosen entry. This writes an ELF file that holds only that one.
 void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struct text *elf);

@@ -8,8 +8,9 @@
 #define MAX_FRAME_SCAN_BYTES MIB
 #define MAX_RETURN_SCAN_BYTES (16 * KIB)
 enum {
-	TRIAL_FRAMES = 12,
-	MAX_TRIALS = 64
+	TRIAL_FRAMES = 48,
+	MAX_TRIALS = 64,
+	MAX_TAIL_CALLS = 3
 };
 
 // How well a return address fits the function that is to return to it.
@@ -23,13 +24,13 @@ enum link {
 static bool find_call(struct space *space, uint64_t address, uint64_t *target)
 {
 	uint8_t code[MAX_CALL_BYTES + 11];
-	int64_t offset = 0;
-	*target = 0;
-	if (space_read_code(space, address - MAX_CALL_BYTES, code, MAX_CALL_BYTES) &&
-	    x86_call_ends_here(code, &offset)) {
-		*target = offset ? address + (uint64_t)offset : 0;
+	struct call_before call = { 0 };
+	if (space_read_code(space, address - MAX_CALL_BYTES, code, MAX_CALL_BYTES))
+		call = x86_call_before(code);
+	bool is_direct = call.direct && space_known_code(space, address + (uint64_t)call.offset);
+	*target = is_direct ? address + (uint64_t)call.offset : 0;
+	if (is_direct || call.indirect)
 		return true;
-	}
 	if (space_read_code(space, address, code, sizeof(code)) &&
 	    x86_special_return(cursor_over(code, sizeof(code))) != RULE_NONE)
 		return true;
@@ -47,6 +48,32 @@ bool guess_is_return_address(struct space *space, uint64_t address)
 	return find_call(space, address, &target);
 }
 
+// Whether the function at `vaddr` of `module` can reach the callee by jumps: through a stub, by
+// tail calls, or as its own cold part.
+static bool may_jump_to(struct module *module, uint64_t vaddr, const struct walk *callee,
+			int jumps_left)
+{
+	const struct rule *own = &callee->rule;
+	if (module == callee->module &&
+	    (own->function_end ? vaddr >= own->function_start && vaddr < own->function_end
+			       : callee->vaddr - vaddr < 4 * KIB))
+		return true;
+	struct rule rule = *cfi_rule(module->cfi, vaddr, false);
+	// Stubs share one unwind entry, and each is a jump through its slot.
+	uint64_t end = rule.function_end ? rule.function_end : vaddr + 16, target;
+	uint64_t start = rule.function_end ? rule.function_start : vaddr;
+	for (uint64_t at = vaddr;
+	     jumps_left && x86_next_exit(module->image, start, end, &at, &target); at++) {
+		// A jump with the frame still in place is that of a switch.
+		const struct rule *then = cfi_rule(module->cfi, at, false);
+		bool has_frame = then->kind == RULE_PLAIN &&
+				 (then->cfa_register != DWARF_SP || then->cfa_offset != 8);
+		if (target ? may_jump_to(module, target, callee, jumps_left - 1) : !has_frame)
+			return true;
+	}
+	return false;
+}
+
 static enum link check_link(const struct walk *callee, uint64_t return_address)
 {
 	uint64_t target;
@@ -62,16 +89,20 @@ static enum link check_link(const struct walk *callee, uint64_t return_address)
 	walk_locate(&called, true);
 	if (!called.module)
 		return LINK_WRONG;
-	if (!called.module->image)
-		return LINK_POSSIBLE;
-	// With no bounds known, a function is taken to start a little before pc.
-	if (!callee->rule.function_end && !called.rule.function_end &&
-	    called.module == callee->module && callee->vaddr - called.vaddr < 4 * KIB)
-		return LINK_POSSIBLE;
-	uint64_t end = called.rule.function_end ? called.rule.function_end : called.vaddr + 16;
-	return x86_may_jump_to(called.module->image, called.vaddr, end, start - called.bias)
+	return !called.module->image ||
+			       may_jump_to(called.module, called.vaddr, callee, MAX_TAIL_CALLS)
 		       ? LINK_POSSIBLE
 		       : LINK_WRONG;
+}
+
+// Whether the frame pointer lies as far above sp as the function's code puts it.
+static bool frame_has_its_size(const struct walk *walk)
+{
+	if (walk->rule.kind != RULE_PLAIN || walk->rule.cfa_register != DWARF_FP)
+		return true;
+	struct frame_span span = cfi_frame_span(walk->module->cfi, walk->vaddr, walk->is_caller);
+	uint64_t size = walk->regs.value[DWARF_FP] - walk->regs.value[DWARF_SP];
+	return span.exact ? size == span.bytes : size >= span.bytes;
 }
 
 // Whether the frames from *walk up hold together. Meeting the guessed function again means that
@@ -86,11 +117,11 @@ static bool leads_on(struct walk walk, const struct walk *guessed, bool allow_re
 		if (walk.rule.kind == RULE_OUTERMOST || walk.rule.kind == RULE_NONE ||
 		    walk_lacks_frame_pointer(&walk))
 			return true;
-		if (!allow_recursion && walk.module == guessed->module &&
+		if (!allow_recursion && walk.rule.function_end && walk.module == guessed->module &&
 		    walk.rule.function_start == guessed->rule.function_start)
 			return false;
 		struct walk callee = walk;
-		if (!walk_step(&walk) ||
+		if (!frame_has_its_size(&walk) || !walk_step(&walk) ||
 		    (walk.is_caller &&
 		     check_link(&callee, walk.regs.value[DWARF_PC]) == LINK_WRONG))
 			return false;
@@ -105,11 +136,23 @@ static enum link try_frame_pointer(const struct walk *walk, uint64_t fp, struct 
 	return walk_step(caller) ? check_link(walk, caller->regs.value[DWARF_PC]) : LINK_WRONG;
 }
 
+// Whether the frames from `walk` up include the one whose sp that is.
+static bool passes_through(struct walk walk, uint64_t sp)
+{
+	walk.trial = true;
+	while (walk.regs.value[DWARF_SP] < sp)
+		if (!walk_locate(&walk, true) || !walk.module || !walk_step(&walk))
+			return true;
+	return walk.regs.value[DWARF_SP] == sp;
+}
+
+// In a frame of variable size, the first candidate that holds together wins. Only one that calls
+// the function directly, and is not among its frames, can show it to be stale.
 bool guess_frame_pointer(struct walk *walk)
 {
 	struct frame_span span = cfi_frame_span(walk->module->cfi, walk->vaddr, walk->is_caller);
 	uint64_t first = walk->regs.value[DWARF_SP] + span.bytes, word;
-	struct walk caller, fallback = { 0 };
+	struct walk caller, best = { 0 }, fallback = { 0 };
 	int trials = 0;
 	for (uint64_t fp = first; fp - first < MAX_FRAME_SCAN_BYTES && trials < MAX_TRIALS &&
 				  stack_copy_read(walk->stack, fp + 8, &word);
@@ -121,18 +164,25 @@ bool guess_frame_pointer(struct walk *walk)
 			continue;
 		enum link link = try_frame_pointer(walk, fp, &caller);
 		trials += link != LINK_WRONG;
+		if (best.space && link != LINK_WRONG &&
+		    passes_through(best, caller.regs.value[DWARF_SP]))
+			break;
 		if (expected ? guess_is_return_address(walk->space, word) &&
 				       caller.regs.value[DWARF_PC] == word
-			     : link != LINK_WRONG && leads_on(caller, walk, link == LINK_DIRECT)) {
-			*walk = caller;
-			return true;
+			     : link == LINK_DIRECT && leads_on(caller, walk, true)) {
+			best = caller;
+			break;
 		}
-		if (link != LINK_WRONG && !fallback.space && leads_on(caller, walk, true))
+		if (link != LINK_POSSIBLE || best.space)
+			continue;
+		if (leads_on(caller, walk, false))
+			best = caller;
+		else if (!fallback.space && leads_on(caller, walk, true))
 			fallback = caller;
 	}
-	if (fallback.space)
-		*walk = fallback;
-	return fallback.space;
+	if (best.space || fallback.space)
+		*walk = best.space ? best : fallback;
+	return best.space || fallback.space;
 }
 
 static void return_through(struct walk *walk, uint64_t slot, uint64_t address)
@@ -162,12 +212,16 @@ static bool follow_frame_pointer(struct walk *walk, uint64_t fp)
 static bool scan_for_return(struct walk *walk)
 {
 	uint64_t sp = walk->regs.value[DWARF_SP], word;
+	struct walk best = { 0 };
 	int trials = 0;
 	for (uint64_t slot = sp; slot - sp < MAX_RETURN_SCAN_BYTES && trials < MAX_TRIALS &&
 				 stack_copy_read(walk->stack, slot, &word);
 	     slot += 8) {
-		if (check_link(walk, word) == LINK_WRONG)
+		enum link link = check_link(walk, word);
+		if (link == LINK_WRONG)
 			continue;
+		if (best.space && passes_through(best, slot + 8))
+			break;
 		trials++;
 		struct walk caller = *walk;
 		return_through(&caller, slot, word);
@@ -176,18 +230,23 @@ static bool scan_for_return(struct walk *walk)
 		if (!regs_has(&walk->regs, DWARF_FP) && slot > sp &&
 		    stack_copy_read(walk->stack, slot - 8, &saved) && saved - slot < MIB)
 			regs_set(&caller.regs, DWARF_FP, saved);
-		if (leads_on(caller, walk, true)) {
-			*walk = caller;
-			return true;
-		}
+		if ((best.space && link != LINK_DIRECT) || !leads_on(caller, walk, true))
+			continue;
+		best = caller;
+		if (link == LINK_DIRECT)
+			break;
 	}
-	return false;
+	if (best.space)
+		*walk = best;
+	return best.space;
 }
 
 bool guess_caller(struct walk *walk)
 {
 	// After a call through a bad pointer, the return address is on top of the stack.
-	if (!walk->module)
+	// And a function whose CFI leaves the frame pointer alone has not set one up.
+	if (!walk->module ||
+	    (walk->rule.kind == RULE_PLAIN && !walk->rule.from_code && !walk->rule.saved_at[0]))
 		return scan_for_return(walk);
 	return (regs_has(&walk->regs, DWARF_FP) &&
 		follow_frame_pointer(walk, walk->regs.value[DWARF_FP])) ||

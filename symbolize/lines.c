@@ -38,7 +38,7 @@ struct lines {
 	VEC(struct unit) units;
 	struct ranges unit_ranges;
 	struct strings paths;
-	bool lacks_split_unit;
+	struct lines_flaws flaws;
 };
 
 static void add_ranges(struct ranges *ranges, Dwarf_Die *die, size_t unit)
@@ -139,7 +139,11 @@ static void index_unit(struct lines *lines, struct unit *unit)
 	Dwarf_Die split = { 0 };
 	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
 	bool is_split = type == DW_UT_skeleton;
-	lines->lacks_split_unit |= is_split && !split.addr;
+	lines->flaws.missing_split_unit |= is_split && !split.addr;
+	Dwarf_Lines *table;
+	size_t count;
+	lines->flaws.damaged_line_table |= dwarf_hasattr(&unit->die, DW_AT_stmt_list) &&
+					   dwarf_getsrclines(&unit->die, &table, &count) != 0;
 	index_functions(&unit->functions, is_split && split.addr ? &split : &unit->die, 0);
 	vec_sort(&unit->functions, compare_leading_u64);
 }
@@ -225,7 +229,7 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 	}
 }
 
-bool lines_lack_split_unit(const struct lines *lines)
+struct lines_flaws lines_flaws(const struct lines *lines)
 {
-	return lines->lacks_split_unit;
+	return lines->flaws;
 }

@@ -23,5 +23,8 @@ void lines_free(struct lines *lines);
 // Leaves *out empty if nothing is known. Its strings belong to `lines`.
 void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out);
 
-// Whether a lookup has met a unit whose .dwo file is missing.
-bool lines_lack_split_unit(const struct lines *lines);
+// What the lookups so far have met.
+struct lines_flaws {
+	bool missing_split_unit, damaged_line_table;
+};
+struct lines_flaws lines_flaws(const struct lines *lines);

@@ -243,7 +243,11 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 		load_names(module);
 	if (module->lines && !module->changed) {
 		lines_find(module->lines, vaddr, &frames);
-		if (lines_lack_split_unit(module->lines))
+		if (lines_flaws(module->lines).damaged_line_table)
+			module_add_problem(module, "corrupt-module",
+					   "%s: a table of its source lines is damaged",
+					   module->path);
+		if (lines_flaws(module->lines).missing_split_unit)
 			module_add_problem(
 				module, "missing-dwo",
 				"%s: a .dwo file is missing, so some inlined frames are not shown",

@@ -42,6 +42,9 @@ bool walk_locate(struct walk *walk, bool wait)
 	if (!module_prepare(walk->module, wait))
 		return false;
 	walk->rule = *cfi_rule(walk->module->cfi, walk->vaddr, walk->is_caller);
+	if (walk->rule.after_clone && regs_has(&walk->regs, DWARF_RAX) &&
+	    !walk->regs.value[DWARF_RAX])
+		walk->rule.kind = RULE_OUTERMOST;
 	return true;
 }
 

@@ -172,20 +172,20 @@ enum flow x86_flow(const struct instruction *instruction)
 	}
 }
 
-bool x86_call_ends_here(const uint8_t before[MAX_CALL_BYTES], int64_t *offset)
+struct call_before x86_call_before(const uint8_t before[MAX_CALL_BYTES])
 {
-	static const uint8_t lengths[] = { 5, 6, 2, 3, 4, 7 };
-	for (size_t i = 0; i < sizeof(lengths); i++) {
-		const uint8_t *start = before + MAX_CALL_BYTES - lengths[i];
+	struct call_before found = { 0 };
+	for (size_t length = 2; length <= MAX_CALL_BYTES; length++) {
+		const uint8_t *start = before + MAX_CALL_BYTES - length;
 		struct instruction call;
 		if ((*start != 0xe8 && *start != 0xff) ||
-		    !x86_decode(cursor_over(start, lengths[i]), &call) || call.length != lengths[i])
+		    !x86_decode(cursor_over(start, length), &call) || call.length != length)
 			continue;
-		*offset = call.immediate;
-		if (x86_flow(&call) == FLOW_CALL || x86_flow(&call) == FLOW_CALL_INDIRECT)
-			return true;
+		found.direct |= x86_flow(&call) == FLOW_CALL;
+		found.indirect |= x86_flow(&call) == FLOW_CALL_INDIRECT;
+		found.offset += x86_flow(&call) == FLOW_CALL ? call.immediate : 0;
 	}
-	return false;
+	return found;
 }
 
 static bool only_polls(const struct instruction *instruction)

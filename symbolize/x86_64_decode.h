@@ -45,12 +45,15 @@ enum flow {
 
 enum flow x86_flow(const struct instruction *instruction);
 
-// Whether a call ends just after these bytes. For a direct one *offset is its target's distance
-// from there; it is 0 for an indirect one.
+// The calls that could end just after these bytes. Read backwards, code can be both.
 enum {
 	MAX_CALL_BYTES = 7
 };
-bool x86_call_ends_here(const uint8_t before[MAX_CALL_BYTES], int64_t *offset);
+struct call_before {
+	bool direct, indirect;
+	int64_t offset; // of the direct one's target, from the end
+};
+struct call_before x86_call_before(const uint8_t before[MAX_CALL_BYTES]);
 
 // Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
 // it.

@@ -281,13 +281,14 @@ struct frame_span x86_frame_span(const struct image *image, const struct rule *r
 	// Behind a jump table pc cannot be reached, but the frame is at least what the prologue
 	// made.
 	bool reached = rule->function_end && search_code(&search, &path);
-	if (!reached)
+	// And a path through a loop that probes the stack is deeper than the frame need be.
+	bool exact = reached && path.sp.exact;
+	if (!exact)
 		path = search.prologue;
 	if (path.sp.origin != FROM_SP || path.fp.origin != FROM_SP ||
 	    path.fp.offset < path.sp.offset)
 		return (struct frame_span){ 0 };
-	return (struct frame_span){ (uint64_t)(path.fp.offset - path.sp.offset),
-				    reached && path.sp.exact };
+	return (struct frame_span){ (uint64_t)(path.fp.offset - path.sp.offset), exact };
 }
 
 #define CODE_STARTS_WITH(code, literal)                                                            \
@@ -328,17 +329,32 @@ bool x86_is_in_entry_code(const struct image *image, uint64_t vaddr)
 	return false;
 }
 
-bool x86_may_jump_to(const struct image *image, uint64_t start, uint64_t end, uint64_t target)
+bool x86_is_after_clone(const struct image *image, uint64_t vaddr)
+{
+	// syscall; test %rax, %rax; jl failed; je child; ret
+	static const uint8_t starts[] = { 0, 2, 5, 7, 9 };
+	for (size_t i = 0; i < sizeof(starts); i++) {
+		struct cursor code = image_at_vaddr(image, vaddr - starts[i]);
+		if (code.size >= 10 && CODE_STARTS_WITH(code, "\x0f\x05\x48\x85\xc0\x7c") &&
+		    memcmp(code.bytes + 7, "\x74\x01\xc3", 3) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool x86_next_exit(const struct image *image, uint64_t start, uint64_t end, uint64_t *vaddr,
+		   uint64_t *target)
 {
 	struct cursor code = image_at_vaddr(image, start);
 	struct instruction in;
-	for (; code.offset < MIN(end - start, 16 * KIB) && x86_decode(code, &in);
+	for (code.offset = *vaddr - start;
+	     code.offset < MIN(end - start, 16 * KIB) && x86_decode(code, &in);
 	     code.offset += in.length) {
 		enum flow flow = x86_flow(&in);
-		uint64_t to = start + code.offset + in.length + (uint64_t)in.immediate;
-		if (flow == FLOW_JUMP_INDIRECT ||
-		    (flow == FLOW_JUMP && (to < start || to >= end)) ||
-		    (flow == FLOW_BRANCH && to == target))
+		*vaddr = start + code.offset + in.length - 1;
+		*target = flow == FLOW_JUMP_INDIRECT ? 0 : *vaddr + 1 + (uint64_t)in.immediate;
+		if ((flow == FLOW_JUMP_INDIRECT || flow == FLOW_JUMP || flow == FLOW_BRANCH) &&
+		    (*target < start || *target >= end))
 			return true;
 	}
 	return false;

@@ -29,8 +29,14 @@ enum rule_kind x86_special_return(struct cursor code);
 // entry.
 bool x86_is_in_entry_code(const struct image *image, uint64_t vaddr);
 
-// Whether the function at [start, end) may leave by a jump to `target`.
-bool x86_may_jump_to(const struct image *image, uint64_t start, uint64_t end, uint64_t target);
+// Whether vaddr is at the system call of glibc's clone or clone3, or between it and the return.
+// They have no CFI there, since parent and child would need different ones.
+bool x86_is_after_clone(const struct image *image, uint64_t vaddr);
+
+// Finds the next jump, at or after *vaddr, that may leave the function at [start, end), and moves
+// *vaddr to its last byte. *target is 0 if the jump is indirect.
+bool x86_next_exit(const struct image *image, uint64_t start, uint64_t end, uint64_t *vaddr,
+		   uint64_t *target);
 
 // Replaces *regs, at the return from a signal handler, with those that the signal interrupted.
 bool x86_step_signal_frame(struct stack_copy *stack, struct regs *regs);

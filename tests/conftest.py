@@ -1,15 +1,20 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.support.builder import PATH, ROOT, Builder
+from tests.support.builder import PATH, PSAMP, Builder
 from tests.support.machine import NOBODY, Machine
 
 IS_ROOT = os.geteuid() == 0
+
+# A shell ignores these in a background job, and what the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -37,7 +42,7 @@ def build(shared_folder):
 
 @pytest.fixture(scope="session")
 def binary(shared_folder):
-    return Path(shutil.copy(os.environ.get("PSAMP", ROOT / "build/psamp"), shared_folder))
+    return Path(shutil.copy(PSAMP, shared_folder))
 
 
 @pytest.fixture(scope="session")

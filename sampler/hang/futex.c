@@ -108,34 +108,51 @@ static enum wait_kind try_glibc_mutex(struct futex *futex)
 	return found(futex, is_in_loader(futex) ? WAIT_LOADER_LOCK : WAIT_MUTEX, 0);
 }
 
-// When the kernel says that a priority-inheriting mutex would deadlock, glibc sleeps on a word of
-// its own stack. The mutex is then among the pointers that the lock function saved.
+static bool is_held_inheriting_mutex(const uint32_t words[10])
+{
+	return is_glibc_mutex(words) && words[4] & MUTEX_INHERITS && words[2] &&
+	       (words[0] & FUTEX_TID_MASK) == words[2];
+}
+
+// The kernel marks a mutex as waited for before it finds the cycle. Among the program's variables
+// and its heap, this is the only such one that the thread does not hold; or else its own, or 0.
+static uint64_t find_refused_mutex(struct thread *thread)
+{
+	enum {
+		MAPPINGS = 8
+	};
+	uint64_t own = 0, other = 0;
+	size_t others = 0;
+	scoped_free uint32_t *words = must_malloc(4 * MIB);
+	const struct mappings *mappings = &thread->process->space->mappings;
+	for (size_t i = 0; i < MIN(mappings->len, MAPPINGS); i++) {
+		const struct mapping *data = &mappings->at[i];
+		size_t size = data->executable ? 0 : MIN(data->end - data->start, 4 * MIB);
+		size = process_read_some(thread->process, data->start, words, size);
+		for (size_t at = 0; at + 10 <= size / 4; at += 2) {
+			if (!is_held_inheriting_mutex(words + at))
+				continue;
+			if ((int)words[at + 2] == thread_namespace_id(thread))
+				own = data->start + at * 4;
+			else if (words[at] & FUTEX_WAITERS && !others++)
+				other = data->start + at * 4;
+		}
+	}
+	return others == 1 ? other : others ? 0 : own;
+}
+
+// When the kernel says that a priority-inheriting mutex would deadlock, glibc forgets the mutex,
+// and sleeps for ever on a word of its own frame.
 static enum wait_kind try_given_up_mutex(struct futex *futex)
 {
 	struct thread *thread = futex->thread;
-	uint64_t sp = thread->regs.value[DWARF_SP], saved[48 + CALLEE_SAVED_COUNT] = { 0 };
-	if (futex->value != 0 || futex->address - sp > 256 || called_from(futex, "sem_") ||
-	    called_from(futex, "cond"))
+	const struct frame *frames = thread->backtrace.frames.at;
+	if (futex->value != 0 || futex->command != FUTEX_WAIT_BITSET ||
+	    futex->wait->timeout_ns != FOREVER ||
+	    futex->address - thread->regs.value[DWARF_SP] > 192 || called_from(futex, "syscall") ||
+	    thread->backtrace.frames.len < 2 || frames[0].module != frames[1].module)
 		return WAIT_NONE;
-	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++)
-		saved[i] = regs_has(&thread->regs, callee_saved[i])
-				   ? thread->regs.value[callee_saved[i]]
-				   : 0;
-	process_read_some(thread->process, sp, saved + CALLEE_SAVED_COUNT,
-			  sizeof(saved) - CALLEE_SAVED_COUNT * sizeof(*saved));
-	uint64_t own = 0, other = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(saved) && !other; i++) {
-		uint32_t words[10];
-		if (saved[i] < PAGE_BYTES || saved[i] % 8 ||
-		    !process_read(thread->process, saved[i], words, sizeof(words)) ||
-		    !is_glibc_mutex(words) || !(words[4] & MUTEX_INHERITS) || !words[2] ||
-		    (words[0] & FUTEX_TID_MASK) != words[2])
-			continue;
-		*((int)words[2] == thread_namespace_id(thread) ? &own : &other) = saved[i];
-	}
-	if (!own && !other)
-		return WAIT_NONE;
-	futex->wait->address = futex->wait->owner_address = other ? other : own;
+	futex->wait->address = futex->wait->owner_address = find_refused_mutex(thread);
 	futex->wait->owner_is_guessed = true;
 	return WAIT_MUTEX;
 }

@@ -43,7 +43,7 @@ def test_the_matrix_notices_a_tool_that_stops_threads(user, build):
     user.call("eu-stack", "-q", "-p", process.pid, status=None)
     complaints = user.finish(process, status=1).stdout
     assert all(f"\n{call}:" in "\n" + complaints
-               for call in ["write", "epoll_wait", "recv_waitall", "ioctl", "sigtimedwait"])
+               for call in ["write", "epoll_wait", "recv_waitall", "semop", "sigtimedwait"])
 
 
 @pytest.mark.parametrize("seconds, samples", [

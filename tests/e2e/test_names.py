@@ -10,7 +10,8 @@ import zipfile
 import pytest
 
 from tests.support.builder import line_of
-from tests.support.machine import functions, read_line, thread_named, threads_of
+from tests.support.machine import (functions, read_line, state, thread_named, threads_of, tids,
+                                   wait_until)
 
 
 def places(thread):
@@ -140,7 +141,9 @@ def test_debug_information_shared_by_dwz(user, build, need):
     ("-O -g -Csymbol-mangling-version=v0",
      "chain::link_inner::<alloc::vec::Vec<core::option::Option<u8>>>")])
 def test_rust(user, builds, flags, name):
-    thread = thread_named(user.dump(user.start(builds("chain.rs", flags)).pid), "poller")
+    target = user.start(builds("chain.rs", flags))
+    wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
+    thread = thread_named(user.dump(target.pid), "poller")
     assert [place for place in places(thread) if place[2] == "chain.rs"][:2] == [
         ("inline", "chain::rest", "chain.rs", line_of("chain.rs", "rests here")),
         ("native", name, "chain.rs", line_of("chain.rs", "calls rest"))]
@@ -182,11 +185,13 @@ def test_debuginfod_server(root, build, need):
     os.renames(root.folder / "bank.debug", root.folder / "served/bank.debug")
     loopback_up = ("import fcntl, socket, struct; "
                    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))")
-    server = root.spawn("unshare", "-n", "sh", "-c", 'python3 -c "$1"; exec "$0" -vv -d :memory: '
+    server = root.spawn("unshare", "-n", "sh", "-c", 'python3 -c "$1"; exec "$0" -d :memory: '
                         "-p 8002 -F served", need("debuginfod"), loopback_up, stderr=-2)
-    while "recorded buildid" not in read_line(server.stdout):
-        pass
+    assert "debuginfod" in read_line(server.stdout) + os.readlink(f"/proc/{server.pid}/exe")
     root.wrapper = ["nsenter", "-n", "-t", server.pid]
+    url = f"http://127.0.0.1:8002/buildid/{build_id(root, 'bank')}/debuginfo"
+    fetch = ["python3", "-c", f"import urllib.request; urllib.request.urlopen('{url}')"]
+    wait_until(lambda: root.call(*root.wrapper, *fetch, status=None).returncode == 0)
     bank = root.start("./bank", asleep=True)
     result = root.psamp("dump", "--debuginfod", bank.pid,
                         env={"DEBUGINFOD_URLS": "http://127.0.0.1:8002"})
@@ -287,7 +292,7 @@ def test_node_perf_map_in_another_namespace(user, build, need):
     hot = [frame for frame in recording.frames.values() if "hotFunction" in frame["function"]]
     assert {frame["kind"] for frame in hot} == {"jit"}
     assert sum(recording.share(name) for name in {frame["function"] for frame in hot}) > 60
-    assert recording.share("main") > 60
+    assert recording.share("node::Start(int, char**)") > 60
 
 
 def test_java_perf_map(user, build, need):

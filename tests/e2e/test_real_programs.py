@@ -75,19 +75,20 @@ def test_xz(perf_user, need):
     assert_agrees_with_eu_stack(perf_user, blocked.pid)
 
 
-def test_make_and_gcc(perf_user, need):
-    folder = perf_user.folder
+def test_make_and_gcc(root, need):
+    """Much of its time is page faults, and perf sees the kernel only as root."""
+    folder = root.folder
     subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)
     (folder / "Makefile").write_text(
         "CFLAGS = -O2 -D_GNU_SOURCE -I.\nall: $(patsubst %.c,%.o,$(notdir $(wildcard core/*.c)))\n"
         "VPATH = core\nstuck:\n\t@echo ready; mkfifo in.c; gcc -c in.c\n")
-    recording = assert_agrees_with_perf(perf_user, need("perf"), "cc1", ["make", "-sj2"])
+    recording = assert_agrees_with_perf(root, need("perf"), "cc1", ["make", "-sj2"])
     compilers = [row for row in recording.processes.values() if row["name"] == "cc1"]
     assert len(compilers) == len(list(folder.glob("*.o"))) > 10
-    make = perf_user.start("make", "stuck")
-    wait_until(lambda: "cc1" in [t["name"] for t in threads_of(perf_user.dump(make.pid))])
+    make = root.start("make", "stuck")
+    wait_until(lambda: "cc1" in [t["name"] for t in threads_of(root.dump(make.pid))])
     wait_until_asleep(make.pid)
-    assert_agrees_with_eu_stack(perf_user, make.pid)
+    assert_agrees_with_eu_stack(root, make.pid)
 
 
 def test_python(perf_user, need):

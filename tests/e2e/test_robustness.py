@@ -99,12 +99,12 @@ def test_a_thread_in_uninterruptible_sleep(root, on_slow_disk):
 
 
 def test_memory_that_blocks_its_readers(root, on_slow_disk, build):
-    target = root.start(*on_slow_disk("jam-memory", "hung"), asleep=True)
+    target = root.start(*on_slow_disk("jam-memory", "dirty"), asleep=True)
     other = root.start(build("crowd.c"), asleep=True)
     dump = root.dump(target.pid, other.pid, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert dump["verdict"] == "io-stall"
     assert [note["code"] for note in dump["diagnostics"]] == ["memory-blocked"]
-    assert thread_named(dump, "mapper")["syscall"] == "mmap"
+    assert thread_named(dump, "slow_disk")["syscall"] == "mmap"
     assert thread_named(dump, "crowd")["unwind"] == "complete"
 
 

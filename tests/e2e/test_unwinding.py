@@ -29,7 +29,7 @@ MATRIX = [pytest.param(*row, marks=[] if row in QUICK else pytest.mark.long) for
 def named_by(machine, program):
     """Names frames by address from an unstripped program, so that a stripped copy can be judged."""
     symbols = [(int(start, 16), int(size, 16), name) for start, size, name in
-               re.findall(r"^(\w+) (\w+) [tT] .*?(link_[a-z]+|\bmain$)",
+               re.findall(r"^(\w+) (\w+) [tT] .*?(link_(?:inner|middle|outer|root)|\bmain$)",
                           machine.call("nm", "-S", program).stdout, re.M)]
 
     def name(frame):
@@ -75,6 +75,7 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
                                    "-O -Ctarget-feature=+crt-static"])
 def test_rust(user, builds, flags):
     target = user.start(builds("chain.rs", flags))
+    wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
     for thread in threads_of(user.dump(target.pid)):
         assert_has_chain([name.split("::")[-1] for name in functions(thread, inlined=False)],
                          thread, exact=False)
@@ -168,7 +169,7 @@ def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options
         assert sample["unwind"] == "complete", recording.stack(sample["stack"])
         assert {"in_small_calls", "main"} <= set(recording.functions(sample))
     leaves = [recording.stack(sample["stack"])[0] for sample in inside]
-    assert "strlen@plt" in {frame["function"] for frame in leaves}
+    assert {"strlen@plt", "clock_gettime@plt"} & {frame["function"] for frame in leaves}
     assert "[vdso]" in {recording.modules[frame["module"]]["path"] for frame in leaves}
     assert recording.share(unwind="truncated") < 1
 

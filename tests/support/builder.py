@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
+PSAMP = Path(os.environ.get("PSAMP", ROOT / "build/psamp"))
 # Only what every user can run.
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".rs": "rustc", ".go": "go"}

@@ -1,0 +1,75 @@
+"""A program that is well gets no finding, however often psamp looks."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.builder import PSAMP
+from tests.support.machine import wait_until
+
+SCENARIOS = ["contention", "alternation", "timed-locks", "slow-holder", "idle-pool", "rwlock-rounds",
+             "semaphores", "short-owners", "pipe-dialogue", "socket-dialogue", "file-lock-turns",
+             "spinning-turns", "self-pipe"]
+LOOKS = pytest.mark.parametrize("looks", [300, pytest.param(10_000, marks=pytest.mark.long)])
+
+
+@pytest.fixture(scope="session")
+def look_often(shared_folder):
+    """`attach` looks four times a second, so a driver calls the same code without the pauses."""
+    driver = shutil.copy(PSAMP.parent / "tests/drivers/look_often", shared_folder)
+
+    def check(machine, pid, looks):
+        output = machine.call(*machine.wrapper, driver, pid, looks, seconds=300).stdout
+        return re.fullmatch(r"(\d+) looks, (\d+) with a finding\n(.*)", output, re.S).groups()
+    return check
+
+
+def assert_healthy(look_often, machine, pid, looks):
+    assert look_often(machine, pid, looks) == (str(looks), "0", "")
+    assert machine.dump("--no-lines", pid)["findings"] == []
+
+
+def test_the_driver_sees_a_real_hang(user, build, look_often):
+    assert int(look_often(user, user.start(build("bank.c"), asleep=True).pid, 50)[1]) >= 48
+
+
+@LOOKS
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_fixture(user, build, look_often, scenario, looks):
+    assert_healthy(look_often, user, user.start(build("healthy.c"), scenario).pid, looks)
+
+
+@LOOKS
+def test_a_busy_pipeline(user, look_often, looks):
+    shell = user.start("sh", "-c", "echo ready; seq 1e12 | cat | gzip -1 | gunzip | wc")
+    assert_healthy(look_often, user, shell.pid, looks)
+
+
+@LOOKS
+def test_redis_idle_and_under_load(user, need, look_often, looks):
+    server = user.spawn(need("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", "")
+    wait_until((user.folder / "socket").exists)
+    assert_healthy(look_often, user, server.pid, looks)
+    load = user.spawn("redis-benchmark", "-s", "socket", "-q", "-t", "set,get", "-n", 10**9)
+    assert_healthy(look_often, user, server.pid, looks)
+    assert load.poll() is None
+
+
+@LOOKS
+def test_nginx_idle_and_under_load(user, need, look_often, looks):
+    folders = "".join(f"{kind}_temp_path {kind};"
+                      for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    Path(user.folder, "nginx.conf").write_text(
+        "daemon off; pid pid; worker_processes 2; events {} http { access_log off; " + folders
+        + f"server {{ listen unix:{user.folder}/socket; return 200 fine; }} }}")
+    server = user.spawn(need("nginx"), "-p", user.folder, "-c", "nginx.conf", "-e", "stderr")
+    wait_until((user.folder / "pid").exists)
+    assert_healthy(look_often, user, server.pid, looks)
+    load = user.start("python3", "-uc", "import socket\nprint('ready')\nwhile True:\n"
+                      " with socket.socket(socket.AF_UNIX) as s:\n"
+                      "  s.connect('socket'); s.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
+                      "  assert b'200 OK' in s.recv(999)")
+    assert_healthy(look_often, user, server.pid, looks)
+    assert load.poll() is None
