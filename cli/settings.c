@@ -90,7 +90,7 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		"Samples COMMAND and its descendants, writes a zip, and prints a summary on stderr. "
 		"Exits with COMMAND's status; 124 if psamp ended it, 3 for --fail-on, 126 or 127 if "
 		"it could not be run, and 125 if psamp failed. Send psamp SIGRTMIN for a dump.",
-		"psamp run -- ./app --size 100\n"
+		"psamp run -- ./app input.txt\n"
 		"psamp run -F 999 --view cpu -o app.svg -- ./app\n"
 		"psamp run --rate 0 --stall-timeout 5m -o hang.zip -- make test\n",
 		run_main,

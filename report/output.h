@@ -10,7 +10,8 @@ enum format {
 	FORMAT_ZIP,
 	FORMAT_SVG,
 	FORMAT_FOLDED,
-	FORMAT_TEXT
+	FORMAT_TEXT,
+	FORMAT_COUNT
 };
 
 struct output {

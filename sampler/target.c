@@ -219,7 +219,7 @@ static void describe(struct process *process)
 		procfs_command(process->live_tid, targets->config->no_args || process->is_bystander,
 			       &command);
 	process->command = must_strdup(command.len ? command.at : process->stat.name);
-	process->rank = process->readable && !process->is_bystander
+	process->rank = process->readable && !process->is_bystander && !process->risk.memory_blocked
 				? rank_of_process(process->live_tid)
 				: UNKNOWN;
 	process->in_pid_namespace = access_in_other_namespace(process->live_tid, "pid");

@@ -39,7 +39,8 @@ def function_at(path, address):
 
 
 def assert_agrees_with_perf(machine, perf, program, command):
-    """Both sample the same run. The programs are stripped, so functions go by their address."""
+    """Both sample the same run. The programs are stripped, so functions go by their address.
+    Only as root does perf see time in the kernel, such as page faults."""
     recording = machine.record("run", "-F", 999, "--no-lines", "--", perf, "record", "-q", "-NB",
                                "--no-bpf-event", "-e", "cpu-clock", "-F", 1999, "-g", "-o",
                                "perf.data", "--", *command)
@@ -63,20 +64,19 @@ def assert_agrees_with_perf(machine, perf, program, command):
     return recording
 
 
-def test_xz(perf_user, need):
+def test_xz(root, need):
     generator = random.Random(1)
     words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]
-    (perf_user.folder / "text").write_text(" ".join(generator.choices(words, k=1_500_000)))
-    recording = assert_agrees_with_perf(perf_user, need("perf"), "xz", ["xz", "-T2", "-2", "-qQ", "text"])
+    (root.folder / "text").write_text(" ".join(generator.choices(words, k=1_500_000)))
+    recording = assert_agrees_with_perf(root, need("perf"), "xz", ["xz", "-T2", "-2", "-qQ", "text"])
     assert sum(int(thread["cpu_ns"]) > 0.3e9 for thread in recording.threads.values()) >= 2
-    blocked = perf_user.spawn("sh", "-c", "exec xz -T2 -0 </dev/urandom")
-    wait_until(lambda: len(threads_of(perf_user.dump(blocked.pid))) == 3)
+    blocked = root.spawn("sh", "-c", "exec xz -T2 -0 </dev/urandom")
+    wait_until(lambda: len(threads_of(root.dump(blocked.pid))) == 3)
     wait_until_asleep(blocked.pid)
-    assert_agrees_with_eu_stack(perf_user, blocked.pid)
+    assert_agrees_with_eu_stack(root, blocked.pid)
 
 
 def test_make_and_gcc(root, need):
-    """Much of its time is page faults, and perf sees the kernel only as root."""
     folder = root.folder
     subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)
     (folder / "Makefile").write_text(
@@ -84,20 +84,21 @@ def test_make_and_gcc(root, need):
         "VPATH = core\nstuck:\n\t@echo ready; mkfifo in.c; gcc -c in.c\n")
     recording = assert_agrees_with_perf(root, need("perf"), "cc1", ["make", "-sj2"])
     compilers = [row for row in recording.processes.values() if row["name"] == "cc1"]
-    assert len(compilers) == len(list(folder.glob("*.o"))) > 10
+    # One that compiles a few lines can be gone between two ticks.
+    assert 10 < len(compilers) <= len(list(folder.glob("*.o"))) <= len(compilers) + 2
     make = root.start("make", "stuck")
     wait_until(lambda: "cc1" in [t["name"] for t in threads_of(root.dump(make.pid))])
     wait_until_asleep(make.pid)
     assert_agrees_with_eu_stack(root, make.pid)
 
 
-def test_python(perf_user, need):
+def test_python(root, need):
     work = "import json\nfor i in range(150000): json.loads(json.dumps({'a': [i, str(i) * 9]}))"
-    assert_agrees_with_perf(perf_user, need("perf"), "python3", ["python3", "-c", work])
-    target = perf_user.start("python3", "-uc", "import os, threading, time\n"
+    assert_agrees_with_perf(root, need("perf"), "python3", ["python3", "-c", work])
+    target = root.start("python3", "-uc", "import os, threading, time\n"
                              "threading.Thread(target=time.sleep, args=[999]).start()\n"
                              "print('ready'); os.read(os.pipe()[0], 1)", asleep=True)
-    assert_agrees_with_eu_stack(perf_user, target.pid)
+    assert_agrees_with_eu_stack(root, target.pid)
 
 
 def test_redis_under_load(user, need):

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from tests.support.builder import FIXTURES
 
-FUNCTIONS = 1_000_000
-PADDING_BYTES = 600_000_000
 
 
-def build_huge(folder: Path, source: str) -> Path:
+def build_huge(folder: Path, source: str, count: int = 1_000_000,
+               padding_bytes: int = 600_000_000) -> Path:
     """The fixture `source`, linked after all that filler."""
     filler, program = folder / "filler.o", folder / ("huge-" + Path(source).stem)
     if not filler.exists():
@@ -17,8 +16,8 @@ def build_huge(folder: Path, source: str) -> Path:
             f".type generated_function_{n}, @function\ngenerated_function_{n}:\n.cfi_startproc\n"
             f"push %rbx\n.cfi_def_cfa_offset 16\nmov ${n}, %eax\npop %rbx\n.cfi_def_cfa_offset 8\n"
             f"ret\n.cfi_endproc\n.size generated_function_{n}, . - generated_function_{n}\n"
-            for n in range(FUNCTIONS))
-        text = (f".text\n{functions}.section .rodata\n.zero {PADDING_BYTES}\n"
+            for n in range(count))
+        text = (f".text\n{functions}.section .rodata\n.zero {padding_bytes}\n"
                 '.section .note.GNU-stack,"",@progbits\n')
         subprocess.run(["as", "-o", filler], input=text.encode(), check=True)
     if not program.exists():

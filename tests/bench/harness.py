@@ -1,0 +1,84 @@
+"""Runs contenders in turn, and prints medians, spread and ratios."""
+
+import os
+import shutil
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.builder import PATH, PSAMP, Builder
+from tests.support.machine import Machine, Word
+
+Figures = dict[str, float]
+
+
+@dataclass
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    mebibytes: float
+    stdout: str
+    stderr: str
+
+
+class Results:
+    def __init__(self, rounds: Mapping[str, list[Figures]]) -> None:
+        self.rounds = rounds
+
+    def median(self, name: str, unit: str) -> float:
+        return statistics.median(figures[unit] for figures in self.rounds[name])
+
+    def ratio(self, name: str, other: str, unit: str) -> float:
+        return self.median(name, unit) / self.median(other, unit)
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.build = Builder(folder)
+        self.machine = Machine(PSAMP, folder)
+        self.psamp = PSAMP
+        self.missed: list[str] = []
+
+    def has(self, *programs: Word) -> bool:
+        missing = [str(name) for name in programs if not shutil.which(str(name), path=PATH)]
+        if missing:
+            print(f"\nskipped for want of {', '.join(missing)}")
+        return not missing
+
+    def measure(self, *words: Word, env: dict[str, str] | None = None,
+                status: int | None = 0) -> Usage:
+        result = self.machine.call(self.build("measure.c"), "usage", *words, seconds=900, env=env,
+                                   status=status)
+        wall, cpu, kibibytes = map(float, (self.folder / "usage").read_text().split())
+        return Usage(wall, cpu, kibibytes / 1024, result.stdout, result.stderr)
+
+    def compare(self, title: str, contenders: Mapping[str, Callable[[], Figures]],
+                rounds: int = 5) -> Results:
+        """Interleaved, so that a change in the machine's load meets all alike."""
+        rounds = int(os.environ.get("BENCH_ROUNDS", rounds))
+        results: dict[str, list[Figures]] = {name: [] for name in contenders}
+        for _ in range(rounds):
+            for name, run in contenders.items():
+                results[name].append(run())
+        print(f"\n{title}; median (least to most) of {rounds}")
+        for name, runs in results.items():
+            columns = {unit: [figures[unit] for figures in runs] for unit in runs[0]}
+            print(f"  {name:26}" + "; ".join(
+                f"{number(statistics.median(values))} {unit} "
+                f"({number(min(values))} to {number(max(values))})"
+                for unit, values in columns.items()), flush=True)
+        return Results(results)
+
+    def goal(self, what: str, value: float, least: float | None = None,
+             most: float | None = None) -> None:
+        met = (least is None or value >= least) and (most is None or value <= most)
+        limit = f"at least {least:g}" if least is not None else f"at most {most:g}"
+        print(f"  -> {what}: {number(value)} (goal: {limit}){'' if met else ' MISSED'}", flush=True)
+        if not met:
+            self.missed.append(what)
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,0 +1,25 @@
+// What the fuzzers share.
+#pragma once
+
+#include "core/io.h"
+#include "core/profile.h"
+#include "report/look.h"
+#include "report/output.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+// Whatever a reader accepts, every writer must be able to write.
+static inline void write_every_format(struct profile *profile)
+{
+	struct error err;
+	if (!profile_check(profile, &err))
+		abort();
+	for (int format = FORMAT_ZIP; format < FORMAT_COUNT; format++) {
+		scoped(output_close) struct output output;
+		if (!output_open(&output, "/dev/null", (enum format)format, &err))
+			abort();
+		output_write(&output, profile, VIEW_WALL, &err);
+	}
+	scoped_text json = { 0 };
+	write_dump_json(&json, profile);
+}

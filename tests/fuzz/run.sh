@@ -1,0 +1,44 @@
+#!/bin/sh
+# run.sh BUILD_DIR SECONDS: runs each fuzzer for that long, from seeds that are made here. What a
+# fuzzer finds stays in BUILD_DIR/fuzz/corpus, and an input that fails in BUILD_DIR/fuzz.
+set -eu
+psamp=$1/psamp
+fuzz=$1/fuzz
+corpus=$fuzz/corpus
+for source in tests/fuzz/*.c; do
+	mkdir -p "$corpus/$(basename "$source" .c)"
+done
+
+cc -O2 -g -pthread fixtures/bank.c -o "$corpus/module/bank"
+cc -O0 -pthread -fno-asynchronous-unwind-tables -Wl,--no-eh-frame-hdr fixtures/chain.c -o "$corpus/module/chain"
+objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zstd"
+{ cat "$corpus/module/bank" && echo; } >"$corpus/module/odd"
+
+cp /proc/self/maps /proc/self/stat /proc/self/status "$corpus/lines" -f
+echo '1000 20 JS:*work a.js:1' >"$corpus/lines/perf"
+echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$corpus/lines/name"
+
+"$psamp" run -q --fail-on deadlock -o "$corpus/zip/bank.zip" -- "$corpus/module/bank" >/dev/null 2>&1 || [ $? = 3 ]
+# A command that kills psamp leaves its journal.
+# shellcheck disable=SC2016 # for the inner shell
+"$psamp" run -q -o "$corpus/journal/bank" -- sh -c 'timeout 0.6 "$0"; kill -9 $PPID' \
+	"$corpus/module/bank" >/dev/null 2>&1 || [ $? = 137 ]
+python3 - "$corpus/zip/bank.zip" >"$corpus/tables/bank" <<'END'
+import sys, zipfile
+archive = zipfile.ZipFile(sys.argv[1])
+for name in archive.namelist():
+    if name.endswith(".csv"):
+        sys.stdout.buffer.write(archive.read(name) + b"\f")
+END
+
+for source in tests/fuzz/*.c; do
+	name=$(basename "$source" .c)
+	if ! LSAN_OPTIONS=suppressions=tests/fuzz/library_leaks.txt:print_suppressions=0 \
+		ASAN_OPTIONS=allocator_may_return_null=1 \
+		"$fuzz/tests/fuzz/$name" -seed=1 -max_total_time="$2" -timeout=20 -malloc_limit_mb=1000000 \
+		-artifact_prefix="$fuzz/$name-" "$corpus/$name" >"$fuzz/$name.log" 2>&1; then
+		tail -n 60 "$fuzz/$name.log"
+		exit 1
+	fi
+	echo "fuzz $name: $(tail -n 1 "$fuzz/$name.log")"
+done

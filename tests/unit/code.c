@@ -1,0 +1,80 @@
+#include "core/text.h"
+#include "symbolize/stack_copy.h"
+#include "symbolize/x86_64_decode.h"
+#include "tests/unit/unit.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <stdio.h>
+
+// The C library has every kind of instruction, up to AVX-512.
+static void lengths_agree_with_objdump(void **state)
+{
+	Dl_info library;
+	assert_true(dladdr((void *)gnu_get_libc_version(), &library));
+	scoped_free char *command =
+		must_format("objdump -d -j .text --insn-width=16 %s", library.dli_fname);
+	FILE *listing = popen(command, "r"); // NOLINT(cert-env33-c)
+	size_t checked = 0;
+	for (char line[512]; fgets(line, sizeof(line), listing);) {
+		char *hex = strstr(line, ":\t"), *mnemonic = hex ? strchr(hex + 2, '\t') : NULL;
+		// objdump shows fwait and the instruction after it as one.
+		if (!mnemonic || strstr(mnemonic, "(bad)") || starts_with(hex, ":\t9b "))
+			continue;
+		*mnemonic = '\0';
+		uint8_t bytes[32] = { 0 };
+		size_t length = 0;
+		for (hex += 2; *hex > ' ' && length < 16; hex++)
+			bytes[length++] = (uint8_t)strtoul(hex, &hex, 16);
+		struct instruction decoded;
+		if (!x86_decode(cursor_over(bytes, sizeof(bytes)), &decoded) ||
+		    decoded.length != length)
+			fail_msg("%s: length %d", line, decoded.length);
+		checked++;
+	}
+	assert_int_equal(pclose(listing), 0);
+	assert_true(checked > 100000);
+}
+
+static void a_call_can_read_both_ways(void **state)
+{
+	// mov -0x18(%rbp), %rax; nop; nop; call *%rax
+	struct call_before call = x86_call_before((const uint8_t *)"\x8b\x45\xe8\x90\x90\xff\xd0");
+	assert_true(call.direct && call.indirect);
+	call = x86_call_before((const uint8_t *)"\x90\x90\xe8\xfb\xff\xff\xff");
+	assert_true(call.direct && !call.indirect && call.offset == -5);
+	call = x86_call_before((const uint8_t *)"\x90\x90\x90\x90\x90\xff\xe0");
+	assert_false(call.direct || call.indirect);
+}
+
+static void only_a_loop_that_changes_nothing_is_a_wait(void **state)
+{
+	// pause; cmpl $0, (%rdi); je back. Then the same with incl (%rsi) for the pause.
+	assert_true(x86_is_wait_loop(cursor_over("\xf3\x90\x83\x3f\x00\x74\xf9", 7), 2));
+	assert_false(x86_is_wait_loop(cursor_over("\xff\x06\x83\x3f\x00\x74\xf9", 7), 2));
+}
+
+static void a_stack_copy_has_bounds(void **state)
+{
+	static const uint64_t words[] = { 11, 22 };
+	static struct stack_copy copy;
+	struct stack_range ranges[2] = { { 0x7000, sizeof(words), (const uint8_t *)words } };
+	stack_copy_init(&copy, ranges, (struct memory_reader){ 0 });
+	uint64_t word = 0;
+	assert_true(stack_copy_read(&copy, 0x7008, &word));
+	assert_int_equal(word, 22);
+	assert_false(stack_copy_read(&copy, 0x7009, &word));
+	assert_false(stack_copy_read(&copy, 0x6ff8, &word));
+	assert_false(stack_copy_read(&copy, UINT64_MAX - 3, &word));
+}
+
+int main(void)
+{
+	const struct CMUnitTest code[] = {
+		cmocka_unit_test(lengths_agree_with_objdump),
+		cmocka_unit_test(a_call_can_read_both_ways),
+		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
+		cmocka_unit_test(a_stack_copy_has_bounds),
+	};
+	return cmocka_run_group_tests(code, NULL, NULL);
+}
