@@ -15,7 +15,7 @@ ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAG
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ldl
 
-SOURCES := $(wildcard core/*.c symbolize/*.c sampler/*.c sampler/hang/*.c report/*.c cli/*.c)
+SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c report/*.c cli/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc)
@@ -100,7 +100,7 @@ soak:
 	@tests/install-packages.sh build test optional
 	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m soak $(PYTEST_FLAGS)"
 
-C_FILES = $(shell find cli core report sampler symbolize tests fixtures -name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(shell find cli core gpu report sampler symbolize tests fixtures -name '*.[ch]' -o -name '*.cpp')
 
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint

@@ -71,6 +71,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.no_children = settings->no_children,
 		.no_stop = settings->no_stop,
 		.no_args = settings->no_args,
+		.no_python = settings->no_python,
 		.catch_crash = settings->catch_crash,
 		.unwinder = (enum unwinder)settings->unwinder,
 	};

@@ -62,6 +62,8 @@ const struct setting setting_table[] = {
 	  .help = "Which library unwinds.", .initial = "libdwfl" },
 	{ "no-lines", "", LIVE, VALUE_NONE, FIELD(no_lines),
 	  .help = "Leave out files, lines and inlined frames, which is faster." },
+	{ "no-python", "", LIVE, VALUE_NONE, FIELD(no_python),
+	  .help = "Show a Python program's raw native stacks." },
 	{ "debug-dir", "", LIVE | ONLY(REPORT) | ONLY(RECOVER), VALUE_LIST, FIELD(debug_dirs), "DIR",
 	  .help = "Look for debug files there too. May be repeated." },
 	{ "debuginfod", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(debuginfod),

@@ -87,7 +87,7 @@ struct frame_row {
 
 struct module_row {
 	int64_t module;
-	const char *path, *build_id, *symbols;
+	const char *path, *build_id, *symbols, *interpreter;
 };
 
 struct function_row {
@@ -153,6 +153,12 @@ struct diagnostic_row {
 	const char *message;
 };
 
+struct task_row {
+	int64_t time_ns, process;
+	const char *name, *awaits;
+	int64_t stack;
+};
+
 // Journals store these numbers: add at the end only.
 enum table_id {
 	TABLE_META,
@@ -173,6 +179,7 @@ enum table_id {
 	TABLE_GPU_COPIES,
 	TABLE_RANGES,
 	TABLE_DIAGNOSTICS,
+	TABLE_TASKS,
 	TABLE_COUNT,
 };
 

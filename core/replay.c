@@ -87,6 +87,8 @@ static bool define(struct replay *replay, int type, const void *row)
 	case TABLE_DIAGNOSTICS:
 		profile_diagnose(profile, diagnostic->code, diagnostic->count, diagnostic->message);
 		return true;
+	case TABLE_TASKS:
+		return true;
 	case TABLE_FRAMES:
 	case TABLE_SAMPLES:
 	case TABLE_WAITS:
@@ -149,6 +151,9 @@ static bool second_pass(int type, void *row, void *context)
 		    profile_dangling_key(replay->profile, TABLE_WAITS, wait))
 			return false;
 		timeline_add_wait(replay->timeline, wait);
+	} else if (type == TABLE_TASKS) {
+		return translate_stack(replay, &((struct task_row *)row)->stack) &&
+		       add_row(replay->profile, TABLE_TASKS, row);
 	} else if (type == RECORD_CLOCK || type == RECORD_END) {
 		replay->clock = *(const struct clock_record *)row;
 		replay->ended = type == RECORD_END;

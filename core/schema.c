@@ -77,6 +77,7 @@ static const struct column module_columns[] = {
 	COLUMN(module_row, path, TEXT),
 	COLUMN(module_row, build_id, TEXT),
 	COLUMN(module_row, symbols, TEXT),
+	COLUMN(module_row, interpreter, TEXT),
 };
 
 static const struct column function_columns[] = {
@@ -182,6 +183,14 @@ static const struct column diagnostic_columns[] = {
 	COLUMN(diagnostic_row, message, TEXT),
 };
 
+static const struct column task_columns[] = {
+	COLUMN(task_row, time_ns, INTEGER),
+	COLUMN(task_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
+	COLUMN(task_row, name, TEXT),
+	COLUMN(task_row, awaits, TEXT),
+	COLUMN(task_row, stack, KEY, .target = TABLE_STACKS),
+};
+
 const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_META] = SCHEMA("meta", meta_row, meta_columns),
 	[TABLE_HOSTS] = SCHEMA("hosts", host_row, host_columns, .keyed = true),
@@ -202,4 +211,5 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_GPU_COPIES] = SCHEMA("gpu_copies", gpu_copy_row, gpu_copy_columns, .streamed = true),
 	[TABLE_RANGES] = SCHEMA("ranges", range_row, range_columns, .streamed = true),
 	[TABLE_DIAGNOSTICS] = SCHEMA("diagnostics", diagnostic_row, diagnostic_columns),
+	[TABLE_TASKS] = SCHEMA("tasks", task_row, task_columns, .optional = true),
 };

@@ -30,6 +30,7 @@ struct schema {
 	const struct column *columns;
 	size_t column_count;
 	bool keyed;    // the first column numbers the rows
+	bool optional; // a zip may lack it
 	bool streamed; // grows with time, so it moves to a scratch file and can only be scanned
 };
 

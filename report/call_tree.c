@@ -2,11 +2,13 @@
 
 #include <inttypes.h>
 
+#include "report/fold.h"
 #include "report/frame_text.h"
 
 struct builder {
 	struct call_tree *tree;
 	const struct profile *profile;
+	struct fold fold;
 	struct map children; // (parent, name)
 	struct map by_stack; // (the node that the stack hangs from, stack)
 	const char **frame_names;
@@ -56,7 +58,7 @@ static const char *name_of(struct builder *builder, const struct frame_row *fram
 	const char **name = &builder->frame_names[frame->frame];
 	if (!*name) {
 		text_truncate(&builder->scratch, 0);
-		frame_add_name(&builder->scratch, frame, 400);
+		frame_add_label(&builder->scratch, frame);
 		*name = strings_intern(&builder->tree->names, builder->scratch.at);
 	}
 	return *name;
@@ -66,12 +68,12 @@ static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack
 {
 	uint32_t node = 0;
 	for (; stack && !(node = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack));
-	     stack = profile_stack(builder->profile, stack)->parent)
+	     stack = fold_parent(&builder->fold, stack))
 		vec_push(&builder->path, stack);
 	node = node ? node : base;
 	while (builder->path.len) {
 		stack = builder->path.at[--builder->path.len];
-		const struct frame_row *frame = profile_leaf(builder->profile, stack);
+		const struct frame_row *frame = fold_leaf(&builder->fold, stack);
 		node = child_of(builder, node, name_of(builder, frame), (int)frame->kind);
 		map_put(&builder->by_stack, base, (uint64_t)stack, node);
 	}
@@ -83,7 +85,7 @@ static void add_sample(struct builder *builder, const struct sample_row *sample,
 	uint32_t node = thread_node(builder, sample->thread);
 	if (sample->unwind == UNWIND_TRUNCATED)
 		node = child_named(builder, node, "[truncated]", NODE_DOUBT);
-	node = stack_node(builder, node, sample->stack);
+	node = stack_node(builder, node, builder->fold.shown[sample->stack]);
 	if (sample->state != STATE_RUNNING) {
 		text_truncate(&builder->scratch, 0);
 		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state],
@@ -109,6 +111,7 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 				   .profile = profile,
 				   .frame_names = frame_names,
 				   .thread_nodes = thread_nodes };
+	fold_init(&builder.fold, profile);
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t weight_ns = view_weight_ns(profile, sample, view);
 		if (weight_ns)
@@ -122,6 +125,7 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 			parent->state_ns[state] =
 				sum_ns(parent->state_ns[state], node->state_ns[state]);
 	}
+	fold_fini(&builder.fold);
 	map_fini(&builder.children);
 	map_fini(&builder.by_stack);
 	vec_fini(&builder.path);

@@ -36,19 +36,10 @@ static void write_wait(struct text *out, const struct profile *profile,
 	json_close(out, '}');
 }
 
-static void write_thread(struct text *out, const struct profile *profile,
-			 const struct look_thread *seen)
+static void write_frames(struct text *out, const struct profile *profile, int64_t stack)
 {
-	json_open(out, NULL, '{');
-	json_integer(out, "tid", seen->thread->tid);
-	json_string(out, "name", seen->thread->name);
-	json_string(out, "state", state_words[seen->sample.state]);
-	json_string(out, "syscall", seen->sample.syscall);
-	json_string(out, "unwind", unwind_words[seen->sample.unwind]);
-	json_integer(out, "namespace_tid", seen->thread->namespace_tid);
-	write_wait(out, profile, seen);
 	json_open(out, "frames", '[');
-	for (int64_t at = seen->sample.stack; at; at = profile_stack(profile, at)->parent) {
+	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
 		json_open(out, NULL, '{');
 		json_string(out, "kind", frame_kind_words[frame->kind]);
@@ -60,6 +51,36 @@ static void write_thread(struct text *out, const struct profile *profile,
 		json_close(out, '}');
 	}
 	json_close(out, ']');
+}
+
+static void write_task_list(struct text *out, const struct look *look,
+			    const struct process_row *process)
+{
+	json_open(out, "tasks", '[');
+	table_each(task_row, task, &look->profile->tables[TABLE_TASKS]) {
+		if (task->process != process->process || task->time_ns != look->time_ns)
+			continue;
+		json_open(out, NULL, '{');
+		json_string(out, "name", task->name);
+		json_string(out, "awaits", task->awaits);
+		write_frames(out, look->profile, task->stack);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_thread(struct text *out, const struct profile *profile,
+			 const struct look_thread *seen)
+{
+	json_open(out, NULL, '{');
+	json_integer(out, "tid", seen->thread->tid);
+	json_string(out, "name", seen->thread->name);
+	json_string(out, "state", state_words[seen->sample.state]);
+	json_string(out, "syscall", seen->sample.syscall);
+	json_string(out, "unwind", unwind_words[seen->sample.unwind]);
+	json_integer(out, "namespace_tid", seen->thread->namespace_tid);
+	write_wait(out, profile, seen);
+	write_frames(out, profile, seen->sample.stack);
 	json_close(out, '}');
 }
 
@@ -80,6 +101,7 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 			if (seen->process == process && seen->sample.thread)
 				write_thread(out, look->profile, seen);
 		json_close(out, ']');
+		write_task_list(out, look, process);
 		json_close(out, '}');
 	}
 	json_close(out, ']');

@@ -101,6 +101,16 @@ void frame_add_name(struct text *out, const struct frame_row *frame, size_t colu
 	text_printable_cut(out, name.at, columns);
 }
 
+void frame_add_label(struct text *out, const struct frame_row *frame)
+{
+	frame_add_name(out, frame, 400);
+	if (frame->kind != FRAME_PYTHON || !frame->file)
+		return;
+	text_add(out, " (");
+	text_printable_cut(out, path_base(frame->file), 100);
+	text_char(out, ')');
+}
+
 void frame_add_place(struct text *out, const struct frame_row *frame)
 {
 	if (!frame->file)
@@ -146,9 +156,42 @@ static bool belongs_to_runtime(const struct profile *profile, const struct frame
 		wrapper[strlen(name)] == ' ');
 }
 
+// The user's own Python code is worth 3, a package's 2 and the standard library's 1.
+static int python_worth(const struct frame_row *frame)
+{
+	const char *file = frame->file ?: "";
+	if (frame->kind != FRAME_PYTHON)
+		return 0;
+	if (strstr(file, "-packages/"))
+		return 2;
+	return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
+			       starts_with(file, "<frozen ")
+		       ? 1
+		       : 3;
+}
+
+// Above Python frames, a native one counts only if it has a line and is not the interpreter's.
+static const struct frame_row *own_frame_with_python(const struct profile *profile, int64_t stack)
+{
+	const struct frame_row *native = NULL, *python = NULL;
+	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, at);
+		const struct module_row *module = profile_module(profile, frame->module);
+		if (python_worth(frame) > (python ? python_worth(python) : 0))
+			python = frame;
+		if (!python && !native && frame->file && module && !module->interpreter &&
+		    !strstr(module->path ?: "", "/lib-dynload/") &&
+		    !belongs_to_runtime(profile, frame))
+			native = frame;
+	}
+	return python && native ? native : python;
+}
+
 const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack)
 {
-	const struct frame_row *own = NULL;
+	const struct frame_row *own = own_frame_with_python(profile, stack);
+	if (own)
+		return own;
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
 		if (belongs_to_runtime(profile, frame))

@@ -14,6 +14,8 @@ void short_name(struct text *out, const char *name);
 // The short name, made printable and cut to `columns`.
 void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns);
 
+// The same for a picture. A Python function has its file too, since many are called forward or run.
+void frame_add_label(struct text *out, const struct frame_row *frame);
 // "bank.c:31", made printable, or nothing.
 void frame_add_place(struct text *out, const struct frame_row *frame);
 

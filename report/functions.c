@@ -1,5 +1,6 @@
 #include "report/functions.h"
 
+#include "report/fold.h"
 #include "report/frame_text.h"
 #include "report/view.h"
 
@@ -26,8 +27,7 @@ static int compare_totals(const void *first, const void *second)
 }
 
 // Depth first, so that a recursive function's total counts only its outermost call.
-static void add_totals(const struct profile *profile, const struct node *nodes,
-		       struct total *totals)
+static void add_totals(const struct fold *fold, const struct node *nodes, struct total *totals)
 {
 	for (int64_t at = nodes[0].first_child; at;) {
 		struct total *total = &totals[nodes[at].function];
@@ -37,7 +37,7 @@ static void add_totals(const struct profile *profile, const struct node *nodes,
 				sum_ns(total->row.total_wall_ns, nodes[at].wall_ns);
 		}
 		int64_t next = nodes[at].first_child;
-		for (; at && !next; at = profile_stack(profile, at)->parent) {
+		for (; at && !next; at = fold_parent(fold, at)) {
 			totals[nodes[at].function].on_path--;
 			next = nodes[at].next_sibling;
 		}
@@ -47,16 +47,19 @@ static void add_totals(const struct profile *profile, const struct node *nodes,
 
 void profile_total_functions(struct profile *profile)
 {
-	int64_t count = (int64_t)profile->tables[TABLE_STACKS].len;
+	scoped(fold_fini) struct fold fold;
+	fold_init(&fold, profile);
+	int64_t count = (int64_t)fold.stacks.len - 1;
 	scoped_free struct node *nodes = must_calloc((size_t)count + 1, sizeof(*nodes));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
-		struct node *node = &nodes[sample->stack];
+		struct node *node = &nodes[fold.shown[sample->stack]];
 		node->cpu_ns = sum_ns(node->cpu_ns, view_weight_ns(profile, sample, VIEW_CPU));
 		node->wall_ns = sum_ns(node->wall_ns, view_weight_ns(profile, sample, VIEW_WALL));
 	}
 	scoped_vec VEC(struct total) totals = { 0 };
 	scoped(map_fini) struct map numbers = { 0 };
-	table_each(stack_row, stack, &profile->tables[TABLE_STACKS]) {
+	for (const struct stack_row *stack = fold.stacks.at + 1; stack <= fold.stacks.at + count;
+	     stack++) {
 		const struct frame_row *frame = profile_frame(profile, stack->frame);
 		const char *path = profile_frame_module(profile, frame);
 		const char *module =
@@ -77,14 +80,14 @@ void profile_total_functions(struct profile *profile)
 		row->self_wall_ns = sum_ns(row->self_wall_ns, node->wall_ns);
 	}
 	for (int64_t at = count; at > 0; at--) {
-		struct node *parent = &nodes[profile_stack(profile, at)->parent];
+		struct node *parent = &nodes[fold_parent(&fold, at)];
 		parent->cpu_ns = sum_ns(parent->cpu_ns, nodes[at].cpu_ns);
 		parent->wall_ns = sum_ns(parent->wall_ns, nodes[at].wall_ns);
 		nodes[at].next_sibling = parent->first_child;
 		parent->first_child = at;
 	}
 	if (totals.at)
-		add_totals(profile, nodes, totals.at);
+		add_totals(&fold, nodes, totals.at);
 	vec_sort(&totals, compare_totals);
 	table_fini(&profile->tables[TABLE_FUNCTIONS]);
 	vec_each(total, &totals)

@@ -4,7 +4,8 @@
 
 static void look_init(struct look *look, const struct profile *profile, int64_t time_ns)
 {
-	*look = (struct look){ .profile = profile };
+	*look = (struct look){ .profile = profile, .time_ns = time_ns };
+	fold_init(&look->fold, profile);
 	vec_extend(&look->threads, profile->tables[TABLE_THREADS].len + 1);
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 		look->threads.at[thread->thread] = (struct look_thread){
@@ -50,6 +51,7 @@ void look_fini(struct look *look)
 		vec_fini(&seen->waits);
 	vec_fini(&look->threads);
 	vec_fini(&look->findings);
+	fold_fini(&look->fold);
 }
 
 const char *look_description(const struct look_thread *seen)
@@ -66,6 +68,16 @@ void write_thread_label(struct text *out, const struct thread_row *thread)
 		text_printf(out, " (%" PRId64 " in its namespace)", thread->namespace_tid);
 }
 
+// A worker of multiprocessing has its name on its first thread.
+static const char *look_process_name(const struct look *look, const struct process_row *process)
+{
+	vec_each(seen, &look->threads)
+		if (seen->process == process && seen->thread->tid == process->pid &&
+		    seen->thread->name && !same_string(seen->thread->name, "MainThread"))
+			return seen->thread->name;
+	return process->name ?: "";
+}
+
 static void write_holder(struct text *out, const struct look *look, const struct look_thread *seen,
 			 const struct wait_row *wait)
 {
@@ -76,7 +88,7 @@ static void write_holder(struct text *out, const struct look *look, const struct
 	if (process == seen->process)
 		return;
 	text_add(out, " (");
-	text_printable(out, process->name ?: "");
+	text_printable(out, look_process_name(look, process));
 	text_char(out, ')');
 }
 

@@ -1,7 +1,7 @@
 // A profile's threads at one instant: what each was doing, and what it waited for.
 #pragma once
 
-#include "core/profile.h"
+#include "report/fold.h"
 
 struct look_thread {
 	const struct thread_row *thread;
@@ -12,6 +12,8 @@ struct look_thread {
 
 struct look {
 	const struct profile *profile;
+	struct fold fold;
+	int64_t time_ns;
 	VEC(struct look_thread) threads; // by key, from 0
 	VEC(const struct finding_row *) findings;
 };
@@ -36,6 +38,8 @@ void write_dump_json(struct text *out, const struct profile *profile);
 void write_findings(struct text *out, const struct look *look, bool colour);
 void write_verdict(struct text *out, const struct look *look, bool colour);
 void write_stacks(struct text *out, const struct look *look, bool colour);
+void write_tasks(struct text *out, const struct look *look);
+void write_frame_list(struct text *out, const struct look *look, int64_t stack);
 void write_wait_overview(struct text *out, const struct look *look);
 void write_diagnostics(struct text *out, const struct profile *profile, size_t limit);
 

@@ -49,8 +49,9 @@ static void group_threads(const struct look *look, struct groups *groups)
 		bool added, outside = same_string(seen->process->role, "holder");
 		uint64_t kind = (uint64_t)(sample->state << 4 | sample->unwind << 2 |
 					   involved[sample->thread] << 1 | outside);
-		size_t number = map_number(&numbers, (uint64_t)sample->stack << 8 | kind,
-					   (uintptr_t)sample->syscall, &added);
+		size_t number =
+			map_number(&numbers, (uint64_t)look->fold.shown[sample->stack] << 8 | kind,
+				   (uintptr_t)sample->syscall, &added);
 		if (added)
 			vec_push(groups,
 				 { .involved = involved[sample->thread], .outside = outside });
@@ -130,18 +131,22 @@ static void write_crowd(struct text *out, const struct group *group)
 	text_char(out, ')');
 }
 
-static void write_frame_list(struct text *out, const struct profile *profile, int64_t stack)
+void write_frame_list(struct text *out, const struct look *look, int64_t stack)
 {
+	const struct fold *fold = &look->fold;
+	stack = fold->shown[stack];
 	size_t width = 0;
 	scoped_text name = { 0 };
-	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
+	for (int64_t at = stack; at; at = fold_parent(fold, at)) {
 		text_truncate(&name, 0);
-		frame_add_name(&name, profile_leaf(profile, at), 200);
+		frame_add_name(&name, fold_leaf(fold, at), 200);
 		width = MAX(width, MIN(utf8_length(name.at), 48));
 	}
-	for (int64_t at = stack, depth = 0; at; at = profile_stack(profile, at)->parent, depth++) {
-		const struct frame_row *frame = profile_leaf(profile, at);
-		const char *module = profile_frame_module(profile, frame);
+	for (int64_t at = stack, depth = 0; at; at = fold_parent(fold, at), depth++) {
+		const struct frame_row *frame = fold_leaf(fold, at);
+		const char *module = frame->kind == FRAME_PYTHON
+					     ? "Python"
+					     : profile_frame_module(look->profile, frame);
 		text_printf(out, "    #%-3" PRId64 " ", depth);
 		size_t start = out->len;
 		frame_add_name(out, frame, 200);
@@ -158,13 +163,15 @@ static void write_frame_list(struct text *out, const struct profile *profile, in
 	}
 }
 
-static void write_frame_chain(struct text *out, const struct profile *profile, int64_t stack)
+static void write_frame_chain(struct text *out, const struct look *look, int64_t stack)
 {
+	const struct fold *fold = &look->fold;
+	stack = fold->shown[stack];
 	scoped_text piece = { 0 };
 	size_t line_start = out->len;
 	text_add(out, "   ");
-	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
-		const struct frame_row *frame = profile_leaf(profile, at);
+	for (int64_t at = stack; at; at = fold_parent(fold, at)) {
+		const struct frame_row *frame = fold_leaf(fold, at);
 		text_truncate(&piece, 0);
 		text_add(&piece, at == stack ? " " : " < ");
 		frame_add_name(&piece, frame, 80);
@@ -214,7 +221,7 @@ static void write_group(struct text *out, const struct look *look, const struct 
 					    : wait->wait_channel);
 		text_char(out, '\n');
 	}
-	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look->profile,
+	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look,
 									      first->sample.stack);
 	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
 		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
@@ -255,6 +262,7 @@ void write_stacks(struct text *out, const struct look *look, bool colour)
 		text_char(out, '\n');
 		write_group(out, look, group, many_processes, colour);
 	}
+	write_tasks(out, look);
 }
 
 void write_wait_overview(struct text *out, const struct look *look)

@@ -78,7 +78,7 @@ struct wait_total {
 	int64_t total_ns;
 	const struct object_row *object;
 	const struct frame_row *place, *holder_place;
-	int64_t holder_ns;
+	int64_t place_ns, holder_ns;
 };
 
 struct wait_totals {
@@ -95,7 +95,8 @@ static int compare_waits(const void *a, const void *b)
 static bool is_lock(const struct object_row *object)
 {
 	return object->kind &&
-	       (ends_with(object->kind, "lock") || same_string(object->kind, "mutex"));
+	       (ends_with(object->kind, "lock") || same_string(object->kind, "mutex") ||
+		same_string(object->kind, "gil"));
 }
 
 static const struct frame_row *cached_place(const struct profile *profile, struct map *cache,
@@ -106,10 +107,22 @@ static const struct frame_row *cached_place(const struct profile *profile, struc
 	return map_get_pointer(cache, (uint64_t)stack, 0);
 }
 
+// Returns whether that function now has the most time of the entry.
+static bool add_to_place(struct map *times, size_t entry, const struct frame_row *place,
+			 int64_t span_ns, int64_t *most_ns)
+{
+	int64_t total_ns =
+		sum_ns((int64_t)map_get(times, entry, (uintptr_t)place->function), span_ns);
+	map_put(times, entry, (uintptr_t)place->function, (uint64_t)total_ns);
+	*most_ns = MAX(*most_ns, total_ns);
+	return *most_ns == total_ns;
+}
+
 // A lock is one entry wherever it is wanted. Other waits are one entry for each place and kind.
 static void total_waits(const struct profile *profile, bool locks, struct wait_totals *totals)
 {
-	scoped(map_fini) struct map numbers = { 0 }, holder_times = { 0 }, places = { 0 };
+	scoped(map_fini) struct map numbers = { 0 }, place_times = { 0 }, holder_times = { 0 },
+				    places = { 0 };
 	struct wait_row last = { 0 };
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
 		const struct object_row *object = profile_object(profile, wait->object);
@@ -130,16 +143,12 @@ static void total_waits(const struct profile *profile, bool locks, struct wait_t
 			vec_push(totals, { .object = object, .place = place });
 		struct wait_total *total = &totals->at[number - 1];
 		total->total_ns = sum_ns(total->total_ns, wait->end_ns - wait->start_ns);
-		if (!holder || !locks)
-			continue;
-		int64_t held_ns =
-			sum_ns((int64_t)map_get(&holder_times, number, (uintptr_t)holder->function),
-			       wait->end_ns - wait->start_ns);
-		map_put(&holder_times, number, (uintptr_t)holder->function, (uint64_t)held_ns);
-		if (held_ns > total->holder_ns) {
-			total->holder_ns = held_ns;
+		int64_t span_ns = wait->end_ns - wait->start_ns;
+		if (place && add_to_place(&place_times, number, place, span_ns, &total->place_ns))
+			total->place = place;
+		if (holder && locks &&
+		    add_to_place(&holder_times, number, holder, span_ns, &total->holder_ns))
 			total->holder_place = holder;
-		}
 	}
 	vec_sort(totals, compare_waits);
 }
@@ -166,7 +175,7 @@ static void write_waits(struct text *out, const struct profile *profile, bool lo
 			      : locks ? "\nLocks, by time waited\n"
 				      : "\nLongest waits (over all threads)\n");
 		text_printf(out, "  %9s  ", time.at);
-		text_printable(out, total->object->kind ?: "wait");
+		text_printable(out, same_string(total->object->kind, "gil") ? "the" : total->object->kind ?: "wait");
 		if (total->object->name) {
 			text_char(out, ' ');
 			text_printable_cut(out, total->object->name, 48);
@@ -178,6 +187,41 @@ static void write_waits(struct text *out, const struct profile *profile, bool lo
 		if (total->holder_place)
 			text_printf(out, " for %.0f%% of that",
 				    percent(total->holder_ns, total->total_ns));
+		text_char(out, '\n');
+	}
+}
+
+struct gil_share {
+	int64_t waited_ns, watched_ns;
+	const struct thread_row *thread;
+};
+
+static int compare_gil_shares(const void *a, const void *b)
+{
+	return COMPARE(((const struct gil_share *)b)->waited_ns,
+		       ((const struct gil_share *)a)->waited_ns);
+}
+
+static void write_gil_shares(struct text *out, const struct profile *profile, size_t limit)
+{
+	scoped_vec VEC(struct gil_share) shares = { 0 };
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		vec_push(&shares, { .thread = thread });
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
+		int64_t *waited_ns = &shares.at[wait->thread - 1].waited_ns;
+		if (same_string(profile_object(profile, wait->object)->kind, "gil") &&
+		    wait->start_ns >= 0 && wait->end_ns > wait->start_ns)
+			*waited_ns = sum_ns(*waited_ns, wait->end_ns - wait->start_ns);
+	}
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
+		shares.at[sample->thread - 1].watched_ns =
+			sum_ns(shares.at[sample->thread - 1].watched_ns, sample->duration_ns);
+	vec_sort(&shares, compare_gil_shares);
+	for (size_t i = 0; i < MIN(shares.len, limit) && shares.at[i].waited_ns; i++) {
+		text_add(out, i ? "" : "\nWaiting for the GIL (share of each thread's time)\n");
+		text_printf(out, "  %5.1f%%  thread ",
+			    percent(shares.at[i].waited_ns, shares.at[i].watched_ns));
+		write_thread_label(out, shares.at[i].thread);
 		text_char(out, '\n');
 	}
 }
@@ -252,6 +296,7 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	write_hottest(out, profile, &totals, options.full ? 25 : 6);
 	write_waits(out, profile, true, options.full ? 10 : 3);
 	write_waits(out, profile, false, options.full ? 10 : 3);
+	write_gil_shares(out, profile, options.full ? SIZE_MAX : 3);
 	write_unseen(out, profile, &totals, options.full ? SIZE_MAX : 5);
 	if (options.full && !same_string(verdict, "exited")) {
 		text_add(out, "\nThe last look");

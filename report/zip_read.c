@@ -40,6 +40,9 @@ static bool read_tables(zip_t *archive, struct profile *profile, struct error *e
 		char name[64];
 		format_array(name, "%s.csv", table_schemas[id].name);
 		struct source source = { zip_fopen(archive, name, 0), &left };
+		if (!source.file && table_schemas[id].optional &&
+		    zip_name_locate(archive, name, 0) < 0)
+			continue;
 		if (!source.file)
 			return fail(
 				err, 0,

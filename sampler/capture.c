@@ -14,7 +14,9 @@ enum {
 
 static size_t near_limit(const struct stack_hint *hint)
 {
-	return MIN(MAX(2 * hint->depth, FIRST_COPY_BYTES), MAX_COPY_BYTES);
+	// Once the top is known, room that is not needed costs nothing.
+	return MIN(MAX(2 * hint->depth, hint->top ? 4 * FIRST_COPY_BYTES : FIRST_COPY_BYTES),
+		   MAX_COPY_BYTES);
 }
 
 struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
@@ -28,7 +30,11 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 		.call.number = NO_CALL,
 		.count = thread->count,
 		.bytes = capture->bytes,
+		.chain.links = capture->chain.links,
+		.gil_switches = GIL_UNREAD,
 	};
+	capture->chain.links.len = 0;
+	interpreter_prepare(capture);
 	text_room(&capture->bytes, near_limit(&thread->hint) + thread->hint.far_size);
 	return capture;
 }
@@ -36,6 +42,7 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 static void capture_free(struct capture *capture)
 {
 	text_fini(&capture->bytes);
+	vec_fini(&capture->chain.links);
 	free(capture);
 }
 
@@ -77,6 +84,7 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 		hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
 	capture->ranges[1] =
 		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
+	interpreter_copy(capture);
 }
 
 void capture_set_stack(struct capture *capture, struct stack_range range)
@@ -88,10 +96,15 @@ void capture_set_stack(struct capture *capture, struct stack_range range)
 	capture->ranges[0] = range;
 }
 
+static size_t bytes_used(const struct capture *capture)
+{
+	return capture->ranges[0].size + capture->ranges[1].size + 2 * (size_t)PAGE_BYTES;
+}
+
 void capture_enqueue(struct capture_queue *queue, struct capture *capture)
 {
 	vec_push(&queue->waiting, capture);
-	queue->bytes += capture->bytes.cap;
+	queue->bytes += bytes_used(capture);
 }
 
 struct capture *capture_peek(const struct capture_queue *queue)
@@ -102,7 +115,7 @@ struct capture *capture_peek(const struct capture_queue *queue)
 void capture_dequeue(struct capture_queue *queue)
 {
 	struct capture *capture = queue->waiting.at[queue->next++];
-	queue->bytes -= capture->bytes.cap;
+	queue->bytes -= bytes_used(capture);
 	capture_recycle(queue, capture);
 	if (queue->next == queue->waiting.len)
 		queue->next = queue->waiting.len = 0;
@@ -146,6 +159,8 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 		*out = (struct backtrace){ .frames = out->frames, .quality = UNWIND_NONE };
 		out->frames.len = 0;
 		vec_push(&out->frames, { .address = capture->marker });
+		if (interpreter_add_frames(capture, out))
+			out->quality = UNWIND_INFERRED;
 		return true;
 	}
 	struct stack_copy stack;
@@ -161,8 +176,10 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	if (!unwind(&request, out))
 		return false;
 	learn(&thread->hint, capture, &stack, out);
-	*read_live = stack.live_high && !(capture->was_still && thread_read_count(thread) &&
-					  thread->count.runs == capture->count.runs);
+	bool python_is_late = interpreter_add_frames(capture, out);
+	*read_live = (stack.live_high || python_is_late) &&
+		     !(capture->was_still && thread_read_count(thread) &&
+		       thread->count.runs == capture->count.runs);
 	if (*read_live)
 		out->quality = MIN(out->quality, UNWIND_INFERRED);
 	return true;

@@ -19,6 +19,8 @@ struct capture {
 	uint64_t refined_sighting;
 	struct stack_range ranges[2];
 	struct text bytes;
+	struct python_chain chain;
+	uint64_t gil_switches; // from before the thread was looked at
 };
 
 // First in, first out, so that each thread's sightings stay in order. All zeros is empty.

@@ -164,8 +164,9 @@ enum marker harm_of_stopping(struct thread *thread)
 
 bool harm_prefers_perf(const struct thread *thread)
 {
-	return thread->risk.transfers || thread->risk.back_off_ns ||
-	       thread->process->risk.sanitized;
+	// perf_event copies no Python frames.
+	return (thread->risk.transfers && !thread->process->python.python) ||
+	       thread->risk.back_off_ns || thread->process->risk.sanitized;
 }
 
 static bool is_open(const struct thread *thread, int fd)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "sampler/access.h"
+#include "sampler/hang/python_wait.h"
 #include "sampler/hang/spin.h"
 #include "sampler/perf.h"
 #include "sampler/probe.h"
@@ -152,10 +153,16 @@ enum blocked_look {
 	LOOK_MOVED
 };
 
+// The arguments count too: within one run, a thread can leave a lock and sleep on another from the
+// very same place.
 static bool is_same_call(const struct thread *thread, const struct regs *regs)
 {
-	return thread_is_blocked(thread) && regs->value[DWARF_SP] == thread->regs.value[DWARF_SP] &&
-	       regs->value[DWARF_PC] == thread->regs.value[DWARF_PC];
+	static const uint8_t compared[] = { DWARF_SP, DWARF_PC, DWARF_RDI, DWARF_RSI, DWARF_RDX };
+	for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
+		if (regs_has(regs, compared[i]) && regs_has(&thread->regs, compared[i]) &&
+		    regs->value[compared[i]] != thread->regs.value[compared[i]])
+			return false;
+	return thread_is_blocked(thread);
 }
 
 // The CPU time that our stop made a sleeper use is no sign of progress.
@@ -439,6 +446,9 @@ static void adopt(struct observer *observer, struct capture *capture)
 		thread->seen_ns = capture->taken_ns;
 	}
 	wait_decode(thread);
+	python_wait_decode(thread, capture->gil_switches);
+	if (thread->hint.python_links && !thread->python_name)
+		interpreter_name_thread(thread);
 	harm_note_sighting(thread);
 	if (capture->refines)
 		spin_discount(thread, capture->count.cpu_ns);
@@ -461,6 +471,8 @@ static void adopt(struct observer *observer, struct capture *capture)
 static void note_truncated(struct observer *observer, const struct thread *thread)
 {
 	const struct frame *last = &vec_last(&thread->backtrace.frames);
+	while (last > thread->backtrace.frames.at && frame_python_site(last))
+		last--;
 	if (thread->backtrace.frames.len <= MAX_FRAMES)
 		notes_add(&observer->targets->notes, "truncated-stack",
 			  "a stack could not be followed beyond %s",

@@ -4,10 +4,11 @@
 #include <sys/utsname.h>
 
 #include "sampler/site_log.h"
+#include "symbolize/python/tasks.h"
 
 struct thread_track {
 	struct thread_row row;
-	char name[64];
+	char *name;
 	struct moment recorded; // the start of its last sighting or gap
 	bool open;
 	int64_t stack;
@@ -25,6 +26,11 @@ struct recorder {
 	struct map threads;   // id: its track
 	struct map objects;
 	int64_t process_count, thread_count, finding_count;
+};
+
+struct task_listing {
+	struct recorder *recorder;
+	int64_t process;
 };
 
 static void add_host(struct recorder *recorder)
@@ -135,8 +141,9 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 		};
 		map_put_pointer(&recorder->threads, thread->id, 0, track);
 	}
-	if (!track->row.name || strcmp(track->name, thread->stat.name) != 0) {
-		track->row.name = memcpy(track->name, thread->stat.name, sizeof(track->name));
+	if (!track->row.name || strcmp(track->name, thread_name(thread)) != 0) {
+		free(track->name);
+		track->row.name = track->name = must_strdup(thread_name(thread));
 		journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	}
 	return track;
@@ -224,6 +231,7 @@ void recorder_end_thread(struct recorder *recorder, struct thread *thread, struc
 	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
 	journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	map_remove(&recorder->threads, thread->id, 0);
+	free(track->name);
 }
 
 void recorder_end_process(struct recorder *recorder, struct process *process, struct moment end)
@@ -310,6 +318,32 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
 		journal_add(recorder->journal, RECORD_WAIT, row);
 	}
+}
+
+static void add_task(const struct python_task *task, void *context)
+{
+	struct task_listing *listing = context;
+	struct recorder *recorder = listing->recorder;
+	struct task_row row = {
+		.time_ns = time_of(recorder, recorder->targets->current),
+		.process = listing->process,
+		.name = task->name.at,
+		.awaits = task->awaits.at,
+		.stack = site_log_stack(recorder->sites, task->frames.at, task->frames.len),
+	};
+	journal_add(recorder->journal, TABLE_TASKS, &row);
+}
+
+void recorder_add_tasks(struct recorder *recorder, struct process *process)
+{
+	struct targets *targets = recorder->targets;
+	if (!process->python.python || process->is_bystander)
+		return;
+	struct task_listing listing = { recorder, process_key(recorder, process) };
+	if (!python_each_task(process->python.python, &targets->python_sites, add_task, &listing))
+		notes_add(&targets->notes, "too-many-tasks",
+			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
+			  process->pid);
 }
 
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)

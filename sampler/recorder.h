@@ -32,5 +32,7 @@ void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_
 void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
 		       const struct wait_detail *detail);
 
+// The asyncio tasks that are suspended now.
+void recorder_add_tasks(struct recorder *recorder, struct process *process);
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);

@@ -14,7 +14,7 @@ struct sampler_config {
 	int rate_hz;
 	int64_t delay_ns, duration_ns; // when to record samples
 	int64_t stall_ns;	       // FOREVER not to report a stall
-	bool no_children, no_stop, no_args, catch_crash;
+	bool no_children, no_stop, no_args, no_python, catch_crash;
 	bool one_look; // finish at once
 	enum unwinder unwinder;
 	struct debug_options debug;

@@ -60,11 +60,15 @@ static int64_t site_key(struct site_log *log, struct frame frame)
 		module_hold(frame.module);
 		vec_push(&log->next->sites, { site, frame });
 	} else if (added) {
+		const struct python_site *python = frame_python_site(&frame);
+		struct name_record name = { .site = site,
+					    .line = python && python->line ? python->line
+									   : UNKNOWN };
+		name.kind = python ? FRAME_PYTHON : FRAME_MARKER;
+		name.function = python ? python->function : marker_name((enum marker)frame.address);
+		name.file = python ? python->file : NULL;
 		journal_add(log->journal, RECORD_SITE, &(struct site_record){ site, 0, UNKNOWN });
-		journal_add(log->journal, RECORD_NAME,
-			    &(struct name_record){ site, 0, FRAME_MARKER,
-						   marker_name((enum marker)frame.address), NULL,
-						   UNKNOWN });
+		journal_add(log->journal, RECORD_NAME, &name);
 	}
 	return site;
 }

@@ -105,6 +105,7 @@ void thread_free(struct thread *thread)
 	proc_file_close(&thread->schedstat_file);
 	vec_fini(&thread->backtrace.frames);
 	wait_clear(&thread->wait);
+	free(thread->python_name);
 	free(thread);
 }
 
@@ -169,6 +170,19 @@ struct thread *process_thread_by_own_id(struct process *process, int namespace_t
 		if (!(*thread)->ended && thread_namespace_id(*thread) == namespace_tid)
 			return *thread;
 	return NULL;
+}
+
+bool process_has_thread_now(const struct process *process, int namespace_tid)
+{
+	scoped_vec struct ids tids = { 0 };
+	struct task_stat stat;
+	if (!procfs_list(&tids, "%d/task", process->pid))
+		return true;
+	vec_each(tid, &tids)
+		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) ==
+		    namespace_tid)
+			return task_stat_read(process->pid, *tid, &stat) && !task_is_dead(&stat);
+	return false;
 }
 
 // A thread that is exiting has no memory, and one in execve has only part of its new layout.
@@ -260,6 +274,7 @@ void process_free(struct process *process)
 	vec_fini(&process->threads);
 	vec_fini(&process->active);
 	probe_abandon(process);
+	python_free(process->python.python);
 	space_free(process->space);
 	map_fini(&process->progress.socket_bytes);
 	fd_drop(&process->memory_fd);
@@ -276,6 +291,7 @@ void targets_fini(struct targets *targets)
 	map_fini(&targets->by_pid);
 	map_fini(&targets->by_tid);
 	notes_fini(&targets->notes);
+	python_sites_fini(&targets->python_sites);
 	module_cache_free(targets->modules);
 }
 

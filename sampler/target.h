@@ -4,6 +4,7 @@
 #include "sampler/hang/progress.h"
 #include "sampler/hang/wait.h"
 #include "sampler/harm.h"
+#include "sampler/interpreter.h"
 #include "sampler/notes.h"
 #include "sampler/procfs.h"
 #include "sampler/sampler.h"
@@ -26,6 +27,7 @@ struct stack_hint {
 	size_t depth;
 	uint64_t far_base; // a second range that had to be read live
 	size_t far_size;
+	size_t python_links;
 };
 
 struct thread {
@@ -33,6 +35,7 @@ struct thread {
 	uint64_t id;		// never used again, unlike tid
 	int tid, namespace_tid; // the latter is 0 until asked for
 	struct task_stat stat;
+	char *python_name;
 	struct proc_file schedstat_file, stat_file, syscall_file;
 	struct moment start;
 	bool ended, listed;
@@ -99,6 +102,7 @@ struct process {
 	int64_t next_sweep_ns;
 	bool relist;
 	bool ran; // since the last search for children
+	struct process_python python;
 	struct process_risk risk;
 	struct process_progress progress;
 };
@@ -108,6 +112,7 @@ struct targets {
 	VEC(struct process *) processes;
 	struct map by_pid, by_tid;
 	struct module_cache *modules;
+	struct python_sites python_sites;
 	struct notes notes;
 	uint64_t last_id;
 	int64_t spin_cpu_ns;		 // all that was used in wait loops
@@ -150,6 +155,8 @@ bool process_has_execed(const struct process *process, const struct task_stat *s
 
 // The live thread with that id in the process's own pid namespace, or NULL.
 struct thread *process_thread_by_own_id(struct process *process, int namespace_tid);
+// The same question to the kernel, which also knows the threads that psamp has not met yet.
+bool process_has_thread_now(const struct process *process, int namespace_tid);
 
 void thread_free(struct thread *thread);
 void thread_set_active(struct thread *thread);
@@ -162,6 +169,11 @@ bool thread_read_stat(struct thread *thread);
 
 // Whether the latest sighting is still true, by a fresh look at the kernel's count.
 bool thread_is_unmoved(struct thread *thread);
+
+static inline const char *thread_name(const struct thread *thread)
+{
+	return thread->python_name ?: thread->stat.name;
+}
 
 static inline bool thread_is_blocked(const struct thread *thread)
 {

@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 
 #include "core/io.h"
+#include "sampler/hang/python_wait.h"
+#include "sampler/hang/spin.h"
 #include "sampler/probe.h"
 
 // A thread is checked at every tick for this long after it last ran, since the process's CPU clock
@@ -143,6 +145,14 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	    !(thorough && thread->state == STATE_SLEEPING && thread->tid == process->live_tid &&
 	      thread_read_stat(thread) && thread->stat.state == 'D'))
 		return;
+	if (gil_is_still_wanted(thread) &&
+	    (!thorough || (thread_read_stat(thread) &&
+			   (thread->stat.state == 'S' || thread->stat.state == 'R')))) {
+		thread->settled_runs = thread->count.runs;
+		thread->last_ran_ns = tree->targets->current.ns;
+		spin_discount(thread, thread->count.cpu_ns);
+		return;
+	}
 	if (!thread_read_stat(thread) || task_is_dead(&thread->stat)) {
 		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
 		    thread->stat.thread_count == 1 && process->readable)

@@ -154,6 +154,9 @@ static void judge(struct watch *watch, bool thorough)
 	vec_each(process, &watch->targets.processes) {
 		if ((*process)->is_bystander && !(*process)->wanted)
 			(*process)->ended = watch->targets.has_ended = true;
+		vec_each(thread, &(*process)->active)
+			if ((*thread)->hint.python_links)
+				interpreter_name_thread(*thread);
 		vec_each(thread, &(*process)->threads)
 			if (watch->observer.recording && (*thread)->wait.holders.len)
 				recorder_add_wait(watch->observer.recorder, *thread, 0, NULL);
@@ -189,6 +192,7 @@ static struct activity survey(const struct watch *watch)
 			activity.works |=
 				thread->state == STATE_RUNNING && !thread->progress.spinning;
 			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 ||
+					  thread->wait.kind == WAIT_GIL ||
 					  thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
 			activity.restarting |= thread->restarting &&
 					       thread->state == STATE_SLEEPING &&
@@ -270,6 +274,7 @@ static void store_look(struct watch *watch, struct recorder *recorder,
 			if (!streamed)
 				recorder_add_gap(recorder, thread, watch->targets.current);
 		}
+		recorder_add_tasks(recorder, *process);
 	}
 }
 

@@ -162,7 +162,8 @@ struct module_row module_describe(const struct module *module)
 {
 	return (struct module_row){ .path = module->path,
 				    .build_id = module->build_id,
-				    .symbols = module->source };
+				    .symbols = module->source,
+				    .interpreter = module->python.label };
 }
 
 static bool is_slow_to_index(const struct module *module)

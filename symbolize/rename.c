@@ -88,6 +88,8 @@ bool profile_rename(struct profile *profile, const struct debug_options *options
 	}
 	table_rewrite(&profile->tables[TABLE_SAMPLES], move_sample, renaming.new_stacks.at);
 	table_rewrite(&profile->tables[TABLE_WAITS], move_wait, renaming.new_stacks.at);
+	table_each(task_row, task, &profile->tables[TABLE_TASKS])
+		task->stack = renaming.new_stacks.at[task->stack];
 	bool improved = false;
 	table_each(module_row, row, &profile->tables[TABLE_MODULES]) {
 		struct module *module = renaming.modules.at[row->module];

@@ -23,6 +23,7 @@ const char *marker_name(enum marker marker)
 		[MARKER_KERNEL] = "[kernel]",
 		[MARKER_BETWEEN_SAMPLES] = "[between samples]",
 		[MARKER_TOO_SHORT] = "[threads too short to sample]",
+		[MARKER_PYTHON_TORN] = "[Python frames unreadable]",
 	};
 	return names[marker];
 }
@@ -154,12 +155,14 @@ static bool walk_by_rules(const struct unwind_request *request, struct backtrace
 		out->outermost_sp = walk.regs.value[DWARF_SP];
 		signals += walk.rule.kind == RULE_SIGNAL;
 		if (walk.rule.kind == RULE_SIGNAL || !walk.module)
-			backtrace_add(out, (struct frame){
-						   .address = walk.module ? MARKER_SIGNAL
-									  : MARKER_UNKNOWN_CODE });
+			backtrace_add(out, (struct frame){ NULL,
+							   walk.module ? MARKER_SIGNAL
+								       : MARKER_UNKNOWN_CODE,
+							   out->outermost_sp });
 		else
 			backtrace_add(out, (struct frame){ walk.module,
-							   walk.vaddr + walk.rule.starts_here });
+							   walk.vaddr + walk.rule.starts_here,
+							   out->outermost_sp });
 		if (walk.rule.kind == RULE_OUTERMOST)
 			return true;
 		enum unwind_quality step = advance(&walk, out);

@@ -6,7 +6,7 @@
 
 // A deeper stack keeps half of these at each end.
 enum {
-	MAX_FRAMES = 2048
+	MAX_FRAMES = 8192
 };
 
 // Frames that are not code.
@@ -21,13 +21,29 @@ enum marker {
 	MARKER_KERNEL,
 	MARKER_BETWEEN_SAMPLES,
 	MARKER_TOO_SHORT,
+	MARKER_PYTHON_TORN,
+	MARKER_COUNT,
 };
 const char *marker_name(enum marker marker);
 
-struct frame {
-	struct module *module; // NULL for a marker; the space holds it
-	uint64_t address;      // in the file, and minus 1 for a caller; or the marker
+struct python_site {
+	const char *function, *file;
+	int line; // 0 if it has none
 };
+
+struct frame {
+	struct module *module; // the space holds it; NULL for a marker or a Python frame
+	uint64_t
+		address; // in the file, and minus 1 for a caller; or the marker; or the python_site
+	uint64_t sp;
+};
+
+static inline const struct python_site *frame_python_site(const struct frame *frame)
+{
+	return !frame->module && frame->address >= MARKER_COUNT
+		       ? (const void *)(uintptr_t)frame->address
+		       : NULL;
+}
 
 // Innermost first.
 struct backtrace {

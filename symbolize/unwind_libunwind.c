@@ -104,10 +104,12 @@ static enum unwind_quality follow(unw_cursor_t *cursor, struct backtrace *out)
 			break;
 		unw_get_reg(cursor, UNW_REG_SP, &out->outermost_sp);
 		walk.is_caller = walk.rule.kind != RULE_SIGNAL;
-		backtrace_add(out, walk.is_caller
-					   ? (struct frame){ walk.module,
-							     walk.vaddr + walk.rule.starts_here }
-					   : (struct frame){ .address = MARKER_SIGNAL });
+		backtrace_add(out,
+			      walk.is_caller
+				      ? (struct frame){ walk.module,
+							walk.vaddr + walk.rule.starts_here,
+							out->outermost_sp }
+				      : (struct frame){ NULL, MARKER_SIGNAL, out->outermost_sp });
 		if (walk.rule.kind == RULE_OUTERMOST)
 			return quality;
 		if (walk.rule.kind == RULE_NONE || walk.rule.from_code ||

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from tests.support.builder import PATH, PSAMP, Builder
 from tests.support.machine import NOBODY, Machine
+from tests.support.tools import python_path
 
 IS_ROOT = os.geteuid() == 0
 
@@ -129,3 +131,19 @@ def on_slow_disk(root, builds):
     server = root.start("unshare", "-m", program, "disk")
     return lambda scenario, name: ["nsenter", "-m", "-t", server.pid, program, scenario,
                                    root.folder / "disk" / name]
+
+
+@pytest.fixture(scope="session")
+def look_often(shared_folder):
+    """`attach` looks four times a second, so a driver calls the same code without the pauses."""
+    driver = shutil.copy(PSAMP.parent / "tests/drivers/look_often", shared_folder)
+
+    def check(machine, pid, looks):
+        output = machine.call(*machine.wrapper, driver, pid, looks, seconds=300).stdout
+        return re.fullmatch(r"(\d+) looks, (\d+) with a finding\n(.*)", output, re.S).groups()
+    return check
+
+
+@pytest.fixture
+def python(request, need):
+    return need(python_path(request.param))

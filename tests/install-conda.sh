@@ -26,5 +26,5 @@ for minor in 13 14; do
 	create "3.$minor" "python=3.$minor.*=*_cp3$minor"
 	create "3.${minor}t" "python=3.$minor.*=*_cp3${minor}t"
 done
-create peers python=3.12 py-spy pystack
+create peers python=3.13 py-spy pystack
 create rocm rocr-runtime=6.3.3 hip-runtime-amd=6.3.3

@@ -6,7 +6,7 @@ set -eu
 packages_of() {
 	case $1 in
 	build) echo gcc make libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
-		liblzma-dev libzstd-dev libiberty-dev ;;
+		liblzma-dev libzstd-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
 	demo) echo xz-utils ;;
 	test) echo libcmocka-dev python3 python3-pytest g++ binutils elfutils sqlite3 libxml2-utils \
 		xz-utils gdb strace util-linux libc6-dbg ;;
@@ -14,7 +14,9 @@ packages_of() {
 	optional) echo clang lld mold musl-tools gcc-multilib rustc golang-go nodejs \
 		default-jdk-headless linux-perf redis-server nginx-light sudo debuginfod dwz \
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
-		libpython3.11-testsuite ;;
+		libpython3.11-testsuite python3-dev python3-pyopencl pocl-opencl-icd hipcc patchelf \
+		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
+		debootstrap ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;

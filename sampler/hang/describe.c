@@ -63,10 +63,14 @@ static void describe_particulars(struct thread *thread, struct text *out)
 		text_add(out, wait->to_read ? " to read" : " to write");
 	if (wait->readers)
 		text_printf(out, " (%u reader%s)", wait->readers, plural(wait->readers));
-	if (wait->kind == WAIT_BARRIER && futex_barrier_counts(thread, &arrived, &needed))
+	if (wait->python.call && wait->kind != WAIT_JOIN)
+		text_printf(out, " (%s)", wait->python.call);
+	else if (wait->kind == WAIT_BARRIER && futex_barrier_counts(thread, &arrived, &needed))
 		text_printf(out, " (%u of %u are there)", arrived, needed);
-	if (wait->owner_gone)
+	if (wait->owner_gone && wait->owner)
 		text_printf(out, ", left locked by thread %d", wait->owner);
+	else if (wait->owner_gone)
+		text_add(out, ", left locked");
 	if (wait->timeout_ns != FOREVER) {
 		text_add(out, wait->kind == WAIT_SLEEP ? "for " : ", for at most ");
 		// In whole units, so that threads with the same timeout are told as one.

@@ -6,13 +6,12 @@
 #include "sampler/descriptor.h"
 #include "sampler/hang/frames.h"
 #include "sampler/process_source.h"
+#include "symbolize/control_block.h"
 #include "symbolize/demangle.h"
 
 enum {
 	BEFORE_BYTES = 64, // read on each side of the futex word
 	NAMED_FRAMES = 5,  // the function that gives a wait its meaning is among the innermost
-	MAX_TID = 1 << 22,
-	GLIBC_TID_OFFSET = 720, // in the thread control block
 	GLIBC_FILE_LOCK_OFFSET = 136,
 	GLIBC_FILE_BYTES = 224,
 	MUTEX_ROBUST = 16,
@@ -57,21 +56,9 @@ static enum wait_kind found(struct futex *futex, enum wait_kind kind, int offset
 	return kind;
 }
 
-// A thread's control block starts with its own address, but so does __dso_handle. glibc has it
-// twice.
-static bool is_control_block(struct process *process, uint64_t address)
+static bool is_control_block(const struct process *process, uint64_t address)
 {
-	uint64_t words[3];
-	return address % 8 == 0 && process_read(process, address, words, sizeof(words)) &&
-	       words[0] == address && words[2] == address;
-}
-
-// In musl, the third and fourth words link all threads in a ring.
-static bool is_musl_control_block(struct process *process, uint64_t address)
-{
-	uint64_t words[4], back;
-	return process_read(process, address, words, sizeof(words)) && words[0] == address &&
-	       process_read(process, words[3] + 16, &back, sizeof(back)) && back == address;
+	return is_glibc_control_block(&process->space->source.memory, address);
 }
 
 // pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind, spins, and a list for robust
@@ -240,9 +227,12 @@ static enum wait_kind try_glibc_rwlock(struct futex *futex)
 		    !pointer_at(futex, 16 - offset) && word_at(futex, 24 - offset) < MAX_TID &&
 		    word_at(futex, 28 - offset) == !futex->is_private &&
 		    word_at(futex, 48 - offset) <= 2;
-	if (!called_from(futex, "pthread_rwlock") && (futex->command != FUTEX_WAIT_BITSET || !fits))
-		return WAIT_NONE;
 	// Readers that queue behind a waiting writer sleep on the state word itself.
+	bool queues = offset == 8 && futex->value % 8 == 6 && futex->value > 8 &&
+		      !pointer_at(futex, 16) && word_at(futex, 48) == 2;
+	if (!called_from(futex, "pthread_rwlock") &&
+	    (futex->command != FUTEX_WAIT_BITSET || !(fits || queues)))
+		return WAIT_NONE;
 	if (!fits && futex->value > 3)
 		offset = 0;
 	uint32_t state = word_at(futex, -offset);
@@ -257,10 +247,15 @@ static enum wait_kind try_glibc_rwlock(struct futex *futex)
 static enum wait_kind try_glibc_condition(struct futex *futex)
 {
 	int second = futex->address % 8 ? 4 : 0;
-	uint32_t waiters = word_at(futex, -8 - second) >> 3, references = word_at(futex, -24);
+	uint32_t waiters = word_at(futex, -4 - second) >> 3, references = word_at(futex, -24);
 	bool is_old = futex->value == 0 && references >= 2 && references < MAX_TID;
-	bool fits =
-		is_old && waiters >= 1 && waiters < MAX_TID && futex->command == FUTEX_WAIT_BITSET;
+	// Two counters come first: of the waiters that have ever come, times 2, and of those
+	// served.
+	uint64_t came = pointer_at(futex, (is_old ? -40 : -32) - second),
+		 served = pointer_at(futex, (is_old ? -32 : -24) - second);
+	bool fits = waiters >= 1 && waiters < MAX_TID && came / 2 >= waiters &&
+		    came < (uint64_t)1 << 40 && served <= came && !called_from(futex, "sem_") &&
+		    futex->command == FUTEX_WAIT_BITSET;
 	if (!fits && !called_from(futex, "pthread_cond_"))
 		return WAIT_NONE;
 	return found(futex, WAIT_CONDITION, (is_old ? 40 : 32) + second);
@@ -300,7 +295,7 @@ static enum wait_kind try_musl(struct futex *futex)
 	if (futex->command != FUTEX_WAIT)
 		return WAIT_NONE;
 	if (value == 2 && pointer_at(futex, -56) == futex->address - 56 &&
-	    is_musl_control_block(process, futex->address - 56)) {
+	    is_musl_control_block(&process->space->source.memory, futex->address - 56)) {
 		futex->wait->owner_address = futex->address - 8;
 		return WAIT_JOIN;
 	}

@@ -7,6 +7,7 @@
 #include "sampler/descriptor.h"
 #include "sampler/hang/frames.h"
 #include "sampler/hang/futex.h"
+#include "sampler/hang/python_wait.h"
 #include "sampler/process_source.h"
 
 #define FIRST_SEARCH_NS (200 * MILLISECOND)
@@ -31,19 +32,6 @@ static void add_holder(struct holder_search *search, struct wait *wait, int pid,
 			return;
 	watched(search, pid);
 	vec_push(&wait->holders, { pid, tid });
-}
-
-static bool has_thread(struct process *process, int own_id)
-{
-	scoped_vec struct ids tids = { 0 };
-	struct task_stat stat;
-	if (!procfs_list(&tids, "%d/task", process->pid))
-		return true;
-	vec_each(tid, &tids)
-		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) ==
-		    own_id)
-			return task_stat_read(process->pid, *tid, &stat) && !task_is_dead(&stat);
-	return false;
 }
 
 static bool shares_memory(struct process *process, uint64_t address, int other_tid)
@@ -101,7 +89,7 @@ static void find_owner(struct holder_search *search, struct thread *thread, bool
 	futex_read_owner(thread);
 	owner = wait->owner;
 	if (!owner || wait->holders.len || wait->kind == WAIT_JOIN || !(due || was_elsewhere) ||
-	    has_thread(thread->process, owner))
+	    process_has_thread_now(thread->process, owner))
 		return;
 	// It may have unlocked and exited just now. If its id is still there afterwards, it did
 	// not.
@@ -225,8 +213,8 @@ static bool is_held_by_orphans(const struct holder_search *search, const struct 
 {
 	const struct process *reader = thread->process;
 	int siblings_parent = reader->stat.parent_pid;
-	bool parent_adopts =
-		siblings_parent == 1 || siblings_parent == search->targets->config->adopter_pid;
+	bool parent_adopts = procfs_namespace_id(siblings_parent, siblings_parent) == 1 ||
+			     siblings_parent == search->targets->config->adopter_pid;
 	vec_each(holder, &thread->wait.holders) {
 		const struct process *writer = targets_process(search->targets, holder->pid);
 		if (!writer || writer->stat.start_ns < reader->stat.start_ns ||
@@ -355,6 +343,8 @@ static void search_for(struct holder_search *search, struct thread *thread)
 	bool due = search->all || (age_ns >= FIRST_SEARCH_NS && now >= wait->next_search_ns);
 	if (due)
 		wait->next_search_ns = now + MIN(age_ns, LONGEST_SEARCH_GAP_NS);
+	if (python_wait_read_holder(thread))
+		return;
 	if (wait->owner_address) {
 		// A lock changes hands only if something runs.
 		if (due || wait->shared || thread->process->progress.ran)

@@ -10,6 +10,7 @@
 #include "sampler/hang/frames.h"
 #include "sampler/hang/futex.h"
 #include "sampler/hang/graph.h"
+#include "sampler/hang/python_wait.h"
 
 // A wait that ends by itself sooner than this is no hang.
 #define LONG_TIMEOUT_NS (60 * SECOND)
@@ -116,10 +117,12 @@ static bool may_time_out(const struct thread *thread)
 static bool is_still_asleep(struct thread *thread)
 {
 	const struct process *process = thread->process;
+	if (thread->wait.kind == WAIT_GIL)
+		return gil_is_still_withheld(thread);
 	return thread_read_stat(thread) &&
 	       (thread->stat.state == 'S' || thread->stat.state == 'D') &&
 	       thread_is_unmoved(thread) &&
-	       (thread->wait.holders.len == 1 && thread->wait.owner_address
+	       (thread->wait.holders.len == 1 && thread->wait.owner && thread->wait.fd < 0
 			? true
 			: (size_t)thread->stat.thread_count ==
 				  process->threads.len + process->dead_threads);
@@ -298,6 +301,30 @@ static bool is_self_pipe(const struct knot *knot)
 	return true;
 }
 
+// A threading.Lock records no owner. If it is all that a forked child waits for, and the parent has
+// one at the same address, then it most likely came over locked.
+static bool explain_inherited_lock(struct knots *knots, const struct knot *knot)
+{
+	const struct thread *first = find_kind(knot, WAIT_PYTHON_LOCK);
+	if (!first || !first->process->stat.has_not_execed)
+		return false;
+	vec_each(thread, &knot->threads)
+		if (wait_class(&(*thread)->wait) == CLASS_LOCK && !same_object(*thread, first))
+			return false;
+	struct process *parent = targets_process(knots->targets, first->process->stat.parent_pid);
+	if (parent && !python_wait_object_is_in(first, parent))
+		return false;
+	struct finding *finding = finding_add(knots->findings, VERDICT_ABANDONED_LOCK,
+					      "inherited-over-fork", CERTAINTY_LIKELY);
+	describe_object(&first->wait, &finding->summary);
+	text_add(&finding->summary,
+		 " was inherited over fork, and no thread of this process is left to release it");
+	vec_each(thread, &knot->threads)
+		if ((*thread)->wait.kind == WAIT_PYTHON_LOCK)
+			finding_add_thread(finding, *thread);
+	return true;
+}
+
 static int compare_tids(const void *a, const void *b)
 {
 	return COMPARE((*(struct thread *const *)a)->tid, (*(struct thread *const *)b)->tid);
@@ -310,7 +337,7 @@ static void explain_knot(struct knots *knots, struct knot *knot)
 	size_t before = knots->findings->len;
 	if (only_sleepers) {
 		explain_sleepers(knots, knot);
-	} else if (!is_self_pipe(knot)) {
+	} else if (!explain_inherited_lock(knots, knot) && !is_self_pipe(knot)) {
 		pair_ownerless_locks(knot);
 		struct finding *finding =
 			finding_add(knots->findings, VERDICT_DEADLOCK, NULL,
@@ -339,7 +366,9 @@ static void explain_knot(struct knots *knots, struct knot *knot)
 static void visit_knot(const size_t *nodes, size_t count, void *context)
 {
 	struct knots *knots = context;
-	struct knot knot = { .certain = true };
+	// Without /proc/PID/syscall, a thread that was stopped is only presumed to be back in its
+	// call.
+	struct knot knot = { .certain = procfs_features()->syscall };
 	for (size_t i = 0; i < count; i++) {
 		struct thread *thread = knots->nodes.at[nodes[i]];
 		if (!thread)
@@ -395,12 +424,15 @@ static void find_abandoned(struct findings *findings, struct process *process)
 					      inherited ? "inherited-over-fork" : "owner-exited",
 					      certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
 			describe_object(&thread->wait, &finding->summary);
+			char owner[32] = "a thread";
+			if (thread->wait.owner)
+				format_array(owner, "thread %d", thread->wait.owner);
 			text_printf(
 				&finding->summary,
 				inherited
-					? " was inherited over fork while thread %d of the parent held it"
-					: " was left locked by thread %d, which has exited",
-				thread->wait.owner);
+					? " was inherited over fork while %s of the parent held it"
+					: " was left locked by %s, which has exited",
+				owner);
 		}
 		finding_add_thread(finding, thread);
 	}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/profile.h"
+#include "symbolize/python/locks.h"
 
 struct process;
 struct targets;
@@ -25,6 +26,14 @@ enum wait_kind {
 	WAIT_GO_LOCK,
 	WAIT_GO_IDLE,
 	WAIT_FUTEX,
+	WAIT_GIL,
+	WAIT_PYTHON_LOCK,
+	WAIT_PYTHON_RLOCK,
+	WAIT_IMPORT_LOCK,
+	WAIT_PYTHON_EXIT,
+	WAIT_QUEUE,
+	WAIT_EVENT,
+	WAIT_FUTURE,
 	WAIT_FILE_LOCK,
 	WAIT_PIPE_READ,
 	WAIT_PIPE_WRITE,
@@ -81,6 +90,9 @@ struct wait {
 	uint32_t readers;
 	int owner; // in the process's own pid namespace, or 0
 	bool owner_gone;
+
+	struct python_wait python;
+	uint64_t gil_switches, gil_switches_at_sighting;
 
 	// A descriptor.
 	int fd;

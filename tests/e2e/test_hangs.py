@@ -122,7 +122,10 @@ def test_stripped_static_and_in_a_pid_namespace(user, build, source, scenario):
     outer = start_hung(user, "unshare", "-Urpf", "--mount-proc", "sh", "-c", '"$0" "$1"; true',
                        build(source, "-O2 -static -s"), scenario)
     target = children(children(outer.pid)[0])[0]
-    assert_diagnosis(user.dump(target), *HANGS[source][scenario], named=False)
+    headline, waits = HANGS[source][scenario]
+    # Only its symbol tells the loader's lock from another mutex.
+    waits = {name: wait.replace("loader-lock", "mutex") for name, wait in waits.items()}
+    assert_diagnosis(user.dump(target), headline, waits, named=False)
 
 
 def test_both_ids_are_shown_in_a_pid_namespace(user, build):

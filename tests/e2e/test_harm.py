@@ -46,13 +46,13 @@ def test_the_matrix_notices_a_tool_that_stops_threads(user, build):
                for call in ["write", "epoll_wait", "recv_waitall", "semop", "sigtimedwait"])
 
 
-@pytest.mark.parametrize("seconds, samples", [
-    (2, 3000), pytest.param(45, 100_000, marks=pytest.mark.long)])
-def test_no_eintr_between_work_and_short_polls(user, build, seconds, samples):
-    recording = user.record("run", "-F", 4000, build("races.c"), "short-polls", seconds, seconds=99)
-    assert harm_in(user.last.stdout) == 0
-    assert recording.total("count", "work_and_poll", state="running") >= samples
-    assert recording.diagnostics()["call-restarted"] > 0
+@pytest.mark.parametrize("samples", [3000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_no_eintr_between_work_and_short_polls(user, build, samples):
+    while samples > 0:
+        recording = user.record("run", "-F", 4000, build("races.c"), "short-polls", 2)
+        assert harm_in(user.last.stdout) == 0
+        assert recording.diagnostics()["call-restarted"] > 0
+        samples -= recording.total("count", "work_and_poll", state="running")
 
 
 def test_a_real_signal_still_gives_eintr(user, build):

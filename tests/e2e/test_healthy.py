@@ -1,29 +1,15 @@
 """A program that is well gets no finding, however often psamp looks."""
 
-import re
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.builder import PSAMP
 from tests.support.machine import wait_until
 
 SCENARIOS = ["contention", "alternation", "timed-locks", "slow-holder", "idle-pool", "rwlock-rounds",
              "semaphores", "short-owners", "pipe-dialogue", "socket-dialogue", "file-lock-turns",
              "spinning-turns", "self-pipe"]
 LOOKS = pytest.mark.parametrize("looks", [300, pytest.param(10_000, marks=pytest.mark.long)])
-
-
-@pytest.fixture(scope="session")
-def look_often(shared_folder):
-    """`attach` looks four times a second, so a driver calls the same code without the pauses."""
-    driver = shutil.copy(PSAMP.parent / "tests/drivers/look_often", shared_folder)
-
-    def check(machine, pid, looks):
-        output = machine.call(*machine.wrapper, driver, pid, looks, seconds=300).stdout
-        return re.fullmatch(r"(\d+) looks, (\d+) with a finding\n(.*)", output, re.S).groups()
-    return check
 
 
 def assert_healthy(look_often, machine, pid, looks):

@@ -38,11 +38,12 @@ def test_sampling_goes_on_while_it_is_indexed(user, huge):
     assert recording.share("descend", unwind="complete") > 95
 
 
-def assert_stacks_are_complete(recording):
-    with_stack = recording.total("count") - recording.total("count", unwind="none")
-    complete = recording.total("count", unwind="complete")
-    print(f"{complete} of {with_stack} with a stack, of {recording.total('count')}")
-    assert with_stack > 300 and complete >= 0.99 * recording.total("count")
+def assert_stacks_are_complete(recording, marks=("complete",)):
+    """A process that is freeing its memory at exit has no stack left to get."""
+    samples = recording.total("count") - recording.total("count", "[kernel]")
+    complete = sum(recording.total("count", unwind=mark) for mark in marks)
+    print(f"{complete} of {samples}, and {recording.total('count', '[kernel]')} with no user stack")
+    assert samples > 300 and complete >= 0.99 * samples
 
 
 @pytest.mark.long
@@ -66,7 +67,8 @@ def test_chromium(user, need):
         "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
         "--user-data-dir=profile", "--dump-dom", "data:text/html,<p>sampled")
     assert "<p>sampled" in user.last.stdout
-    assert_stacks_are_complete(recording)
+    # Its own code has no unwind tables, so a stack that reaches its end is at best inferred.
+    assert_stacks_are_complete(recording, ("complete", "inferred"))
 
 
 @pytest.mark.long

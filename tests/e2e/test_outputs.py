@@ -21,7 +21,7 @@ TABLES = {
     "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind",
     "stacks": "stack,parent,frame",
     "frames": "frame,kind,function,file,line,module,address",
-    "modules": "module,path,build_id,symbols",
+    "modules": "module,path,build_id,symbols,interpreter",
     "functions": "function,file,module_name,self_cpu_ns,total_cpu_ns,self_wall_ns,total_wall_ns",
     "objects": "object,process,kind,name,address",
     "waits": "start_ns,end_ns,thread,object,stack,holder_process,holder_thread,holder_stack,"
@@ -34,6 +34,7 @@ TABLES = {
     "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns",
     "ranges": "process,thread,domain,name,start_ns,end_ns",
     "diagnostics": "code,count,message",
+    "tasks": "time_ns,process,name,awaits,stack",
 }
 LONG_NAME = "-cmd|'x'!A0,\"</title>]]><script>&amp;" + "\u00e9&" * 400
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -123,7 +124,7 @@ def test_a_format_1_zip_opens_whole(user):
     kept = Recording(shutil.copy(FIXTURES / "format-1.zip", user.folder))
     assert "wants audit_lock" in user.psamp("report", "format-1.zip").stdout
     again = user.record("report", "format-1.zip")
-    for name in TABLES:
+    for name in (name[:-4] for name in kept.files if name.endswith(".csv")):
         old, new = kept.table(name), again.table(name)
         assert len(old) == len(new) and all(a.items() <= b.items() for a, b in zip(old, new))
 

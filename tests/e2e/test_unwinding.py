@@ -137,7 +137,7 @@ def test_a_stack_over_the_limit_keeps_both_ends(user, build):
     recording = user.record("run", build("frames.c", "-O2"), "deep_recursion", "spin")
     sample = next(sample for sample in recording.samples if "leaf" in recording.functions(sample))
     names = recording.functions(sample)
-    assert (len(names), names.index("[frames cut]"), sample["unwind"]) == (2049, 1024, "truncated")
+    assert (len(names), names.index("[frames cut]"), sample["unwind"]) == (8193, 4096, "truncated")
     assert hard_frames(names) == ["leaf", "through_deep_recursion", "main"]
     assert b"[frames cut]" in recording.files["flamegraph.svg"]
 

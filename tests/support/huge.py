@@ -8,7 +8,7 @@ from tests.support.builder import FIXTURES
 
 
 def build_huge(folder: Path, source: str, count: int = 1_000_000,
-               padding_bytes: int = 600_000_000) -> Path:
+               padding_bytes: int = 620_000_000) -> Path:
     """The fixture `source`, linked after all that filler."""
     filler, program = folder / "filler.o", folder / ("huge-" + Path(source).stem)
     if not filler.exists():
