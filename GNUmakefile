@@ -5,29 +5,42 @@
 
 PREFIX ?= /usr/local
 BUILD ?= build
+ROCM_PATH ?= /opt/rocm
 CFLAGS ?= -O2 -g
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 JOBS := $(shell nproc)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
-LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated -idirafter $(ROCM_PATH)/include
 ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ldl
 
-SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c report/*.c cli/*.c)
+SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c \
+	gpu/*.c report/*.c cli/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc)
+SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: all install uninstall clean demo test check unit-tests fuzzers fuzz lint format bench soak
+.PHONY: all install uninstall clean demo test test-gpu check unit-tests fuzzers fuzz lint format bench soak
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/psamp
+all: $(BUILD)/psamp $(SHIM)
+ifeq ($(SHIM),)
+	@echo "Built without the GPU shim, for want of hsa/hsa.h (libhsa-runtime-dev, or set ROCM_PATH)."
+endif
+
+# It goes into other programs, so it is never sanitized, and needs libc alone.
+$(BUILD)/libpsamp-shim.so: $(wildcard gpu/shim/*.[ch])
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
+		-pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) -Wl,-z,defs,-z,nodelete,--as-needed \
+		-o $@ $(filter %.c,$^) -ldl
 
 $(BUILD)/psamp: $(OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
@@ -96,6 +109,12 @@ bench:
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m tests.bench $(BENCH)
 
+# The tests of the GPU parts, on a real one in place of the simulator.
+test-gpu:
+	@test -r /dev/kfd -a -w /dev/kfd || { echo "This needs an AMD GPU, and the right to open /dev/kfd." >&2; exit 1; }
+	@PSAMP_TEST_REAL_GPU=1 GPU_ARCHITECTURE=$${GPU_ARCHITECTURE:-$$(rocminfo | grep -om1 'gfx[0-9a-f]*')} \
+		$(MAKE) --no-print-directory check PYTEST_FLAGS="-m gpu"
+
 soak:
 	@tests/install-packages.sh build test optional
 	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m soak $(PYTEST_FLAGS)"
@@ -104,7 +123,7 @@ C_FILES = $(shell find cli core gpu report sampler symbolize tests fixtures -nam
 
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint
-	tests/lint.sh "$(LANGUAGE)" $(C_FILES)
+	tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu" $(C_FILES)
 
 format:
 	clang-format -i $(C_FILES)

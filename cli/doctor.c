@@ -1,4 +1,5 @@
 #include "cli/options.h"
+#include "cli/shim.h"
 #include "cli/terminal.h"
 #include "report/json.h"
 #include "sampler/checkup.h"
@@ -22,6 +23,25 @@ static void write_json(struct text *out, const struct checks *checks)
 	text_add(out, "]}\n");
 }
 
+static void check_gpu(struct checks *checks)
+{
+	struct check check = { .name = "gpu", .status = CHECK_LIMITED };
+	scoped_free char *shim = shim_find(&check.result);
+	if (access("/dev/kfd", F_OK) < 0) {
+		check.status = CHECK_OK;
+		error_set(&check.result, 0,
+			  "there is no /dev/kfd, so no AMD GPU; `psamp run` loads no shim");
+	} else if (access("/dev/kfd", R_OK | W_OK) < 0) {
+		error_set(
+			&check.result, 0,
+			"you may not open /dev/kfd, so no program of yours can use the GPU; join its group, usually render");
+	} else if (shim) {
+		check.status = CHECK_OK;
+		error_set(&check.result, 0, "`psamp run` records kernels through %s", shim);
+	}
+	vec_push(checks, check);
+}
+
 int doctor_main(const struct settings *settings)
 {
 	struct error err;
@@ -30,6 +50,7 @@ int doctor_main(const struct settings *settings)
 		return complain(&err, EXIT_USAGE);
 	scoped_vec struct checks checks = { 0 };
 	check_machine(&checks);
+	check_gpu(&checks);
 	vec_each(pid, &pids)
 		check_process(&checks, *pid);
 	scoped_text text = { 0 };

@@ -72,7 +72,7 @@ static struct launch_request request_of(const struct job *job)
 {
 	const struct settings *settings = job->settings;
 	return (struct launch_request){ settings->operands, settings->workdir,
-					settings->environment.at, settings->environment.len,
+					job->shim.environment.at, job->shim.environment.len,
 					&job->original_mask };
 }
 
@@ -103,10 +103,11 @@ bool job_init(struct job *job, const struct settings *settings, struct error *er
 			     .launch.channel = -1,
 			     .witness.channel = -1 };
 	signals_block(&job->original_mask);
-	if (settings->elevated) {
+	if (settings->elevated)
 		connect_to_parent(job);
+	shim_plan_init(&job->shim, settings, job->parent_pid);
+	if (settings->elevated)
 		return true;
-	}
 	struct stat st;
 	if (settings->workdir && (stat(settings->workdir, &st) < 0 ||
 				  access(settings->workdir, X_OK) < 0 || !S_ISDIR(st.st_mode)))
@@ -135,6 +136,7 @@ void job_fini(struct job *job)
 {
 	launch_cancel(&job->launch);
 	witness_stop(&job->witness);
+	shim_plan_fini(&job->shim);
 	fd_drop(&job->fd);
 	vec_fini(&job->spared);
 	vec_fini(&job->inherited);

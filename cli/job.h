@@ -5,7 +5,7 @@
 // over a pair of pipes to the unprivileged psamp, which has the real one and runs job_serve().
 #pragma once
 
-#include "cli/settings.h"
+#include "cli/shim.h"
 #include "sampler/launch.h"
 #include "sampler/sampler.h"
 #include "sampler/witness.h"
@@ -19,6 +19,7 @@ struct job {
 	bool exited;
 	int exit_status, exit_signal;
 
+	struct shim_plan shim;
 	sigset_t original_mask;
 	struct ids inherited; // descriptors that psamp was given only to pass on
 	struct launch launch;

@@ -73,6 +73,10 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.no_args = settings->no_args,
 		.no_python = settings->no_python,
 		.catch_crash = settings->catch_crash,
+		.counter_rate_hz = settings->counter_rate_hz,
+		.cpus = settings->cpus,
+		.gpus = settings->gpus,
+		.sysfs = settings->sysfs,
 		.unwinder = (enum unwinder)settings->unwinder,
 	};
 	if (!debug_options_from(settings, &config->debug, err))

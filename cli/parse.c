@@ -1,6 +1,7 @@
 // The command line. Options may not be abbreviated, so a new one never breaks a script.
 #include "cli/settings.h"
 #include "core/verdict.h"
+#include "sampler/counters.h"
 
 enum {
 	MAX_RATE_HZ = 10000
@@ -42,7 +43,7 @@ static bool parse_findings(const char *text, uint32_t *kinds, struct error *why)
 		if (kind == VERDICT_COUNT || (kind > VERDICT_WAITING && kind < FINDING_CRASH))
 			return fail(
 				why, 0,
-				"the kinds are deadlock, abandoned-lock, io-stall, stopped, spinning, waiting and crash");
+				"the kinds are deadlock, abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and odd-rank");
 		*kinds |= 1U << kind;
 		word += length;
 		if (!*word)
@@ -74,6 +75,10 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 	case VALUE_PATTERN:
 		*(const char **)field = text;
 		return setting->type == VALUE_TEXT || filter_check_pattern(text, why);
+	case VALUE_CPUS:
+	case VALUE_GPUS:
+		*(const char **)field = text;
+		return counters_check_list(text, setting->type == VALUE_GPUS, why);
 	case VALUE_LIST:
 	case VALUE_ASSIGNMENT:
 		vec_push((struct string_list *)field, text);

@@ -5,6 +5,7 @@
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "report/functions.h"
+#include "report/gpu.h"
 #include "report/look.h"
 #include "report/output.h"
 #include "report/summary.h"
@@ -73,6 +74,7 @@ int report_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	scoped_text text = { 0 };
 	profile_total_functions(profile);
+	profile_total_kernels(profile);
 	if (settings->json)
 		write_dump_json(&text, profile);
 	else if (!path)

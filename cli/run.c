@@ -137,6 +137,7 @@ static int record(struct job *job, struct sampler_config *config)
 	output_name_from(settings, path_base(settings->operands[0]), job->pid, &path, &err);
 	config->command = command.at;
 	config->command_pid = job->pid;
+	config->shim_channel = job->shim.channel[0] ? job->shim.channel : NULL;
 	config->adopter_pid = job->parent_pid;
 	vec_each(pid, &job->spared)
 		vec_push(&config->not_adopted, *pid);

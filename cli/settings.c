@@ -9,7 +9,8 @@
 
 // In the order of their enums.
 static const char *const formats[] = { "auto", "zip", "svg", "folded", "text", NULL };
-static const char *const views[] = { "wall", "cpu", "blocked", NULL };
+static const char *const views[] = { "wall", "cpu", "blocked", "gpu", NULL };
+static const char *const gpu_modes[] = { "auto", "on", "off", NULL };
 static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
 static const char *const colours[] = { "auto", "always", "never", NULL };
 
@@ -38,10 +39,23 @@ const struct setting setting_table[] = {
 	  .help = "Time from TERM to KILL when psamp ends the tree.", .initial = "5s" },
 	{ "fail-on", "", LIVE, VALUE_FINDINGS, FIELD(fail_on), "KIND,...",
 	  .help = "Exit 3 on such a finding; run first ends COMMAND. The kinds are deadlock, "
-		  "abandoned-lock, io-stall, stopped, spinning, waiting and crash." },
+		  "abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and "
+		  "odd-rank." },
 	{ "catch-crash", "", ONLY(RUN), VALUE_NONE, FIELD(catch_crash),
 	  .help = "Hold the trace, to record every stack at a fatal signal. This locks out gdb, "
 		  "LeakSanitizer and set-uid programs." },
+	{ "gpu", "", ONLY(RUN), VALUE_CHOICE, FIELD(gpu), "WHEN", .choices = gpu_modes,
+	  .help = "Load the shim that records AMD GPU kernels; auto does if /dev/kfd exists and the "
+		  "rate is not 0.", .initial = "auto" },
+	{ "gpus", "", RECORDING, VALUE_GPUS, FIELD(gpus), "LIST",
+	  .help = "Whose sensors to read: all, none, or as in HIP_VISIBLE_DEVICES.", .initial = "all" },
+	{ "cpus", "", RECORDING, VALUE_CPUS, FIELD(cpus), "LIST",
+	  .help = "Whose load and frequency to read: all, none, or such as 0,2-3. Without it, those "
+		  "that psamp may run on." },
+	{ "counter-rate", "", RECORDING, VALUE_RATE, FIELD(counter_rate_hz), "HZ",
+	  .help = "Readings a second for counters.csv, or 0 for none.", .initial = "10" },
+	{ "sysfs", "", LIVE, VALUE_TEXT, FIELD(sysfs), "DIR",
+	  .help = "Where the files of the GPU driver and the CPUs are.", .initial = "/sys" },
 	{ "workdir", "w", ONLY(RUN), VALUE_TEXT, FIELD(workdir), "DIR",
 	  .help = "Run COMMAND there. -o stays relative to where psamp started." },
 	{ "env", "e", ONLY(RUN), VALUE_ASSIGNMENT, FIELD(environment), "NAME=VALUE",

@@ -39,6 +39,8 @@ struct settings {
 	struct string_list environment;
 	int64_t timeout_ns, stall_timeout_ns, kill_after_ns;
 	bool catch_crash, json, quiet, verbose, help, version;
+	int gpu, counter_rate_hz;
+	const char *cpus, *gpus, *sysfs;
 	int colour;
 	const char *elevated; // set by --sudo for the copy of psamp that it starts
 };
@@ -59,6 +61,8 @@ enum value_type {
 	VALUE_TIME,
 	VALUE_CHOICE,
 	VALUE_FINDINGS,
+	VALUE_CPUS,
+	VALUE_GPUS,
 };
 
 struct setting {

@@ -126,6 +126,7 @@ struct counter_row {
 struct gpu_row {
 	int64_t gpu, host, node;
 	const char *name, *architecture;
+	int64_t index;
 };
 
 struct gpu_kernel_row {
@@ -144,7 +145,7 @@ struct gpu_copy_row {
 struct range_row {
 	int64_t process, thread;
 	const char *domain, *name;
-	int64_t start_ns, end_ns;
+	int64_t start_ns, end_ns, bytes;
 };
 
 struct diagnostic_row {
@@ -157,6 +158,11 @@ struct task_row {
 	int64_t time_ns, process;
 	const char *name, *awaits;
 	int64_t stack;
+};
+
+struct gpu_summary_row {
+	const char *kernel;
+	int64_t count, finished, total_ns, mean_ns, min_ns, max_ns;
 };
 
 // Journals store these numbers: add at the end only.
@@ -180,6 +186,7 @@ enum table_id {
 	TABLE_RANGES,
 	TABLE_DIAGNOSTICS,
 	TABLE_TASKS,
+	TABLE_GPU_SUMMARY,
 	TABLE_COUNT,
 };
 

@@ -137,6 +137,7 @@ static const struct column gpu_columns[] = {
 	COLUMN(gpu_row, node, INTEGER),
 	COLUMN(gpu_row, name, TEXT),
 	COLUMN(gpu_row, architecture, TEXT),
+	COLUMN(gpu_row, index, INTEGER),
 };
 
 static const struct column gpu_kernel_columns[] = {
@@ -175,6 +176,7 @@ static const struct column range_columns[] = {
 	COLUMN(range_row, name, TEXT),
 	COLUMN(range_row, start_ns, INTEGER),
 	COLUMN(range_row, end_ns, INTEGER),
+	COLUMN(range_row, bytes, INTEGER),
 };
 
 static const struct column diagnostic_columns[] = {
@@ -189,6 +191,13 @@ static const struct column task_columns[] = {
 	COLUMN(task_row, name, TEXT),
 	COLUMN(task_row, awaits, TEXT),
 	COLUMN(task_row, stack, KEY, .target = TABLE_STACKS),
+};
+
+static const struct column gpu_summary_columns[] = {
+	COLUMN(gpu_summary_row, kernel, TEXT),	    COLUMN(gpu_summary_row, count, INTEGER),
+	COLUMN(gpu_summary_row, finished, INTEGER), COLUMN(gpu_summary_row, total_ns, INTEGER),
+	COLUMN(gpu_summary_row, mean_ns, INTEGER),  COLUMN(gpu_summary_row, min_ns, INTEGER),
+	COLUMN(gpu_summary_row, max_ns, INTEGER),
 };
 
 const struct schema table_schemas[TABLE_COUNT] = {
@@ -212,4 +221,6 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_RANGES] = SCHEMA("ranges", range_row, range_columns, .streamed = true),
 	[TABLE_DIAGNOSTICS] = SCHEMA("diagnostics", diagnostic_row, diagnostic_columns),
 	[TABLE_TASKS] = SCHEMA("tasks", task_row, task_columns, .optional = true),
+	[TABLE_GPU_SUMMARY] =
+		SCHEMA("gpu_summary", gpu_summary_row, gpu_summary_columns, .optional = true),
 };

@@ -4,6 +4,8 @@
 
 #include "report/fold.h"
 #include "report/frame_text.h"
+#include "report/gpu.h"
+#include "report/range_index.h"
 
 struct builder {
 	struct call_tree *tree;
@@ -37,17 +39,22 @@ static uint32_t child_named(struct builder *builder, uint32_t parent, const char
 	return child_of(builder, parent, strings_intern(&builder->tree->names, name), kind);
 }
 
+static uint32_t process_node(struct builder *builder, const struct process_row *process)
+{
+	text_truncate(&builder->scratch, 0);
+	text_add(&builder->scratch, process && process->name ? process->name : "process");
+	if (process && process->rank >= 0)
+		text_printf(&builder->scratch, " (rank %" PRId64 ")", process->rank);
+	return child_named(builder, 0, builder->scratch.at, NODE_GROUP);
+}
+
 static uint32_t thread_node(struct builder *builder, int64_t key)
 {
 	if (builder->thread_nodes[key])
 		return builder->thread_nodes[key];
 	const struct thread_row *thread = profile_thread(builder->profile, key);
 	const struct process_row *process = profile_process(builder->profile, thread->process);
-	text_truncate(&builder->scratch, 0);
-	text_add(&builder->scratch, process->name ? process->name : "process");
-	if (process->rank >= 0)
-		text_printf(&builder->scratch, " (rank %" PRId64 ")", process->rank);
-	uint32_t node = child_named(builder, 0, builder->scratch.at, NODE_GROUP);
+	uint32_t node = process_node(builder, process);
 	if (thread->name && !same_string(thread->name, process->name))
 		node = child_named(builder, node, thread->name, NODE_GROUP);
 	return builder->thread_nodes[key] = node;
@@ -80,6 +87,13 @@ static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack
 	return node;
 }
 
+static void add_time(struct builder *builder, uint32_t node, int64_t state, int64_t weight_ns)
+{
+	struct call_node *leaf = &builder->tree->nodes.at[node];
+	leaf->self_ns = leaf->total_ns = sum_ns(leaf->self_ns, weight_ns);
+	leaf->state_ns[state] = sum_ns(leaf->state_ns[state], weight_ns);
+}
+
 static void add_sample(struct builder *builder, const struct sample_row *sample, int64_t weight_ns)
 {
 	uint32_t node = thread_node(builder, sample->thread);
@@ -94,9 +108,34 @@ static void add_sample(struct builder *builder, const struct sample_row *sample,
 	}
 	if (sample->unwind == UNWIND_INFERRED)
 		node = child_named(builder, node, "[inferred]", NODE_DOUBT);
-	struct call_node *leaf = &builder->tree->nodes.at[node];
-	leaf->self_ns = leaf->total_ns = sum_ns(leaf->self_ns, weight_ns);
-	leaf->state_ns[sample->state] = sum_ns(leaf->state_ns[sample->state], weight_ns);
+	add_time(builder, node, sample->state, weight_ns);
+}
+
+static void add_kernels(struct builder *builder)
+{
+	enum {
+		MAX_RANGES = 256
+	};
+	scoped_vec struct range_index ranges;
+	range_index_init(&ranges, builder->profile);
+	table_scan_each(gpu_kernel_row, kernel, &builder->profile->tables[TABLE_GPU_KERNELS]) {
+		const char *names[MAX_RANGES];
+		size_t count = 0;
+		for (const struct indexed_range *range =
+			     range_index_find(&ranges, kernel->thread, kernel->submit_ns);
+		     range && count < MAX_RANGES; range = range_around(range, kernel->submit_ns))
+			names[count++] = range->name ?: "[unnamed]";
+		uint32_t node =
+			process_node(builder, profile_process(builder->profile, kernel->process));
+		while (count--)
+			node = child_named(builder, node, names[count], NODE_RANGE);
+		text_truncate(&builder->scratch, 0);
+		frame_add_label(&builder->scratch,
+				&(struct frame_row){ .function = kernel->kernel });
+		add_time(builder,
+			 child_named(builder, node, text_string(&builder->scratch), NODE_KERNEL),
+			 STATE_RUNNING, kernel_duration_ns(kernel));
+	}
 }
 
 void call_tree_build(struct call_tree *tree, const struct profile *profile, enum view view)
@@ -117,6 +156,8 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 		if (weight_ns)
 			add_sample(&builder, sample, weight_ns);
 	}
+	if (view == VIEW_GPU)
+		add_kernels(&builder);
 	for (size_t i = tree->nodes.len - 1; i > 0; i--) {
 		const struct call_node *node = &tree->nodes.at[i];
 		struct call_node *parent = &tree->nodes.at[node->parent];

@@ -7,7 +7,9 @@
 enum {
 	NODE_GROUP = FRAME_MARKER + 1,
 	NODE_STATE,
-	NODE_DOUBT
+	NODE_DOUBT,
+	NODE_RANGE,
+	NODE_KERNEL,
 };
 
 struct call_node {

@@ -23,9 +23,10 @@ static const char style[] = {
 	0
 };
 
-static const char *const titles[] = {
-	[VIEW_WALL] = "Wall time", [VIEW_CPU] = "CPU time", [VIEW_BLOCKED] = "Blocked time"
-};
+static const char *const titles[] = { [VIEW_WALL] = "Wall time",
+				      [VIEW_CPU] = "CPU time",
+				      [VIEW_BLOCKED] = "Blocked time",
+				      [VIEW_GPU] = "GPU time" };
 
 struct colour {
 	const char *meaning;
@@ -40,6 +41,8 @@ enum {
 	SLEEPING,
 	UNINTERRUPTIBLE,
 	STOPPED,
+	KERNEL,
+	RANGE,
 	GROUP,
 	DOUBT,
 	COLOUR_COUNT
@@ -53,6 +56,8 @@ static const struct colour colours[COLOUR_COUNT] = {
 	[SLEEPING] = { "sleeping", 210, 18, 72, 76 },
 	[UNINTERRUPTIBLE] = { "uninterruptible", 278, 16, 58, 76 },
 	[STOPPED] = { "stopped", 336, 12, 62, 78 },
+	[KERNEL] = { "GPU kernel", 186, 24, 62, 62 },
+	[RANGE] = { "ROCTX range", 92, 20, 45, 76 },
 	[GROUP] = { "process or thread", 220, 0, 12, 86 },
 	[DOUBT] = { "unsure or unseen", 0, 0, 0, 72 },
 };
@@ -82,6 +87,8 @@ static int colour_of(const struct call_node *node)
 		return GROUP;
 	if (node->kind == NODE_DOUBT || node->kind == FRAME_MARKER)
 		return DOUBT;
+	if (node->kind == NODE_KERNEL || node->kind == NODE_RANGE)
+		return node->kind == NODE_KERNEL ? KERNEL : RANGE;
 	int most = STATE_RUNNING;
 	for (int state = STATE_RUNNING; state < STATE_COUNT; state++)
 		most = node->state_ns[state] > node->state_ns[most] ? state : most;
@@ -191,7 +198,7 @@ static void choose_detail(struct drawing *drawing)
 
 static void draw_legend(const struct drawing *drawing)
 {
-	bool used[COLOUR_COUNT] = { [RUNNING] = true };
+	bool used[COLOUR_COUNT] = { 0 };
 	vec_each(node, &drawing->tree->nodes)
 		used[colour_of(node)] |= node->total_ns >= drawing->min_ns;
 	text_add(drawing->out, "<g id=\"legend\">");
@@ -219,7 +226,8 @@ static void draw_heading(const struct drawing *drawing, const struct profile *pr
 	add_escaped(out, command, 80);
 	text_add(out, "</text>\n<text class=\"quiet\" x=\"12\" y=\"46\">");
 	text_duration(out, drawing->total_ns);
-	text_add(out, " over all threads, in a recording of ");
+	text_printf(out, " over all %s, in a recording of ",
+		    view == VIEW_GPU ? "queues" : "threads");
 	text_duration(out, MAX(profile_meta_integer(profile, "duration_ns"), 0));
 	text_add(out, ". Verdict: ");
 	add_escaped(out, profile_meta(profile, "verdict") ?: "unknown", 20);

@@ -9,6 +9,7 @@
 #include "report/call_tree.h"
 #include "report/flamegraph.h"
 #include "report/functions.h"
+#include "report/gpu.h"
 #include "report/summary.h"
 #include "report/zip.h"
 
@@ -148,6 +149,7 @@ static bool write_format(const struct output *output, int fd, const struct profi
 bool output_write(struct output *output, struct profile *profile, enum view view, struct error *err)
 {
 	profile_total_functions(profile);
+	profile_total_kernels(profile);
 	struct error cause;
 	if (output->stream_fd >= 0)
 		return write_format(output, output->stream_fd, profile, view, &cause) ||

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/frame_text.h"
+#include "report/gpu.h"
 #include "report/look.h"
 #include "report/view.h"
 
@@ -129,7 +130,8 @@ static void total_waits(const struct profile *profile, bool locks, struct wait_t
 		bool another_holder =
 			wait->thread == last.thread && wait->start_ns == last.start_ns;
 		last = *wait;
-		if (another_holder || is_lock(object) != locks || wait->start_ns < 0 ||
+		if (another_holder || same_string(object->kind, "gpu-idle") ||
+		    is_lock(object) != locks || wait->start_ns < 0 ||
 		    wait->end_ns <= wait->start_ns ||
 		    !thread_is_target(profile, profile_thread(profile, wait->thread)))
 			continue;
@@ -294,6 +296,7 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	struct totals totals = add_up(profile);
 	write_extent(out, profile, &totals);
 	write_hottest(out, profile, &totals, options.full ? 25 : 6);
+	write_gpu_summary(out, profile, options.full ? 25 : 5);
 	write_waits(out, profile, true, options.full ? 10 : 3);
 	write_waits(out, profile, false, options.full ? 10 : 3);
 	write_gil_shares(out, profile, options.full ? SIZE_MAX : 3);

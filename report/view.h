@@ -6,7 +6,8 @@
 enum view {
 	VIEW_WALL,
 	VIEW_CPU,
-	VIEW_BLOCKED
+	VIEW_BLOCKED,
+	VIEW_GPU, // of kernels, not of samples
 };
 
 // A process that merely holds something that a target waits for is in no view.
@@ -18,7 +19,8 @@ static inline bool thread_is_target(const struct profile *profile, const struct 
 static inline int64_t view_weight_ns(const struct profile *profile, const struct sample_row *sample,
 				     enum view view)
 {
-	if (!thread_is_target(profile, profile_thread(profile, sample->thread)) ||
+	if (view == VIEW_GPU ||
+	    !thread_is_target(profile, profile_thread(profile, sample->thread)) ||
 	    (view == VIEW_BLOCKED && sample->state == STATE_RUNNING))
 		return 0;
 	return MAX(view == VIEW_CPU ? sample->cpu_ns : sample->duration_ns, 0);

@@ -133,6 +133,11 @@ static void write_cpu_flamegraph(struct text *out, const struct profile *profile
 	write_flamegraph(out, profile, VIEW_CPU);
 }
 
+static void write_gpu_flamegraph(struct text *out, const struct profile *profile)
+{
+	write_flamegraph(out, profile, VIEW_GPU);
+}
+
 static bool add_entries(zip_t *archive, const struct profile *profile)
 {
 	bool good =
@@ -142,6 +147,10 @@ static bool add_entries(zip_t *archive, const struct profile *profile)
 			  &(struct entry){ .profile = profile, .write = write_wall_flamegraph }) &&
 		add_entry(archive, "flamegraph-cpu.svg",
 			  &(struct entry){ .profile = profile, .write = write_cpu_flamegraph });
+	if (good && profile->tables[TABLE_GPU_KERNELS].len)
+		good = add_entry(
+			archive, "flamegraph-gpu.svg",
+			&(struct entry){ .profile = profile, .write = write_gpu_flamegraph });
 	for (int id = 0; good && id < TABLE_COUNT; id++) {
 		char name[64];
 		format_array(name, "%s.csv", table_schemas[id].name);

@@ -44,6 +44,14 @@ void interpreter_copy(struct capture *capture)
 				  &capture->chain);
 }
 
+void interpreter_name_frames(struct capture *capture)
+{
+	struct process *process = capture->thread->process;
+	if (process->python.python)
+		python_name_chain(process->python.python, &capture->chain,
+				  &process->targets->python_sites);
+}
+
 // A process that has no native stacks shows no modules either.
 static void bind_if_unseen(struct process *process, enum marker marker)
 {

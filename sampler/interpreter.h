@@ -24,6 +24,8 @@ struct python *interpreter_of(struct process *process);
 // Before the thread is held: makes room for its frames, so that copying them allocates nothing.
 void interpreter_prepare(struct capture *capture);
 void interpreter_copy(struct capture *capture);
+// For a capture that has to wait before it is unwound.
+void interpreter_name_frames(struct capture *capture);
 // Adds the Python frames to a native stack, or to a marker. Returns whether they had to be read
 // after the thread was let go.
 bool interpreter_add_frames(struct capture *capture, struct backtrace *backtrace);

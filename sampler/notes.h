@@ -17,6 +17,7 @@ struct notes {
 // Counts one occurrence. `code` is a literal. Past a few messages for one code, they share a row.
 void notes_add(struct notes *notes, const char *code, const char *fmt, ...) PRINTF(3, 4);
 
+void notes_count(struct notes *notes, const char *code, uint64_t count, const char *message);
 // Writes what is new since the last such call, or with `all` everything.
 void notes_write(struct notes *notes, struct journal *journal, bool all);
 void notes_fini(struct notes *notes);

@@ -447,6 +447,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 	}
 	wait_decode(thread);
 	python_wait_decode(thread, capture->gil_switches);
+	gpu_wait_decode(thread);
 	if (thread->hint.python_links && !thread->python_name)
 		interpreter_name_thread(thread);
 	harm_note_sighting(thread);
@@ -491,8 +492,11 @@ void observer_drain(struct observer *observer, bool wait)
 		}
 		bool read_live;
 		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES,
-				    &observer->spare, &read_live))
+				    &observer->spare, &read_live)) {
+			for (size_t i = observer->queue.next; i < observer->queue.waiting.len; i++)
+				interpreter_name_frames(observer->queue.waiting.at[i]);
 			return;
+		}
 		adopt(observer, capture);
 		if (thread->backtrace.quality == UNWIND_TRUNCATED &&
 		    !thread->process->is_bystander && regs_has(&capture->regs, DWARF_FP))

@@ -43,6 +43,7 @@ struct task_stat {
 	bool is_kernel_thread, is_exiting, has_not_execed;
 	int64_t user_ns, system_ns, children_cpu_ns;
 	int64_t start_ns; // since boot
+	int64_t minor_faults, major_faults, resident_pages;
 	uint64_t virtual_bytes;
 	uint64_t image[3];	 // changes with each exec; image[2] is 0 without the right to trace
 	uint64_t caught_signals; // bit N - 1 for signal N

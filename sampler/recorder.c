@@ -20,12 +20,13 @@ struct thread_track {
 struct recorder {
 	struct journal *journal;
 	struct targets *targets;
-	int64_t zero_ns;
+	int64_t zero_ns, boottime_at_zero_ns;
 	struct site_log *sites;
 	struct map processes; // id: its row
 	struct map threads;   // id: its track
 	struct map objects;
-	int64_t process_count, thread_count, finding_count;
+	struct map gpus; // node: its key, and whether it has a name
+	int64_t process_count, thread_count, finding_count, gpu_count;
 };
 
 struct task_listing {
@@ -38,9 +39,10 @@ static void add_host(struct recorder *recorder)
 	struct utsname host = { 0 };
 	uname(&host);
 	int64_t age_ns = now_ns() - recorder->zero_ns;
+	recorder->boottime_at_zero_ns = clock_ns(CLOCK_BOOTTIME) - age_ns;
 	journal_add(recorder->journal, TABLE_HOSTS,
 		    &(struct host_row){ 1, host.nodename, host.release,
-					clock_ns(CLOCK_BOOTTIME) - age_ns });
+					recorder->boottime_at_zero_ns });
 	struct timespec start = timespec_of(clock_ns(CLOCK_REALTIME) - age_ns);
 	struct tm fields;
 	char date[32];
@@ -92,10 +94,11 @@ void recorder_finish(struct recorder *recorder, struct moment end)
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
 	map_fini(&recorder->objects);
+	map_fini(&recorder->gpus);
 	free(recorder);
 }
 
-static int64_t process_key(struct recorder *recorder, struct process *process)
+int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 {
 	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
 	if (row)
@@ -128,7 +131,7 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 		track = must_calloc(1, sizeof(*track));
 		track->row = (struct thread_row){
 			.thread = ++recorder->thread_count,
-			.process = process_key(recorder, thread->process),
+			.process = recorder_process_key(recorder, thread->process),
 			.tid = thread->tid,
 			.start_ns = time_of(recorder, thread->start),
 			.end_ns = UNKNOWN,
@@ -151,7 +154,7 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 
 void recorder_add_process(struct recorder *recorder, struct process *process)
 {
-	process_key(recorder, process);
+	recorder_process_key(recorder, process);
 	vec_each(thread, &process->threads)
 		track_of(recorder, *thread);
 }
@@ -251,7 +254,7 @@ static int64_t object_key(struct recorder *recorder, struct thread *thread)
 {
 	const struct wait *wait = &thread->wait;
 	struct object_row row = {
-		.process = process_key(recorder, thread->process),
+		.process = recorder_process_key(recorder, thread->process),
 		.kind = wait_kinds[wait->kind].word,
 		.name = wait->name,
 		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
@@ -274,7 +277,7 @@ static void set_holder(struct recorder *recorder, struct wait_row *row, const st
 	struct thread *thread = holder_thread(recorder->targets, holder);
 	if (!process || (holder->tid && !thread))
 		return;
-	row->holder_process = process_key(recorder, process);
+	row->holder_process = recorder_process_key(recorder, process);
 	row->holder_thread = thread ? track_of(recorder, thread)->row.thread : 0;
 	row->holder_stack = thread ? stack_key(recorder, thread) : 0;
 	row->certainty = certainty;
@@ -339,7 +342,7 @@ void recorder_add_tasks(struct recorder *recorder, struct process *process)
 	struct targets *targets = recorder->targets;
 	if (!process->python.python || process->is_bystander)
 		return;
-	struct task_listing listing = { recorder, process_key(recorder, process) };
+	struct task_listing listing = { recorder, recorder_process_key(recorder, process) };
 	if (!python_each_task(process->python.python, &targets->python_sites, add_task, &listing))
 		notes_add(&targets->notes, "too-many-tasks",
 			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
@@ -366,4 +369,70 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 	};
 	journal_add(recorder->journal, TABLE_FINDINGS, &row);
 	return row.finding;
+}
+
+int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread)
+{
+	return track_of(recorder, thread)->row.thread;
+}
+
+// A process may see only some of the GPUs, so the index is the driver's where that is known.
+int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu)
+{
+	struct gpu_row row = *gpu;
+	uint64_t known = map_get(&recorder->gpus, (uint64_t)gpu->node, 0);
+	bool has_name = gpu->name && *gpu->name;
+	row.gpu = known ? (int64_t)known / 2 : ++recorder->gpu_count;
+	if (known && (known % 2 || !has_name))
+		return row.gpu;
+	vec_each(device, targets_gpus(recorder->targets))
+		row.index = device->node == gpu->node ? device->index : row.index;
+	map_put(&recorder->gpus, (uint64_t)gpu->node, 0, 2 * (uint64_t)row.gpu + has_name);
+	journal_add(recorder->journal, TABLE_GPUS, &row);
+	return row.gpu;
+}
+
+int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder)
+{
+	return recorder->boottime_at_zero_ns;
+}
+
+int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name)
+{
+	int64_t now = time_of(recorder, recorder->targets->previous);
+	struct process_row row = { ++recorder->process_count,
+				   1,
+				   pid,
+				   0,
+				   UNKNOWN,
+				   name,
+				   now,
+				   now,
+				   UNKNOWN,
+				   name,
+				   "target" };
+	journal_add(recorder->journal, TABLE_PROCESSES, &row);
+	return row.process;
+}
+
+int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid)
+{
+	int64_t now = time_of(recorder, recorder->targets->previous);
+	struct thread_row row = {
+		++recorder->thread_count, process, tid, NULL, now, now, 0, UNKNOWN, UNKNOWN
+	};
+	journal_add(recorder->journal, TABLE_THREADS, &row);
+	return row.thread;
+}
+
+void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
+{
+	journal_add(recorder->journal, (int)table, row);
+}
+
+void recorder_add_counter(struct recorder *recorder, struct counter_row row)
+{
+	row.time_ns = time_of(recorder, recorder->targets->current);
+	row.host = 1;
+	journal_add(recorder->journal, TABLE_COUNTERS, &row);
 }

@@ -36,3 +36,15 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 void recorder_add_tasks(struct recorder *recorder, struct process *process);
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);
+
+// For rows that others make.
+int64_t recorder_process_key(struct recorder *recorder, struct process *process);
+int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread);
+int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu);
+int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder);
+// Keys for what a shim tells of, and no tick has met.
+int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name);
+int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid);
+void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row);
+// Fills in its time and host.
+void recorder_add_counter(struct recorder *recorder, struct counter_row row);

@@ -12,6 +12,7 @@
 #define LOOK_PERIOD_NS (250 * MILLISECOND)
 #define FLUSH_PERIOD_NS (400 * MILLISECOND)
 #define DOUBT_PERIOD_NS (10 * MILLISECOND)
+#define RING_PERIOD_NS (20 * MILLISECOND)
 #define STUCK_NS (5 * SECOND)
 
 struct sampler {
@@ -185,6 +186,8 @@ static void sample(struct sampler *sampler)
 			cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		bool recording = watch->observer.recording;
 		int64_t period_ns = recording ? SECOND / config->rate_hz : LOOK_PERIOD_NS;
+		// A ring must be read often, whatever the rate.
+		period_ns = watch->gpu_log.links.len ? MIN(period_ns, RING_PERIOD_NS) : period_ns;
 		// It takes many samples to tell a wait loop from work.
 		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns &&
 		    watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)

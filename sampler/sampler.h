@@ -19,10 +19,14 @@ struct sampler_config {
 	enum unwinder unwinder;
 	struct debug_options debug;
 	struct ids pids;
+	int counter_rate_hz;
+	const char *cpus, *gpus; // NULL for the default
+	const char *sysfs;
 
 	// For `run`: the command, and the subreaper to which its orphans go.
 	int command_pid, adopter_pid;
-	struct ids not_adopted; // the adopter's other children
+	const char *shim_channel; // NULL without a shim
+	struct ids not_adopted;	  // the adopter's other children
 };
 
 enum sampler_event_kind {

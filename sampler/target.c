@@ -44,6 +44,7 @@ bool thread_read_count(struct thread *thread)
 		return false;
 	// It falls only when a thread that calls execve takes over the leader's id.
 	thread->process->known_cpu_ns += MAX(count.cpu_ns - thread->count.cpu_ns, 0);
+	thread->process->switches += count.runs - MIN(thread->count.runs, count.runs);
 	thread->count = (struct run_count){ MAX(count.cpu_ns, thread->count.cpu_ns), count.runs };
 	return true;
 }
@@ -274,6 +275,8 @@ void process_free(struct process *process)
 	vec_fini(&process->threads);
 	vec_fini(&process->active);
 	probe_abandon(process);
+	vec_fini(&process->gpu.runtimes);
+	vec_fini(&process->gpu.queues);
 	python_free(process->python.python);
 	space_free(process->space);
 	map_fini(&process->progress.socket_bytes);
@@ -281,6 +284,14 @@ void process_free(struct process *process)
 	free(process->command);
 	free(process->refusal);
 	free(process);
+}
+
+const struct gpu_devices *targets_gpus(struct targets *targets)
+{
+	if (!targets->gpus_listed)
+		gpu_devices_list(&targets->gpus, targets->config->sysfs ?: "/sys");
+	targets->gpus_listed = true;
+	return &targets->gpus;
 }
 
 void targets_fini(struct targets *targets)
@@ -291,6 +302,7 @@ void targets_fini(struct targets *targets)
 	map_fini(&targets->by_pid);
 	map_fini(&targets->by_tid);
 	notes_fini(&targets->notes);
+	gpu_devices_fini(&targets->gpus);
 	python_sites_fini(&targets->python_sites);
 	module_cache_free(targets->modules);
 }

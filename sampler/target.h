@@ -1,6 +1,8 @@
 // The processes and threads being watched, as last seen. Only the sampling thread touches these.
 #pragma once
 
+#include "gpu/devices.h"
+#include "sampler/hang/gpu_wait.h"
 #include "sampler/hang/progress.h"
 #include "sampler/hang/wait.h"
 #include "sampler/harm.h"
@@ -101,7 +103,10 @@ struct process {
 	int64_t cpu_ns, known_cpu_ns, unknown_cpu_ns;
 	int64_t next_sweep_ns;
 	bool relist;
-	bool ran; // since the last search for children
+	bool ran;		// since the last search for children
+	uint64_t switches;	// of all its threads, onto a CPU
+	int64_t counted_cpu_ns; // at its last counters
+	struct process_gpu gpu;
 	struct process_python python;
 	struct process_risk risk;
 	struct process_progress progress;
@@ -113,6 +118,9 @@ struct targets {
 	struct map by_pid, by_tid;
 	struct module_cache *modules;
 	struct python_sites python_sites;
+	struct gpu_devices gpus;
+	bool gpus_listed;
+	uint64_t gpu_steps; // grows whenever a GPU finishes something
 	struct notes notes;
 	uint64_t last_id;
 	int64_t spin_cpu_ns;		 // all that was used in wait loops
@@ -130,6 +138,8 @@ static inline struct thread *targets_thread(const struct targets *targets, int t
 	return map_get_pointer(&targets->by_tid, (uint64_t)tid, 0);
 }
 
+// The GPUs of this machine, which are listed when first asked for.
+const struct gpu_devices *targets_gpus(struct targets *targets);
 void targets_fini(struct targets *targets);
 
 // Says what is lost for want of each file that this kernel's /proc lacks.

@@ -330,6 +330,7 @@ void tree_bury(struct tree *tree)
 			targets->processes.at[kept++] = process;
 			continue;
 		}
+		gpu_note_missing_shim(process);
 		recorder_end_process(tree->observer->recorder, process, targets->previous);
 		process_free(process);
 	}

@@ -56,6 +56,7 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 					 : same_string(config->mode, "dump") ? MILLISECOND / 2
 									     : 50 * MILLISECOND;
 	tree_init(&watch->tree, &watch->observer);
+	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
 }
 
@@ -68,6 +69,8 @@ void watch_fini(struct watch *watch)
 	observer_fini(&watch->observer);
 	targets_fini(&watch->targets);
 	map_fini(&watch->finding_keys);
+	gpu_log_fini(&watch->gpu_log);
+	counters_fini(&watch->counters);
 	judge_fini(&watch->judge);
 	tree_fini(&watch->tree);
 }
@@ -77,6 +80,7 @@ void watch_begin(struct watch *watch, struct journal *journal)
 	watch->journal = journal;
 	watch->zero_ns = watch->targets.current.ns = watch->targets.previous.ns = now_ns();
 	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
+	watch->gpu_log.recorder = watch->observer.recorder;
 	vec_each(process, &watch->targets.processes)
 		recorder_add_process(watch->observer.recorder, *process);
 }
@@ -139,8 +143,11 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	observer_serve(&watch->observer);
 	tree_visit(&watch->tree, thorough, for_look);
 	see_through(watch, deadline_ns, thorough);
+	gpu_log_drain(&watch->gpu_log);
 	tree_bury(&watch->tree);
 	observer_record_waits(&watch->observer);
+	if (watch->observer.recording)
+		counters_sample(&watch->counters, targets, watch->observer.recorder);
 }
 
 void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
@@ -174,16 +181,16 @@ void watch_look(struct watch *watch, bool thorough)
 		judge(watch, thorough);
 }
 
-struct activity {
+struct liveliness {
 	bool works; // a thread runs, outside any wait loop
 	bool stirs; // a thread has run, or soon will
 	bool lacks_stack;
 	bool restarting; // a thread is on its way back into the call that psamp stopped it in
 };
 
-static struct activity survey(const struct watch *watch)
+static struct liveliness survey(const struct watch *watch)
 {
-	struct activity activity = { 0 };
+	struct liveliness activity = { 0 };
 	vec_each(process, &watch->targets.processes) {
 		vec_each(entry, &(*process)->threads) {
 			const struct thread *thread = *entry;
@@ -217,7 +224,7 @@ void watch_look_until_sure(struct watch *watch)
 	bool worked = survey(watch).works;
 	for (int64_t pause_ns = MILLISECOND / 2;; pause_ns = MIN(2 * pause_ns, 100 * MILLISECOND)) {
 		watch_look(watch, true);
-		struct activity activity = survey(watch);
+		struct liveliness activity = survey(watch);
 		int64_t watched_ns = now_ns() - start_ns;
 		enum verdict verdict = watch->judge.verdict;
 		bool sure = verdict <= VERDICT_ABANDONED_LOCK || verdict == VERDICT_EXITED;
@@ -364,6 +371,9 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 		store_look(watch, watch->observer.recorder, &finding_of_tid,
 			   watch->observer.recording);
 	watch_set_recording(watch, false);
+	gpu_log_finish(&watch->gpu_log);
+	vec_each(process, &watch->targets.processes)
+		gpu_note_missing_shim(*process);
 	add_verdict(watch, watch->journal, &keys);
 	notes_write(&watch->targets.notes, watch->journal, false);
 	recorder_flush(watch->observer.recorder, watch->targets.current);

@@ -2,6 +2,8 @@
 // record.
 #pragma once
 
+#include "sampler/counters.h"
+#include "sampler/gpu_log.h"
 #include "sampler/hang/judge.h"
 #include "sampler/tree.h"
 
@@ -10,6 +12,8 @@ struct watch {
 	struct observer observer;
 	struct tree tree;
 	struct judge judge;
+	struct gpu_log gpu_log;
+	struct counters counters;
 	struct journal *journal;
 	int64_t zero_ns;
 	struct map finding_keys; // signature: key in the recording

@@ -239,6 +239,41 @@ void image_dynamic_symbols(const struct image *image, struct cursor *symbols, st
 			symbols->size = MIN(symbols->size, (size_t)(tables[i] - symbols->bytes));
 }
 
+// The symbols that could have that name are [*first, return value). Without a table, all could.
+static uint64_t hash_chain(const struct image *image, const char *name, uint64_t *first)
+{
+	struct cursor table = image_section_bytes(image, image_section(image, ".gnu.hash"));
+	uint64_t buckets = cursor_unsigned(&table, 4), unhashed = cursor_unsigned(&table, 4);
+	uint64_t buckets_offset = 16 + 8 * cursor_unsigned(&table, 4);
+	*first = 0;
+	if (!buckets)
+		return UINT32_MAX;
+	uint32_t hash = 5381;
+	for (; *name; name++)
+		hash = hash * 33 + (uint8_t)*name;
+	table.offset = buckets_offset + 4 * (hash % buckets);
+	uint64_t end = *first = cursor_unsigned(&table, 4);
+	table.offset = buckets_offset + 4 * (buckets + end - unhashed);
+	for (bool more = end >= unhashed; more && !table.failed; end++)
+		more = !(cursor_unsigned(&table, 4) & 1);
+	return end;
+}
+
+uint64_t image_exported_symbol(const struct image *image, const char *name)
+{
+	struct cursor symbols, names;
+	image_dynamic_symbols(image, &symbols, &names);
+	uint64_t next, end = hash_chain(image, name, &next);
+	for (; next < MIN(end, symbols.size / sizeof(Elf64_Sym)); next++) {
+		Elf64_Sym symbol;
+		memcpy(&symbol, symbols.bytes + next * sizeof(symbol), sizeof(symbol));
+		struct cursor at = { names.bytes, names.size, symbol.st_name, false };
+		if (symbol.st_shndx != SHN_UNDEF && same_string(cursor_string(&at), name))
+			return symbol.st_value;
+	}
+	return 0;
+}
+
 void image_forget(struct cursor range)
 {
 	size_t skip = (uintptr_t)range.bytes % PAGE_BYTES;

@@ -53,5 +53,7 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 // The dynamic symbols and their names, found without section headers if need be.
 void image_dynamic_symbols(const struct image *image, struct cursor *symbols, struct cursor *names);
 
+// The address of a dynamic symbol that the file defines, or 0.
+uint64_t image_exported_symbol(const struct image *image, const char *name);
 // Gives back the memory of a range that has been scanned.
 void image_forget(struct cursor range);

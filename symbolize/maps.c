@@ -16,6 +16,7 @@ static bool parse_line(char *line, struct mapping *mapping)
 	mapping->end = field(&line, 16);
 	if (strnlen(line, 5) < 5)
 		return false;
+	mapping->writable = line[1] == 'w';
 	mapping->executable = line[2] == 'x';
 	mapping->shared = line[3] == 's';
 	line += 5;

@@ -7,7 +7,7 @@ struct mapping {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
 	const char *path; // without " (deleted)"; empty for anonymous memory
-	bool executable, shared, deleted;
+	bool writable, executable, shared, deleted;
 
 	// Set when an address first lands in it.
 	struct module *module;

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.builder import PATH, PSAMP, Builder
+from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
 from tests.support.machine import NOBODY, Machine
 from tests.support.tools import python_path
 
@@ -44,6 +45,8 @@ def build(shared_folder):
 
 @pytest.fixture(scope="session")
 def binary(shared_folder):
+    for shim in PSAMP.parent.glob("libpsamp-shim.so"):
+        shutil.copy(shim, shared_folder)
     return Path(shutil.copy(PSAMP, shared_folder))
 
 
@@ -63,7 +66,8 @@ def machines(binary, shared_folder, build):
         folder = Path(tempfile.mkdtemp(dir=shared_folder))
         folder.chmod(0o755)
         wrapper = [build("deny.c"), "perf_event_open", "--"] if kind == "container" else []
-        made.append(Machine(binary, folder, NOBODY if IS_ROOT and kind != "root" else None, wrapper))
+        uid = NOBODY if IS_ROOT and kind != "root" and not IS_REAL else None
+        made.append(Machine(binary, folder, uid, wrapper))
         return made[-1]
 
     yield make
@@ -147,3 +151,28 @@ def look_often(shared_folder):
 @pytest.fixture
 def python(request, need):
     return need(python_path(request.param))
+
+
+@pytest.fixture(scope="session")
+def shim(binary):
+    if not (path := binary.parent / "libpsamp-shim.so").exists():
+        pytest.skip("the shim was not built")
+    return path
+
+
+@pytest.fixture(params=RUNTIMES)
+def rocm(request, build, need, shim):
+    need("clang", "ld.lld")
+    if not (RUNTIMES[request.param] / "libhsa-runtime64.so").exists():
+        pytest.skip(f"the {request.param} ROCm runtime is not installed")
+    return Rocm(build, request.param)
+
+
+@pytest.fixture
+def own_runtime(user, build, rocm, need):
+    """The launcher as a library, with a copy of the runtime under another name, as wheels have."""
+    copy = shutil.copy(rocm.libraries / "libhsa-runtime64.so", user.folder / "own-runtime.so")
+    user.call(need("patchelf"), "--set-soname", "own-runtime.so", "--set-rpath", rocm.libraries,
+              "--output", "patched", copy)
+    os.replace(user.folder / "patched", copy)
+    return build("gpu/launcher.c", f"-shared -fPIC {copy} {rocm.link} -Wl,-rpath,{user.folder}")

@@ -21,6 +21,8 @@ forbid() {
 elfutils='elfutils/|libelf|dwarf\.h|libunwind'
 forbid core "cli/|sampler/|symbolize/|report/|gpu/|sys/ptrace|$elfutils"
 forbid symbolize 'cli/|sampler/|report/|gpu/|sys/ptrace'
+forbid gpu "cli/|sampler/|symbolize/|report/|sys/ptrace|$elfutils"
+forbid gpu/shim 'core/|gpu/[a-z_]*\.h'
 forbid sampler "cli/|report/|symbolize/module_internal|$elfutils"
 forbid report "cli/|sampler/|symbolize/|gpu/|sys/ptrace|$elfutils"
 forbid cli "sys/ptrace|symbolize/module_internal|$elfutils"

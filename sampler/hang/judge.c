@@ -1,5 +1,7 @@
 #include "sampler/hang/judge.h"
 
+#include "sampler/hang/gpu_stall.h"
+
 // How long what is not proved must stay the same.
 static int64_t persistence_ns(const struct finding *finding, bool thorough)
 {
@@ -7,7 +9,9 @@ static int64_t persistence_ns(const struct finding *finding, bool thorough)
 		return thorough || finding->kind <= VERDICT_ABANDONED_LOCK ? 0 : SECOND;
 	if (thorough)
 		return JUDGE_PATIENCE_NS * 3 / 4;
-	return finding->kind == VERDICT_IO_STALL ? 2 * SECOND : SECOND;
+	return finding->kind == VERDICT_GPU_STALL  ? 3 * SECOND
+	       : finding->kind == VERDICT_IO_STALL ? 2 * SECOND
+						   : SECOND;
 }
 
 static int compare_findings(const void *first, const void *second)
@@ -69,6 +73,7 @@ static uint64_t rough_signature(const struct finding *finding)
 void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 {
 	struct targets *targets = judge->search.targets;
+	gpu_watch_queues(targets, judge->progress.moving, thorough);
 	progress_update(&judge->progress, targets, tree_cpu_ns);
 	search_and_find(judge, thorough, thorough);
 	// Holders that were searched a while ago may have changed, so nothing new is said on their

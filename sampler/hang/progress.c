@@ -137,6 +137,8 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 	count_spinning(targets);
 	struct progress_point now = { .time_ns = now_ns() };
 	double fresh_ns = take_cpu_credit(progress, cpu_ns - targets->spin_cpu_ns);
+	fresh_ns += targets->gpu_steps != progress->gpu_steps ? 2.0 * BURST_FACTOR * WINDOW_NS : 0;
+	progress->gpu_steps = targets->gpu_steps;
 	if (!progress->points.len) {
 		vec_push(&progress->points, now);
 		progress->last = now;

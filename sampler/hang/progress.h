@@ -1,5 +1,6 @@
-// Whether the tree is getting anywhere: CPU time outside wait loops above 1 % of a core, or a
-// sustained transfer of data. Periodic wake-ups and log lines are neither.
+// Whether the tree is getting anywhere: CPU time outside wait loops above 1 % of a core, a GPU
+// kernel that finishes, or a sustained transfer of data. Periodic wake-ups and log lines are
+// neither.
 #pragma once
 
 #include "core/map.h"
@@ -14,6 +15,7 @@ struct thread_progress {
 	uint64_t states[16];	// hashes of its registers in a tight loop
 	size_t state_count;
 	uint16_t recent_waits;	 // a bit for each sample: it was in a wait function
+	struct frame gpu_loop;	 // the ROCm runtime's wait loop
 	struct frame loop_frame; // the caller of that function
 
 	int64_t read_bytes, written_bytes; // 0 until first read
@@ -37,6 +39,7 @@ struct progress_point {
 struct progress {
 	VEC(struct progress_point) points; // of the last second or so
 	int64_t work_cpu_ns, next_transfer_check_ns;
+	uint64_t gpu_steps;
 	bool moving;
 	int64_t moving_since_ns;
 	struct progress_point last; // the latest time up to which there was progress

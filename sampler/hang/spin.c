@@ -14,7 +14,7 @@ enum code {
 	CODE_WAIT_FUNCTION
 };
 
-// Functions that poll until something happens: of MPI, OpenMP and the ROCm runtime.
+// Functions that poll until something happens: of MPI and OpenMP.
 static bool is_wait_function(const char *name)
 {
 	static const char *const parts[] = {
@@ -22,7 +22,7 @@ static bool is_wait_function(const char *name)
 		"ompi_request_wait",  "ompi_sync_wait",		"mca_pml_ob1_recv",
 		"MPID_Progress_wait", "MPIDI_CH3I_Progress",	"MPIR_Wait",
 		"gomp_barrier_wait",  "gomp_team_barrier_wait", "__kmp_wait",
-		"hsa_signal_wait",    "Signal11WaitRelaxed",
+
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (strstr(name, parts[i]))
@@ -48,7 +48,8 @@ static enum code classify(const struct thread *thread, size_t depth)
 
 static enum code code_of(struct map *known, const struct thread *thread)
 {
-	if (thread->call.number == SYS_sched_yield)
+	if (thread->call.number == SYS_sched_yield || thread->wait.kind == WAIT_GPU_SPIN ||
+	    thread->wait.kind == WAIT_GPU_IDLE)
 		return CODE_WAIT_FUNCTION;
 	if (known->len > MAX_KNOWN)
 		map_fini(known);

@@ -5,7 +5,7 @@
 #include "sampler/access.h"
 #include "sampler/descriptor.h"
 #include "sampler/hang/describe.h"
-#include "sampler/hang/finding.h"
+#include "sampler/hang/gpu_stall.h"
 
 static bool file_has(const char *mount, const char *group, const char *file, const char *wanted)
 {
@@ -137,10 +137,14 @@ static void find_for_thread(struct thread *thread, bool progressing, struct find
 static void find_spinning(struct targets *targets, struct findings *findings)
 {
 	struct finding *finding = NULL;
+	bool on_gpu = false;
 	vec_each(process, &targets->processes) {
 		vec_each(thread, &(*process)->threads) {
-			if (!(*thread)->progress.spinning || (*process)->is_bystander)
+			if (!(*thread)->progress.spinning || (*process)->is_bystander ||
+			    (*thread)->wait.kind == WAIT_GPU_IDLE ||
+			    (gpu_has_work(*process) && gpu_is_awaited_by(*thread)))
 				continue;
+			on_gpu |= (*thread)->wait.kind == WAIT_GPU_SPIN;
 			finding = finding ? finding
 					  : finding_add(findings, VERDICT_SPINNING, "busy-wait",
 							CERTAINTY_LIKELY);
@@ -148,9 +152,11 @@ static void find_spinning(struct targets *targets, struct findings *findings)
 		}
 	}
 	if (finding)
-		text_printf(&finding->summary, "%zu thread%s burn%s CPU in a wait loop",
-			    finding->tids.len, plural((int64_t)finding->tids.len),
-			    finding->tids.len == 1 ? "s" : "");
+		text_printf(
+			&finding->summary, "%zu thread%s burn%s CPU %s", finding->tids.len,
+			plural((int64_t)finding->tids.len), finding->tids.len == 1 ? "s" : "",
+			on_gpu ? "spinning on a GPU signal, with no work in any queue that psamp can see"
+			       : "in a wait loop");
 }
 
 void find_stalls(struct targets *targets, bool progressing, bool thorough,
@@ -163,6 +169,7 @@ void find_stalls(struct targets *targets, bool progressing, bool thorough,
 		vec_each(thread, &(*process)->threads)
 			if ((*thread)->settled && !(*thread)->ended)
 				find_for_thread(*thread, progressing, findings);
+		find_gpu_stalls(*process, progressing, findings);
 	}
 	if (!progressing)
 		find_spinning(targets, findings);

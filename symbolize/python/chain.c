@@ -63,6 +63,7 @@ static void copy_state(struct python *python, uint64_t state, bool may_grow,
 void python_copy_chain(struct python *python, int tid, bool may_grow, struct python_chain *chain)
 {
 	chain->links.len = 0;
+	chain->named = false;
 	chain->status = CHAIN_WHOLE;
 	peek_afresh(python);
 	size_t next, end = python_states_of(python, tid, &next);

@@ -8,29 +8,6 @@
 #define MAX_SEARCHED_BYTES (16 * MIB)
 #define SEARCH_AGAIN_NS (50 * MILLISECOND)
 
-static uint64_t defined_symbol(struct cursor symbols, struct cursor names, const char *wanted)
-{
-	bool listed = names.size && memmem(names.bytes, names.size, wanted, strlen(wanted) + 1);
-	image_forget(names);
-	for (const uint8_t *next; listed && (next = cursor_take(&symbols, sizeof(Elf64_Sym)));) {
-		Elf64_Sym symbol;
-		memcpy(&symbol, next, sizeof(symbol));
-		struct cursor name = { names.bytes, names.size, symbol.st_name, false };
-		if (symbol.st_shndx != SHN_UNDEF && same_string(cursor_string(&name), wanted))
-			return symbol.st_value;
-	}
-	return 0;
-}
-
-static uint64_t exported(const struct image *image, const char *name)
-{
-	struct cursor symbols, names;
-	image_dynamic_symbols(image, &symbols, &names);
-	// Without section headers, the names seem to reach to the end of their segment.
-	names.size = MIN(names.size, MAX_SEARCHED_BYTES);
-	return defined_symbol(symbols, names, name);
-}
-
 // Every build holds the suffix of its extension modules, such as
 // ".cpython-311-x86_64-linux-gnu.so".
 static int minor_by_suffix(struct cursor bytes)
@@ -61,10 +38,11 @@ static void examine(struct module *module)
 	struct python_signs *signs = &module->python;
 	const Elf64_Shdr *section = image_section(image, ".PyRuntime");
 	struct cursor constants = constants_of(image);
-	signs->runtime_vaddr = section ? section->sh_addr : exported(image, "_PyRuntime");
+	signs->runtime_vaddr =
+		section ? section->sh_addr : image_exported_symbol(image, "_PyRuntime");
 	signs->is_python = signs->runtime_vaddr;
 	if (signs->is_python) {
-		uint64_t vaddr = exported(image, "Py_Version");
+		uint64_t vaddr = image_exported_symbol(image, "Py_Version");
 		struct cursor version = image_at_vaddr(image, vaddr);
 		signs->minor = vaddr ? (int)(cursor_unsigned(&version, 4) >> 16 & 0xff)
 				     : minor_by_suffix(constants);

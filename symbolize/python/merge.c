@@ -24,20 +24,20 @@ bool python_is_in_stack(const struct python *python, const struct backtrace *bac
 	return false;
 }
 
-static bool name_links(struct python *python, const struct python_chain *chain,
-		       struct python_sites *sites, struct placements *out)
+void python_name_chain(struct python *python, struct python_chain *chain,
+		       struct python_sites *sites)
 {
-	const struct python_site *site = NULL;
+	if (chain->named || chain->status == CHAIN_UNREAD)
+		return;
+	chain->named = true;
 	peek_afresh(python);
-	vec_each(link, &chain->links) {
-		bool recurses =
-			site && link->code == link[-1].code && link->position == link[-1].position;
-		if (!recurses && !python_name_link(python, link, sites, &site))
-			return false;
-		if (site)
-			vec_push(out, { .order = out->len, .anchor = link->anchor, .site = site });
+	for (size_t i = 0; i < chain->links.len && chain->status != CHAIN_TORN; i++) {
+		struct python_link *link = &chain->links.at[i];
+		if (i && link->code == link[-1].code && link->position == link[-1].position)
+			link->site = link[-1].site;
+		else if (!python_name_link(python, link, sites, &link->site))
+			chain->status = CHAIN_TORN;
 	}
-	return true;
 }
 
 // This needs no symbols, and survives a native stack that is cut short.
@@ -93,14 +93,20 @@ static int compare_placed(const void *first, const void *second)
 	return a->before != b->before ? COMPARE(a->before, b->before) : COMPARE(a->order, b->order);
 }
 
-bool python_merge(struct python *python, const struct python_chain *chain,
-		  struct python_sites *sites, struct backtrace *backtrace)
+bool python_merge(struct python *python, struct python_chain *chain, struct python_sites *sites,
+		  struct backtrace *backtrace)
 {
 	scoped_vec struct placements placements = { 0 };
-	if (chain->status == CHAIN_TORN || !name_links(python, chain, sites, &placements)) {
+	python_name_chain(python, chain, sites);
+	if (chain->status == CHAIN_TORN) {
 		vec_push(&backtrace->frames, { .address = MARKER_PYTHON_TORN });
 		return false;
 	}
+	vec_each(link, &chain->links)
+		if (link->site)
+			vec_push(&placements, { .order = placements.len,
+						.anchor = link->anchor,
+						.site = link->site });
 	if (python->at.minor >= 11)
 		place_by_anchors(backtrace, &placements);
 	else if (placements.len)

@@ -24,6 +24,8 @@ struct python_link {
 	uint64_t anchor; // from 3.11: an address in the native frame that runs it
 	uint32_t thread_code;
 	bool in_generator;
+	const struct python_site
+		*site; // once the chain is named; NULL for a frame that has not started
 };
 
 // Innermost first. All zeros is an empty one.
@@ -35,6 +37,7 @@ struct python_chain {
 		CHAIN_TOO_LONG,
 		CHAIN_TORN
 	} status;
+	bool named;
 };
 
 // Without `may_grow` it allocates nothing, and leaves a chain that does not fit unread.
@@ -51,10 +54,13 @@ struct python_sites {
 
 void python_sites_fini(struct python_sites *sites);
 
+// Reads the names now. Else python_merge() does, but by then a code object may have been freed.
+void python_name_chain(struct python *python, struct python_chain *chain,
+		       struct python_sites *sites);
 // Puts the chain's frames in their places among the native ones. If they make no sense, it adds
 // a marker instead and returns false.
-bool python_merge(struct python *python, const struct python_chain *chain,
-		  struct python_sites *sites, struct backtrace *backtrace);
+bool python_merge(struct python *python, struct python_chain *chain, struct python_sites *sites,
+		  struct backtrace *backtrace);
 
 // As of the last refresh.
 struct python_gil {

@@ -28,13 +28,14 @@ TABLES = {
              "certainty,finding,description,wait_channel,kernel_stack",
     "findings": "finding,time_ns,kind,cause,certainty,threads,summary",
     "counters": "time_ns,host,scope,id,name,value,unit",
-    "gpus": "gpu,host,node,name,architecture",
+    "gpus": "gpu,host,node,name,architecture,index",
     "gpu_kernels": "process,thread,gpu,queue,kernel,status,submit_ns,start_ns,end_ns,grid_x,"
                    "grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z",
     "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns",
-    "ranges": "process,thread,domain,name,start_ns,end_ns",
+    "ranges": "process,thread,domain,name,start_ns,end_ns,bytes",
     "diagnostics": "code,count,message",
     "tasks": "time_ns,process,name,awaits,stack",
+    "gpu_summary": "kernel,count,finished,total_ns,mean_ns,min_ns,max_ns",
 }
 LONG_NAME = "-cmd|'x'!A0,\"</title>]]><script>&amp;" + "\u00e9&" * 400
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

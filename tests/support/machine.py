@@ -15,7 +15,7 @@ from tests.support.builder import PATH
 from tests.support.recording import Recording
 
 NOBODY = 65534
-DEADLINE = 40
+DEADLINE = float(os.environ.get("PSAMP_TEST_DEADLINE", 40))
 Word = str | bytes | int | float | Path
 Json = dict[str, Any]
 Result = TypeVar("Result")

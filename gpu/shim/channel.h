@@ -1,0 +1,18 @@
+// The shim's end of the ring. Any thread may call these, and none of them waits for psamp.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "gpu/shim/ring.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// Connects at the first call in each process. False if there is no psamp to tell.
+bool channel_is_open(void);
+// Fills in the thread, unless it is set. A full ring drops the record, counts it and gives false.
+bool channel_send(struct ring_record record, const char *text, size_t length);
+void channel_count_stall(uint64_t span_ns);
+
+uint64_t boottime_ns(void);
+uint32_t own_tid(void);

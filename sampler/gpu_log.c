@@ -1,0 +1,188 @@
+#include "sampler/gpu_log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "symbolize/demangle.h"
+
+enum {
+	MAX_LINKS = 1024
+};
+
+struct shim_link {
+	struct gpu_log *log;
+	int connection; // until its ring has come
+	int pid;
+	uint64_t process_id; // 0 if the process was gone before psamp met it
+	struct feed feed;
+	struct activity activity;
+};
+
+void gpu_log_init(struct gpu_log *log, struct targets *targets)
+{
+	const char *channel = targets->config->shim_channel;
+	*log = (struct gpu_log){ .targets = targets,
+				 .listener = channel ? feed_listen(channel) : -1 };
+	if (channel && log->listener < 0)
+		notes_add(
+			&targets->notes, "gpu-shim-missing",
+			"psamp cannot open a socket for its shim (%s), so no kernels are recorded",
+			strerror(errno));
+}
+
+static struct process *process_of(const struct shim_link *link)
+{
+	struct process *process = targets_process(link->log->targets, link->pid);
+	return process && process->id == link->process_id ? process : NULL;
+}
+
+static int64_t thread_key(void *context, int tid)
+{
+	struct shim_link *link = context;
+	struct process *process = process_of(link);
+	for (size_t i = 0; process && i < process->threads.len; i++)
+		if (thread_namespace_id(process->threads.at[i]) == tid)
+			return recorder_thread_key(link->log->recorder, process->threads.at[i]);
+	return recorder_add_unseen_thread(link->log->recorder, link->activity.sink.process, tid);
+}
+
+static int64_t gpu_key(void *context, const struct gpu_row *gpu)
+{
+	return recorder_gpu_key(((struct shim_link *)context)->log->recorder, gpu);
+}
+
+static void add_row(void *context, enum table_id table, const void *row, int64_t time_ns)
+{
+	const struct gpu_log *log = ((struct shim_link *)context)->log;
+	const struct sampler_config *config = log->targets->config;
+	if (time_ns >= config->delay_ns &&
+	    time_ns < time_after(config->delay_ns, config->duration_ns))
+		recorder_add_row(log->recorder, table, row);
+}
+
+static void note(void *context, const char *code, const char *message)
+{
+	notes_add(&((struct shim_link *)context)->log->targets->notes, code, "%s", message);
+}
+
+static void accept_links(struct gpu_log *log)
+{
+	for (int fd; log->links.len < MAX_LINKS &&
+		     (fd = accept4(log->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+		struct ucred peer;
+		if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) <
+			    0 ||
+		    (peer.uid != getuid() && !targets_process(log->targets, peer.pid))) {
+			close(fd);
+			continue;
+		}
+		struct shim_link *link = must_malloc(sizeof(*link));
+		*link = (struct shim_link){ .log = log, .connection = fd, .pid = peer.pid };
+		vec_push(&log->links, link);
+	}
+}
+
+// False if the link is of no use.
+static bool open_link(struct shim_link *link)
+{
+	struct gpu_log *log = link->log;
+	if (!feed_open(&link->feed, link->connection))
+		return errno == EAGAIN;
+	fd_drop(&link->connection);
+	struct process *process = targets_process(log->targets, link->pid);
+	if (!process && log->targets->config->no_children)
+		return false;
+	char name[sizeof(link->feed.ring->name) + 1] = "";
+	memcpy(name, link->feed.ring->name, sizeof(name) - 1);
+	link->process_id = process ? process->id : 0;
+	link->activity.sink = (struct activity_sink){
+		.context = link,
+		.process = process ? recorder_process_key(log->recorder, process)
+				   : recorder_add_unseen_process(log->recorder, link->pid, name),
+		.boottime_at_zero_ns = recorder_boottime_at_zero_ns(log->recorder),
+		.thread_key = thread_key,
+		.gpu_key = gpu_key,
+		.demangle = demangle_into,
+		.add_row = add_row,
+		.note = note,
+	};
+	return true;
+}
+
+static void read_link(struct shim_link *link)
+{
+	struct ring_record record;
+	scoped_text text = { 0 };
+	uint64_t ended = link->activity.kernels_ended;
+	for (uint64_t limit = feed_written(&link->feed);
+	     feed_next(&link->feed, limit, &record, &text);)
+		activity_add(&link->activity, &record, text.at);
+	link->log->targets->gpu_steps += link->activity.kernels_ended - ended;
+	struct process *process = process_of(link);
+	if (process)
+		process->gpu.has_shim |= link->activity.started;
+}
+
+static void close_link(struct shim_link *link)
+{
+	struct gpu_log *log = link->log;
+	struct notes *notes = &log->targets->notes;
+	if (link->activity.sink.context) {
+		struct ring_header header = *link->feed.ring;
+		int64_t end_ns = clock_ns(CLOCK_BOOTTIME) - link->activity.sink.boottime_at_zero_ns;
+		activity_finish(&link->activity, end_ns, header.dropped_ends || link->feed.damaged);
+		if (link->feed.damaged)
+			notes_add(
+				notes, "gpu-ring-damaged",
+				"process %d overwrote the shim's ring, so its later GPU records are lost",
+				link->pid);
+		if (!link->feed.damaged && header.dropped)
+			notes_count(notes, "gpu-records-dropped", header.dropped,
+				    "the shim's ring was full, so a GPU record was dropped");
+		if (!link->feed.damaged && header.stalls)
+			notes_count(
+				notes, "gpu-queue-full", header.stalls,
+				"a launch waited in the shim for room in a full queue, as ROCm 5 would else abort");
+	}
+	feed_close(&link->feed);
+	fd_drop(&link->connection);
+	free(link);
+}
+
+void gpu_log_drain(struct gpu_log *log)
+{
+	if (log->listener < 0)
+		return;
+	accept_links(log);
+	size_t kept = 0;
+	vec_each(entry, &log->links) {
+		struct shim_link *link = *entry;
+		bool lives = link->feed.ring || open_link(link);
+		if (lives && link->feed.ring) {
+			const struct process *process = process_of(link);
+			lives = link->process_id ? process && !process->ended
+						 : kill(link->pid, 0) == 0;
+			read_link(link);
+		}
+		if (lives)
+			log->links.at[kept++] = link;
+		else
+			close_link(link);
+	}
+	log->links.len = kept;
+}
+
+void gpu_log_finish(struct gpu_log *log)
+{
+	gpu_log_drain(log);
+	vec_each(link, &log->links)
+		close_link(*link);
+	log->links.len = 0;
+}
+
+void gpu_log_fini(struct gpu_log *log)
+{
+	vec_fini(&log->links);
+	fd_drop(&log->listener);
+}
