@@ -249,3 +249,15 @@ bool x86_is_wait_loop(struct cursor code, size_t offset)
 	code.offset = offset;
 	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
 }
+
+bool x86_reads_clock(struct cursor code)
+{
+	enum {
+		RDTSC = 0x0f31
+	};
+	for (struct instruction instruction; x86_decode(code, &instruction);
+	     code.offset += instruction.length)
+		if (instruction.opcode == RDTSC)
+			return true;
+	return false;
+}

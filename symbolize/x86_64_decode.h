@@ -58,3 +58,5 @@ struct call_before x86_call_before(const uint8_t before[MAX_CALL_BYTES]);
 // Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
 // it.
 bool x86_is_wait_loop(struct cursor code, size_t offset);
+// Whether any of these instructions reads the time stamp counter.
+bool x86_reads_clock(struct cursor code);

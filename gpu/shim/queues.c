@@ -7,6 +7,10 @@
 #include "gpu/shim/hooks.h"
 #include "gpu/shim/pending.h"
 
+enum {
+	MAX_PACKETS_FOR_ONE = 3
+};
+
 struct queue {
 	struct queue *next;
 	hsa_queue_t *handle;
@@ -27,16 +31,21 @@ static unsigned type_of(const hsa_kernel_dispatch_packet_t *packet)
 	return packet->header & 0xff;
 }
 
+// What the shim passes on for the packets of one call. ROCm 5 takes only one write for each.
+struct batch {
+	struct queue *queue;
+	hsa_kernel_dispatch_packet_t *packets;
+	uint64_t count;
+};
+
 // Before ROCm 6 a queue that is intercepted never looks full, and aborts when it is. So the shim
-// waits for the GPU just where the program would have.
+// waits for the GPU where the program would have: when the ring has no room.
 static void wait_for_room(struct queue *queue)
 {
 	uint64_t start_ns = 0;
-	while (runtime.active &&
-	       queue->written - queue->progress.retired >= queue->handle->size - 1) {
+	while (runtime.active && queue->written - queue->progress.retired >= queue->handle->size) {
 		if (start_ns)
-			usleep(20 +
-			       (useconds_t)((boottime_ns() - start_ns) < 1000000000 ? 0 : 10000));
+			usleep(boottime_ns() - start_ns < 1000000000 ? 20 : 10000);
 		else
 			start_ns = boottime_ns();
 		pending_collect();
@@ -45,11 +54,10 @@ static void wait_for_room(struct queue *queue)
 		channel_count_stall(boottime_ns() - start_ns);
 }
 
-static void pass_on(struct queue *queue, const void *packet, struct work *work,
-		    packet_writer *write)
+static void pass_on(struct batch *batch, const void *packet, struct work *work)
 {
-	if (runtime.aborts_when_full)
-		wait_for_room(queue);
+	struct queue *queue = batch->queue;
+	memcpy(&batch->packets[batch->count++], packet, sizeof(*batch->packets));
 	queue->written++;
 	if (work) {
 		work->agent = queue->agent;
@@ -57,7 +65,6 @@ static void pass_on(struct queue *queue, const void *packet, struct work *work,
 		work->position = queue->watched = queue->written;
 		pending_add(work);
 	}
-	write(packet, 1);
 }
 
 // Several packets count one signal down, so each would overwrite the last one's times. If the
@@ -75,8 +82,9 @@ static bool choose_signal(const hsa_kernel_dispatch_packet_t *packet, struct wor
 	       pending_lend_signal(work);
 }
 
-static void launch(struct queue *queue, hsa_kernel_dispatch_packet_t packet, packet_writer *write)
+static void launch(struct batch *batch, hsa_kernel_dispatch_packet_t packet)
 {
+	const struct queue *queue = batch->queue;
 	struct ring_record record = {
 		.kind = RING_KERNEL,
 		.device = queue->device,
@@ -97,18 +105,18 @@ static void launch(struct queue *queue, hsa_kernel_dispatch_packet_t packet, pac
 	if (!sent || !choose_signal(&packet, &work)) {
 		if (sent)
 			channel_send(work.record, NULL, 0);
-		pass_on(queue, &packet, NULL, write);
+		pass_on(batch, &packet, NULL);
 		return;
 	}
 	packet.completion_signal = work.signal;
-	pass_on(queue, &packet, &work, write);
+	pass_on(batch, &packet, &work);
 	if (work.shared.handle)
-		pass_on(queue,
+		pass_on(batch,
 			&(hsa_barrier_and_packet_t){
 				.header = (uint16_t)((packet.header & ~0xff) |
 						     HSA_PACKET_TYPE_BARRIER_AND),
 				.completion_signal = work.shared },
-			NULL, write);
+			NULL);
 }
 
 // It runs under the queue's lock.
@@ -116,7 +124,11 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
 		       packet_writer *write)
 {
 	struct queue *queue = data;
-	if (!runtime.active) {
+	hsa_kernel_dispatch_packet_t few[MAX_PACKETS_FOR_ONE];
+	// More than one comes only from another tool.
+	struct batch batch = { queue, count == 1 ? few : calloc(count, sizeof(few)), 0 };
+	if (!runtime.active || !batch.packets) {
+		free(batch.packets == few ? NULL : batch.packets);
 		write(packets, count);
 		return;
 	}
@@ -129,19 +141,23 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
 		if (packet.completion_signal.handle)
 			pending_settle(packet.completion_signal);
 		if (type_of(&packet) == HSA_PACKET_TYPE_KERNEL_DISPATCH)
-			launch(queue, packet, write);
+			launch(&batch, packet);
 		else
-			pass_on(queue, &packet, NULL, write);
+			pass_on(&batch, &packet, NULL);
 		// Without kernels, a packet that does nothing shows how far the queue has got.
 		struct work marker = { 0 };
 		if (runtime.aborts_when_full &&
 		    queue->written - queue->watched >= queue->handle->size / 2 &&
 		    pending_lend_signal(&marker))
-			pass_on(queue,
+			pass_on(&batch,
 				&(hsa_barrier_and_packet_t){ .header = HSA_PACKET_TYPE_BARRIER_AND,
 							     .completion_signal = marker.signal },
-				&marker, write);
+				&marker);
 	}
+	if (runtime.aborts_when_full && batch.count < queue->handle->size / 2)
+		wait_for_room(queue);
+	write(batch.packets, batch.count);
+	free(batch.packets == few ? NULL : batch.packets);
 }
 
 static void note_event_thread(void *unused)

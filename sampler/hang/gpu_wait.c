@@ -4,6 +4,7 @@
 
 #include "sampler/hang/frames.h"
 #include "sampler/target.h"
+#include "symbolize/x86_64_decode.h"
 
 enum {
 	WAIT_EVENTS_REQUEST = 0x4b0c,
@@ -70,6 +71,18 @@ static const struct frame *innermost_in_runtime(const struct thread *thread)
 	return NULL;
 }
 
+static bool is_near_reading_of_clock(const struct frame *frame)
+{
+	enum {
+		MAX_FUNCTION_BYTES = 4096,
+		REACH_BYTES = 128
+	};
+	uint64_t start = module_function_start(frame->module, frame->address);
+	struct cursor code = image_at_vaddr(module_image(frame->module), start);
+	code.size = MIN(code.size, frame->address - start + REACH_BYTES);
+	return code.size < MAX_FUNCTION_BYTES && x86_reads_clock(code);
+}
+
 // A stripped runtime has no name for its wait loop. It is the function that is found reading the
 // clock.
 static bool spins_on_signal(struct thread *thread, const struct frame *inside)
@@ -79,7 +92,8 @@ static bool spins_on_signal(struct thread *thread, const struct frame *inside)
 	if (frames_find(thread, 0, 8, "hsa_signal_wait") >= 0 ||
 	    frames_find(thread, 0, 8, "Signal11WaitRelaxed") >= 0)
 		return true;
-	if (inside && inside - frames <= 3 && is_in(frames, "[vdso]"))
+	if (inside == frames ? is_near_reading_of_clock(inside)
+			     : inside && inside - frames <= 3 && is_in(frames, "[vdso]"))
 		*loop = *inside;
 	for (size_t depth = 0; inside && depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
 	     depth++)

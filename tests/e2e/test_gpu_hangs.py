@@ -17,7 +17,7 @@ STALL = (r"kernel void blas::scale<float>\(float\*, int\) is not finishing on GP
 def dump_when_stuck(machine, rocm, pid):
     """The kernel before the one that hangs may still be running at first."""
     return wait_until(lambda: (dump := machine.dump("--no-lines", "--sysfs", rocm.sysfs, pid))
-                      ["verdict"] != "running" and dump, 10)
+                      ["verdict"] != "running" and dump, 5)
 
 
 @pytest.mark.parametrize("scenario, description", [
