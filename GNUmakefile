@@ -14,13 +14,16 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-un
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated -idirafter $(ROCM_PATH)/include
 ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ldl
+LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ljansson -lm -ldl
 
 SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c \
-	gpu/*.c report/*.c cli/*.c)
+	gpu/*.c report/*.c report/*/*.c cli/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
-GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc)
+GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc \
+	html/page.html.inc html/page.css.inc html/page.js.inc)
+PAGE_SCRIPTS := $(patsubst %,report/html/%.js,data graph flame timeline functions main)
+EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
@@ -56,7 +59,11 @@ $(BUILD)/generated/syscall_names.inc:
 
 $(BUILD)/generated/%.inc: report/%
 	@mkdir -p $(@D)
-	od -An -v -td1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+	$(EMBED)
+
+$(BUILD)/generated/html/page.js.inc: $(PAGE_SCRIPTS)
+	@mkdir -p $(@D)
+	$(EMBED)
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka

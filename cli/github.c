@@ -73,6 +73,8 @@ void github_report(const struct profile *profile, bool timed_out)
 	if (!same_string(getenv("GITHUB_ACTIONS"), "true"))
 		return;
 	bool explained = false;
+scoped(map_fini) struct map last = { 0 };
+map_current_findings(profile, &last);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
 		if (finding->finding > MAX_ANNOTATIONS)
 			break;
@@ -82,7 +84,7 @@ void github_report(const struct profile *profile, bool timed_out)
 		write_findings(&body, &look, false);
 		const char *list = finding->threads;
 		const struct thread_row *thread = profile_next_thread(profile, &list);
-		bool current = finding_is_current(profile, finding);
+		bool current = map_get(&last, (uint64_t)finding->finding, 0);
 		report(finding->kind, current || same_string(finding->kind, "crash"),
 		       thread ? stack_own_frame(profile,
 						look.threads.at[thread->thread].sample.stack)

@@ -5,20 +5,30 @@ enum {
 	HELP_COLUMN = 28
 };
 
-// The line so far is `indent` wide.
-static void write_wrapped(struct text *out, const char *words, size_t indent)
+void write_wrapped(struct text *out, const char *words, const char *indent)
 {
-	for (size_t column = indent; *words; words += strspn(words, " ")) {
+	size_t margin = strlen(indent);
+	for (size_t column = margin; *words; words += strspn(words, " ")) {
 		size_t length = strcspn(words, " ");
-		if (column > indent && column + 1 + length > WIDTH) {
-			text_printf(out, "\n%*s", (int)indent, "");
-			column = indent;
+		if (column > margin && column + 1 + length > WIDTH) {
+			text_printf(out, "\n%s", indent);
+			column = margin;
 		}
-		text_printf(out, "%s%.*s", column > indent ? " " : "", (int)length, words);
-		column += length + (column > indent);
+		text_printf(out, "%s%.*s", column > margin ? " " : "", (int)length, words);
+		column += length + (column > margin);
 		words += length;
 	}
 	text_char(out, '\n');
+}
+
+void write_setting_help(struct text *out, const struct setting *setting)
+{
+	text_add(out, setting->help);
+	for (const char *const *choice = setting->choices; choice && *choice; choice++)
+		text_printf(out, "%s%s%s", choice == setting->choices ? " One of: " : " ", *choice,
+			    choice[1] ? "," : ".");
+	if (setting->initial)
+		text_printf(out, " Default: %s.", setting->initial);
 }
 
 static void write_setting(struct text *out, const struct setting *setting)
@@ -30,13 +40,9 @@ static void write_setting(struct text *out, const struct setting *setting)
 	text_printf(out, "--%s %s ", setting->name, setting->value_name ? setting->value_name : "");
 	text_pad(out, start, HELP_COLUMN);
 	scoped_text help = { 0 };
-	text_add(&help, setting->help);
-	for (const char *const *choice = setting->choices; choice && *choice; choice++)
-		text_printf(&help, "%s%s%s", choice == setting->choices ? " One of: " : " ",
-			    *choice, choice[1] ? "," : ".");
-	if (setting->initial)
-		text_printf(&help, " Default: %s.", setting->initial);
-	write_wrapped(out, help.at, HELP_COLUMN);
+	write_setting_help(&help, setting);
+	scoped_free char *indent = must_format("%*s", HELP_COLUMN, "");
+	write_wrapped(out, help.at, indent);
 }
 
 void write_command_help(struct text *out, enum command_id command)
@@ -44,7 +50,7 @@ void write_command_help(struct text *out, enum command_id command)
 	const struct command_info *info = &command_table[command];
 	text_printf(out, "Usage: psamp %s [OPTION...] %s\n\n%s.\n", info->name, info->operands,
 		    info->summary);
-	write_wrapped(out, info->details, 0);
+	write_wrapped(out, info->details, "");
 	text_add(out, "\nOptions:\n");
 	for (const struct setting *setting = setting_table; setting->name; setting++)
 		if (setting->help && setting->commands >> command & 1)

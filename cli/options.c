@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "cli/terminal.h"
+#include "core/verdict.h"
 #include "sampler/rank.h"
 
 bool debug_options_from(const struct settings *settings, struct debug_options *options,
@@ -73,6 +74,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.no_args = settings->no_args,
 		.no_python = settings->no_python,
 		.catch_crash = settings->catch_crash,
+		.reports_idle = settings->fail_on >> FINDING_ODD_RANK & 1,
 		.counter_rate_hz = settings->counter_rate_hz,
 		.cpus = settings->cpus,
 		.gpus = settings->gpus,
@@ -125,10 +127,11 @@ static bool expand(char letter, const char *name, int pid, struct text *out)
 bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
 		      struct error *err)
 {
-	static const char *const extensions[] = { "zip", "zip", "svg", "folded", "txt" };
+
 	scoped_free char *pattern =
-		settings->output ? must_strdup(settings->output)
-				 : must_format("psamp-%%n-%%p.%s", extensions[settings->format]);
+		settings->output
+			? must_strdup(settings->output)
+			: must_format("psamp-%%n-%%p%s", format_extensions[settings->format]);
 	bool has_rank = false;
 	text_add(out, "");
 	for (const char *at = pattern; *at; at++) {
@@ -145,9 +148,39 @@ bool output_name_from(const struct settings *settings, const char *name, int pid
 	if (has_rank || !rank_self_is_one_of_several() || same_string(pattern, "-") ||
 	    starts_with(pattern, "/dev/"))
 		return true;
-	const char *dot = strrchr(path_base(out->at), '.');
+	const char *known = format_extensions[format_of_name(out->at)];
+	const char *dot = ends_with(out->at, known) ? known : strrchr(path_base(out->at), '.');
 	scoped_free char *extension = must_strdup(dot ? dot : "");
 	text_truncate(out, out->len - strlen(extension));
 	text_printf(out, "-rank%" PRId64 "%s", rank_of_self(), extension);
+	return true;
+}
+
+bool output_open_for(const struct settings *settings, struct output *output, const char *path,
+		     struct error *err)
+{
+	enum format format =
+		settings->format ? (enum format)settings->format : format_of_name(path);
+	if (settings->view == VIEW_GPU && (format == FORMAT_PPROF || format == FORMAT_SPEEDSCOPE))
+		return fail(err, 0,
+			    "a %s file has no gpu view; write svg, html, folded or perfetto",
+			    format_words[format]);
+	return output_open(output, path, format, err);
+}
+
+bool select_part(const struct settings *settings, struct profile *profile, struct error *err)
+{
+	if (settings->from_ns || settings->to_ns != FOREVER) {
+		struct span span = profile_span(profile);
+		scoped_text end = { 0 };
+		text_duration(&end, span.end_ns);
+		if (MAX(settings->from_ns, span.start_ns) >= MIN(settings->to_ns, span.end_ns))
+			return fail(
+				err, 0,
+				"no time lies between --from and --to; they count from the recording's start, and it ends at %s",
+				end.at);
+		profile_keep_window(profile, settings->from_ns, settings->to_ns);
+	}
+	profile_filter(profile, &settings->filter);
 	return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/settings.h"
+#include "report/output.h"
 #include "sampler/sampler.h"
 
 // Fails if a --debug-dir is not a folder.
@@ -19,3 +20,8 @@ bool pids_from(const struct settings *settings, struct ids *pids, struct error *
 // Expands -o for a recording of this process.
 bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
 		      struct error *err);
+// Opens an output, if its format can show the view.
+bool output_open_for(const struct settings *settings, struct output *output, const char *path,
+		     struct error *err);
+// Applies --from, --to and the filters to a profile from a file.
+bool select_part(const struct settings *settings, struct profile *profile, struct error *err);

@@ -1,104 +1,5 @@
 // The command line. Options may not be abbreviated, so a new one never breaks a script.
-#include "cli/settings.h"
-#include "core/verdict.h"
-#include "sampler/counters.h"
-
-enum {
-	MAX_RATE_HZ = 10000
-};
-
-static bool parse_time(const char *text, int64_t *time_ns)
-{
-	static const struct {
-		const char *suffix;
-		int64_t ns;
-	} units[] = { { "", SECOND },
-		      { "ms", MILLISECOND },
-		      { "s", SECOND },
-		      { "m", 60 * SECOND },
-		      { "h", 3600 * SECOND } };
-	*time_ns = FOREVER;
-	if (strcmp(text, "forever") == 0)
-		return true;
-	char *end;
-	size_t digits = strspn(text, "0123456789.");
-	double number = strtod(text, &end);
-	for (size_t i = 0; digits && end == text + digits && i < ARRAY_SIZE(units); i++) {
-		if (strcmp(end, units[i].suffix) == 0) {
-			double ns = number * (double)units[i].ns;
-			*time_ns = ns < 1e18 ? (int64_t)ns : FOREVER;
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool parse_findings(const char *text, uint32_t *kinds, struct error *why)
-{
-	for (const char *word = text;; word++) {
-		size_t length = strcspn(word, ","), kind = 0;
-		while (kind < VERDICT_COUNT && (strlen(verdict_words[kind]) != length ||
-						strncmp(verdict_words[kind], word, length) != 0))
-			kind++;
-		if (kind == VERDICT_COUNT || (kind > VERDICT_WAITING && kind < FINDING_CRASH))
-			return fail(
-				why, 0,
-				"the kinds are deadlock, abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and odd-rank");
-		*kinds |= 1U << kind;
-		word += length;
-		if (!*word)
-			return true;
-	}
-}
-
-static bool parse_choice(const char *text, const char *const *choices, int *chosen,
-			 struct error *why)
-{
-	scoped_text list = { 0 };
-	for (*chosen = 0; choices[*chosen]; ++*chosen) {
-		if (strcmp(choices[*chosen], text) == 0)
-			return true;
-		text_printf(&list, "%s%s", *chosen ? choices[*chosen + 1] ? ", " : " or " : "",
-			    choices[*chosen]);
-	}
-	return fail(why, 0, "give %s", list.at);
-}
-
-static bool store(struct settings *settings, const struct setting *setting, const char *text,
-		  struct error *why)
-{
-	void *field = (char *)settings + setting->offset;
-	switch (setting->type) {
-	case VALUE_NONE:
-		return *(bool *)field = true;
-	case VALUE_TEXT:
-	case VALUE_PATTERN:
-		*(const char **)field = text;
-		return setting->type == VALUE_TEXT || filter_check_pattern(text, why);
-	case VALUE_CPUS:
-	case VALUE_GPUS:
-		*(const char **)field = text;
-		return counters_check_list(text, setting->type == VALUE_GPUS, why);
-	case VALUE_LIST:
-	case VALUE_ASSIGNMENT:
-		vec_push((struct string_list *)field, text);
-		return setting->type == VALUE_LIST || (*text != '=' && strchr(text, '=')) ||
-		       fail(why, 0, "give NAME=VALUE");
-	case VALUE_RATE:
-		*(int *)field = *text && !text[strspn(text, "0123456789")] && strlen(text) < 9
-					? (int)strtol(text, NULL, 10)
-					: -1;
-		return (*(int *)field >= 0 && *(int *)field <= MAX_RATE_HZ) ||
-		       fail(why, 0, "give a whole number from 0 to %d", MAX_RATE_HZ);
-	case VALUE_TIME:
-		return parse_time(text, field) ||
-		       fail(why, 0, "give a time such as 500ms, 30s, 5m, 2h or forever");
-	case VALUE_CHOICE:
-		return parse_choice(text, setting->choices, field, why);
-	default:
-		return parse_findings(text, field, why);
-	}
-}
+#include "cli/config_file.h"
 
 static bool refuse_unknown(const struct settings *settings, const char *name, struct error *err)
 {
@@ -141,9 +42,7 @@ static bool apply(struct settings *settings, const char *name, const char *attac
 	if (setting->type != VALUE_NONE && !attached && (!**next || strcmp(**next, "--") == 0))
 		return fail(err, 0, "%s needs a value: %s %s", name, name, setting->value_name);
 	const char *value = setting->type == VALUE_NONE || attached ? attached : *(*next)++;
-	struct error why;
-	return store(settings, setting, value ? value : "", &why) ||
-	       fail(err, 0, "bad value \"%s\" for %s: %s", value, name, why.text);
+	return settings_give(settings, setting, value ?: "true", SOURCE_FLAG, name, err);
 }
 
 static bool letter_takes_value(char letter)
@@ -175,13 +74,23 @@ static bool parse_word(struct settings *settings, const char *word, char ***next
 	return true;
 }
 
+static size_t count_settings(void)
+{
+	size_t count = 0;
+	while (setting_table[count].name)
+		count++;
+	return count;
+}
+
 bool settings_parse(struct settings *settings, enum command_id command, char **argv,
 		    struct error *err)
 {
 	*settings = (struct settings){ .command = command, .argv = argv, .duration_ns = -1 };
+	settings->given = must_calloc(count_settings(), sizeof(*settings->given));
 	for (const struct setting *setting = setting_table; setting->name; setting++)
 		if (setting->initial)
-			store(settings, setting, setting->initial, err);
+			settings_give(settings, setting, setting->initial, SOURCE_DEFAULT, NULL,
+				      err);
 	VEC(char *) operands = { 0 };
 	bool good = true, options_over = false;
 	for (char **next = argv + 2; good && *next;) {
@@ -197,11 +106,17 @@ bool settings_parse(struct settings *settings, enum command_id command, char **a
 	}
 	vec_push(&operands, NULL);
 	settings->operands = operands.at;
-	return good;
+	// The copy that --sudo starts is given all its settings as flags.
+	return good && (settings->help || settings->version || settings->elevated ||
+			settings_load(settings, err));
 }
 
 void settings_fini(struct settings *settings)
 {
+	for (size_t i = count_settings(); settings->given && i--;)
+		vec_fini(&settings->given[i].values);
+	free(settings->given);
+	strings_fini(&settings->strings);
 	free(settings->operands);
 	vec_fini(&settings->pids);
 	vec_fini(&settings->debug_dirs);

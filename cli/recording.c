@@ -7,11 +7,13 @@
 #include <signal.h>
 
 #include "cli/github.h"
+#include "cli/options.h"
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
 #include "core/verdict.h"
 #include "report/look.h"
+#include "report/ranks.h"
 #include "report/summary.h"
 #include "symbolize/rename.h"
 
@@ -50,9 +52,8 @@ bool recording_start(struct recording *recording, const struct settings *setting
 		.start_ns = now_ns(),
 		.next_progress_ns = now_ns() + PROGRESS_PERIOD_NS,
 	};
-	bool good = !path ||
-		    (output_open(&recording->output, path, (enum format)settings->format, err) &&
-		     create_journal(recording, err));
+	bool good = !path || (output_open_for(settings, &recording->output, path, err) &&
+			      create_journal(recording, err));
 	journal_init(&recording->journal, recording->journal_fd);
 	journal_flush(&recording->journal);
 	if (good && recording->journal.write_errno)
@@ -67,10 +68,8 @@ bool recording_start(struct recording *recording, const struct settings *setting
 static bool meets_fail_on(const struct settings *settings, const struct profile *profile)
 {
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
-		for (int kind = 0; kind < VERDICT_COUNT; kind++)
-			if (settings->fail_on >> kind & 1 &&
-			    same_string(finding->kind, verdict_words[kind]))
-				return true;
+		if (settings->fail_on >> verdict_named(finding->kind) & 1)
+			return true;
 	return false;
 }
 
@@ -97,6 +96,7 @@ static void print_findings(struct recording *recording, const struct profile *sn
 static void print_dump(const struct recording *recording, struct profile *snapshot)
 {
 	scoped_text text = { 0 };
+	profile_find_odd_ranks(snapshot);
 	profile_filter(snapshot, &recording->settings->filter);
 	write_dump_text(&text, snapshot, wants_colour(recording->settings, STDERR_FILENO));
 	print_text(STDERR_FILENO, &text);
@@ -134,6 +134,8 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 	scoped_profile *snapshot = event->snapshot;
 	if (event->kind == EVENT_FINDING)
 		print_findings(recording, snapshot);
+	else if (event->kind == EVENT_IDLE)
+		recording->failed_on |= profile_find_odd_ranks(snapshot);
 	else if (event->kind == EVENT_DUMP)
 		print_dump(recording, snapshot);
 	else if (event->kind == EVENT_JOURNAL_FAILED)
@@ -171,6 +173,7 @@ void recording_collect(struct recording *recording)
 		recording->profile = salvage(recording);
 	}
 	recording->sampler = NULL;
+	profile_find_odd_ranks(recording->profile);
 	recording->failed_on |= meets_fail_on(recording->settings, recording->profile);
 	profile_filter(recording->profile, &recording->settings->filter);
 }

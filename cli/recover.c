@@ -6,6 +6,7 @@
 #include "core/io.h"
 #include "core/replay.h"
 #include "report/output.h"
+#include "report/ranks.h"
 #include "symbolize/rename.h"
 
 // app.zip.partial gives app.zip, and so does app.zip.2.partial. It never replaces a file unasked.
@@ -43,11 +44,11 @@ int recover_main(const struct settings *settings)
 	scoped(output_close) struct output output = { 0 };
 	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
 	    (!settings->output && !choose_name(path, &name, &err)) ||
-	    !output_open(&output, settings->output ? settings->output : name.at,
-			 (enum format)settings->format, &err))
+	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = journal_replay(&journal);
 	profile_rename(profile, &debug, debug.dir_count > 0);
+	profile_find_odd_ranks(profile);
 	if (!output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_text length = { 0 };

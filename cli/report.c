@@ -1,32 +1,15 @@
 #include <errno.h>
-#include <fcntl.h>
 
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "core/io.h"
 #include "report/functions.h"
 #include "report/gpu.h"
 #include "report/look.h"
 #include "report/output.h"
 #include "report/summary.h"
+#include "report/table_text.h"
 #include "report/zip.h"
 #include "symbolize/rename.h"
-
-static struct profile *load(const char *path, struct error *err)
-{
-	struct error why;
-	int fd = open_regular(AT_FDCWD, path);
-	if (fd < 0) {
-		error_set(err, errno, "cannot read %s", path);
-		return NULL;
-	}
-	struct profile *profile = zip_read_profile(fd, &why);
-	if (!profile)
-		error_set(err, 0, "cannot read %s: %s%s", path, why.text,
-			  ends_with(path, ".partial") ? "; for a journal, use `psamp recover`"
-						      : "");
-	return profile;
-}
 
 static const char *first_word(struct profile *profile, const char *command)
 {
@@ -45,6 +28,17 @@ static void drop_arguments(struct profile *profile)
 		process->command = first_word(profile, process->command);
 }
 
+static int print_table(const struct settings *settings, const struct profile *profile)
+{
+	struct spool spool = { .fd = STDOUT_FILENO };
+	(settings->json ? write_table_json : write_table_text)(&spool,
+							       &profile->tables[settings->table]);
+	if (spool_finish(&spool) || errno == EPIPE)
+		return 0;
+	say("cannot write to stdout: %s", strerror(errno));
+	return EXIT_FAILED;
+}
+
 int report_main(const struct settings *settings)
 {
 	struct error err;
@@ -59,9 +53,9 @@ int report_main(const struct settings *settings)
 	const char *path = settings->output			  ? settings->output
 			   : settings->format != FORMAT_FROM_NAME ? "-"
 								  : NULL;
-	if (path && !output_open(&output, path, (enum format)settings->format, &err))
+	if (path && !output_open_for(settings, &output, path, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = load(settings->operands[0], &err);
+	scoped_profile *profile = zip_load(settings->operands[0], &err);
 	if (!profile)
 		return complain(&err, EXIT_FAILED);
 	if ((debug.dir_count || debug.debuginfod) && !profile_rename(profile, &debug, true))
@@ -69,12 +63,15 @@ int report_main(const struct settings *settings)
 		    settings->operands[0]);
 	if (settings->no_args)
 		drop_arguments(profile);
-	profile_filter(profile, &settings->filter);
+	if (!select_part(settings, profile, &err))
+		return complain(&err, EXIT_USAGE);
 	if (path && !output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_text text = { 0 };
 	profile_total_functions(profile);
 	profile_total_kernels(profile);
+	if (settings_has(settings, "table"))
+		return print_table(settings, profile);
 	if (settings->json)
 		write_dump_json(&text, profile);
 	else if (!path)

@@ -1,15 +1,21 @@
 #include "cli/settings.h"
 
+#include "report/format.h"
+
 #define ONLY(command) (1U << (command))
 #define RECORDING (ONLY(RUN) | ONLY(ATTACH))
-#define LIVE (RECORDING | ONLY(DUMP))
-#define WRITING (RECORDING | ONLY(REPORT) | ONLY(RECOVER))
+#define LIVE (RECORDING | ONLY(DUMP) | ONLY(TOP))
+#define READING (ONLY(REPORT) | ONLY(DIFF))
+#define WRITING (RECORDING | READING | ONLY(MERGE) | ONLY(RECOVER))
 #define ALL (ONLY(COMMAND_COUNT) - 1)
 #define FIELD(name) offsetof(struct settings, name)
 
 // In the order of their enums.
-static const char *const formats[] = { "auto", "zip", "svg", "folded", "text", NULL };
-static const char *const views[] = { "wall", "cpu", "blocked", "gpu", NULL };
+static const char *const tables[TABLE_COUNT + 1] = {
+	"meta",	       "hosts",	     "processes", "threads",	 "samples",  "stacks",	   "frames",
+	"modules",     "functions",  "objects",	  "waits",	 "findings", "counters",   "gpus",
+	"gpu_kernels", "gpu_copies", "ranges",	  "diagnostics", "tasks",    "gpu_summary"
+};
 static const char *const gpu_modes[] = { "auto", "on", "off", NULL };
 static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
 static const char *const colours[] = { "auto", "always", "never", NULL };
@@ -19,17 +25,17 @@ const struct setting setting_table[] = {
 	{ "output", "o", WRITING, VALUE_TEXT, FIELD(output), "FILE",
 	  .help = "Where to write; - is stdout, except in run. A recording goes to psamp-%n-%p.zip: "
 		  "%n name, %p pid, %h host, %r rank, %t UTC time, %%." },
-	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = formats,
+	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = format_words,
 	  .help = "What to write; auto goes by the extension, and else is zip.", .initial = "auto" },
-	{ "view", "", WRITING, VALUE_CHOICE, FIELD(view), "VIEW", .choices = views,
-	  .help = "Which time an svg or folded file shows.", .initial = "wall" },
-	{ "rate", "Fr", RECORDING, VALUE_RATE, FIELD(rate_hz), "HZ",
+	{ "view", "", WRITING, VALUE_CHOICE, FIELD(view), "VIEW", .choices = view_words,
+	  .help = "Which time a picture, a folded file or a diff shows; a diff's default is cpu.", .initial = "wall" },
+	{ "rate", "Fr", RECORDING | ONLY(TOP), VALUE_RATE, FIELD(rate_hz), "HZ",
 	  .help = "Samples a second, at most 10000. 0 only watches for hangs.", .initial = "99" },
-	{ "duration", "d", RECORDING, VALUE_TIME, FIELD(duration_ns), "T",
+	{ "duration", "d", RECORDING | ONLY(TOP), VALUE_TIME, FIELD(duration_ns), "T",
 	  .help = "How long to sample: 500ms, 30s, 5m, 2h, bare seconds or forever." },
 	{ "delay", "", RECORDING, VALUE_TIME, FIELD(delay_ns), "T",
 	  .help = "Start sampling only after this long." },
-	{ "pid", "p", ONLY(ATTACH) | ONLY(DUMP) | ONLY(DOCTOR), VALUE_LIST, FIELD(pids), "PID",
+	{ "pid", "p", ONLY(ATTACH) | ONLY(DUMP) | ONLY(TOP) | ONLY(DOCTOR), VALUE_LIST, FIELD(pids), "PID",
 	  .help = "The same as giving PID." },
 	{ "timeout", "", ONLY(RUN), VALUE_TIME, FIELD(timeout_ns), "T",
 	  .help = "After this long, diagnose, end COMMAND's tree and exit 124.", .initial = "forever" },
@@ -37,7 +43,7 @@ const struct setting setting_table[] = {
 	  .help = "The same, once the tree has made no progress for this long.", .initial = "forever" },
 	{ "kill-after", "", ONLY(RUN), VALUE_TIME, FIELD(kill_after_ns), "T",
 	  .help = "Time from TERM to KILL when psamp ends the tree.", .initial = "5s" },
-	{ "fail-on", "", LIVE, VALUE_FINDINGS, FIELD(fail_on), "KIND,...",
+	{ "fail-on", "", RECORDING | ONLY(DUMP), VALUE_FINDINGS, FIELD(fail_on), "KIND,...",
 	  .help = "Exit 3 on such a finding; run first ends COMMAND. The kinds are deadlock, "
 		  "abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and "
 		  "odd-rank." },
@@ -66,12 +72,20 @@ const struct setting setting_table[] = {
 	  .help = "Never stop a thread. A running one has a stack only where perf_event is allowed." },
 	{ "no-args", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(no_args),
 	  .help = "Leave out command-line arguments, which may hold secrets." },
-	{ "threads", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.threads), "REGEX",
+	{ "threads", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.threads), "REGEX",
 	  .help = "Show only threads with such a name. The diagnosis still sees all." },
-	{ "include", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.include), "REGEX",
+	{ "include", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.include), "REGEX",
 	  .help = "Keep only stacks with such a function or module." },
-	{ "exclude", "", LIVE | ONLY(REPORT), VALUE_PATTERN, FIELD(filter.exclude), "REGEX",
+	{ "exclude", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.exclude), "REGEX",
 	  .help = "Drop stacks with such a function or module." },
+	{ "from", "", READING, VALUE_TIME, FIELD(from_ns), "T",
+	  .help = "Keep only what happened this long or more after the start." },
+	{ "to", "", READING, VALUE_TIME, FIELD(to_ns), "T",
+	  .help = "Keep only what happened before this long after the start.", .initial = "forever" },
+	{ "table", "t", ONLY(REPORT), VALUE_CHOICE, FIELD(table), "NAME", .choices = tables,
+	  .help = "Print that table, aligned." },
+	{ "fail-above", "", ONLY(DIFF), VALUE_PERCENT, FIELD(fail_above), "PERCENT",
+	  .help = "Exit 3 if the total time in the view grew by more." },
 	{ "unwinder", "", LIVE, VALUE_CHOICE, FIELD(unwinder), "NAME", .choices = unwinders,
 	  .help = "Which library unwinds.", .initial = "libdwfl" },
 	{ "no-lines", "", LIVE, VALUE_NONE, FIELD(no_lines),
@@ -87,8 +101,13 @@ const struct setting setting_table[] = {
 	  .help = "Elevate psamp alone. COMMAND runs as you, with your environment, and you own "
 		  "the output." },
 	{ "elevated", "", LIVE, VALUE_TEXT, FIELD(elevated), "LINK", .help = NULL },
-	{ "json", "", ONLY(DUMP) | ONLY(REPORT) | ONLY(DOCTOR), VALUE_NONE, FIELD(json),
+	{ "json", "", ONLY(DUMP) | READING | ONLY(DOCTOR), VALUE_NONE, FIELD(json),
 	  .help = "Print JSON." },
+	{ "all", "", ONLY(CONFIG), VALUE_NONE, FIELD(all),
+	  .help = "Print every setting, with its description, its default and where its value came "
+		  "from." },
+	{ "config", "", ALL, VALUE_TEXT, FIELD(config), "FILE",
+	  .help = "Read settings from there, and not from PSAMP_CONFIG_FILE or ~/.psamp.cfg." },
 	{ "quiet", "q", ALL, VALUE_NONE, FIELD(quiet),
 	  .help = "No progress line or summary; findings and errors still show." },
 	{ "verbose", "v", ALL, VALUE_NONE, FIELD(verbose),
@@ -127,19 +146,54 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		"psamp dump --json --no-lines 1234\n",
 		dump_main,
 	},
+	[TOP] = {
+		"top", "PID...", "Watch threads, waits and the hottest functions live",
+		"Any finding is on top. It redraws each second until q or Ctrl-C. If stdout is no "
+		"terminal, it prints one screen after another.",
+		"psamp top 1234\n"
+		"psamp top -d 3 1234 > threads.txt\n",
+		top_main,
+	},
 	[REPORT] = {
 		"report", "FILE", "Print a zip's summary, or convert it",
+		"FILE may also be the folder that a zip was unpacked into, or a zip around it. "
 		"With --debug-dir or --debuginfod, it names a stripped recording afresh, by build id.",
 		"psamp report app.zip\n"
 		"psamp report app.zip --view cpu -o app.svg\n"
+		"psamp report app.zip --from 2s --to 3s --table functions\n"
 		"psamp report app.zip --debug-dir symbols -o named.zip\n",
 		report_main,
+	},
+	[DIFF] = {
+		"diff", "OLD NEW", "Say what got slower or faster between two zips",
+		"Prints the functions whose own time changed most, and tells changes from sampling "
+		"noise. -o writes a differential flamegraph, or folded stacks with both times.",
+		"psamp diff old.zip new.zip\n"
+		"psamp diff old.zip new.zip --fail-above 10 -o diff.svg\n",
+		diff_main,
+	},
+	[MERGE] = {
+		"merge", "-o OUT FILE...", "Join several ranks' zips, and rocprof's output",
+		"Puts them on one timeline, and groups the ranks by where they were, the odd ones "
+		"first. FILE is a zip, a journal, a folder or zip of zips, or rocprof's results.json "
+		"or CSV.",
+		"psamp merge -o job.zip job-rank*.zip\n"
+		"psamp merge -o both.zip app.zip kernel_trace.csv\n",
+		merge_main,
 	},
 	[RECOVER] = {
 		"recover", "JOURNAL", "Make the zip of a psamp that was killed",
 		"JOURNAL is the output's name with .partial added. It is left in place.",
 		"psamp recover app.zip.partial\n",
 		recover_main,
+	},
+	[CONFIG] = {
+		"config", "", "Print a configuration file with the settings in force",
+		"Every option is also a setting. A flag beats PSAMP_RATE in the environment, which "
+		"beats `rate = 50` in the file.",
+		"psamp config > psamp.cfg\n"
+		"psamp config --all\n",
+		config_main,
 	},
 	[DOCTOR] = {
 		"doctor", "[PID]", "Say what will and will not work here",

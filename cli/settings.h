@@ -8,8 +8,12 @@ enum command_id {
 	RUN,
 	ATTACH,
 	DUMP,
+	TOP,
 	REPORT,
+	DIFF,
+	MERGE,
 	RECOVER,
+	CONFIG,
 	DOCTOR,
 	COMMAND_COUNT
 };
@@ -19,11 +23,28 @@ struct string_list {
 	size_t len, cap;
 };
 
+// Each beats those before it.
+enum source {
+	SOURCE_DEFAULT,
+	SOURCE_FILE,
+	SOURCE_VARIABLE,
+	SOURCE_FLAG,
+};
+
+// What was given for one setting, and where.
+struct given {
+	enum source source;
+	const char *place;
+	struct string_list values;
+};
+
 struct settings {
 	enum command_id command;
 	char **argv;	 // psamp's own
 	char **operands; // ends in NULL; for `run`, COMMAND and its arguments
 	struct string_list pids;
+	struct given *given; // for each row of setting_table
+	struct strings strings;
 
 	const char *output;
 	int format, view;
@@ -42,6 +63,11 @@ struct settings {
 	int gpu, counter_rate_hz;
 	const char *cpus, *gpus, *sysfs;
 	int colour;
+	int64_t from_ns, to_ns;
+	int table; // an enum table_id
+	double fail_above;
+	const char *config;
+	bool all;
 	const char *elevated; // set by --sudo for the copy of psamp that it starts
 };
 
@@ -58,6 +84,7 @@ enum value_type {
 	VALUE_LIST,	  // may be repeated
 	VALUE_ASSIGNMENT, // NAME=VALUE, may be repeated
 	VALUE_RATE,
+	VALUE_PERCENT,
 	VALUE_TIME,
 	VALUE_CHOICE,
 	VALUE_FINDINGS,
@@ -86,18 +113,33 @@ struct command_info {
 extern const struct setting setting_table[]; // ends in one with no name
 extern const struct command_info command_table[COMMAND_COUNT];
 
-// argv[1] names the command. The strings stay argv's.
+// From the flags, the environment and the configuration file. argv[1] names the command. The
+// strings stay argv's.
 bool settings_parse(struct settings *settings, enum command_id command, char **argv,
 		    struct error *err);
 void settings_fini(struct settings *settings);
+// Checks a value, and stores it if it applies to the command and nothing that beats its source has
+// given one. The value must outlive the settings.
+bool settings_give(struct settings *settings, const struct setting *setting, const char *value,
+		   enum source source, const char *place, struct error *why);
+// Whether that setting has more than its default.
+bool settings_has(const struct settings *settings, const char *name);
 
+// Its description, choices and default.
+void write_setting_help(struct text *out, const struct setting *setting);
+// Ends the line, which is as wide as `indent` so far, within 80 columns.
+void write_wrapped(struct text *out, const char *words, const char *indent);
 void write_general_help(struct text *out);
 void write_command_help(struct text *out, enum command_id command);
 
 int run_main(const struct settings *settings);
 int attach_main(const struct settings *settings);
 int dump_main(const struct settings *settings);
+int top_main(const struct settings *settings);
 int report_main(const struct settings *settings);
+int diff_main(const struct settings *settings);
+int merge_main(const struct settings *settings);
+int config_main(const struct settings *settings);
 int recover_main(const struct settings *settings);
 int doctor_main(const struct settings *settings);
 

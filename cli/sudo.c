@@ -124,12 +124,27 @@ static int wait_for(int pid)
 	return shell_status(status);
 }
 
-// psamp's own arguments, with --elevated added and -e left out: its values are for COMMAND alone.
+// psamp's own arguments, with --elevated and the settings from elsewhere added, and -e left out:
+// its values are for COMMAND alone.
 static void copy_arguments(const struct settings *settings, const char *elevated,
-			   struct string_list *out)
+			   struct strings *strings, struct string_list *out)
 {
 	vec_push(out, settings->argv[1]);
 	vec_push(out, elevated);
+	for (const struct setting *setting = setting_table; setting->name; setting++) {
+		const struct given *given = &settings->given[setting - setting_table];
+		bool is_off =
+			setting->type == VALUE_NONE && !*((const bool *)settings + setting->offset);
+		if (given->source == SOURCE_FLAG || is_off || setting->type == VALUE_ASSIGNMENT)
+			continue;
+		vec_each(value, &given->values) {
+			scoped_free char *flag =
+				setting->type == VALUE_NONE
+					? must_format("--%s", setting->name)
+					: must_format("--%s=%s", setting->name, *value);
+			vec_push(out, strings_intern(strings, flag));
+		}
+	}
 	for (char **word = settings->argv + 2; *word; word++) {
 		const char *kept = *word;
 		vec_each(assignment, &settings->environment)
@@ -146,7 +161,8 @@ bool sudo_elevate(const struct settings *settings, struct error *err)
 	if (!sudo_is_wanted(settings))
 		return !settings->elevated || become_caller(err);
 	scoped_vec struct string_list arguments = { 0 };
-	copy_arguments(settings, "--elevated=0", &arguments);
+	scoped(strings_fini) struct strings flags = { 0 };
+	copy_arguments(settings, "--elevated=0", &flags, &arguments);
 	int pid = spawn_sudo(&arguments, false, -1, -1, err);
 	if (pid < 0)
 		return false;
@@ -192,7 +208,8 @@ int sudo_record_job(struct job *job)
 	vec_each(pid, &job->spared)
 		text_printf(&link, ",%d", *pid);
 	scoped_vec struct string_list arguments = { 0 };
-	copy_arguments(job->settings, link.at, &arguments);
+	scoped(strings_fini) struct strings flags = { 0 };
+	copy_arguments(job->settings, link.at, &flags, &arguments);
 	job->helper_pid = spawn_sudo(&arguments, true, answers[0], requests[1], &err);
 	close(answers[0]);
 	close(requests[1]);

@@ -134,6 +134,52 @@ void profile_set_meta(struct profile *profile, const char *key, const char *valu
 		profile_add(profile, TABLE_META, &row);
 }
 
+void profile_set_meta_integer(struct profile *profile, const char *key, int64_t value)
+{
+	scoped_text digits = { 0 };
+	if (value != UNKNOWN)
+		text_int(&digits, value);
+	profile_set_meta(profile, key, digits.at);
+}
+
+int64_t profile_start_utc_ns(const struct profile *profile)
+{
+	struct tm fields = { 0 };
+	const char *rest =
+		strptime(profile_meta(profile, "start_utc") ?: "", "%Y-%m-%dT%H:%M:%S", &fields);
+	if (!rest || !ends_with(rest, "Z") || fields.tm_year < 70 || fields.tm_year > 200)
+		return UNKNOWN;
+	int64_t utc_ns = timegm(&fields) * SECOND;
+	rest += *rest == '.';
+	for (int64_t unit_ns = SECOND / 10; *rest >= '0' && *rest <= '9'; unit_ns /= 10)
+		utc_ns += unit_ns * (*rest++ - '0');
+	return utc_ns;
+}
+
+void format_utc(struct text *out, int64_t utc_ns)
+{
+	struct timespec time = timespec_of(utc_ns);
+	struct tm fields;
+	text_commit(out, strftime(text_room(out, 32), 32, "%Y-%m-%dT%H:%M:%S",
+				  gmtime_r(&time.tv_sec, &fields)));
+	text_printf(out, ".%06ldZ", time.tv_nsec / 1000);
+}
+
+void profile_set_start_utc(struct profile *profile, int64_t utc_ns)
+{
+	scoped_text date = { 0 };
+	format_utc(&date, utc_ns);
+	profile_set_meta(profile, "start_utc", date.at);
+}
+
+struct span profile_span(const struct profile *profile)
+{
+	int64_t start_ns = MAX(profile_meta_integer(profile, "from_ns"), 0);
+	int64_t end_ns = profile_meta_integer(
+		profile, profile_meta(profile, "to_ns") ? "to_ns" : "duration_ns");
+	return (struct span){ start_ns, MAX(start_ns, end_ns) };
+}
+
 void profile_diagnose(struct profile *profile, const char *code, int64_t count, const char *message)
 {
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {

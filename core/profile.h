@@ -61,6 +61,7 @@ struct process_row {
 	const char *command;
 	int64_t start_ns, end_ns, exit_status;
 	const char *name, *role;
+	int64_t last_look_ns; // after a merge; else meta has it
 };
 
 struct thread_row {
@@ -190,10 +191,14 @@ enum table_id {
 	TABLE_COUNT,
 };
 
+enum {
+	MAX_COLUMNS = 20
+};
+
 // Room for a row of any table.
 union any_row {
-	int64_t cells[20];
-	const char *strings[20];
+	int64_t cells[MAX_COLUMNS];
+	const char *strings[MAX_COLUMNS];
 };
 
 extern const struct schema table_schemas[TABLE_COUNT];
@@ -239,6 +244,20 @@ bool profile_check(const struct profile *profile, struct error *err);
 const char *profile_meta(const struct profile *profile, const char *key);
 int64_t profile_meta_integer(const struct profile *profile, const char *key);
 void profile_set_meta(struct profile *profile, const char *key, const char *value);
+
+// UNKNOWN gives an empty value.
+void profile_set_meta_integer(struct profile *profile, const char *key, int64_t value);
+// start_utc, in nanoseconds since 1970, or UNKNOWN.
+int64_t profile_start_utc_ns(const struct profile *profile);
+void profile_set_start_utc(struct profile *profile, int64_t utc_ns);
+void format_utc(struct text *out, int64_t utc_ns);
+
+struct span {
+	int64_t start_ns, end_ns;
+};
+
+// The time that its rows cover: all of the recording, unless it has been cut.
+struct span profile_span(const struct profile *profile);
 
 // Adds to the count of the diagnostic with this code and message.
 void profile_diagnose(struct profile *profile, const char *code, int64_t count,

@@ -169,9 +169,7 @@ static void close_open_ends(struct profile *profile, int64_t end_ns)
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 		if (thread->end_ns == UNKNOWN)
 			thread->end_ns = MAX(end_ns, thread->start_ns);
-	scoped_text duration = { 0 };
-	text_int(&duration, end_ns);
-	profile_set_meta(profile, "duration_ns", duration.at);
+	profile_set_meta_integer(profile, "duration_ns", end_ns);
 }
 
 struct profile *journal_replay(const struct journal *journal)
@@ -189,6 +187,8 @@ struct profile *journal_replay(const struct journal *journal)
 	vec_fini(&replay.nodes);
 	close_open_ends(profile, timeline_finish(replay.timeline, &replay.clock));
 	profile_correct_skid(profile);
+	if (!profile_meta(profile, "last_look_ns"))
+		profile_set_meta(profile, "last_look_ns", profile_meta(profile, "duration_ns"));
 	if (!replay.ended)
 		profile_diagnose(profile, "partial-recording", 1,
 				 "the recording was cut short; this is what its journal held");

@@ -25,11 +25,12 @@ static const struct column process_columns[] = {
 	COLUMN(process_row, parent, KEY, .target = TABLE_PROCESSES),
 	COLUMN(process_row, rank, INTEGER),
 	COLUMN(process_row, command, TEXT),
-	COLUMN(process_row, start_ns, INTEGER),
-	COLUMN(process_row, end_ns, INTEGER),
+	COLUMN(process_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(process_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(process_row, exit_status, INTEGER),
-	COLUMN(process_row, name, TEXT),
-	COLUMN(process_row, role, TEXT),
+	COLUMN(process_row, name, TEXT, .optional = true),
+	COLUMN(process_row, role, TEXT, .optional = true),
+	COLUMN(process_row, last_look_ns, INTEGER, .optional = true, .is_instant = true),
 };
 
 static const struct column thread_columns[] = {
@@ -37,15 +38,15 @@ static const struct column thread_columns[] = {
 	COLUMN(thread_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
 	COLUMN(thread_row, tid, INTEGER),
 	COLUMN(thread_row, name, TEXT),
-	COLUMN(thread_row, start_ns, INTEGER),
-	COLUMN(thread_row, end_ns, INTEGER),
+	COLUMN(thread_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(thread_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(thread_row, cpu_ns, INTEGER),
-	COLUMN(thread_row, system_ns, INTEGER),
-	COLUMN(thread_row, namespace_tid, INTEGER),
+	COLUMN(thread_row, system_ns, INTEGER, .optional = true),
+	COLUMN(thread_row, namespace_tid, INTEGER, .optional = true),
 };
 
 static const struct column sample_columns[] = {
-	COLUMN(sample_row, time_ns, INTEGER),
+	COLUMN(sample_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(sample_row, duration_ns, INTEGER),
 	COLUMN(sample_row, cpu_ns, INTEGER),
 	COLUMN(sample_row, count, INTEGER),
@@ -77,7 +78,7 @@ static const struct column module_columns[] = {
 	COLUMN(module_row, path, TEXT),
 	COLUMN(module_row, build_id, TEXT),
 	COLUMN(module_row, symbols, TEXT),
-	COLUMN(module_row, interpreter, TEXT),
+	COLUMN(module_row, interpreter, TEXT, .optional = true),
 };
 
 static const struct column function_columns[] = {
@@ -96,8 +97,8 @@ static const struct column object_columns[] = {
 };
 
 static const struct column wait_columns[] = {
-	COLUMN(wait_row, start_ns, INTEGER),
-	COLUMN(wait_row, end_ns, INTEGER),
+	COLUMN(wait_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(wait_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(wait_row, thread, KEY, .target = TABLE_THREADS, .required = true),
 	COLUMN(wait_row, object, KEY, .target = TABLE_OBJECTS, .required = true),
 	COLUMN(wait_row, stack, KEY, .target = TABLE_STACKS),
@@ -106,14 +107,14 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, holder_stack, KEY, .target = TABLE_STACKS),
 	COLUMN(wait_row, certainty, WORD, .words = certainty_words),
 	COLUMN(wait_row, finding, KEY, .target = TABLE_FINDINGS),
-	COLUMN(wait_row, description, TEXT),
-	COLUMN(wait_row, wait_channel, TEXT),
-	COLUMN(wait_row, kernel_stack, TEXT),
+	COLUMN(wait_row, description, TEXT, .optional = true),
+	COLUMN(wait_row, wait_channel, TEXT, .optional = true),
+	COLUMN(wait_row, kernel_stack, TEXT, .optional = true),
 };
 
 static const struct column finding_columns[] = {
 	COLUMN(finding_row, finding, KEY, .target = TABLE_FINDINGS),
-	COLUMN(finding_row, time_ns, INTEGER),
+	COLUMN(finding_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(finding_row, kind, TEXT),
 	COLUMN(finding_row, cause, TEXT),
 	COLUMN(finding_row, certainty, WORD, .words = certainty_words),
@@ -122,7 +123,7 @@ static const struct column finding_columns[] = {
 };
 
 static const struct column counter_columns[] = {
-	COLUMN(counter_row, time_ns, INTEGER),
+	COLUMN(counter_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(counter_row, host, KEY, .target = TABLE_HOSTS),
 	COLUMN(counter_row, scope, TEXT),
 	COLUMN(counter_row, id, INTEGER),
@@ -137,7 +138,7 @@ static const struct column gpu_columns[] = {
 	COLUMN(gpu_row, node, INTEGER),
 	COLUMN(gpu_row, name, TEXT),
 	COLUMN(gpu_row, architecture, TEXT),
-	COLUMN(gpu_row, index, INTEGER),
+	COLUMN(gpu_row, index, INTEGER, .optional = true),
 };
 
 static const struct column gpu_kernel_columns[] = {
@@ -147,9 +148,9 @@ static const struct column gpu_kernel_columns[] = {
 	COLUMN(gpu_kernel_row, queue, INTEGER),
 	COLUMN(gpu_kernel_row, kernel, TEXT),
 	COLUMN(gpu_kernel_row, status, TEXT),
-	COLUMN(gpu_kernel_row, submit_ns, INTEGER),
-	COLUMN(gpu_kernel_row, start_ns, INTEGER),
-	COLUMN(gpu_kernel_row, end_ns, INTEGER),
+	COLUMN(gpu_kernel_row, submit_ns, INTEGER, .is_instant = true),
+	COLUMN(gpu_kernel_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(gpu_kernel_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(gpu_kernel_row, grid_x, INTEGER),
 	COLUMN(gpu_kernel_row, grid_y, INTEGER),
 	COLUMN(gpu_kernel_row, grid_z, INTEGER),
@@ -165,8 +166,8 @@ static const struct column gpu_copy_columns[] = {
 	COLUMN(gpu_copy_row, source_gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_copy_row, destination_gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_copy_row, bytes, INTEGER),
-	COLUMN(gpu_copy_row, start_ns, INTEGER),
-	COLUMN(gpu_copy_row, end_ns, INTEGER),
+	COLUMN(gpu_copy_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(gpu_copy_row, end_ns, INTEGER, .is_instant = true),
 };
 
 static const struct column range_columns[] = {
@@ -174,9 +175,9 @@ static const struct column range_columns[] = {
 	COLUMN(range_row, thread, KEY, .target = TABLE_THREADS),
 	COLUMN(range_row, domain, TEXT),
 	COLUMN(range_row, name, TEXT),
-	COLUMN(range_row, start_ns, INTEGER),
-	COLUMN(range_row, end_ns, INTEGER),
-	COLUMN(range_row, bytes, INTEGER),
+	COLUMN(range_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(range_row, end_ns, INTEGER, .is_instant = true),
+	COLUMN(range_row, bytes, INTEGER, .optional = true),
 };
 
 static const struct column diagnostic_columns[] = {
@@ -186,7 +187,7 @@ static const struct column diagnostic_columns[] = {
 };
 
 static const struct column task_columns[] = {
-	COLUMN(task_row, time_ns, INTEGER),
+	COLUMN(task_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(task_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
 	COLUMN(task_row, name, TEXT),
 	COLUMN(task_row, awaits, TEXT),

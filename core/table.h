@@ -21,6 +21,8 @@ struct column {
 	enum column_type type;
 	int target;
 	bool required;		  // a key that is never 0
+	bool optional;		  // a zip may lack it
+	bool is_instant;	  // a time from the recording's start
 	const char *const *words; // ends in NULL
 };
 

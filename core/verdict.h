@@ -19,3 +19,6 @@ enum verdict {
 };
 
 extern const char *const verdict_words[VERDICT_COUNT + 1]; // ends in NULL
+
+// VERDICT_UNKNOWN for NULL, or a word that is none of them.
+enum verdict verdict_named(const char *word);

@@ -7,11 +7,24 @@
 #include "report/gpu.h"
 #include "report/range_index.h"
 
+// More ranks than this share their boxes, so that the tree follows the distinct stacks.
+enum {
+	MAX_SEPARATE_RANKS = 16
+};
+
+enum side {
+	SIDE_ONLY,
+	SIDE_OLD,
+	SIDE_NEW,
+};
+
 struct builder {
 	struct call_tree *tree;
 	const struct profile *profile;
 	struct fold fold;
-	struct map children; // (parent, name)
+	struct map *children; // (parent, name)
+	enum side side;
+	bool by_rank;
 	struct map by_stack; // (the node that the stack hangs from, stack)
 	const char **frame_names;
 	uint32_t *thread_nodes;
@@ -25,7 +38,7 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, const char *i
 	bool added;
 	struct call_tree *tree = builder->tree;
 	uint32_t node =
-		(uint32_t)map_number(&builder->children, parent, (uintptr_t)interned_name, &added);
+		(uint32_t)map_number(builder->children, parent, (uintptr_t)interned_name, &added);
 	if (added)
 		vec_push(&tree->nodes, { .name = interned_name,
 					 .kind = kind,
@@ -41,9 +54,11 @@ static uint32_t child_named(struct builder *builder, uint32_t parent, const char
 
 static uint32_t process_node(struct builder *builder, const struct process_row *process)
 {
+	if (builder->side != SIDE_ONLY)
+		return 0;
 	text_truncate(&builder->scratch, 0);
 	text_add(&builder->scratch, process && process->name ? process->name : "process");
-	if (process && process->rank >= 0)
+	if (process && process->rank >= 0 && builder->by_rank)
 		text_printf(&builder->scratch, " (rank %" PRId64 ")", process->rank);
 	return child_named(builder, 0, builder->scratch.at, NODE_GROUP);
 }
@@ -55,7 +70,7 @@ static uint32_t thread_node(struct builder *builder, int64_t key)
 	const struct thread_row *thread = profile_thread(builder->profile, key);
 	const struct process_row *process = profile_process(builder->profile, thread->process);
 	uint32_t node = process_node(builder, process);
-	if (thread->name && !same_string(thread->name, process->name))
+	if (node && thread->name && !same_string(thread->name, process->name))
 		node = child_named(builder, node, thread->name, NODE_GROUP);
 	return builder->thread_nodes[key] = node;
 }
@@ -87,8 +102,19 @@ static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack
 	return node;
 }
 
-static void add_time(struct builder *builder, uint32_t node, int64_t state, int64_t weight_ns)
+// `count` is that of its samples, or negative for a time that was measured.
+static void add_time(struct builder *builder, uint32_t node, int64_t state, int64_t weight_ns,
+		     int64_t count)
 {
+	if (builder->side != SIDE_ONLY) {
+		vec_extend(&builder->tree->own, (size_t)node + 1);
+		comparison_add(&builder->tree->own.at[node],
+			       &(struct comparison){
+				       builder->side == SIDE_OLD ? weight_ns : 0,
+				       builder->side == SIDE_NEW ? weight_ns : 0,
+				       count < 0 ? 0 : sampling_variance(weight_ns, count) });
+		return;
+	}
 	struct call_node *leaf = &builder->tree->nodes.at[node];
 	leaf->self_ns = leaf->total_ns = sum_ns(leaf->self_ns, weight_ns);
 	leaf->state_ns[state] = sum_ns(leaf->state_ns[state], weight_ns);
@@ -100,15 +126,15 @@ static void add_sample(struct builder *builder, const struct sample_row *sample,
 	if (sample->unwind == UNWIND_TRUNCATED)
 		node = child_named(builder, node, "[truncated]", NODE_DOUBT);
 	node = stack_node(builder, node, builder->fold.shown[sample->stack]);
-	if (sample->state != STATE_RUNNING) {
+	if (sample->state != STATE_RUNNING && builder->side == SIDE_ONLY) {
 		text_truncate(&builder->scratch, 0);
 		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state],
 			    sample->syscall ? " in " : "", sample->syscall ? sample->syscall : "");
 		node = child_named(builder, node, builder->scratch.at, NODE_STATE);
 	}
-	if (sample->unwind == UNWIND_INFERRED)
+	if (sample->unwind == UNWIND_INFERRED && builder->side == SIDE_ONLY)
 		node = child_named(builder, node, "[inferred]", NODE_DOUBT);
-	add_time(builder, node, sample->state, weight_ns);
+	add_time(builder, node, sample->state, weight_ns, MAX(sample->count, 0));
 }
 
 static void add_kernels(struct builder *builder)
@@ -134,20 +160,26 @@ static void add_kernels(struct builder *builder)
 				&(struct frame_row){ .function = kernel->kernel });
 		add_time(builder,
 			 child_named(builder, node, text_string(&builder->scratch), NODE_KERNEL),
-			 STATE_RUNNING, kernel_duration_ns(kernel));
+			 STATE_RUNNING, kernel_duration_ns(kernel), -1);
 	}
 }
 
-void call_tree_build(struct call_tree *tree, const struct profile *profile, enum view view)
+static void add_profile(struct call_tree *tree, struct map *children, const struct profile *profile,
+			enum view view, enum side side)
 {
-	*tree = (struct call_tree){ 0 };
-	vec_push(&tree->nodes, { .name = "all", .kind = NODE_GROUP });
 	scoped_free const char **frame_names =
 		must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
 	scoped_free uint32_t *thread_nodes =
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*thread_nodes));
+	scoped(map_fini) struct map ranks = { 0 };
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+		if (process->rank >= 0)
+			map_put(&ranks, (uint64_t)process->rank, 0, 1);
 	struct builder builder = { .tree = tree,
 				   .profile = profile,
+				   .children = children,
+				   .side = side,
+				   .by_rank = ranks.len <= MAX_SEPARATE_RANKS,
 				   .frame_names = frame_names,
 				   .thread_nodes = thread_nodes };
 	fold_init(&builder.fold, profile);
@@ -158,6 +190,14 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 	}
 	if (view == VIEW_GPU)
 		add_kernels(&builder);
+	fold_fini(&builder.fold);
+	map_fini(&builder.by_stack);
+	vec_fini(&builder.path);
+	text_fini(&builder.scratch);
+}
+
+static void add_up(struct call_tree *tree)
+{
 	for (size_t i = tree->nodes.len - 1; i > 0; i--) {
 		const struct call_node *node = &tree->nodes.at[i];
 		struct call_node *parent = &tree->nodes.at[node->parent];
@@ -165,30 +205,59 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 		for (int state = 0; state < STATE_COUNT; state++)
 			parent->state_ns[state] =
 				sum_ns(parent->state_ns[state], node->state_ns[state]);
+		if (tree->whole.len)
+			comparison_add(&tree->whole.at[node->parent], &tree->whole.at[i]);
 	}
-	fold_fini(&builder.fold);
-	map_fini(&builder.children);
-	map_fini(&builder.by_stack);
-	vec_fini(&builder.path);
-	text_fini(&builder.scratch);
+}
+
+static void plant(struct call_tree *tree)
+{
+	*tree = (struct call_tree){ 0 };
+	vec_push(&tree->nodes, { .name = "all", .kind = NODE_GROUP });
+}
+
+void call_tree_build(struct call_tree *tree, const struct profile *profile, enum view view)
+{
+	scoped(map_fini) struct map children = { 0 };
+	plant(tree);
+	add_profile(tree, &children, profile, view, SIDE_ONLY);
+	add_up(tree);
+}
+
+void call_tree_compare(struct call_tree *tree, const struct profile *old, const struct profile *new,
+		       enum view view)
+{
+	scoped(map_fini) struct map children = { 0 };
+	plant(tree);
+	add_profile(tree, &children, old, view, SIDE_OLD);
+	add_profile(tree, &children, new, view, SIDE_NEW);
+	vec_extend(&tree->own, tree->nodes.len);
+	vec_each(node, &tree->nodes) {
+		const struct comparison *own = &tree->own.at[tree->whole.len];
+		node->self_ns = node->total_ns = MAX(own->old_ns, own->new_ns);
+		vec_push(&tree->whole, *own);
+	}
+	add_up(tree);
+	// The totals come from the kernel's clocks, not from counting samples.
+	tree->whole.at[0].variance = view == VIEW_BLOCKED ? tree->whole.at[0].variance : 0;
 }
 
 void call_tree_fini(struct call_tree *tree)
 {
 	vec_fini(&tree->nodes);
+	vec_fini(&tree->own);
+	vec_fini(&tree->whole);
 	strings_fini(&tree->names);
 }
 
-void write_folded(struct text *out, const struct profile *profile, enum view view)
+void write_folded(struct text *out, const struct call_tree *tree)
 {
-	scoped(call_tree_fini) struct call_tree tree;
-	call_tree_build(&tree, profile, view);
 	scoped_vec VEC(const char *) path = { 0 };
-	vec_each(leaf, &tree.nodes) {
-		if (leaf->self_ns < MICROSECOND)
+	vec_each(leaf, &tree->nodes) {
+		if (leaf->self_ns < MICROSECOND || !leaf->depth)
 			continue;
 		for (const struct call_node *node = leaf; node->depth;
-		     node = &tree.nodes.at[node->parent])
+		     node = &tree->nodes.at[node->parent])
 			vec_push(&path, node->name);
 		while (path.len) {
 			size_t start = out->len;
@@ -198,6 +267,11 @@ void write_folded(struct text *out, const struct profile *profile, enum view vie
 					out->at[i] = ':';
 			text_char(out, path.len ? ';' : ' ');
 		}
-		text_printf(out, "%" PRId64 "\n", leaf->self_ns / MICROSECOND);
+		const struct comparison *own =
+			tree->own.len ? &tree->own.at[leaf - tree->nodes.at] : NULL;
+		if (own)
+			text_printf(out, "%" PRId64 " ", own->old_ns / MICROSECOND);
+		text_printf(out, "%" PRId64 "\n",
+			    (own ? own->new_ns : leaf->self_ns) / MICROSECOND);
 	}
 }

@@ -2,6 +2,7 @@
 // draws and a folded file lists. Bracketed nodes show a sleep, and a stack that is not sure.
 #pragma once
 
+#include "report/comparison.h"
 #include "report/view.h"
 
 enum {
@@ -23,10 +24,15 @@ struct call_node {
 struct call_tree {
 	VEC(struct call_node) nodes;
 	struct strings names;
+	VEC(struct comparison) own, whole; // for each node, if two profiles are compared
 };
 
 void call_tree_build(struct call_tree *tree, const struct profile *profile, enum view view);
+// Joins two profiles by their functions alone. A node's own time is the longer of its two.
+void call_tree_compare(struct call_tree *tree, const struct profile *old, const struct profile *new,
+		       enum view view);
 void call_tree_fini(struct call_tree *tree);
 
-// One line per stack: its frames between semicolons, and its time in microseconds.
-void write_folded(struct text *out, const struct profile *profile, enum view view);
+// One line per stack: its frames between semicolons, and its time in microseconds; or for a
+// comparison its two times.
+void write_folded(struct text *out, const struct call_tree *tree);

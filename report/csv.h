@@ -1,17 +1,18 @@
 // Tables as RFC 4180 CSV in UTF-8. Text that a spreadsheet would run gets a ' in front.
 #pragma once
 
-#include "core/error.h"
 #include "core/profile.h"
+#include "core/reader.h"
+
+// Of a table that is held in memory.
+enum {
+	MAX_KEPT_ROWS = 30000000
+};
 
 void csv_write_header(struct text *out, const struct schema *schema);
 void csv_write_row(struct text *out, const struct schema *schema, const void *row);
-
-// Gives up to `size` bytes: 0 at the end, negative on an error.
-struct byte_source {
-	int64_t (*read)(void *context, void *buffer, size_t size);
-	void *context;
-};
+// A cell that is not text, as the file has it.
+void csv_write_value(struct text *out, const struct column *column, const void *row);
 
 // Appends the rows to a table of the profile. Columns are found by name. Keys are not checked
 // against other tables.

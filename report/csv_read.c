@@ -1,155 +1,95 @@
 #include <errno.h>
 #include <inttypes.h>
+#include <strings.h>
 
 #include "report/csv.h"
+#include "report/csv_scan.h"
 
-#define MAX_RECORD_BYTES (4 * MIB)
-enum {
-	END = -1
-};
-
-struct reader {
-	struct byte_source source;
-	const struct schema *schema;
-	char buffer[16 * KIB];
-	size_t next, filled;
-	bool failed;
-	int64_t line;
-	struct text cells; // each ends in a NUL
-	VEC(size_t) starts;
-	VEC(const struct column *) columns; // of each cell; NULL for one that is not known
-};
-
-static int peek(struct reader *reader)
-{
-	if (reader->next == reader->filled) {
-		int64_t got = reader->source.read(reader->source.context, reader->buffer,
-						  sizeof(reader->buffer));
-		reader->failed |= got < 0;
-		reader->next = 0;
-		reader->filled = (size_t)MAX(got, 0);
-	}
-	return reader->filled ? (unsigned char)reader->buffer[reader->next] : END;
-}
-
-static int take(struct reader *reader)
-{
-	int c = peek(reader);
-	reader->next += c != END;
-	reader->line += c == '\n';
-	return c;
-}
-
-// False at the end of the input, or with `failed` set if the record is malformed.
-static bool read_record(struct reader *reader)
-{
-	while (peek(reader) == '\n' || peek(reader) == '\r')
-		take(reader);
-	if (peek(reader) == END)
-		return false;
-	text_truncate(&reader->cells, 0);
-	reader->starts.len = 0;
-	vec_push(&reader->starts, 0);
-	bool quoted = false;
-	while (reader->cells.len < MAX_RECORD_BYTES && peek(reader) != END &&
-	       (quoted || (peek(reader) != '\n' && peek(reader) != '\r'))) {
-		int c = take(reader);
-		if (c == '"' && !(quoted && peek(reader) == '"')) {
-			quoted = !quoted;
-		} else if (c == ',' && !quoted) {
-			text_char(&reader->cells, '\0');
-			vec_push(&reader->starts, reader->cells.len);
-		} else {
-			text_char(&reader->cells, (char)(c == '"' ? take(reader) : c));
-		}
-	}
-	text_char(&reader->cells, '\0');
-	reader->failed |= quoted || reader->cells.len > MAX_RECORD_BYTES;
-	return !reader->failed;
-}
-
-static bool parse_cell(const char *cell, const struct column *column, void *row)
-{
-	if (column->type == COLUMN_TEXT) {
-		*cell_text(row, column) = cell + (*cell == '\'');
-		return true;
-	}
-	if (!*cell)
-		return true;
-	for (int64_t word = 0; column->type == COLUMN_WORD && column->words[word]; word++) {
-		*cell_integer(row, column) = word;
-		if (strcmp(column->words[word], cell) == 0)
-			return true;
-	}
-	char *end;
-	errno = 0;
-	int64_t value = column->type == COLUMN_ADDRESS ? (int64_t)strtoull(cell, &end, 16)
-						       : strtoll(cell, &end, 10);
-	*cell_integer(row, column) = value;
-	return column->type != COLUMN_WORD && !*end && !errno &&
-	       (value >= 0 || column->type == COLUMN_ADDRESS);
-}
-
-static bool read_header(struct reader *reader, struct error *err)
-{
-	const struct schema *schema = reader->schema;
-	bool has_first = false;
-	if (read_record(reader)) {
-		vec_each(start, &reader->starts) {
-			const char *name = reader->cells.at + *start;
-			name += starts_with(name, "\xef\xbb\xbf") ? 3 : 0;
-			const struct column *column = NULL;
-			for (size_t i = 0; i < schema->column_count; i++)
-				column = strcmp(schema->columns[i].name, name) == 0
-						 ? &schema->columns[i]
-						 : column;
-			has_first |= column == schema->columns;
-			vec_push(&reader->columns, column);
-		}
-	}
-	return has_first || fail(err, 0, "%s.csv has no column \"%s\" in its first line",
-				 schema->name, schema->columns[0].name);
-}
-
-static bool read_rows(struct reader *reader, struct profile *profile, enum table_id id,
+static bool read_word(struct csv_scan *scan, int index, const struct column *column, int64_t *value,
 		      struct error *err)
 {
-	const struct schema *schema = reader->schema;
-	while (read_record(reader)) {
-		if (reader->starts.len != reader->columns.len)
-			return fail(err, 0,
-				    "%s.csv, line %" PRId64
-				    ": it has %zu cells, and the header %zu",
-				    schema->name, reader->line, reader->starts.len,
-				    reader->columns.len);
-		union any_row row;
-		row_clear(schema, &row);
-		for (size_t i = 0; i < reader->starts.len; i++) {
-			const char *cell = reader->cells.at + reader->starts.at[i];
-			if (reader->columns.at[i] && !parse_cell(cell, reader->columns.at[i], &row))
-				return fail(err, 0,
-					    "%s.csv, line %" PRId64 ": \"%.40s\" is not a valid %s",
-					    schema->name, reader->line, cell,
-					    reader->columns.at[i]->name);
-		}
-		if (schema->keyed && row.cells[0] != (int64_t)profile->tables[id].len + 1)
-			return fail(err, 0,
-				    "%s.csv, line %" PRId64
-				    ": the rows must be in the order of %s, from 1",
-				    schema->name, reader->line, schema->columns[0].name);
-		profile_add(profile, id, &row);
+	const char *cell = csv_scan_word(scan, index);
+	for (*value = 0; *cell && column->words[*value]; ++*value)
+		if (strcasecmp(column->words[*value], cell) == 0)
+			return true;
+	return !*cell ||
+	       csv_scan_fail(scan, err, "\"%.40s\" is not a valid %s", cell, column->name);
+}
+
+static bool read_address(struct csv_scan *scan, int index, int64_t *value, struct error *err)
+{
+	const char *cell = csv_scan_word(scan, index);
+	if (!*cell)
+		return true;
+	char *end;
+	errno = 0;
+	*value = (int64_t)strtoull(cell, &end, 16);
+	return (strncasecmp(cell, "0x", 2) == 0 && !*end && !errno) ||
+	       csv_scan_fail(scan, err, "\"%.40s\" is not a valid address; it must start with 0x",
+			     cell);
+}
+
+static bool read_cell(struct csv_scan *scan, int index, const struct column *column, void *row,
+		      struct error *err)
+{
+	const char *cell = csv_scan_cell(scan, index);
+	switch (column->type) {
+	case COLUMN_TEXT:
+		*cell_text(row, column) = cell + (*cell == '\'');
+		return true;
+	case COLUMN_WORD:
+		return read_word(scan, index, column, cell_integer(row, column), err);
+	case COLUMN_ADDRESS:
+		return read_address(scan, index, cell_integer(row, column), err);
+	default:
+		return csv_scan_integer(scan, index, column->name, cell_integer(row, column), err);
 	}
-	return !reader->failed || fail(err, 0, "%s.csv is damaged or cut short at line %" PRId64,
-				       schema->name, reader->line);
+}
+
+static bool find_columns(struct csv_scan *scan, const struct schema *schema, int *indexes,
+			 struct error *err)
+{
+	const char *names[MAX_COLUMNS + 1] = { 0 };
+	for (size_t i = 0; i < schema->column_count; i++)
+		names[i] = schema->columns[i].name;
+	csv_scan_header(scan, names);
+	if (scan->reader.failed)
+		return fail(err, 0, "%s is damaged or cut short", scan->name);
+	for (size_t i = 0; i < schema->column_count; i++) {
+		indexes[i] = csv_scan_column(scan, names[i]);
+		if (indexes[i] < -1 || (indexes[i] < 0 && !schema->columns[i].optional))
+			return fail(err, 0, "%s has %s column \"%s\" in its header", scan->name,
+				    indexes[i] < -1 ? "more than one" : "no", names[i]);
+	}
+	return true;
 }
 
 bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
 		    struct error *err)
 {
-	struct reader reader = { .source = source, .schema = &table_schemas[id], .line = 1 };
-	bool good = read_header(&reader, err) && read_rows(&reader, profile, id, err);
-	text_fini(&reader.cells);
-	vec_fini(&reader.starts);
-	vec_fini(&reader.columns);
-	return good;
+	const struct schema *schema = &table_schemas[id];
+	scoped_free char *name = must_format("%s.csv", schema->name);
+	scoped(csv_scan_fini) struct csv_scan scan = { .reader.source = source, .name = name };
+	int indexes[MAX_COLUMNS] = { 0 };
+	if (!find_columns(&scan, schema, indexes, err))
+		return false;
+	while (csv_scan_next(&scan, err)) {
+		union any_row row;
+		row_clear(schema, &row);
+		for (size_t i = 0; i < schema->column_count; i++)
+			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, err))
+				return false;
+		if (schema->keyed && row.cells[0] != (int64_t)profile->tables[id].len + 1)
+			return csv_scan_fail(
+				&scan, err,
+				"the rows must be in the order of %s, from 1; sort them by that column",
+				schema->columns[0].name);
+		if (!schema->streamed && profile->tables[id].len >= MAX_KEPT_ROWS)
+			return csv_scan_fail(
+				&scan, err,
+				"there are more rows than the %d that psamp reads of such a table",
+				MAX_KEPT_ROWS);
+		profile_add(profile, id, &row);
+	}
+	return !scan.failed;
 }

@@ -34,19 +34,25 @@ void csv_write_header(struct text *out, const struct schema *schema)
 			    i + 1 < schema->column_count ? ',' : '\n');
 }
 
+void csv_write_value(struct text *out, const struct column *column, const void *row)
+{
+	int64_t value = *cell_integer(row, column);
+	if (column->type == COLUMN_WORD)
+		text_add(out, column->words[value]);
+	else if (column->type == COLUMN_ADDRESS && value != UNKNOWN)
+		text_printf(out, "0x%" PRIx64, (uint64_t)value);
+	else if (value != (column->type == COLUMN_KEY ? 0 : UNKNOWN))
+		text_int(out, value);
+}
+
 void csv_write_row(struct text *out, const struct schema *schema, const void *row)
 {
 	for (size_t i = 0; i < schema->column_count; i++) {
 		const struct column *column = &schema->columns[i];
-		int64_t value = column->type == COLUMN_TEXT ? 0 : *cell_integer(row, column);
 		if (column->type == COLUMN_TEXT)
 			write_text(out, *cell_text(row, column));
-		else if (column->type == COLUMN_WORD)
-			text_add(out, column->words[value]);
-		else if (column->type == COLUMN_ADDRESS && value != UNKNOWN)
-			text_printf(out, "0x%" PRIx64, (uint64_t)value);
-		else if (value != (column->type == COLUMN_KEY ? 0 : UNKNOWN))
-			text_int(out, value);
+		else
+			csv_write_value(out, column, row);
 		text_char(out, i + 1 < schema->column_count ? ',' : '\n');
 	}
 }

@@ -58,7 +58,8 @@ static void write_task_list(struct text *out, const struct look *look,
 {
 	json_open(out, "tasks", '[');
 	table_each(task_row, task, &look->profile->tables[TABLE_TASKS]) {
-		if (task->process != process->process || task->time_ns != look->time_ns)
+		if (task->process != process->process ||
+		    task->time_ns != look_time_ns(look, process))
 			continue;
 		json_open(out, NULL, '{');
 		json_string(out, "name", task->name);
@@ -89,13 +90,15 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 	json_open(out, holders ? "other_processes" : "processes", '[');
 	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
 		if (same_string(process->role, "holder") != holders ||
-		    (!holders &&
-		     process->end_ns < profile_meta_integer(look->profile, "last_look_ns")))
+		    (!holders && process->end_ns < look_time_ns(look, process)))
 			continue;
 		json_open(out, NULL, '{');
 		json_integer(out, "pid", process->pid);
 		json_integer(out, "rank", process->rank);
 		json_string(out, "command", process->command);
+		const struct host_row *host =
+			profile_row(look->profile, TABLE_HOSTS, process->host);
+		json_string(out, "host", host ? host->name : NULL);
 		json_open(out, "threads", '[');
 		vec_each(seen, &look->threads)
 			if (seen->process == process && seen->sample.thread)

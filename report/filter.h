@@ -14,3 +14,5 @@ bool filter_check_pattern(const char *pattern, struct error *err);
 
 // The patterns must have passed that check.
 void profile_filter(struct profile *profile, const struct filter *filter);
+// Keeps what happened between two times, and the looks behind the verdict and the findings.
+void profile_keep_window(struct profile *profile, int64_t from_ns, int64_t to_ns);

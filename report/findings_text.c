@@ -4,6 +4,7 @@
 
 #include "report/frame_text.h"
 #include "report/look.h"
+#include "report/ranks.h"
 
 enum {
 	MAX_ROWS = 12,
@@ -129,6 +130,10 @@ static void write_finding(struct text *out, const struct look *look,
 {
 	write_headline(out, finding->kind, certainty_words[finding->certainty], finding->summary,
 		       colour);
+	if (same_string(finding->kind, "odd-rank")) {
+		write_ranks(out, look);
+		return;
+	}
 	scoped_free uint8_t *roles = must_calloc(look->threads.len, sizeof(*roles));
 	struct text rows[MAX_ROWS][CELLS] = { 0 };
 	size_t count = 0;
@@ -148,8 +153,21 @@ static void write_finding(struct text *out, const struct look *look,
 
 void write_findings(struct text *out, const struct look *look, bool colour)
 {
-	vec_each(finding, &look->findings)
-		write_finding(out, look, *finding, colour);
+	// In a merge, each of a thousand ranks may have found the same.
+	size_t limit = same_string(profile_meta(look->profile, "mode"), "merge") ? 1 : SIZE_MAX;
+	for (size_t i = 0, alike = 0; i < look->findings.len; i++) {
+		const struct finding_row *finding = look->findings.at[i],
+					 *next = i + 1 < look->findings.len
+							 ? look->findings.at[i + 1]
+							 : NULL;
+		if (alike++ < limit)
+			write_finding(out, look, finding, colour);
+		if (next && next->kind == finding->kind && next->cause == finding->cause)
+			continue;
+		if (alike > limit)
+			text_printf(out, "  and %zu more such, in findings.csv\n", alike - limit);
+		alike = 0;
+	}
 }
 
 void write_verdict(struct text *out, const struct look *look, bool colour)
@@ -170,6 +188,11 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	if (!look->findings.len || !same_string(look->findings.at[0]->kind, verdict))
 		write_headline(out, verdict, "", sentence, colour);
 	write_findings(out, look, colour);
+	scoped_text ranks = { 0 };
+	if (!look->findings.len || !same_string(vec_last(&look->findings)->kind, "odd-rank"))
+		write_ranks(&ranks, look);
+	if (ranks.len)
+		text_printf(out, "Ranks, by where they are\n%s", ranks.at);
 }
 
 void write_diagnostics(struct text *out, const struct profile *profile, size_t limit)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/call_tree.h"
+#include "report/markup.h"
 
 enum {
 	ROW_PIXELS = 18,
@@ -23,11 +24,6 @@ static const char style[] = {
 	0
 };
 
-static const char *const titles[] = { [VIEW_WALL] = "Wall time",
-				      [VIEW_CPU] = "CPU time",
-				      [VIEW_BLOCKED] = "Blocked time",
-				      [VIEW_GPU] = "GPU time" };
-
 struct colour {
 	const char *meaning;
 	int hue, hue_spread, saturation, lightness;
@@ -45,6 +41,11 @@ enum {
 	RANGE,
 	GROUP,
 	DOUBT,
+	MUCH_SLOWER,
+	SLOWER,
+	UNCHANGED,
+	FASTER,
+	MUCH_FASTER,
 	COLOUR_COUNT
 };
 
@@ -60,6 +61,11 @@ static const struct colour colours[COLOUR_COUNT] = {
 	[RANGE] = { "ROCTX range", 92, 20, 45, 76 },
 	[GROUP] = { "process or thread", 220, 0, 12, 86 },
 	[DOUBT] = { "unsure or unseen", 0, 0, 0, 72 },
+	[MUCH_SLOWER] = { "twice the time or more", 4, 0, 85, 64 },
+	[SLOWER] = { "more time", 4, 0, 90, 82 },
+	[UNCHANGED] = { "within noise", 220, 0, 10, 88 },
+	[FASTER] = { "less time", 212, 0, 85, 83 },
+	[MUCH_FASTER] = { "half or less", 212, 0, 80, 66 },
 };
 
 struct drawing {
@@ -69,20 +75,19 @@ struct drawing {
 	uint32_t rows;
 };
 
-static void add_escaped(struct text *out, const char *string, size_t columns)
+static int colour_of_change(const struct comparison *change)
 {
-	scoped_text printable = { 0 };
-	text_printable_cut(&printable, string, columns);
-	for (const char *at = text_string(&printable); *at; at++) {
-		if (strchr("<>&\"'", *at))
-			text_printf(out, "&#%d;", *at);
-		else
-			text_char(out, *at);
-	}
+	if (!comparison_is_real(change))
+		return UNCHANGED;
+	if (change->new_ns > change->old_ns)
+		return change->new_ns / 2 >= change->old_ns ? MUCH_SLOWER : SLOWER;
+	return change->old_ns / 2 >= change->new_ns ? MUCH_FASTER : FASTER;
 }
 
-static int colour_of(const struct call_node *node)
+static int colour_of(const struct call_tree *tree, const struct call_node *node)
 {
+	if (tree->whole.len)
+		return colour_of_change(&tree->whole.at[node - tree->nodes.at]);
 	if (node->kind == NODE_GROUP)
 		return GROUP;
 	if (node->kind == NODE_DOUBT || node->kind == FRAME_MARKER)
@@ -132,10 +137,14 @@ static void draw_box(const struct drawing *drawing, const struct call_node *node
 		100.0 * (double)left_ns / (double)drawing->total_ns,
 		(drawing->rows - 1 - node->depth) * ROW_PIXELS, 100 * share, ROW_PIXELS - 1,
 		node->depth, left_ns, node->total_ns);
-	add_escaped(out, node->name, SIZE_MAX);
+	markup_text(out, node->name, SIZE_MAX);
 	text_char(out, '\n');
-	text_duration(out, node->total_ns);
-	text_printf(out, ", %.2f%%", 100 * share);
+	if (drawing->tree->whole.len) {
+		write_comparison(out, &drawing->tree->whole.at[node - drawing->tree->nodes.at]);
+	} else {
+		text_duration(out, node->total_ns);
+		text_printf(out, ", %.2f%%", 100 * share);
+	}
 	for (int state = STATE_RUNNING; state < STATE_COUNT; state++)
 		if (node->state_ns[state] && node->state_ns[state] < node->total_ns)
 			text_printf(out, "; %.0f%% %s",
@@ -143,10 +152,10 @@ static void draw_box(const struct drawing *drawing, const struct call_node *node
 				    state_words[state]);
 	text_add(out, node->kind == FRAME_INLINE ? "; inlined" : "");
 	text_add(out, "</title><rect width=\"100%\" height=\"100%\" rx=\"2\"");
-	add_fill(out, &colours[colour_of(node)], node->name);
+	add_fill(out, &colours[colour_of(drawing->tree, node)], node->name);
 	text_add(out, "/><text x=\"4\" y=\"12.5\">");
 	size_t columns = (size_t)MAX(share * NOMINAL_WIDTH - 6, 0) / CHARACTER_PIXELS;
-	add_escaped(out, node->name, columns > 3 ? columns : 0);
+	markup_text(out, node->name, columns > 3 ? columns : 0);
 	text_add(out, "</text></svg>\n");
 }
 
@@ -200,7 +209,7 @@ static void draw_legend(const struct drawing *drawing)
 {
 	bool used[COLOUR_COUNT] = { 0 };
 	vec_each(node, &drawing->tree->nodes)
-		used[colour_of(node)] |= node->total_ns >= drawing->min_ns;
+		used[colour_of(drawing->tree, node)] |= node->total_ns >= drawing->min_ns;
 	text_add(drawing->out, "<g id=\"legend\">");
 	for (size_t i = 0, x = 12; i < COLOUR_COUNT; i++) {
 		if (!used[i])
@@ -222,33 +231,38 @@ static void draw_heading(const struct drawing *drawing, const struct profile *pr
 	const char *command = profile_meta(profile, "command") ?: "";
 	text_printf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n",
 		    HEADER_PIXELS - 4);
-	text_printf(out, "<text id=\"heading\" x=\"12\" y=\"26\">%s: ", titles[view]);
-	add_escaped(out, command, 80);
+	text_printf(out, "<text id=\"heading\" x=\"12\" y=\"26\">%s: ", view_titles[view]);
+	markup_text(out, command, 80);
 	text_add(out, "</text>\n<text class=\"quiet\" x=\"12\" y=\"46\">");
+	if (drawing->tree->whole.len) {
+		write_comparison(out, &drawing->tree->whole.at[0]);
+		text_add(out,
+			 ". Width is the longer of the two times; callers are below.</text>\n");
+		return;
+	}
 	text_duration(out, drawing->total_ns);
 	text_printf(out, " over all %s, in a recording of ",
 		    view == VIEW_GPU ? "queues" : "threads");
-	text_duration(out, MAX(profile_meta_integer(profile, "duration_ns"), 0));
+	text_duration(out, profile_span(profile).end_ns - profile_span(profile).start_ns);
 	text_add(out, ". Verdict: ");
-	add_escaped(out, profile_meta(profile, "verdict") ?: "unknown", 20);
+	markup_text(out, profile_meta(profile, "verdict") ?: "unknown", 20);
 	text_add(out, ". Width is time; callers are below.</text>\n");
 }
 
-void write_flamegraph(struct text *out, const struct profile *profile, enum view view)
+void write_flamegraph(struct text *out, const struct call_tree *tree, const struct profile *profile,
+		      enum view view)
 {
-	scoped(call_tree_fini) struct call_tree tree;
-	call_tree_build(&tree, profile, view);
 	struct drawing drawing = { .out = out,
-				   .tree = &tree,
-				   .total_ns = tree.nodes.at[0].total_ns };
+				   .tree = tree,
+				   .total_ns = tree->nodes.at[0].total_ns };
 	choose_detail(&drawing);
 	text_printf(
 		out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\" font-family=\"sans-serif\" font-size=\"12\">\n",
 		HEADER_PIXELS + drawing.rows * ROW_PIXELS + FOOTER_PIXELS);
-	text_printf(out, "<title>%s: ", titles[view]);
-	add_escaped(out, profile_meta(profile, "command") ?: "", 80);
+	text_printf(out, "<title>%s: ", view_titles[view]);
+	markup_text(out, profile_meta(profile, "command") ?: "", 80);
 	text_printf(
 		out,
 		"</title>\n<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",

@@ -131,10 +131,10 @@ static bool starts_with_any(const char *string, const char *const *prefixes)
 static bool belongs_to_runtime(const struct profile *profile, const struct frame_row *frame)
 {
 	static const char *const modules[] = {
-		"libc.so",  "libc-",	"libpthread", "ld-",	"libstdc++",   "libc++",
-		"libgcc_s", "libstd-",	"[vdso]",     "libhsa", "libamdhip64", "libpsamp-shim",
-		"libmpi.",  "libmpich", "libopen-",   "mca_",	"libucp",      "libuct",
-		"libucs",   "libucc",	NULL
+		"libc.so",  "libc-",   "libpthread", "ld-",	 "libstdc++",	"libc++",
+		"libgcc_s", "libstd-", "[vdso]",     "libhsa",	 "libamdhip64", "libpsamp-shim",
+		"libmpi.",  "libmpi_", "libmpich",   "libopen-", "mca_",	"libucp",
+		"libuct",   "libucs",  "libucc",     NULL
 	};
 	static const char *const files[] = { "/usr/include/",
 					     "/usr/lib/gcc/",

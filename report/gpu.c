@@ -90,7 +90,9 @@ static void write_busy_shares(struct text *out, const struct profile *profile, s
 		text_duration(out, (int64_t)time->total_ns);
 		text_printf(out, ", %.1f%% of the recording\n",
 			    100.0 * (double)time->total_ns /
-				    (double)MAX(profile_meta_integer(profile, "duration_ns"), 1));
+				    (double)MAX(profile_span(profile).end_ns -
+							profile_span(profile).start_ns,
+						1));
 	}
 }
 

@@ -36,7 +36,8 @@ void json_string(struct text *out, const char *key, const char *value)
 		uint32_t c = utf8_next(&value);
 		if (c == '"' || c == '\\')
 			text_char(out, '\\');
-		if (c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e))
+		// With no <, the text is safe inside an HTML script element too.
+		if (c < 0x20 || c == '<' || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e))
 			text_printf(out, "\\u%04x", c);
 		else
 			text_codepoint(out, c);
@@ -51,6 +52,12 @@ void json_integer(struct text *out, const char *key, int64_t value)
 		text_add(out, "null");
 	else
 		text_int(out, value);
+}
+
+void json_boolean(struct text *out, const char *key, bool value)
+{
+	begin_value(out, key);
+	text_add(out, value ? "true" : "false");
 }
 
 void json_address(struct text *out, const char *key, int64_t value)

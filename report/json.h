@@ -9,4 +9,5 @@ void json_close(struct text *out, char bracket);
 // NULL, an empty string and UNKNOWN are null.
 void json_string(struct text *out, const char *key, const char *value);
 void json_integer(struct text *out, const char *key, int64_t value);
+void json_boolean(struct text *out, const char *key, bool value);
 void json_address(struct text *out, const char *key, int64_t value);

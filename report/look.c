@@ -1,10 +1,13 @@
 #include "report/look.h"
 
+#include "core/verdict.h"
+
 #include <inttypes.h>
 
-static void look_init(struct look *look, const struct profile *profile, int64_t time_ns)
+static void look_init(struct look *look, const struct profile *profile, int64_t time_ns,
+		      bool is_last)
 {
-	*look = (struct look){ .profile = profile, .time_ns = time_ns };
+	*look = (struct look){ .profile = profile, .time_ns = time_ns, .is_last = is_last };
 	fold_init(&look->fold, profile);
 	vec_extend(&look->threads, profile->tables[TABLE_THREADS].len + 1);
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
@@ -12,36 +15,52 @@ static void look_init(struct look *look, const struct profile *profile, int64_t 
 			.thread = thread, .process = profile_process(profile, thread->process)
 		};
 	// A row stands for the time up to and including its end.
-	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
-		if (sample->time_ns < time_ns &&
-		    sum_ns(sample->time_ns, sample->duration_ns) >= time_ns)
-			look->threads.at[sample->thread].sample = *sample;
-	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS])
-		if (wait->start_ns < time_ns && wait->end_ns >= time_ns)
-			vec_push(&look->threads.at[wait->thread].waits, *wait);
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		struct look_thread *seen = &look->threads.at[sample->thread];
+		int64_t look_ns = look_time_ns(look, seen->process);
+		if (sample->time_ns < look_ns &&
+		    sum_ns(sample->time_ns, sample->duration_ns) >= look_ns)
+			seen->sample = *sample;
+	}
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
+		struct look_thread *seen = &look->threads.at[wait->thread];
+		int64_t look_ns = look_time_ns(look, seen->process);
+		if (wait->start_ns < look_ns && wait->end_ns >= look_ns)
+			vec_push(&seen->waits, *wait);
+	}
 }
 
-bool finding_is_current(const struct profile *profile, const struct finding_row *finding)
+void map_current_findings(const struct profile *profile, struct map *current)
 {
 	char *list = (char *)profile_meta(profile, "last_findings");
 	for (int64_t key; list && (key = strtoll(list, &list, 10)) > 0;)
-		if (key == finding->finding)
-			return true;
-	return false;
+		map_put(current, (uint64_t)key, 0, 1);
+}
+
+static int compare_findings(const void *first, const void *second)
+{
+	const struct finding_row *a = *(const struct finding_row *const *)first,
+				 *b = *(const struct finding_row *const *)second;
+	return a->kind != b->kind ? COMPARE(verdict_named(a->kind), verdict_named(b->kind))
+				  : COMPARE(a->finding, b->finding);
 }
 
 void look_init_last(struct look *look, const struct profile *profile)
 {
-	look_init(look, profile, profile_meta_integer(profile, "last_look_ns"));
+	look_init(look, profile, profile_meta_integer(profile, "last_look_ns"), true);
+	scoped(map_fini) struct map current = { 0 };
+	map_current_findings(profile, &current);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
-		if (finding_is_current(profile, finding))
+		if (map_get(&current, (uint64_t)finding->finding, 0))
 			vec_push(&look->findings, finding);
+	vec_sort(&look->findings, compare_findings);
 }
 
 void look_init_finding(struct look *look, const struct profile *profile,
 		       const struct finding_row *finding)
 {
-	look_init(look, profile, finding->time_ns);
+	// Ranks are compared at the last look of each.
+look_init(look, profile, finding->time_ns, same_string(finding->kind, "odd-rank"));
 	vec_push(&look->findings, finding);
 }
 

@@ -14,6 +14,7 @@ struct look {
 	const struct profile *profile;
 	struct fold fold;
 	int64_t time_ns;
+	bool is_last;
 	VEC(struct look_thread) threads; // by key, from 0
 	VEC(const struct finding_row *) findings;
 };
@@ -24,8 +25,14 @@ void look_init_finding(struct look *look, const struct profile *profile,
 		       const struct finding_row *finding);
 void look_fini(struct look *look);
 
-// Whether the finding was still there at the last look.
-bool finding_is_current(const struct profile *profile, const struct finding_row *finding);
+// Maps the key of each finding that was still there at the last look to 1.
+void map_current_findings(const struct profile *profile, struct map *current);
+
+// Each recording in a merge took its last look at its own time.
+static inline int64_t look_time_ns(const struct look *look, const struct process_row *process)
+{
+	return look->is_last && process->last_look_ns >= 0 ? process->last_look_ns : look->time_ns;
+}
 
 // "wants audit_lock", or NULL if the thread was not waiting.
 const char *look_description(const struct look_thread *seen);

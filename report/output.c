@@ -6,33 +6,9 @@
 #include <sys/stat.h>
 
 #include "core/io.h"
-#include "report/call_tree.h"
-#include "report/flamegraph.h"
 #include "report/functions.h"
 #include "report/gpu.h"
-#include "report/summary.h"
 #include "report/zip.h"
-
-static bool choose_format(struct output *output, struct error *err)
-{
-	static const char *const unwritten[] = { ".html", ".pftrace", ".pb.gz",
-						 ".speedscope.json" };
-	const char *dot = strrchr(path_base(output->path), '.');
-	for (size_t i = 0; i < ARRAY_SIZE(unwritten); i++)
-		if (ends_with(output->path, unwritten[i]))
-			return fail(
-				err, 0,
-				"cannot write %s: this version has no %s format; use .zip, .svg, .folded or .txt",
-				output->path, unwritten[i]);
-	output->format = FORMAT_ZIP;
-	if (dot && strcasecmp(dot, ".svg") == 0)
-		output->format = FORMAT_SVG;
-	else if (dot && strcasecmp(dot, ".folded") == 0)
-		output->format = FORMAT_FOLDED;
-	else if (dot && strcasecmp(dot, ".txt") == 0)
-		output->format = FORMAT_TEXT;
-	return true;
-}
 
 static int create_temporary(struct output *output)
 {
@@ -53,9 +29,12 @@ static bool open_stream(struct output *output, int flags, struct error *err)
 		return fail(err, errno == ENXIO ? 0 : errno, "cannot write %s%s", output->path,
 			    errno == ENXIO ? ": nothing reads from it; start the reader first"
 					   : "");
-	if (output->format == FORMAT_ZIP && isatty(output->stream_fd))
+	bool is_binary = output->format == FORMAT_ZIP || output->format == FORMAT_PERFETTO ||
+			 output->format == FORMAT_PPROF;
+	if (is_binary && isatty(output->stream_fd))
 		return fail(err, 0,
-			    "will not write a zip to a terminal; redirect it, or give -f text");
+			    "will not write a %s file to a terminal; redirect it, or give -f text",
+			    format_words[output->format]);
 	return true;
 }
 
@@ -97,10 +76,12 @@ static bool open_place(struct output *output, struct error *err)
 
 bool output_open(struct output *output, const char *path, enum format format, struct error *err)
 {
-	*output = (struct output){
-		.path = must_strdup(path), .format = format, .dir_fd = -1, .stream_fd = -1
-	};
-	if ((format != FORMAT_FROM_NAME || choose_format(output, err)) && open_place(output, err))
+	*output = (struct output){ .path = must_strdup(path),
+				   .format = format == FORMAT_FROM_NAME ? format_of_name(path)
+									: format,
+				   .dir_fd = -1,
+				   .stream_fd = -1 };
+	if (open_place(output, err))
 		return true;
 	output_close(output);
 	return false;
@@ -126,38 +107,42 @@ static bool copy_file(int from, int to)
 	return true;
 }
 
+// A profile in a view, or else a text.
+struct content {
+	const struct profile *profile;
+	enum view view;
+	const struct text *text;
+};
+
 // On failure *err holds just the cause.
-static bool write_format(const struct output *output, int fd, const struct profile *profile,
-			 enum view view, struct error *err)
+static bool write_content(const struct output *output, int fd, struct content content,
+			  struct error *err)
 {
+	if (content.text)
+		return write_all(fd, content.text->at, content.text->len) ||
+		       fail(err, 0, "%s", strerror(errno));
 	if (output->format == FORMAT_ZIP) {
 		// A zip is written with seeks.
 		scoped_fd scratch = output->stream_fd < 0 ? -1 : open_scratch();
-		return zip_write_profile(output->stream_fd < 0 ? fd : scratch, profile, err) &&
+		return zip_write_profile(output->stream_fd < 0 ? fd : scratch, content.profile,
+					 err) &&
 		       (copy_file(scratch, fd) || fail(err, 0, "%s", strerror(errno)));
 	}
-	scoped_text text = { 0 };
-	if (output->format == FORMAT_SVG)
-		write_flamegraph(&text, profile, view);
-	else if (output->format == FORMAT_FOLDED)
-		write_folded(&text, profile, view);
-	else
-		write_summary(&text, profile, (struct summary_options){ .full = true });
-	return write_all(fd, text.at, text.len) || fail(err, 0, "%s", strerror(errno));
+	struct spool spool = { .fd = fd };
+	write_format(&spool, output->format, content.profile, content.view);
+	return spool_finish(&spool) || fail(err, 0, "%s", strerror(errno));
 }
 
-bool output_write(struct output *output, struct profile *profile, enum view view, struct error *err)
+static bool put_in_place(struct output *output, struct content content, struct error *err)
 {
-	profile_total_functions(profile);
-	profile_total_kernels(profile);
 	struct error cause;
 	if (output->stream_fd >= 0)
-		return write_format(output, output->stream_fd, profile, view, &cause) ||
+		return write_content(output, output->stream_fd, content, &cause) ||
 		       fail(err, 0, "cannot write %s: %s", output->path, cause.text);
 	scoped_fd fd = create_temporary(output);
 	if (fd < 0)
 		return fail(err, errno, "cannot write %s", output->path);
-	bool written = write_format(output, fd, profile, view, &cause);
+	bool written = write_content(output, fd, content, &cause);
 	// NFS reports a full disk only here.
 	if (written && fdatasync(fd) == 0 &&
 	    renameat(output->dir_fd, output->temporary, output->dir_fd, path_base(output->path)) ==
@@ -167,4 +152,16 @@ bool output_write(struct output *output, struct profile *profile, enum view view
 		  written ? strerror(errno) : cause.text);
 	unlinkat(output->dir_fd, output->temporary, 0);
 	return false;
+}
+
+bool output_write(struct output *output, struct profile *profile, enum view view, struct error *err)
+{
+	profile_total_functions(profile);
+	profile_total_kernels(profile);
+	return put_in_place(output, (struct content){ .profile = profile, .view = view }, err);
+}
+
+bool output_write_text(struct output *output, const struct text *text, struct error *err)
+{
+	return put_in_place(output, (struct content){ .text = text }, err);
 }

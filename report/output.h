@@ -3,16 +3,7 @@
 #pragma once
 
 #include "core/error.h"
-#include "report/view.h"
-
-enum format {
-	FORMAT_FROM_NAME,
-	FORMAT_ZIP,
-	FORMAT_SVG,
-	FORMAT_FOLDED,
-	FORMAT_TEXT,
-	FORMAT_COUNT
-};
+#include "report/format.h"
 
 struct output {
 	char *path;
@@ -29,3 +20,5 @@ void output_close(struct output *output);
 // Brings the profile's table of functions up to date, and writes it.
 bool output_write(struct output *output, struct profile *profile, enum view view,
 		  struct error *err);
+// Writes that text in its place.
+bool output_write_text(struct output *output, const struct text *text, struct error *err);

@@ -42,7 +42,13 @@ static void write_extent(struct text *out, const struct profile *profile,
 	text_char(out, '\n');
 	text_printable_cut(out, profile_meta(profile, "command") ?: "", 60);
 	text_add(out, ": ");
-	text_duration(out, MAX(profile_meta_integer(profile, "duration_ns"), 0));
+	struct span span = profile_span(profile);
+	text_duration(out, span.end_ns - span.start_ns);
+	if (span.start_ns) {
+		text_add(out, " from ");
+		text_duration(out, span.start_ns);
+		text_add(out, " on");
+	}
 	if (profile_meta_integer(profile, "rate_hz") != 0) {
 		text_add(out, ", ");
 		text_duration(out, totals->cpu_ns);
@@ -228,15 +234,15 @@ static void write_gil_shares(struct text *out, const struct profile *profile, si
 	}
 }
 
-static void write_unseen(struct text *out, const struct profile *profile,
-			 const struct totals *totals, size_t limit)
+static void list_unseen(struct text *lines, const struct profile *profile,
+			const struct totals *totals, size_t limit)
 {
 	static const char *const phrases[] = { "no stack", "a truncated stack",
 					       "an inferred stack" };
-	scoped_text lines = { 0 };
+
 	for (int quality = UNWIND_NONE; quality < UNWIND_COMPLETE; quality++)
 		if (percent(totals->by_unwind_ns[quality], totals->wall_ns) >= 0.1)
-			text_printf(&lines, "  %.1f%% of the time has %s\n",
+			text_printf(lines, "  %.1f%% of the time has %s\n",
 				    percent(totals->by_unwind_ns[quality], totals->wall_ns),
 				    phrases[quality]);
 	size_t unnamed = 0;
@@ -246,15 +252,13 @@ static void write_unseen(struct text *out, const struct profile *profile,
 		      same_string(module->symbols, "dynsym")) ||
 		    unnamed++ >= 3)
 			continue;
-		text_add(&lines,
+		text_add(lines,
 			 unnamed == 1 ? "  stripped, so some functions have no names: " : ", ");
-		text_printable(&lines, path_base(module->path));
+		text_printable(lines, path_base(module->path));
 	}
 	if (unnamed)
-		text_printf(&lines, "%s (see --debug-dir)\n", unnamed > 3 ? " and more" : "");
-	write_diagnostics(&lines, profile, limit);
-	if (lines.len)
-		text_printf(out, "\nWhat psamp could not see, or did\n%s", lines.at);
+		text_printf(lines, "%s (see --debug-dir)\n", unnamed > 3 ? " and more" : "");
+	write_diagnostics(lines, profile, limit);
 }
 
 // Findings that were over, or whose process was, by the last look.
@@ -262,8 +266,11 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 				   struct summary_options options)
 {
 	size_t shown = 0;
+	scoped(map_fini) struct map current = { 0 };
+	map_current_findings(profile, &current);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
-		if (finding_is_current(profile, finding) || shown++ >= (options.full ? 16 : 4))
+		if (map_get(&current, (uint64_t)finding->finding, 0) ||
+		    shown++ >= (options.full ? 16 : 4))
 			continue;
 		text_add(out, "\nAfter ");
 		text_duration(out, MAX(finding->time_ns, 0));
@@ -279,6 +286,12 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 		if (same_string(finding->kind, "crash"))
 			write_stacks(out, &look, options.colour);
 	}
+}
+
+void write_unseen_list(struct text *out, const struct profile *profile)
+{
+	struct totals totals = add_up(profile);
+	list_unseen(out, profile, &totals, SIZE_MAX);
 }
 
 void write_summary(struct text *out, const struct profile *profile, struct summary_options options)
@@ -300,7 +313,10 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	write_waits(out, profile, true, options.full ? 10 : 3);
 	write_waits(out, profile, false, options.full ? 10 : 3);
 	write_gil_shares(out, profile, options.full ? SIZE_MAX : 3);
-	write_unseen(out, profile, &totals, options.full ? SIZE_MAX : 5);
+	scoped_text unseen = { 0 };
+	list_unseen(&unseen, profile, &totals, options.full ? SIZE_MAX : 5);
+	if (unseen.len)
+		text_printf(out, "\nWhat psamp could not see, or did\n%s", unseen.at);
 	if (options.full && !same_string(verdict, "exited")) {
 		text_add(out, "\nThe last look");
 		write_stacks(out, &look, options.colour);

@@ -12,3 +12,5 @@ struct summary_options {
 
 // The profile's table of functions must be up to date.
 void write_summary(struct text *out, const struct profile *profile, struct summary_options options);
+// Its last part alone: a line for each thing that psamp could not see, or did.
+void write_unseen_list(struct text *out, const struct profile *profile);

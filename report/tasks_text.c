@@ -18,7 +18,8 @@ void write_tasks(struct text *out, const struct look *look)
 	scoped_vec VEC(struct task_group) groups = { 0 };
 	scoped(map_fini) struct map numbers = { 0 };
 	table_each(task_row, task, &look->profile->tables[TABLE_TASKS]) {
-		if (task->time_ns != look->time_ns)
+		if (task->time_ns !=
+		    look_time_ns(look, profile_process(look->profile, task->process)))
 			continue;
 		bool added;
 		size_t number =

@@ -10,6 +10,8 @@ enum view {
 	VIEW_GPU, // of kernels, not of samples
 };
 
+extern const char *const view_words[], *const view_titles[];
+
 // A process that merely holds something that a target waits for is in no view.
 static inline bool thread_is_target(const struct profile *profile, const struct thread_row *thread)
 {

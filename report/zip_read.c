@@ -1,26 +1,15 @@
 #include <inttypes.h>
-#include <zip.h>
 
 #include "report/csv.h"
 #include "report/zip.h"
 
-// For all tables together, unpacked. A day of 100 busy threads at 99 Hz is about this much.
-#define MAX_TOTAL_BYTES ((uint64_t)32 << 30)
+// Unpacked. A day of 100 busy threads at 99 Hz comes to about the first.
+#define MAX_STREAMED_BYTES ((int64_t)32 << 30)
+#define MAX_KEPT_BYTES ((int64_t)1 << 30)
 
-struct source {
-	zip_file_t *file;
-	uint64_t *left;
+enum {
+	MAX_STACK_DEPTH = 100000
 };
-
-static int64_t read_entry(void *context, void *buffer, size_t size)
-{
-	struct source *source = context;
-	int64_t got = zip_fread(source->file, buffer, size);
-	if (got < 0 || (uint64_t)got > *source->left)
-		return -1;
-	*source->left -= (uint64_t)got;
-	return got;
-}
 
 static bool check_version(const struct profile *profile, struct error *err)
 {
@@ -33,42 +22,84 @@ static bool check_version(const struct profile *profile, struct error *err)
 	return version >= 1 || fail(err, 0, "its meta.csv has no format_version");
 }
 
-static bool read_tables(zip_t *archive, struct profile *profile, struct error *err)
+// From the zip's directory, so before anything is unpacked.
+static bool check_sizes(const struct archive *archive, struct error *err)
 {
-	uint64_t left = MAX_TOTAL_BYTES;
+	int64_t streamed = 0, kept = 0;
 	for (int id = 0; id < TABLE_COUNT; id++) {
-		char name[64];
-		format_array(name, "%s.csv", table_schemas[id].name);
-		struct source source = { zip_fopen(archive, name, 0), &left };
-		if (!source.file && table_schemas[id].optional &&
-		    zip_name_locate(archive, name, 0) < 0)
-			continue;
-		if (!source.file)
+		scoped_free char *name = must_format("%s.csv", table_schemas[id].name);
+		int64_t *total = table_schemas[id].streamed ? &streamed : &kept;
+		*total = sum_ns(*total, archive_size(archive, name));
+		if (streamed > MAX_STREAMED_BYTES || kept > MAX_KEPT_BYTES)
 			return fail(
 				err, 0,
-				"it has no %s that can be read, so it is not a recording as psamp writes them",
-				name);
-		bool good = csv_read_table((struct byte_source){ read_entry, &source }, profile,
-					   (enum table_id)id, err);
-		zip_fclose(source.file);
-		if (!good || (id == TABLE_META && !check_version(profile, err)))
+				"with %s, its tables unpack to more than the %d GiB that psamp reads",
+				name, kept > MAX_KEPT_BYTES ? 1 : 32);
+	}
+	return true;
+}
+
+static bool check_depth(const struct profile *profile, struct error *err)
+{
+	scoped_free uint32_t *depths =
+		must_calloc(profile->tables[TABLE_STACKS].len + 1, sizeof(*depths));
+	table_each(stack_row, stack, &profile->tables[TABLE_STACKS]) {
+		depths[stack->stack] = depths[stack->parent] + 1;
+		if (depths[stack->stack] > MAX_STACK_DEPTH)
+			return fail(err, 0,
+				    "its stack %" PRId64
+				    " is deeper than the 100,000 frames that psamp reads",
+				    stack->stack);
+	}
+	return true;
+}
+
+static bool read_tables(struct archive *archive, struct profile *profile, struct error *err)
+{
+	for (int id = 0; id < TABLE_COUNT; id++) {
+		scoped_free char *name = must_format("%s.csv", table_schemas[id].name);
+		bool is_missing = archive_size(archive, name) < 0;
+		if (is_missing && table_schemas[id].optional)
+			continue;
+		if (is_missing)
+			return fail(err, 0, "it has no %s, so it is not a whole recording", name);
+		struct byte_source source;
+		if (!archive_open_file(archive, name, &source, err) ||
+		    !csv_read_table(source, profile, (enum table_id)id, err) ||
+		    (id == TABLE_META && !check_version(profile, err)))
 			return false;
 	}
 	return true;
 }
 
-struct profile *zip_read_profile(int fd, struct error *err)
+struct profile *zip_read_profile(struct archive *archive, struct error *err)
 {
-	int code = 0;
-	zip_t *archive = zip_fdopen(fd, 0, &code);
-	if (!archive) {
-		close(fd);
-		error_set(err, 0, "it is not a zip file, or is cut short");
-		return NULL;
-	}
 	struct profile *profile = profile_new();
-	if (!read_tables(archive, profile, err) || !profile_check(profile, err))
+	struct error why;
+	if (check_sizes(archive, &why) && read_tables(archive, profile, &why) &&
+	    profile_check(profile, &why) && check_depth(profile, &why))
+		return profile;
+	error_set(err, 0, "cannot read %s: %s", archive_name(archive), why.text);
+	profile_free(profile);
+	return NULL;
+}
+
+static bool load_only(struct archive *archive, void *context, struct error *err)
+{
+	struct profile **profile = context;
+	if (*profile)
+		return fail(
+			err, 0,
+			"there is more than one recording there, such as %s; name one, or join them with `psamp merge`",
+			archive_name(archive));
+	*profile = zip_read_profile(archive, err);
+	return *profile != NULL;
+}
+
+struct profile *zip_load(const char *path, struct error *err)
+{
+	struct profile *profile = NULL;
+	if (!archive_each(path, load_only, &profile, err))
 		profile_drop(&profile);
-	zip_discard(archive);
 	return profile;
 }

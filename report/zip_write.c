@@ -3,8 +3,7 @@
 
 #include "core/io.h"
 #include "report/csv.h"
-#include "report/flamegraph.h"
-#include "report/summary.h"
+#include "report/format.h"
 #include "report/zip.h"
 
 // Level 1 is fifteen times faster than libzip's default of 9, and its result a third larger.
@@ -16,7 +15,11 @@ enum {
 struct entry {
 	const struct profile *profile;
 	struct table_scan scan; // its table is NULL for the files that are not tables
-	void (*write)(struct text *out, const struct profile *profile);
+	enum format format;
+	enum view view;
+	int scratch_fd; // where such a file waits
+	uint64_t offset;
+	zip_error_t error;
 	struct text ready;
 	size_t sent;
 };
@@ -36,18 +39,40 @@ static void refill(struct entry *entry)
 		csv_write_row(&entry->ready, entry->scan.table->schema, row);
 }
 
+static zip_int64_t make_file(struct entry *entry)
+{
+	struct spool spool = { .fd = entry->scratch_fd = open_scratch() };
+	write_format(&spool, entry->format, entry->profile, entry->view);
+	if (spool_finish(&spool))
+		return 0;
+	// The scratch folder is full, and that must not cost the recording.
+	fd_drop(&entry->scratch_fd);
+	spool = (struct spool){ .fd = entry->scratch_fd = open_bytes("", 0) };
+	write_format(&spool, entry->format, entry->profile, entry->view);
+	if (spool_finish(&spool))
+		return 0;
+	zip_error_set(&entry->error, ZIP_ER_WRITE, errno);
+	return -1;
+}
+
 static zip_int64_t serve_entry(void *context, void *data, zip_uint64_t size,
 			       zip_source_cmd_t command)
 {
 	struct entry *entry = context;
 	switch (command) {
 	case ZIP_SOURCE_OPEN:
-		if (entry->scan.table)
-			csv_write_header(&entry->ready, entry->scan.table->schema);
-		else
-			entry->write(&entry->ready, entry->profile);
+		if (!entry->scan.table)
+			return make_file(entry);
+		csv_write_header(&entry->ready, entry->scan.table->schema);
 		return 0;
+	case ZIP_SOURCE_ERROR:
+		return zip_error_to_data(&entry->error, data, size);
 	case ZIP_SOURCE_READ:
+		if (!entry->scan.table) {
+			size = read_at(entry->scratch_fd, data, size, entry->offset);
+			entry->offset += size;
+			return (zip_int64_t)size;
+		}
 		if (entry->sent == entry->ready.len)
 			refill(entry);
 		size = MIN(size, entry->ready.len - entry->sent);
@@ -55,12 +80,14 @@ static zip_int64_t serve_entry(void *context, void *data, zip_uint64_t size,
 		entry->sent += size;
 		return (zip_int64_t)size;
 	case ZIP_SOURCE_CLOSE:
+		fd_drop(&entry->scratch_fd);
 		text_fini(&entry->ready);
 		return 0;
 	case ZIP_SOURCE_STAT:
 		zip_stat_init(data);
 		return sizeof(zip_stat_t);
 	case ZIP_SOURCE_FREE:
+		fd_drop(&entry->scratch_fd);
 		text_fini(&entry->ready);
 		free(entry);
 		return 0;
@@ -106,6 +133,7 @@ static zip_int64_t serve_sink(void *context, void *data, zip_uint64_t size,
 static bool add_entry(zip_t *archive, const char *name, const struct entry *template)
 {
 	struct entry *entry = memcpy(must_malloc(sizeof(*entry)), template, sizeof(*entry));
+	entry->scratch_fd = -1;
 	zip_source_t *source = zip_source_function(archive, serve_entry, entry);
 	zip_int64_t index = source ? zip_file_add(archive, name, source, ZIP_FL_ENC_UTF_8) : -1;
 	if (index < 0) {
@@ -118,39 +146,27 @@ static bool add_entry(zip_t *archive, const char *name, const struct entry *temp
 						0100644U << 16) == 0;
 }
 
-static void write_full_summary(struct text *out, const struct profile *profile)
-{
-	write_summary(out, profile, (struct summary_options){ .full = true });
-}
-
-static void write_wall_flamegraph(struct text *out, const struct profile *profile)
-{
-	write_flamegraph(out, profile, VIEW_WALL);
-}
-
-static void write_cpu_flamegraph(struct text *out, const struct profile *profile)
-{
-	write_flamegraph(out, profile, VIEW_CPU);
-}
-
-static void write_gpu_flamegraph(struct text *out, const struct profile *profile)
-{
-	write_flamegraph(out, profile, VIEW_GPU);
-}
-
 static bool add_entries(zip_t *archive, const struct profile *profile)
 {
-	bool good =
-		add_entry(archive, "summary.txt",
-			  &(struct entry){ .profile = profile, .write = write_full_summary }) &&
-		add_entry(archive, "flamegraph.svg",
-			  &(struct entry){ .profile = profile, .write = write_wall_flamegraph }) &&
-		add_entry(archive, "flamegraph-cpu.svg",
-			  &(struct entry){ .profile = profile, .write = write_cpu_flamegraph });
-	if (good && profile->tables[TABLE_GPU_KERNELS].len)
-		good = add_entry(
-			archive, "flamegraph-gpu.svg",
-			&(struct entry){ .profile = profile, .write = write_gpu_flamegraph });
+	static const struct {
+		const char *name;
+		enum format format;
+		enum view view;
+	} files[] = {
+		{ "summary.txt", FORMAT_TEXT, VIEW_WALL },
+		{ "report.html", FORMAT_HTML, VIEW_WALL },
+		{ "flamegraph.svg", FORMAT_SVG, VIEW_WALL },
+		{ "flamegraph-cpu.svg", FORMAT_SVG, VIEW_CPU },
+		{ "flamegraph-gpu.svg", FORMAT_SVG, VIEW_GPU },
+		{ "trace.pftrace", FORMAT_PERFETTO, VIEW_WALL },
+	};
+	bool good = true;
+	for (size_t i = 0; good && i < ARRAY_SIZE(files); i++)
+		if (files[i].view != VIEW_GPU || profile->tables[TABLE_GPU_KERNELS].len)
+			good = add_entry(archive, files[i].name,
+					 &(struct entry){ .profile = profile,
+							  .format = files[i].format,
+							  .view = files[i].view });
 	for (int id = 0; good && id < TABLE_COUNT; id++) {
 		char name[64];
 		format_array(name, "%s.csv", table_schemas[id].name);

@@ -43,11 +43,9 @@ static void add_host(struct recorder *recorder)
 	journal_add(recorder->journal, TABLE_HOSTS,
 		    &(struct host_row){ 1, host.nodename, host.release,
 					recorder->boottime_at_zero_ns });
-	struct timespec start = timespec_of(clock_ns(CLOCK_REALTIME) - age_ns);
-	struct tm fields;
-	char date[32];
-	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&start.tv_sec, &fields));
-	journal_add_meta(recorder->journal, "start_utc", "%s.%06ldZ", date, start.tv_nsec / 1000);
+	scoped_text date = { 0 };
+	format_utc(&date, clock_ns(CLOCK_REALTIME) - age_ns);
+	journal_add_meta(recorder->journal, "start_utc", "%s", date.at);
 }
 
 struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
@@ -118,6 +116,7 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 		.exit_status = UNKNOWN,
 		.name = process->stat.name,
 		.role = process->is_bystander ? "holder" : "target",
+		.last_look_ns = UNKNOWN,
 	};
 	map_put_pointer(&recorder->processes, process->id, 0, row);
 	journal_add(recorder->journal, TABLE_PROCESSES, row);
@@ -410,7 +409,8 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 				   now,
 				   UNKNOWN,
 				   name,
-				   "target" };
+				   "target",
+				   UNKNOWN };
 	journal_add(recorder->journal, TABLE_PROCESSES, &row);
 	return row.process;
 }

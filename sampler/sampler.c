@@ -13,6 +13,7 @@
 #define FLUSH_PERIOD_NS (400 * MILLISECOND)
 #define DOUBT_PERIOD_NS (10 * MILLISECOND)
 #define RING_PERIOD_NS (20 * MILLISECOND)
+#define IDLE_NS (3 * SECOND)
 #define STUCK_NS (5 * SECOND)
 
 struct sampler {
@@ -26,6 +27,7 @@ struct sampler {
 	int64_t next_look_ns, next_flush_ns;
 	uint64_t random;
 	int64_t spin_cpu_ns;
+	int64_t idle_since_ns; // as last reported
 	bool command_exited;
 	uint32_t said; // a bit for each kind of event that is sent only once
 	VEC(struct crash) crashes;
@@ -118,6 +120,17 @@ static void look(struct sampler *sampler)
 	if (judge->progress.points.len && !judge->progress.moving &&
 	    now_ns() >= time_after(judge->progress.last.time_ns, sampler->config->stall_ns))
 		send_once(sampler, EVENT_STALLED);
+	int64_t since_ns = judge->progress.last.time_ns;
+	if (sampler->config->reports_idle && !judge->progress.moving &&
+	    since_ns != sampler->idle_since_ns && now_ns() - since_ns >= IDLE_NS) {
+		sampler->idle_since_ns = since_ns;
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_IDLE,
+							    .snapshot = watch_snapshot(watch) });
+	}
+	if (sampler->config->window_ns &&
+	    now_ns() + LOOK_PERIOD_NS / 2 >= watch->zero_ns + sampler->config->window_ns)
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_WINDOW,
+							    .snapshot = watch_start_over(watch) });
 }
 
 static void flush(struct sampler *sampler)
@@ -230,7 +243,7 @@ static void finish(struct sampler *sampler)
 		watch_tick(watch, now_ns() + 10 * MILLISECOND, false);
 		findings_clear(&watch->judge.findings);
 		watch->judge.verdict = VERDICT_EXITED;
-	} else if (sampler->config->command_pid) {
+	} else if (sampler->config->command_pid || sampler->config->window_ns) {
 		watch_look(watch, true);
 	} else {
 		watch_look_until_sure(watch);

@@ -9,13 +9,16 @@
 #include "symbolize/unwind.h"
 
 struct sampler_config {
-	const char *mode;    // "run", "attach" or "dump"
+	const char *mode;    // the command's name
 	const char *command; // NULL for that of the first process
 	int rate_hz;
 	int64_t delay_ns, duration_ns; // when to record samples
 	int64_t stall_ns;	       // FOREVER not to report a stall
 	bool no_children, no_stop, no_args, no_python, catch_crash;
-	bool one_look; // finish at once
+	int64_t window_ns; // if not 0, the journal is turned into a profile and starts over this
+			   // often
+	bool reports_idle; // asks for EVENT_IDLE
+	bool one_look;	   // finish at once
 	enum unwinder unwinder;
 	struct debug_options debug;
 	struct ids pids;
@@ -32,6 +35,8 @@ struct sampler_config {
 enum sampler_event_kind {
 	EVENT_FINDING, // with a snapshot whose findings are the new ones
 	EVENT_DUMP,    // with a snapshot
+	EVENT_WINDOW,  // with the profile of the time since the last
+	EVENT_IDLE,    // with a snapshot, once each time that progress has ended for a while
 	EVENT_SETTLED, // a deadlock is proved, and nothing else moves
 	EVENT_STALLED,
 	EVENT_COMMAND_STOPPED, // by `signal`

@@ -377,7 +377,21 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	add_verdict(watch, watch->journal, &keys);
 	notes_write(&watch->targets.notes, watch->journal, false);
 	recorder_flush(watch->observer.recorder, watch->targets.current);
-	looked(context);
+	if (looked)
+		looked(context);
 	recorder_finish(watch->observer.recorder, watch->targets.current);
 	watch->observer.recorder = NULL;
+}
+
+struct profile *watch_start_over(struct watch *watch)
+{
+	bool recording = watch->observer.recording;
+	watch_end(watch, NULL, NULL);
+	struct profile *profile = journal_replay(watch->journal);
+	journal_fini(watch->journal);
+	journal_init(watch->journal, -1);
+	map_fini(&watch->finding_keys);
+	watch_begin(watch, watch->journal);
+	watch_set_recording(watch, recording);
+	return profile;
 }

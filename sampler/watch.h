@@ -50,3 +50,5 @@ struct profile *watch_snapshot(struct watch *watch);
 // Records the last look as the verdict, and closes the journal. Names may take a while after
 // `looked`.
 void watch_end(struct watch *watch, void (*looked)(void *), void *context);
+// Ends the journal, which is in memory, returns its profile, and begins it afresh.
+struct profile *watch_start_over(struct watch *watch);

@@ -172,7 +172,8 @@ def rocm(request, build, need, shim):
 def own_runtime(user, build, rocm, need):
     """The launcher as a library, with a copy of the runtime under another name, as wheels have."""
     copy = shutil.copy(rocm.libraries / "libhsa-runtime64.so", user.folder / "own-runtime.so")
-    user.call(need("patchelf"), "--set-soname", "own-runtime.so", "--set-rpath", rocm.libraries,
-              "--output", "patched", copy)
-    os.replace(user.folder / "patched", copy)
+    # patchelf 0.14 mixes the two up if it is given both at once.
+    for change in ("--set-soname", "own-runtime.so"), ("--set-rpath", rocm.libraries):
+        user.call(need("patchelf"), *change, "--output", "patched", copy)
+        os.replace(user.folder / "patched", copy)
     return build("gpu/launcher.c", f"-shared -fPIC {copy} {rocm.link} -Wl,-rpath,{user.folder}")

@@ -24,7 +24,8 @@ def assert_refused(machine, pid, *advice, **options):
 def test_doctor_on_a_good_machine(user, build):
     target = user.start(build("crowd.c"))
     lines = [line.split()[:2] for line in user.psamp("doctor", target.pid).stdout.splitlines()]
-    assert {name: status for status, name in lines if name != "attach"} == {
+    assert {name: status for status, name in lines
+            if name not in ("attach", "gpu")} == {
         "proc": "ok", "memory": "ok", "ptrace": "ok", "perf_event": "limited", "process": "ok"}
 
 

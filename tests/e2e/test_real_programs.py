@@ -51,7 +51,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
                                    script, re.M):
         theirs[function_at(path, int(offset, 16) + layout_of(path)[1])] += 1
     for sample in recording.samples:
-        frame = recording.stack(sample["stack"])[0]
+        frame = next(row for row in recording.stack(sample["stack"]) if row["kind"] != "python")
         path = recording.modules[frame["module"]]["path"] if frame["module"] else ""
         process = recording.processes[recording.threads[sample["thread"]]["process"]]
         if path.startswith("/") and process["name"] == program:

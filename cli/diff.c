@@ -1,0 +1,83 @@
+#include "report/diff.h"
+
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "report/flamegraph.h"
+#include "report/zip.h"
+
+enum {
+	MAX_LISTED = 20
+};
+
+static struct profile *load(const struct settings *settings, const char *path, enum view view,
+			    struct error *err)
+{
+	struct profile *profile = zip_load(path, err);
+	if (profile && view != VIEW_GPU && profile_meta_integer(profile, "rate_hz") == 0) {
+		error_set(err, 0, "%s has no samples to compare; record it with a rate above 0",
+			  path);
+		profile_drop(&profile);
+	}
+	if (profile && !select_part(settings, profile, err))
+		profile_drop(&profile);
+	return profile;
+}
+
+static bool open_output(const struct settings *settings, struct output *output, struct error *err)
+{
+	const char *path = settings->output ?: "-";
+	enum format format = settings->format	      ? (enum format)settings->format
+			     : same_string(path, "-") ? FORMAT_TEXT
+						      : format_of_name(path);
+	if (format != FORMAT_SVG && format != FORMAT_FOLDED && format != FORMAT_TEXT)
+		return fail(
+			err, 0,
+			"a diff is written as svg, folded or text; give -o a name such as diff.svg, or give -f");
+	return output_open(output, path, format, err);
+}
+
+static bool write_outputs(const struct settings *settings, struct output *output,
+			  const struct diff *diff, const struct profile *new, struct error *err)
+{
+	scoped_text file = { 0 }, table = { 0 };
+	size_t limit = settings->verbose ? SIZE_MAX : MAX_LISTED;
+	if (settings->json)
+		write_diff_json(&table, diff);
+	else if (!settings->quiet && output->dir_fd >= 0)
+		write_diff_text(&table, diff, limit);
+	if (output->format == FORMAT_SVG)
+		write_flamegraph(&file, &diff->tree, new, diff->view);
+	else if (output->format == FORMAT_FOLDED)
+		write_folded(&file, &diff->tree);
+	else if (settings->output || !settings->json)
+		write_diff_text(&file, diff, limit);
+	return output_write_text(output, &file, err) &&
+	       (print_text(STDOUT_FILENO, &table) || fail(err, 0, "the comparison is lost"));
+}
+
+int diff_main(const struct settings *settings)
+{
+	struct error err;
+	char *const *paths = settings->operands;
+	if (!paths[0] || !paths[1] || paths[2]) {
+		say("give two zips, as in `psamp diff old.zip new.zip`");
+		return EXIT_USAGE;
+	}
+	scoped(output_close) struct output output = { 0 };
+	if (!open_output(settings, &output, &err))
+		return complain(&err, err.errnum ? EXIT_FAILED : EXIT_USAGE);
+	enum view view = settings_has(settings, "view") ? (enum view)settings->view : VIEW_CPU;
+	scoped_profile *old = load(settings, paths[0], view, &err),
+		       *new = old ? load(settings, paths[1], view, &err) : NULL;
+	if (!new)
+		return complain(&err, EXIT_FAILED);
+	scoped(diff_fini) struct diff diff;
+	diff_init(&diff, old, new, view);
+	if (!write_outputs(settings, &output, &diff, new, &err))
+		return complain(&err, EXIT_FAILED);
+	if (!settings_has(settings, "fail-above") || diff_growth(&diff) <= settings->fail_above)
+		return 0;
+	say("%s grew by %.1f%%, which is more than --fail-above %g", view_titles[view],
+	    diff_growth(&diff), settings->fail_above);
+	return EXIT_FINDING;
+}

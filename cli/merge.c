@@ -1,0 +1,106 @@
+#include "report/merge/merge.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "core/io.h"
+#include "core/replay.h"
+#include "symbolize/rename.h"
+#include "report/merge/rocprof.h"
+#include "report/summary.h"
+#include "report/zip.h"
+#include "symbolize/demangle.h"
+
+// By its content where it has any, so that a damaged zip is still told as one.
+static bool is_recording(const char *path)
+{
+	struct stat st;
+	char magic[3] = "";
+	scoped_fd fd = open_regular(AT_FDCWD, path);
+	read_at(fd, magic, sizeof(magic) - 1, 0);
+	return same_string(magic, "PK") || ends_with(path, ".zip") || ends_with(path, ".partial") ||
+	       (stat(path, &st) == 0 && S_ISDIR(st.st_mode));
+}
+
+static bool add_recording(struct archive *archive, void *merge, struct error *err)
+{
+	scoped_profile *profile = zip_read_profile(archive, err);
+	return profile && merge_add_recording(merge, profile, archive_name(archive), err);
+}
+
+// A launcher may kill a rank's psamp before it has made its zip.
+static bool add_journal(struct merge *merge, const char *path, struct error *err)
+{
+	struct journal journal;
+	scoped_fd fd = open_regular(AT_FDCWD, path);
+	if (fd < 0)
+		return fail(err, errno, "cannot read %s", path);
+	if (!journal_init_existing(&journal, fd, path, err))
+		return false;
+	scoped_profile *profile = journal_replay(&journal);
+	profile_rename(profile, &(struct debug_options){ 0 }, false);
+	return merge_add_recording(merge, profile, path, err);
+}
+
+static bool add_trace(struct merge *merge, const char *path, struct error *err)
+{
+	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		return fail(err, errno, "cannot read %s", path);
+	scoped_profile *trace = rocprof_read(bytes_of_file(&fd), path, demangle_into, err);
+	if (trace)
+		merge_add_trace(merge, trace, path_base(path));
+	return trace != NULL;
+}
+
+static bool add_all(struct merge *merge, char *const *paths, struct error *err)
+{
+	for (char *const *path = paths; *path; path++)
+		if (is_recording(*path) && !(ends_with(*path, ".partial") ? add_journal(merge, *path, err) : archive_each(*path, add_recording, merge, err)))
+			return false;
+	for (char *const *path = paths; *path; path++)
+		if (!is_recording(*path) && !add_trace(merge, *path, err))
+			return false;
+	return true;
+}
+
+static void report(const struct settings *settings, const struct profile *profile,
+		   const struct output *output)
+{
+	size_t warnings = 0;
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
+		if (same_string(row->code, "times-do-not-overlap") && warnings++ < 3)
+			say("%s", row->message ?: "");
+	if (settings->quiet || output->dir_fd < 0)
+		return;
+	scoped_text text = { 0 };
+	write_summary(&text, profile,
+		      (struct summary_options){ .full = settings->verbose,
+						.colour = wants_colour(settings, STDOUT_FILENO) });
+	text_add(&text, "\nWrote ");
+	text_printable(&text, output->path);
+	text_char(&text, '\n');
+	print_text(STDOUT_FILENO, &text);
+}
+
+int merge_main(const struct settings *settings)
+{
+	struct error err;
+	if (!settings->output || !settings->operands[0]) {
+		say("give an output and the files to join, as in `psamp merge -o job.zip job-rank*.zip`");
+		return EXIT_USAGE;
+	}
+	scoped(output_close) struct output output = { 0 };
+	if (!output_open_for(settings, &output, settings->output, &err))
+		return complain(&err, EXIT_FAILED);
+	struct merge *merge = merge_new();
+	bool added = add_all(merge, settings->operands, &err);
+	scoped_profile *profile = merge_finish(merge);
+	if (!added || !output_write(&output, profile, (enum view)settings->view, &err))
+		return complain(&err, EXIT_FAILED);
+	report(settings, profile, &output);
+	return 0;
+}

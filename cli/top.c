@@ -1,0 +1,142 @@
+#include <poll.h>
+
+#include "cli/options.h"
+#include "cli/screen.h"
+#include "cli/signals.h"
+#include "cli/sudo.h"
+#include "cli/terminal.h"
+#include "core/io.h"
+#include "report/functions.h"
+#include "report/ranks.h"
+#include "report/top_text.h"
+
+enum {
+	KEPT_WINDOWS = 5,
+	LOG_ROWS = 40,
+};
+
+struct top {
+	const struct settings *settings;
+	struct sampler *sampler;
+	struct profile *windows[KEPT_WINDOWS];
+	size_t count;
+	bool on_screen, over, gone, finished, stuck;
+	struct screen_size drawn;
+};
+
+static void draw(struct top *top)
+{
+	scoped_text text = { 0 };
+	top->drawn = screen_size();
+	if (top->count)
+		write_top(&text, top->windows, top->count,
+			  top->on_screen ? top->drawn.rows - 1 : LOG_ROWS);
+	if (top->on_screen) {
+		text_add(&text, top->count ? " q quits" : " sampling; q quits");
+		screen_draw(&text, wants_colour(top->settings, STDOUT_FILENO));
+	} else if (top->count) {
+		text_char(&text, '\n');
+		top->over |= !write_all(STDOUT_FILENO, text.at, text.len);
+	}
+}
+
+static void add_window(struct top *top, struct profile *window)
+{
+	profile_find_odd_ranks(window);
+	profile_filter(window, &top->settings->filter);
+	profile_total_functions(window);
+	if (top->count == KEPT_WINDOWS) {
+		profile_free(top->windows[0]);
+		memmove(top->windows, top->windows + 1, --top->count * sizeof(struct profile *));
+	}
+	top->windows[top->count++] = window;
+	draw(top);
+}
+
+static void handle_signal(struct top *top, int signal)
+{
+	top->over |= signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	if (!signal_is_job_stop(signal) && signal != SIGCONT)
+		return;
+	if (signal != SIGCONT) {
+		sampler_pause(top->sampler);
+		screen_leave();
+		signals_raise_default(signal);
+		sampler_resume(top->sampler);
+	}
+	top->on_screen = screen_enter();
+	if (top->on_screen)
+		draw(top);
+}
+
+static void step(struct top *top, int signal_fd)
+{
+	for (struct sampler_event event; sampler_next_event(top->sampler, &event);) {
+		if (event.kind == EVENT_WINDOW && !top->over)
+			add_window(top, event.snapshot);
+		else
+			profile_free(event.snapshot);
+		top->gone |= event.kind == EVENT_ALL_GONE;
+		top->finished |= event.kind == EVENT_FINISHED;
+	}
+	struct pollfd fds[] = { { screen_key_fd(), POLLIN, 0 },
+				{ sampler_event_fd(top->sampler), POLLIN, 0 },
+				{ signal_fd, POLLIN, 0 } };
+	if (!top->finished && poll(fds, ARRAY_SIZE(fds), SAMPLER_POLL_MS) == 0)
+		top->stuck |= sampler_status(top->sampler).stuck;
+	char keys[64] = "";
+	if (fds[0].revents)
+		top->over |= read(fds[0].fd, keys, sizeof(keys) - 1) <= 0 || strpbrk(keys, "qQ") ||
+			     same_string(keys, "\033");
+	for (struct signalfd_siginfo info; signals_next(signal_fd, &info);)
+		handle_signal(top, (int)info.ssi_signo);
+	struct screen_size size = screen_size();
+	if (top->on_screen && (size.rows != top->drawn.rows || size.columns != top->drawn.columns))
+		draw(top);
+}
+
+static void watch(struct top *top, int signal_fd)
+{
+	int64_t end_ns = time_after(
+		now_ns(), top->settings->duration_ns >= 0 ? top->settings->duration_ns : FOREVER);
+	top->on_screen = screen_enter();
+	while (!top->over && !top->gone && !top->stuck && (now_ns() < end_ns || !top->count))
+		step(top, signal_fd);
+	screen_leave();
+	top->on_screen = false;
+	top->over = true;
+	sampler_request_finish(top->sampler, false);
+	while (!top->finished && !top->stuck)
+		step(top, -1);
+}
+
+int top_main(const struct settings *settings)
+{
+	struct error err;
+	scoped(sampler_config_fini) struct sampler_config config;
+	if (!sampler_config_from(settings, &config, &err))
+		return complain(&err, EXIT_USAGE);
+	if (!sudo_elevate(settings, &err))
+		return complain(&err, EXIT_FAILED);
+	signals_block(NULL);
+	scoped_fd signal_fd = signals_open();
+	config.window_ns = SECOND;
+	config.counter_rate_hz = 0;
+	struct top top = { .settings = settings, .sampler = sampler_new(&config, &err) };
+	struct journal journal;
+	journal_init(&journal, -1);
+	if (!top.sampler || !sampler_start(top.sampler, &journal, &err))
+		return complain(&err, EXIT_FAILED);
+	watch(&top, signal_fd);
+	if (top.stuck) {
+		say("psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up");
+		_exit(EXIT_FAILED);
+	}
+	if (top.gone && !settings->quiet)
+		say("the process has ended");
+	sampler_free(top.sampler);
+	journal_fini(&journal);
+	while (top.count)
+		profile_free(top.windows[--top.count]);
+	return 0;
+}

@@ -1,0 +1,23 @@
+// Finds the recordings in what a user names: a zip, the folder that it was unpacked into, or a zip
+// or folder around any number of those, as CI services make.
+#pragma once
+
+#include "core/error.h"
+#include "core/reader.h"
+
+// One recording's files.
+struct archive;
+
+// `visit` fails as this does, and is called once for each recording. To find none is a failure.
+bool archive_each(const char *path,
+		  bool (*visit)(struct archive *archive, void *context, struct error *err),
+		  void *context, struct error *err);
+
+// The path, and the way to the recording within it.
+const char *archive_name(const struct archive *archive);
+// A file's size when unpacked, or -1 if there is no such file.
+int64_t archive_size(const struct archive *archive, const char *file);
+// The source holds until the next call, or the end of the visit. It never gives more than that
+// size.
+bool archive_open_file(struct archive *archive, const char *file, struct byte_source *source,
+		       struct error *err);

@@ -1,0 +1,271 @@
+#include "report/merge/merge.h"
+
+#include <inttypes.h>
+
+#include "report/look.h"
+#include "report/merge/state.h"
+#include "report/ranks.h"
+
+// A host of the same name whose boot clock is off by more than this has been restarted.
+#define SAME_BOOT_NS (10 * SECOND)
+
+struct merge *merge_new(void)
+{
+	struct merge *merge = must_malloc(sizeof(*merge));
+	*merge = (struct merge){ .profile = profile_new(),
+				 .zero_utc_ns = UNKNOWN,
+				 .last_look_ns = UNKNOWN,
+				 .exit_status = UNKNOWN };
+	merge->builder.profile = merge->profile;
+	static const char *const keys[] = { "format_version", "psamp_version", "mode",
+					    "command",	      "start_utc",     "duration_ns",
+					    "rate_hz",	      "exit_status",   "verdict" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		profile_set_meta(merge->profile, keys[i], NULL);
+	return merge;
+}
+
+// The merge's host of that name and boot, or NULL. *slot is where a new one would go.
+static const struct host_row *find_host(struct merge *merge, const struct host_row *host,
+					int64_t offset_ns, uint64_t *slot)
+{
+	uintptr_t name = (uintptr_t)strings_intern(&merge->profile->strings, host->name);
+	const struct host_row *known;
+	for (*slot = 0; (known = profile_row(merge->profile, TABLE_HOSTS,
+					     (int64_t)map_get(&merge->hosts, name, *slot)));
+	     ++*slot)
+		if (llabs(time_moved(host->boottime_at_zero_ns, -offset_ns) -
+			  known->boottime_at_zero_ns) < SAME_BOOT_NS)
+			break;
+	return known;
+}
+
+static void place_in_time(struct merge *merge, struct input *input, int64_t start_utc_ns)
+{
+	if (!merge->recordings)
+		merge->zero_utc_ns = start_utc_ns;
+	input->offset_ns = time_moved(start_utc_ns - merge->zero_utc_ns, 0);
+	uint64_t slot;
+	table_each(host_row, host, &input->profile->tables[TABLE_HOSTS]) {
+		const struct host_row *known = find_host(merge, host, input->offset_ns, &slot);
+		if (known) {
+			input->offset_ns =
+				time_moved(host->boottime_at_zero_ns, -known->boottime_at_zero_ns);
+			break;
+		}
+	}
+	table_each(host_row, host, &input->profile->tables[TABLE_HOSTS]) {
+		const struct host_row *known = find_host(merge, host, input->offset_ns, &slot);
+		struct host_row row = *host;
+		row.boottime_at_zero_ns = time_moved(host->boottime_at_zero_ns, -input->offset_ns);
+		int64_t key = known ? known->host : profile_add(merge->profile, TABLE_HOSTS, &row);
+		map_put(&merge->hosts,
+			(uintptr_t)strings_intern(&merge->profile->strings, host->name), slot,
+			(uint64_t)key);
+		input->keys[TABLE_HOSTS][host->host] = key;
+	}
+}
+
+// A wildcard easily takes in the result of an earlier merge, which would count everything twice.
+static bool check_is_new(struct merge *merge, const struct input *input, const char *name,
+			 struct error *err)
+{
+	table_each(process_row, process, &input->profile->tables[TABLE_PROCESSES]) {
+		uint64_t who = (uint64_t)input->keys[TABLE_HOSTS][process->host] << 32 ^
+			       (uint64_t)process->pid;
+		uint64_t when = (uint64_t)time_moved(process->start_ns, input->offset_ns);
+		uint64_t first = map_get(&merge->processes, who, when);
+		if (first && first <= merge->recordings)
+			return fail(err, 0,
+				    "%s holds a recording of process %" PRId64
+				    " that an earlier file holds too; leave one of them out",
+				    name, process->pid);
+		map_put(&merge->processes, who, when, merge->recordings + 1);
+	}
+	return true;
+}
+
+static void copy_stacks(struct merge *merge, struct input *input)
+{
+	struct strings *strings = &merge->profile->strings;
+	table_each(module_row, module, &input->profile->tables[TABLE_MODULES]) {
+		bool added;
+		uint64_t key = map_number(
+			&merge->modules, (uintptr_t)strings_intern(strings, module->path),
+			(uintptr_t)strings_intern(strings, module->build_id), &added);
+		if (added)
+			profile_add(merge->profile, TABLE_MODULES, module);
+		input->keys[TABLE_MODULES][module->module] = (int64_t)key;
+	}
+	table_each(frame_row, frame, &input->profile->tables[TABLE_FRAMES]) {
+		struct frame_row row = *frame;
+		row.module = input->keys[TABLE_MODULES][frame->module];
+		input->keys[TABLE_FRAMES][frame->frame] =
+			stack_builder_frame(&merge->builder, &row);
+	}
+	int64_t *stacks = input->keys[TABLE_STACKS];
+	table_each(stack_row, stack, &input->profile->tables[TABLE_STACKS])
+		stacks[stack->stack] = stack_builder_push(&merge->builder, stacks[stack->parent],
+							  input->keys[TABLE_FRAMES][stack->frame]);
+}
+
+// Each recording took its last look at its own time.
+static void copy_processes(struct merge *merge, const struct input *input)
+{
+	merge_copy_table(merge, input, TABLE_PROCESSES);
+	int64_t look_ns = profile_meta_integer(input->profile, "last_look_ns");
+	if (look_ns < 0)
+		return;
+	look_ns = time_moved(look_ns, input->offset_ns);
+	merge->last_look_ns = MAX(merge->last_look_ns, look_ns);
+	table_each(process_row, process, &input->profile->tables[TABLE_PROCESSES])
+		if (process->last_look_ns == UNKNOWN)
+			profile_process(merge->profile,
+					input->keys[TABLE_PROCESSES][process->process])
+				->last_look_ns = look_ns;
+}
+
+// Which ranks are odd is decided afresh, over all of them.
+static void copy_findings(struct merge *merge, const struct input *input)
+{
+	scoped(map_fini) struct map current = { 0 };
+	map_current_findings(input->profile, &current);
+	table_each(finding_row, finding, &input->profile->tables[TABLE_FINDINGS]) {
+		if (verdict_named(finding->kind) == FINDING_ODD_RANK)
+			continue;
+		scoped_text threads = { 0 };
+		const char *list = finding->threads;
+		for (const struct thread_row *thread;
+		     (thread = profile_next_thread(input->profile, &list));)
+			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
+				    input->keys[TABLE_THREADS][thread->thread]);
+		struct finding_row row = *finding;
+		row.threads = threads.at;
+		row_move(&table_schemas[TABLE_FINDINGS], &row, input->offset_ns);
+		int64_t key = input->keys[TABLE_FINDINGS][finding->finding] =
+			profile_add(merge->profile, TABLE_FINDINGS, &row);
+		if (map_get(&current, (uint64_t)finding->finding, 0))
+			text_printf(&merge->last_findings, "%s%" PRId64,
+				    merge->last_findings.len ? " " : "", key);
+	}
+}
+
+static void note_outcome(struct merge *merge, const struct input *input, const char *name)
+{
+	const struct profile *profile = input->profile;
+	int64_t end_ns =
+		time_moved(MAX(profile_meta_integer(profile, "duration_ns"), 0), input->offset_ns);
+	if (merge->recordings && (input->offset_ns > merge->end_ns || end_ns < merge->start_ns)) {
+		scoped_free char *message = must_format(
+			"the times of %s do not overlap those of the files before it; it is of another run, or its host's clock is off",
+			name);
+		profile_diagnose(merge->profile, "times-do-not-overlap", 1, message);
+	}
+	merge_cover(merge, input->offset_ns, end_ns);
+	if (!merge->recordings++)
+		profile_set_meta(merge->profile, "command", profile_meta(profile, "command"));
+	merge->rate_hz = MAX(merge->rate_hz, profile_meta_integer(profile, "rate_hz"));
+	merge->exit_status = MAX(merge->exit_status, profile_meta_integer(profile, "exit_status"));
+	merge->verdicts |= 1U << verdict_named(profile_meta(profile, "verdict"));
+}
+
+bool merge_add_recording(struct merge *merge, const struct profile *profile, const char *name,
+			 struct error *err)
+{
+	static const enum table_id plain[] = { TABLE_OBJECTS,	  TABLE_SAMPLES,    TABLE_WAITS,
+					       TABLE_GPU_KERNELS, TABLE_GPU_COPIES, TABLE_RANGES,
+					       TABLE_TASKS };
+	int64_t start_utc_ns = profile_start_utc_ns(profile);
+	if (start_utc_ns < 0)
+		return fail(
+			err, 0,
+			"cannot place %s in time: its meta.csv has no start_utc such as 2026-01-31T09:30:00.000000Z; if it came from rocprof's files alone, give those",
+			name);
+	scoped(input_fini) struct input input;
+	input_init(&input, profile);
+	place_in_time(merge, &input, start_utc_ns);
+	if (!check_is_new(merge, &input, name, err))
+		return false;
+	copy_stacks(merge, &input);
+	copy_processes(merge, &input);
+	merge_copy_table(merge, &input, TABLE_THREADS);
+	merge_copy_gpus(merge, &input, 0);
+	copy_findings(merge, &input);
+	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
+		merge_copy_table(merge, &input, plain[i]);
+	table_scan_each(counter_row, counter, &profile->tables[TABLE_COUNTERS]) {
+		union any_row copy = input_translate(&input, TABLE_COUNTERS, counter);
+		enum table_id owner =
+			same_string(counter->scope, "gpu") ? TABLE_GPUS : TABLE_PROCESSES;
+		if (!same_string(counter->scope, "cpu") &&
+		    (uint64_t)counter->id <= profile->tables[owner].len)
+			copy.cells[offsetof(struct counter_row, id) / sizeof(int64_t)] =
+				input.keys[owner][counter->id];
+		profile_add(merge->profile, TABLE_COUNTERS, &copy);
+	}
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
+		profile_diagnose(merge->profile, row->code, row->count, row->message);
+	note_outcome(merge, &input, name);
+	return true;
+}
+
+// As for one process tree: a stall is the verdict only if nothing else makes progress.
+static enum verdict joint_verdict(uint32_t verdicts)
+{
+	enum verdict first = (enum verdict)__builtin_ctz(verdicts | 1U << VERDICT_UNKNOWN);
+	return first > VERDICT_ABANDONED_LOCK && verdicts >> VERDICT_RUNNING & 1 ? VERDICT_RUNNING
+										 : first;
+}
+
+struct shift {
+	const struct schema *schema;
+	int64_t offset_ns;
+};
+
+static bool shift_row(void *row, void *context)
+{
+	const struct shift *shift = context;
+	row_move(shift->schema, row, shift->offset_ns);
+	return true;
+}
+
+static void start_at_zero(struct merge *merge)
+{
+	struct profile *profile = merge->profile;
+	for (int id = 0; merge->start_ns && id < TABLE_COUNT; id++)
+		table_rewrite(&profile->tables[id], shift_row,
+			      &(struct shift){ &table_schemas[id], -merge->start_ns });
+	table_each(host_row, host, &profile->tables[TABLE_HOSTS]) {
+		// It is not known for a host that was started after the recording was.
+		int64_t boottime_ns = time_moved(host->boottime_at_zero_ns, merge->start_ns);
+		host->boottime_at_zero_ns = boottime_ns >= 0 ? boottime_ns : UNKNOWN;
+	}
+	if (merge->zero_utc_ns != UNKNOWN)
+		profile_set_start_utc(profile, time_moved(merge->zero_utc_ns, merge->start_ns));
+	profile_set_meta_integer(profile, "duration_ns", merge->end_ns - merge->start_ns);
+	if (merge->last_look_ns != UNKNOWN)
+		profile_set_meta_integer(profile, "last_look_ns",
+					 merge->last_look_ns - merge->start_ns);
+}
+
+struct profile *merge_finish(struct merge *merge)
+{
+	struct profile *profile = merge->profile;
+	start_at_zero(merge);
+	profile_set_meta_integer(profile, "format_version", FORMAT_VERSION);
+	profile_set_meta(profile, "psamp_version", PSAMP_VERSION);
+	profile_set_meta(profile, "mode", "merge");
+	profile_set_meta_integer(profile, "rate_hz", merge->rate_hz);
+	profile_set_meta_integer(profile, "exit_status", merge->exit_status);
+	profile_set_meta(profile, "verdict", verdict_words[joint_verdict(merge->verdicts)]);
+	profile_set_meta(profile, "last_findings", merge->last_findings.at);
+	profile_find_odd_ranks(profile);
+	stack_builder_fini(&merge->builder);
+	map_fini(&merge->hosts);
+	map_fini(&merge->modules);
+	map_fini(&merge->gpus);
+	map_fini(&merge->processes);
+	text_fini(&merge->last_findings);
+	free(merge);
+	return profile;
+}

@@ -1,0 +1,14 @@
+// Joins recordings, and rocprof's traces, on one timeline. One host's are aligned by its boot
+// clock, and different hosts' by UTC, so those are as close as the hosts' clocks.
+#pragma once
+
+#include "core/profile.h"
+
+struct merge *merge_new(void);
+// Neither keeps anything of the profile. `name` is for messages.
+bool merge_add_recording(struct merge *merge, const struct profile *profile, const char *name,
+			 struct error *err);
+// After all the recordings. Its times are those of CLOCK_BOOTTIME; see rocprof.h.
+void merge_add_trace(struct merge *merge, const struct profile *trace, const char *name);
+// Frees the merge. The caller owns the result.
+struct profile *merge_finish(struct merge *merge);

@@ -1,0 +1,114 @@
+// Puts what rocprof recorded onto the processes, threads and clock of the recordings.
+#include "report/merge/merge.h"
+#include "report/merge/state.h"
+
+static bool overlaps(const struct merge *merge, const struct host_row *host, struct span span)
+{
+	return time_moved(span.start_ns, -host->boottime_at_zero_ns) <= merge->end_ns &&
+	       time_moved(span.end_ns, -host->boottime_at_zero_ns) >= merge->start_ns;
+}
+
+// rocprof does not say where it ran. The best host has its times, and most of its threads.
+static const struct host_row *choose_host(const struct merge *merge, const struct profile *trace,
+					  struct span span)
+{
+	const struct profile *profile = merge->profile;
+	scoped(map_fini) struct map ids = { 0 };
+	table_each(thread_row, thread, &trace->tables[TABLE_THREADS])
+		map_put(&ids, (uint64_t)thread->tid, 0, 1);
+	scoped_free uint64_t *scores =
+		must_calloc(profile->tables[TABLE_HOSTS].len + 1, sizeof(*scores));
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		scores[profile_process(profile, thread->process)->host] +=
+			map_get(&ids, (uint64_t)thread->tid, 0);
+	const struct host_row *best = NULL;
+	table_each(host_row, host, &profile->tables[TABLE_HOSTS]) {
+		scores[host->host] += overlaps(merge, host, span) ? UINT32_MAX : 0;
+		best = !best || scores[host->host] > scores[best->host] ? host : best;
+	}
+	return best;
+}
+
+static void match_tasks(struct merge *merge, struct input *input, int64_t host)
+{
+	enum {
+		PROCESS,
+		THREAD
+	};
+	struct profile *profile = merge->profile;
+	int64_t *processes = input->keys[TABLE_PROCESSES], *threads = input->keys[TABLE_THREADS];
+	scoped(map_fini) struct map known = { 0 };
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
+		const struct process_row *process = profile_process(profile, thread->process);
+		int64_t own_tid = thread->namespace_tid > 0 ? thread->namespace_tid : thread->tid;
+		if (process->host != host)
+			continue;
+		map_put(&known, THREAD, (uint64_t)own_tid, (uint64_t)thread->thread);
+		map_put(&known, PROCESS,
+			(uint64_t)(thread->tid == process->pid ? own_tid : process->pid),
+			(uint64_t)process->process);
+	}
+	table_each(thread_row, thread, &input->profile->tables[TABLE_THREADS]) {
+		threads[thread->thread] = (int64_t)map_get(&known, THREAD, (uint64_t)thread->tid);
+		if (threads[thread->thread])
+			processes[thread->process] =
+				profile_thread(profile, threads[thread->thread])->process;
+	}
+	// Some events name only their thread. If the others name just one process, it is theirs.
+	const struct table *given = &input->profile->tables[TABLE_PROCESSES];
+	int64_t unnamed = 0;
+	table_each(process_row, process, given) {
+		if (process->pid == UNKNOWN && given->len == 2) {
+			unnamed = process->process;
+			continue;
+		}
+		struct process_row row = *process;
+		row.host = host;
+		row_move(&table_schemas[TABLE_PROCESSES], &row, input->offset_ns);
+		int64_t *key = &processes[process->process];
+		*key = *key ?: (int64_t)map_get(&known, PROCESS, (uint64_t)process->pid) ?: profile_add(profile, TABLE_PROCESSES, &row);
+	}
+	if (unnamed && !processes[unnamed])
+		processes[unnamed] = processes[3 - unnamed];
+	table_each(thread_row, thread, &input->profile->tables[TABLE_THREADS]) {
+		union any_row row = input_translate(input, TABLE_THREADS, thread);
+		threads[thread->thread] =
+			threads[thread->thread] ?: profile_add(profile, TABLE_THREADS, &row);
+	}
+}
+
+void merge_add_trace(struct merge *merge, const struct profile *trace, const char *name)
+{
+	struct profile *profile = merge->profile;
+	struct span span = { profile_meta_integer(trace, "start_ns"),
+			     profile_meta_integer(trace, "end_ns") };
+	if (!profile->tables[TABLE_HOSTS].len) {
+		profile_add(
+			profile, TABLE_HOSTS,
+			&(struct host_row){ .boottime_at_zero_ns = time_moved(span.start_ns, 0) });
+		profile_set_meta(profile, "command", name);
+	}
+	const struct host_row *host = choose_host(merge, trace, span);
+	scoped(input_fini) struct input input;
+	input_init(&input, trace);
+	input.offset_ns = -host->boottime_at_zero_ns;
+	// Among themselves, rocprof's files need not overlap: copies may end before kernels start.
+	if (merge->recordings && !overlaps(merge, host, span)) {
+		scoped_free char *message = must_format(
+			"the times in %s do not overlap the recording's, so it is of another run or host; it is placed after the recording's end",
+			name);
+		profile_diagnose(profile, "times-do-not-overlap", 1, message);
+		if (!merge->stray_offset_ns)
+			merge->stray_offset_ns = time_moved(merge->end_ns, -span.start_ns);
+		input.offset_ns = merge->stray_offset_ns;
+	}
+	match_tasks(merge, &input, host->host);
+	merge_copy_gpus(merge, &input, host->host);
+	merge_copy_table(merge, &input, TABLE_GPU_KERNELS);
+	merge_copy_table(merge, &input, TABLE_GPU_COPIES);
+	merge_copy_table(merge, &input, TABLE_RANGES);
+	table_each(diagnostic_row, row, &trace->tables[TABLE_DIAGNOSTICS])
+		profile_diagnose(profile, row->code, row->count, row->message);
+	merge_cover(merge, time_moved(span.start_ns, input.offset_ns),
+		    time_moved(span.end_ns, input.offset_ns));
+}
