@@ -27,7 +27,7 @@ void write_variable_name(struct text *out, const struct setting *setting)
 static char *trim(char *text)
 {
 	for (char *space; (space = strstr(text, "\xc2\xa0"));) // as pasted from a web page
-		space[0] = space[1] = ' ';
+		*(char *)memmove(space, space + 1, strlen(space)) = ' ';
 	for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
 		text[--length] = '\0';
 	return text + strspn(text, BLANKS);

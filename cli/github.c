@@ -73,8 +73,8 @@ void github_report(const struct profile *profile, bool timed_out)
 	if (!same_string(getenv("GITHUB_ACTIONS"), "true"))
 		return;
 	bool explained = false;
-scoped(map_fini) struct map last = { 0 };
-map_current_findings(profile, &last);
+	scoped(map_fini) struct map last = { 0 };
+	map_current_findings(profile, &last);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
 		if (finding->finding > MAX_ANNOTATIONS)
 			break;

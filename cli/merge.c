@@ -8,11 +8,11 @@
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
-#include "symbolize/rename.h"
 #include "report/merge/rocprof.h"
 #include "report/summary.h"
 #include "report/zip.h"
 #include "symbolize/demangle.h"
+#include "symbolize/rename.h"
 
 // By its content where it has any, so that a damaged zip is still told as one.
 static bool is_recording(const char *path)
@@ -59,7 +59,10 @@ static bool add_trace(struct merge *merge, const char *path, struct error *err)
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
 	for (char *const *path = paths; *path; path++)
-		if (is_recording(*path) && !(ends_with(*path, ".partial") ? add_journal(merge, *path, err) : archive_each(*path, add_recording, merge, err)))
+		if (is_recording(*path) &&
+		    !(ends_with(*path, ".partial")
+			      ? add_journal(merge, *path, err)
+			      : archive_each(*path, add_recording, merge, err)))
 			return false;
 	for (char *const *path = paths; *path; path++)
 		if (!is_recording(*path) && !add_trace(merge, *path, err))
@@ -72,7 +75,9 @@ static void report(const struct settings *settings, const struct profile *profil
 {
 	size_t warnings = 0;
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
-		if (same_string(row->code, "times-do-not-overlap") && warnings++ < 3)
+		if ((same_string(row->code, "times-do-not-overlap") ||
+		     same_string(row->code, "rocprof-event-left-out")) &&
+		    warnings++ < 3)
 			say("%s", row->message ?: "");
 	if (settings->quiet || output->dir_fd < 0)
 		return;

@@ -10,7 +10,8 @@
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
 #define TERM_PATIENCE_NS (500 * MILLISECOND)
 
-// A launcher kills every rank once one has gone, and with them the zips that they are still writing.
+// A launcher kills every rank once one has gone, and with them the zips that they are still
+// writing.
 #define RANK_GRACE_NS (2 * SECOND)
 
 enum ending {
@@ -107,7 +108,8 @@ static int finish(struct job *job, struct recording *recording, enum ending endi
 	recording_print_summary(recording, saved, ends_it || ending == BY_TERM);
 
 	if (ending != BY_ITSELF && ending != SAMPLER_STUCK && rank_self_is_one_of_several()) {
-		struct timespec rest = timespec_of(term_ns + RANK_GRACE_NS / (ends_it ? 1 : 2) - now_ns());
+		struct timespec rest =
+			timespec_of(term_ns + RANK_GRACE_NS / (ends_it ? 1 : 2) - now_ns());
 		nanosleep(&rest, NULL);
 	}
 	if (!ends_it)

@@ -60,7 +60,7 @@ void look_init_finding(struct look *look, const struct profile *profile,
 		       const struct finding_row *finding)
 {
 	// Ranks are compared at the last look of each.
-look_init(look, profile, finding->time_ns, same_string(finding->kind, "odd-rank"));
+	look_init(look, profile, finding->time_ns, same_string(finding->kind, "odd-rank"));
 	vec_push(&look->findings, finding);
 }
 

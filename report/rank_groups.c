@@ -1,6 +1,10 @@
 #include "report/rank_groups.h"
 
+#include <signal.h>
+
 #include "report/frame_text.h"
+
+#define DYING_NS (50 * MILLISECOND)
 
 enum {
 	SEVERAL = -1,
@@ -73,6 +77,33 @@ static int compare_ranks(const void *a, const void *b)
 	return COMPARE(((const struct rank *)a)->number, ((const struct rank *)b)->number);
 }
 
+static bool was_killed(const struct process_row *process)
+{
+	int64_t status = process->exit_status;
+	return status == 128 + SIGTERM || status == 128 + SIGKILL || status == 128 + SIGINT ||
+	       status == 128 + SIGHUP;
+}
+
+// A launcher or a scheduler signals psamp and its rank at once, so the last look comes too late.
+static void find_last_places(const struct profile *profile, struct ranks *ranks)
+{
+	scoped(map_fini) struct map killed = { 0 };
+	vec_each(rank, ranks)
+		if (!rank->sample.thread && was_killed(rank->process))
+			map_put_pointer(&killed, (uint64_t)rank->process->process, 0, rank);
+	if (!killed.len)
+		return;
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		const struct thread_row *thread = profile_thread(profile, sample->thread);
+		struct rank *rank = map_get_pointer(&killed, (uint64_t)thread->process, 0);
+		if (rank && thread->tid == rank->process->pid && sample->unwind != UNWIND_NONE &&
+		    sum_ns(sample->time_ns, DYING_NS) <= thread->end_ns) {
+			rank->sample = *sample;
+			rank->was_killed = true;
+		}
+	}
+}
+
 static void list_ranks(const struct look *look, struct ranks *ranks)
 {
 	const struct profile *profile = look->profile;
@@ -91,11 +122,19 @@ static void list_ranks(const struct look *look, struct ranks *ranks)
 		bool added;
 		size_t index = map_number(&numbers, (uint64_t)member->root->rank, 0, &added) - 1;
 		vec_extend(ranks, index + 1);
-		if (!ranks->at[index].seen)
+		const struct look_thread *seen = past_wrappers(look, members, member->main);
+		bool is_dying = seen && was_killed(process) &&
+				(seen->thread->tid != seen->process->pid ||
+				 seen->sample.unwind == UNWIND_NONE);
+		if (!ranks->at[index].sample.thread)
 			ranks->at[index] =
-				(struct rank){ member->root->rank, process,
-					       past_wrappers(look, members, member->main) };
+				(struct rank){ .number = member->root->rank,
+					       .process = process,
+					       .sample = seen && !is_dying
+								 ? seen->sample
+								 : (struct sample_row){ 0 } };
 	}
+	find_last_places(profile, ranks);
 	vec_sort(ranks, compare_ranks);
 }
 
@@ -154,14 +193,14 @@ void rank_groups_init(struct rank_groups *groups, const struct look *look)
 	scoped(map_fini) struct map numbers = { 0 };
 	vec_each(rank, &ranks) {
 		struct rank_group place = { 0 };
-		uint64_t hash = rank->seen ? locate(look, rank->seen->sample.stack, &place)
-					   : (uint64_t)rank->process->exit_status;
+		uint64_t hash = rank->sample.thread ? locate(look, rank->sample.stack, &place)
+						    : (uint64_t)rank->process->exit_status;
 		bool added;
-		size_t number = map_number(&numbers, hash, rank->seen != NULL, &added);
+		size_t number = map_number(&numbers, hash, rank->sample.thread != 0, &added);
 		if (added)
 			vec_push(groups, place);
 		vec_push(&groups->at[number - 1].ranks, *rank);
-		groups->alive_count += rank->seen != NULL;
+		groups->alive_count += rank->sample.thread != 0;
 	}
 	vec_sort(groups, compare_groups);
 }

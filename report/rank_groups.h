@@ -6,7 +6,8 @@
 struct rank {
 	int64_t number;
 	const struct process_row *process;
-	const struct look_thread *seen; // its main thread, or NULL if it has ended
+	struct sample_row sample; // of its main thread; its `thread` is 0 if the rank has ended
+	bool was_killed;	  // so the sample is from just before that
 };
 
 struct rank_group {

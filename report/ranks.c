@@ -34,7 +34,7 @@ static void write_numbers(struct text *out, const struct rank_group *group)
 static void write_place(struct text *out, const struct rank_group *group, bool with_caller)
 {
 	const struct rank *first = &group->ranks.at[0];
-	if (!first->seen) {
+	if (!first->sample.thread) {
 		text_add(out, first->process->exit_status >= 0 ? "ended" : "ended or not seen");
 		if (first->process->exit_status >= 0)
 			text_printf(out, " with status %" PRId64, first->process->exit_status);
@@ -100,9 +100,9 @@ bool profile_find_odd_ranks(struct profile *profile)
 	write_sentence(&summary, &groups);
 	for (const struct rank_group *group = groups.at; group < &vec_last(&groups); group++)
 		vec_each(rank, &group->ranks)
-			if (rank->seen)
+			if (rank->sample.thread)
 				text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
-					    rank->seen->thread->thread);
+					    rank->sample.thread);
 	struct finding_row row = { .time_ns = look.time_ns,
 				   .kind = verdict_words[FINDING_ODD_RANK],
 				   .cause = "different-place",
@@ -119,8 +119,11 @@ bool profile_find_odd_ranks(struct profile *profile)
 static void write_activity(struct text *out, const struct look *look, const struct rank *rank)
 {
 	text_add(out, "   (");
-	write_state_title(out, rank->seen->sample.state, rank->seen->sample.syscall);
-	text_printf(out, ", pid %" PRId64, rank->seen->process->pid);
+	write_state_title(out, rank->sample.state, rank->sample.syscall);
+	text_printf(out, ", pid %" PRId64,
+		    profile_process(look->profile,
+				    profile_thread(look->profile, rank->sample.thread)->process)
+			    ->pid);
 	const struct host_row *host = profile_row(look->profile, TABLE_HOSTS, rank->process->host);
 	if (host && host->name && look->profile->tables[TABLE_HOSTS].len > 1) {
 		text_add(out, " on ");
@@ -150,7 +153,8 @@ void write_ranks(struct text *out, const struct look *look)
 		text_printf(out, "  %-*s   ", (int)width, text_string(&numbers[i]));
 		text_fini(&numbers[i]);
 		write_place(out, group, true);
-		if (group->ranks.len == 1 && group->ranks.at[0].seen)
+		text_add(out, group->ranks.at[0].was_killed ? ", when a signal ended it" : "");
+		if (group->ranks.len == 1 && group->ranks.at[0].sample.thread)
 			write_activity(out, look, &group->ranks.at[0]);
 		text_char(out, '\n');
 	}

@@ -21,6 +21,7 @@
 // The kernel reports user and system time in steps of 10 ms.
 #define MIN_USER_NS (30 * MILLISECOND)
 #define USAGE_WINDOW_NS (400 * MILLISECOND)
+#define QUIET_CPU_NS (60 * MILLISECOND)
 enum {
 	MAX_POLLED = 1024
 };
@@ -50,15 +51,19 @@ void harm_note_mappings(struct process *process, const char *maps)
 				   strstr(maps, "\n600000000000-");
 }
 
-static bool moves_data_in_parts(struct thread *thread, const struct call *call)
+static bool moves_data_in_parts(struct thread *thread, const struct stopped_regs *stop)
 {
+	const struct call *call = &stop->call;
 	struct descriptor descriptor;
 	if (call->number == SYS_sendfile || call->number == SYS_copy_file_range ||
 	    call->number == SYS_io_getevents)
 		return true;
+	// The thread is on its way again, and may have closed it or exited by now.
+	if (!descriptor_read(thread->tid, (int)call->args[0], &descriptor))
+		return call->number == SYS_write && stop->result > 0 &&
+		       (uint64_t)stop->result < call->args[2];
 	// A program that asks not to block already expects short counts.
-	return descriptor_read(thread->tid, (int)call->args[0], &descriptor) &&
-	       !descriptor.nonblocking && descriptor.kind != DESCRIPTOR_FILE;
+	return !descriptor.nonblocking && descriptor.kind != DESCRIPTOR_FILE;
 }
 
 void harm_note_sighting(struct thread *thread)
@@ -102,6 +107,28 @@ static bool mostly_computes(struct thread *thread)
 		risk->system_ns /= 2;
 	}
 	return risk->user_ns >= MIN_USER_NS && risk->user_ns > risk->system_ns;
+}
+
+// A thread that moves data sleeps now and then, or adds to its counts of bytes. One that does
+// neither is in the kernel for another reason, as an MPI rank is that waits in sched_yield.
+static bool has_ceased_to_transfer(struct thread *thread)
+{
+	scoped_text io = { 0 }, status = { 0 };
+	if (!procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid) ||
+	    !procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid))
+		return false;
+	struct thread_risk *risk = &thread->risk;
+	int64_t traffic = procfs_number(io.at, "rchar:", 10) + procfs_number(io.at, "wchar:", 10) +
+			  procfs_number(status.at, "voluntary_ctxt_switches:", 10) + 1;
+	if (traffic != risk->traffic) {
+		risk->traffic_cpu_ns = thread->count.cpu_ns;
+		risk->traffic_user_ns = thread->stat.user_ns;
+	}
+	risk->traffic = traffic;
+	// One long call is quiet too, but never comes back to user mode.
+	int64_t quiet_ns = thread->count.cpu_ns - risk->traffic_cpu_ns;
+	return quiet_ns >= QUIET_CPU_NS &&
+	       thread->stat.user_ns - risk->traffic_user_ns > quiet_ns / 20;
 }
 
 // At exit LeakSanitizer starts a child that must trace every thread. It alone has no exit signal.
@@ -156,6 +183,8 @@ enum marker harm_of_stopping(struct thread *thread)
 	// A traced process that runs a set-uid program does not get its rights.
 	if (is_young(thread))
 		return MARKER_YOUNG;
+	if (thread->risk.transfers && !computes && has_ceased_to_transfer(thread))
+		thread->risk.transfers = false;
 	if ((thread->risk.transfers && !computes) ||
 	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;
@@ -342,7 +371,7 @@ void harm_account(struct thread *thread, const struct stopped_regs *stop, long r
 	bool cuttable =
 		(call_is_cut_by_stop(call) || (call->number == SYS_write && stop->result > 0 &&
 					       (uint64_t)stop->result < call->args[2])) &&
-		moves_data_in_parts(thread, call);
+		moves_data_in_parts(thread, stop);
 	risk->transfers |= cuttable || repair == RESTART_ALWAYS;
 	risk->recent_cuts = (uint8_t)(risk->recent_cuts << 1 | cuttable);
 	if (repair == RESTART_ALWAYS || __builtin_popcount(risk->recent_cuts & 0xf) >= 3)

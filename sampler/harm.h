@@ -16,6 +16,8 @@ struct thread_risk {
 	int64_t last_user_ns, last_system_ns;
 	int64_t back_off_ns, leave_until_ns;
 	int64_t had_children_ns;
+	int64_t traffic;			 // its bytes and sleeps together
+	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
 	bool assessed, in_fragile_wait;
 };
 

@@ -8,6 +8,7 @@
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 // A thread that wakes now and then is watched for this long before it is called idle.
 #define ACTIVITY_PATIENCE_NS (200 * MILLISECOND)
+#define STACK_PATIENCE_NS (150 * MILLISECOND)
 enum {
 	MAX_BYSTANDERS = 32
 };
@@ -204,9 +205,12 @@ static struct liveliness survey(const struct watch *watch)
 			activity.restarting |= thread->restarting &&
 					       thread->state == STATE_SLEEPING &&
 					       thread->wait.timeout_ns == FOREVER;
-			activity.lacks_stack |= thread->state == STATE_UNKNOWN ||
-						(thread->wants_another_look &&
-						 (thread->perf || thread->state == STATE_RUNNING));
+			activity.lacks_stack |=
+				thread->state == STATE_UNKNOWN ||
+				(thread->state == STATE_RUNNING && thread->risk.transfers &&
+				 thread->backtrace.quality == UNWIND_NONE) ||
+				(thread->wants_another_look &&
+				 (thread->perf || thread->state == STATE_RUNNING));
 		}
 	}
 	return activity;
@@ -234,7 +238,7 @@ void watch_look_until_sure(struct watch *watch)
 				       : watched_ns >= ACTIVITY_PATIENCE_NS ||
 						 (!activity.stirs && verdict != VERDICT_RUNNING);
 		if (watched_ns > JUDGE_PATIENCE_NS ||
-		    (sure && (!activity.lacks_stack || watched_ns > 50 * MILLISECOND)))
+		    (sure && (!activity.lacks_stack || watched_ns > STACK_PATIENCE_NS)))
 			return;
 		worked = activity.works;
 		// Wait loops are told by many samples.

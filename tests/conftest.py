@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.builder import PATH, PSAMP, Builder
+from tests.support.builder import LONG_NAME, PATH, PSAMP, Builder
 from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
 from tests.support.machine import NOBODY, Machine
 from tests.support.tools import python_path
@@ -177,3 +177,37 @@ def own_runtime(user, build, rocm, need):
         user.call(need("patchelf"), *change, "--output", "patched", copy)
         os.replace(user.folder / "patched", copy)
     return build("gpu/launcher.c", f"-shared -fPIC {copy} {rocm.link} -Wl,-rpath,{user.folder}")
+
+
+@pytest.fixture
+def awkward(user, build):
+    program = os.fsencode(user.folder) + b"/@a,\"b\" <c>&\x1b\xff"
+    subprocess.run([b"objcopy", b"--redefine-sym", b"first=" + LONG_NAME.encode(),
+                    b"--redefine-sym", b"second=+\x1b]0;x\x07\xff\xef\xbf\xbf\xc2\x9b",
+                    b"--redefine-sym", b"variable=<lock>\x1b\n",
+                    build("awkward_names.c"), program], check=True)
+    return [program, b"=1+1", b"a \"b\",\nc\r\x1b\xff'"]
+
+
+@pytest.fixture
+def browser(user, need):
+    """Opens a file of the user's folder in headless Chromium."""
+    webdriver = pytest.importorskip("selenium.webdriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = need("chromium")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+             "--disable-background-networking", "--disable-component-update", "--disable-sync",
+             "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,1100",
+             f"--user-data-dir={user.folder}/browser"]
+    for flag in flags + ["--no-sandbox"] * IS_ROOT:
+        options.add_argument(flag)
+    service = webdriver.chrome.service.Service(need("chromedriver"))
+    page = webdriver.Chrome(options=options, service=service)
+
+    def open_it(name, scripts=True):
+        page.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+        page.get(f"file://{user.folder / name}")
+        return page
+
+    yield open_it
+    page.quit()

@@ -139,10 +139,11 @@ static void add_copy(struct importer *importer, const struct event *event, int64
 
 void importer_add(struct importer *importer, const struct event *event)
 {
-	if (event->start_ns <= 0 || event->end_ns < event->start_ns) {
+	if ((event->kind == EVENT_KERNEL && !*event->name) || event->start_ns <= 0 ||
+	    event->end_ns < event->start_ns) {
 		profile_diagnose(
 			importer->profile, "rocprof-event-left-out", 1,
-			"an event of rocprof has no start, or ends before it, and is left out");
+			"an event of rocprof has no name or start, or ends before it starts, and is left out");
 		return;
 	}
 	importer->events++;

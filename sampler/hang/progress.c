@@ -111,13 +111,16 @@ static double count_transfers(struct targets *targets)
 	return seconds;
 }
 
-// What a thread that is still spinning has used since its last sample is waiting too.
+// What a thread that is still spinning has used since its last sample is waiting too. One that this
+// tick saw is not read again: the tree's CPU time is of the tick's start, and indexing may lie
+// between.
 static void count_spinning(struct targets *targets)
 {
 	vec_each(process, &targets->processes) {
 		vec_each(entry, &(*process)->active) {
 			struct thread *thread = *entry;
-			if (thread->progress.spinning && thread_read_count(thread))
+			if (thread->progress.spinning && thread->seen_ns != targets->current.ns &&
+			    thread_read_count(thread))
 				spin_discount(thread, thread->count.cpu_ns);
 		}
 	}

@@ -1,6 +1,5 @@
 """The flamegraph in a real browser."""
 
-import os
 import re
 
 import pytest
@@ -9,31 +8,10 @@ ESCAPE = "\ue00c"
 
 
 @pytest.fixture
-def open_picture(user, build, need):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    browser, driver = need("chromium"), need("chromedriver")
+def open_picture(user, build, browser):
     script = '"$0" 0.6; sleep 0.3; exec "$1" "<img src=x onerror=alert(1)>"'
     user.psamp("run", "-F", 499, "-o", "x.svg", "sh", "-c", script, build("split.c"), "true")
-    opened = []
-
-    def open_it(scripts=True):
-        options = webdriver.ChromeOptions()
-        options.binary_location = browser
-        flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-                 "--disable-background-networking", "--disable-component-update", "--disable-sync",
-                 "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,1100",
-                 f"--user-data-dir={user.folder}/browser"]
-        for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
-            options.add_argument(flag)
-        page = webdriver.Chrome(options=options, service=webdriver.chrome.service.Service(driver))
-        opened.append(page)
-        page.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
-        page.get(f"file://{user.folder}/x.svg")
-        return page
-
-    yield open_it
-    for page in opened:
-        page.quit()
+    return lambda scripts=True: browser("x.svg", scripts)
 
 
 def box(page, name, part="rect"):

@@ -4,19 +4,18 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import zipfile
 
 import pytest
 
-from tests.support.builder import FIXTURES
+from tests.support.builder import FIXTURES, LONG_NAME
 from tests.support.recording import Recording
 
 # Format 1. Columns may only be added, at the right.
 TABLES = {
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
-    "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role",
+    "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"
+                 "last_look_ns",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid",
     "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind",
     "stacks": "stack,parent,frame",
@@ -37,23 +36,13 @@ TABLES = {
     "tasks": "time_ns,process,name,awaits,stack",
     "gpu_summary": "kernel,count,finished,total_ns,mean_ns,min_ns,max_ns",
 }
-LONG_NAME = "-cmd|'x'!A0,\"</title>]]><script>&amp;" + "\u00e9&" * 400
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-@pytest.fixture
-def awkward(user, build):
-    program = os.fsencode(user.folder) + b"/@a,\"b\" <c>&\x1b\xff"
-    subprocess.run([b"objcopy", b"--redefine-sym", b"first=" + LONG_NAME.encode(),
-                    b"--redefine-sym", b"second=+\x1b]0;x\x07\xff\xef\xbf\xbf\xc2\x9b",
-                    b"--redefine-sym", b"variable=<lock>\x1b\n",
-                    build("awkward_names.c"), program], check=True)
-    return [program, b"=1+1", b"a \"b\",\nc\r\x1b\xff'"]
 
 
 def test_layout(user, build):
     recording = user.record("run", build("split.c"), 0.1)
-    pictures = {"summary.txt", "flamegraph.svg", "flamegraph-cpu.svg"}
+    pictures = {"summary.txt", "flamegraph.svg", "flamegraph-cpu.svg", "report.html",
+                "trace.pftrace"}
     assert set(recording.files) == {name + ".csv" for name in TABLES} | pictures
     for name, header in TABLES.items():
         assert recording.files[name + ".csv"].startswith(header.encode() + b"\n")
@@ -128,17 +117,3 @@ def test_a_format_1_zip_opens_whole(user):
     for name in (name[:-4] for name in kept.files if name.endswith(".csv")):
         old, new = kept.table(name), again.table(name)
         assert len(old) == len(new) and all(a.items() <= b.items() for a, b in zip(old, new))
-
-
-@pytest.mark.parametrize("name, old, new, advice", [
-    ("meta.csv", b"format_version,1", b"format_version,2", "use a newer psamp"),
-    ("stacks.csv", b"\n2,1,", b"\n2,2,", "its parent is not a valid key"),
-    ("samples.csv", b",sleeping,", b",dozing,", '"dozing" is not a valid state'),
-    ("threads.csv", b"\n1,", b"\n\"1,", "threads.csv is damaged"),
-])
-def test_a_damaged_zip_is_refused(user, name, old, new, advice):
-    with zipfile.ZipFile(FIXTURES / "format-1.zip") as good, \
-            zipfile.ZipFile(user.folder / "bad.zip", "w") as bad:
-        for entry in good.namelist():
-            bad.writestr(entry, good.read(entry).replace(old, new, entry == name))
-    assert advice in user.psamp("report", "bad.zip", status=1).stderr

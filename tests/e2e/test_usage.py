@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.builder import ROOT
 
-COMMANDS = ["run", "attach", "dump", "report", "recover", "doctor"]
+COMMANDS = ["run", "attach", "dump", "top", "report", "diff", "merge", "recover", "config",
+            "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -75,6 +76,15 @@ def test_run_refuses_before_it_starts(user, words, advice):
     ("report", 2, "give one zip"),
     ("report none.zip", 1, "No such file"),
     ("report /etc/passwd", 1, "not a zip"),
+    ("top", 2, "give the pid"),
+    ("diff a.zip", 2, "give two zips"),
+    ("diff a.zip b.zip -o x.html", 2, "svg, folded or text"),
+    ("diff a.zip b.zip --fail-above lots", 2, "a percentage"),
+    ("merge a.zip", 2, "give an output"),
+    ("merge -o x.zip none.csv", 1, "No such file"),
+    ("merge -o x.zip /etc/passwd", 1, "neither a zip of psamp nor a trace of rocprof"),
+    ("report a.zip --table fun", 2, "frames, modules, functions"),
+    ("report a.zip --view gpu -o x.pb.gz", 1, "no gpu view"),
     ("recover /etc/passwd", 1, "not a journal"),
 ])
 def test_other_refusals(user, words, status, advice):

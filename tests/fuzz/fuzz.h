@@ -3,7 +3,10 @@
 
 #include "core/io.h"
 #include "core/profile.h"
+#include "report/diff.h"
+#include "report/filter.h"
 #include "report/look.h"
+#include "report/merge/merge.h"
 #include "report/output.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -22,4 +25,13 @@ static inline void write_every_format(struct profile *profile)
 	}
 	scoped_text json = { 0 };
 	write_dump_json(&json, profile);
+	struct merge *merge = merge_new();
+	merge_add_recording(merge, profile, "input", &err);
+	scoped_profile *merged = merge_finish(merge);
+	profile_keep_window(profile, MILLISECOND, 10 * MILLISECOND);
+	if (!profile_check(merged, &err))
+		abort();
+	scoped(diff_fini) struct diff diff;
+	diff_init(&diff, profile, merged, VIEW_WALL);
+	write_diff_text(&json, &diff, SIZE_MAX);
 }

@@ -19,6 +19,8 @@ echo '1000 20 JS:*work a.js:1' >"$corpus/lines/perf"
 echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$corpus/lines/name"
 
 "$psamp" run -q --fail-on deadlock -o "$corpus/zip/bank.zip" -- "$corpus/module/bank" >/dev/null 2>&1 || [ $? = 3 ]
+"$psamp" config --all | sed 's/^# \([a-z-]* =\)/\1/' >"$corpus/config/all"
+cp fixtures/rocprof/* "$corpus/rocprof"
 # A command that kills psamp leaves its journal.
 # shellcheck disable=SC2016 # for the inner shell
 "$psamp" run -q -o "$corpus/journal/bank" -- sh -c 'timeout 0.6 "$0"; kill -9 $PPID' \

@@ -11,6 +11,7 @@ FIXTURES = ROOT / "fixtures"
 PSAMP = Path(os.environ.get("PSAMP", ROOT / "build/psamp"))
 # Only what every user can run.
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+LONG_NAME = "-cmd|'x'!A0,\"</title>]]><script>&amp;" + "\u00e9&" * 400
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".rs": "rustc", ".go": "go"}
 
 

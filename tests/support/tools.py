@@ -1,4 +1,4 @@
-"""What tests/install-conda.sh installs."""
+"""What tests/install-tools.sh installs."""
 
 import os
 from pathlib import Path

@@ -1,7 +1,7 @@
 #!/bin/sh
-# install-conda.sh: installs what the tests and benchmarks take from conda-forge, and is missing:
-# each CPython, the Python profilers that are our peers, and a second ROCm runtime. It goes where
-# every user can read it: $PSAMP_TEST_TOOLS, or else /var/tmp/psamp-tools.
+# install-tools.sh: installs what the tests and benchmarks take from conda-forge and npm, and is
+# missing: each CPython, the Python profilers that are our peers, a second ROCm runtime and
+# speedscope. It goes where every user can read it: $PSAMP_TEST_TOOLS, or else /var/tmp/psamp-tools.
 set -eu
 tools=${PSAMP_TEST_TOOLS:-/var/tmp/psamp-tools}
 if ! command -v micromamba >/dev/null; then
@@ -28,3 +28,8 @@ for minor in 13 14; do
 done
 create peers python=3.13 py-spy pystack
 create rocm rocr-runtime=6.3.3 hip-runtime-amd=6.3.3
+if [ ! -e "$tools/node_modules/speedscope" ]; then
+	command -v npm >/dev/null || { create node nodejs && PATH=$tools/node/bin:$PATH; }
+	echo "Installing into $tools: speedscope"
+	npm install --silent --no-audit --no-fund --no-save --ignore-scripts --prefix "$tools" speedscope@1.25.0
+fi

@@ -1,0 +1,20 @@
+// One of rocprof's files, as `psamp merge` reads it.
+#include "report/merge/rocprof.h"
+
+#include "symbolize/demangle.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	scoped_fd fd = open_bytes(bytes, size);
+	struct error err;
+	lseek(fd, 0, SEEK_SET);
+	scoped_profile *trace = rocprof_read(bytes_of_file(&fd), "input", demangle_into, &err);
+	if (!trace)
+		return 0;
+	struct merge *merge = merge_new();
+	merge_add_trace(merge, trace, "input");
+	scoped_profile *profile = merge_finish(merge);
+	write_every_format(profile);
+	return 0;
+}
