@@ -1,7 +1,8 @@
 # make            build/psamp; installs nothing
 # make demo       a deadlock diagnosed and a real program profiled
 # make test       unit and end-to-end tests
-# make lint, bench, fuzz, soak, install, clean: see CONTRIBUTING.md
+# make install    under PREFIX; also uninstall, deb and dist: see docs/install.md
+# make lint, bench, fuzz, soak, clean: see CONTRIBUTING.md
 
 PREFIX ?= /usr/local
 BUILD ?= build
@@ -9,12 +10,16 @@ ROCM_PATH ?= /opt/rocm
 CFLAGS ?= -O2 -g
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 JOBS := $(shell nproc)
+VERSION := $(shell sed -n 's/.*define PSAMP_VERSION "\(.*\)"/\1/p' core/profile.h)
+TREE = $(DESTDIR)$(PREFIX)
+FOLDERS := cli core fixtures gpu report sampler symbolize tests
+COMMA := ,
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated -idirafter $(ROCM_PATH)/include
 ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -llzma -lzstd -liberty -ljansson -lm -ldl
+LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -liberty -ljansson -lm -ldl
 
 SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c \
 	gpu/*.c report/*.c report/*/*.c cli/*.c)
@@ -25,25 +30,28 @@ GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc
 PAGE_SCRIPTS := $(patsubst %,report/html/%.js,data graph flame timeline functions main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
+MANUALS := $(addprefix $(BUILD)/psamp.,1 bash zsh fish)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: all install uninstall clean demo test test-gpu check unit-tests fuzzers fuzz lint format bench soak
+.PHONY: all install uninstall deb dist clean demo test test-gpu check unit-tests fuzzers fuzz lint format bench soak
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/psamp $(SHIM)
+all: $(BUILD)/psamp $(SHIM) $(MANUALS)
 ifeq ($(SHIM),)
 	@echo "Built without the GPU shim, for want of hsa/hsa.h (libhsa-runtime-dev, or set ROCM_PATH)."
 endif
 
 # It goes into other programs, so it is never sanitized, and needs libc alone.
+LINK_SHIM = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
+	-pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) \
+	-Wl,-z,defs,-z,nodelete,--as-needed $(wildcard gpu/shim/*.c) -ldl
+
 $(BUILD)/libpsamp-shim.so: $(wildcard gpu/shim/*.[ch])
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
-		-pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) -Wl,-z,defs,-z,nodelete,--as-needed \
-		-o $@ $(filter %.c,$^) -ldl
+	$(LINK_SHIM) -o $@
 
 $(BUILD)/psamp: $(OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
@@ -74,13 +82,48 @@ $(BUILD)/tests/drivers/%: $(BUILD)/tests/drivers/%.o $(LIBRARY_OBJECTS)
 $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(DRIVERS:=.d) $(FUZZERS:=.d)
+-include $(wildcard $(BUILD)/cli/manual/*.d) $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(DRIVERS:=.d) $(FUZZERS:=.d)
 
-install: $(BUILD)/psamp
-	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/psamp"
+$(BUILD)/manual: $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/manual/*.c)) $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(MANUALS): $(BUILD)/manual
+	$< $(@F) > $@
+
+install: all
+	install -D -m 755 $(BUILD)/psamp "$(TREE)/bin/psamp"
+	$(if $(SHIM),install -D -m 644 $(SHIM) "$(TREE)/lib/psamp/libpsamp-shim.so")
+	install -D -m 644 $(BUILD)/psamp.1 "$(TREE)/share/man/man1/psamp.1"
+	install -D -m 644 $(BUILD)/psamp.bash "$(TREE)/share/bash-completion/completions/psamp"
+	install -D -m 644 $(BUILD)/psamp.zsh "$(TREE)/share/zsh/site-functions/_psamp"
+	install -D -m 644 $(BUILD)/psamp.fish "$(TREE)/share/fish/vendor_completions.d/psamp.fish"
+	install -D -m 644 -t "$(TREE)/share/doc/psamp" LICENSE docs/*.md
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/psamp"
+	rm -rf "$(TREE)/lib/psamp" "$(TREE)/share/doc/psamp"
+	rm -f "$(TREE)/bin/psamp" "$(TREE)/share/man/man1/psamp.1" \
+		"$(TREE)/share/bash-completion/completions/psamp" "$(TREE)/share/zsh/site-functions/_psamp" \
+		"$(TREE)/share/fish/vendor_completions.d/psamp.fish"
+
+deb: all
+	@tests/install-packages.sh build deb
+	rm -rf $(BUILD)/deb
+	$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	cli/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD)/psamp_$(VERSION)_amd64.deb
+
+TAR := tar --owner=0 --group=0 --sort=name --exclude=__pycache__ -cz
+BUNDLE := psamp-$(VERSION)-linux-x86_64
+
+dist: all
+	$(TAR) -f $(BUILD)/psamp-$(VERSION).tar.gz --transform 's,^,psamp-$(VERSION)/,' GNUmakefile LICENSE *.md \
+		setup.cfg .ci .clang-format .clang-tidy .eslintrc.json .gitignore $(FOLDERS) docs
+	rm -rf $(BUILD)/$(BUNDLE)
+	$(MAKE) -s install DESTDIR=$(BUILD)/$(BUNDLE) PREFIX=
+	$(if $(SHIM),$(LINK_SHIM) -s -include cli/package/old_glibc.h -o $(BUILD)/$(BUNDLE)/lib/psamp/libpsamp-shim.so \
+		-Wl$(COMMA)--no-as-needed -l:libdl.so.2 -l:libpthread.so.0)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -static -o $(BUILD)/launcher cli/package/launcher.c
+	cli/package/bundle.sh $(BUILD)/$(BUNDLE) $(BUILD)/launcher
+	$(TAR) -f $(BUILD)/$(BUNDLE).tar.gz -C $(BUILD) $(BUNDLE)
 
 clean:
 	rm -rf $(BUILD)
@@ -112,7 +155,8 @@ fuzz:
 	tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS)
 
 bench:
-	@tests/install-packages.sh build test
+	@tests/install-packages.sh build test optional
+	-@tests/install-tools.sh
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m tests.bench $(BENCH)
 
@@ -126,11 +170,11 @@ soak:
 	@tests/install-packages.sh build test optional
 	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m soak $(PYTEST_FLAGS)"
 
-C_FILES = $(shell find cli core gpu report sampler symbolize tests fixtures -name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint
-	tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu" $(C_FILES)
+	@tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu" $(C_FILES)
 
 format:
 	clang-format -i $(C_FILES)

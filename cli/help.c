@@ -53,7 +53,7 @@ void write_command_help(struct text *out, enum command_id command)
 	write_wrapped(out, info->details, "");
 	text_add(out, "\nOptions:\n");
 	for (const struct setting *setting = setting_table; setting->name; setting++)
-		if (setting->help && setting->commands >> command & 1)
+		if (setting->help && setting_is_for(setting, command))
 			write_setting(out, setting);
 	text_add(out, "\nExamples:\n");
 	for (const char *line = info->examples; *line; line += strcspn(line, "\n") + 1)

@@ -11,7 +11,7 @@ static bool refuse_unknown(const struct settings *settings, const char *name, st
 	     setting++) {
 		size_t distance =
 			starts_with(setting->name, bare) ? 1 : edit_distance(bare, setting->name);
-		if (setting->help && setting->commands >> settings->command & 1 &&
+		if (setting->help && setting_is_for(setting, settings->command) &&
 		    distance < best) {
 			best = distance;
 			nearest = setting;
@@ -34,7 +34,7 @@ static bool apply(struct settings *settings, const char *name, const char *attac
 	if (!setting->name)
 		return refuse_unknown(settings, name, err);
 	const char *command = command_table[settings->command].name;
-	if (!(setting->commands >> settings->command & 1))
+	if (!setting_is_for(setting, settings->command))
 		return fail(err, 0, "%s is not an option of `psamp %s`; see `psamp %s --help`",
 			    name, command, command);
 	if (setting->type == VALUE_NONE && attached)

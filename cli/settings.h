@@ -104,6 +104,11 @@ struct setting {
 	const char *const *choices; // ends in NULL
 };
 
+static inline bool setting_is_for(const struct setting *setting, enum command_id command)
+{
+	return setting->commands >> command & 1;
+}
+
 struct command_info {
 	const char *name, *operands, *summary;
 	const char *details, *examples;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "cli/own_files.h"
 #include "cli/terminal.h"
 #include "gpu/shim/ring.h"
 #include "sampler/procfs.h"
@@ -13,19 +14,17 @@
 char *shim_find(struct error *err)
 {
 	static const char *const places[] = { "", "../lib/psamp/" };
-	char self[PATH_MAX] = "";
-	procfs_link(self, sizeof(self), "self/exe");
-	int length = (int)(path_base(self) - self);
+	scoped_free char *folder = own_folder();
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		scoped_free char *path = must_format("%.*s%s" SHIM_NAME, length, self, places[i]);
+		scoped_free char *path = must_format("%s%s" SHIM_NAME, folder, places[i]);
 		if (access(path, R_OK) == 0)
 			return realpath(path, NULL);
 	}
 	error_set(
 		err, 0,
 		SHIM_NAME
-		" is neither in %.*s nor in its ../lib/psamp, so no kernels are recorded; `make install` puts it there if ROCm's headers are installed",
-		length, self);
+		" is neither in %s nor in its ../lib/psamp, so no kernels are recorded; `make install` puts it there if ROCm's headers are installed",
+		folder);
 	return NULL;
 }
 

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "cli/own_files.h"
 #include "cli/terminal.h"
 
 bool sudo_is_wanted(const struct settings *settings)
@@ -72,19 +73,11 @@ static bool become_caller(struct error *err)
 	return true;
 }
 
-static bool own_path(char *path, size_t size, struct error *err)
-{
-	return procfs_link(path, size, "self/exe") ||
-	       fail(err, errno, "cannot find psamp's own file");
-}
-
 // Starts `sudo psamp ARGUMENTS...`, with these as its stdin and stdout unless they are -1.
 static int spawn_sudo(const struct string_list *arguments, bool in_background, int input,
 		      int output, struct error *err)
 {
-	char self[PATH_MAX];
-	if (!own_path(self, sizeof(self), err))
-		return -1;
+	scoped_free char *self = own_command();
 	scoped_vec struct string_list argv = { 0 };
 	vec_push(&argv, "sudo");
 	if (in_background)

@@ -136,7 +136,7 @@ static bool applies(const struct settings *settings, const struct setting *setti
 		return settings->command == RUN || settings->command == ATTACH;
 	if (same_string(setting->name, "pid") && settings->operands[0])
 		return false;
-	return setting->commands >> settings->command & 1;
+	return setting_is_for(setting, settings->command);
 }
 
 bool settings_give(struct settings *settings, const struct setting *setting, const char *value,

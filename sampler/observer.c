@@ -12,6 +12,8 @@
 #define MAX_BACKLOG_BYTES (24 * MIB)
 // After this, a thread that has not stopped is checked for having gone to sleep.
 #define SLOW_STOP_NS (5 * MILLISECOND)
+#define POLL_NS (60 * MICROSECOND)
+#define MAX_POLL_PAUSE 255
 
 static enum thread_state state_of(char letter)
 {
@@ -317,8 +319,6 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 	else
 		capture_copy_stack(capture, stop->thread_pointer);
 	capture->taken_ns = thread->process->targets->current.ns;
-	thread_read_count(thread);
-	settle(thread, capture);
 	thread->restarting = capture->state != STATE_RUNNING;
 }
 
@@ -336,9 +336,20 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 		tracer_set_result(event->tid, repair);
 	if (capture && readable)
 		fill_from_stop(capture, &stop, event->kind == TRACE_JOB_STOPPED);
+	// A thread with a core to itself runs on at once, so its count is read after it is let go.
+	bool counts_later =
+		capture && readable && observer->polling && capture->state == STATE_RUNNING;
+	if (capture && readable && !counts_later) {
+		thread_read_count(thread);
+		settle(thread, capture);
+	}
 	if (!observer->tracer.holding || !observer->listener(observer->listener_context, event))
 		tracer_release(&observer->tracer, event);
-	if (thread && !capture)
+	if (counts_later) {
+		thread_read_count(thread);
+		settle(thread, capture);
+	}
+	if (thread && (!capture || counts_later))
 		thread->settled = false;
 	if (capture && ours && (event->kind == TRACE_INTERRUPTED || stop.result != -EINTR))
 		harm_account(thread, &stop, repair);
@@ -392,8 +403,24 @@ static bool awaits_a_stop(struct observer *observer)
 	return false;
 }
 
+// Waking from a sleep would add some 15 us to the stop. But if the thread needs psamp's own core,
+// polling only delays it, so each miss doubles the pause until the next try.
+static void poll_for_stops(struct observer *observer)
+{
+	if (!observer->pending || observer->polls_to_skip-- > 0)
+		return;
+	observer->polling = true;
+	for (int64_t end_ns = now_ns() + POLL_NS; observer->pending && now_ns() < end_ns;)
+		observer_serve(observer);
+	observer->polling = false;
+	observer->poll_pause =
+		observer->pending ? MIN(2 * observer->poll_pause + 1, MAX_POLL_PAUSE) : 0;
+	observer->polls_to_skip = observer->poll_pause;
+}
+
 void observer_collect(struct observer *observer, int64_t deadline_ns)
 {
+	poll_for_stops(observer);
 	while (observer->pending && awaits_a_stop(observer) && now_ns() < deadline_ns) {
 		tracer_sleep(deadline_ns);
 		observer_serve(observer);

@@ -14,6 +14,7 @@
 #define DOUBT_PERIOD_NS (10 * MILLISECOND)
 #define RING_PERIOD_NS (20 * MILLISECOND)
 #define IDLE_NS (3 * SECOND)
+#define BURST_NS (20 * MILLISECOND)
 #define STUCK_NS (5 * SECOND)
 
 struct sampler {
@@ -24,7 +25,7 @@ struct sampler {
 	int64_t checked_cpu_ns, stuck_checks;
 
 	// The sampling thread's own.
-	int64_t next_look_ns, next_flush_ns;
+	int64_t next_look_ns, next_flush_ns, paid_until_ns;
 	uint64_t random;
 	int64_t spin_cpu_ns;
 	int64_t idle_since_ns; // as last reported
@@ -216,9 +217,11 @@ static void sample(struct sampler *sampler)
 			flush(sampler);
 		if (!tree_is_alive(&watch->tree))
 			send_once(sampler, EVENT_ALL_GONE);
-		// Whatever the rate, sampling takes at most half a core.
-		next_ns = MAX(next_ns, now + 2 * MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns,
-						     period_ns + 10 * MILLISECOND));
+		// Whatever the rate, sampling takes at most half a core, on average.
+		sampler->paid_until_ns = MAX(sampler->paid_until_ns, now - BURST_NS) +
+					 2 * MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns,
+						 period_ns + 10 * MILLISECOND);
+		next_ns = MAX(next_ns, sampler->paid_until_ns);
 		if (!watch->observer.recording && config->rate_hz && now < first_ns)
 			next_ns = MIN(next_ns, first_ns);
 		else if (recording != watch->observer.recording)

@@ -120,8 +120,11 @@ static bool add_thread(struct process *process, int tid)
 				   .start = targets->previous,
 				   .listed = true,
 				   .call.number = NO_CALL };
-	if (!thread_read_stat(thread) || task_is_dead(&thread->stat) ||
-	    !thread_read_count(thread)) {
+	// In this order, a thread that is asleep cannot run without adding to the count.
+	if (!thread_read_count(thread) || !thread_read_stat(thread) ||
+	    task_is_dead(&thread->stat)) {
+		process->known_cpu_ns -= thread->count.cpu_ns;
+		process->switches -= thread->count.runs;
 		thread_free(thread);
 		return false;
 	}
@@ -136,6 +139,7 @@ static bool add_thread(struct process *process, int tid)
 	thread->progress.counted_cpu_ns = thread->first_cpu_ns;
 	wait_clear(&thread->wait);
 	thread->may_have_forked = true;
+	thread->first_runs = thread->stat.state == 'S' ? thread->count.runs : 0;
 	map_put_pointer(&targets->by_tid, (uint64_t)tid, 0, thread);
 	vec_push(&process->threads, thread);
 	thread_set_active(thread);

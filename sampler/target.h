@@ -48,6 +48,7 @@ struct thread {
 	int64_t last_ran_ns;
 	bool active; // ran lately, so it is checked at each tick
 	bool may_have_forked;
+	uint64_t first_runs; // when it was found, if it was asleep then
 
 	// The latest sighting. It holds while `settled` and count.runs equals settled_runs.
 	enum thread_state state;

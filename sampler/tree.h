@@ -40,4 +40,5 @@ void tree_bury(struct tree *tree);
 bool tree_is_alive(const struct tree *tree);
 
 // All CPU time that the tree has used, with that of the children which it has reaped.
-int64_t tree_cpu_ns(struct tree *tree);
+// `as_of_tick` takes the clocks as the last tick read them: one of 1,000 threads takes 0.1 ms.
+int64_t tree_cpu_ns(struct tree *tree, bool as_of_tick);

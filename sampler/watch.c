@@ -97,7 +97,7 @@ static void stop_recording(struct watch *watch)
 			recorder_add_gap(observer->recorder, *thread, now);
 		}
 	}
-	int64_t used_ns = tree_cpu_ns(&watch->tree) - watch->recording_start_cpu_ns,
+	int64_t used_ns = tree_cpu_ns(&watch->tree, false) - watch->recording_start_cpu_ns,
 		unseen_ns = used_ns - observer->credited_cpu_ns;
 	if (unseen_ns > MAX(used_ns / 200, 20 * MILLISECOND) ||
 	    (unseen_ns > 0 && !observer->credited_cpu_ns))
@@ -122,7 +122,7 @@ void watch_set_recording(struct watch *watch, bool recording)
 		stop_recording(watch);
 	bool from_birth = watch->targets.current.tick == 0 && watch->targets.config->command_pid;
 	watch->recording_start = watch->targets.current;
-	watch->recording_start_cpu_ns = from_birth ? 0 : tree_cpu_ns(&watch->tree);
+	watch->recording_start_cpu_ns = from_birth ? 0 : tree_cpu_ns(&watch->tree, false);
 	vec_each(process, &watch->targets.processes) {
 		vec_each(thread, &(*process)->threads) {
 			if (!recording || from_birth || (*process)->is_bystander)
@@ -158,7 +158,7 @@ void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
 
 static void judge(struct watch *watch, bool thorough)
 {
-	judge_look(&watch->judge, tree_cpu_ns(&watch->tree), thorough);
+	judge_look(&watch->judge, tree_cpu_ns(&watch->tree, true), thorough);
 	vec_each(process, &watch->targets.processes) {
 		if ((*process)->is_bystander && !(*process)->wanted)
 			(*process)->ended = watch->targets.has_ended = true;
@@ -220,7 +220,8 @@ void watch_look_until_sure(struct watch *watch)
 {
 	if (watch->targets.current.tick == 0) {
 		watch_tick(watch, now_ns() + STOP_PATIENCE_NS, true);
-		progress_update(&watch->judge.progress, &watch->targets, tree_cpu_ns(&watch->tree));
+		progress_update(&watch->judge.progress, &watch->targets,
+				tree_cpu_ns(&watch->tree, true));
 	}
 	int64_t start_ns = watch->judge.progress.points.len
 				   ? watch->judge.progress.points.at[0].time_ns

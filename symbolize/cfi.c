@@ -73,8 +73,8 @@ void cfi_load_debug_frame(struct cfi *cfi)
 		if (!images[i] || !(image_section(images[i], ".debug_frame") ||
 				    image_section(images[i], ".zdebug_frame")))
 			continue;
-		cfi->inflated = image_has_zstd_sections(images[i])
-					? inflate_zstd_sections(images[i])
+		cfi->inflated = image_has_compressed_sections(images[i])
+					? inflate_sections(images[i])
 					: NULL;
 		image_dwfl_init(&cfi->debug_handle, cfi->inflated ? cfi->inflated : images[i]);
 		Dwarf_Addr bias;

@@ -1,5 +1,6 @@
 #include "symbolize/inflate.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <sys/mman.h>
 #include <zstd.h>
@@ -7,6 +8,7 @@
 #include "core/io.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
+#define MAX_IN_MEMORY_BYTES (32 * MIB)
 enum {
 	COMPRESSION_ZSTD = 2
 };
@@ -34,22 +36,48 @@ struct image *inflate_mini_debug_info(const struct image *image)
 	return status == LZMA_STREAM_END ? image_open(fd_take(&fd), 0, &ignored) : NULL;
 }
 
-static bool is_zstd(const struct image *image, const Elf64_Shdr *section)
+// All zeros for a section that is not compressed.
+static Elf64_Chdr compression_of(const struct image *image, const Elf64_Shdr *section)
 {
+	Elf64_Chdr header = { 0 };
 	struct cursor bytes = image_section_bytes(image, section);
-	return section->sh_flags & SHF_COMPRESSED && bytes.size > sizeof(Elf64_Chdr) &&
-	       cursor_unsigned(&bytes, 4) == COMPRESSION_ZSTD;
+	if (section->sh_flags & SHF_COMPRESSED && bytes.size > sizeof(header))
+		memcpy(&header, bytes.bytes, sizeof(header));
+	return header;
 }
 
-bool image_has_zstd_sections(const struct image *image)
+// Variables and macros are never looked up.
+static bool is_needed(const char *name)
+{
+	return name && (starts_with(name, ".debug_") || starts_with(name, ".gnu_debugaltlink")) &&
+	       !starts_with(name, ".debug_loc") && !starts_with(name, ".debug_mac");
+}
+
+bool image_has_compressed_sections(const struct image *image)
 {
 	for (size_t i = 0; i < image->section_count; i++)
-		if (is_zstd(image, &image->sections[i]))
+		if (compression_of(image, &image->sections[i]).ch_type &&
+		    is_needed(image_section_name(image, &image->sections[i])))
 			return true;
 	return false;
 }
 
-static bool write_inflated(int fd, struct cursor packed)
+static bool write_deflated(int fd, struct cursor packed, uint64_t size)
+{
+	enum {
+		MAX_RATIO = 1032
+	};
+	scoped_free void *plain = size / MAX_RATIO <= packed.size ? malloc(size + 1) : NULL;
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	bool good = plain && inflater &&
+		    libdeflate_zlib_decompress(inflater, packed.bytes + sizeof(Elf64_Chdr),
+					       packed.size - sizeof(Elf64_Chdr), plain, size,
+					       NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	return good && write_all(fd, plain, size);
+}
+
+static bool write_zstd(int fd, struct cursor packed)
 {
 	Elf64_Chdr header;
 	memcpy(&header, packed.bytes, sizeof(header));
@@ -72,21 +100,24 @@ static bool copy_section(int fd, const struct image *image, size_t number, Elf64
 {
 	const char *name = image_section_name(image, section);
 	struct cursor bytes = image_section_bytes(image, section);
-	if (number != image->section_names &&
-	    !(name && (starts_with(name, ".debug_") || starts_with(name, ".gnu_debugaltlink")))) {
+	if (number != image->section_names && !is_needed(name)) {
 		section->sh_type = SHT_NOBITS;
 		return true;
 	}
 	off_t start = lseek(fd, roundup(lseek(fd, 0, SEEK_CUR), 8), SEEK_SET);
-	bool packed = is_zstd(image, section);
-	bool written = packed ? write_inflated(fd, bytes) : write_all(fd, bytes.bytes, bytes.size);
+	Elf64_Chdr header = compression_of(image, section);
+	bool packed = header.ch_type;
+	bool written = !packed ? write_all(fd, bytes.bytes, bytes.size)
+		       : header.ch_type == COMPRESSION_ZSTD
+			       ? write_zstd(fd, bytes)
+			       : write_deflated(fd, bytes, header.ch_size);
 	section->sh_flags &= packed ? ~(uint64_t)SHF_COMPRESSED : UINT64_MAX;
 	section->sh_offset = (uint64_t)start;
 	section->sh_size = (uint64_t)(lseek(fd, 0, SEEK_CUR) - start);
 	return written;
 }
 
-struct image *inflate_zstd_sections(const struct image *image)
+struct image *inflate_sections(const struct image *image)
 {
 	size_t segment_bytes = image->segment_count * sizeof(Elf64_Phdr);
 	size_t section_bytes = image->section_count * sizeof(Elf64_Shdr);
@@ -95,7 +126,7 @@ struct image *inflate_zstd_sections(const struct image *image)
 	header.e_shoff = sizeof(header) + segment_bytes;
 	scoped_free Elf64_Shdr *sections =
 		memcpy(must_malloc(section_bytes), image->sections, section_bytes);
-	scoped_fd fd = open_scratch();
+	scoped_fd fd = image->size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
 	bool good = write_all(fd, &header, sizeof(header)) &&
 		    write_all(fd, image->segments, segment_bytes) &&
 		    write_all(fd, sections, section_bytes);

@@ -81,7 +81,7 @@ static void attach_shared_file(struct lines *lines, Dwarf *dwarf, const struct d
 struct lines *lines_open(const struct image *image, const struct debug_query *query)
 {
 	struct lines *lines = must_calloc(1, sizeof(*lines));
-	lines->inflated = image_has_zstd_sections(image) ? inflate_zstd_sections(image) : NULL;
+	lines->inflated = image_has_compressed_sections(image) ? inflate_sections(image) : NULL;
 	image_dwfl_init(&lines->handle, lines->inflated ? lines->inflated : image);
 	Dwarf_Addr bias;
 	Dwarf *dwarf = dwfl_module_getdwarf(lines->handle.module, &bias);

@@ -174,10 +174,21 @@ static bool is_slow_to_index(const struct module *module)
 	return bytes > QUICK_INDEX_BYTES || image_section(image, ".debug_frame");
 }
 
+static void *index_symbols(void *module)
+{
+	module_load_symbols(module);
+	return NULL;
+}
+
 static void *build_indexes(void *argument)
 {
 	struct module *module = argument;
+	pthread_t helper;
+	bool helped = !module->eh_frame.header_table &&
+		      pthread_create(&helper, NULL, index_symbols, module) == 0;
 	eh_frame_build_index(&module->eh_frame);
+	if (helped)
+		pthread_join(helper, NULL);
 	module_load_symbols(module);
 	cfi_load_debug_frame(module->cfi);
 	module->preparer_done = true;
@@ -191,7 +202,7 @@ bool module_prepare(struct module *module, bool wait)
 	if (!module->cfi) {
 		module->cfi = cfi_new(module);
 		module->preparing =
-			!wait && is_slow_to_index(module) &&
+			(!wait || !module->eh_frame.header_table) && is_slow_to_index(module) &&
 			pthread_create(&module->preparer, NULL, build_indexes, module) == 0;
 	}
 	if (module->preparing && !wait && !module->preparer_done)

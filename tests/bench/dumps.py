@@ -31,7 +31,7 @@ def without_lines(bench: Bench, title: str, program: Word, count: int, gdb: bool
     tools: dict[str, list[Word]] = {"psamp": [bench.psamp, "dump", "--no-lines", pid],
                                     "eu-stack": ["eu-stack", "-p", pid]}
     if gdb:
-        tools["gdb"] = [*GDB, "-readnever", "-p", pid, "-ex", "thread apply all bt"]
+        tools["gdb"] = [*GDB, "-p", pid, "-ex", "thread apply all bt"]
     expected = ("wait_for_work", count - 1) if count > 1 else ("main", 1)
     results = bench.compare(f"dump --no-lines, {title}", {
         name: dumper(bench, words, *expected) for name, words in tools.items()}, rounds)

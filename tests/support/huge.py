@@ -6,7 +6,6 @@ from pathlib import Path
 from tests.support.builder import FIXTURES
 
 
-
 def build_huge(folder: Path, source: str, count: int = 1_000_000,
                padding_bytes: int = 620_000_000) -> Path:
     """The fixture `source`, linked after all that filler."""
@@ -17,7 +16,7 @@ def build_huge(folder: Path, source: str, count: int = 1_000_000,
             f"push %rbx\n.cfi_def_cfa_offset 16\nmov ${n}, %eax\npop %rbx\n.cfi_def_cfa_offset 8\n"
             f"ret\n.cfi_endproc\n.size generated_function_{n}, . - generated_function_{n}\n"
             for n in range(count))
-        text = (f".text\n{functions}.section .rodata\n.zero {padding_bytes}\n"
+        text = (f".text\n{functions}.section .rodata\n.zero {padding_bytes or 1}\n"
                 '.section .note.GNU-stack,"",@progbits\n')
         subprocess.run(["as", "-o", filler], input=text.encode(), check=True)
     if not program.exists():

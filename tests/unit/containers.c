@@ -27,11 +27,21 @@ static void sorting_is_stable(void **state)
 	};
 	static uint64_t items[COUNT];
 	uint64_t seed = 2;
-	for (uint64_t i = 0; i < COUNT; i++)
-		items[i] = random_below(&seed, 999) * 4297001 << 32 | i;
-	sort_by_high_half(items, COUNT);
-	for (size_t i = 1; i < COUNT; i++)
-		assert_true(items[i - 1] < items[i]);
+	for (uint64_t in_order = 0; in_order < COUNT - 100; in_order += 700) {
+		uint64_t sum = 0;
+		for (uint64_t i = 0; i < COUNT; i++) {
+			items[i] = (i - 100 < in_order ? i / 5 : random_below(&seed, 999)) * 4297001
+					   << 32 |
+				   i;
+			sum += items[i];
+		}
+		sort_by_high_half(items, COUNT);
+		for (size_t i = 0; i < COUNT; i++) {
+			assert_true(i == 0 || items[i - 1] < items[i]);
+			sum -= items[i];
+		}
+		assert_int_equal(sum, 0);
+	}
 }
 
 static bool keep_even(void *row, void *context)

@@ -1,0 +1,21 @@
+#include "cli/own_files.h"
+
+#include <limits.h>
+
+#include "sampler/procfs.h"
+
+char *own_folder(void)
+{
+	char self[PATH_MAX] = "";
+	procfs_link(self, sizeof(self), "self/exe");
+	return must_format("%.*s", (int)(path_base(self) - self), self);
+}
+
+char *own_command(void)
+{
+	char self[PATH_MAX] = "";
+	procfs_link(self, sizeof(self), "self/exe");
+	scoped_free char *folder = own_folder(), *bundled = must_format("%s.bin", self);
+	return access(bundled, F_OK) == 0 ? must_format("%s../../bin/psamp", folder)
+					  : must_strdup(self);
+}
