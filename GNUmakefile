@@ -35,7 +35,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: all install uninstall deb dist clean demo test test-gpu check unit-tests fuzzers fuzz lint format bench soak
+.PHONY: all install uninstall deb dist clean demo test test-gpu test-clean check unit-tests fuzzers fuzz lint format bench soak
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -166,6 +166,11 @@ test-gpu:
 	@PSAMP_TEST_REAL_GPU=1 GPU_ARCHITECTURE=$${GPU_ARCHITECTURE:-$$(rocminfo | grep -om1 'gfx[0-9a-f]*')} \
 		$(MAKE) --no-print-directory check PYTEST_FLAGS="-m gpu"
 
+test-clean:
+	@tests/install-packages.sh build optional
+	@$(MAKE) --no-print-directory -s -j$(JOBS) deb dist
+	tests/clean-root.sh $(BUILD)
+
 soak:
 	@tests/install-packages.sh build test optional
 	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m soak $(PYTEST_FLAGS)"
@@ -174,7 +179,7 @@ C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint
-	@tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu" $(C_FILES)
+	@tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu $$($(PYTHON)-config --includes) $$(mpicc.openmpi --showme:compile)" $(C_FILES)
 
 format:
 	clang-format -i $(C_FILES)

@@ -13,6 +13,7 @@ static void refresh(struct process *process, bool thorough)
 	uint64_t switches = python_gil_switches(state->python);
 	python_refresh(state->python, thorough);
 	state->refreshed_tick = process->targets->current.tick;
+	state->listed_tick = thorough ? state->refreshed_tick : state->listed_tick;
 	if (python_gil_switches(state->python) != switches)
 		state->gil_changed_ns = process->targets->current.ns;
 }
@@ -93,7 +94,8 @@ bool interpreter_add_frames(struct capture *capture, struct backtrace *backtrace
 	// A thread that has only just entered Python may not have been listed.
 	if (!chain->links.len && chain->status != CHAIN_TORN && capture->was_still &&
 	    capture->state != STATE_RUNNING && python_is_in_stack(python, backtrace)) {
-		refresh(process, true);
+		refresh(process, process->python.listed_tick != targets->current.tick ||
+					 !python_has_thread(python, thread_namespace_id(thread)));
 		chain->status = CHAIN_UNREAD;
 	}
 	bool is_late = chain->status == CHAIN_UNREAD;

@@ -13,7 +13,7 @@ struct thread;
 struct process_python {
 	struct python *python; // NULL until one is found
 	size_t modules_checked;
-	int64_t refreshed_tick;
+	int64_t listed_tick, refreshed_tick;
 	int64_t gil_changed_ns;
 	int64_t next_bind_ns;
 };

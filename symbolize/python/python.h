@@ -78,3 +78,5 @@ uint64_t python_gil_switches(const struct python *python);
 bool python_thread_name(struct python *python, int tid, struct text *out);
 // The id of the thread that Python knows by this ident, or 0 if it is gone.
 int python_thread_id(struct python *python, uint64_t ident);
+// Whether it had a state at the last refresh.
+bool python_has_thread(const struct python *python, int tid);

@@ -47,6 +47,12 @@ size_t python_states_of(const struct python *python, int tid, size_t *first)
 	return vec_count_up_to(&python->states, (uint64_t)tid);
 }
 
+bool python_has_thread(const struct python *python, int tid)
+{
+	size_t first, end = python_states_of(python, tid, &first);
+	return end > first;
+}
+
 static void read_gil(struct python *python, uint64_t interpreter)
 {
 	const struct python_layout *at = &python->at;
@@ -151,8 +157,8 @@ static uint64_t thread_object(struct python *python, uint64_t ident)
 
 bool python_thread_name(struct python *python, int tid, struct text *out)
 {
-	size_t first;
-	if (python_states_of(python, tid, &first) == first)
+	size_t first, end = python_states_of(python, tid, &first);
+	if (end == first)
 		return false;
 	peek_afresh(python);
 	uint64_t thread = thread_object(python, python->states.at[first].ident);

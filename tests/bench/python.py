@@ -14,17 +14,18 @@ SECONDS = 4
 def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
     target = bench.machine.start(python_path("3.12"), bench.build.copy("python/work.py"), "crowd",
                                  SECONDS, threads)
-    samples = 0
+    samples, seconds = 0, float(SECONDS)
     if tool == "psamp":
         recording = bench.machine.record("attach", "-F", rate, "-d", "forever", target.pid)
         samples = recording.total("count", "watch_clock")
+        seconds = recording.total("duration_ns", "watch_clock") / 1e9
     elif tool == "py-spy":
         bench.machine.call(PY_SPY, "record", "--native", "-r", rate, "-f", "raw", "-o", "stacks",
                            "-p", target.pid, status=None)
         stacks = (bench.folder / "stacks").read_text()
         samples = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M)))
     assert samples or not tool
-    return {"% lost": 100 * float(bench.machine.finish(target).stdout), "Hz": samples / SECONDS}
+    return {"% lost": 100 * float(bench.machine.finish(target).stdout), "Hz": samples / seconds}
 
 
 def python(bench: Bench) -> None:
