@@ -183,3 +183,4 @@ lint: $(GENERATED)
 
 format:
 	clang-format -i $(C_FILES)
+	$(PYTHON) -m black -q -l 100 tests symbolize

@@ -105,12 +105,12 @@ def perf_user(machines):
 def need():
     def check(*programs):
         """Skips the test unless they are all installed; returns the path of the first."""
-        paths = [shutil.which(name, path=PATH)
-                 for name in programs]
+        paths = [shutil.which(name, path=PATH) for name in programs]
         for name, path in zip(programs, paths):
             if not path:
                 pytest.skip(f"{name} is not installed")
         return paths[0]
+
     return check
 
 
@@ -122,6 +122,7 @@ def builds(build):
             return build(*arguments)
         except (subprocess.CalledProcessError, FileNotFoundError):
             pytest.skip(f"cannot build {arguments} here")
+
     return check
 
 
@@ -133,8 +134,15 @@ def on_slow_disk(root, builds):
         pytest.skip("there is no /dev/fuse")
     (root.folder / "disk").mkdir()
     server = root.start("unshare", "-m", program, "disk")
-    return lambda scenario, name: ["nsenter", "-m", "-t", server.pid, program, scenario,
-                                   root.folder / "disk" / name]
+    return lambda scenario, name: [
+        "nsenter",
+        "-m",
+        "-t",
+        server.pid,
+        program,
+        scenario,
+        root.folder / "disk" / name,
+    ]
 
 
 @pytest.fixture(scope="session")
@@ -145,6 +153,7 @@ def look_often(shared_folder):
     def check(machine, pid, looks):
         output = machine.call(*machine.wrapper, driver, pid, looks, seconds=300).stdout
         return re.fullmatch(r"(\d+) looks, (\d+) with a finding\n(.*)", output, re.S).groups()
+
     return check
 
 
@@ -181,12 +190,22 @@ def own_runtime(user, build, rocm, need):
 
 @pytest.fixture
 def awkward(user, build):
-    program = os.fsencode(user.folder) + b"/@a,\"b\" <c>&\x1b\xff"
-    subprocess.run([b"objcopy", b"--redefine-sym", b"first=" + LONG_NAME.encode(),
-                    b"--redefine-sym", b"second=+\x1b]0;x\x07\xff\xef\xbf\xbf\xc2\x9b",
-                    b"--redefine-sym", b"variable=<lock>\x1b\n",
-                    build("awkward_names.c"), program], check=True)
-    return [program, b"=1+1", b"a \"b\",\nc\r\x1b\xff'"]
+    program = os.fsencode(user.folder) + b'/@a,"b" <c>&\x1b\xff'
+    subprocess.run(
+        [
+            b"objcopy",
+            b"--redefine-sym",
+            b"first=" + LONG_NAME.encode(),
+            b"--redefine-sym",
+            b"second=+\x1b]0;x\x07\xff\xef\xbf\xbf\xc2\x9b",
+            b"--redefine-sym",
+            b"variable=<lock>\x1b\n",
+            build("awkward_names.c"),
+            program,
+        ],
+        check=True,
+    )
+    return [program, b"=1+1", b'a "b",\nc\r\x1b\xff\'']
 
 
 @pytest.fixture
@@ -195,10 +214,18 @@ def browser(user, need):
     webdriver = pytest.importorskip("selenium.webdriver")
     options = webdriver.ChromeOptions()
     options.binary_location = need("chromium")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-             "--disable-background-networking", "--disable-component-update", "--disable-sync",
-             "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1300,1100",
-             f"--user-data-dir={user.folder}/browser"]
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--window-size=1300,1100",
+        f"--user-data-dir={user.folder}/browser",
+    ]
     for flag in flags + ["--no-sandbox"] * IS_ROOT:
         options.add_argument(flag)
     service = webdriver.chrome.service.Service(need("chromedriver"))

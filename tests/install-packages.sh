@@ -18,7 +18,7 @@ packages_of() {
 		libpython3.11-testsuite python3-dev python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
 		debootstrap dpkg-dev git ;;
-	lint) echo clang clang-format clang-tidy libclang-rt-dev flake8 mypy shellcheck eslint \
+	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;
 	esac

@@ -30,19 +30,20 @@ forbid cli "sys/ptrace|symbolize/module_internal|$elfutils"
 step shellcheck
 shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh
 
-step "flake8 and mypy"
+step "black, flake8 and mypy"
+/usr/bin/python3 -m black -q --check --diff -l 100 tests symbolize
 /usr/bin/python3 -m flake8 tests fixtures symbolize
 /usr/bin/python3 -m mypy tests/bench tests/support symbolize/python/generate_layouts.py
 
 step "eslint and tsc"
-NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint report/*.js report/html/*.js fixtures/*.js
-tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --types "" \
+NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix report/*.js report/html/*.js fixtures/*.js
+tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --typeRoots /nonexistent \
 	report/*.js report/html/*.js
 
 step "gofmt, go vet, rustfmt and javac"
 if gofmt -d fixtures/*.go | grep .; then exit 1; fi
 for source in fixtures/*.go; do go vet "$source"; done
-rustfmt --check --edition 2021 fixtures/*.rs
+/usr/bin/rustfmt --check --edition 2021 fixtures/*.rs
 javac -Xlint:all -Werror -d build/lint fixtures/*.java
 
 step clang-tidy

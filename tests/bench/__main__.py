@@ -9,10 +9,26 @@ from pathlib import Path
 from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, windows
 from tests.bench.harness import Bench
 
-BENCHMARKS = {function.__name__: function for function in [
-    dumps.dump, dumps.huge, dumps.lines, overhead.overhead, overhead.own_cpu, overhead.build,
-    recordings.start, recordings.finish, recordings.memory, scaling.scaling, python.python,
-    gpu.shim, reports.merge, reports.html, windows.windows]}
+BENCHMARKS = {
+    function.__name__: function
+    for function in [
+        dumps.dump,
+        dumps.huge,
+        dumps.lines,
+        overhead.overhead,
+        overhead.own_cpu,
+        overhead.build,
+        recordings.start,
+        recordings.finish,
+        recordings.memory,
+        scaling.scaling,
+        python.python,
+        gpu.shim,
+        reports.merge,
+        reports.html,
+        windows.windows,
+    ]
+}
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ GDB = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex", "se
 
 def dumper(bench: Bench, words: list[Word], expected: str, count: int) -> Callable[[], Figures]:
     """Each tool must show `expected` that many times."""
+
     def run() -> Figures:
         usage = bench.measure("env", f"LD_PRELOAD={timer}", *words)
         grouped = re.search(r"^(\d+) threads .*\n.*" + expected, usage.stdout, re.M)
@@ -25,16 +26,22 @@ def dumper(bench: Bench, words: list[Word], expected: str, count: int) -> Callab
     return run
 
 
-def without_lines(bench: Bench, title: str, program: Word, count: int, gdb: bool = False,
-                  rounds: int = 5) -> Results:
+def without_lines(
+    bench: Bench, title: str, program: Word, count: int, gdb: bool = False, rounds: int = 5
+) -> Results:
     pid = bench.machine.start(program, count - 1, asleep=True).pid
-    tools: dict[str, list[Word]] = {"psamp": [bench.psamp, "dump", "--no-lines", pid],
-                                    "eu-stack": ["eu-stack", "-p", pid]}
+    tools: dict[str, list[Word]] = {
+        "psamp": [bench.psamp, "dump", "--no-lines", pid],
+        "eu-stack": ["eu-stack", "-p", pid],
+    }
     if gdb:
         tools["gdb"] = [*GDB, "-p", pid, "-ex", "thread apply all bt"]
     expected = ("wait_for_work", count - 1) if count > 1 else ("main", 1)
-    results = bench.compare(f"dump --no-lines, {title}", {
-        name: dumper(bench, words, *expected) for name, words in tools.items()}, rounds)
+    results = bench.compare(
+        f"dump --no-lines, {title}",
+        {name: dumper(bench, words, *expected) for name, words in tools.items()},
+        rounds,
+    )
     bench.machine.end_all()
     return results
 
@@ -43,7 +50,9 @@ def dump(bench: Bench) -> None:
     one = without_lines(bench, "1 thread", bench.build("crowd.c"), 1, rounds=21)
     bench.goal("times faster than eu-stack, 1 thread", one.ratio("eu-stack", "psamp", "ms"), 1)
     many = without_lines(bench, "1,000 threads", bench.build("crowd.c"), 1000)
-    bench.goal("times faster than eu-stack, 1,000 threads", many.ratio("eu-stack", "psamp", "ms"), 12)
+    bench.goal(
+        "times faster than eu-stack, 1,000 threads", many.ratio("eu-stack", "psamp", "ms"), 12
+    )
 
 
 def huge(bench: Bench) -> None:
@@ -58,8 +67,10 @@ def huge(bench: Bench) -> None:
     def start(*wrapper: Word) -> Figures:
         return {"ms": bench.measure(*wrapper, program, 0, 0).seconds * 1e3}
 
-    bench.compare("700 MB static, start to exit", {
-        "alone": start, "psamp run": lambda: start(bench.psamp, "run", "-o", "out.zip")})
+    bench.compare(
+        "700 MB static, start to exit",
+        {"alone": start, "psamp run": lambda: start(bench.psamp, "run", "-o", "out.zip")},
+    )
     for path in program, bench.folder / "filler.o":
         path.unlink()
 
@@ -69,7 +80,8 @@ def lines(bench: Bench) -> None:
     os.mkfifo(bench.folder / "waiting.c")
     programs: dict[str, tuple[list[Word], str]] = {
         "clang": (["clang", "-fintegrated-cc1", "-c", "waiting.c"], "cc1_main|ExecuteCompilerInv"),
-        "node": (["node", "-e", "setTimeout(() => {}, 1e6)"], "uv_run")}
+        "node": (["node", "-e", "setTimeout(() => {}, 1e6)"], "uv_run"),
+    }
     for name, (command, expected) in programs.items():
         if not bench.has(name):
             continue
@@ -77,11 +89,29 @@ def lines(bench: Bench) -> None:
         wait_until(lambda: re.search(expected, bench.machine.psamp("dump", pid).stdout))
         wait_until_asleep(pid)
         tools: dict[str, list[Word]] = {
-            "psamp": [bench.psamp, "dump", pid], "eu-stack": ["eu-stack", "-s", "-i", "-p", pid],
-            "gdb": [*GDB, "-p", pid, "-ex", "set backtrace past-main", "-ex", "thread apply all bt"]}
-        results = bench.compare(f"dump with lines and inlined frames, {name}", {
-            tool: dumper(bench, words, r"libc.start.call.main\.h:\d+", 1)
-            for tool, words in tools.items()}, 3)
-        bench.goal(f"times faster than the best peer, lines of {name}",
-                   min(results.ratio(peer, "psamp", "ms") for peer in ("eu-stack", "gdb")), 3)
+            "psamp": [bench.psamp, "dump", pid],
+            "eu-stack": ["eu-stack", "-s", "-i", "-p", pid],
+            "gdb": [
+                *GDB,
+                "-p",
+                pid,
+                "-ex",
+                "set backtrace past-main",
+                "-ex",
+                "thread apply all bt",
+            ],
+        }
+        results = bench.compare(
+            f"dump with lines and inlined frames, {name}",
+            {
+                tool: dumper(bench, words, r"libc.start.call.main\.h:\d+", 1)
+                for tool, words in tools.items()
+            },
+            3,
+        )
+        bench.goal(
+            f"times faster than the best peer, lines of {name}",
+            min(results.ratio(peer, "psamp", "ms") for peer in ("eu-stack", "gdb")),
+            3,
+        )
         bench.machine.end_all()

@@ -22,10 +22,20 @@ def launch(bench: Bench, rocm: Rocm, with_shim: bool) -> Figures:
 
 def shim(bench: Bench) -> None:
     for name, libraries in RUNTIMES.items():
-        if not os.path.exists(libraries / "libhsa-runtime64.so") or not bench.has("clang", "ld.lld"):
+        if not os.path.exists(libraries / "libhsa-runtime64.so") or not bench.has(
+            "clang", "ld.lld"
+        ):
             continue
         rocm = Rocm(bench.build, name)
-        results = bench.compare(f"host time of a kernel launch, {name} runtime", {
-            "alone": partial(launch, bench, rocm, False), "psamp": partial(launch, bench, rocm, True)})
-        bench.goal("us added by the shim", results.median("psamp", "us a launch")
-                   - results.median("alone", "us a launch"), most=5)
+        results = bench.compare(
+            f"host time of a kernel launch, {name} runtime",
+            {
+                "alone": partial(launch, bench, rocm, False),
+                "psamp": partial(launch, bench, rocm, True),
+            },
+        )
+        bench.goal(
+            "us added by the shim",
+            results.median("psamp", "us a launch") - results.median("alone", "us a launch"),
+            most=5,
+        )

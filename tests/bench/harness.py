@@ -47,15 +47,18 @@ class Bench:
             print(f"\nskipped for want of {', '.join(missing)}")
         return not missing
 
-    def measure(self, *words: Word, env: dict[str, str] | None = None,
-                status: int | None = 0) -> Usage:
-        result = self.machine.call(self.build("measure.c"), "usage", *words, seconds=900, env=env,
-                                   status=status)
+    def measure(
+        self, *words: Word, env: dict[str, str] | None = None, status: int | None = 0
+    ) -> Usage:
+        result = self.machine.call(
+            self.build("measure.c"), "usage", *words, seconds=900, env=env, status=status
+        )
         wall, cpu, kibibytes = map(float, (self.folder / "usage").read_text().split())
         return Usage(wall, cpu, kibibytes / 1024, result.stdout, result.stderr)
 
-    def compare(self, title: str, contenders: Mapping[str, Callable[[], Figures]],
-                rounds: int = 5) -> Results:
+    def compare(
+        self, title: str, contenders: Mapping[str, Callable[[], Figures]], rounds: int = 5
+    ) -> Results:
         """Interleaved, so that a change in the machine's load meets all alike."""
         rounds = int(os.environ.get("BENCH_ROUNDS", rounds))
         results: dict[str, list[Figures]] = {name: [] for name in contenders}
@@ -65,14 +68,20 @@ class Bench:
         print(f"\n{title}; median (least to most) of {rounds}")
         for name, runs in results.items():
             columns = {unit: [figures[unit] for figures in runs] for unit in runs[0]}
-            print(f"  {name:26}" + "; ".join(
-                f"{number(statistics.median(values))} {unit} "
-                f"({number(min(values))} to {number(max(values))})"
-                for unit, values in columns.items()), flush=True)
+            print(
+                f"  {name:26}"
+                + "; ".join(
+                    f"{number(statistics.median(values))} {unit} "
+                    f"({number(min(values))} to {number(max(values))})"
+                    for unit, values in columns.items()
+                ),
+                flush=True,
+            )
         return Results(results)
 
-    def goal(self, what: str, value: float, least: float | None = None,
-             most: float | None = None) -> None:
+    def goal(
+        self, what: str, value: float, least: float | None = None, most: float | None = None
+    ) -> None:
         met = (least is None or value >= least) and (most is None or value <= most)
         limit = f"at least {least:g}" if least is not None else f"at most {most:g}"
         print(f"  -> {what}: {number(value)} (goal: {limit}){'' if met else ' MISSED'}", flush=True)

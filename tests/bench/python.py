@@ -12,16 +12,29 @@ SECONDS = 4
 
 
 def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
-    target = bench.machine.start(python_path("3.12"), bench.build.copy("python/work.py"), "crowd",
-                                 SECONDS, threads)
+    target = bench.machine.start(
+        python_path("3.12"), bench.build.copy("python/work.py"), "crowd", SECONDS, threads
+    )
     samples, seconds = 0, float(SECONDS)
     if tool == "psamp":
         recording = bench.machine.record("attach", "-F", rate, "-d", "forever", target.pid)
         samples = recording.total("count", "watch_clock")
         seconds = recording.total("duration_ns", "watch_clock") / 1e9
     elif tool == "py-spy":
-        bench.machine.call(PY_SPY, "record", "--native", "-r", rate, "-f", "raw", "-o", "stacks",
-                           "-p", target.pid, status=None)
+        bench.machine.call(
+            PY_SPY,
+            "record",
+            "--native",
+            "-r",
+            rate,
+            "-f",
+            "raw",
+            "-o",
+            "stacks",
+            "-p",
+            target.pid,
+            status=None,
+        )
         stacks = (bench.folder / "stacks").read_text()
         samples = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M)))
     assert samples or not tool
@@ -31,12 +44,22 @@ def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
 def python(bench: Bench) -> None:
     if not bench.has(PY_SPY, PYSTACK, python_path("3.12")):
         return
-    results = bench.compare("time taken from a busy Python thread", {
-        name: partial(lost_time, bench, *arguments) for name, arguments in {
-            "alone": ("", 0, 0), "psamp 99": ("psamp", 99, 0), "py-spy --native 99": ("py-spy", 99, 0),
-            "psamp 999, 150 threads": ("psamp", 999, 149)}.items()})
-    ours, theirs = (results.median(name, "% lost") - results.median("alone", "% lost")
-                    for name in ("psamp 99", "py-spy --native 99"))
+    results = bench.compare(
+        "time taken from a busy Python thread",
+        {
+            name: partial(lost_time, bench, *arguments)
+            for name, arguments in {
+                "alone": ("", 0, 0),
+                "psamp 99": ("psamp", 99, 0),
+                "py-spy --native 99": ("py-spy", 99, 0),
+                "psamp 999, 150 threads": ("psamp", 999, 149),
+            }.items()
+        },
+    )
+    ours, theirs = (
+        results.median(name, "% lost") - results.median("alone", "% lost")
+        for name in ("psamp 99", "py-spy --native 99")
+    )
     bench.goal("of what py-spy takes", ours / theirs, most=1 / 8)
     bench.goal("Hz with 150 threads", results.median("psamp 999, 150 threads", "Hz"), 950)
 
@@ -46,14 +69,26 @@ def python(bench: Bench) -> None:
         assert re.search("sem_|futex|libc", usage.stdout), usage.stdout
         return {"ms": usage.seconds * 1e3}
 
-    pid = bench.machine.start(python_path("3.12"), bench.build.copy("python/work.py"), "idle", 9999,
-                              7, asleep=True).pid
-    results = bench.compare("Python and native stacks of 8 threads", {
-        "psamp": partial(dump, bench.psamp, "dump"),
-        "psamp --no-lines": partial(dump, bench.psamp, "dump", "--no-lines"),
-        "py-spy": partial(dump, PY_SPY, "dump", "--native", "-p"),
-        "pystack": partial(dump, PYSTACK, "remote", "--native-all")}, 9)
+    pid = bench.machine.start(
+        python_path("3.12"), bench.build.copy("python/work.py"), "idle", 9999, 7, asleep=True
+    ).pid
+    results = bench.compare(
+        "Python and native stacks of 8 threads",
+        {
+            "psamp": partial(dump, bench.psamp, "dump"),
+            "psamp --no-lines": partial(dump, bench.psamp, "dump", "--no-lines"),
+            "py-spy": partial(dump, PY_SPY, "dump", "--native", "-p"),
+            "pystack": partial(dump, PYSTACK, "remote", "--native-all"),
+        },
+        9,
+    )
     # pystack gives native frames their lines, and py-spy does not.
-    for peer, ours_name in ("py-spy", "psamp --no-lines"), ("py-spy", "psamp"), ("pystack", "psamp"):
-        bench.goal(f"{ours_name}, times faster than {peer}", results.ratio(peer, ours_name, "ms"), 1)
+    for peer, ours_name in (
+        ("py-spy", "psamp --no-lines"),
+        ("py-spy", "psamp"),
+        ("pystack", "psamp"),
+    ):
+        bench.goal(
+            f"{ours_name}, times faster than {peer}", results.ratio(peer, ours_name, "ms"), 1
+        )
     bench.machine.end_all()

@@ -13,11 +13,17 @@ def start(bench: Bench) -> None:
         return {"ms": bench.measure(*words, "true").seconds * 1e3}
 
     if bench.has("perf"):
-        results = bench.compare("`true`, start to finished file", {
-            "psamp run": partial(run, bench.psamp, "run", "-o", "out.zip"),
-            "perf record": partial(run, *PERF)}, 21)
-        bench.goal("of perf's time for `true`", results.ratio("psamp run", "perf record", "ms"),
-                   most=0.5)
+        results = bench.compare(
+            "`true`, start to finished file",
+            {
+                "psamp run": partial(run, bench.psamp, "run", "-o", "out.zip"),
+                "perf record": partial(run, *PERF),
+            },
+            21,
+        )
+        bench.goal(
+            "of perf's time for `true`", results.ratio("psamp run", "perf record", "ms"), most=0.5
+        )
 
 
 def finish(bench: Bench) -> None:
@@ -28,20 +34,28 @@ def finish(bench: Bench) -> None:
         read_line(process.stdout)  # its last act
         ended = time.monotonic()
         bench.machine.finish(process)
-        return {"ms": (time.monotonic() - ended) * 1e3,
-                "MB": (bench.folder / "out.zip").stat().st_size / 1e6,
-                "samples": bench.machine.recording().total("count", "descend")}
+        return {
+            "ms": (time.monotonic() - ended) * 1e3,
+            "MB": (bench.folder / "out.zip").stat().st_size / 1e6,
+            "samples": bench.machine.recording().total("count", "descend"),
+        }
 
     def by_perf() -> Figures:
         bench.machine.call(*PERF, "-m", "16M", "-F", 5000, *target)
         usage = bench.measure("sh", "-c", "perf script --no-inline | grep -c ' work+'")
         assert int(usage.stdout) > 0.9 * perf_samples(bench)
-        return {"ms": usage.seconds * 1e3, "MB": (bench.folder / "perf.data").stat().st_size / 1e6,
-                "samples": int(usage.stdout)}
+        return {
+            "ms": usage.seconds * 1e3,
+            "MB": (bench.folder / "perf.data").stat().st_size / 1e6,
+            "samples": int(usage.stdout),
+        }
 
     if bench.has("perf"):
-        results = bench.compare("end of a run of 100,000 samples to named stacks",
-                                {"psamp": by_psamp, "perf script": by_perf}, 1)
+        results = bench.compare(
+            "end of a run of 100,000 samples to named stacks",
+            {"psamp": by_psamp, "perf script": by_perf},
+            1,
+        )
         bench.goal("times faster than perf script", results.ratio("perf script", "psamp", "ms"), 10)
         bench.goal("of perf.data's size", results.ratio("psamp", "perf script", "MB"), most=0.1)
 
@@ -52,9 +66,15 @@ def memory(bench: Bench) -> None:
         return {"MiB": usage.mebibytes, "samples": bench.machine.recording().total("count")}
 
     pid = bench.machine.start(bench.build("split.c"), 9999, 2).pid
-    results = bench.compare("memory at 999 Hz, two busy threads",
-                            {"10 s": partial(run, 10), "100 s": partial(run, 100)}, 1)
+    results = bench.compare(
+        "memory at 999 Hz, two busy threads",
+        {"10 s": partial(run, 10), "100 s": partial(run, 100)},
+        1,
+    )
     bench.goal("MiB", results.median("10 s", "MiB"), most=32)
-    bench.goal("times the memory at ten times the duration", results.ratio("100 s", "10 s", "MiB"),
-               most=1.05)
+    bench.goal(
+        "times the memory at ten times the duration",
+        results.ratio("100 s", "10 s", "MiB"),
+        most=1.05,
+    )
     bench.machine.end_all()

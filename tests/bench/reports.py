@@ -13,12 +13,18 @@ def merge(bench: Bench) -> None:
         return {"s": usage.seconds, "MiB": usage.mebibytes}
 
     samples = [(1, ["main", f"step{i % 10}", f"part{i % 99}"], 10) for i in range(1000)]
-    paths = [write_recording(bench.folder / f"r{rank}.zip", samples, rank=rank, host=f"n{rank // 8}")
-             for rank in range(1000)]
-    results = bench.compare("merge of zips with 1,000 samples each",
-                            {f"{count} zips": partial(run, count) for count in (100, 1000)}, 3)
-    bench.goal("times the time for 10 times the zips", results.ratio("1000 zips", "100 zips", "s"),
-               most=11)
+    paths = [
+        write_recording(bench.folder / f"r{rank}.zip", samples, rank=rank, host=f"n{rank // 8}")
+        for rank in range(1000)
+    ]
+    results = bench.compare(
+        "merge of zips with 1,000 samples each",
+        {f"{count} zips": partial(run, count) for count in (100, 1000)},
+        3,
+    )
+    bench.goal(
+        "times the time for 10 times the zips", results.ratio("1000 zips", "100 zips", "s"), most=11
+    )
 
 
 def html(bench: Bench) -> None:
@@ -28,5 +34,8 @@ def html(bench: Bench) -> None:
 
     for count in 100_000, 1_000_000:
         write_large(bench.folder / f"{count}.zip", count)
-    bench.compare("report.html of samples in 20,000 stacks",
-                  {f"{count:,} samples": partial(run, count) for count in (100_000, 1_000_000)}, 3)
+    bench.compare(
+        "report.html of samples in 20,000 stacks",
+        {f"{count:,} samples": partial(run, count) for count in (100_000, 1_000_000)},
+        3,
+    )

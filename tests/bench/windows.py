@@ -14,31 +14,51 @@ def windows(bench: Bench) -> None:
     bench.folder.chmod(0o755)
     (bench.folder / "user").mkdir()
     shutil.copy(bench.psamp, bench.folder / "psamp")
-    user = Machine(bench.folder / "psamp", bench.folder / "user", NOBODY,
-                   [bench.build("deny.c"), "perf_event_open", "--"])
+    user = Machine(
+        bench.folder / "psamp",
+        bench.folder / "user",
+        NOBODY,
+        [bench.build("deny.c"), "perf_event_open", "--"],
+    )
     privileged = bench.folder / "privileged"
     shutil.copy(bench.build("races.c"), privileged)
     privileged.chmod(0o4755)
 
     def set_uid(scenario: str) -> Figures:
-        user.record("run", "-F", 999, bench.build("races.c"), scenario, 2000, privileged, seconds=300)
+        user.record(
+            "run", "-F", 999, bench.build("races.c"), scenario, 2000, privileged, seconds=300
+        )
         return {"of 2,000": int(user.last.stdout.split()[0])}
 
     def leak_check() -> Figures:
-        user.record("run", "-F", 999, "sh", "-c", 'for i in $(seq 2000); do "$0"; echo $?; done',
-                    bench.build("leaky.c", "-fsanitize=address"), seconds=600,
-                    env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"})
+        user.record(
+            "run",
+            "-F",
+            999,
+            "sh",
+            "-c",
+            'for i in $(seq 2000); do "$0"; echo $?; done',
+            bench.build("leaky.c", "-fsanitize=address"),
+            seconds=600,
+            env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"},
+        )
         return {"of 2,000": 2000 - user.last.stdout.split().count("23")}
 
     def attach() -> Figures:
         psamp = user.start(*user.command, "run", "-F", 999, bench.build("split.c"), 999)
-        script = 'for i in $(seq 2000); do timeout 0.02 strace -e trace=none -p $0; done'
+        script = "for i in $(seq 2000); do timeout 0.02 strace -e trace=none -p $0; done"
         log = user.call("sh", "-c", script, children(psamp.pid)[0], seconds=300, status=None).stderr
         user.end_all()
         assert log.count("attached") > 1000
         return {"of 2,000": log.count("not permitted")}
 
-    bench.compare("failures that psamp causes", {
-        "set-uid, right after fork": lambda: set_uid("set-uid-children"),
-        "set-uid, a later exec": lambda: set_uid("set-uid-grandchildren"),
-        "LeakSanitizer": leak_check, "attaching a tracer": attach}, 1)
+    bench.compare(
+        "failures that psamp causes",
+        {
+            "set-uid, right after fork": lambda: set_uid("set-uid-children"),
+            "set-uid, a later exec": lambda: set_uid("set-uid-grandchildren"),
+            "LeakSanitizer": leak_check,
+            "attaching a tracer": attach,
+        },
+        1,
+    )

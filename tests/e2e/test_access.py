@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.machine import (NOBODY, functions, read_line, stat_fields, threads_of,
-                                   wait_until)
+from tests.support.machine import NOBODY, functions, read_line, stat_fields, threads_of, wait_until
 
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace
@@ -18,15 +17,19 @@ def assert_refused(machine, pid, *advice, **options):
         [line] = machine.psamp(command, pid, status=1, **options).stderr.splitlines()
         assert all(part in line for part in advice), line
     checks = json.loads(machine.psamp("doctor", "--json", pid, **options).stdout)["checks"]
-    assert checks[-1] == {"name": "process", "status": "failed", "message": line[len("psamp: "):]}
+    assert checks[-1] == {"name": "process", "status": "failed", "message": line[len("psamp: ") :]}
 
 
 def test_doctor_on_a_good_machine(user, build):
     target = user.start(build("crowd.c"))
     lines = [line.split()[:2] for line in user.psamp("doctor", target.pid).stdout.splitlines()]
-    assert {name: status for status, name in lines
-            if name not in ("attach", "gpu")} == {
-        "proc": "ok", "memory": "ok", "ptrace": "ok", "perf_event": "limited", "process": "ok"}
+    assert {name: status for status, name in lines if name not in ("attach", "gpu")} == {
+        "proc": "ok",
+        "memory": "ok",
+        "ptrace": "ok",
+        "perf_event": "limited",
+        "process": "ok",
+    }
 
 
 def test_another_user(root, user, build):
@@ -39,14 +42,22 @@ def test_not_dumpable(user, build):
 
 def test_root_without_the_capability(root, user, build):
     root.wrapper = ["setpriv", "--bounding-set=-sys_ptrace"]
-    assert_refused(root, user.start(build("crowd.c")).pid, "sudo will not help",
-                   "--cap-add SYS_PTRACE")
+    assert_refused(
+        root, user.start(build("crowd.c")).pid, "sudo will not help", "--cap-add SYS_PTRACE"
+    )
 
 
 def test_hidepid(root, build):
     target = root.start(build("crowd.c"))
-    root.wrapper = ["unshare", "-m", "sh", "-c", 'mount -t proc -o hidepid=2 proc /proc; exec "$@"',
-                    "sh", *AS_NOBODY]
+    root.wrapper = [
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        'mount -t proc -o hidepid=2 proc /proc; exec "$@"',
+        "sh",
+        *AS_NOBODY,
+    ]
     assert_refused(root, target.pid, "hidepid", "--sudo")
 
 
@@ -61,8 +72,9 @@ def test_its_own_pid(user):
     assert "own pid" in result.stderr
 
 
-@pytest.mark.parametrize("calls", [["process_vm_readv"], ["ptrace"],
-                                   ["process_vm_readv", "ptrace"]])
+@pytest.mark.parametrize(
+    "calls", [["process_vm_readv"], ["ptrace"], ["process_vm_readv", "ptrace"]]
+)
 def test_seccomp_is_named_and_proc_still_serves(user, build, calls):
     user.wrapper += [build("deny.c"), *calls, "--"]
     bank = user.start(build("bank.c", "-O0 -g"), asleep=True)
@@ -79,14 +91,23 @@ def sudoer(root, need):
     """An ordinary user who may use sudo, inside a mount namespace with a sudoers of its own."""
     need("sudo")
     rules = root.folder / "sudoers"
-    rules.write_text("Defaults env_reset, use_pty, !fqdn, !syslog, !pam_session, !pam_acct_mgmt\n"
-                     "Defaults env_keep += ASAN_OPTIONS\nALL ALL=(ALL) NOPASSWD: ALL\n")
+    rules.write_text(
+        "Defaults env_reset, use_pty, !fqdn, !syslog, !pam_session, !pam_acct_mgmt\n"
+        "Defaults env_keep += ASAN_OPTIONS\nALL ALL=(ALL) NOPASSWD: ALL\n"
+    )
     rules.chmod(0o440)
     (root.folder / "hosts").write_text(f"127.0.0.1 localhost {os.uname().nodename}\n")
     os.chown(root.folder, NOBODY, NOBODY)
     root.environment |= NO_LEAK_CHECK
-    root.wrapper = ["unshare", "-m", "sh", "-c", "mount --bind sudoers /etc/sudoers; "
-                    'mount --bind hosts /etc/hosts; exec "$@"', "sh", *AS_NOBODY]
+    root.wrapper = [
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        "mount --bind sudoers /etc/sudoers; " 'mount --bind hosts /etc/hosts; exec "$@"',
+        "sh",
+        *AS_NOBODY,
+    ]
     return root
 
 
@@ -102,19 +123,23 @@ def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
     describe = [build("lifecycle.c"), "describe"]
     alone = sudoer.call(*sudoer.wrapper, *describe).stdout
     assert sudoer.psamp("run", "--sudo", "-q", "--", *describe).stdout == alone
-    recording = sudoer.record("run", "--sudo", "sh", "-c", '"$0" 0.3; exit 4', needs_library_path,
-                              status=4)
+    recording = sudoer.record(
+        "run", "--sudo", "sh", "-c", '"$0" 0.3; exit 4', needs_library_path, status=4
+    )
     assert recording.share("descend") > 80 and recording.meta["exit_status"] == "4"
     assert {row["name"] for row in recording.processes.values()} == {"sh", "split"}
     assert recording.path.stat().st_uid == NOBODY
-    assert "Permission denied" in sudoer.psamp("run", "--sudo", "-o", "/x.zip", "true",
-                                               status=125).stderr
+    assert (
+        "Permission denied"
+        in sudoer.psamp("run", "--sudo", "-o", "/x.zip", "true", status=125).stderr
+    )
     sudoer.psamp("run", "--sudo", "no-such-program", status=127)
 
 
 def test_sudo_reads_what_the_caller_cannot(sudoer, build):
-    recording = sudoer.record("run", "--sudo", "--timeout", 0.3, build("lifecycle.c"), "undumpable",
-                              status=124)
+    recording = sudoer.record(
+        "run", "--sudo", "--timeout", 0.3, build("lifecycle.c"), "undumpable", status=124
+    )
     assert recording.share("undumpable", "duration_ns") > 80
     bank = sudoer.start(build("bank.c"), asleep=True)
     assert sudoer.dump("--sudo", bank.pid)["verdict"] == "deadlock"
@@ -122,11 +147,23 @@ def test_sudo_reads_what_the_caller_cannot(sudoer, build):
 
 
 def test_sudo_puts_no_variable_on_a_command_line_and_passes_term(sudoer, build):
-    process = sudoer.spawn(*sudoer.command, "run", "--sudo", "-o", "out.zip", "-e", "A=flag-secret",
-                           "sh", "-c", 'echo "$A $B"; exec sleep 60', env={"B": "env-secret"})
+    process = sudoer.spawn(
+        *sudoer.command,
+        "run",
+        "--sudo",
+        "-o",
+        "out.zip",
+        "-e",
+        "A=flag-secret",
+        "sh",
+        "-c",
+        'echo "$A $B"; exec sleep 60',
+        env={"B": "env-secret"},
+    )
     assert read_line(process.stdout) == "flag-secret env-secret"
-    lines = subprocess.run(["ps", "-ww", "-o", "args", "-s", str(process.pid)], text=True,
-                           capture_output=True).stdout.splitlines()
+    lines = subprocess.run(
+        ["ps", "-ww", "-o", "args", "-s", str(process.pid)], text=True, capture_output=True
+    ).stdout.splitlines()
     elevated = [line for line in lines if "--elevated" in line]
     assert elevated and not any("secret" in line for line in elevated)
     process.terminate()

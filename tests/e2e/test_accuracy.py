@@ -35,12 +35,15 @@ def test_wall_time_of_sleepers_and_a_late_waker(user, build):
     recording = user.record("run", "-F", 499, build("lifecycle.c"), "sleep-and-work")
     napped = float(user.last.stdout)
     assert recording.total("duration_ns", "nap", state="sleeping") / 1e9 == pytest.approx(
-        napped, rel=0.03)
+        napped, rel=0.03
+    )
     assert recording.total("cpu_ns", "nap") < 1e6
     assert recording.total("cpu_ns", "wake_late") == pytest.approx(0.3e9, rel=0.05)
     idle = [key for key, thread in recording.threads.items() if thread["name"] == "idle"]
     for key in idle:
-        [row] = [row for row in recording.samples if row["thread"] == key and row["syscall"] == "pause"]
+        [row] = [
+            row for row in recording.samples if row["thread"] == key and row["syscall"] == "pause"
+        ]
         assert int(row["duration_ns"]) > 0.97 * int(recording.meta["duration_ns"])
 
 

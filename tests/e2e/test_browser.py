@@ -15,8 +15,9 @@ def open_picture(user, build, browser):
 
 
 def box(page, name, part="rect"):
-    boxes = page.find_elements("xpath", f"//*[@id='boxes']/*[starts-with(*[1], '{name}\n')]"
-                                        f"/*[local-name()='{part}']")
+    boxes = page.find_elements(
+        "xpath", f"//*[@id='boxes']/*[starts-with(*[1], '{name}\n')]" f"/*[local-name()='{part}']"
+    )
     return max(boxes, key=lambda element: element.rect["width"])
 
 
@@ -37,11 +38,11 @@ def test_zoom_search_and_details(open_picture):
     plain = half.value_of_css_property("fill")
     search.click()
     search.send_keys("^hal")
-    assert float(matched.text[len("Matched "):-1]) == pytest.approx(share, abs=0.3)
+    assert float(matched.text[len("Matched ") : -1]) == pytest.approx(share, abs=0.3)
     assert half.value_of_css_property("fill") != plain
     search.send_keys(ESCAPE, "descend")  # thirty deep, and counted once
     recursive = 100 * box(page, "descend").rect["width"] / whole
-    assert float(matched.text[len("Matched "):-1]) == pytest.approx(recursive, abs=0.5)
+    assert float(matched.text[len("Matched ") : -1]) == pytest.approx(recursive, abs=0.5)
     search.send_keys("[(")
     assert matched.text == "Matched 0.0%"
     search.send_keys(ESCAPE)
@@ -59,4 +60,5 @@ def test_readable_without_scripts(open_picture):
     def is_warm(name):
         red, _, blue = map(int, re.findall(r"\d+", box(page, name).value_of_css_property("fill")))
         return red > blue
+
     assert is_warm("half") and not is_warm("[sleeping in clock_nanosleep]")

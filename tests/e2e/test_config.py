@@ -25,7 +25,8 @@ def test_a_flag_beats_a_variable_which_beats_the_file(user):
 
 def test_settings_of_other_commands_are_ignored(user):
     (user.folder / ".psamp.cfg").write_text(
-        "output = kept.zip\nformat = zip\nenv = A=1\nenv = B=2\nfail-above = 1\npid = 1\n")
+        "output = kept.zip\nformat = zip\nenv = A=1\nenv = B=2\nfail-above = 1\npid = 1\n"
+    )
     assert user.psamp("run", "sh", "-c", "echo $A$B").stdout == "12\n"
     assert user.psamp("run", "-e", "A=3", "sh", "-c", "echo $A$B").stdout == "3\n"
     assert user.psamp("report", "kept.zip").stdout.startswith("EXITED")
@@ -41,29 +42,44 @@ def test_what_is_printed_gives_the_same_settings(user):
     assert re.search(r"Default: 99.\n.* From: PSAMP_RATE.\nrate = 7\n", text)
     assert re.search(r"From: x.cfg, line \d+.\ntimeout = 5m\n", text)
     options = set(re.findall(r"^  (?:-., )*--([a-z-]+)", user.psamp("run", "--help").stdout, re.M))
-    assert options - set(re.findall(r"^#? ?([a-z-]+) =", text, re.M)) == {"help", "version", "config"}
+    assert options - set(re.findall(r"^#? ?([a-z-]+) =", text, re.M)) == {
+        "help",
+        "version",
+        "config",
+    }
     (user.folder / "x.cfg").write_text(re.sub(r"(?m)^# ([a-z-]+ =)", r"\1", text))
     assert "kill-after = 5s" in in_force(user, "--config", "x.cfg")
 
 
-@pytest.mark.parametrize("content", [
-    b"\xef\xbb\xbfrate=50\r\n\r\nstall-timeout=5m\r\n",
-    "rate = 50\nstall-timeout = 5m".encode("utf-16"),
-    b"[psamp]\n  RATE\t=  '50'  # fast enough\r; a note\nStall_Timeout: \"5m\"\n",
-    b"export PSAMP_RATE=50;\n--stall-timeout = 5m ; a note\n",
-    "rate\u00a0=\u00a0\u201c50\u201d\nstall timeout = 5m\n".encode()])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbfrate=50\r\n\r\nstall-timeout=5m\r\n",
+        "rate = 50\nstall-timeout = 5m".encode("utf-16"),
+        b"[psamp]\n  RATE\t=  '50'  # fast enough\r; a note\nStall_Timeout: \"5m\"\n",
+        b"export PSAMP_RATE=50;\n--stall-timeout = 5m ; a note\n",
+        "rate\u00a0=\u00a0\u201c50\u201d\nstall timeout = 5m\n".encode(),
+    ],
+)
 def test_files_as_people_save_them(user, content):
     (user.folder / ".psamp.cfg").write_bytes(content)
     assert in_force(user) == ["rate = 50", "stall-timeout = 5m"]
 
 
-@pytest.mark.parametrize("content, advice", [
-    (b"# mine\r\n\r\nPSAMP_RAET = 5\r\n", 'line 3: unknown key "PSAMP_RAET"; the nearest is "rate"'),
-    (b"My settings\nrate = 5", "line 1: \"My settings\" is not a setting"),
-    (b"rate = fast", 'line 1: bad value "fast" for rate'),
-    (b"no-stop = maybe", "true or false"),
-    (b"output = \"a.zip", "the quote"),
-    (b"\x7fELF\2\1\1\0\0", "not a configuration file")])
+@pytest.mark.parametrize(
+    "content, advice",
+    [
+        (
+            b"# mine\r\n\r\nPSAMP_RAET = 5\r\n",
+            'line 3: unknown key "PSAMP_RAET"; the nearest is "rate"',
+        ),
+        (b"My settings\nrate = 5", 'line 1: "My settings" is not a setting'),
+        (b"rate = fast", 'line 1: bad value "fast" for rate'),
+        (b"no-stop = maybe", "true or false"),
+        (b'output = "a.zip', "the quote"),
+        (b"\x7fELF\2\1\1\0\0", "not a configuration file"),
+    ],
+)
 def test_refusals_come_before_anything_is_started(user, content, advice):
     (user.folder / "x.cfg").write_bytes(content)
     assert advice in user.psamp("run", "--config", "x.cfg", "touch", "ran", status=125).stderr

@@ -36,19 +36,32 @@ def test_a_process(user):
     assert (growth("descriptors"), growth("threads"), growth("written")) == (51, 1, 5 << 20)
     assert growth("cpu_time") >= 0.3e9 and growth("minor_faults") > 0 < growth("context_switches")
     assert {"major_faults", "read"} <= values.keys()
-    assert max(max(load) for (_, name), load in series(recording, "cpu").items() if name == "load") > 40
+    assert (
+        max(max(load) for (_, name), load in series(recording, "cpu").items() if name == "load")
+        > 40
+    )
 
 
 def test_devices_and_missing_files(user):
     def record(*options):
-        return user.record("run", "--sysfs", write_sysfs(user.folder / "sys"), *options, "sleep", 0.25)
+        return user.record(
+            "run", "--sysfs", write_sysfs(user.folder / "sys"), *options, "sleep", 0.25
+        )
 
     recording = record()
     assert {key: set(values) for key, values in series(recording, "gpu").items()} == {
-        (1, "busy"): {10}, (1, "memory"): {1 << 30}, (1, "temperature"): {45000},
-        (1, "power"): {90_000_000}, (1, "clock"): {10**9}, (2, "busy"): {20}}
-    assert {key: set(values) for key, values in series(recording, "cpu").items()
-            if key[1] == "frequency"} == {(0, "frequency"): {2_400_000_000}}
+        (1, "busy"): {10},
+        (1, "memory"): {1 << 30},
+        (1, "temperature"): {45000},
+        (1, "power"): {90_000_000},
+        (1, "clock"): {10**9},
+        (2, "busy"): {20},
+    }
+    assert {
+        key: set(values)
+        for key, values in series(recording, "cpu").items()
+        if key[1] == "frequency"
+    } == {(0, "frequency"): {2_400_000_000}}
     for chosen in "1", "GPU-abc2", "1-5":
         recording = record("--gpus", chosen, "--cpus", "none")
         assert [row["index"] for row in recording.table("gpus")] == ["1"]

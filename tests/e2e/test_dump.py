@@ -16,24 +16,36 @@ def test_deadlock_names_threads_locks_holders_and_lines(anyone, build, flags):
     poster, auditor = thread_named(dump, "poster"), thread_named(dump, "auditor")
     assert (dump["format_version"], dump["host"]) == (1, os.uname().nodename)
     assert dump["verdict"] == "deadlock"
-    assert dump["findings"] == [{
-        "kind": "deadlock", "cause": "lock-order", "certainty": "proved",
-        "tids": [poster["tid"], auditor["tid"]], "summary": "2 threads wait for each other"}]
+    assert dump["findings"] == [
+        {
+            "kind": "deadlock",
+            "cause": "lock-order",
+            "certainty": "proved",
+            "tids": [poster["tid"], auditor["tid"]],
+            "summary": "2 threads wait for each other",
+        }
+    ]
     text = anyone.psamp("dump", "-p", bank.pid).stdout
     assert text.startswith("DEADLOCK (proved): 2 threads wait for each other\n")
     assert f'stuck behind them: {bank.pid} "bank" (joins {poster["tid"]})' in text
-    for thread, holder, lock, function in [(poster, auditor, "audit_lock", "post_entry"),
-                                           (auditor, poster, "ledger_lock", "audit_books")]:
+    for thread, holder, lock, function in [
+        (poster, auditor, "audit_lock", "post_entry"),
+        (auditor, poster, "ledger_lock", "audit_books"),
+    ]:
         line = line_of("bank.c", f"{thread['name']} hangs here")
         assert (thread["state"], thread["syscall"]) == ("sleeping", "futex")
         assert thread["unwind"] == "complete"
         assert (thread["wait"]["kind"], thread["wait"]["object"]) == ("mutex", lock)
         assert thread["wait"]["holders"] == [
-            {"pid": bank.pid, "tid": holder["tid"], "certainty": "proved"}]
+            {"pid": bank.pid, "tid": holder["tid"], "certainty": "proved"}
+        ]
         [frame] = [frame for frame in thread["frames"] if frame["function"] == function]
         assert (os.path.basename(frame["file"]), frame["line"]) == ("bank.c", line)
-        assert re.search(rf'thread {thread["tid"]} "{thread["name"]}" +wants {lock}, +held by '
-                         rf'{holder["tid"]} +in {function} +bank.c:{line}\n', text)
+        assert re.search(
+            rf'thread {thread["tid"]} "{thread["name"]}" +wants {lock}, +held by '
+            rf'{holder["tid"]} +in {function} +bank.c:{line}\n',
+            text,
+        )
     assert os.listdir(anyone.folder) == []
 
 
@@ -45,9 +57,15 @@ def test_attach_ends_early_on_a_proved_deadlock_and_stores_it(anyone, build):
     assert anyone.last.stdout.count("DEADLOCK") == 1
     [finding] = recording.table("findings")
     objects = recording.keyed("objects")
-    edges = {(recording.threads[wait["thread"]]["name"], objects[wait["object"]]["name"],
-              recording.threads[wait["holder_thread"]]["name"])
-             for wait in recording.table("waits") if wait["finding"] == finding["finding"]}
+    edges = {
+        (
+            recording.threads[wait["thread"]]["name"],
+            objects[wait["object"]]["name"],
+            recording.threads[wait["holder_thread"]]["name"],
+        )
+        for wait in recording.table("waits")
+        if wait["finding"] == finding["finding"]
+    }
     assert edges == {("poster", "audit_lock", "auditor"), ("auditor", "ledger_lock", "poster")}
     assert b"post_entry" in recording.files["flamegraph.svg"]
     assert "wants audit_lock" in recording.summary()
@@ -80,14 +98,19 @@ def test_equal_stacks_are_told_once(user, build):
 
 def test_filters_change_what_is_shown_but_not_the_verdict(user, build):
     crowd = user.start(build("crowd.c"), 12, asleep=True)
-    for option, pattern, count in [("--threads", "^worker-1", 3), ("--include", "wait_for", 12),
-                                   ("--exclude", "wait_for", 1), ("--include", r"^libc\.so", 13)]:
+    for option, pattern, count in [
+        ("--threads", "^worker-1", 3),
+        ("--include", "wait_for", 12),
+        ("--exclude", "wait_for", 1),
+        ("--include", r"^libc\.so", 13),
+    ]:
         assert len(threads_of(user.dump(option, pattern, crowd.pid))) == count
     bank = user.start(build("bank.c"), asleep=True)
     assert user.dump("--threads", "nothing", bank.pid)["verdict"] == "deadlock"
     frames = thread_named(user.dump("--no-lines", bank.pid), "poster")["frames"]
     assert {(frame["kind"], frame["file"], frame["line"]) for frame in frames} == {
-        ("native", None, None)}
+        ("native", None, None)
+    }
 
 
 def test_several_pids_of_which_one_is_gone(user, build):

@@ -13,12 +13,24 @@ from tests.support.tools import TOOLS
 
 def test_perfetto_has_stacks_states_counters_and_findings(user, build, need):
     need("protoc")
-    recording = user.record("run", "--fail-on", "deadlock", "sh", "-c", '"$0" 0.3; exec "$1"',
-                            build("split.c"), build("bank.c"), status=3)
+    recording = user.record(
+        "run",
+        "--fail-on",
+        "deadlock",
+        "sh",
+        "-c",
+        '"$0" 0.3; exec "$1"',
+        build("split.c"),
+        build("bank.c"),
+        status=3,
+    )
     trace = Trace(recording.files["trace.pftrace"])
     for function in "half", "post_entry":
-        assert sum(piece.end - piece.start for piece in trace.slices if piece.name == function
-                   ) == recording.total("duration_ns", function) > 0
+        assert (
+            sum(piece.end - piece.start for piece in trace.slices if piece.name == function)
+            == recording.total("duration_ns", function)
+            > 0
+        )
     states = trace.on("state")
     assert sum(piece.end - piece.start for piece in states) == recording.total("duration_ns")
     assert {"running", "sleeping in futex"} <= {piece.name for piece in states}
@@ -33,12 +45,19 @@ def test_perfetto_has_stacks_states_counters_and_findings(user, build, need):
 
 def test_perfetto_gives_overlapping_kernels_their_own_lanes(user, build, need):
     need("protoc")
-    user.psamp("merge", "-o", "x.pftrace", build.copy("rocprof/v1_results.csv"),
-               build.copy("rocprof/v3_api_trace.csv"))
+    user.psamp(
+        "merge",
+        "-o",
+        "x.pftrace",
+        build.copy("rocprof/v1_results.csv"),
+        build.copy("rocprof/v3_api_trace.csv"),
+    )
     trace = Trace((user.folder / "x.pftrace").read_bytes())
     kernels, launches = trace.on("GPU 1, queue 0"), trace.on("launches")
-    assert [(k.name, k.end - k.start, k.depth) for k in kernels] == [("scale", 5002, 0),
-                                                                     ("add", 3002, 0)]
+    assert [(k.name, k.end - k.start, k.depth) for k in kernels] == [
+        ("scale", 5002, 0),
+        ("add", 3002, 0),
+    ]
     assert [k.event["ending_flow"] for k in kernels] == [p.event["flow"] for p in launches]
     [step] = trace.on("roctx")
     for piece in step, launches[0]:
@@ -49,8 +68,11 @@ def test_perfetto_gives_overlapping_kernels_their_own_lanes(user, build, need):
 def test_perfetto_has_what_the_shim_saw(user, rocm, need):
     need("protoc", "hipcc")
     recording = user.record("run", *rocm.options, rocm.vectors())
-    timed = sorted((int(row["start_ns"]), int(row["end_ns"]))
-                   for row in recording.table("gpu_kernels") if row["start_ns"])
+    timed = sorted(
+        (int(row["start_ns"]), int(row["end_ns"]))
+        for row in recording.table("gpu_kernels")
+        if row["start_ns"]
+    )
     kernels = Trace(recording.files["trace.pftrace"]).on("GPU 0")
     assert sorted((piece.start, piece.end) for piece in kernels) == timed and len(timed) >= 12
 
@@ -80,10 +102,14 @@ def test_speedscope(user, browser, name, unit):
     viewer = TOOLS / "node_modules/speedscope/dist/release/index.html"
     if not viewer.exists():
         pytest.skip("speedscope is not installed")
-    write_recording(user.folder / "in.zip", [(1, ["main", "a;b <i>"], 250), (1, ["main", "solve"], 750)])
+    write_recording(
+        user.folder / "in.zip", [(1, ["main", "a;b <i>"], 250), (1, ["main", "solve"], 750)]
+    )
     user.psamp("report", "in.zip", "-o", name)
     content = base64.b64encode((user.folder / name).read_bytes()).decode()
     (user.folder / "load.js").write_text(f"speedscope.loadFileFromBase64('{name}', '{content}')")
     page = browser(f"{viewer}#localProfilePath={user.folder}/load.js&view=sandwich")
-    text = wait_until(lambda: "solve" in (text := page.find_element("tag name", "body").text) and text)
+    text = wait_until(
+        lambda: "solve" in (text := page.find_element("tag name", "body").text) and text
+    )
     assert re.search(rf"{unit} \(75%\)\s+{unit} \(75%\)\s+solve", text) and "b <i>" in text

@@ -10,25 +10,40 @@ from tests.support.gpu import IS_REAL
 from tests.support.machine import threads_of, wait_until
 
 pytestmark = pytest.mark.gpu
-STALL = (r"kernel void blas::scale<float>\(float\*, int\) is not finishing on GPU "
-         + (r"\d \(\w+\)" if IS_REAL else r"1 \(gfx906\)") + r", queue \d+; 2 kernels wait behind it")
+STALL = (
+    r"kernel void blas::scale<float>\(float\*, int\) is not finishing on GPU "
+    + (r"\d \(\w+\)" if IS_REAL else r"1 \(gfx906\)")
+    + r", queue \d+; 2 kernels wait behind it"
+)
 
 
 def dump_when_stuck(machine, rocm, pid):
     """The kernel before the one that hangs may still be running at first."""
-    return wait_until(lambda: (dump := machine.dump("--no-lines", "--sysfs", rocm.sysfs, pid))
-                      ["verdict"] != "running" and dump, 5)
+    return wait_until(
+        lambda: (dump := machine.dump("--no-lines", "--sysfs", rocm.sysfs, pid))["verdict"]
+        != "running"
+        and dump,
+        5,
+    )
 
 
-@pytest.mark.parametrize("scenario, description", [
-    ("hang-blocked", "waits for a GPU signal"), ("hang-in-ioctl", "waits for a GPU signal"),
-    ("hang-spinning", "spins on a GPU signal")])
+@pytest.mark.parametrize(
+    "scenario, description",
+    [
+        ("hang-blocked", "waits for a GPU signal"),
+        ("hang-in-ioctl", "waits for a GPU signal"),
+        ("hang-spinning", "spins on a GPU signal"),
+    ],
+)
 def test_a_stuck_kernel_is_named_with_no_shim(user, rocm, scenario, description):
     target = user.start(*rocm.launcher(scenario), env=rocm.environment)
     dump = dump_when_stuck(user, rocm, target.pid)
     [finding] = dump["findings"]
     assert (dump["verdict"], finding["certainty"], finding["tids"]) == (
-        "gpu-stall", "likely", [target.pid])
+        "gpu-stall",
+        "likely",
+        [target.pid],
+    )
     assert re.fullmatch(STALL, finding["summary"])
     assert threads_of(dump)[0]["wait"]["description"] == description
 
@@ -50,16 +65,29 @@ def test_attach_to_a_hip_program_that_hangs_in_synchronize(user, rocm, need):
     dump_when_stuck(user, rocm, target.pid)
     recording = user.record("attach", "-d", 0.5, "--sysfs", rocm.sysfs, target.pid)
     assert recording.meta["verdict"] == "gpu-stall"
-    assert re.match(r"GPU-STALL \(likely\): kernel wait_for_flag\(int volatile\*\) is not finishing "
-                    r"on GPU 0 .*; 1 kernel waits behind it\n +thread .* in main +vectors.hip:"
-                    f"{line_of('gpu/vectors.hip', '// hangs')}\n", recording.summary())
+    assert re.match(
+        r"GPU-STALL \(likely\): kernel wait_for_flag\(int volatile\*\) is not finishing "
+        r"on GPU 0 .*; 1 kernel waits behind it\n +thread .* in main +vectors.hip:"
+        f"{line_of('gpu/vectors.hip', '// hangs')}\n",
+        recording.summary(),
+    )
 
 
-@pytest.mark.parametrize("prefix, options", [
-    ([], []), ([], ["--gpu=off", "--rate=0"]), (["env", "-u", "PSAMP_SHIM_CHANNEL"], [])])
+@pytest.mark.parametrize(
+    "prefix, options",
+    [([], []), ([], ["--gpu=off", "--rate=0"]), (["env", "-u", "PSAMP_SHIM_CHANNEL"], [])],
+)
 def test_the_watchdog_sees_it(user, rocm, prefix, options):
-    recording = user.record("run", *rocm.options, *options, "--stall-timeout", 1.5, *prefix,
-                            *rocm.launcher("hang-spinning"), status=124)
+    recording = user.record(
+        "run",
+        *rocm.options,
+        *options,
+        "--stall-timeout",
+        1.5,
+        *prefix,
+        *rocm.launcher("hang-spinning"),
+        status=124,
+    )
     assert recording.meta["verdict"] == "gpu-stall" and re.search(STALL, user.last.stderr)
     assert recording.diagnostics()["gpu-shim-not-started"] == bool(prefix)
     unfinished = [row for row in recording.table("gpu_kernels") if row["status"] == "unfinished"]
@@ -68,8 +96,9 @@ def test_the_watchdog_sees_it(user, rocm, prefix, options):
 
 @pytest.mark.parametrize("options", [[], ["--gpu=off", "--rate=0"]])
 def test_kernels_that_finish_are_progress(user, rocm, options):
-    recording = user.record("run", *rocm.options, *options, "--stall-timeout", 1.2,
-                            *rocm.launcher("slow", 12))
+    recording = user.record(
+        "run", *rocm.options, *options, "--stall-timeout", 1.2, *rocm.launcher("slow", 12)
+    )
     assert recording.table("findings") == []
 
 
@@ -87,9 +116,18 @@ def test_spinning_while_the_gpu_is_idle(user, rocm):
 
 
 def test_two_runtimes_are_a_likely_cause(user, build, rocm, own_runtime):
-    target = user.start(build("gpu/late.c"), rocm.libraries / "libhsa-runtime64.so.1", "--",
-                        own_runtime, rocm.kernels(), "idle", env=rocm.environment)
+    target = user.start(
+        build("gpu/late.c"),
+        rocm.libraries / "libhsa-runtime64.so.1",
+        "--",
+        own_runtime,
+        rocm.kernels(),
+        "idle",
+        env=rocm.environment,
+    )
     dump = dump_when_stuck(user, rocm, target.pid)
     [finding] = dump["findings"]
     assert (finding["cause"], finding["certainty"]) == ("two-gpu-runtimes", "likely")
-    assert "/libhsa-runtime64.so.1" in finding["summary"] and "/own-runtime.so" in finding["summary"]
+    assert (
+        "/libhsa-runtime64.so.1" in finding["summary"] and "/own-runtime.so" in finding["summary"]
+    )

@@ -35,13 +35,17 @@ def test_100000_dispatches_over_two_gpus_and_four_queues(user, rocm):
         assert row["kernel"] == NAMES[int(row["grid_y"]) % 2]
         assert int(row["submit_ns"]) <= int(row["start_ns"]) < int(recording.meta["duration_ns"])
         assert IS_REAL or abs(span(row) - 1000 * int(row["grid_x"])) <= 2
-    places = {(recording.threads[row["thread"]]["name"], gpus[row["gpu"]]["index"], row["queue"])
-              for row in kernels}
+    places = {
+        (recording.threads[row["thread"]]["name"], gpus[row["gpu"]]["index"], row["queue"])
+        for row in kernels
+    }
     assert IS_REAL or sorted(place[:2] for place in places) == [
-        (f"feeder-{n}", str(n % 2)) for n in range(4)]
-    assert [(row["kernel"], row["count"]) for row in sorted(
-        recording.table("gpu_summary"), key=lambda row: row["kernel"])] == [
-            (name, "50000") for name in NAMES]
+        (f"feeder-{n}", str(n % 2)) for n in range(4)
+    ]
+    assert [
+        (row["kernel"], row["count"])
+        for row in sorted(recording.table("gpu_summary"), key=lambda row: row["kernel"])
+    ] == [(name, "50000") for name in NAMES]
 
 
 def test_times_copies_allocations_and_waits(user, rocm):
@@ -54,20 +58,30 @@ def test_times_copies_allocations_and_waits(user, rocm):
     gpu = recording.keyed("gpus")[kernels["1"]["gpu"]]
     assert gpu["architecture"] == rocm.architecture
     copies = recording.table("gpu_copies")
-    assert [(row["direction"], row["source_gpu"], row["destination_gpu"], row["bytes"])
-            for row in copies] == [("host-to-gpu", "", gpu["gpu"], "1048576"),
-                                   ("gpu-to-host", gpu["gpu"], "", "4096")]
+    assert [
+        (row["direction"], row["source_gpu"], row["destination_gpu"], row["bytes"])
+        for row in copies
+    ] == [("host-to-gpu", "", gpu["gpu"], "1048576"), ("gpu-to-host", gpu["gpu"], "", "4096")]
     assert int(kernels["4"]["end_ns"]) < int(copies[0]["start_ns"]) < int(copies[0]["end_ns"])
     calls = recording.table("ranges")
-    assert [row["bytes"] for row in calls if row["name"].endswith("pool_allocate")] == ["1048576"] * 2
+    assert [row["bytes"] for row in calls if row["name"].endswith("pool_allocate")] == [
+        "1048576"
+    ] * 2
     assert any(row["name"].endswith("pool_free") for row in calls)
     # On one clock, the host's wait ends after the kernel that it waits for.
-    assert any(row["name"] == "hsa_signal_wait_scacquire"
-               and int(row["start_ns"]) < int(kernels["1"]["end_ns"]) <= int(row["end_ns"])
-               for row in calls) or IS_REAL
+    assert (
+        any(
+            row["name"] == "hsa_signal_wait_scacquire"
+            and int(row["start_ns"]) < int(kernels["1"]["end_ns"]) <= int(row["end_ns"])
+            for row in calls
+        )
+        or IS_REAL
+    )
     first = min(int(row["start_ns"]) for row in kernels.values())
-    covered = sum(any(int(row["start_ns"]) <= time < int(row["end_ns"]) for row in kernels.values())
-                  for time in range(first, int(kernels["4"]["end_ns"]), 10_000))
+    covered = sum(
+        any(int(row["start_ns"]) <= time < int(row["end_ns"]) for row in kernels.values())
+        for time in range(first, int(kernels["4"]["end_ns"]), 10_000)
+    )
     busy = re.search(r"GPU 0 was busy for ([\d.]+) ms", recording.summary())
     assert IS_REAL or float(busy[1]) == pytest.approx(covered / 100, abs=0.2)
     assert "blas::scale" in user.last.stderr
@@ -87,14 +101,18 @@ def test_a_hip_program_computes_and_reads_the_same(user, rocm, need):
         moved[row["direction"]] += int(row["bytes"])
     assert moved["host-to-gpu"] >= 4 << 20 and moved["gpu-to-host"] >= 4 << 20
     folded = user.psamp("report", "out.zip", "--view", "gpu", "-f", "folded").stdout
-    assert re.fullmatch(r"vectors;whole run;step <1>;scale \d+\nvectors;whole run;scale \d+\n", folded)
+    assert re.fullmatch(
+        r"vectors;whole run;step <1>;scale \d+\nvectors;whole run;scale \d+\n", folded
+    )
     assert IS_REAL or int(folded.split()[3]) == pytest.approx(220_000, abs=1)
     shutil.unpack_archive(recording.path, user.folder)
     assert user.call("xmllint", "--noout", "flamegraph-gpu.svg").stderr == ""
 
 
 def test_a_program_that_opens_its_own_renamed_runtime(user, build, rocm, own_runtime):
-    recording = record(user, rocm, build("gpu/late.c"), "--", own_runtime, rocm.kernels(), "callback")
+    recording = record(
+        user, rocm, build("gpu/late.c"), "--", own_runtime, rocm.kernels(), "callback"
+    )
     assert user.last.stdout == "1 mapped\n"
     assert [row["kernel"] for row in recording.table("gpu_kernels")] == [NAMES[1]]
 
@@ -115,8 +133,16 @@ def test_a_full_queue(user, rocm):
 
 def test_a_full_ring_drops_and_counts(user, rocm):
     """psamp is stopped meanwhile, so the shim is seen never to wait for it."""
-    psamp = user.start(*user.command, "run", "-o", "out.zip", "--no-stop", *rocm.options,
-                       *rocm.launcher("burst", 200_000), stdin=-1)
+    psamp = user.start(
+        *user.command,
+        "run",
+        "-o",
+        "out.zip",
+        "--no-stop",
+        *rocm.options,
+        *rocm.launcher("burst", 200_000),
+        stdin=-1,
+    )
     target = children(psamp.pid)[0]
     psamp.send_signal(signal.SIGSTOP)
     psamp.stdin.write(b"\n")
@@ -130,7 +156,9 @@ def test_a_full_ring_drops_and_counts(user, rocm):
 
 
 def test_the_program_survives_psamp(user, rocm):
-    psamp = user.start(*user.command, "run", *rocm.options, *rocm.launcher("burst", 200_000), stdin=-1)
+    psamp = user.start(
+        *user.command, "run", *rocm.options, *rocm.launcher("burst", 200_000), stdin=-1
+    )
     psamp.kill()
     assert int(user.finish(psamp, status=-signal.SIGKILL).stdout) > 0
 
@@ -142,8 +170,11 @@ def test_roctx(user, build, rocm):
     recording = record(user, rocm, program, env={"LD_LIBRARY_PATH": str(user.folder)})
     ranges = [row for row in recording.table("ranges") if row["domain"] == "roctx"]
     assert [(row["name"], span(row) > 0) for row in ranges] == [
-        ("'=mark", False), ("across threads", True), ("before the runtime", True),
-        ("by handle, and left open", True)]
+        ("'=mark", False),
+        ("across threads", True),
+        ("before the runtime", True),
+        ("by handle, and left open", True),
+    ]
 
 
 def test_the_environment(user, shim):
@@ -180,9 +211,12 @@ def test_a_missing_shim_is_one_line(user, build):
     assert "libpsamp-shim.so is neither in" in line and recording.share("descend") > 50
 
 
-@pytest.mark.parametrize("scenario, code", [("future-table", "gpu-runtime-unknown"),
-                                            ("scribble", "gpu-ring-damaged")])
-def test_what_the_shim_does_not_know_and_a_ring_that_is_overwritten(user, build, shim, scenario, code):
+@pytest.mark.parametrize(
+    "scenario, code", [("future-table", "gpu-runtime-unknown"), ("scribble", "gpu-ring-damaged")]
+)
+def test_what_the_shim_does_not_know_and_a_ring_that_is_overwritten(
+    user, build, shim, scenario, code
+):
     recording = user.record("run", "--gpu", "on", build("gpu/misuse.c"), scenario)
     assert recording.diagnostics()[code] == 1
 
@@ -190,14 +224,17 @@ def test_what_the_shim_does_not_know_and_a_ring_that_is_overwritten(user, build,
 @pytest.mark.parametrize("headers", ["/usr/include", TOOLS / "rocm/include"])
 def test_the_slots_are_where_the_runtimes_headers_have_them(user, rocm, headers):
     source = user.folder / "slots.cpp"
-    source.write_text(f"""#include <hsa/hsa_api_trace.h>
+    source.write_text(
+        f"""#include <hsa/hsa_api_trace.h>
         #include <cstddef>
         {(ROOT / "gpu/shim/slots.h").read_text()}
         #define AT(table, name) (offsetof(table, hsa_##name##_fn) / 8 - 2)
         #define CORE(name, slot) static_assert(AT(CoreApiTable, name) == slot);
-        #define EXTENSION(name, slot) static_assert(AT(AmdExtTable, name) == slot + INSERTED_SLOTS * \\
-            (slot + 0 >= COPY_ON_ENGINE_SLOT + 0 && sizeof(AmdExtTable) >= BYTES_WITH_INSERTED_SLOTS));
+        #define EXTENSION(name, slot) static_assert(AT(AmdExtTable, name) == \\
+            slot + INSERTED_SLOTS * (slot + 0 >= COPY_ON_ENGINE_SLOT + 0 && \\
+            sizeof(AmdExtTable) >= BYTES_WITH_INSERTED_SLOTS));
         CORE_SLOTS(CORE) EXTENSION_SLOTS(EXTENSION)
         EXTENSION(amd_queue_intercept_create, INTERCEPT_CREATE_SLOT)
-        EXTENSION(amd_queue_intercept_register, INTERCEPT_REGISTER_SLOT)""")
+        EXTENSION(amd_queue_intercept_register, INTERCEPT_REGISTER_SLOT)"""
+    )
     user.call("g++", "-fsyntax-only", "-DAMD_INTERNAL_BUILD", f"-I{headers}", source)

@@ -7,8 +7,15 @@ import signal
 import pytest
 
 from tests.support.builder import line_of
-from tests.support.machine import (children, functions, state, thread_named, threads_of,
-                                   wait_until, wait_until_asleep)
+from tests.support.machine import (
+    children,
+    functions,
+    state,
+    thread_named,
+    threads_of,
+    wait_until,
+    wait_until_asleep,
+)
 
 CROSSED = {"a": "mutex green b", "b": "mutex red a"}
 PIPE = r"pipe pipe:\S+"
@@ -27,23 +34,38 @@ THREAD_HANGS = {
     "error-checking": ("deadlock lock-order proved", CROSSED),
     "robust": ("deadlock lock-order proved", CROSSED),
     "inheriting": ("deadlock lock-order likely", CROSSED),
-    "three-mutexes": ("deadlock lock-order proved",
-                      {"a": "mutex green b", "b": "mutex blue c", "c": "mutex red a"}),
+    "three-mutexes": (
+        "deadlock lock-order proved",
+        {"a": "mutex green b", "b": "mutex blue c", "c": "mutex red a"},
+    ),
     "rwlocks": ("deadlock lock-order proved", {"a": "rwlock index_lock b", "b": "rwlock table a"}),
     "stdio-lock": ("deadlock lock-order proved", {"a": "mutex red b", "b": "stdio-lock stderr a"}),
-    "loader-lock": ("deadlock lock-order proved",
-                    {"a": "mutex red b", "b": r"loader-lock (_rtld_|_dl_load)\S+ a"}),
+    "loader-lock": (
+        "deadlock lock-order proved",
+        {"a": "mutex red b", "b": r"loader-lock (_rtld_|_dl_load)\S+ a"},
+    ),
     "semaphore": ("deadlock wait-cycle likely", {"a": "semaphore tokens", "b": "mutex red a"}),
     "barrier": ("deadlock wait-cycle likely", {"b": "barrier everyone", "c": "mutex red b"}),
     "taken-twice": ("deadlock lock-taken-twice proved", {"main": "mutex red main"}),
     "upgrade": ("deadlock lock-taken-twice likely", {"main": "rwlock table"}),
-    "recursive-read": ("deadlock recursive-read likely", {"a": "rwlock table", "b": "rwlock table"}),
-    "join-with-lock": ("deadlock wait-cycle proved", {"main": "join None a", "a": "mutex red main"}),
-    "join-cycle": ("deadlock join-cycle proved",
-                   {"a": "join None b", "b": "join None c", "c": "join None a"}),
+    "recursive-read": (
+        "deadlock recursive-read likely",
+        {"a": "rwlock table", "b": "rwlock table"},
+    ),
+    "join-with-lock": (
+        "deadlock wait-cycle proved",
+        {"main": "join None a", "a": "mutex red main"},
+    ),
+    "join-cycle": (
+        "deadlock join-cycle proved",
+        {"a": "join None b", "b": "join None c", "c": "join None a"},
+    ),
     "owner-exited": ("abandoned-lock owner-exited proved", {"main": "mutex red"}),
     "signal-handler": ("deadlock signal-handler proved", {"main": "mutex red main"}),
-    "malloc-in-handler": ("deadlock signal-handler likely", {"main": "malloc-lock main_arena main"}),
+    "malloc-in-handler": (
+        "deadlock signal-handler likely",
+        {"main": "malloc-lock main_arena main"},
+    ),
     "once": ("deadlock lock-order likely", {"a": "mutex red b", "b": "once setup a"}),
     "lost-signal": ("waiting lost-wakeup likely", {"main": "condition has_work"}),
     "lost-futex-wake": ("waiting lost-wakeup likely", {"a": "futex flag"}),
@@ -57,10 +79,14 @@ PROCESS_HANGS = {
     "flocks": ("deadlock lock-order proved", FILES),
     "ofd-locks": ("deadlock lock-order proved", FILES),
     "posix-lock": ("deadlock wait-cycle proved", FILES | {"main": "child None child"}),
-    "leaked-lock": ("abandoned-lock leaked-descriptor likely",
-                    {"main": r"file-lock \S+/red.lock daemon"}),
-    "undrained-pipe": ("deadlock undrained-pipe proved",
-                       {"main": "child None child", "child": PIPE + " main"}),
+    "leaked-lock": (
+        "abandoned-lock leaked-descriptor likely",
+        {"main": r"file-lock \S+/red.lock daemon"},
+    ),
+    "undrained-pipe": (
+        "deadlock undrained-pipe proved",
+        {"main": "child None child", "child": PIPE + " main"},
+    ),
     "pipes-read": ("deadlock wait-cycle proved", each_other(PIPE)),
     "pipes-write": ("deadlock wait-cycle proved", each_other(PIPE)),
     "fifos-read": ("deadlock wait-cycle likely", each_other(r"pipe \S+fifo")),
@@ -76,11 +102,16 @@ PROCESS_HANGS = {
 }
 CXX_HANGS = {
     "mutexes": ("deadlock lock-order proved", CROSSED),
-    "static-guard": ("deadlock lock-order likely",
-                     {"a": "mutex red b", "b": r"static-guard settings\(\)::loaded a"}),
+    "static-guard": (
+        "deadlock lock-order likely",
+        {"a": "mutex red b", "b": r"static-guard settings\(\)::loaded a"},
+    ),
 }
-HANGS = {"thread_hangs.c": THREAD_HANGS, "process_hangs.c": PROCESS_HANGS,
-         "cxx_hangs.cpp": CXX_HANGS}
+HANGS = {
+    "thread_hangs.c": THREAD_HANGS,
+    "process_hangs.c": PROCESS_HANGS,
+    "cxx_hangs.cpp": CXX_HANGS,
+}
 EVERY_HANG = [(source, name) for source, scenarios in HANGS.items() for name in scenarios]
 
 
@@ -95,21 +126,37 @@ def assert_diagnosis(dump, headline, waits, named=True):
     [finding] = dump["findings"]
     assert " ".join(finding[key] for key in ("kind", "cause", "certainty")) == headline, finding
     assert dump["verdict"] == finding["kind"]
-    threads = {thread["tid"]: thread for process in dump["processes"] + dump["other_processes"]
-               for thread in process["threads"]}
+    threads = {
+        thread["tid"]: thread
+        for process in dump["processes"] + dump["other_processes"]
+        for thread in process["threads"]
+    }
     assert {threads[tid]["name"] for tid in finding["tids"]} == waits.keys()
     for tid in finding["tids"]:
         wait, expected = threads[tid]["wait"], waits[threads[tid]["name"]].split()
-        words = [wait["kind"], str(wait["object"]),
-                 *(threads[holder["tid"]]["name"] for holder in wait["holders"])] if wait else []
+        words = (
+            [
+                wait["kind"],
+                str(wait["object"]),
+                *(threads[holder["tid"]]["name"] for holder in wait["holders"]),
+            ]
+            if wait
+            else []
+        )
         if not named and words:
             words[1] = expected[1] = ""
         assert re.fullmatch(" ".join(expected), " ".join(words)), wait
 
 
-@pytest.mark.parametrize("flags", [
-    "-O2 -g", "-O0 -g -static", pytest.param("-O0 -g", marks=pytest.mark.long),
-    pytest.param("-O2 -g -static", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-O2 -g",
+        "-O0 -g -static",
+        pytest.param("-O0 -g", marks=pytest.mark.long),
+        pytest.param("-O2 -g -static", marks=pytest.mark.long),
+    ],
+)
 @pytest.mark.parametrize("source, scenario", EVERY_HANG)
 def test_hang(user, build, source, scenario, flags):
     target = start_hung(user, build(source, flags), scenario)
@@ -119,8 +166,17 @@ def test_hang(user, build, source, scenario, flags):
 @pytest.mark.long
 @pytest.mark.parametrize("source, scenario", EVERY_HANG)
 def test_stripped_static_and_in_a_pid_namespace(user, build, source, scenario):
-    outer = start_hung(user, "unshare", "-Urpf", "--mount-proc", "sh", "-c", '"$0" "$1"; true',
-                       build(source, "-O2 -static -s"), scenario)
+    outer = start_hung(
+        user,
+        "unshare",
+        "-Urpf",
+        "--mount-proc",
+        "sh",
+        "-c",
+        '"$0" "$1"; true',
+        build(source, "-O2 -static -s"),
+        scenario,
+    )
     target = children(children(outer.pid)[0])[0]
     headline, waits = HANGS[source][scenario]
     # Only its symbol tells the loader's lock from another mutex.
@@ -148,22 +204,40 @@ def test_a_process_that_has_been_stopped_before(user, build, scenario):
 
 
 @pytest.mark.parametrize("flags", ["-O2", "-O0 -static"])
-@pytest.mark.parametrize("scenario, headline, waits", [
-    ("normal", "deadlock lock-order likely", CROSSED),
-    ("recursive", *THREAD_HANGS["recursive"]),
-    ("join-cycle", *THREAD_HANGS["join-cycle"]),
-    ("stdio-lock", "deadlock lock-order likely", {"a": "mutex red b", "b": r"stdio-lock \S+ a"})])
+@pytest.mark.parametrize(
+    "scenario, headline, waits",
+    [
+        ("normal", "deadlock lock-order likely", CROSSED),
+        ("recursive", *THREAD_HANGS["recursive"]),
+        ("join-cycle", *THREAD_HANGS["join-cycle"]),
+        (
+            "stdio-lock",
+            "deadlock lock-order likely",
+            {"a": "mutex red b", "b": r"stdio-lock \S+ a"},
+        ),
+    ],
+)
 def test_musl(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("thread_hangs.c", flags + " -w", "musl-gcc"), scenario)
     assert_diagnosis(user.dump(target.pid), headline, waits)
 
 
 @pytest.mark.parametrize("flags", ["-Copt-level=0", "-O"])
-@pytest.mark.parametrize("scenario, headline, waits", [
-    ("mutexes", "deadlock lock-order likely",
-     {"a": "mutex rust_hangs::GREEN b", "b": "mutex rust_hangs::RED a"}),
-    ("recursive-read", "deadlock recursive-read likely",
-     {"a": "rwlock rust_hangs::TABLE", "b": "rwlock rust_hangs::TABLE"})])
+@pytest.mark.parametrize(
+    "scenario, headline, waits",
+    [
+        (
+            "mutexes",
+            "deadlock lock-order likely",
+            {"a": "mutex rust_hangs::GREEN b", "b": "mutex rust_hangs::RED a"},
+        ),
+        (
+            "recursive-read",
+            "deadlock recursive-read likely",
+            {"a": "rwlock rust_hangs::TABLE", "b": "rwlock rust_hangs::TABLE"},
+        ),
+    ],
+)
 def test_rust(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("rust_hangs.rs", flags), scenario)
     dump = user.dump(target.pid)
@@ -174,8 +248,9 @@ def test_rust(user, builds, flags, scenario, headline, waits):
 def test_go_threads_are_told_as_the_runtimes(user, builds):
     dump = user.dump(user.start(builds("go_hangs.go", ""), asleep=True).pid)
     assert (dump["verdict"], dump["findings"]) == ("waiting", [])
-    assert {thread["wait"]["kind"] for thread in threads_of(dump)
-            if thread["syscall"] == "futex"} == {"go-idle"}
+    assert {
+        thread["wait"]["kind"] for thread in threads_of(dump) if thread["syscall"] == "futex"
+    } == {"go-idle"}
 
 
 def test_the_report_leads_with_the_answer(user, build):
@@ -187,25 +262,30 @@ def test_the_report_leads_with_the_answer(user, build):
         f'bank.c:{line_of("bank.c", "poster hangs")}',
         f'  thread {auditor} "auditor"   wants ledger_lock, held by {poster}   in audit_books   '
         f'bank.c:{line_of("bank.c", "auditor hangs")}',
-        f'  stuck behind them: {bank.pid} "bank" (joins {poster})']
+        f'  stuck behind them: {bank.pid} "bank" (joins {poster})',
+    ]
 
 
 def test_a_handler_that_hangs_shows_what_it_interrupted(user, build):
     target = start_hung(user, build("thread_hangs.c"), "malloc-in-handler")
     names = functions(thread_named(user.dump(target.pid), "main"), inlined=False)
-    assert (names.index("allocate_in_handler") < names.index("[signal handler called]")
-            < names.index("malloc_stats"))
+    assert (
+        names.index("allocate_in_handler")
+        < names.index("[signal handler called]")
+        < names.index("malloc_stats")
+    )
 
 
 def test_other_waits_are_told_in_plain_words(user, build):
     dump = user.dump(start_hung(user, build("process_hangs.c"), "idle").pid)
     assert (dump["verdict"], dump["findings"]) == ("waiting", [])
     for name, words in {
-            "main": "sleeps for 50m00s",
-            "acceptor": r"waits for a connection on TCP socket 127.0.0.1:\d+ \(fd \d+\)",
-            "opener": "waits for the other end to open lonely.fifo",
-            "epoller": r"polls unix socket Poll.socket \(fd \d+\)",
-            "poller": r"polls unix socket poll.socket \(fd \d+\), for at most 90.00 s"}.items():
+        "main": "sleeps for 50m00s",
+        "acceptor": r"waits for a connection on TCP socket 127.0.0.1:\d+ \(fd \d+\)",
+        "opener": "waits for the other end to open lonely.fifo",
+        "epoller": r"polls unix socket Poll.socket \(fd \d+\)",
+        "poller": r"polls unix socket poll.socket \(fd \d+\), for at most 90.00 s",
+    }.items():
         assert re.fullmatch(words, thread_named(dump, name)["wait"]["description"])
     assert thread_named(dump, "epoller")["wait"]["wait_channel"]
     peers = user.psamp("dump", start_hung(user, build("process_hangs.c"), "tcp-read").pid).stdout
@@ -219,14 +299,19 @@ def test_a_holder_outside_the_named_processes_is_shown(user):
     dump = user.dump(waiter.pid)
     assert threads_of(dump)[0]["wait"]["holders"][0]["pid"] == holder.pid
     assert [process["pid"] for process in dump["other_processes"]] == [holder.pid]
-    assert f"process {holder.pid}, which they wait for: sleep" in user.psamp("dump", waiter.pid).stdout
+    assert (
+        f"process {holder.pid}, which they wait for: sleep" in user.psamp("dump", waiter.pid).stdout
+    )
 
 
 def test_a_slow_process_has_its_locks_ranked(user, build):
     target = user.start(build("healthy.c"), "slow-holder")
     recording = user.record("attach", "-d", 1, target.pid)
-    assert re.search(r"Locks, by time waited\n +[23]\.\d+ s +mutex queue_lock, in hold_long .*\n"
-                     r" +its holder was in rebuild_index .* for (9\d|100)% of that", user.last.stdout)
+    assert re.search(
+        r"Locks, by time waited\n +[23]\.\d+ s +mutex queue_lock, in hold_long .*\n"
+        r" +its holder was in rebuild_index .* for (9\d|100)% of that",
+        user.last.stdout,
+    )
     assert recording.table("findings") == []
 
 
@@ -250,15 +335,22 @@ def test_random_lock_graphs(user, build, seeds):
     for seed in seeds:
         generator = random.Random(seed)
         count = generator.randint(2, 12)
-        wanted = [generator.randrange(count) if generator.random() < 0.6
-                  else generator.choice([-1, -1, -2, -3]) for _ in range(count)]
+        wanted = [
+            generator.randrange(count)
+            if generator.random() < 0.6
+            else generator.choice([-1, -1, -2, -3])
+            for _ in range(count)
+        ]
         target = user.start(build("lock_graph.c"), *wanted, asleep=True)
         dump = user.dump("--no-lines", target.pid)
         user.end_all()
         names = {thread["tid"]: thread["name"] for thread in threads_of(dump)}
         truth = expected_findings(wanted)
-        assert {(finding["kind"], frozenset(int(names[tid]) for tid in finding["tids"]))
-                for finding in dump["findings"] if finding["certainty"] == "proved"} == truth, seed
+        assert {
+            (finding["kind"], frozenset(int(names[tid]) for tid in finding["tids"]))
+            for finding in dump["findings"]
+            if finding["certainty"] == "proved"
+        } == truth, seed
         assert len(dump["findings"]) == len(truth), seed
         assert dump["verdict"] == max((kind for kind, _ in truth), default="waiting"), seed
         verdicts.add(dump["verdict"])

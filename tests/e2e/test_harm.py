@@ -7,8 +7,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.machine import (children, read_line, state, thread_named, threads_of,
-                                   wait_until, wait_until_asleep)
+from tests.support.machine import (
+    children,
+    read_line,
+    state,
+    thread_named,
+    threads_of,
+    wait_until,
+    wait_until_asleep,
+)
 
 
 def harm_in(output):
@@ -30,8 +37,12 @@ def test_no_blocking_call_is_disturbed(anyone, build, flags, command):
         anyone.record("attach", "-F", 999, "-d", 0.5, process.pid)
     else:
         dumps = [anyone.dump("--no-lines", process.pid) for _ in range(2)]
-        seen = {frame["function"] for dump in dumps for thread in threads_of(dump)
-                for frame in thread["frames"]}
+        seen = {
+            frame["function"]
+            for dump in dumps
+            for thread in threads_of(dump)
+            for frame in thread["frames"]
+        }
     count = int(anyone.finish(process).stdout)
     if command != "dump":
         seen = {frame["function"] for frame in anyone.recording().frames.values()}
@@ -42,8 +53,10 @@ def test_the_matrix_notices_a_tool_that_stops_threads(user, build):
     process = user.start(build("calls.c"), stdin=subprocess.PIPE, asleep=True)
     user.call("eu-stack", "-q", "-p", process.pid, status=None)
     complaints = user.finish(process, status=1).stdout
-    assert all(f"\n{call}:" in "\n" + complaints
-               for call in ["write", "epoll_wait", "recv_waitall", "semop", "sigtimedwait"])
+    assert all(
+        f"\n{call}:" in "\n" + complaints
+        for call in ["write", "epoll_wait", "recv_waitall", "semop", "sigtimedwait"]
+    )
 
 
 @pytest.mark.parametrize("samples", [3000, pytest.param(100_000, marks=pytest.mark.long)])
@@ -60,11 +73,14 @@ def test_a_real_signal_still_gives_eintr(user, build):
     assert harm_in(user.last.stdout) == 0
 
 
-@pytest.mark.parametrize("device, size, count", [
-    ("zero", "1M", 20000), ("zero", "256M", 6), ("urandom", "1M", 300), ("urandom", "256M", 2)])
+@pytest.mark.parametrize(
+    "device, size, count",
+    [("zero", "1M", 20000), ("zero", "256M", 6), ("urandom", "1M", 300), ("urandom", "256M", 2)],
+)
 def test_dd_gets_whole_blocks(anyone, device, size, count):
-    anyone.record("run", "-F", 999, "dd", f"if=/dev/{device}", "of=/dev/null", f"bs={size}",
-                  f"count={count}")
+    anyone.record(
+        "run", "-F", 999, "dd", f"if=/dev/{device}", "of=/dev/null", f"bs={size}", f"count={count}"
+    )
     assert f"{count}+0 records in\n{count}+0 records out" in anyone.last.stderr
 
 
@@ -81,7 +97,8 @@ def test_transfers_are_seldom_cut_and_always_counted(anyone, build, scenario, se
     assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"] <= 5
     if anyone.uid is None:
         assert recording.total("cpu_ns", scenario.replace("-", "_")) > 0.9 * int(
-            recording.threads["1"]["cpu_ns"])
+            recording.threads["1"]["cpu_ns"]
+        )
     else:
         assert recording.total("cpu_ns", "[in a transfer, not stopped]") > 0
 
@@ -98,13 +115,15 @@ def test_an_ignored_sigchld_wakes_no_sibling(user, build):
 
 
 def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
-    target = user.start(build("races.c", "-O0 -g"), "delicate-sleepers", stdin=subprocess.PIPE,
-                        asleep=True)
+    target = user.start(
+        build("races.c", "-O0 -g"), "delicate-sleepers", stdin=subprocess.PIPE, asleep=True
+    )
     target.stdin.write(b"x")
     assert read_line(target.stdout) == "ready"
     dump = user.dump(target.pid)
     assert {thread_named(dump, name)["unwind"] for name in ("missed", "reader", "poller")} == {
-        "inferred"}
+        "inferred"
+    }
     assert harm_in(user.finish(target).stdout) == 0
 
 
@@ -116,8 +135,17 @@ def test_fuse_interruptions_are_counted_and_backed_off_from(root, on_slow_disk, 
 @pytest.mark.parametrize("runs", [60, pytest.param(600, marks=pytest.mark.long)])
 def test_leak_sanitizer_still_works(anyone, build, runs):
     script = f'for i in $(seq {runs}); do "$0"; echo $?; done'
-    anyone.record("run", "-F", 999, "sh", "-c", script, build("leaky.c", "-fsanitize=address"),
-                  env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"}, seconds=200)
+    anyone.record(
+        "run",
+        "-F",
+        999,
+        "sh",
+        "-c",
+        script,
+        build("leaky.c", "-fsanitize=address"),
+        env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"},
+        seconds=200,
+    )
     assert anyone.last.stdout.split() == ["23"] * runs
     assert anyone.last.stderr.count("77 byte(s) leaked") == runs
 
@@ -133,8 +161,9 @@ def test_a_forked_set_uid_child_keeps_its_rights(root, machines, build):
     user = machines("user")
     user.record("run", "-F", 999, build("races.c"), "set-uid-children", 2000, privileged)
     assert user.last.stdout == "0 2000\n"
-    user.record("run", "-F", 999, "--no-stop", build("races.c"), "set-uid-grandchildren", 500,
-                privileged)
+    user.record(
+        "run", "-F", 999, "--no-stop", build("races.c"), "set-uid-grandchildren", 500, privileged
+    )
     assert user.last.stdout == "0 500\n"
 
 
@@ -142,10 +171,13 @@ def test_debuggers_can_attach_meanwhile(user, build):
     """Each sample locks them out for a few microseconds, so one in a hundred tries may fail."""
     process = user.start(*user.command, "run", "-o", "out.zip", build("split.c"), 60)
     target = children(process.pid)[0]
-    gdb = [user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None).stdout
-           for _ in range(3)]
-    strace = [user.call("timeout", 0.2, "strace", "-p", target, status=None).stderr
-              for _ in range(3)]
+    gdb = [
+        user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None).stdout
+        for _ in range(3)
+    ]
+    strace = [
+        user.call("timeout", 0.2, "strace", "-p", target, status=None).stderr for _ in range(3)
+    ]
     assert sum("descend" in text for text in gdb) >= 2
     assert sum("clock_gettime" in text for text in strace) >= 2
     process.terminate()
@@ -157,8 +189,16 @@ def test_debuggers_can_attach_meanwhile(user, build):
 def test_no_stop_makes_no_ptrace_call(anyone, build, scenario):
     """A filter makes any such call fail, which psamp would note."""
     anyone.wrapper += [build("deny.c"), "ptrace", "--"]
-    recording = anyone.record("run", "--no-stop", "-F", 999, build("races.c", "-O0"), scenario, 0.5,
-                              env={"ASAN_OPTIONS": "detect_leaks=0"})
+    recording = anyone.record(
+        "run",
+        "--no-stop",
+        "-F",
+        999,
+        build("races.c", "-O0"),
+        scenario,
+        0.5,
+        env={"ASAN_OPTIONS": "detect_leaks=0"},
+    )
     assert harm_in(anyone.last.stdout) == 0
     assert not set(recording.diagnostics()) - {"rate-not-held"}
 
@@ -191,7 +231,11 @@ def test_a_stopped_process_stays_stopped(user, build, name, flags):
     wait_until(lambda: state(target) == "T")
     dump = user.dump(target)
     [thread] = threads_of(dump)
-    assert (dump["verdict"], thread["state"], thread["unwind"]) == ("stopped", "stopped", "complete")
+    assert (dump["verdict"], thread["state"], thread["unwind"]) == (
+        "stopped",
+        "stopped",
+        "complete",
+    )
     assert user.record("attach", "-d", 0.2, target).share(column="count", state="stopped") == 100
     wait_until_asleep(target)
     assert state(target) == "T"
@@ -199,8 +243,9 @@ def test_a_stopped_process_stays_stopped(user, build, name, flags):
 
 def test_stop_and_continue_during_sampling(user, build):
     target = user.start(build("split.c"), 60, 3)
-    sampler = user.spawn(*user.command, "attach", "-F", 5000, "-d", "forever", "-o", "out.zip",
-                         target.pid)
+    sampler = user.spawn(
+        *user.command, "attach", "-F", 5000, "-d", "forever", "-o", "out.zip", target.pid
+    )
     wait_until((user.folder / "out.zip.partial").exists)
     for _ in range(200):
         target.send_signal(19)
@@ -217,15 +262,31 @@ def test_cpythons_own_tests_give_the_same_results(machines):
     machine = machines("container")
     if machine.call("python3", "-c", "import test.test_signal", status=None).returncode:
         pytest.skip("CPython's test suite is not installed")
-    suite = ["python3", "-m", "test", "-v", "-u", "none", "test_signal", "test_threading",
-             "test_subprocess", "test_queue", "test_selectors", "test_os", "--junit-xml"]
+    suite = [
+        "python3",
+        "-m",
+        "test",
+        "-v",
+        "-u",
+        "none",
+        "test_signal",
+        "test_threading",
+        "test_subprocess",
+        "test_queue",
+        "test_selectors",
+        "test_os",
+        "--junit-xml",
+    ]
 
     def outcomes(name):
-        return {case.get("name"): sorted({child.tag for child in case} - {"system-out", "system-err"})
-                for case in ElementTree.parse(machine.folder / name).iter("testcase")}
+        return {
+            case.get("name"): sorted({child.tag for child in case} - {"system-out", "system-err"})
+            for case in ElementTree.parse(machine.folder / name).iter("testcase")
+        }
 
     machine.call(*suite, machine.folder / "alone.xml", status=None, seconds=900)
-    machine.record("run", "-F", 999, "--", *suite, machine.folder / "sampled.xml", status=None,
-                   seconds=900)
+    machine.record(
+        "run", "-F", 999, "--", *suite, machine.folder / "sampled.xml", status=None, seconds=900
+    )
     assert len(outcomes("alone.xml")) > 900
     assert outcomes("sampled.xml") == outcomes("alone.xml")

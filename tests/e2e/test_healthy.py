@@ -6,9 +6,21 @@ import pytest
 
 from tests.support.machine import wait_until
 
-SCENARIOS = ["contention", "alternation", "timed-locks", "slow-holder", "idle-pool", "rwlock-rounds",
-             "semaphores", "short-owners", "pipe-dialogue", "socket-dialogue", "file-lock-turns",
-             "spinning-turns", "self-pipe"]
+SCENARIOS = [
+    "contention",
+    "alternation",
+    "timed-locks",
+    "slow-holder",
+    "idle-pool",
+    "rwlock-rounds",
+    "semaphores",
+    "short-owners",
+    "pipe-dialogue",
+    "socket-dialogue",
+    "file-lock-turns",
+    "spinning-turns",
+    "self-pipe",
+]
 LOOKS = pytest.mark.parametrize("looks", [300, pytest.param(10_000, marks=pytest.mark.long)])
 
 
@@ -45,17 +57,24 @@ def test_redis_idle_and_under_load(user, need, look_often, looks):
 
 @LOOKS
 def test_nginx_idle_and_under_load(user, need, look_often, looks):
-    folders = "".join(f"{kind}_temp_path {kind};"
-                      for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    folders = "".join(
+        f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     Path(user.folder, "nginx.conf").write_text(
-        "daemon off; pid pid; worker_processes 2; events {} http { access_log off; " + folders
-        + f"server {{ listen unix:{user.folder}/socket; return 200 fine; }} }}")
+        "daemon off; pid pid; worker_processes 2; events {} http { access_log off; "
+        + folders
+        + f"server {{ listen unix:{user.folder}/socket; return 200 fine; }} }}"
+    )
     server = user.spawn(need("nginx"), "-p", user.folder, "-c", "nginx.conf", "-e", "stderr")
     wait_until((user.folder / "pid").exists)
     assert_healthy(look_often, user, server.pid, looks)
-    load = user.start("python3", "-uc", "import socket\nprint('ready')\nwhile True:\n"
-                      " with socket.socket(socket.AF_UNIX) as s:\n"
-                      "  s.connect('socket'); s.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
-                      "  assert b'200 OK' in s.recv(999)")
+    load = user.start(
+        "python3",
+        "-uc",
+        "import socket\nprint('ready')\nwhile True:\n"
+        " with socket.socket(socket.AF_UNIX) as s:\n"
+        "  s.connect('socket'); s.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
+        "  assert b'200 OK' in s.recv(999)",
+    )
     assert_healthy(look_often, user, server.pid, looks)
     assert load.poll() is None

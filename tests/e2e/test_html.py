@@ -16,13 +16,16 @@ def find(page, selector):
 
 def boxes(page):
     """What each box of the flamegraph says, row by row."""
-    return page.execute_script("return [...document.querySelectorAll('#flame button')]"
-                               ".map(box => box.title)")
+    return page.execute_script(
+        "return [...document.querySelectorAll('#flame button')]" ".map(box => box.title)"
+    )
 
 
 def rows(page, table):
-    return page.execute_script(f"return [...document.querySelectorAll('#{table} tbody tr')]"
-                               ".map(row => [...row.cells].map(cell => cell.textContent))")
+    return page.execute_script(
+        f"return [...document.querySelectorAll('#{table} tbody tr')]"
+        ".map(row => [...row.cells].map(cell => cell.textContent))"
+    )
 
 
 def click(page, within, text):
@@ -31,9 +34,16 @@ def click(page, within, text):
 
 @pytest.fixture
 def two_phases(user, browser):
-    write_recording(user.folder / "in.zip", [
-        (1, ["main", "load", "parse"], 256), (1, ["main", "solve", "step"], 512),
-        (1, ["main", "solve", "parse"], 256), (2, ["helper", "step"], 1024)], threads=2)
+    write_recording(
+        user.folder / "in.zip",
+        [
+            (1, ["main", "load", "parse"], 256),
+            (1, ["main", "solve", "step"], 512),
+            (1, ["main", "solve", "parse"], 256),
+            (2, ["helper", "step"], 1024),
+        ],
+        threads=2,
+    )
     user.psamp("report", "in.zip", "-o", "x.html")
     return browser("x.html")
 
@@ -58,18 +68,21 @@ def test_the_flamegraph_and_tables(two_phases):
     assert [row[0] for row in rows(page, "callees")] == ["step", "parse"]
     click(page, "callees", "parse")
     assert {row[0]: row[2] for row in rows(page, "callers")} == dict.fromkeys(
-        ["load", "solve"], "256.0 ms (12.5%)")
+        ["load", "solve"], "256.0 ms (12.5%)"
+    )
     assert rows(page, "lines") == [["app.c:5", "512.0 ms (25.0%)", "512.0 ms (25.0%)"]]
     assert page.get_log("browser") == []
 
 
 def test_a_range_and_the_keyboard(two_phases):
     from selenium.webdriver import ActionChains
+
     page = two_phases
     overlay = find(page, "#overlay")
     page.execute_script("arguments[0].scrollIntoView()", overlay)
     ActionChains(page).move_to_element(overlay).click_and_hold().move_by_offset(
-        overlay.rect["width"] // 5, 0).release().perform()
+        overlay.rect["width"] // 5, 0
+    ).release().perform()
     assert {row[0] for row in rows(page, "functions")} == {"main", "solve", "step", "helper"}
     ActionChains(page).send_keys(ESCAPE).perform()
     find(page, "#to").send_keys(HOME, RIGHT * 9)
@@ -82,8 +95,10 @@ def test_a_range_and_the_keyboard(two_phases):
     assert [box.split(":")[0] for box in boxes(page)] == ["all", "helper", "step"]
 
     light = find(page, "body").value_of_css_property("background-color")
-    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-        "features": [{"name": "prefers-color-scheme", "value": "dark"}]})
+    page.execute_cdp_cmd(
+        "Emulation.setEmulatedMedia",
+        {"features": [{"name": "prefers-color-scheme", "value": "dark"}]},
+    )
     page.refresh()
     assert find(page, "body").value_of_css_property("background-color") != light
     find(page, "#theme").send_keys(ENTER)
@@ -106,8 +121,17 @@ def test_a_deadlock_comes_first_and_is_drawn(user, build, browser):
 
 
 def test_names_stay_text(user, awkward, browser):
-    user.psamp("run", "--fail-on", "deadlock", "-o", "x.html", "--", *awkward,
-               "</script><img src=x onerror=alert(1)><!--{{data}}", status=3)
+    user.psamp(
+        "run",
+        "--fail-on",
+        "deadlock",
+        "-o",
+        "x.html",
+        "--",
+        *awkward,
+        "</script><img src=x onerror=alert(1)><!--{{data}}",
+        status=3,
+    )
     page = browser("x.html")
     assert page.get_log("browser") == []
     assert len(page.find_elements("css selector", "script, img, lock, c")) == 2
@@ -120,9 +144,11 @@ def test_gpu_lanes(user, build, browser):
     page = browser("x.html")
     assert find(page, "#lanes").text.splitlines() == ["GPU 1, queue 0", "GPU copies"]
     assert [row[0] for row in rows(page, "functions")] == ["scale", "add"]
-    assert page.execute_script("const canvas = document.querySelector('canvas');"
-                               "return [100, 500].map(x => canvas.getContext('2d')"
-                               ".getImageData(x, 20, 1, 1).data[3])") == [0, 255]
+    assert page.execute_script(
+        "const canvas = document.querySelector('canvas');"
+        "return [100, 500].map(x => canvas.getContext('2d')"
+        ".getImageData(x, 20, 1, 1).data[3])"
+    ) == [0, 255]
 
 
 @pytest.mark.long

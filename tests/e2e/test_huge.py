@@ -49,23 +49,57 @@ def assert_stacks_are_complete(recording, marks=("complete",)):
 @pytest.mark.long
 def test_clang(user, need):
     shutil.copytree(ROOT / "fixtures", user.folder / "fixtures")
-    assert_stacks_are_complete(user.record("run", "-F", 999, need("clang++"), "-O2", "-g", "-c",
-                                           "fixtures/maze.cpp", "fixtures/inlines.cpp"))
+    assert_stacks_are_complete(
+        user.record(
+            "run",
+            "-F",
+            999,
+            need("clang++"),
+            "-O2",
+            "-g",
+            "-c",
+            "fixtures/maze.cpp",
+            "fixtures/inlines.cpp",
+        )
+    )
 
 
 @pytest.mark.long
 def test_rustc(user, build, need):
-    assert_stacks_are_complete(user.record("run", "-F", 999, need("rustc"), "--edition=2021", "-O",
-                                           "-Clto", "--emit=obj", build.copy("chain.rs")))
+    assert_stacks_are_complete(
+        user.record(
+            "run",
+            "-F",
+            999,
+            need("rustc"),
+            "--edition=2021",
+            "-O",
+            "-Clto",
+            "--emit=obj",
+            build.copy("chain.rs"),
+        )
+    )
 
 
 @pytest.mark.long
 def test_chromium(user, need):
     recording = user.record(
-        "run", "--no-lines", need("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
-        "--disable-quic", "--no-first-run", "--disable-background-networking",
-        "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--user-data-dir=profile", "--dump-dom", "data:text/html,<p>sampled")
+        "run",
+        "--no-lines",
+        need("chromium"),
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--user-data-dir=profile",
+        "--dump-dom",
+        "data:text/html,<p>sampled",
+    )
     assert "<p>sampled" in user.last.stdout
     # Its own code has no unwind tables, so a stack that reaches its end is at best inferred.
     assert_stacks_are_complete(recording, ("complete", "inferred"))
@@ -75,8 +109,10 @@ def test_chromium(user, need):
 def test_pytorch(user):
     if user.call("python3", "-c", "import torch", status=None).returncode:
         pytest.skip("python3-torch is not installed")
-    work = ("import torch\nmodel = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU())\n"
-            "for _ in range(200): model(torch.randn(128, 256)).sum().backward()")
+    work = (
+        "import torch\nmodel = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU())\n"
+        "for _ in range(200): model(torch.randn(128, 256)).sum().backward()"
+    )
     recording = user.record("run", "-F", 499, "python3", "-c", work)
     assert_stacks_are_complete(recording)
     assert any(frame["function"].startswith("at::") for frame in recording.frames.values())

@@ -26,8 +26,10 @@ def clone(shared_folder, need):
 
 def assert_does_the_main_job(user, build, rocm, psamp):
     user.binary = psamp
-    assert user.record("run", "--fail-on", "deadlock", build("bank.c"), status=3).meta[
-        "verdict"] == "deadlock"
+    assert (
+        user.record("run", "--fail-on", "deadlock", build("bank.c"), status=3).meta["verdict"]
+        == "deadlock"
+    )
     assert user.record("run", build("split.c"), 0.3).share("descend") > 80
     assert user.record("run", *rocm.options, *rocm.launcher("basics")).table("gpu_kernels")
     assert user.psamp("run", "env").stdout == user.call("env").stdout
@@ -37,27 +39,45 @@ def test_install_and_uninstall(user, build, rocm, clone, need):
     prefix = user.folder / "a prefix"
     run("make", "-s", "install", f"PREFIX={prefix}", cwd=clone)
     assert_does_the_main_job(user, build, rocm, prefix / "bin/psamp")
-    page = user.call(need("man"), "--warnings", "-l", prefix / "share/man/man1/psamp.1",
-                     env={"MANWIDTH": "400"})
+    page = user.call(
+        need("man"), "--warnings", "-l", prefix / "share/man/man1/psamp.1", env={"MANWIDTH": "400"}
+    )
     assert page.stderr == "" and "--stall-timeout T" in page.stdout
 
     def bash(*words):
         script = '. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _psamp; echo "${COMPREPLY[@]}"'
-        return user.call("bash", "-c", script, prefix / "share/bash-completion/completions/psamp",
-                         "psamp", *words).stdout.split()
+        return user.call(
+            "bash",
+            "-c",
+            script,
+            prefix / "share/bash-completion/completions/psamp",
+            "psamp",
+            *words,
+        ).stdout.split()
 
     def fish(*words):
         path = prefix / "share/fish/vendor_completions.d/psamp.fish"
-        return re.findall(r"^\S+", user.call(
-            need("fish"), "-c", f"source '{path}'; complete -C 'psamp {' '.join(words)}'").stdout, re.M)
+        return re.findall(
+            r"^\S+",
+            user.call(
+                need("fish"), "-c", f"source '{path}'; complete -C 'psamp {' '.join(words)}'"
+            ).stdout,
+            re.M,
+        )
 
     for complete in bash, fish:
         assert complete("att") == ["attach"] and complete("run", "--stall") == ["--stall-timeout"]
-        assert complete("report", "--view", "b") == ["blocked"] and complete("dump", "--stall") == []
+        assert (
+            complete("report", "--view", "b") == ["blocked"] and complete("dump", "--stall") == []
+        )
         assert complete("report", "out.z") == ["out.zip"]
-    script = ('zmodload zsh/zpty; zpty z zsh -fi; zpty -w z "fpath+=(${(q)0}); autoload compinit;'
-              ' compinit -u -D"; zpty -w z $\'psamp rep\\t--vi\\tb\\t\'; zpty -r z out "*blocked*"')
-    user.call(need("zsh"), "-fc", script, prefix / "share/zsh/site-functions", env={"TERM": "xterm"})
+    script = (
+        'zmodload zsh/zpty; zpty z zsh -fi; zpty -w z "fpath+=(${(q)0}); autoload compinit;'
+        ' compinit -u -D"; zpty -w z $\'psamp rep\\t--vi\\tb\\t\'; zpty -r z out "*blocked*"'
+    )
+    user.call(
+        need("zsh"), "-fc", script, prefix / "share/zsh/site-functions", env={"TERM": "xterm"}
+    )
     run("make", "-s", "uninstall", f"PREFIX={prefix}", cwd=clone)
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
 
@@ -72,8 +92,16 @@ def test_the_deb(user, build, rocm, clone, need):
 def test_the_source_tarball(user, build, rocm, clone):
     [tarball] = clone.glob("build/psamp-*.?.tar.gz")
     user.call("tar", "-xf", tarball, "--one-top-level=source", "--strip-components=1")
-    user.call("make", "-sj2", "-C", "source", "install", f"PREFIX={user.folder}/usr", "CFLAGS=-O1",
-              seconds=600)
+    user.call(
+        "make",
+        "-sj2",
+        "-C",
+        "source",
+        "install",
+        f"PREFIX={user.folder}/usr",
+        "CFLAGS=-O1",
+        seconds=600,
+    )
     shutil.rmtree(user.folder / "source")
     assert_does_the_main_job(user, build, rocm, user.folder / "usr/bin/psamp")
 
@@ -87,7 +115,10 @@ def test_the_relocatable_tarball(user, root, build, rocm, clone):
     # In a root that holds nothing else but a static program.
     root.call("tar", "-xf", tarball, "--strip-components=1")
     shutil.copy(build("bank.c", "-O2 -g -static"), root.folder)
-    script = "mkdir proc && mount -t proc none proc && exec chroot . bin/psamp run --fail-on deadlock /bank"
+    script = (
+        "mkdir proc && mount -t proc none proc && "
+        "exec chroot . bin/psamp run --fail-on deadlock /bank"
+    )
     assert "wants audit_lock" in root.call("unshare", "-m", "sh", "-c", script, status=3).stderr
 
     (user.folder / "link").symlink_to("any: where/bin/psamp")

@@ -72,19 +72,32 @@ def test_a_disk_that_is_full_only_for_a_while_loses_nothing(root, build):
 
 def test_a_second_ctrl_c_keeps_the_journal_and_says_how_to_finish(user, build):
     """Finishing is made slow by a debuginfod server that never answers."""
-    server = user.start("python3", "-uc", "import socket, time\n"
-                        "s = socket.create_server(('127.0.0.1', 0))\n"
-                        "print('ready'); print(s.getsockname()[1]); c = s.accept(); print('asked')\n"
-                        "time.sleep(60)")
+    server = user.start(
+        "python3",
+        "-uc",
+        "import socket, time\n"
+        "s = socket.create_server(('127.0.0.1', 0))\n"
+        "print('ready'); print(s.getsockname()[1]); c = s.accept(); print('asked')\n"
+        "time.sleep(60)",
+    )
     url = f"http://127.0.0.1:{server.stdout.readline().decode().strip()}"
-    process = user.start(*user.command, "run", "--debuginfod", "-o", "out.zip",
-                         build("split.c", "-O2"), 60, env={"DEBUGINFOD_URLS": url})
+    process = user.start(
+        *user.command,
+        "run",
+        "--debuginfod",
+        "-o",
+        "out.zip",
+        build("split.c", "-O2"),
+        60,
+        env={"DEBUGINFOD_URLS": url},
+    )
     assert server.stdout.readline() == b"asked\n"
 
     def has_ended():
         os.killpg(process.pid, signal.SIGINT)
         time.sleep(0.1)
         return process.poll() is not None
+
     wait_until(has_ended)
     result = user.finish(process, status=-signal.SIGINT)
     assert "finish with `psamp recover out.zip.partial`" in result.stderr

@@ -10,13 +10,22 @@ import zipfile
 import pytest
 
 from tests.support.builder import line_of
-from tests.support.machine import (functions, read_line, state, thread_named, threads_of, tids,
-                                   wait_until)
+from tests.support.machine import (
+    functions,
+    read_line,
+    state,
+    thread_named,
+    threads_of,
+    tids,
+    wait_until,
+)
 
 
 def places(thread):
-    return [(frame["kind"], frame["function"], os.path.basename(frame["file"] or ""), frame["line"])
-            for frame in thread["frames"]]
+    return [
+        (frame["kind"], frame["function"], os.path.basename(frame["file"] or ""), frame["line"])
+        for frame in thread["frames"]
+    ]
 
 
 POSTER = ("native", "post_entry", "bank.c", line_of("bank.c", "poster hangs here"))
@@ -49,8 +58,10 @@ def test_a_stripped_function_is_named_by_its_start(user, build):
 def test_dynamic_symbols_never_name_their_neighbours(user, build):
     split_off(user, build("bank.c", "-O2 -rdynamic"))
     dump = user.dump("--no-lines", user.start("./bank", asleep=True).pid)
-    own = [[frame["function"][:6] for frame in thread["frames"] if frame["module"].endswith("bank")]
-           for thread in threads_of(dump)]
+    own = [
+        [frame["function"][:6] for frame in thread["frames"] if frame["module"].endswith("bank")]
+        for thread in threads_of(dump)
+    ]
     assert own == [["main", "_start"], ["bank+0"], ["bank+0"]]
 
 
@@ -68,23 +79,32 @@ def test_debuglink_and_a_stale_debug_file(user, build, flags):
 def test_debug_dir(user, build, layout):
     split_off(user, build("bank.c"))
     identity = build_id(user, "bank")
-    os.renames(user.folder / "bank.debug",
-               user.folder / "symbols" / layout.format(id=identity, rest=identity[2:]))
+    os.renames(
+        user.folder / "bank.debug",
+        user.folder / "symbols" / layout.format(id=identity, rest=identity[2:]),
+    )
     poster, _ = poster_of(user, "--debug-dir", "symbols")
     assert POSTER in places(poster) and poster["wait"]["object"] == "audit_lock"
 
 
 def test_the_systems_build_id_tree(user, build):
     recording = user.record("attach", user.start(build("bank.c"), asleep=True).pid)
-    assert {os.path.basename(row["path"]): row["symbols"] for row in recording.modules.values()} == {
-        "bank": "symtab", "libc.so.6": "build-id"}
-    assert "pthread_create.c" in {frame["file"].split("/")[-1] for frame in recording.frames.values()}
+    assert {
+        os.path.basename(row["path"]): row["symbols"] for row in recording.modules.values()
+    } == {"bank": "symtab", "libc.so.6": "build-id"}
+    assert "pthread_create.c" in {
+        frame["file"].split("/")[-1] for frame in recording.frames.values()
+    }
 
 
 def test_mini_debug_info(user, build):
     split_off(user, build("bank.c"))
-    user.call("sh", "-c", "objcopy -S -K post_entry bank.debug mini && xz mini && rm bank.debug && "
-                          "objcopy --add-section .gnu_debugdata=mini.xz bank")
+    user.call(
+        "sh",
+        "-c",
+        "objcopy -S -K post_entry bank.debug mini && xz mini && rm bank.debug && "
+        "objcopy --add-section .gnu_debugdata=mini.xz bank",
+    )
     assert "post_entry" in functions(poster_of(user)[0])
 
 
@@ -95,22 +115,28 @@ def test_compressed_sections(user, build, method):
     assert POSTER in places(poster_of(user)[0])
 
 
-INLINED = [("inline", "shop::Till<{map}>::count({map}*)", "in count"),
-           ("inline", "shop::Till<{map}>::open({map}*)", "in open"),
-           ("native", "shop::Till<{map}>::operator()({map}*, int)", "in the operator")]
+INLINED = [
+    ("inline", "shop::Till<{map}>::count({map}*)", "in count"),
+    ("inline", "shop::Till<{map}>::open({map}*)", "in open"),
+    ("native", "shop::Till<{map}>::operator()({map}*, int)", "in the operator"),
+]
 MAP = "std::map<int, int, std::less<int>, std::allocator<std::pair<int const, int> > >"
 
 
 def assert_inlined_frames(thread):
-    found = [(kind, name, line) for kind, name, file, line in places(thread) if file == "inlines.cpp"]
+    found = [
+        (kind, name, line) for kind, name, file, line in places(thread) if file == "inlines.cpp"
+    ]
     assert [(kind, re.sub(r"> ?>::", ">>::", name), line) for kind, name, line in found[:3]] == [
         (kind, name.format(map=MAP), line_of("inlines.cpp", marker))
-        for kind, name, marker in INLINED]
+        for kind, name, marker in INLINED
+    ]
     assert found[3][2] == line_of("inlines.cpp", "in the lambda")
 
 
-@pytest.mark.parametrize("flags", ["-O2 -g", "-O0 -gdwarf-4", "-O2 -g -gsplit-dwarf",
-                                   "-O2 -gdwarf-4 -gsplit-dwarf"])
+@pytest.mark.parametrize(
+    "flags", ["-O2 -g", "-O0 -gdwarf-4", "-O2 -g -gsplit-dwarf", "-O2 -gdwarf-4 -gsplit-dwarf"]
+)
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_inlined_frames(user, build, need, compiler, flags):
     need(compiler)
@@ -131,22 +157,34 @@ def test_a_missing_dwo_costs_only_the_inlined_frames(user, build):
 
 
 def test_debug_information_shared_by_dwz(user, build, need):
-    user.call("sh", "-c", 'cp "$0" one; cp "$0" two; "$1" -m shared -M "$PWD/shared" one two',
-              build("inlines.cpp", "-O2 -g", "g++"), need("dwz"))
+    user.call(
+        "sh",
+        "-c",
+        'cp "$0" one; cp "$0" two; "$1" -m shared -M "$PWD/shared" one two',
+        build("inlines.cpp", "-O2 -g", "g++"),
+        need("dwz"),
+    )
     assert_inlined_frames(threads_of(user.dump(user.start("./one", asleep=True).pid))[0])
 
 
-@pytest.mark.parametrize("flags, name", [
-    ("-O -g", "chain::link_inner"),
-    ("-O -g -Csymbol-mangling-version=v0",
-     "chain::link_inner::<alloc::vec::Vec<core::option::Option<u8>>>")])
+@pytest.mark.parametrize(
+    "flags, name",
+    [
+        ("-O -g", "chain::link_inner"),
+        (
+            "-O -g -Csymbol-mangling-version=v0",
+            "chain::link_inner::<alloc::vec::Vec<core::option::Option<u8>>>",
+        ),
+    ],
+)
 def test_rust(user, builds, flags, name):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
     thread = thread_named(user.dump(target.pid), "poller")
     assert [place for place in places(thread) if place[2] == "chain.rs"][:2] == [
         ("inline", "chain::rest", "chain.rs", line_of("chain.rs", "rests here")),
-        ("native", name, "chain.rs", line_of("chain.rs", "calls rest"))]
+        ("native", name, "chain.rs", line_of("chain.rs", "calls rest")),
+    ]
     assert not [name for name in functions(thread) if re.match(r"_R|_ZN|.*\$LT\$", name)]
 
 
@@ -166,10 +204,14 @@ def test_report_names_a_stripped_recording_afterwards(user, build):
 
 
 def test_debuginfod_only_on_request_and_with_a_deadline(user, build):
-    server = user.start("python3", "-uc", "import socket\n"
-                        "s = socket.create_server(('127.0.0.1', 0))\n"
-                        "print('ready'); print(s.getsockname()[1])\n"
-                        "held = [(s.accept(), print('asked')) for _ in range(99)]")
+    server = user.start(
+        "python3",
+        "-uc",
+        "import socket\n"
+        "s = socket.create_server(('127.0.0.1', 0))\n"
+        "print('ready'); print(s.getsockname()[1])\n"
+        "held = [(s.accept(), print('asked')) for _ in range(99)]",
+    )
     env = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{read_line(server.stdout)}"}
     split_off(user, build("bank.c"))
     assert poster_of(user, env=env)[1] == []
@@ -183,18 +225,29 @@ def test_debuginfod_server(root, build, need):
     """The server listens on every interface, so it gets a network of its own with only loopback."""
     split_off(root, build("bank.c"))
     os.renames(root.folder / "bank.debug", root.folder / "served/bank.debug")
-    loopback_up = ("import fcntl, socket, struct; "
-                   "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))")
-    server = root.spawn("unshare", "-n", "sh", "-c", 'python3 -c "$1"; exec "$0" -d :memory: '
-                        "-p 8002 -F served", need("debuginfod"), loopback_up, stderr=-2)
+    loopback_up = (
+        "import fcntl, socket, struct; "
+        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
+    )
+    server = root.spawn(
+        "unshare",
+        "-n",
+        "sh",
+        "-c",
+        'python3 -c "$1"; exec "$0" -d :memory: ' "-p 8002 -F served",
+        need("debuginfod"),
+        loopback_up,
+        stderr=-2,
+    )
     assert "debuginfod" in read_line(server.stdout) + os.readlink(f"/proc/{server.pid}/exe")
     root.wrapper = ["nsenter", "-n", "-t", server.pid]
     url = f"http://127.0.0.1:8002/buildid/{build_id(root, 'bank')}/debuginfo"
     fetch = ["python3", "-c", f"import urllib.request; urllib.request.urlopen('{url}')"]
     wait_until(lambda: root.call(*root.wrapper, *fetch, status=None).returncode == 0)
     bank = root.start("./bank", asleep=True)
-    result = root.psamp("dump", "--debuginfod", bank.pid,
-                        env={"DEBUGINFOD_URLS": "http://127.0.0.1:8002"})
+    result = root.psamp(
+        "dump", "--debuginfod", bank.pid, env={"DEBUGINFOD_URLS": "http://127.0.0.1:8002"}
+    )
     assert "asking debuginfod for" in result.stderr
     assert re.search(rf"in post_entry +bank.c:{POSTER[3]}", result.stdout)
 
@@ -209,7 +262,8 @@ def plugin_frame(machine, pid):
     names = functions(thread, inlined=False)
     assert thread["unwind"] == "complete" and "main" in names
     return [frame for frame in thread["frames"] if frame["kind"] == "native"][
-        names.index("for_ever") + 1]
+        names.index("for_ever") + 1
+    ]
 
 
 def test_deleted_and_replaced_files(anyone, build, plugin):
@@ -243,10 +297,13 @@ def test_a_library_inside_a_zip_archive(anyone, build, plugin):
 def test_another_mount_namespace_or_root(anyone, build, plugin, how):
     (anyone.folder / "private").mkdir()
     shutil.copy(plugin("wrong"), anyone.folder / "private/lib.so")
-    script = ('mount -t tmpfs tmpfs private && cd private && cp "$1" lib.so && '
-              'exec "$0" "$2" ./lib.so right')
-    target = anyone.start("unshare", "-Urm", "sh", "-c", script, build("host.c"), plugin("right"),
-                          how, asleep=True)
+    script = (
+        'mount -t tmpfs tmpfs private && cd private && cp "$1" lib.so && '
+        'exec "$0" "$2" ./lib.so right'
+    )
+    target = anyone.start(
+        "unshare", "-Urm", "sh", "-c", script, build("host.c"), plugin("right"), how, asleep=True
+    )
     frame = plugin_frame(anyone, target.pid)
     assert frame["function"] == "right" and frame["line"]
 
@@ -262,22 +319,27 @@ def test_libraries_that_are_unloaded_and_replaced_at_the_same_address(user, buil
 
 def test_a_file_that_is_truncated_under_psamp(user, build, plugin):
     user.call("sh", "-c", 'cp "$0" a.so; cp "$1" b.so', plugin("first"), plugin("other"))
-    recording = user.record("run", "-F", 499, build("host.c"), "truncate", "./a.so", "first",
-                            "./b.so", "other")
+    recording = user.record(
+        "run", "-F", 499, build("host.c"), "truncate", "./a.so", "first", "./b.so", "other"
+    )
     assert recording.diagnostics()["module-changed"] >= 1
     assert recording.share("main") > 90
 
 
-@pytest.mark.parametrize("section", [".symtab", ".debug_info", ".debug_line", ".eh_frame", "headers"])
+@pytest.mark.parametrize(
+    "section", [".symtab", ".debug_info", ".debug_line", ".eh_frame", "headers"]
+)
 def test_a_corrupt_module_costs_only_itself(user, build, plugin, section):
     data = bytearray(plugin("right").read_bytes())
     if section == "headers":
         struct.pack_into("<Q", data, 0x28, 1 << 40)
     else:
         listing = user.call("readelf", "-SW", plugin("right")).stdout
-        offset, size = (int(word, 16) for word in
-                        re.search(rf" {section} +\w+ +\w+ (\w+) (\w+)", listing).groups())
-        data[offset:offset + size] = random.Random(1).randbytes(size)
+        offset, size = (
+            int(word, 16)
+            for word in re.search(rf" {section} +\w+ +\w+ (\w+) (\w+)", listing).groups()
+        )
+        data[offset : offset + size] = random.Random(1).randbytes(size)
     (user.folder / "lib.so").write_bytes(data)
     dump = user.dump(user.start(build("host.c"), "dlopen", "./lib.so", "right", asleep=True).pid)
     assert {"for_ever", "right", "main"} <= set(functions(threads_of(dump)[0]))
@@ -285,10 +347,14 @@ def test_a_corrupt_module_costs_only_itself(user, build, plugin, section):
 
 
 def test_node_perf_map_in_another_namespace(user, build, need):
-    script = 'cd "$1" && mount -t tmpfs tmpfs /tmp && "$0" --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null -'
+    script = (
+        'cd "$1" && mount -t tmpfs tmpfs /tmp && "$0" --perf-basic-prof '
+        "--no-logfile-per-isolate --logfile=/dev/null -"
+    )
     with open(build.copy("hot.js")) as source:
-        recording = user.record("run", "unshare", "-Urmpf", "sh", "-c", script, need("node"), "/",
-                                stdin=source)
+        recording = user.record(
+            "run", "unshare", "-Urmpf", "sh", "-c", script, need("node"), "/", stdin=source
+        )
     hot = [frame for frame in recording.frames.values() if "hotFunction" in frame["function"]]
     assert {frame["kind"] for frame in hot} == {"jit"}
     assert sum(recording.share(name) for name in {frame["function"] for frame in hot}) > 60
@@ -305,7 +371,10 @@ def test_java_perf_map(user, build, need):
     finally:
         java.terminate()
         os.remove(f"/tmp/perf-{java.pid}.map")
-    names = {frame["function"] for frame in recording.frames.values()
-             if frame["kind"] == "jit" and re.search(r"Hot\.(hotMethod|main)", frame["function"])}
+    names = {
+        frame["function"]
+        for frame in recording.frames.values()
+        if frame["kind"] == "jit" and re.search(r"Hot\.(hotMethod|main)", frame["function"])
+    }
     assert sum(recording.share(name) for name in names) > 50
     assert recording.diagnostics()["corrupt-module"] == 1

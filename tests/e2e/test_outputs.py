@@ -5,8 +5,6 @@ import os
 import re
 import shutil
 
-import pytest
-
 from tests.support.builder import FIXTURES, LONG_NAME
 from tests.support.recording import Recording
 
@@ -15,7 +13,7 @@ TABLES = {
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
     "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"
-                 "last_look_ns",
+    "last_look_ns",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid",
     "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind",
     "stacks": "stack,parent,frame",
@@ -24,12 +22,12 @@ TABLES = {
     "functions": "function,file,module_name,self_cpu_ns,total_cpu_ns,self_wall_ns,total_wall_ns",
     "objects": "object,process,kind,name,address",
     "waits": "start_ns,end_ns,thread,object,stack,holder_process,holder_thread,holder_stack,"
-             "certainty,finding,description,wait_channel,kernel_stack",
+    "certainty,finding,description,wait_channel,kernel_stack",
     "findings": "finding,time_ns,kind,cause,certainty,threads,summary",
     "counters": "time_ns,host,scope,id,name,value,unit",
     "gpus": "gpu,host,node,name,architecture,index",
     "gpu_kernels": "process,thread,gpu,queue,kernel,status,submit_ns,start_ns,end_ns,grid_x,"
-                   "grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z",
+    "grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z",
     "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns",
     "ranges": "process,thread,domain,name,start_ns,end_ns,bytes",
     "diagnostics": "code,count,message",
@@ -41,8 +39,13 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def test_layout(user, build):
     recording = user.record("run", build("split.c"), 0.1)
-    pictures = {"summary.txt", "flamegraph.svg", "flamegraph-cpu.svg", "report.html",
-                "trace.pftrace"}
+    pictures = {
+        "summary.txt",
+        "flamegraph.svg",
+        "flamegraph-cpu.svg",
+        "report.html",
+        "trace.pftrace",
+    }
     assert set(recording.files) == {name + ".csv" for name in TABLES} | pictures
     for name, header in TABLES.items():
         assert recording.files[name + ".csv"].startswith(header.encode() + b"\n")
@@ -64,8 +67,9 @@ def test_tables_and_pictures_survive_any_bytes(user, awkward):
     for name, header in TABLES.items():
         rows = recording.table(name)
         assert not any(cell[:1] in tuple("=+-@\t\r") for row in rows for cell in row.values())
-        loaded = user.call("sqlite3", "-json", ":memory:", f".import --csv {name}.csv t",
-                           "select * from t")
+        loaded = user.call(
+            "sqlite3", "-json", ":memory:", f".import --csv {name}.csv t", "select * from t"
+        )
         assert loaded.stderr == ""
         assert json.loads(loaded.stdout or "[]") == rows
     assert "'" + LONG_NAME in [frame["function"] for frame in recording.frames.values()]
@@ -82,11 +86,12 @@ def test_dumps_survive_any_bytes(user, awkward):
     raw = user.psamp("dump", "--json", target.pid).stdout
     assert not CONTROL.search(raw)
     thread = json.loads(raw)["processes"][0]["threads"][1]
-    assert (thread["name"], thread["state"]) == ("=1,\"<&>\x1b\ufffd\n) R", "sleeping")
+    assert (thread["name"], thread["state"]) == ('=1,"<&>\x1b\ufffd\n) R', "sleeping")
     assert thread["wait"]["object"] == "<lock>\x1b\n"
     user.psamp("attach", target.pid)
     assert [name for name in os.listdir(user.folder) if name.endswith(".zip")] == [
-        f"psamp-_a__b___c____-{target.pid}.zip"]
+        f"psamp-_a__b___c____-{target.pid}.zip"
+    ]
 
 
 def test_other_formats(user, build):

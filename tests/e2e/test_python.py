@@ -34,8 +34,16 @@ def test_stacks_equal_what_traceback_reports(user, build, python):
         thread = thread_named(dump, name)
         assert python_frames(thread["frames"]) == truth, name
         assert thread["unwind"] == "complete"
-    assert_in_order(functions(thread_named(dump, "callback")),
-                    "sleep", "rest", "qsort", "ffi_call", "callback", "Thread.run|run", "clone")
+    assert_in_order(
+        functions(thread_named(dump, "callback")),
+        "sleep",
+        "rest",
+        "qsort",
+        "ffi_call",
+        "callback",
+        "Thread.run|run",
+        "clone",
+    )
     native = thread_named(dump, "native")
     assert python_names(native) == [] and "pause" in functions(native)
     assert python_names(thread_named(dump, "MainThread")) == ["main", "<module>"]
@@ -49,8 +57,9 @@ def test_stacks_equal_what_traceback_reports(user, build, python):
 
 @EVERY_PYTHON
 def test_a_known_split(user, build, python):
-    recording = user.record("run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"),
-                            "split", 1.5)
+    recording = user.record(
+        "run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"), "split", 1.5
+    )
     total = recording.total("cpu_ns", "split")
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
         assert 100 * recording.total("cpu_ns", function) / total == pytest.approx(share, abs=3)
@@ -63,7 +72,7 @@ def test_code_whose_address_is_used_again(user, build, python):
     made = [frame for frame in recording.frames.values() if frame["function"].startswith("made_")]
     assert len(made) > 10
     for frame in made:
-        number = int(frame["function"][len("made_"):])
+        number = int(frame["function"][len("made_") :])
         assert (frame["file"], int(frame["line"])) == (f"file_{number}.py", number % 50 + 1)
 
 
@@ -102,7 +111,9 @@ def test_a_subinterpreter(user, build, python):
 @EVERY_PYTHON
 def test_suspended_tasks(user, build, python):
     target = user.start(python, build.copy("python/hangs.py"), "tasks", asleep=True)
-    tasks = {task["name"]: task for task in user.dump("--no-lines", target.pid)["processes"][0]["tasks"]}
+    tasks = {
+        task["name"]: task for task in user.dump("--no-lines", target.pid)["processes"][0]["tasks"]
+    }
     assert len(tasks) == 102 and "finished" not in tasks
     assert python_names(tasks["fetcher"]) == ["sleep", "nap", "fetch"]
     assert tasks["fetcher"]["frames"][1]["line"] == line_of("python/hangs.py", "# naps")
@@ -132,11 +143,18 @@ def test_an_unknown_version_gets_native_stacks_and_a_note(user, python):
 @EVERY_PYTHON
 def test_a_renamed_and_stripped_library_that_is_loaded_late(user, build, python):
     home = Path(python).parents[1]
-    [library, *_] = sorted(home.glob("lib/libpython3.*.so.1.0")) or home.glob("lib/*/libpython3.*.1.0")
+    [library, *_] = sorted(home.glob("lib/libpython3.*.so.1.0")) or home.glob(
+        "lib/*/libpython3.*.1.0"
+    )
     user.call("strip", "-o", "engine.bin", library)
     code = "def busy():\n for _ in range(10**7): pass\nbusy()"
-    recording = user.record("run", build("python/embed.c"), code, "./engine.bin",
-                            env={"PYTHONHOME": str(home), "LD_LIBRARY_PATH": str(home / "lib")})
+    recording = user.record(
+        "run",
+        build("python/embed.c"),
+        code,
+        "./engine.bin",
+        env={"PYTHONHOME": str(home), "LD_LIBRARY_PATH": str(home / "lib")},
+    )
     sample = next(sample for sample in recording.samples if "busy" in recording.functions(sample))
     assert_in_order(recording.functions(sample), "busy", "<module>", "run_script", "main")
 
@@ -144,8 +162,9 @@ def test_a_renamed_and_stripped_library_that_is_loaded_late(user, build, python)
 @pytest.mark.parametrize("flags", ["", "-s"])
 def test_a_program_with_the_interpreter_linked_in(user, builds, flags):
     """It exports nothing, so stripped, it has no symbol of Python's at all."""
-    archive = min(map(str, Path("/usr/lib").glob("python3.*/config-*/libpython3.*[0-9].a")),
-                  default="missing")
+    archive = min(
+        map(str, Path("/usr/lib").glob("python3.*/config-*/libpython3.*[0-9].a")), default="missing"
+    )
     program = builds("python/embed.c", f"-O2 -DLINKED_IN -no-pie {flags} {archive} -lm -lz -lexpat")
     target = user.start(shutil.copy(program, user.folder / "app"), SLEEPER, asleep=True)
     [thread] = threads_of(user.dump(target.pid))
@@ -158,8 +177,9 @@ def test_an_interpreter_with_neither_a_symbol_nor_a_section(user, python):
     user.call("strip", "-o", "app", python)
     app = user.folder / "app"
     app.write_bytes(app.read_bytes().replace(b"_PyRuntime\0", b"_XxRuntime\0"))
-    target = user.start(app, "-c", SLEEPER, asleep=True,
-                        env={"PYTHONHOME": str(Path(python).parents[1])})
+    target = user.start(
+        app, "-c", SLEEPER, asleep=True, env={"PYTHONHOME": str(Path(python).parents[1])}
+    )
     assert python_names(threads_of(user.dump(target.pid))[0]) == ["inner", "<module>"]
 
 
@@ -167,16 +187,26 @@ def test_an_interpreter_with_neither_a_symbol_nor_a_section(user, python):
 def test_a_venv_in_a_container(user, build, python):
     user.call(python, "-m", "venv", "--without-pip", "--copies", "venv")
     script = 'mount -t tmpfs none /mnt && cp -r venv /mnt && exec /mnt/venv/bin/python "$0" rlocks'
-    outer = user.start("unshare", "-Urpfm", "--mount-proc", "sh", "-c", script,
-                       build.copy("python/hangs.py"), asleep=True,
-                       env={"LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib")})
+    outer = user.start(
+        "unshare",
+        "-Urpfm",
+        "--mount-proc",
+        "sh",
+        "-c",
+        script,
+        build.copy("python/hangs.py"),
+        asleep=True,
+        env={"LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib")},
+    )
     dump = user.dump("--no-lines", children(outer.pid)[0])
     assert python_names(thread_named(dump, "a"))[0] == "cross" and dump["verdict"] == "deadlock"
 
 
 def test_the_table_of_layouts_is_what_the_headers_give(user, need):
-    pythons = [need(str(TOOLS / name / "bin/python3")) for name in
-               ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t")]
+    pythons = [
+        need(str(TOOLS / name / "bin/python3"))
+        for name in ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t")
+    ]
     script = shutil.copy(ROOT / "symbolize/python/generate_layouts.py", user.folder)
     table = (ROOT / "symbolize/python/layouts.inc").read_text()
     assert user.call(sys.executable, script, *pythons).stdout == table

@@ -11,18 +11,31 @@ from tests.support.tools import PYTHONS
 
 HANGS = {
     "locks": ("deadlock lock-order likely", {"a": "python-lock green b", "b": "python-lock red a"}),
-    "rlocks": ("deadlock lock-order proved",
-               {"a": "python-rlock green_again b", "b": "python-rlock red_again a"}),
-    "join-with-lock": ("deadlock wait-cycle proved",
-                       {"MainThread": "join None a", "a": "python-rlock red_again MainThread"}),
-    "owner-exited": ("abandoned-lock owner-exited proved", {"MainThread": "python-rlock red_again"}),
-    "import-lock": ("deadlock wait-cycle proved",
-                    {"MainThread": "join None a", "a": "import-lock slow_module MainThread"}),
+    "rlocks": (
+        "deadlock lock-order proved",
+        {"a": "python-rlock green_again b", "b": "python-rlock red_again a"},
+    ),
+    "join-with-lock": (
+        "deadlock wait-cycle proved",
+        {"MainThread": "join None a", "a": "python-rlock red_again MainThread"},
+    ),
+    "owner-exited": (
+        "abandoned-lock owner-exited proved",
+        {"MainThread": "python-rlock red_again"},
+    ),
+    "import-lock": (
+        "deadlock wait-cycle proved",
+        {"MainThread": "join None a", "a": "import-lock slow_module MainThread"},
+    ),
     "over-fork": ("abandoned-lock inherited-over-fork likely", {"worker": "python-lock red"}),
-    "rlock-over-fork": ("abandoned-lock inherited-over-fork proved",
-                        {"worker": "python-rlock red_again"}),
-    "undrained-pipe": ("deadlock undrained-pipe proved",
-                       {"MainThread": "child None head", "head": r"pipe pipe:\S+ MainThread"}),
+    "rlock-over-fork": (
+        "abandoned-lock inherited-over-fork proved",
+        {"worker": "python-rlock red_again"},
+    ),
+    "undrained-pipe": (
+        "deadlock undrained-pipe proved",
+        {"MainThread": "child None head", "head": r"pipe pipe:\S+ MainThread"},
+    ),
 }
 GIL_HANGS = {
     "gil-and-mutex": {"MainThread": "mutex library_lock a", "a": "gil GIL MainThread"},
@@ -32,9 +45,11 @@ WITH_GIL = [name for name in PYTHONS if not name.endswith("t")]
 
 
 def on(names, quick):
-    return pytest.mark.parametrize("python", [
-        pytest.param(name, marks=[] if name in quick else pytest.mark.long) for name in names
-    ], indirect=True)
+    return pytest.mark.parametrize(
+        "python",
+        [pytest.param(name, marks=[] if name in quick else pytest.mark.long) for name in names],
+        indirect=True,
+    )
 
 
 @on(PYTHONS, ["3.8", "debian", "3.14t"])
@@ -47,31 +62,53 @@ def test_hang(user, build, python, scenario):
 @on(WITH_GIL, ["3.8", "debian", "3.14"])
 @pytest.mark.parametrize("scenario", GIL_HANGS)
 def test_a_cycle_through_the_gil(user, build, python, scenario):
-    target = user.start(python, build.copy("python/hangs.py"), scenario,
-                        build("python/callback.c", "-O2 -g -shared -fPIC"))
-    wait_until(lambda: thread_named(user.dump("--no-lines", "--no-stop", target.pid),
-                                    "MainThread")["syscall"] == "futex")
-    assert_diagnosis(user.dump("--no-lines", target.pid), "deadlock lock-order proved",
-                     GIL_HANGS[scenario])
+    target = user.start(
+        python,
+        build.copy("python/hangs.py"),
+        scenario,
+        build("python/callback.c", "-O2 -g -shared -fPIC"),
+    )
+    wait_until(
+        lambda: thread_named(user.dump("--no-lines", "--no-stop", target.pid), "MainThread")[
+            "syscall"
+        ]
+        == "futex"
+    )
+    assert_diagnosis(
+        user.dump("--no-lines", target.pid), "deadlock lock-order proved", GIL_HANGS[scenario]
+    )
 
 
 @pytest.mark.parametrize("rate", [0, 99])
 def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
-    recording = user.record("run", "-F", rate, "--stall-timeout", 1.5, "python3",
-                            build.copy("python/hangs.py"), "gil-and-mutex",
-                            build("python/callback.c", "-O2 -g -shared -fPIC"), status=124)
+    recording = user.record(
+        "run",
+        "-F",
+        rate,
+        "--stall-timeout",
+        1.5,
+        "python3",
+        build.copy("python/hangs.py"),
+        "gil-and-mutex",
+        build("python/callback.c", "-O2 -g -shared -fPIC"),
+        status=124,
+    )
     assert recording.meta["verdict"] == "deadlock"
     assert user.last.stderr.count("DEADLOCK (proved)") == 1
     line = line_of("python/callback.c", "wants it with")
-    assert re.search(rf"wants library_lock, +held by \d+ +in want_lock +callback.c:{line}\n",
-                     user.last.stderr)
+    assert re.search(
+        rf"wants library_lock, +held by \d+ +in want_lock +callback.c:{line}\n", user.last.stderr
+    )
 
 
 def test_the_report_names_the_users_own_line(user, build):
     target = user.start("python3", build.copy("python/hangs.py"), "rlocks", asleep=True)
     line = line_of("python/hangs.py", "# crossed")
-    assert re.search(rf'"a" +wants the threading.RLock green_again, +held by \d+ +in cross '
-                     rf'+hangs.py:{line}\n', user.psamp("dump", target.pid).stdout)
+    assert re.search(
+        rf'"a" +wants the threading.RLock green_again, +held by \d+ +in cross '
+        rf"+hangs.py:{line}\n",
+        user.psamp("dump", target.pid).stdout,
+    )
 
 
 @on(PYTHONS, ["3.8", "debian", "3.14t"])
@@ -88,7 +125,8 @@ def test_waits_are_named_as_what_they_are(user, build, python):
         "future": r"waits for the future at 0x\w+ \(Future.result\)",
         "parent": r"waits for a child to exit \(multiprocessing.Process.join\)",
         "consumer": r"reads from pipe:.* \(multiprocessing.Queue.get\)",
-        "run": r"polls pipe:.* \(subprocess.run\)"}
+        "run": r"polls pipe:.* \(subprocess.run\)",
+    }
     for name, description in expected.items():
         assert re.fullmatch(description, thread_named(dump, name)["wait"]["description"])
     [holder] = thread_named(dump, "parent")["wait"]["holders"]
@@ -99,13 +137,17 @@ def test_waits_are_named_as_what_they_are(user, build, python):
 @on(WITH_GIL, ["debian"])
 def test_the_share_of_time_spent_waiting_for_the_gil(user, build, python):
     """Four threads take turns, so each waits for three quarters of the time."""
-    recording = user.record("run", "-F", 499, "--no-lines", python, build.copy("python/work.py"),
-                            "contend", 2)
+    recording = user.record(
+        "run", "-F", 499, "--no-lines", python, build.copy("python/work.py"), "contend", 2
+    )
     shares = re.findall(r'([\d.]+)%  thread \d+ "worker-\d"', recording.summary())
     assert len(shares) == 4 and sum(map(float, shares)) / 4 == pytest.approx(75, abs=5)
     [gil] = [row["object"] for row in recording.table("objects") if row["kind"] == "gil"]
-    holders = {recording.threads[row["holder_thread"]]["name"] for row in recording.table("waits")
-               if row["object"] == gil and row["holder_thread"]}
+    holders = {
+        recording.threads[row["holder_thread"]]["name"]
+        for row in recording.table("waits")
+        if row["object"] == gil and row["holder_thread"]
+    }
     assert holders >= {f"worker-{number}" for number in range(4)}
     assert recording.table("findings") == []
 

@@ -22,9 +22,13 @@ def training(user, build):
 def test_a_training_loop_with_workers(user, training):
     user.psamp("run", "-F", 499, "-o", "out.zip", *training, "train")
     folded = user.psamp("report", "out.zip", "-f", "folded").stdout
-    assert re.search(r"^python3;MainThread;.*;train \(training.py\);.*\(linear.py\);.*at::", folded, re.M)
+    assert re.search(
+        r"^python3;MainThread;.*;train \(training.py\);.*\(linear.py\);.*at::", folded, re.M
+    )
     for worker in "Process-1", "Process-2":
-        assert re.search(rf"^python3;{worker};.*;Images.__getitem__ \(training.py\);.*at::", folded, re.M)
+        assert re.search(
+            rf"^python3;{worker};.*;Images.__getitem__ \(training.py\);.*at::", folded, re.M
+        )
     assert user.recording().diagnostics()["python-torn"] <= 3
 
 
@@ -33,13 +37,22 @@ def test_a_worker_that_inherited_a_lock(user, training):
     assert recording.meta["verdict"] == "abandoned-lock"
     assert {row["cause"] for row in recording.table("findings")} == {"inherited-over-fork"}
     line = line_of(SOURCE, "# loads")
-    assert re.search(rf'"Process-\d" +wants the threading.Lock cache_lock .* training.py:{line}\n',
-                     user.last.stderr)
+    assert re.search(
+        rf'"Process-\d" +wants the threading.Lock cache_lock .* training.py:{line}\n',
+        user.last.stderr,
+    )
 
 
 def test_a_rank_that_skips_a_collective(user, training):
-    launcher = user.start("sh", "-c", 'RANK=0 "$@" & RANK=1 "$@" & wait', "sh", *training,
-                          "skip-collective", env={"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"})
+    launcher = user.start(
+        "sh",
+        "-c",
+        'RANK=0 "$@" & RANK=1 "$@" & wait',
+        "sh",
+        *training,
+        "skip-collective",
+        env={"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"},
+    )
     assert read_line(launcher.stdout) == "ready"
     inside, elsewhere = line_of(SOURCE, "# in the collective"), line_of(SOURCE, "# elsewhere")
     wait_until(lambda: "all_reduce" in user.psamp("dump", launcher.pid).stdout)
@@ -57,5 +70,7 @@ def test_pyopencl(user, build, words):
     recording = user.record("run", *words.split())
     assert user.last.stdout == "1000\n"
     assert recording.total("count", "compute") > 20
-    assert any("churn" in row["function"] and int(row["self_cpu_ns"]) > 0.1e9
-               for row in recording.table("functions"))
+    assert any(
+        "churn" in row["function"] and int(row["self_cpu_ns"]) > 0.1e9
+        for row in recording.table("functions")
+    )

@@ -17,7 +17,9 @@ from tests.support.peers import eu_stack, has_addresses
 def assert_agrees_with_eu_stack(machine, pid):
     """Frame for frame, by address. psamp goes first, since eu-stack disturbs its target."""
     ours = {thread["tid"]: thread for thread in threads_of(machine.dump("--no-lines", pid))}
-    theirs = {tid: stack for member in family(pid) for tid, stack in eu_stack(machine, member).items()}
+    theirs = {
+        tid: stack for member in family(pid) for tid, stack in eu_stack(machine, member).items()
+    }
     assert theirs.keys() == ours.keys()
     for tid, thread in ours.items():
         assert has_addresses(thread, theirs[tid]), (thread, theirs[tid])
@@ -26,8 +28,11 @@ def assert_agrees_with_eu_stack(machine, pid):
 @functools.cache
 def layout_of(path):
     """The starts of a file's functions, by its unwind table, and its code's address less offset."""
-    text = subprocess.run(["readelf", "-lW", "--debug-dump=frames,no-follow-links", path],
-                          capture_output=True, text=True).stdout
+    text = subprocess.run(
+        ["readelf", "-lW", "--debug-dump=frames,no-follow-links", path],
+        capture_output=True,
+        text=True,
+    ).stdout
     offset, address = re.search(r"LOAD +(\w+) (\w+) .* R E ", text).groups()
     starts = sorted(int(start, 16) for start in re.findall(r" pc=(\w+)", text))
     return [0] + starts, int(address, 16) - int(offset, 16)
@@ -41,14 +46,33 @@ def function_at(path, address):
 def assert_agrees_with_perf(machine, perf, program, command):
     """Both sample the same run. The programs are stripped, so functions go by their address.
     Only as root does perf see time in the kernel, such as page faults."""
-    recording = machine.record("run", "-F", 999, "--no-lines", "--", perf, "record", "-q", "-NB",
-                               "--no-bpf-event", "-e", "cpu-clock", "-F", 1999, "-g", "-o",
-                               "perf.data", "--", *command)
+    recording = machine.record(
+        "run",
+        "-F",
+        999,
+        "--no-lines",
+        "--",
+        perf,
+        "record",
+        "-q",
+        "-NB",
+        "--no-bpf-event",
+        "-e",
+        "cpu-clock",
+        "-F",
+        1999,
+        "-g",
+        "-o",
+        "perf.data",
+        "--",
+        *command,
+    )
     script = machine.call(perf, "script", "-i", "perf.data", "-F", "comm,pid,ip,dso").stdout
     theirs, ours = Counter(), Counter()
     # A call chain gives offsets in files. Time in the kernel goes to the user code below it.
-    for offset, path in re.findall(rf"^{program} +\d+ *\n(?:\t *ffff.*\n)*\t *(\w+) \((/.*)\)",
-                                   script, re.M):
+    for offset, path in re.findall(
+        rf"^{program} +\d+ *\n(?:\t *ffff.*\n)*\t *(\w+) \((/.*)\)", script, re.M
+    ):
         theirs[function_at(path, int(offset, 16) + layout_of(path)[1])] += 1
     for sample in recording.samples:
         frame = next(row for row in recording.stack(sample["stack"]) if row["kind"] != "python")
@@ -59,7 +83,8 @@ def assert_agrees_with_perf(machine, perf, program, command):
     assert theirs.total() > 1000
     for function, _ in theirs.most_common(5) + ours.most_common(5):
         assert 100 * ours[function] / ours.total() == pytest.approx(
-            100 * theirs[function] / theirs.total(), abs=5), function
+            100 * theirs[function] / theirs.total(), abs=5
+        ), function
     assert recording.share(unwind="truncated") < 1
     return recording
 
@@ -68,7 +93,9 @@ def test_xz(root, need):
     generator = random.Random(1)
     words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]
     (root.folder / "text").write_text(" ".join(generator.choices(words, k=1_500_000)))
-    recording = assert_agrees_with_perf(root, need("perf"), "xz", ["xz", "-T2", "-2", "-qQ", "text"])
+    recording = assert_agrees_with_perf(
+        root, need("perf"), "xz", ["xz", "-T2", "-2", "-qQ", "text"]
+    )
     assert sum(int(thread["cpu_ns"]) > 0.3e9 for thread in recording.threads.values()) >= 2
     blocked = root.spawn("sh", "-c", "exec xz -T2 -0 </dev/urandom")
     wait_until(lambda: len(threads_of(root.dump(blocked.pid))) == 3)
@@ -81,7 +108,8 @@ def test_make_and_gcc(root, need):
     subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)
     (folder / "Makefile").write_text(
         "CFLAGS = -O2 -D_GNU_SOURCE -I.\nall: $(patsubst %.c,%.o,$(notdir $(wildcard core/*.c)))\n"
-        "VPATH = core\nstuck:\n\t@echo ready; mkfifo in.c; gcc -c in.c\n")
+        "VPATH = core\nstuck:\n\t@echo ready; mkfifo in.c; gcc -c in.c\n"
+    )
     recording = assert_agrees_with_perf(root, need("perf"), "cc1", ["make", "-sj2"])
     compilers = [row for row in recording.processes.values() if row["name"] == "cc1"]
     # One that compiles a few lines can be gone between two ticks.
@@ -95,15 +123,21 @@ def test_make_and_gcc(root, need):
 def test_python(root, need):
     work = "import json\nfor i in range(150000): json.loads(json.dumps({'a': [i, str(i) * 9]}))"
     assert_agrees_with_perf(root, need("perf"), "python3", ["python3", "-c", work])
-    target = root.start("python3", "-uc", "import os, threading, time\n"
-                             "threading.Thread(target=time.sleep, args=[999]).start()\n"
-                             "print('ready'); os.read(os.pipe()[0], 1)", asleep=True)
+    target = root.start(
+        "python3",
+        "-uc",
+        "import os, threading, time\n"
+        "threading.Thread(target=time.sleep, args=[999]).start()\n"
+        "print('ready'); os.read(os.pipe()[0], 1)",
+        asleep=True,
+    )
     assert_agrees_with_eu_stack(root, target.pid)
 
 
 def test_redis_under_load(user, need):
-    server = user.spawn(need("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", "",
-                        "--hz", 1)
+    server = user.spawn(
+        need("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", "", "--hz", 1
+    )
     wait_until((user.folder / "socket").exists)
     load = user.spawn("redis-benchmark", "-s", "socket", "-q", "-t", "set,get", "-n", 10**9)
     recording = user.record("attach", "-F", 999, "-d", 2, server.pid)

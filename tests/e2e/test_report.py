@@ -15,17 +15,26 @@ def table(user, name, *words):
 
 
 def own_times(user, *words):
-    return {row["function"]: row["self_wall_ns"] // 10**6
-            for row in table(user, "functions", "in.zip", *words) if row["self_wall_ns"] >= 10**6}
+    return {
+        row["function"]: row["self_wall_ns"] // 10**6
+        for row in table(user, "functions", "in.zip", *words)
+        if row["self_wall_ns"] >= 10**6
+    }
 
 
 def test_filters(user):
-    write_recording(user.folder / "in.zip", [
-        (1, ["main", "load"], 100), (1, ["main", "solve"], 300), (2, ["helper"], 400)], threads=2)
+    write_recording(
+        user.folder / "in.zip",
+        [(1, ["main", "load"], 100), (1, ["main", "solve"], 300), (2, ["helper"], 400)],
+        threads=2,
+    )
     assert own_times(user, "--threads", "t2") == {"helper": 400}
     assert own_times(user, "--include", "main", "--exclude", "^so") == {"load": 100}
     assert own_times(user, "--from", "50ms", "--to", 0.25) == {
-        "load": 50, "solve": 150, "helper": 200}
+        "load": 50,
+        "solve": 150,
+        "helper": 200,
+    }
     assert "ends at 400.0 ms" in user.psamp("report", "in.zip", "--from", 1, status=2).stderr
 
 
@@ -43,8 +52,9 @@ def test_every_table_is_printed_aligned(user):
         assert len(lines) == len(KEPT.table(name)) == len(table(user, name, "in.zip"))
         assert KEPT.files[name + ".csv"].decode().split(",")[0] == header.split()[0]
     header, *lines = user.psamp("report", "in.zip", "-t", "threads").stdout.splitlines()
-    assert [line[header.index("name"):].split()[0] for line in lines] == [
-        row["name"] for row in KEPT.table("threads")]
+    assert [line[header.index("name") :].split()[0] for line in lines] == [
+        row["name"] for row in KEPT.table("threads")
+    ]
 
 
 def test_unpacked_and_packed_again(user):
@@ -53,8 +63,10 @@ def test_unpacked_and_packed_again(user):
     (user.folder / "top/run").mkdir(parents=True)
     for name, content in KEPT.files.items():
         (user.folder / "top/run" / name).write_bytes(content)
-    write_zip(user.folder / "folder.zip", {"run/" + name: KEPT.files[name] for name in KEPT.files}
-              | {"__MACOSX/run/meta.csv": b"\0"})
+    write_zip(
+        user.folder / "folder.zip",
+        {"run/" + name: KEPT.files[name] for name in KEPT.files} | {"__MACOSX/run/meta.csv": b"\0"},
+    )
     write_zip(user.folder / "artifact.zip", {"log.txt": b"", "out/hang.zip": inner})
     for name in "top", "top/run", "folder.zip", "artifact.zip":
         assert user.psamp("report", name).stdout == expected
@@ -71,32 +83,48 @@ def resaved(content, edit=lambda rows: rows, encoding="utf-8", before="", **dial
     return (before + out.getvalue()).encode(encoding)
 
 
-@pytest.mark.parametrize("how", [
-    {"encoding": "utf-8-sig"}, {"encoding": "utf-16", "delimiter": "\t"}, {"encoding": "utf-16-be"},
-    {"delimiter": ";", "before": "sep=;\r\n"}, {"quoting": csv.QUOTE_ALL, "lineterminator": "\r"},
-    {"before": "Profile of Tuesday, second try\n\n", "lineterminator": "\n\n"},
-    {"edit": lambda rows: [[name.upper().replace("_", " ") for name in rows[0]], *rows[1:]]},
-    {"edit": lambda rows: [[f" {cell} " for cell in row] for row in rows if "," not in row[-1]]
-     if rows[0][0] == "time_ns" else rows},
-    {"edit": lambda rows: [["note", *reversed(row), ""] for row in rows] + [["", "", ""]]},
-])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"encoding": "utf-8-sig"},
+        {"encoding": "utf-16", "delimiter": "\t"},
+        {"encoding": "utf-16-be"},
+        {"delimiter": ";", "before": "sep=;\r\n"},
+        {"quoting": csv.QUOTE_ALL, "lineterminator": "\r"},
+        {"before": "Profile of Tuesday, second try\n\n", "lineterminator": "\n\n"},
+        {"edit": lambda rows: [[name.upper().replace("_", " ") for name in rows[0]], *rows[1:]]},
+        {
+            "edit": lambda rows: [
+                [f" {cell} " for cell in row] for row in rows if "," not in row[-1]
+            ]
+            if rows[0][0] == "time_ns"
+            else rows
+        },
+        {"edit": lambda rows: [["note", *reversed(row), ""] for row in rows] + [["", "", ""]]},
+    ],
+)
 def test_tables_as_people_save_them(user, how):
     write_zip(user.folder / "clean.zip", KEPT.files)
-    write_zip(user.folder / "saved.zip", {name: resaved(content, **how)
-                                          for name, content in KEPT.files.items() if ".csv" in name})
+    write_zip(
+        user.folder / "saved.zip",
+        {name: resaved(content, **how) for name, content in KEPT.files.items() if ".csv" in name},
+    )
     assert user.record("report", "saved.zip").files == user.record("report", "clean.zip").files
 
 
-@pytest.mark.parametrize("name, old, new, advice", [
-    ("meta.csv", b"format_version,1", b"format_version,2", "use a newer psamp"),
-    ("stacks.csv", b"\n2,1,", b"\n2,2,", "its parent is not a valid key"),
-    ("stacks.csv", b"\n2,1,", b"\n7,1,", "line 3: the rows must be in the order of stack"),
-    ("samples.csv", b",sleeping,", b",dozing,", '"dozing" is not a valid state'),
-    ("samples.csv", b"duration_ns", b"length", 'no column "duration_ns"'),
-    ("samples.csv", b"unwind\n0,", b"unwind\n1.62068E+14,", "a spreadsheet has rounded"),
-    ("samples.csv", b"unwind\n0,", b"unwind\n\"1,620\",", "in digits alone"),
-    ("threads.csv", b"\n1,", b"\n\"1,", "threads.csv is damaged"),
-])
+@pytest.mark.parametrize(
+    "name, old, new, advice",
+    [
+        ("meta.csv", b"format_version,1", b"format_version,2", "use a newer psamp"),
+        ("stacks.csv", b"\n2,1,", b"\n2,2,", "its parent is not a valid key"),
+        ("stacks.csv", b"\n2,1,", b"\n7,1,", "line 3: the rows must be in the order of stack"),
+        ("samples.csv", b",sleeping,", b",dozing,", '"dozing" is not a valid state'),
+        ("samples.csv", b"duration_ns", b"length", 'no column "duration_ns"'),
+        ("samples.csv", b"unwind\n0,", b"unwind\n1.62068E+14,", "a spreadsheet has rounded"),
+        ("samples.csv", b"unwind\n0,", b'unwind\n"1,620",', "in digits alone"),
+        ("threads.csv", b"\n1,", b'\n"1,', "threads.csv is damaged"),
+    ],
+)
 def test_a_damaged_table_is_refused(user, name, old, new, advice):
     assert old in KEPT.files[name]
     write_zip(user.folder / "bad.zip", KEPT.files | {name: KEPT.files[name].replace(old, new, 1)})
@@ -108,10 +136,11 @@ def test_a_damaged_or_oversized_zip_is_refused(user):
     good = write_zip(path, KEPT.files).read_bytes()
     data, entry = good.index(b"frames.csv") + 40, good.rindex(b"frames.csv") - 46
     for content, advice in [
-            (good[:len(good) // 2], "cut short"),
-            (good[:data] + b"\xff" * 8 + good[data + 8:], "frames.csv"),
-            (good[:entry + 24] + struct.pack("<I", 2 << 30) + good[entry + 28:], "the 1 GiB"),
-            (good[:entry + 24] + struct.pack("<I", 20) + good[entry + 28:], "frames.csv")]:
+        (good[: len(good) // 2], "cut short"),
+        (good[:data] + b"\xff" * 8 + good[data + 8 :], "frames.csv"),
+        (good[: entry + 24] + struct.pack("<I", 2 << 30) + good[entry + 28 :], "the 1 GiB"),
+        (good[: entry + 24] + struct.pack("<I", 20) + good[entry + 28 :], "frames.csv"),
+    ]:
         path.write_bytes(content)
         assert advice in user.psamp("report", "bad.zip", status=1).stderr
     write_zip(path, {"bomb.zip": bytes(50 << 20)})

@@ -6,8 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import (children, functions, state, thread_named, threads_of,
-                                   wait_until, wait_until_asleep)
+from tests.support.machine import (
+    children,
+    functions,
+    state,
+    thread_named,
+    threads_of,
+    wait_until,
+    wait_until_asleep,
+)
 
 
 @pytest.mark.parametrize("scenario", ["thread-churn", "process-churn", "slow-vforks"])
@@ -28,8 +35,9 @@ def test_a_main_thread_that_has_exited(anyone, build):
     [thread] = threads_of(anyone.dump(target.pid))
     assert (thread["name"], thread["unwind"]) == ("survivor", "complete")
     assert "outlive_main" in functions(thread)
-    recording = anyone.record("run", "--timeout", 0.3, build("lifecycle.c"), "main-exits",
-                              status=124)
+    recording = anyone.record(
+        "run", "--timeout", 0.3, build("lifecycle.c"), "main-exits", status=124
+    )
     assert recording.share("outlive_main", "duration_ns") > 80
 
 
@@ -38,7 +46,10 @@ def test_a_vfork_parent_has_a_stack_without_a_stop(user, build):
     dump = user.dump(target.pid)
     parent = threads_of(dump)[0]
     assert (parent["state"], parent["syscall"], parent["wait"]["kind"]) == (
-        "uninterruptible", "vfork", "vfork")
+        "uninterruptible",
+        "vfork",
+        "vfork",
+    )
     assert parent["wait"]["holders"][0]["pid"] == children(target.pid)[0]
     assert "stuck_in_vfork" in functions(parent) and dump["verdict"] == "waiting"
 
@@ -47,7 +58,10 @@ def test_one_unreadable_process_costs_only_itself(user, build):
     target = user.start(build("lifecycle.c"), "mixed-children", asleep=True)
     dump = user.dump(target.pid)
     assert {thread["name"]: thread["unwind"] for thread in threads_of(dump)} == {
-        "lifecycle": "complete", "sleep": "complete", "secretive": "none"}
+        "lifecycle": "complete",
+        "sleep": "complete",
+        "secretive": "none",
+    }
     [note] = dump["diagnostics"]
     assert "secretive" in note["message"] and "not dumpable" in note["message"]
     zombie = children(target.pid)[0]
@@ -66,17 +80,23 @@ def test_many_threads_under_a_low_descriptor_limit(user, build, count):
 
 
 def test_a_pid_that_is_used_again(root, build):
-    script = ('for n in 1 2 3; do echo 499 > /proc/sys/kernel/ns_last_pid; "$0" crash; '
-              'echo 499 > /proc/sys/kernel/ns_last_pid; "$1" 0.2; done')
+    script = (
+        'for n in 1 2 3; do echo 499 > /proc/sys/kernel/ns_last_pid; "$0" crash; '
+        'echo 499 > /proc/sys/kernel/ns_last_pid; "$1" 0.2; done'
+    )
     root.wrapper = ["unshare", "--pid", "--fork", "--mount-proc"]
-    recording = root.record("run", "-F", 499, "sh", "-c", script, build("lifecycle.c"),
-                            build("split.c"))
+    recording = root.record(
+        "run", "-F", 499, "sh", "-c", script, build("lifecycle.c"), build("split.c")
+    )
     rows = [row for row in recording.processes.values() if row["name"] != "sh"]
     assert [row["name"] for row in rows] == ["lifecycle", "split"] * 3
     assert [row["pid"] for row in rows].count("500") > 3
     for function, name in ("crash", "lifecycle"), ("descend", "split"):
-        assert {recording.threads[sample["thread"]]["name"] for sample in recording.samples
-                if function in recording.functions(sample)} == {name}
+        assert {
+            recording.threads[sample["thread"]]["name"]
+            for sample in recording.samples
+            if function in recording.functions(sample)
+        } == {name}
 
 
 def test_a_traced_target_has_stacks_and_its_tracer_is_named(user, build):
@@ -93,7 +113,10 @@ def test_a_thread_in_uninterruptible_sleep(root, on_slow_disk):
     dump = root.dump(target.pid)
     [thread] = threads_of(dump)
     assert (dump["verdict"], thread["state"], thread["syscall"]) == (
-        "io-stall", "uninterruptible", "read")
+        "io-stall",
+        "uninterruptible",
+        "read",
+    )
     assert thread["wait"]["object"].endswith("disk/hung") and "read_page" in functions(thread)
     assert thread["wait"]["wait_channel"] and "fuse" in thread["wait"]["kernel_stack"]
 
@@ -108,12 +131,19 @@ def test_memory_that_blocks_its_readers(root, on_slow_disk, build):
     assert thread_named(dump, "crowd")["unwind"] == "complete"
 
 
-@pytest.mark.parametrize("hierarchies, control, freeze, thaw", [
-    (["freezer"], "freezer.state", "FROZEN", "THAWED"),
-    (["unified", "."], "cgroup.freeze", "1", "0")])
+@pytest.mark.parametrize(
+    "hierarchies, control, freeze, thaw",
+    [
+        (["freezer"], "freezer.state", "FROZEN", "THAWED"),
+        (["unified", "."], "cgroup.freeze", "1", "0"),
+    ],
+)
 def test_a_frozen_cgroup(root, build, hierarchies, control, freeze, thaw):
-    mounts = [path for name in hierarchies
-              if os.access((path := Path("/sys/fs/cgroup", name)) / "cgroup.procs", os.W_OK)]
+    mounts = [
+        path
+        for name in hierarchies
+        if os.access((path := Path("/sys/fs/cgroup", name)) / "cgroup.procs", os.W_OK)
+    ]
     if not mounts:
         pytest.skip(f"there is no cgroup hierarchy with {control}")
     target = root.start(build("split.c"), 60, 1)
@@ -135,13 +165,21 @@ def test_a_frozen_cgroup(root, build, hierarchies, control, freeze, thaw):
         group.rmdir()
 
 
-@pytest.mark.parametrize("name, code", [("schedstat", "no-schedstat"),
-                                        ("children", "no-children-file"),
-                                        ("syscall", "no-syscall-file")])
+@pytest.mark.parametrize(
+    "name, code",
+    [
+        ("schedstat", "no-schedstat"),
+        ("children", "no-children-file"),
+        ("syscall", "no-syscall-file"),
+    ],
+)
 def test_a_proc_that_lacks_a_file(user, build, name, code):
     """Simulated: a preloaded library hides the file from psamp."""
-    env = {"LD_PRELOAD": str(build("thin_proc.c", "-shared -fPIC")), "HIDE": name,
-           "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    env = {
+        "LD_PRELOAD": str(build("thin_proc.c", "-shared -fPIC")),
+        "HIDE": name,
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
     recording = user.record("run", "sh", "-c", '"$0" 1.5; true', build("split.c"), env=env)
     assert recording.diagnostics()[code] == 1
     assert recording.share("descend") > 75

@@ -16,25 +16,39 @@ def sample(name):
     return (FIXTURES / "rocprof" / name).read_text()
 
 
-@pytest.mark.parametrize("name, kernels, copies, ranges", [
-    ("v1_results.csv", KERNELS, [], []), ("v1_results.json", KERNELS, COPIES, RANGES),
-    ("v2_results.csv", KERNELS, [], []), ("v2_hcc_ops_trace.csv", KERNELS, COPIES, []),
-    ("v2_roctx_trace.csv", [], [], RANGES[:1]), ("v3_kernel_trace.csv", KERNELS, [], []),
-    ("v3_memory_copy_trace.csv", [], COPIES, []), ("v3_api_trace.csv", [], [], RANGES)])
+@pytest.mark.parametrize(
+    "name, kernels, copies, ranges",
+    [
+        ("v1_results.csv", KERNELS, [], []),
+        ("v1_results.json", KERNELS, COPIES, RANGES),
+        ("v2_results.csv", KERNELS, [], []),
+        ("v2_hcc_ops_trace.csv", KERNELS, COPIES, []),
+        ("v2_roctx_trace.csv", [], [], RANGES[:1]),
+        ("v3_kernel_trace.csv", KERNELS, [], []),
+        ("v3_memory_copy_trace.csv", [], COPIES, []),
+        ("v3_api_trace.csv", [], [], RANGES),
+    ],
+)
 def test_each_lands_on_the_recordings_clock_and_thread(user, name, kernels, copies, ranges):
     own = user.record("run", "sleep", 0.05)
     start = int(own.table("hosts")[0]["boottime_at_zero_ns"]) + 10**6
     text = sample(name).replace("4242", own.threads["1"]["tid"])
-    (user.folder / name).write_text(re.sub(r"704649\d{9}", lambda m: str(int(m[0]) - BASE + start),
-                                           text))
+    (user.folder / name).write_text(
+        re.sub(r"704649\d{9}", lambda m: str(int(m[0]) - BASE + start), text)
+    )
     merged = user.record("merge", name, "out.zip")
     assert user.last.stderr == "" and merged.samples == own.samples
     assert (len(merged.processes), len(merged.threads)) == (len(own.processes), len(own.threads))
-    for table, column, expected in [("gpu_kernels", "kernel", kernels), ("ranges", "name", ranges),
-                                    ("gpu_copies", "direction", copies)]:
-        assert [(row[column], int(row["start_ns"]) - 10**6, int(row["end_ns"]) - 10**6)
-                for row in merged.table(table)] == expected
-    assert [row["domain"] for row in merged.table("ranges")] == ["roctx", "hip"][:len(ranges)]
+    for table, column, expected in [
+        ("gpu_kernels", "kernel", kernels),
+        ("ranges", "name", ranges),
+        ("gpu_copies", "direction", copies),
+    ]:
+        assert [
+            (row[column], int(row["start_ns"]) - 10**6, int(row["end_ns"]) - 10**6)
+            for row in merged.table(table)
+        ] == expected
+    assert [row["domain"] for row in merged.table("ranges")] == ["roctx", "hip"][: len(ranges)]
 
 
 def test_times_of_another_run(user, build):
@@ -45,13 +59,22 @@ def test_times_of_another_run(user, build):
     assert merged.table("gpu_kernels")[0]["start_ns"] == own.meta["duration_ns"]
 
 
-@pytest.mark.parametrize("name, pattern, replacement, advice", [
-    ("v2_results.csv", r"704649\d+", "7.04649E+14", "line 2: its Start_Timestamp is \"7.04649E+14\""),
-    ("v2_results.csv", r"704649\d+", "704649000000000", "a spreadsheet has rounded"),
-    ("v2_results.csv", r"_Timestamp", "", "no columns of start and end times"),
-    ("v2_results.csv", r"(?s)\n.*", "\n", "has no kernel, copy, call or range"),
-    ("v1_results.json", r"\]\}", "", "not valid JSON, or is cut short"),
-    ("v1_results.json", "traceEvents", "rocprofiler-sdk-tool", "--output-format csv")])
+@pytest.mark.parametrize(
+    "name, pattern, replacement, advice",
+    [
+        (
+            "v2_results.csv",
+            r"704649\d+",
+            "7.04649E+14",
+            'line 2: its Start_Timestamp is "7.04649E+14"',
+        ),
+        ("v2_results.csv", r"704649\d+", "704649000000000", "a spreadsheet has rounded"),
+        ("v2_results.csv", r"_Timestamp", "", "no columns of start and end times"),
+        ("v2_results.csv", r"(?s)\n.*", "\n", "has no kernel, copy, call or range"),
+        ("v1_results.json", r"\]\}", "", "not valid JSON, or is cut short"),
+        ("v1_results.json", "traceEvents", "rocprofiler-sdk-tool", "--output-format csv"),
+    ],
+)
 def test_refusals(user, name, pattern, replacement, advice):
     (user.folder / name).write_text(re.sub(pattern, replacement, sample(name)))
     assert advice in user.psamp("merge", "-o", "x.zip", name, status=1).stderr

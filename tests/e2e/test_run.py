@@ -10,8 +10,9 @@ import pytest
 from tests.support.machine import read_line, state, wait_until
 
 
-@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 3", 3), ("kill -SEGV $$", 139),
-                                            ("kill -KILL $$", 137)])
+@pytest.mark.parametrize(
+    "script, status", [("exit 0", 0), ("exit 3", 3), ("kill -SEGV $$", 139), ("kill -KILL $$", 137)]
+)
 def test_status_comes_back_with_a_zip(anyone, script, status):
     recording = anyone.record("run", "--", "sh", "-c", script, status=status)
     assert recording.meta["exit_status"] == str(status)
@@ -23,16 +24,20 @@ def test_commands_that_cannot_run(user):
     (user.folder / "plain").write_text("text")
     (user.folder / "crlf").write_bytes(b"#!/bin/sh\r\necho hi\r\n")
     (user.folder / "crlf").chmod(0o755)
-    for command, status, advice in [("no-such-program", 127, "command not found"),
-                                    ("crlf", 127, "put ./ before it"),
-                                    ("./plain", 126, "chmod +x"), ("./crlf", 127, "CRLF")]:
+    for command, status, advice in [
+        ("no-such-program", 127, "command not found"),
+        ("crlf", 127, "put ./ before it"),
+        ("./plain", 126, "chmod +x"),
+        ("./crlf", 127, "CRLF"),
+    ]:
         [line] = user.psamp("run", "--", command, status=status).stderr.splitlines()
         assert advice in line
     assert sorted(os.listdir(user.folder)) == ["crlf", "plain"]
 
 
-@pytest.mark.parametrize("flags", ["-O2 -pie -fPIE", "-O2 -no-pie", "-O2 -static",
-                                   "-O2 -static-pie"])
+@pytest.mark.parametrize(
+    "flags", ["-O2 -pie -fPIE", "-O2 -no-pie", "-O2 -static", "-O2 -static-pie"]
+)
 def test_any_kind_of_executable(user, build, flags):
     recording = user.record("run", "-F", 499, "--", build("split.c", flags), 0.2)
     assert recording.share("descend") > 90
@@ -60,8 +65,11 @@ def test_command_inherits_everything_unchanged(anyone, build):
 
     command = [build("lifecycle.c"), "describe"]
     with open(os.devnull) as extra:
-        options = {"preexec_fn": make_odd, "pass_fds": [extra.fileno()],
-                   "env": {"LD_LIBRARY_PATH": "/odd path", "DEBUGINFOD_URLS": "x", "EMPTY": ""}}
+        options = {
+            "preexec_fn": make_odd,
+            "pass_fds": [extra.fileno()],
+            "env": {"LD_LIBRARY_PATH": "/odd path", "DEBUGINFOD_URLS": "x", "EMPTY": ""},
+        }
         alone = anyone.call(*command, **options).stdout
         assert f"fd {extra.fileno()} " in alone and "fd 0 " not in alone
         assert anyone.psamp("run", "--", *command, **options).stdout == alone
@@ -74,8 +82,9 @@ def test_workdir_and_env_are_for_the_command_only(user):
 
 
 def test_pipes_close_when_the_command_closes_them(user):
-    process = user.spawn(*user.command, "run", "sh", "-c", "exec >&- <&-; sleep 60",
-                         stdin=subprocess.PIPE)
+    process = user.spawn(
+        *user.command, "run", "sh", "-c", "exec >&- <&-; sleep 60", stdin=subprocess.PIPE
+    )
     assert process.stdout.read() == b""
 
     def is_broken():
@@ -83,6 +92,7 @@ def test_pipes_close_when_the_command_closes_them(user):
             process.stdin.write(b"x")
         except BrokenPipeError:
             return True
+
     wait_until(is_broken)
     assert process.poll() is None
 
@@ -96,13 +106,27 @@ def test_a_crash_keeps_its_profile(user, build):
 @pytest.mark.parametrize("scenario", ["exec", "exec-from-thread"])
 @pytest.mark.parametrize("flags", ["-O2 -g", "-O2 -no-pie"])
 def test_exec_is_followed_and_earlier_samples_keep_their_names(user, build, scenario, flags):
-    recording = user.record("run", "-F", 499, "sh", "-c", 'exec "$@"', "sh",
-                            build("lifecycle.c", flags), scenario, build("split.c", flags), 0.5)
+    recording = user.record(
+        "run",
+        "-F",
+        499,
+        "sh",
+        "-c",
+        'exec "$@"',
+        "sh",
+        build("lifecycle.c", flags),
+        scenario,
+        build("split.c", flags),
+        0.5,
+    )
     first, second = list(recording.processes.values())[-2:]
     assert (first["name"], second["name"], first["pid"]) == ("lifecycle", "split", second["pid"])
     for function, process in ("before_exec", first), ("half", second):
-        owners = {recording.threads[sample["thread"]]["process"] for sample in recording.samples
-                  if function in recording.functions(sample)}
+        owners = {
+            recording.threads[sample["thread"]]["process"]
+            for sample in recording.samples
+            if function in recording.functions(sample)
+        }
         assert owners == {process["process"]}
 
 
@@ -125,8 +149,17 @@ def test_a_daemon_outlives_the_run(user):
 
 def test_status_survives_a_race_with_exiting_threads(user, build):
     for _ in range(200):
-        user.psamp("run", "-F", 5000, "--no-lines", "-o", "x.zip", build("lifecycle.c"),
-                   "exit-among-threads", status=7)
+        user.psamp(
+            "run",
+            "-F",
+            5000,
+            "--no-lines",
+            "-o",
+            "x.zip",
+            build("lifecycle.c"),
+            "exit-among-threads",
+            status=7,
+        )
 
 
 def test_delay_and_duration_choose_what_is_sampled(user, build):
@@ -144,24 +177,36 @@ def test_output_names(user):
     assert default == f"psamp-true-{user.recording(default).processes['1']['pid']}.zip"
     user.psamp("run", "-o", "%n-%h-%r-100%%.zip", "true", env={"PMI_RANK": "4"})
     assert (user.folder / f"true-{os.uname().nodename}-4-100%.zip").exists()
-    ranks = [user.spawn(*user.command, "run", "-o", "job.zip", "sleep", 0.1,
-                        env={"RANK": str(rank), "WORLD_SIZE": "4"}) for rank in range(4)]
+    ranks = [
+        user.spawn(
+            *user.command,
+            "run",
+            "-o",
+            "job.zip",
+            "sleep",
+            0.1,
+            env={"RANK": str(rank), "WORLD_SIZE": "4"},
+        )
+        for rank in range(4)
+    ]
     for rank, process in enumerate(ranks):
         user.finish(process)
         assert user.recording(f"job-rank{rank}.zip").processes["1"]["rank"] == str(rank)
 
 
 def test_runs_that_share_an_output_leave_one_whole_zip(user):
-    for process in [user.spawn(*user.command, "run", "-o", "out.zip", "sleep", 0.2)
-                    for _ in range(4)]:
+    for process in [
+        user.spawn(*user.command, "run", "-o", "out.zip", "sleep", 0.2) for _ in range(4)
+    ]:
         user.finish(process)
     assert os.listdir(user.folder) == ["out.zip"]
     assert user.recording().meta["exit_status"] == "0"
 
 
 def test_no_args_keeps_secrets_out(user):
-    recording = user.record("run", "--no-args", "sh", "-c", "sleep 0.1; : hunter2",
-                            env={"TOKEN": "swordfish"})
+    recording = user.record(
+        "run", "--no-args", "sh", "-c", "sleep 0.1; : hunter2", env={"TOKEN": "swordfish"}
+    )
     everything = b"".join(recording.files.values()) + user.last.stderr.encode()
     assert b"hunter2" not in everything and b"swordfish" not in everything
     assert recording.meta["command"] == "sh"

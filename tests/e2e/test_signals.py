@@ -25,8 +25,15 @@ def test_queued_signals_arrive_once_each_with_their_siginfo(user, build):
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "QUIT", "USR1", "USR2"])
 def test_run_passes_each_signal_on_exactly_once(user, build, name, to_group):
     number = signal.Signals["SIG" + name]
-    process = user.start(*user.command, "run", "-o", "out.zip", build("races.c"), "report-signals",
-                         stdin=subprocess.PIPE)
+    process = user.start(
+        *user.command,
+        "run",
+        "-o",
+        "out.zip",
+        build("races.c"),
+        "report-signals",
+        stdin=subprocess.PIPE,
+    )
     for _ in range(2):
         (os.killpg if to_group else os.kill)(process.pid, number)
         assert int(read_line(process.stdout)) == number
@@ -42,8 +49,16 @@ def test_run_dies_of_int_if_its_command_did(user):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_attach_finishes_its_zip_on_a_signal(user, build, number):
     target = user.start(build("split.c"), 60)
-    process = user.spawn(*user.command, "attach", "-d", "forever", "-o", "out.zip", target.pid,
-                         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
+    process = user.spawn(
+        *user.command,
+        "attach",
+        "-d",
+        "forever",
+        "-o",
+        "out.zip",
+        target.pid,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+    )
     wait_until((user.folder / "out.zip.partial").exists)
     process.send_signal(signal.SIGRTMIN)
     while "descend" not in read_line(process.stderr):
@@ -67,9 +82,16 @@ class Shell:
     def __init__(self, machine):
         self.fd, far = os.openpty()
         self.process = machine.spawn(
-            "bash", "--norc", "--noediting", "-i", env={"PS1": "prompt> ", "TERM": "xterm"},
-            stdin=far, stdout=far, stderr=far,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+            "bash",
+            "--norc",
+            "--noediting",
+            "-i",
+            env={"PS1": "prompt> ", "TERM": "xterm"},
+            stdin=far,
+            stdout=far,
+            stderr=far,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
         os.close(far)
         self.unread = ""
         self.expect("prompt> ")
@@ -82,7 +104,7 @@ class Shell:
         while not (found := re.search(pattern, self.unread)):
             assert select.select([self.fd], [], [], DEADLINE)[0], self.unread
             self.unread += os.read(self.fd, 65536).decode(errors="replace")
-        before, self.unread = self.unread[:found.start()], self.unread[found.end():]
+        before, self.unread = self.unread[: found.start()], self.unread[found.end() :]
         return before
 
 
@@ -139,13 +161,25 @@ def test_killing_psamp_never_harms_the_target(user, build, rounds):
     target = user.start(build("races.c"), "queued-signals", 0, stdin=subprocess.PIPE)
     busy = user.start(build("split.c"), 1000, 2)
     for index in range(rounds):
-        process = user.spawn(*user.command, "attach", "-q", "-F", 10000, "--no-lines", "-o",
-                             f"{index}.zip", target.pid, busy.pid)
+        process = user.spawn(
+            *user.command,
+            "attach",
+            "-q",
+            "-F",
+            10000,
+            "--no-lines",
+            "-o",
+            f"{index}.zip",
+            target.pid,
+            busy.pid,
+        )
         time.sleep(generator.uniform(0, 0.04))
         process.send_signal([signal.SIGKILL, signal.SIGINT, signal.SIGTERM][index % 3])
         user.finish(process, status=None)
-        wait_until(lambda: {state(tid) for pid in (target.pid, busy.pid) for tid in tids(pid)}
-                   <= {"R", "S"})
+        wait_until(
+            lambda: {state(tid) for pid in (target.pid, busy.pid) for tid in tids(pid)}
+            <= {"R", "S"}
+        )
     harmed, received = map(int, user.finish(target).stdout.split())
     assert harmed == 0 and received > rounds and busy.poll() is None
     assert len(list(user.folder.glob("*.partial"))) > rounds / 10

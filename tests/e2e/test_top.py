@@ -34,8 +34,10 @@ def terminal():
     os.close(made.slave)
 
 
-@pytest.mark.parametrize("ending", ["q", "target", signal.SIGINT, signal.SIGTERM, signal.SIGHUP,
-                                    signal.SIGQUIT, signal.SIGABRT])
+@pytest.mark.parametrize(
+    "ending",
+    ["q", "target", signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGABRT],
+)
 def test_the_terminal_is_restored_on_every_exit(user, build, terminal, ending):
     target = user.start(build("crowd.c"))
     top = user.spawn(*user.command, "top", target.pid, stdin=terminal.slave, stdout=terminal.slave)
@@ -66,8 +68,10 @@ def test_in_tmux_with_a_finding_on_top_and_job_control(user, build, need):
     try:
         tmux("new-session", "-d", "-x", 120, "-y", 30, "sh -i")
         tmux("send-keys", f"{user.binary} top {bank.pid} {busy.pid}", "Enter")
-        shows(r"(?s)\ADEADLOCK \(proved\).*\n +\d+ +0  poster +post_entry bank.c:\d+ +wants audit_lock"
-              r", held by \d+\n.*Hottest functions.*\n +\d\d+\.\d% +\S+  compute\n")
+        shows(
+            r"(?s)\ADEADLOCK \(proved\).*\n +\d+ +0  poster +post_entry bank.c:\d+"
+            r" +wants audit_lock, held by \d+\n.*Hottest functions.*\n +\d\d+\.\d% +\S+  compute\n"
+        )
         tmux("send-keys", "C-z")
         shows(r"top \d+ \d+\n.*Stopped")
         tmux("send-keys", "fg", "Enter")

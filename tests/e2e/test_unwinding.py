@@ -7,8 +7,15 @@ import signal
 
 import pytest
 
-from tests.support.machine import (functions, state, thread_named, threads_of, tids, wait_until,
-                                   wait_until_asleep)
+from tests.support.machine import (
+    functions,
+    state,
+    thread_named,
+    threads_of,
+    tids,
+    wait_until,
+    wait_until_asleep,
+)
 from tests.support.peers import eu_stack, has_addresses
 
 CHAIN = ["link_inner", "link_middle", "link_outer", "link_root"]
@@ -17,26 +24,46 @@ TABLES = {"eh_frame": "", "debug_frame": f"-g {NO_TABLES}", "neither": NO_TABLES
 OPTIMISATIONS = ["-O0", "-O2 -fno-omit-frame-pointer", "-O2 -fomit-frame-pointer"]
 LINKINGS = ["-fPIE -pie", "-no-pie", "-static", "-fPIE -static-pie"]
 LINKERS = ["bfd", "gold", "lld", "mold"]
-GLIBC = [row for row in itertools.product(["gcc", "clang", "g++", "clang++"], OPTIMISATIONS, LINKINGS,
-                                          LINKERS, TABLES)
-         if not (row[3] == "gold" and "static-pie" in row[2])  # gold cannot
-         and not ("++" in row[0] and row[3] in ("gold", "mold"))]
-MUSL = list(itertools.product(["musl-gcc"], OPTIMISATIONS, ["-fPIE -pie", "-static"], ["bfd"], TABLES))
+GLIBC = [
+    row
+    for row in itertools.product(
+        ["gcc", "clang", "g++", "clang++"], OPTIMISATIONS, LINKINGS, LINKERS, TABLES
+    )
+    if not (row[3] == "gold" and "static-pie" in row[2])  # gold cannot
+    and not ("++" in row[0] and row[3] in ("gold", "mold"))
+]
+MUSL = list(
+    itertools.product(["musl-gcc"], OPTIMISATIONS, ["-fPIE -pie", "-static"], ["bfd"], TABLES)
+)
 QUICK = random.Random(4).sample(GLIBC, 24) + MUSL[::2]
-MATRIX = [pytest.param(*row, marks=[] if row in QUICK else pytest.mark.long) for row in GLIBC + MUSL]
+MATRIX = [
+    pytest.param(*row, marks=[] if row in QUICK else pytest.mark.long) for row in GLIBC + MUSL
+]
 
 
 def named_by(machine, program):
     """Names frames by address from an unstripped program, so that a stripped copy can be judged."""
-    symbols = [(int(start, 16), int(size, 16), name) for start, size, name in
-               re.findall(r"^(\w+) (\w+) [tT] .*?(link_(?:inner|middle|outer|root)|\bmain$)",
-                          machine.call("nm", "-S", program).stdout, re.M)]
+    symbols = [
+        (int(start, 16), int(size, 16), name)
+        for start, size, name in re.findall(
+            r"^(\w+) (\w+) [tT] .*?(link_(?:inner|middle|outer|root)|\bmain$)",
+            machine.call("nm", "-S", program).stdout,
+            re.M,
+        )
+    ]
 
     def name(frame):
         address = int(frame["address"] or "0", 16)
         in_program = (frame["module"] or "").endswith("/chain")
-        return next((name for start, size, name in symbols
-                     if in_program and start <= address < start + size), "")
+        return next(
+            (
+                name
+                for start, size, name in symbols
+                if in_program and start <= address < start + size
+            ),
+            "",
+        )
+
     return lambda thread: [name(frame) for frame in thread["frames"]]
 
 
@@ -44,7 +71,7 @@ def assert_has_chain(names, thread, exact=True):
     """The links are there once each and in a row, so no stale frame has slipped in between."""
     assert [name for name in names if name.startswith("link_")] == CHAIN, thread
     first = names.index("link_inner")
-    assert names[first:first + 4] == CHAIN and (first <= 3 or not exact), thread
+    assert names[first : first + 4] == CHAIN and (first <= 3 or not exact), thread
 
 
 @pytest.mark.parametrize("compiler, optimisation, linking, linker, tables", MATRIX)
@@ -62,7 +89,9 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
             assert_has_chain(names_of(thread), thread)
             assert ("main" in names_of(thread)) == (thread["tid"] == target.pid)
             if not stripped:
-                assert [name for name in functions(thread) if "link_" in name][0].startswith(CHAIN[0])
+                assert [name for name in functions(thread) if "link_" in name][0].startswith(
+                    CHAIN[0]
+                )
             if not has_cfi:
                 assert thread["unwind"] in ("inferred", "truncated")
             elif compiler != "musl-gcc":
@@ -71,14 +100,17 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
         target.kill()
 
 
-@pytest.mark.parametrize("flags", ["-Copt-level=0 -g", "-O", "-O -Cforce-frame-pointers=yes",
-                                   "-O -Ctarget-feature=+crt-static"])
+@pytest.mark.parametrize(
+    "flags",
+    ["-Copt-level=0 -g", "-O", "-O -Cforce-frame-pointers=yes", "-O -Ctarget-feature=+crt-static"],
+)
 def test_rust(user, builds, flags):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
     for thread in threads_of(user.dump(target.pid)):
-        assert_has_chain([name.split("::")[-1] for name in functions(thread, inlined=False)],
-                         thread, exact=False)
+        assert_has_chain(
+            [name.split("::")[-1] for name in functions(thread, inlined=False)], thread, exact=False
+        )
         assert thread["unwind"] == "complete"
 
 
@@ -88,8 +120,11 @@ def test_go(user, builds, flags):
     names_of = named_by(user, builds("chain.go", "" if flags == "-ldflags=-s" else flags))
     target = user.start(program, env={"GODEBUG": "asyncpreemptoff=1"})
     wait_until(lambda: "pause" in [t["syscall"] for t in threads_of(user.dump(target.pid))])
-    threads = [thread for thread in threads_of(user.dump("--no-lines", target.pid))
-               if "link_inner" in names_of(thread)]
+    threads = [
+        thread
+        for thread in threads_of(user.dump("--no-lines", target.pid))
+        if "link_inner" in names_of(thread)
+    ]
     assert sorted(thread["state"] for thread in threads) == ["running", "sleeping"]
     for thread in threads:
         assert_has_chain(names_of(thread), thread, exact=False)
@@ -111,20 +146,32 @@ def hard_frames(names):
 
 
 SIGNAL = ["handler", "[signal handler called]"]
-HARD = {"signal": SIGNAL, "alternate_stack": SIGNAL, "null_call": SIGNAL, "alloca": [],
-        "realigned_stack": [], "large_frame": [], "recursion": [], "rbx": ["call_on_rbx"]}
+HARD = {
+    "signal": SIGNAL,
+    "alternate_stack": SIGNAL,
+    "null_call": SIGNAL,
+    "alloca": [],
+    "realigned_stack": [],
+    "large_frame": [],
+    "recursion": [],
+    "rbx": ["call_on_rbx"],
+}
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2"])
 @pytest.mark.parametrize("scenario", [*HARD, "fiber"])
 def test_hard_frames(user, build, scenario, flags):
     program = build("frames.c", flags)
-    expected = (["leaf", "fiber"] if scenario == "fiber"
-                else ["leaf", *HARD[scenario], "through_" + scenario, "main"])
+    expected = (
+        ["leaf", "fiber"]
+        if scenario == "fiber"
+        else ["leaf", *HARD[scenario], "through_" + scenario, "main"]
+    )
     recording = user.record("run", "-F", 499, program, scenario, "spin")
     samples = [sample for sample in recording.samples if "leaf" in recording.functions(sample)]
     assert {tuple(hard_frames(recording.functions(sample))) for sample in samples} == {
-        tuple(expected)}
+        tuple(expected)
+    }
     if scenario != "null_call":
         assert recording.share("leaf", unwind="complete") > 85
     [thread] = threads_of(user.dump(user.start(program, scenario, "block", asleep=True).pid))
@@ -143,10 +190,14 @@ def test_a_stack_over_the_limit_keeps_both_ends(user, build):
 
 
 def test_a_smashed_stack_is_marked_and_costs_only_itself(user, build):
-    recording = user.record("run", "sh", "-c", '"$0" smashed_stack; "$0" alloca',
-                            build("frames.c", "-O2"))
-    assert recording.total("count", "through_smashed_stack") == recording.total(
-        "count", "through_smashed_stack", unwind="truncated") > 0
+    recording = user.record(
+        "run", "sh", "-c", '"$0" smashed_stack; "$0" alloca', build("frames.c", "-O2")
+    )
+    assert (
+        recording.total("count", "through_smashed_stack")
+        == recording.total("count", "through_smashed_stack", unwind="truncated")
+        > 0
+    )
     assert recording.total("count", "through_alloca", unwind="complete") > 0
     assert recording.diagnostics()["truncated-stack"] > 0
     assert b"[truncated]" in recording.files["flamegraph.svg"]
@@ -161,10 +212,14 @@ def test_an_inferred_stack_is_marked_in_pictures_and_text(user, build):
 @pytest.mark.parametrize("options", [[], ["--no-stop"], ["--unwinder", "libunwind"]])
 @pytest.mark.parametrize("flags", ["-O0 -fno-builtin", "-O2 -fno-builtin -fuse-ld=gold"])
 def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options):
-    recording = perf_user.record("run", "-F", 5000, *options, build("frames.c", flags),
-                                 "small_calls")
-    inside = [sample for sample in recording.samples
-              if {"tiny", "in_small_calls", "clock_gettime"} & set(recording.functions(sample))]
+    recording = perf_user.record(
+        "run", "-F", 5000, *options, build("frames.c", flags), "small_calls"
+    )
+    inside = [
+        sample
+        for sample in recording.samples
+        if {"tiny", "in_small_calls", "clock_gettime"} & set(recording.functions(sample))
+    ]
     for sample in inside:
         assert sample["unwind"] == "complete", recording.stack(sample["stack"])
         assert {"in_small_calls", "main"} <= set(recording.functions(sample))
@@ -174,9 +229,14 @@ def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options
     assert recording.share(unwind="truncated") < 1
 
 
-@pytest.mark.parametrize("compiler, flags", [
-    ("g++", "-O0"), ("g++", "-O2 -fno-omit-frame-pointer -fstack-clash-protection"),
-    ("clang++", "-O2 -fno-omit-frame-pointer")])
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("g++", "-O0"),
+        ("g++", "-O2 -fno-omit-frame-pointer -fstack-clash-protection"),
+        ("clang++", "-O2 -fno-omit-frame-pointer"),
+    ],
+)
 def test_frame_pointer_recovery_against_a_real_stop(user, build, need, compiler, flags):
     need(compiler)
     library = build("maze.cpp", f"{flags} -DLIBRARY -shared -fPIC", compiler)
@@ -195,8 +255,11 @@ def test_real_runtimes_without_a_stop_against_a_real_stop(user, builds, need, la
     if language == "node":
         command = [need("node"), "-e", "console.log('ready'); setTimeout(() => {}, 1e6)"]
     else:
-        command = [builds("chain.rs", "-O -Cforce-frame-pointers=yes") if language == "rust"
-                   else builds("chain.go", "")]
+        command = [
+            builds("chain.rs", "-O -Cforce-frame-pointers=yes")
+            if language == "rust"
+            else builds("chain.go", "")
+        ]
     target = user.start(*command, asleep=language == "node", env={"GODEBUG": "asyncpreemptoff=1"})
     target.send_signal(signal.SIGSTOP)
     wait_until_asleep(target.pid)
@@ -207,8 +270,16 @@ def test_real_runtimes_without_a_stop_against_a_real_stop(user, builds, need, la
         assert guess["frames"] == truth["frames"] and truth["unwind"] == "complete"
 
 
-@pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -static-pie", "-O2 -fuse-ld=gold",
-                                   pytest.param("-O2 -fuse-ld=lld", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-O0",
+        "-O2",
+        "-O2 -static-pie",
+        "-O2 -fuse-ld=gold",
+        pytest.param("-O2 -fuse-ld=lld", marks=pytest.mark.long),
+    ],
+)
 def test_the_two_unwinders_agree(user, build, flags):
     def stacks(unwinder, pid):
         dump = user.dump("--unwinder", unwinder, pid)
@@ -217,7 +288,9 @@ def test_the_two_unwinders_agree(user, build, flags):
     for words in [build("bank.c", flags)], [build("crowd.c", flags), 3]:
         target = user.start(*words, asleep=True)
         assert stacks("libunwind", target.pid) == stacks("libdwfl", target.pid)
-    recording = user.record("run", "--unwinder", "libunwind", "-F", 499, build("split.c", flags), 0.3)
+    recording = user.record(
+        "run", "--unwinder", "libunwind", "-F", 499, build("split.c", flags), 0.3
+    )
     assert recording.share("descend", unwind="complete") > 95
 
 

@@ -7,8 +7,18 @@ import pytest
 
 from tests.support.builder import ROOT
 
-COMMANDS = ["run", "attach", "dump", "top", "report", "diff", "merge", "recover", "config",
-            "doctor"]
+COMMANDS = [
+    "run",
+    "attach",
+    "dump",
+    "top",
+    "report",
+    "diff",
+    "merge",
+    "recover",
+    "config",
+    "doctor",
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -26,34 +36,37 @@ def test_version(user):
     assert re.fullmatch(r"psamp \d+\.\d+\.\d+\n", user.psamp("--version").stdout)
 
 
-@pytest.mark.parametrize("words, advice", [
-    ("--rat 5", "did you mean --rate?"),
-    ("-rate 5", "did you mean --rate?"),
-    ("--frobnicate", "psamp run --help"),
-    ("-F 10001", "0 to 10000"),
-    ("-F fast", '"fast"'),
-    ("-F -1", "0 to 10000"),
-    ("-d 5x", "500ms, 30s"),
-    ("-d nan", "500ms, 30s"),
-    ("--timeout 0", "forever"),
-    ("--view heap", "wall, cpu, blocked or gpu"),
-    ("--fail-on running", "deadlock, abandoned-lock"),
-    ("--gpus first", "such as 0,2-3"),
-    ("--cpus 3-1", "such as 0,2-3"),
-    ("--threads (", "--threads"),
-    ("--no-stop=yes", "takes no value"),
-    ("--json", "not an option of `psamp run`"),
-    ("-e NOVALUE", "NAME=VALUE"),
-    ("-w nowhere", "nowhere"),
-    ("--debug-dir nowhere", "nowhere"),
-    ("-o", "-o needs a value"),
-    ("-o -", "stdout"),
-    ("-o x-%q.zip", "after % give"),
-    ("-o missing/x.zip", "make its folder"),
-    ("-o /x.zip", "Permission denied"),
-    ("-o .", "a folder"),
-    ("-o " + "n" * 300, "too long"),
-])
+@pytest.mark.parametrize(
+    "words, advice",
+    [
+        ("--rat 5", "did you mean --rate?"),
+        ("-rate 5", "did you mean --rate?"),
+        ("--frobnicate", "psamp run --help"),
+        ("-F 10001", "0 to 10000"),
+        ("-F fast", '"fast"'),
+        ("-F -1", "0 to 10000"),
+        ("-d 5x", "500ms, 30s"),
+        ("-d nan", "500ms, 30s"),
+        ("--timeout 0", "forever"),
+        ("--view heap", "wall, cpu, blocked or gpu"),
+        ("--fail-on running", "deadlock, abandoned-lock"),
+        ("--gpus first", "such as 0,2-3"),
+        ("--cpus 3-1", "such as 0,2-3"),
+        ("--threads (", "--threads"),
+        ("--no-stop=yes", "takes no value"),
+        ("--json", "not an option of `psamp run`"),
+        ("-e NOVALUE", "NAME=VALUE"),
+        ("-w nowhere", "nowhere"),
+        ("--debug-dir nowhere", "nowhere"),
+        ("-o", "-o needs a value"),
+        ("-o -", "stdout"),
+        ("-o x-%q.zip", "after % give"),
+        ("-o missing/x.zip", "make its folder"),
+        ("-o /x.zip", "Permission denied"),
+        ("-o .", "a folder"),
+        ("-o " + "n" * 300, "too long"),
+    ],
+)
 def test_run_refuses_before_it_starts(user, words, advice):
     result = user.psamp("run", *words.split(), "--", "touch", "ran", status=125)
     [line] = result.stderr.splitlines()
@@ -61,32 +74,35 @@ def test_run_refuses_before_it_starts(user, words, advice):
     assert (result.stdout, os.listdir(user.folder)) == ("", [])
 
 
-@pytest.mark.parametrize("words, status, advice", [
-    ("", 2, "give a command"),
-    ("atach 1", 2, "did you mean `psamp attach`?"),
-    ("./app", 2, "psamp run -- ./app"),
-    ("run", 125, "give a command to run"),
-    ("attach", 2, "give the pid"),
-    ("dump nginx", 2, "pgrep"),
-    ("dump 0", 2, "not a pid"),
-    ("dump 12\x1b[2J", 2, "12\\x1b[2J"),
-    ("dump -o x.zip 1", 2, "not an option of `psamp dump`"),
-    ("dump 999999999", 1, "there is no process 999999999"),
-    ("attach 999999999", 1, "there is no process 999999999"),
-    ("report", 2, "give one zip"),
-    ("report none.zip", 1, "No such file"),
-    ("report /etc/passwd", 1, "not a zip"),
-    ("top", 2, "give the pid"),
-    ("diff a.zip", 2, "give two zips"),
-    ("diff a.zip b.zip -o x.html", 2, "svg, folded or text"),
-    ("diff a.zip b.zip --fail-above lots", 2, "a percentage"),
-    ("merge a.zip", 2, "give an output"),
-    ("merge -o x.zip none.csv", 1, "No such file"),
-    ("merge -o x.zip /etc/passwd", 1, "neither a zip of psamp nor a trace of rocprof"),
-    ("report a.zip --table fun", 2, "frames, modules, functions"),
-    ("report a.zip --view gpu -o x.pb.gz", 1, "no gpu view"),
-    ("recover /etc/passwd", 1, "not a journal"),
-])
+@pytest.mark.parametrize(
+    "words, status, advice",
+    [
+        ("", 2, "give a command"),
+        ("atach 1", 2, "did you mean `psamp attach`?"),
+        ("./app", 2, "psamp run -- ./app"),
+        ("run", 125, "give a command to run"),
+        ("attach", 2, "give the pid"),
+        ("dump nginx", 2, "pgrep"),
+        ("dump 0", 2, "not a pid"),
+        ("dump 12\x1b[2J", 2, "12\\x1b[2J"),
+        ("dump -o x.zip 1", 2, "not an option of `psamp dump`"),
+        ("dump 999999999", 1, "there is no process 999999999"),
+        ("attach 999999999", 1, "there is no process 999999999"),
+        ("report", 2, "give one zip"),
+        ("report none.zip", 1, "No such file"),
+        ("report /etc/passwd", 1, "not a zip"),
+        ("top", 2, "give the pid"),
+        ("diff a.zip", 2, "give two zips"),
+        ("diff a.zip b.zip -o x.html", 2, "svg, folded or text"),
+        ("diff a.zip b.zip --fail-above lots", 2, "a percentage"),
+        ("merge a.zip", 2, "give an output"),
+        ("merge -o x.zip none.csv", 1, "No such file"),
+        ("merge -o x.zip /etc/passwd", 1, "neither a zip of psamp nor a trace of rocprof"),
+        ("report a.zip --table fun", 2, "frames, modules, functions"),
+        ("report a.zip --view gpu -o x.pb.gz", 1, "no gpu view"),
+        ("recover /etc/passwd", 1, "not a journal"),
+    ],
+)
 def test_other_refusals(user, words, status, advice):
     [line] = user.psamp(*words.split(), status=status).stderr.splitlines()
     assert advice in line

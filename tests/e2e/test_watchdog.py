@@ -18,11 +18,25 @@ def kinds(recording):
 @pytest.mark.parametrize("option", ["--timeout", "--stall-timeout"])
 def test_it_diagnoses_and_then_ends_the_whole_tree(user, build, option, rate):
     script = '(trap "" TERM; setsid sleep 99 & echo $! >escaped); "$0"'
-    recording = user.record("run", "-F", rate, option, 0.8, "--kill-after", 0.2, "sh", "-c", script,
-                            build("bank.c"), status=124)
+    recording = user.record(
+        "run",
+        "-F",
+        rate,
+        option,
+        0.8,
+        "--kill-after",
+        0.2,
+        "sh",
+        "-c",
+        script,
+        build("bank.c"),
+        status=124,
+    )
     assert user.last.stderr.count("DEADLOCK (proved)") == 1 and option in user.last.stderr
     assert re.search(r"#\d+ +post_entry", user.last.stderr)
-    assert recording.meta["verdict"] == "deadlock" and kinds(recording) == [("deadlock", "lock-order")]
+    assert recording.meta["verdict"] == "deadlock" and kinds(recording) == [
+        ("deadlock", "lock-order")
+    ]
     assert recording.total("count", "post_entry") > 0
     assert state((user.folder / "escaped").read_text().strip()) == ""
 
@@ -30,12 +44,29 @@ def test_it_diagnoses_and_then_ends_the_whole_tree(user, build, option, rate):
 def test_stalls_and_progress_are_told_apart(machines, build):
     """All at once, since each takes seconds."""
     expected = {"heartbeat": 124, "retry-loop": 124, "silent-computation": 0, "slow-download": 0}
-    jobs = {(scenario, rate): (machine := machines("container"), machine.spawn(
-        *machine.command, "run", "-F", rate, "--stall-timeout", 2, "-o", "out.zip", build("pace.c"),
-        scenario)) for scenario in expected for rate in (0, 99)}
+    jobs = {
+        (scenario, rate): (
+            machine := machines("container"),
+            machine.spawn(
+                *machine.command,
+                "run",
+                "-F",
+                rate,
+                "--stall-timeout",
+                2,
+                "-o",
+                "out.zip",
+                build("pace.c"),
+                scenario,
+            ),
+        )
+        for scenario in expected
+        for rate in (0, 99)
+    }
     results = {key: machine.finish(job, status=None) for key, (machine, job) in jobs.items()}
     assert {key: result.returncode for key, result in results.items()} == {
-        key: expected[key[0]] for key in jobs}
+        key: expected[key[0]] for key in jobs
+    }
     assert "no progress for 2.00 s" in results["heartbeat", 0].stderr
     assert jobs["retry-loop", 0][0].recording().total("count", "retry_loop") > 0
 
@@ -43,13 +74,16 @@ def test_stalls_and_progress_are_told_apart(machines, build):
 @pytest.mark.parametrize("rate", [0, 99])
 @pytest.mark.parametrize("scenario", ["spin-on-flag", "spin-and-yield"])
 def test_a_wait_loop_does_not_hide_a_stall(user, build, scenario, rate):
-    recording = user.record("run", "-F", rate, "--stall-timeout", 1.5, build("thread_hangs.c"),
-                            scenario, status=124)
+    recording = user.record(
+        "run", "-F", rate, "--stall-timeout", 1.5, build("thread_hangs.c"), scenario, status=124
+    )
     assert recording.meta["verdict"] == "spinning"
 
 
 def test_fail_on(user, build):
-    recording = user.record("run", "--fail-on", "abandoned-lock,deadlock", build("bank.c"), status=3)
+    recording = user.record(
+        "run", "--fail-on", "abandoned-lock,deadlock", build("bank.c"), status=3
+    )
     assert kinds(recording) == [("deadlock", "lock-order")]
     bank = user.start(build("bank.c"), asleep=True)
     for command in "dump", "attach":
@@ -68,8 +102,16 @@ def test_a_deadlock_is_printed_once_when_found_and_term_takes_a_last_look(user, 
 
 
 def test_the_zip_does_not_wait_for_a_command_that_ignores_term(user, build):
-    process = user.start(*user.command, "run", "-o", "out.zip", "sh", "-c",
-                         'trap "" TERM; exec "$0" 2', build("crowd.c"))
+    process = user.start(
+        *user.command,
+        "run",
+        "-o",
+        "out.zip",
+        "sh",
+        "-c",
+        'trap "" TERM; exec "$0" 2',
+        build("crowd.c"),
+    )
     target = children(process.pid)[0]
     wait_until_asleep(target)
     process.terminate()
@@ -85,20 +127,31 @@ def test_rate_0_records_no_profile(user, build):
 
 @pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$0" "$1"; exit $?']])
 def test_catch_crash(user, build, wrapper):
-    recording = user.record("run", "--catch-crash", "--rate", 0, *wrapper, build("lifecycle.c"),
-                            "fault-in-thread", status=128 + signal.SIGSEGV)
+    recording = user.record(
+        "run",
+        "--catch-crash",
+        "--rate",
+        0,
+        *wrapper,
+        build("lifecycle.c"),
+        "fault-in-thread",
+        status=128 + signal.SIGSEGV,
+    )
     [finding] = recording.table("findings")
     assert (finding["kind"], finding["cause"]) == ("crash", "segmentation-fault")
     assert re.search(r"got SIGSEGV at address 0x[0-9a-f]+$", finding["summary"])
-    with_stack = {sample["thread"] for sample in recording.samples if sample["unwind"] == "complete"}
+    with_stack = {
+        sample["thread"] for sample in recording.samples if sample["unwind"] == "complete"
+    }
     assert with_stack >= {key for key, row in recording.threads.items() if row["name"] != "sh"}
     assert len(with_stack) > 1 and finding["threads"] in with_stack
     assert "CRASH (proved)" in user.last.stderr and "CRASH (proved)" in recording.summary()
 
 
 def test_catch_crash_leaves_a_healthy_tree_alone(user, build):
-    recording = user.record("run", "--catch-crash", "sh", "-c", '"$0" 0.2 2; exit 6', build("split.c"),
-                            status=6)
+    recording = user.record(
+        "run", "--catch-crash", "sh", "-c", '"$0" 0.2 2; exit 6', build("split.c"), status=6
+    )
     assert kinds(recording) == [] and recording.share("descend") > 80
 
 
@@ -113,12 +166,19 @@ def test_a_killed_psamp_frees_a_held_trace(user, build):
 def test_github_actions_gets_an_annotation_and_a_summary(user, build):
     name = "<b>%0A\n::stop"
     program = shutil.copy(build("bank.c"), user.folder / name)
-    env = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "step.md",
-           "GITHUB_WORKSPACE": str(FIXTURES.parent)}
-    log = user.psamp("run", "-o", "out.zip", "--fail-on", "deadlock", program, status=3, env=env).stderr
+    env = {
+        "GITHUB_ACTIONS": "true",
+        "GITHUB_STEP_SUMMARY": "step.md",
+        "GITHUB_WORKSPACE": str(FIXTURES.parent),
+    }
+    log = user.psamp(
+        "run", "-o", "out.zip", "--fail-on", "deadlock", program, status=3, env=env
+    ).stderr
     [command] = [line for line in log.splitlines() if line.lstrip().startswith("::")]
-    assert command.startswith("::error title=psamp%3A deadlock,file=fixtures/bank.c,"
-                              f"line={line_of('bank.c', 'poster hangs')}::DEADLOCK (proved)")
+    assert command.startswith(
+        "::error title=psamp%3A deadlock,file=fixtures/bank.c,"
+        f"line={line_of('bank.c', 'poster hangs')}::DEADLOCK (proved)"
+    )
     assert r'"<b>%250A\x0a::stop"' in command
     page = (user.folder / "step.md").read_text()
     assert "wants audit_lock" in page and "<b>" not in page

@@ -28,13 +28,30 @@ class Builder:
             return program
         program.parent.mkdir(exist_ok=True)
         if compiler == "go":
-            command = ["env", f"GOCACHE={self.folder}/go", "GOPROXY=off", "CGO_ENABLED=0",
-                       "go", "build", "-o", str(program), *flags.split(), str(source)]
+            command = [
+                "env",
+                f"GOCACHE={self.folder}/go",
+                "GOPROXY=off",
+                "CGO_ENABLED=0",
+                "go",
+                "build",
+                "-o",
+                str(program),
+                *flags.split(),
+                str(source),
+            ]
         elif compiler == "rustc":
             command = ["rustc", "--edition=2021", str(source), "-o", str(program), *flags.split()]
         else:
-            command = [compiler, "-pthread", f"-I{FIXTURES}", str(source), "-o", str(program),
-                       *flags.split()]
+            command = [
+                compiler,
+                "-pthread",
+                f"-I{FIXTURES}",
+                str(source),
+                "-o",
+                str(program),
+                *flags.split(),
+            ]
         subprocess.run(command, check=True, cwd=program.parent, env=os.environ | {"PATH": PATH})
         return program
 

@@ -73,13 +73,18 @@ def family(pid: int) -> list[int]:
 
 def wait_until_asleep(pid: int) -> None:
     """Until no thread of the process or its descendants runs, several times in a row."""
+
     def is_quiet() -> bool:
         for _ in range(3):
             time.sleep(0.003)
-            if any(state(f"{member}/task/{tid}") == "R"
-                   for member in family(pid) for tid in tids(member)):
+            if any(
+                state(f"{member}/task/{tid}") == "R"
+                for member in family(pid)
+                for tid in tids(member)
+            ):
                 return False
         return True
+
     wait_until(is_quiet)
 
 
@@ -97,16 +102,16 @@ def functions(thread: Json, inlined: bool = True) -> list[str]:
 
 
 class Machine:
-    def __init__(self, psamp: Path, folder: Path, uid: int | None = None,
-                 wrapper: Sequence[Word] = ()) -> None:
+    def __init__(
+        self, psamp: Path, folder: Path, uid: int | None = None, wrapper: Sequence[Word] = ()
+    ) -> None:
         """`wrapper` is put before psamp."""
         self.binary = psamp
         self.folder = folder
         self.uid = uid
         self.wrapper = list(wrapper)
         self.started: list[subprocess.Popen[bytes]] = []
-        self.environment = {"PATH": PATH,
-                            "HOME": str(folder), "LC_ALL": "C.UTF-8"}
+        self.environment = {"PATH": PATH, "HOME": str(folder), "LC_ALL": "C.UTF-8"}
         if uid is not None:
             os.chown(folder, uid, uid)
 
@@ -114,17 +119,26 @@ class Machine:
     def command(self) -> list[Word]:
         return [*self.wrapper, self.binary]
 
-    def spawn(self, *words: Word, env: dict[str, str] | None = None,
-              **options: Any) -> subprocess.Popen[bytes]:
+    def spawn(
+        self, *words: Word, env: dict[str, str] | None = None, **options: Any
+    ) -> subprocess.Popen[bytes]:
         """Each gets a session of its own, by which all that it starts can be ended."""
         defaults: dict[str, Any] = {
-            "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
-            "cwd": self.folder, "start_new_session": True, "bufsize": 0}
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "cwd": self.folder,
+            "start_new_session": True,
+            "bufsize": 0,
+        }
         if self.uid is not None:
             defaults |= {"user": self.uid, "group": self.uid, "extra_groups": []}
-        arguments = [word if isinstance(word, bytes) else str(word) for word in words]
-        process = subprocess.Popen(arguments, env=self.environment | (env or {}),
-                                   **defaults | options)
+        arguments: list[str | bytes] = [
+            word if isinstance(word, bytes) else str(word) for word in words
+        ]
+        process: subprocess.Popen[Any] = subprocess.Popen(
+            arguments, env=self.environment | (env or {}), **defaults | options
+        )
         self.started.append(process)
         return process
 
@@ -136,17 +150,21 @@ class Machine:
             wait_until_asleep(process.pid)
         return process
 
-    def finish(self, process: subprocess.Popen[bytes], status: int | None = 0,
-               seconds: float = DEADLINE) -> subprocess.CompletedProcess[str]:
-        out, err = (text.decode(errors="replace") if text else ""
-                    for text in process.communicate(timeout=seconds))
+    def finish(
+        self, process: subprocess.Popen[bytes], status: int | None = 0, seconds: float = DEADLINE
+    ) -> subprocess.CompletedProcess[str]:
+        out, err = (
+            text.decode(errors="replace") if text else ""
+            for text in process.communicate(timeout=seconds)
+        )
         if status is not None:
             assert process.returncode == status, (process.returncode, out[-3000:], err[-3000:])
         assert "runtime error:" not in err and "in main cli/" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
-    def call(self, *words: Word, status: int | None = 0, seconds: float = DEADLINE,
-             **options: Any) -> subprocess.CompletedProcess[str]:
+    def call(
+        self, *words: Word, status: int | None = 0, seconds: float = DEADLINE, **options: Any
+    ) -> subprocess.CompletedProcess[str]:
         return self.finish(self.spawn(*words, **options), status, seconds)
 
     def psamp(self, *words: Word, **options: Any) -> subprocess.CompletedProcess[str]:
@@ -167,9 +185,14 @@ class Machine:
     def end_all(self) -> None:
         sessions = {str(process.pid) for process in self.started}
         for _ in range(100):
-            members = [int(name) for name in os.listdir("/proc") if name.isdigit()
-                       and (fields := stat_fields(name)) and fields[3] in sessions
-                       and (fields[0] != "Z" or fields[17] != "1")]
+            members = [
+                int(name)
+                for name in os.listdir("/proc")
+                if name.isdigit()
+                and (fields := stat_fields(name))
+                and fields[3] in sessions
+                and (fields[0] != "Z" or fields[17] != "1")
+            ]
             if not members:
                 break
             for member in members:

@@ -8,9 +8,12 @@ from tests.support.machine import Json, Machine
 def eu_stack(machine: Machine, pid: int) -> dict[int, list[int]]:
     """Each thread's addresses, innermost first, with callers' less one, as psamp gives them."""
     text = machine.call("eu-stack", "-q", "-n", 0, "-p", pid, status=None).stdout
-    return {int(tid): [int(word, 16) - (depth > 0)
-                       for depth, word in enumerate(re.findall(r"0x\w+", lines))]
-            for tid, lines in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text)}
+    return {
+        int(tid): [
+            int(word, 16) - (depth > 0) for depth, word in enumerate(re.findall(r"0x\w+", lines))
+        ]
+        for tid, lines in re.findall(r"TID (\d+):\n((?:#.*\n)+)", text)
+    }
 
 
 def has_addresses(thread: Json, addresses: list[int]) -> bool:

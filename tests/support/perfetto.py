@@ -20,8 +20,13 @@ class Slice:
 
 
 def decode(trace: bytes) -> list[Json]:
-    text = subprocess.run(["protoc", "--decode=Trace", "trace.proto"], input=trace, check=True,
-                          capture_output=True, cwd=Path(__file__).parent).stdout.decode()
+    text = subprocess.run(
+        ["protoc", "--decode=Trace", "trace.proto"],
+        input=trace,
+        check=True,
+        capture_output=True,
+        cwd=Path(__file__).parent,
+    ).stdout.decode()
     packets: list[Json] = []
     nest: list[Json] = [{}]
     for line in map(str.strip, text.splitlines()):
@@ -44,12 +49,17 @@ class Trace:
     def __init__(self, trace: bytes) -> None:
         packets = decode(trace)
         self.tracks = {p["track"]["id"]: p["track"] for p in packets if "track" in p}
-        names = {p["interned"]["name"]["id"]: p["interned"]["name"]["text"]
-                 for p in packets if "interned" in p}
+        names = {
+            p["interned"]["name"]["id"]: p["interned"]["name"]["text"]
+            for p in packets
+            if "interned" in p
+        }
         self.slices: list[Slice] = []
         self.values: dict[int, list[int]] = defaultdict(list)
         begun: dict[int, list[Slice]] = defaultdict(list)
-        for packet in sorted((p for p in packets if "event" in p), key=lambda p: p["timestamp"]):
+        for packet in sorted(
+            (p for p in packets if "event" in p), key=lambda p: int(p["timestamp"])
+        ):
             event, time = packet["event"], packet["timestamp"]
             track = self.tracks[event["track"]]["id"]
             if event["type"] == "COUNTER":
@@ -63,5 +73,8 @@ class Trace:
         assert not any(begun.values())
 
     def on(self, track_name: str) -> list[Slice]:
-        return [piece for piece in self.slices
-                if self.tracks[piece.track].get("name", "").startswith(track_name)]
+        return [
+            piece
+            for piece in self.slices
+            if self.tracks[piece.track].get("name", "").startswith(track_name)
+        ]

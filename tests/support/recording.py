@@ -41,14 +41,20 @@ class Recording:
         return frames
 
     def functions(self, sample: Row, inlined: bool = True) -> list[str]:
-        return [frame["function"] for frame in self.stack(sample["stack"])
-                if inlined or frame["kind"] != "inline"]
+        return [
+            frame["function"]
+            for frame in self.stack(sample["stack"])
+            if inlined or frame["kind"] != "inline"
+        ]
 
     def total(self, column: str, function: str = "", **cells: str) -> int:
         """Sums a column over the samples that have that function and those cells."""
-        return sum(int(sample[column]) for sample in self.samples
-                   if cells.items() <= sample.items()
-                   and (not function or function in self.functions(sample)))
+        return sum(
+            int(sample[column])
+            for sample in self.samples
+            if cells.items() <= sample.items()
+            and (not function or function in self.functions(sample))
+        )
 
     def share(self, function: str = "", column: str = "cpu_ns", **cells: str) -> float:
         return 100 * self.total(column, function, **cells) / self.total(column)

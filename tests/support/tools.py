@@ -14,5 +14,8 @@ def python_path(name: str) -> str:
 
 
 def python_frames(frames: list[Json]) -> list[list[object]]:
-    return [[frame["function"], frame["file"], frame["line"]]
-            for frame in frames if frame["kind"] == "python"]
+    return [
+        [frame["function"], frame["file"], frame["line"]]
+        for frame in frames
+        if frame["kind"] == "python"
+    ]
