@@ -4,6 +4,7 @@
 
 #include "core/replay.h"
 #include "sampler/hang/describe.h"
+#include "sampler/hang/gpu_stall.h"
 
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 // A thread that wakes now and then is watched for this long before it is called idle.
@@ -158,7 +159,11 @@ void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
 
 static void judge(struct watch *watch, bool thorough)
 {
-	judge_look(&watch->judge, tree_cpu_ns(&watch->tree, true), thorough);
+	// This can take milliseconds, so it may not come between the tree's clock and the threads'.
+	gpu_watch_queues(&watch->targets, watch->judge.progress.moving, thorough);
+	// Before a stop a clock lags by milliseconds, which matters once wait loops are subtracted.
+	bool roughly = watch->judge.progress.moving && !watch->targets.spin_cpu_ns && !thorough;
+	judge_look(&watch->judge, tree_cpu_ns(&watch->tree, roughly), thorough);
 	vec_each(process, &watch->targets.processes) {
 		if ((*process)->is_bystander && !(*process)->wanted)
 			(*process)->ended = watch->targets.has_ended = true;
@@ -221,7 +226,7 @@ void watch_look_until_sure(struct watch *watch)
 	if (watch->targets.current.tick == 0) {
 		watch_tick(watch, now_ns() + STOP_PATIENCE_NS, true);
 		progress_update(&watch->judge.progress, &watch->targets,
-				tree_cpu_ns(&watch->tree, true));
+				tree_cpu_ns(&watch->tree, false));
 	}
 	int64_t start_ns = watch->judge.progress.points.len
 				   ? watch->judge.progress.points.at[0].time_ns

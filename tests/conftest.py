@@ -20,6 +20,25 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
+# `make test` must stay under five minutes. So of a test that is run in several variants, it runs
+# those named here, and leaves the others to the long tests.
+QUICK_VARIANTS = {
+    "anyone": ["container"],
+    "rocm": ["system"],
+    "python": ["3.8", "debian", "3.14t"],
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if any(
+            parameters.get(name, quick[0]) not in quick for name, quick in QUICK_VARIANTS.items()
+        ):
+            item.add_marker(pytest.mark.long)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()

@@ -1,7 +1,5 @@
 #include "sampler/hang/judge.h"
 
-#include "sampler/hang/gpu_stall.h"
-
 // How long what is not proved must stay the same.
 static int64_t persistence_ns(const struct finding *finding, bool thorough)
 {
@@ -73,7 +71,7 @@ static uint64_t rough_signature(const struct finding *finding)
 void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 {
 	struct targets *targets = judge->search.targets;
-	gpu_watch_queues(targets, judge->progress.moving, thorough);
+
 	progress_update(&judge->progress, targets, tree_cpu_ns);
 	search_and_find(judge, thorough, thorough);
 	// Holders that were searched a while ago may have changed, so nothing new is said on their

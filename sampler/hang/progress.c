@@ -111,19 +111,34 @@ static double count_transfers(struct targets *targets)
 	return seconds;
 }
 
-// What a thread that is still spinning has used since its last sample is waiting too. One that this
-// tick saw is not read again: the tree's CPU time is of the tick's start, and indexing may lie
-// between.
+// What a thread that is still spinning has used since its last sample is waiting too.
 static void count_spinning(struct targets *targets)
 {
 	vec_each(process, &targets->processes) {
 		vec_each(entry, &(*process)->active) {
 			struct thread *thread = *entry;
-			if (thread->progress.spinning && thread->seen_ns != targets->current.ns &&
-			    thread_read_count(thread))
+			if (thread->progress.spinning && thread_read_count(thread))
 				spin_discount(thread, thread->count.cpu_ns);
 		}
 	}
+}
+
+// A thread that could not be sampled for a while was given credit for its CPU time. If it then
+// turns out to have been in a wait loop, that is taken back.
+static void withdraw_credit(struct progress *progress, int64_t work_cpu_ns, int64_t spin_cpu_ns)
+{
+	int64_t wrong_ns =
+		MIN(progress->work_cpu_ns - work_cpu_ns, spin_cpu_ns - progress->spin_cpu_ns);
+	progress->spin_cpu_ns = spin_cpu_ns;
+	if (wrong_ns <= 0 || !progress->points.len)
+		return;
+	double had_ns = vec_last(&progress->points).credit_ns;
+	double left_ns = MAX(had_ns - (double)wrong_ns / CPU_NS_PER_SECOND * SECOND,
+			     progress->points.at[0].credit_ns);
+	vec_each(point, &progress->points)
+		point->credit_ns = MIN(point->credit_ns, left_ns);
+	progress->last.credit_ns = MIN(progress->last.credit_ns, left_ns);
+	progress->work_cpu_ns -= (int64_t)((had_ns - left_ns) * CPU_NS_PER_SECOND / SECOND);
 }
 
 static double take_cpu_credit(struct progress *progress, int64_t work_cpu_ns)
@@ -139,6 +154,7 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 {
 	count_spinning(targets);
 	struct progress_point now = { .time_ns = now_ns() };
+	withdraw_credit(progress, cpu_ns - targets->spin_cpu_ns, targets->spin_cpu_ns);
 	double fresh_ns = take_cpu_credit(progress, cpu_ns - targets->spin_cpu_ns);
 	fresh_ns += targets->gpu_steps != progress->gpu_steps ? 2.0 * BURST_FACTOR * WINDOW_NS : 0;
 	progress->gpu_steps = targets->gpu_steps;

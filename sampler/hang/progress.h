@@ -38,7 +38,7 @@ struct progress_point {
 // Work is counted as credit: the length of time for which it would be just enough.
 struct progress {
 	VEC(struct progress_point) points; // of the last second or so
-	int64_t work_cpu_ns, next_transfer_check_ns;
+	int64_t work_cpu_ns, spin_cpu_ns, next_transfer_check_ns;
 	uint64_t gpu_steps;
 	bool moving;
 	int64_t moving_since_ns;

@@ -77,6 +77,7 @@ def test_attach_to_a_hip_program_that_hangs_in_synchronize(user, rocm, need):
     "prefix, options",
     [([], []), ([], ["--gpu=off", "--rate=0"]), (["env", "-u", "PSAMP_SHIM_CHANNEL"], [])],
 )
+@pytest.mark.long
 def test_the_watchdog_sees_it(user, rocm, prefix, options):
     recording = user.record(
         "run",

@@ -25,6 +25,7 @@ def span(row):
     return int(row["end_ns"]) - int(row["start_ns"])
 
 
+@pytest.mark.long
 def test_100000_dispatches_over_two_gpus_and_four_queues(user, rocm):
     recording = record(user, rocm, *rocm.launcher("many", 25_000))
     kernels, gpus = recording.table("gpu_kernels"), recording.keyed("gpus")

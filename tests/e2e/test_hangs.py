@@ -71,6 +71,7 @@ THREAD_HANGS = {
     "lost-futex-wake": ("waiting lost-wakeup likely", {"a": "futex flag"}),
     "spin-on-flag": ("spinning busy-wait likely", {"main": ""}),
     "spin-and-yield": ("spinning busy-wait likely", {"main": ""}),
+    "spin-after-writing": ("spinning busy-wait likely", {"main": ""}),
     "spin-lock": ("spinning busy-wait likely", {"main": ""}),
 }
 PROCESS_HANGS = {
@@ -152,7 +153,7 @@ def assert_diagnosis(dump, headline, waits, named=True):
     "flags",
     [
         "-O2 -g",
-        "-O0 -g -static",
+        pytest.param("-O0 -g -static", marks=pytest.mark.long),
         pytest.param("-O0 -g", marks=pytest.mark.long),
         pytest.param("-O2 -g -static", marks=pytest.mark.long),
     ],
@@ -238,6 +239,7 @@ def test_musl(user, builds, flags, scenario, headline, waits):
         ),
     ],
 )
+@pytest.mark.long
 def test_rust(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("rust_hangs.rs", flags), scenario)
     dump = user.dump(target.pid)
@@ -245,6 +247,7 @@ def test_rust(user, builds, flags, scenario, headline, waits):
     assert ("(1 reader)" in thread_named(dump, "b")["wait"]["description"]) == ("read" in scenario)
 
 
+@pytest.mark.long
 def test_go_threads_are_told_as_the_runtimes(user, builds):
     dump = user.dump(user.start(builds("go_hangs.go", ""), asleep=True).pid)
     assert (dump["verdict"], dump["findings"]) == ("waiting", [])

@@ -74,6 +74,7 @@ def test_the_flamegraph_and_tables(two_phases):
     assert page.get_log("browser") == []
 
 
+@pytest.mark.long
 def test_a_range_and_the_keyboard(two_phases):
     from selenium.webdriver import ActionChains
 
@@ -139,6 +140,7 @@ def test_names_stay_text(user, awkward, browser):
     assert any(row[0].startswith(LONG_NAME[:12]) for row in rows(page, "functions"))
 
 
+@pytest.mark.long
 def test_gpu_lanes(user, build, browser):
     user.psamp("merge", "-o", "x.html", build.copy("rocprof/v1_results.json"))
     page = browser("x.html")

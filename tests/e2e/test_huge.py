@@ -118,6 +118,7 @@ def test_pytorch(user):
     assert any(frame["function"].startswith("at::") for frame in recording.frames.values())
 
 
+@pytest.mark.long
 def test_short_processes_share_their_libraries(user, build):
     """A module has a row for each time that it is opened and parsed."""
     script = 'for i in $(seq 500); do "$0" 0.002 >/dev/null; done'

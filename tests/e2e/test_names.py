@@ -177,6 +177,7 @@ def test_debug_information_shared_by_dwz(user, build, need):
         ),
     ],
 )
+@pytest.mark.long
 def test_rust(user, builds, flags, name):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
@@ -203,6 +204,7 @@ def test_report_names_a_stripped_recording_afterwards(user, build):
     assert "bank+0x" in user.psamp("report", "stripped.zip", "--debug-dir", "empty").stdout
 
 
+@pytest.mark.long
 def test_debuginfod_only_on_request_and_with_a_deadline(user, build):
     server = user.start(
         "python3",
@@ -361,6 +363,7 @@ def test_node_perf_map_in_another_namespace(user, build, need):
     assert recording.share("node::Start(int, char**)") > 60
 
 
+@pytest.mark.long
 def test_java_perf_map(user, build, need):
     java = user.start(need("java", "jcmd"), "-XX:+PreserveFramePointer", build.copy("Hot.java"))
     try:

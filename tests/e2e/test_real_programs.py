@@ -89,6 +89,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
     return recording
 
 
+@pytest.mark.long
 def test_xz(root, need):
     generator = random.Random(1)
     words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]

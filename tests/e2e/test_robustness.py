@@ -173,6 +173,7 @@ def test_a_frozen_cgroup(root, build, hierarchies, control, freeze, thaw):
         ("syscall", "no-syscall-file"),
     ],
 )
+@pytest.mark.long
 def test_a_proc_that_lacks_a_file(user, build, name, code):
     """Simulated: a preloaded library hides the file from psamp."""
     env = {

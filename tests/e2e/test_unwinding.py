@@ -104,6 +104,7 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
     "flags",
     ["-Copt-level=0 -g", "-O", "-O -Cforce-frame-pointers=yes", "-O -Ctarget-feature=+crt-static"],
 )
+@pytest.mark.long
 def test_rust(user, builds, flags):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
@@ -115,6 +116,7 @@ def test_rust(user, builds, flags):
 
 
 @pytest.mark.parametrize("flags", ["", "-buildmode=pie", "-ldflags=-w", "-ldflags=-s"])
+@pytest.mark.long
 def test_go(user, builds, flags):
     program = builds("chain.go", flags)
     names_of = named_by(user, builds("chain.go", "" if flags == "-ldflags=-s" else flags))
@@ -237,6 +239,7 @@ def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options
         ("clang++", "-O2 -fno-omit-frame-pointer"),
     ],
 )
+@pytest.mark.long
 def test_frame_pointer_recovery_against_a_real_stop(user, build, need, compiler, flags):
     need(compiler)
     library = build("maze.cpp", f"{flags} -DLIBRARY -shared -fPIC", compiler)

@@ -73,6 +73,7 @@ def test_stalls_and_progress_are_told_apart(machines, build):
 
 @pytest.mark.parametrize("rate", [0, 99])
 @pytest.mark.parametrize("scenario", ["spin-on-flag", "spin-and-yield"])
+@pytest.mark.long
 def test_a_wait_loop_does_not_hide_a_stall(user, build, scenario, rate):
     recording = user.record(
         "run", "-F", rate, "--stall-timeout", 1.5, build("thread_hangs.c"), scenario, status=124

@@ -19,8 +19,9 @@ def eu_stack(machine: Machine, pid: int) -> dict[int, list[int]]:
 def has_addresses(thread: Json, addresses: list[int]) -> bool:
     """psamp's are addresses in files, so each module's differ by one multiple of the page size."""
     biases: dict[str, int] = {}
-    for frame, address in zip(thread["frames"], addresses):
+    frames = [frame for frame in thread["frames"] if frame["kind"] != "python"]
+    for frame, address in zip(frames, addresses):
         bias = address - int(frame["address"] or "0", 16)
         if bias % 4096 or biases.setdefault(frame["module"], bias) != bias:
             return False
-    return len(thread["frames"]) == len(addresses)
+    return len(frames) == len(addresses)
