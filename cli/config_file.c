@@ -21,7 +21,7 @@ void write_variable_name(struct text *out, const struct setting *setting)
 {
 	text_add(out, "PSAMP_");
 	for (const char *at = setting->name; *at; at++)
-		text_char(out, *at == '-' ? '_' : (char)toupper((unsigned char)*at));
+		text_char(out, (char)(*at == '-' ? '_' : toupper((unsigned char)*at)));
 }
 
 static char *trim(char *text)
@@ -37,7 +37,7 @@ static const struct setting *find_setting(char *key, struct error *why)
 {
 	scoped_free char *spelled = must_strdup(key), *name = must_strdup(key + strspn(key, "-"));
 	for (char *at = name; *at; at++)
-		*at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
+		*at = (char)(*at == '_' || *at == ' ' ? '-' : tolower((unsigned char)*at));
 	const char *bare = name + (starts_with(name, "psamp-") ? strlen("psamp-") : 0);
 	const struct setting *nearest = setting_table;
 	size_t best = SIZE_MAX;

@@ -64,6 +64,8 @@ static inline uint64_t cursor_uleb(struct cursor *cursor)
 static inline const char *cursor_string(struct cursor *cursor)
 {
 	size_t left = cursor_left(cursor);
-	size_t length = left ? strnlen((const char *)cursor->bytes + cursor->offset, left) : 0;
+	size_t length = left && cursor->bytes
+				? strnlen((const char *)cursor->bytes + cursor->offset, left)
+				: 0;
 	return (const char *)cursor_take(cursor, length + 1);
 }

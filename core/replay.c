@@ -119,7 +119,7 @@ static void build_stacks(struct replay *replay)
 	}
 	vec_each(node, &replay->nodes) {
 		node->stack = node->parent ? replay->nodes.at[node->parent - 1].stack : 0;
-		vec_each(frame, &replay->sites.at[node->frame - 1].frames)
+		vec_each(frame, &vec_item(&replay->sites, node->frame - 1)->frames)
 			node->stack = stack_builder_push(&builder, node->stack, frame->frame);
 	}
 	stack_builder_fini(&builder);

@@ -1,6 +1,8 @@
 // A growing array of any type. All zeros is an empty one.
 #pragma once
 
+#include <assert.h>
+
 #include "core/base.h"
 
 #define VEC(type)                                                                                  \
@@ -38,6 +40,8 @@ void *vec_grow(void *items, size_t *cap, size_t want, size_t item_size)
 #define vec_sort(vec, compare)                                                                     \
 	((vec)->len > 1 ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)
 
+// The item at an index that comes from elsewhere, such as map_number().
+#define vec_item(vec, index) (assert((vec)->at && (size_t)(index) < (vec)->len), &(vec)->at[index])
 #define vec_last(vec) ((vec)->at[(vec)->len - 1])
 #define vec_fini(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)
 #define scoped_vec scoped(pointer_drop)

@@ -101,7 +101,7 @@ static void write_behind(struct text *out, const struct look *look, uint8_t *rol
 	for (size_t before = SIZE_MAX, passes = 0; before != count && passes < 100; passes++) {
 		before = count;
 		vec_each(seen, &look->threads) {
-			if (!seen->sample.thread || roles[seen->thread->thread] ||
+			if (!seen->thread || !seen->sample.thread || roles[seen->thread->thread] ||
 			    !waits_behind(look, seen, roles, free_threads))
 				continue;
 			roles[seen->thread->thread] = ROLE_BEHIND;
@@ -156,13 +156,11 @@ void write_findings(struct text *out, const struct look *look, bool colour)
 	// In a merge, each of a thousand ranks may have found the same.
 	size_t limit = same_string(profile_meta(look->profile, "mode"), "merge") ? 1 : SIZE_MAX;
 	for (size_t i = 0, alike = 0; i < look->findings.len; i++) {
-		const struct finding_row *finding = look->findings.at[i],
-					 *next = i + 1 < look->findings.len
-							 ? look->findings.at[i + 1]
-							 : NULL;
+		const struct finding_row *finding = look->findings.at[i];
 		if (alike++ < limit)
 			write_finding(out, look, finding, colour);
-		if (next && next->kind == finding->kind && next->cause == finding->cause)
+		if (i + 1 < look->findings.len && look->findings.at[i + 1]->kind == finding->kind &&
+		    look->findings.at[i + 1]->cause == finding->cause)
 			continue;
 		if (alike > limit)
 			text_printf(out, "  and %zu more such, in findings.csv\n", alike - limit);

@@ -75,7 +75,7 @@ void profile_total_functions(struct profile *profile)
 			vec_push(&totals, { .row = { .function = frame_name(frame),
 						     .file = frame->file,
 						     .module_name = module } });
-		struct function_row *row = &totals.at[node->function].row;
+		struct function_row *row = &vec_item(&totals, node->function)->row;
 		row->self_cpu_ns = sum_ns(row->self_cpu_ns, node->cpu_ns);
 		row->self_wall_ns = sum_ns(row->self_wall_ns, node->wall_ns);
 	}

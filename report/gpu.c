@@ -23,7 +23,7 @@ void profile_total_kernels(struct profile *profile)
 					    .mean_ns = UNKNOWN,
 					    .min_ns = UNKNOWN,
 					    .max_ns = UNKNOWN });
-		struct gpu_summary_row *total = &totals.at[number - 1];
+		struct gpu_summary_row *total = vec_item(&totals, number - 1);
 		int64_t span_ns = kernel_duration_ns(kernel);
 		total->count++;
 		if (kernel->end_ns < 0)

@@ -94,7 +94,7 @@ static void add_samples(struct writer *writer)
 			vec_push(&totals, { .thread = sample->thread,
 					    .stack = stack,
 					    .state = sample->state });
-		int64_t *values = totals.at[number - 1].values;
+		int64_t *values = vec_item(&totals, number - 1)->values;
 		for (int view = 0; view < VIEW_GPU; view++)
 			values[view] = sum_ns(values[view],
 					      view_weight_ns(profile, sample, (enum view)view));

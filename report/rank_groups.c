@@ -126,7 +126,7 @@ static void list_ranks(const struct look *look, struct ranks *ranks)
 		bool is_dying = seen && was_killed(process) &&
 				(seen->thread->tid != seen->process->pid ||
 				 seen->sample.unwind == UNWIND_NONE);
-		if (!ranks->at[index].sample.thread)
+		if (!vec_item(ranks, index)->sample.thread)
 			ranks->at[index] =
 				(struct rank){ .number = member->root->rank,
 					       .process = process,
@@ -199,7 +199,7 @@ void rank_groups_init(struct rank_groups *groups, const struct look *look)
 		size_t number = map_number(&numbers, hash, rank->sample.thread != 0, &added);
 		if (added)
 			vec_push(groups, place);
-		vec_push(&groups->at[number - 1].ranks, *rank);
+		vec_push(&vec_item(groups, number - 1)->ranks, *rank);
 		groups->alive_count += rank->sample.thread != 0;
 	}
 	vec_sort(groups, compare_groups);

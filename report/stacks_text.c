@@ -55,7 +55,7 @@ static void group_threads(const struct look *look, struct groups *groups)
 		if (added)
 			vec_push(groups,
 				 { .involved = involved[sample->thread], .outside = outside });
-		vec_push(&groups->at[number - 1].members, seen);
+		vec_push(&vec_item(groups, number - 1)->members, seen);
 	}
 	vec_sort(groups, compare_groups);
 }

@@ -149,7 +149,7 @@ static void total_waits(const struct profile *profile, bool locks, struct wait_t
 						   (uintptr_t)place, &added);
 		if (added)
 			vec_push(totals, { .object = object, .place = place });
-		struct wait_total *total = &totals->at[number - 1];
+		struct wait_total *total = vec_item(totals, number - 1);
 		total->total_ns = sum_ns(total->total_ns, wait->end_ns - wait->start_ns);
 		int64_t span_ns = wait->end_ns - wait->start_ns;
 		if (place && add_to_place(&place_times, number, place, span_ns, &total->place_ns))
@@ -216,14 +216,14 @@ static void write_gil_shares(struct text *out, const struct profile *profile, si
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 		vec_push(&shares, { .thread = thread });
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
-		int64_t *waited_ns = &shares.at[wait->thread - 1].waited_ns;
+		int64_t *waited_ns = &vec_item(&shares, wait->thread - 1)->waited_ns;
 		if (same_string(profile_object(profile, wait->object)->kind, "gil") &&
 		    wait->start_ns >= 0 && wait->end_ns > wait->start_ns)
 			*waited_ns = sum_ns(*waited_ns, wait->end_ns - wait->start_ns);
 	}
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
-		shares.at[sample->thread - 1].watched_ns =
-			sum_ns(shares.at[sample->thread - 1].watched_ns, sample->duration_ns);
+		vec_item(&shares, sample->thread - 1)->watched_ns = sum_ns(
+			vec_item(&shares, sample->thread - 1)->watched_ns, sample->duration_ns);
 	vec_sort(&shares, compare_gil_shares);
 	for (size_t i = 0; i < MIN(shares.len, limit) && shares.at[i].waited_ns; i++) {
 		text_add(out, i ? "" : "\nWaiting for the GIL (share of each thread's time)\n");

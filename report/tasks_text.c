@@ -27,7 +27,7 @@ void write_tasks(struct text *out, const struct look *look)
 				   (uintptr_t)task->awaits, &added);
 		if (added)
 			vec_push(&groups, { .first = task });
-		struct task_group *group = &groups.at[number - 1];
+		struct task_group *group = vec_item(&groups, number - 1);
 		if (group->count++ >= MAX_NAMES)
 			continue;
 		text_add(&group->names, group->names.len ? ", \"" : "\"");

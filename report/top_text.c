@@ -108,8 +108,8 @@ static void write_functions(struct text *out, struct profile *const *profiles, s
 						   0, &added);
 			if (added)
 				vec_push(&functions, { .name = row->function });
-			functions.at[number - 1].own_ns += row->self_cpu_ns;
-			functions.at[number - 1].total_ns += row->total_cpu_ns;
+			vec_item(&functions, number - 1)->own_ns += row->self_cpu_ns;
+			vec_item(&functions, number - 1)->total_ns += row->total_cpu_ns;
 			cpu_ns += row->self_cpu_ns;
 		}
 	}

@@ -183,8 +183,12 @@ enum marker harm_of_stopping(struct thread *thread)
 	// A traced process that runs a set-uid program does not get its rights.
 	if (is_young(thread))
 		return MARKER_YOUNG;
-	if (thread->risk.transfers && !computes && has_ceased_to_transfer(thread))
+	if (thread->risk.transfers && !computes && has_ceased_to_transfer(thread)) {
 		thread->risk.transfers = false;
+		// If it is in a wait loop now, it has been for all that time.
+		thread->progress.counted_cpu_ns =
+			MIN(thread->progress.counted_cpu_ns, thread->risk.traffic_cpu_ns);
+	}
 	if ((thread->risk.transfers && !computes) ||
 	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;

@@ -185,7 +185,9 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	if (!proc_file_read(&thread->syscall_file, thread->process->pid, thread->tid, "syscall",
 			    text, sizeof(text)))
 		return LOOK_MOVED;
-	if (!call_parse(text, &call, &regs))
+	// A thread that is being woken from our last stop shows registers too, but no call.
+	if (!call_parse(text, &call, &regs) ||
+	    (call.number == NO_CALL && thread_read_stat(thread) && thread->stat.state == 'R'))
 		return LOOK_RUNNING;
 	if (thread->restarting && runs == thread->settled_runs + 1 && is_same_call(thread, &regs) &&
 	    thread_read_count(thread) && thread->count.runs == runs) {

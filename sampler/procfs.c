@@ -41,7 +41,8 @@ void procfs_raise_file_limit(void)
 	spare_descriptors = (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur / 2;
 	// Once a process has threads, each doubling of its descriptor table waits for RCU: 10-20
 	// ms.
-	scoped_fd high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(spare_descriptors, 8191));
+	int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(spare_descriptors, 8191));
+	fd_drop(&high);
 }
 
 static int open_va(int flags, const char *fmt, va_list args) PRINTF(2, 0);

@@ -196,8 +196,8 @@ static void sample(struct sampler *sampler)
 	watch_set_recording(watch, config->rate_hz && !config->delay_ns);
 	for (sleep_until(sampler, next_ns); !sampler->finish_wanted;
 	     sleep_until(sampler, next_ns)) {
-		int64_t now = sampler->heartbeat_ns = now_ns(),
-			cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		int64_t now = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		sampler->heartbeat_ns = now;
 		bool recording = watch->observer.recording;
 		int64_t period_ns = recording ? SECOND / config->rate_hz : LOOK_PERIOD_NS;
 		// A ring must be read often, whatever the rate.

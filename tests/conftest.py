@@ -11,7 +11,7 @@ import pytest
 from tests.support.builder import LONG_NAME, PATH, PSAMP, Builder
 from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
 from tests.support.machine import NOBODY, Machine
-from tests.support.tools import python_path
+from tests.support.tools import CHROMIUM_FLAGS, python_path
 
 IS_ROOT = os.geteuid() == 0
 
@@ -233,18 +233,7 @@ def browser(user, need):
     webdriver = pytest.importorskip("selenium.webdriver")
     options = webdriver.ChromeOptions()
     options.binary_location = need("chromium")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--window-size=1300,1100",
-        f"--user-data-dir={user.folder}/browser",
-    ]
+    flags = [*CHROMIUM_FLAGS, "--window-size=1300,1100", f"--user-data-dir={user.folder}/browser"]
     for flag in flags + ["--no-sandbox"] * IS_ROOT:
         options.add_argument(flag)
     service = webdriver.chrome.service.Service(need("chromedriver"))

@@ -46,7 +46,7 @@ static void *find_next(const char *name)
 #define FIND_NEXT(function)                                                                        \
 	static __typeof__(function) *_Atomic next;                                                 \
 	static _Atomic bool searched;                                                              \
-	next = searched ? next : find_next(#function);                                             \
+	next = searched ? next : (__typeof__(function) *)find_next(#function);                     \
 	searched = true;                                                                           \
 	passing_on = true
 

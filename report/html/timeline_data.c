@@ -69,8 +69,8 @@ static void add(struct binner *binner, struct cell cell, int64_t start_ns, int64
 		vec_push(&binner->cells, cell);
 	} else {
 		for (size_t i = 0; i < ARRAY_SIZE(cell.values); i++)
-			binner->cells.at[number - 1].values[i] =
-				sum_ns(binner->cells.at[number - 1].values[i], cell.values[i]);
+			vec_item(&binner->cells, number - 1)->values[i] = sum_ns(
+				vec_item(&binner->cells, number - 1)->values[i], cell.values[i]);
 	}
 	if (binner->cells.len == OPEN_CELLS)
 		flush(binner);

@@ -83,8 +83,8 @@ static void add_counters(struct perfetto *perfetto)
 			vec_push(&tracks, trace_add_track(&perfetto->trace, track));
 		}
 		if (counter->value != UNKNOWN)
-			trace_add_value(&perfetto->trace, tracks.at[series - 1], counter->time_ns,
-					counter->value);
+			trace_add_value(&perfetto->trace, *vec_item(&tracks, series - 1),
+					counter->time_ns, counter->value);
 	}
 }
 

@@ -92,8 +92,8 @@ static bool spins_on_signal(struct thread *thread, const struct frame *inside)
 	if (frames_find(thread, 0, 8, "hsa_signal_wait") >= 0 ||
 	    frames_find(thread, 0, 8, "Signal11WaitRelaxed") >= 0)
 		return true;
-	if (inside == frames ? is_near_reading_of_clock(inside)
-			     : inside && inside - frames <= 3 && is_in(frames, "[vdso]"))
+	if (inside && (inside == frames ? is_near_reading_of_clock(inside)
+					: inside - frames <= 3 && is_in(frames, "[vdso]")))
 		*loop = *inside;
 	for (size_t depth = 0; inside && depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
 	     depth++)

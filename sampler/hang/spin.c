@@ -79,6 +79,17 @@ static bool registers_repeat(struct thread_progress *progress, const struct regs
 	return progress->state_count <= ARRAY_SIZE(progress->states);
 }
 
+// In the function that calls the wait function, or in that call's wrapper, which may have no name.
+static bool is_in_loop(const struct thread *thread)
+{
+	const struct frame *frames = thread->backtrace.frames.at,
+			   *loop = &thread->progress.loop_frame;
+	size_t depth = thread->backtrace.frames.len;
+	return (depth > 0 && frames_share_function(frames[0], *loop)) ||
+	       (depth > 1 && frames[1].module == loop->module &&
+		frames[1].address == loop->address);
+}
+
 void spin_discount(struct thread *thread, int64_t cpu_ns)
 {
 	int64_t more_ns = MAX(cpu_ns - thread->progress.counted_cpu_ns, 0);
@@ -96,10 +107,8 @@ void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns
 	// A loop around sched_yield spends a few percent of its time outside it.
 	progress->recent_waits =
 		(uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
-	bool between_calls =
-		progress->spinning && thread->state == STATE_RUNNING &&
-		(progress->recent_waits & 7) &&
-		frames_share_function(thread->backtrace.frames.at[0], progress->loop_frame);
+	bool between_calls = progress->spinning && thread->state == STATE_RUNNING &&
+			     (progress->recent_waits & 7) && is_in_loop(thread);
 	bool spinning = code == CODE_WAIT_FUNCTION || between_calls ||
 			(code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
 	if (code == CODE_WAIT_FUNCTION && thread->backtrace.frames.len > 1)

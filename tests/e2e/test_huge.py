@@ -10,6 +10,7 @@ import pytest
 from tests.support.builder import ROOT
 from tests.support.huge import build_huge
 from tests.support.machine import functions, threads_of
+from tests.support.tools import CHROMIUM_FLAGS
 
 
 @pytest.fixture(scope="module")
@@ -87,15 +88,8 @@ def test_chromium(user, need):
         "run",
         "--no-lines",
         need("chromium"),
-        "--headless",
+        *CHROMIUM_FLAGS,
         "--no-sandbox",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
         "--user-data-dir=profile",
         "--dump-dom",
         "data:text/html,<p>sampled",

@@ -6,6 +6,17 @@ from pathlib import Path
 from tests.support.machine import Json
 
 TOOLS = Path(os.environ.get("PSAMP_TEST_TOOLS", "/var/tmp/psamp-tools"))
+# With these it talks to no server.
+CHROMIUM_FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
 PYTHONS = ["3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 
 
