@@ -143,12 +143,22 @@ static bool is_checking_leaks(const struct process *process)
 	return false;
 }
 
+static bool has_unseen_sibling(const struct thread *thread)
+{
+	const struct process *process = thread->process;
+	// Of many, the last to be listed is the last to be seen.
+	const struct thread *last = vec_last(&process->threads);
+	return (size_t)thread->stat.thread_count > process->threads.len + process->dead_threads ||
+	       (last != thread && last->state == STATE_UNKNOWN);
+}
+
 // The kernel drops an ignored SIGCHLD, except for a traced thread; then a sibling is woken for it.
 static bool could_wake_sibling(struct thread *thread, int64_t now)
 {
 	const struct process_risk *shared = &thread->process->risk;
-	if (thread->process->threads.len == 1 || thread->stat.caught_signals >> (SIGCHLD - 1) & 1 ||
-	    (!shared->fragile_waiters && now - shared->fragile_seen_ns > SECOND))
+	if (thread->stat.thread_count == 1 || thread->stat.caught_signals >> (SIGCHLD - 1) & 1 ||
+	    (!shared->fragile_waiters && now - shared->fragile_seen_ns > SECOND &&
+	     !has_unseen_sibling(thread)))
 		return false;
 	scoped_vec struct ids children = { 0 };
 	if (procfs_features()->children)

@@ -519,6 +519,8 @@ void observer_drain(struct observer *observer, bool wait)
 			thread->settled = thread->restarting = false;
 			continue;
 		}
+		// Code can be freed at any moment, and unwinding new addresses takes milliseconds.
+		interpreter_name_frames(capture);
 		bool read_live;
 		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES,
 				    &observer->spare, &read_live)) {

@@ -425,6 +425,18 @@ int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, i
 	return row.thread;
 }
 
+void recorder_ensure_command(struct recorder *recorder)
+{
+	const struct sampler_config *config = recorder->targets->config;
+	if (!config->command_pid || recorder->process_count)
+		return;
+	scoped_free char *program =
+		must_format("%.*s", (int)strcspn(config->command, " "), config->command);
+	int64_t process =
+		recorder_add_unseen_process(recorder, config->command_pid, path_base(program));
+	recorder_add_unseen_thread(recorder, process, config->command_pid);
+}
+
 void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
 {
 	journal_add(recorder->journal, (int)table, row);

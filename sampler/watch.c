@@ -380,8 +380,9 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	if (watch->judge.verdict != VERDICT_EXITED || keys.len)
 		store_look(watch, watch->observer.recorder, &finding_of_tid,
 			   watch->observer.recording);
-	watch_set_recording(watch, false);
 	gpu_log_finish(&watch->gpu_log);
+	recorder_ensure_command(watch->observer.recorder);
+	watch_set_recording(watch, false);
 	vec_each(process, &watch->targets.processes)
 		gpu_note_missing_shim(*process);
 	add_verdict(watch, watch->journal, &keys);

@@ -29,7 +29,9 @@ def test_a_training_loop_with_workers(user, training):
         assert re.search(
             rf"^python3;{worker};.*;Images.__getitem__ \(training.py\);.*at::", folded, re.M
         )
-    assert user.recording().diagnostics()["python-torn"] <= 3
+    # While it imports, a small module's code can be freed before a sample of it has been named.
+    recording = user.recording()
+    assert recording.diagnostics()["python-torn"] < recording.total("count", state="running") / 100
 
 
 def test_a_worker_that_inherited_a_lock(user, training):

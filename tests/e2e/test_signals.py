@@ -174,6 +174,8 @@ def test_killing_psamp_never_harms_the_target(user, build, rounds):
             target.pid,
             busy.pid,
         )
+        if index % 2:  # else the signal may come while it starts
+            wait_until((user.folder / f"{index}.zip.partial").exists)
         time.sleep(generator.uniform(0, 0.04))
         process.send_signal([signal.SIGKILL, signal.SIGINT, signal.SIGTERM][index % 3])
         user.finish(process, status=None)

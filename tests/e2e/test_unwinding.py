@@ -83,7 +83,7 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
     user.call("strip", "-o", "chain", program)
     for path, stripped in (program, False), ("./chain", True):
         target = user.start(path)
-        wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "R", "S"])
+        wait_until(lambda: sorted(map(state, tids(target.pid))) == ["R", "S", "S"])
         has_cfi = tables == "eh_frame" or (tables == "debug_frame" and not stripped)
         for thread in threads_of(user.dump("--no-lines", target.pid)):
             assert_has_chain(names_of(thread), thread)
