@@ -26,21 +26,42 @@ enum {
 	MAX_POLLED = 1024
 };
 
-void harm_note_program(struct process *process)
+// Takes over fd.
+static bool is_sanitized(int fd)
 {
-	char path[48];
-	format_array(path, "/proc/%d/exe", process->live_tid);
 	struct error ignored;
-	int fd = process->risk.memory_blocked ? -1 : open_regular(AT_FDCWD, path);
-	struct image *image = fd < 0 ? NULL : image_open(fd, 0, &ignored);
+	struct image *image = image_open(fd, 0, &ignored);
 	struct cursor symbols, names = { 0 };
 	if (image)
 		image_dynamic_symbols(image, &symbols, &names);
 	static const char *const signs[] = { "__asan_init", "__lsan_", "liblsan" };
+	bool found = false;
 	for (size_t i = 0; names.size && i < ARRAY_SIZE(signs); i++)
-		process->risk.sanitized |= memmem(names.bytes, MIN(names.size, MIB), signs[i],
-						  strlen(signs[i])) != NULL;
+		found |= memmem(names.bytes, MIN(names.size, MIB), signs[i], strlen(signs[i])) !=
+			 NULL;
 	image_free(image);
+	return found;
+}
+
+// The answer is kept, since a build starts its compiler again and again, and that takes 2 ms to
+// search.
+void harm_note_program(struct process *process)
+{
+	enum {
+		PLAIN = 1,
+		SANITIZED
+	};
+	char path[48];
+	format_array(path, "/proc/%d/exe", process->live_tid);
+	scoped_fd fd = process->risk.memory_blocked ? -1 : open_regular(AT_FDCWD, path);
+	struct stat st;
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return;
+	struct map *known = &process->targets->programs;
+	uint64_t version = st.st_dev ^ (uint64_t)(st.st_ctim.tv_sec * SECOND + st.st_ctim.tv_nsec);
+	if (!map_get(known, st.st_ino, version))
+		map_put(known, st.st_ino, version, is_sanitized(fd_take(&fd)) ? SANITIZED : PLAIN);
+	process->risk.sanitized |= map_get(known, st.st_ino, version) == SANITIZED;
 }
 
 void harm_note_mappings(struct process *process, const char *maps)

@@ -305,6 +305,7 @@ void targets_fini(struct targets *targets)
 	vec_fini(&targets->processes);
 	map_fini(&targets->by_pid);
 	map_fini(&targets->by_tid);
+	map_fini(&targets->programs);
 	notes_fini(&targets->notes);
 	gpu_devices_fini(&targets->gpus);
 	python_sites_fini(&targets->python_sites);

@@ -117,6 +117,7 @@ struct targets {
 	const struct sampler_config *config;
 	VEC(struct process *) processes;
 	struct map by_pid, by_tid;
+	struct map programs; // what harm.c knows of each executable
 	struct module_cache *modules;
 	struct python_sites python_sites;
 	struct gpu_devices gpus;

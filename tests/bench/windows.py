@@ -18,7 +18,6 @@ def windows(bench: Bench) -> None:
         bench.folder / "psamp",
         bench.folder / "user",
         NOBODY,
-        [bench.build("deny.c"), "perf_event_open", "--"],
     )
     privileged = bench.folder / "privileged"
     shutil.copy(bench.build("races.c"), privileged)
