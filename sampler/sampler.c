@@ -187,6 +187,7 @@ static void sample(struct sampler *sampler)
 	struct watch *watch = &sampler->watch;
 	int64_t first_ns = time_after(watch->zero_ns, config->delay_ns),
 		last_ns = time_after(first_ns, config->duration_ns);
+	int64_t sample_period_ns = SECOND / MAX(config->rate_hz, 1);
 	// The first tick of a command comes at a random point in its first period, like any other.
 	int64_t next_ns =
 		watch->zero_ns +
@@ -199,7 +200,7 @@ static void sample(struct sampler *sampler)
 		int64_t now = now_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		sampler->heartbeat_ns = now;
 		bool recording = watch->observer.recording;
-		int64_t period_ns = recording ? SECOND / config->rate_hz : LOOK_PERIOD_NS;
+		int64_t period_ns = recording ? sample_period_ns : LOOK_PERIOD_NS;
 		// A ring must be read often, whatever the rate.
 		period_ns = watch->gpu_log.links.len ? MIN(period_ns, RING_PERIOD_NS) : period_ns;
 		// It takes many samples to tell a wait loop from work.
@@ -225,7 +226,7 @@ static void sample(struct sampler *sampler)
 		if (!watch->observer.recording && config->rate_hz && now < first_ns)
 			next_ns = MIN(next_ns, first_ns);
 		else if (recording != watch->observer.recording)
-			next_ns = now + jittered(sampler, SECOND / config->rate_hz);
+			next_ns = now + jittered(sampler, sample_period_ns);
 	}
 }
 
