@@ -119,6 +119,13 @@ def needs_library_path(sudoer, build):
     return build("split.c", flags)
 
 
+def test_sudo_keeps_the_callers_settings(sudoer):
+    (sudoer.folder / ".psamp.cfg").write_text("sudo = true\nrate = 50\nno-args = true\nenv = A=1\n")
+    recording = sudoer.record("run", "sh", "-c", "echo $A", env={"PSAMP_RATE": "60"})
+    assert (recording.meta["rate_hz"], recording.meta["command"]) == ("60", "sh")
+    assert sudoer.last.stdout == "1\n"
+
+
 def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
     describe = [build("lifecycle.c"), "describe"]
     alone = sudoer.call(*sudoer.wrapper, *describe).stdout

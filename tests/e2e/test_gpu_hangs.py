@@ -96,6 +96,7 @@ def test_the_watchdog_sees_it(user, rocm, prefix, options):
 
 
 @pytest.mark.parametrize("options", [[], ["--gpu=off", "--rate=0"]])
+@pytest.mark.long
 def test_kernels_that_finish_are_progress(user, rocm, options):
     recording = user.record(
         "run", *rocm.options, *options, "--stall-timeout", 1.2, *rocm.launcher("slow", 12)

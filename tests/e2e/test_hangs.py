@@ -218,6 +218,7 @@ def test_a_process_that_has_been_stopped_before(user, build, scenario):
         ),
     ],
 )
+@pytest.mark.long
 def test_musl(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("thread_hangs.c", flags + " -w", "musl-gcc"), scenario)
     assert_diagnosis(user.dump(target.pid), headline, waits)

@@ -138,6 +138,7 @@ def assert_inlined_frames(thread):
     "flags", ["-O2 -g", "-O0 -gdwarf-4", "-O2 -g -gsplit-dwarf", "-O2 -gdwarf-4 -gsplit-dwarf"]
 )
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.long
 def test_inlined_frames(user, build, need, compiler, flags):
     need(compiler)
     target = user.start(build("inlines.cpp", flags, compiler), asleep=True)

@@ -104,6 +104,7 @@ def test_xz(root, need):
     assert_agrees_with_eu_stack(root, blocked.pid)
 
 
+@pytest.mark.long
 def test_make_and_gcc(root, need):
     folder = root.folder
     subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)

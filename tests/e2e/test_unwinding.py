@@ -213,6 +213,7 @@ def test_an_inferred_stack_is_marked_in_pictures_and_text(user, build):
 
 @pytest.mark.parametrize("options", [[], ["--no-stop"], ["--unwinder", "libunwind"]])
 @pytest.mark.parametrize("flags", ["-O0 -fno-builtin", "-O2 -fno-builtin -fuse-ld=gold"])
+@pytest.mark.long
 def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options):
     recording = perf_user.record(
         "run", "-F", 5000, *options, build("frames.c", flags), "small_calls"
@@ -283,6 +284,7 @@ def test_real_runtimes_without_a_stop_against_a_real_stop(user, builds, need, la
         pytest.param("-O2 -fuse-ld=lld", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_the_two_unwinders_agree(user, build, flags):
     def stacks(unwinder, pid):
         dump = user.dump("--unwinder", unwinder, pid)
