@@ -45,8 +45,13 @@ static int compare_threads(const void *first, const void *second)
 static void write_thread(struct text *out, const struct look *look, const struct busy_thread *busy)
 {
 	const struct look_thread *seen = busy->seen;
-	text_printf(out, "%8" PRId64 " %5.0f  ", seen->thread->tid,
-		    percent(busy->cpu_ns, profile_meta_integer(look->profile, "duration_ns")));
+	text_printf(out, "%8" PRId64, seen->thread->tid);
+	if (profile_meta_integer(look->profile, "rate_hz"))
+		text_printf(
+			out, " %5.0f  ",
+			percent(busy->cpu_ns, profile_meta_integer(look->profile, "duration_ns")));
+	else
+		text_add(out, "     -  ");
 	size_t start = out->len;
 	text_printable_cut(out, seen->thread->name ?: "", 15);
 	text_pad(out, start, 17);

@@ -21,6 +21,7 @@
 // The kernel reports user and system time in steps of 10 ms.
 #define MIN_USER_NS (30 * MILLISECOND)
 #define USAGE_WINDOW_NS (400 * MILLISECOND)
+#define UNTRIED_CPU_NS MILLISECOND
 #define QUIET_CPU_NS (60 * MILLISECOND)
 enum {
 	MAX_POLLED = 1024
@@ -195,6 +196,16 @@ static bool is_young(const struct thread *thread)
 	       thread->count.cpu_ns < YOUNG_CPU_NS;
 }
 
+// A new thread has no past to be judged by. Where its siblings make calls that a stop harms, it
+// may well be on its way into one.
+static bool is_untried(const struct thread *thread)
+{
+	const struct process *process = thread->process;
+	return thread->tid != process->pid && thread->count.cpu_ns < UNTRIED_CPU_NS &&
+	       process->risk.fragile_waiters &&
+	       clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
+}
+
 static bool stop_would_disturb_others(struct thread *thread)
 {
 	const struct process *process = thread->process;
@@ -223,7 +234,7 @@ enum marker harm_of_stopping(struct thread *thread)
 	if ((thread->risk.transfers && !computes) ||
 	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;
-	return stop_would_disturb_others(thread) ? MARKER_NOT_STOPPED : 0;
+	return is_untried(thread) || stop_would_disturb_others(thread) ? MARKER_NOT_STOPPED : 0;
 }
 
 bool harm_prefers_perf(const struct thread *thread)
