@@ -187,25 +187,36 @@ static bool has_reached_command(const struct job *job, const struct signalfd_sig
 	return witness_saw(&job->witness, (int)info->ssi_signo) && getpgid(job->pid) == getpgrp();
 }
 
+// A stopped thread that a sample has let go runs for a moment, on its way back into the stop.
+static bool comes_to_rest(int pid)
+{
+	struct task_stat stat;
+	for (int waited_ms = 0; waited_ms < 50 && process_stat_read(pid, &stat); waited_ms++) {
+		if (stat.state == 'T' || stat.state == 't' || stat.state == 'Z')
+			return true;
+		usleep(1000);
+	}
+	return false;
+}
+
 // The shell waits for psamp, so psamp stops when the command does by job control, and not
 // otherwise.
 static void follow_into_stop(struct job *job, struct sampler *sampler)
 {
-	struct task_stat stat;
 	bool by_terminal = signal_is_job_stop(job->stopped_by) &&
 			   (job->stop_asked || tcgetpgrp(STDERR_FILENO) == getpgrp());
 	if (!job->stopped_by || !(by_terminal || job->stop_asked))
 		return;
 	int signal = job->stop_asked ? job->stop_asked : job->stopped_by;
 	job->stopped_by = 0;
-	if (!process_stat_read(job->pid, &stat) ||
-	    (stat.state != 'T' && stat.state != 't' && stat.state != 'Z'))
-		return;
-	job->stop_asked = 0;
+	// The news may be stale, and a sample's own stop looks the same. So none may be under way.
 	if (sampler)
 		sampler_pause(sampler);
-	clear_progress();
-	signals_raise_default(signal);
+	if (comes_to_rest(job->pid)) {
+		job->stop_asked = 0;
+		clear_progress();
+		signals_raise_default(signal);
+	}
 	if (sampler)
 		sampler_resume(sampler);
 }
