@@ -125,7 +125,8 @@ def test_job_control_on_a_terminal(shell, user, build):
     target = children(psamp)[0]
     shell.type("\x03")
     shell.expect("02\r\n")
-    for resume in "fg\n", "bg\nfg\n":
+    # On one line, since the target ends when it sees input waiting.
+    for resume in "fg\n", "bg; fg\n":
         shell.type("\x1a")
         assert "02\r\n" not in shell.expect("Stopped")
         assert (state(psamp), state(target)) == ("T", "T")
