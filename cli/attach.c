@@ -1,6 +1,6 @@
+#include "cli/live.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
-#include "cli/sudo.h"
 #include "cli/terminal.h"
 
 #define DEFAULT_DURATION_NS (10 * SECOND)
@@ -8,15 +8,11 @@
 // Returns whether the signal asks for the end.
 static bool handle_signal(struct recording *recording, int signal)
 {
-	if (signal == SIGRTMIN) {
+	if (signal == SIGRTMIN)
 		sampler_request_dump(recording->sampler);
-	} else if (signal_is_job_stop(signal)) {
-		sampler_pause(recording->sampler);
-		clear_progress();
-		signals_raise_default(signal);
-		sampler_resume(recording->sampler);
-	}
-	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	else if (signal_is_job_stop(signal))
+		live_suspend(recording->sampler, signal);
+	return signal_asks_to_end(signal);
 }
 
 static void record(struct recording *recording, int signal_fd)
@@ -43,12 +39,9 @@ int attach_main(const struct settings *settings)
 {
 	struct error err;
 	scoped(sampler_config_fini) struct sampler_config config;
-	scoped_text path = { 0 };
-	if (!sampler_config_from(settings, &config, &err) ||
-	    !output_name_from(settings, "", 0, &path, &err))
-		return complain(&err, EXIT_USAGE);
-	if (!sudo_elevate(settings, &err))
-		return complain(&err, EXIT_FAILED);
+	int status = live_prepare(settings, &config);
+	if (status)
+		return status;
 	signals_block(NULL);
 	scoped_fd signal_fd = signals_open();
 	struct sampler *sampler = sampler_new(&config, &err);
@@ -56,7 +49,7 @@ int attach_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	int pid;
 	const char *name = sampler_first_process(sampler, &pid)->name;
-	text_truncate(&path, 0);
+	scoped_text path = { 0 };
 	output_name_from(settings, name, pid, &path, &err);
 	scoped(recording_fini) struct recording recording;
 	if (!recording_start(&recording, settings, sampler, path.at, &err))

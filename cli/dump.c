@@ -1,7 +1,7 @@
 #include "cli/github.h"
+#include "cli/live.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
-#include "cli/sudo.h"
 #include "cli/terminal.h"
 #include "report/look.h"
 
@@ -9,10 +9,9 @@ int dump_main(const struct settings *settings)
 {
 	struct error err;
 	scoped(sampler_config_fini) struct sampler_config config;
-	if (!sampler_config_from(settings, &config, &err))
-		return complain(&err, EXIT_USAGE);
-	if (!sudo_elevate(settings, &err))
-		return complain(&err, EXIT_FAILED);
+	int status = live_prepare(settings, &config);
+	if (status)
+		return status;
 	sigset_t original;
 	signals_block(&original);
 	signal(SIGCHLD, SIG_DFL);

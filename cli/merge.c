@@ -5,14 +5,13 @@
 #include <sys/stat.h>
 
 #include "cli/options.h"
+#include "cli/salvage.h"
 #include "cli/terminal.h"
 #include "core/io.h"
-#include "core/replay.h"
 #include "report/merge/rocprof.h"
 #include "report/summary.h"
 #include "report/zip.h"
 #include "symbolize/demangle.h"
-#include "symbolize/rename.h"
 
 // By its content where it has any, so that a damaged zip is still told as one.
 static bool is_recording(const char *path)
@@ -35,14 +34,9 @@ static bool add_recording(struct archive *archive, void *merge, struct error *er
 static bool add_journal(struct merge *merge, const char *path, struct error *err)
 {
 	struct journal journal;
-	scoped_fd fd = open_regular(AT_FDCWD, path);
-	if (fd < 0)
-		return fail(err, errno, "cannot read %s", path);
-	if (!journal_init_existing(&journal, fd, path, err))
-		return false;
-	scoped_profile *profile = journal_replay(&journal);
-	profile_rename(profile, &(struct debug_options){ 0 }, false);
-	return merge_add_recording(merge, profile, path, err);
+	scoped_fd fd = salvage_open(&journal, path, err);
+	scoped_profile *profile = fd < 0 ? NULL : salvage_journal(&journal, NULL);
+	return profile && merge_add_recording(merge, profile, path, err);
 }
 
 static bool add_trace(struct merge *merge, const char *path, struct error *err)
@@ -56,16 +50,20 @@ static bool add_trace(struct merge *merge, const char *path, struct error *err)
 	return trace != NULL;
 }
 
+// The recordings come first, since a trace is placed on their timeline.
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
-	for (char *const *path = paths; *path; path++)
-		if (is_recording(*path) &&
-		    !(ends_with(*path, ".partial")
-			      ? add_journal(merge, *path, err)
-			      : archive_each(*path, add_recording, merge, err)))
+	scoped_vec struct string_list traces = { 0 };
+	for (; *paths; paths++) {
+		if (!is_recording(*paths))
+			vec_push(&traces, *paths);
+		else if (ends_with(*paths, ".partial")
+				 ? !add_journal(merge, *paths, err)
+				 : !archive_each(*paths, add_recording, merge, err))
 			return false;
-	for (char *const *path = paths; *path; path++)
-		if (!is_recording(*path) && !add_trace(merge, *path, err))
+	}
+	vec_each(path, &traces)
+		if (!add_trace(merge, *path, err))
 			return false;
 	return true;
 }
@@ -85,9 +83,7 @@ static void report(const struct settings *settings, const struct profile *profil
 	write_summary(&text, profile,
 		      (struct summary_options){ .full = settings->verbose,
 						.colour = wants_colour(settings, STDOUT_FILENO) });
-	text_add(&text, "\nWrote ");
-	text_printable(&text, output->path);
-	text_char(&text, '\n');
+	write_where_saved(&text, output->path);
 	print_text(STDOUT_FILENO, &text);
 }
 

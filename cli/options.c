@@ -127,7 +127,6 @@ static bool expand(char letter, const char *name, int pid, struct text *out)
 bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
 		      struct error *err)
 {
-
 	scoped_free char *pattern =
 		settings->output
 			? must_strdup(settings->output)

@@ -15,7 +15,8 @@ char *own_command(void)
 {
 	char self[PATH_MAX] = "";
 	procfs_link(self, sizeof(self), "self/exe");
-	scoped_free char *folder = own_folder(), *bundled = must_format("%s.bin", self);
-	return access(bundled, F_OK) == 0 ? must_format("%s../../bin/psamp", folder)
-					  : must_strdup(self);
+	scoped_free char *bundled = must_format("%s.bin", self);
+	return access(bundled, F_OK) == 0
+		       ? must_format("%.*s../../bin/psamp", (int)(path_base(self) - self), self)
+		       : must_strdup(self);
 }

@@ -8,6 +8,7 @@
 
 #include "cli/github.h"
 #include "cli/options.h"
+#include "cli/salvage.h"
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
@@ -15,7 +16,6 @@
 #include "report/look.h"
 #include "report/ranks.h"
 #include "report/summary.h"
-#include "symbolize/rename.h"
 
 #define PROGRESS_PERIOD_NS (400 * MILLISECOND)
 
@@ -152,12 +152,9 @@ static struct profile *salvage(struct recording *recording)
 	struct journal on_disk = { .fd = -1 };
 	struct error ignored;
 	journal_init_existing(&on_disk, recording->journal_fd, "", &ignored);
-	struct profile *profile = journal_replay(&on_disk);
-	profile_rename(profile, &(struct debug_options){ 0 }, false);
-	const char *message =
-		"psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up";
-	profile_diagnose(profile, "sampler-blocked", 1, message);
-	say("%s", message);
+	struct profile *profile = salvage_journal(&on_disk, NULL);
+	profile_diagnose(profile, "sampler-blocked", 1, SAMPLER_STUCK_MESSAGE);
+	say(SAMPLER_STUCK_MESSAGE);
 	return profile;
 }
 
@@ -272,11 +269,8 @@ void recording_print_summary(struct recording *recording, bool saved, bool with_
 		write_summary(&text, recording->profile, options);
 	else if (!options.without_verdict)
 		write_findings(&text, &look, options.colour);
-	if (saved && !settings->quiet && !same_string(recording->output.path, "-")) {
-		text_add(&text, "\nWrote ");
-		text_printable(&text, recording->output.path);
-		text_char(&text, '\n');
-	}
+	if (saved && !settings->quiet && !same_string(recording->output.path, "-"))
+		write_where_saved(&text, recording->output.path);
 	print_text(recording->text_fd, &text);
 	github_report(recording->profile, with_stacks);
 }

@@ -1,13 +1,8 @@
-#include <errno.h>
-#include <fcntl.h>
-
 #include "cli/options.h"
+#include "cli/salvage.h"
 #include "cli/terminal.h"
-#include "core/io.h"
-#include "core/replay.h"
 #include "report/output.h"
 #include "report/ranks.h"
-#include "symbolize/rename.h"
 
 // app.zip.partial gives app.zip, and so does app.zip.2.partial. It never replaces a file unasked.
 static bool choose_name(const char *journal, struct text *name, struct error *err)
@@ -36,18 +31,14 @@ int recover_main(const struct settings *settings)
 	}
 	if (!debug_options_from(settings, &debug, &err))
 		return complain(&err, EXIT_USAGE);
-	scoped_fd fd = open_regular(AT_FDCWD, path);
-	if (fd < 0)
-		error_set(&err, errno, "cannot read %s", path);
 	struct journal journal;
+	scoped_fd fd = salvage_open(&journal, path, &err);
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
-	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
-	    (!settings->output && !choose_name(path, &name, &err)) ||
+	if (fd < 0 || (!settings->output && !choose_name(path, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = journal_replay(&journal);
-	profile_rename(profile, &debug, debug.dir_count > 0);
+	scoped_profile *profile = salvage_journal(&journal, &debug);
 	profile_find_odd_ranks(profile);
 	if (!output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);

@@ -1,5 +1,3 @@
-#include <errno.h>
-
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "report/functions.h"
@@ -33,10 +31,7 @@ static int print_table(const struct settings *settings, const struct profile *pr
 	struct spool spool = { .fd = STDOUT_FILENO };
 	(settings->json ? write_table_json : write_table_text)(&spool,
 							       &profile->tables[settings->table]);
-	if (spool_finish(&spool) || errno == EPIPE)
-		return 0;
-	say("cannot write to stdout: %s", strerror(errno));
-	return EXIT_FAILED;
+	return check_printed(STDOUT_FILENO, spool_finish(&spool)) ? 0 : EXIT_FAILED;
 }
 
 int report_main(const struct settings *settings)

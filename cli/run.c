@@ -73,9 +73,7 @@ static void store_exit_status(const struct job *job, struct recording *recording
 {
 	if (!job->exited)
 		return;
-	scoped_text status = { 0 };
-	text_int(&status, job->exit_status);
-	profile_set_meta(recording->profile, "exit_status", status.at);
+	profile_set_meta_integer(recording->profile, "exit_status", job->exit_status);
 	struct process_row *last = NULL;
 	table_each(process_row, process, &recording->profile->tables[TABLE_PROCESSES])
 		last = process->pid == job->pid ? process : last;
@@ -83,7 +81,7 @@ static void store_exit_status(const struct job *job, struct recording *recording
 		last->exit_status = job->exit_status;
 	if (recording->stuck)
 		return;
-	journal_add_meta(&recording->journal, "exit_status", "%s", status.at);
+	journal_add_meta(&recording->journal, "exit_status", "%d", job->exit_status);
 	journal_flush(&recording->journal);
 }
 

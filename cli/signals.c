@@ -42,6 +42,11 @@ bool signal_is_job_stop(int signal)
 	return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
+bool signal_asks_to_end(int signal)
+{
+	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
 void signals_raise_default(int number)
 {
 	sigset_t set;

@@ -13,6 +13,7 @@ int signals_open(void);
 
 bool signals_next(int fd, struct signalfd_siginfo *info);
 bool signal_is_job_stop(int signal);
+bool signal_asks_to_end(int signal);
 
 // Stops or ends psamp by a signal's default action.
 void signals_raise_default(int signal);

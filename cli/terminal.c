@@ -48,13 +48,25 @@ int complain(const struct error *err, int status)
 	return status;
 }
 
-bool print_text(int fd, const struct text *text)
+bool check_printed(int fd, bool written)
 {
-	clear_progress();
-	if (write_all(fd, text->at, text->len) || errno == EPIPE)
+	if (written || errno == EPIPE)
 		return true;
 	say("cannot write to %s: %s", fd == STDOUT_FILENO ? "stdout" : "stderr", strerror(errno));
 	return false;
+}
+
+bool print_text(int fd, const struct text *text)
+{
+	clear_progress();
+	return check_printed(fd, write_all(fd, text->at, text->len));
+}
+
+void write_where_saved(struct text *out, const char *path)
+{
+	text_add(out, "\nWrote ");
+	text_printable(out, path);
+	text_char(out, '\n');
 }
 
 static bool is_capable_terminal(int fd)

@@ -11,6 +11,11 @@ int complain(const struct error *err, int status);
 
 // Text that is safe already. False, with a message, if it could not be written.
 bool print_text(int fd, const struct text *text);
+// The same result for a write that the caller has just made. A reader that has gone is no failure.
+bool check_printed(int fd, bool written);
+
+// A summary's last line.
+void write_where_saved(struct text *out, const char *path);
 
 bool wants_colour(const struct settings *settings, int fd);
 

@@ -1,9 +1,8 @@
 #include <poll.h>
 
-#include "cli/options.h"
+#include "cli/live.h"
 #include "cli/screen.h"
 #include "cli/signals.h"
-#include "cli/sudo.h"
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "report/functions.h"
@@ -55,14 +54,12 @@ static void add_window(struct top *top, struct profile *window)
 
 static void handle_signal(struct top *top, int signal)
 {
-	top->over |= signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	top->over |= signal_asks_to_end(signal);
 	if (!signal_is_job_stop(signal) && signal != SIGCONT)
 		return;
 	if (signal != SIGCONT) {
-		sampler_pause(top->sampler);
 		screen_leave();
-		signals_raise_default(signal);
-		sampler_resume(top->sampler);
+		live_suspend(top->sampler, signal);
 	}
 	top->on_screen = screen_enter();
 	if (top->on_screen)
@@ -114,10 +111,9 @@ int top_main(const struct settings *settings)
 {
 	struct error err;
 	scoped(sampler_config_fini) struct sampler_config config;
-	if (!sampler_config_from(settings, &config, &err))
-		return complain(&err, EXIT_USAGE);
-	if (!sudo_elevate(settings, &err))
-		return complain(&err, EXIT_FAILED);
+	int status = live_prepare(settings, &config);
+	if (status)
+		return status;
 	signals_block(NULL);
 	scoped_fd signal_fd = signals_open();
 	config.window_ns = SECOND;
@@ -129,7 +125,7 @@ int top_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	watch(&top, signal_fd);
 	if (top.stuck) {
-		say("psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up");
+		say(SAMPLER_STUCK_MESSAGE);
 		_exit(EXIT_FAILED);
 	}
 	if (top.gone && !settings->quiet)

@@ -9,9 +9,8 @@
 // clang-format off
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
        PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_DEFAULT_TYPE = 14 };
-enum { TYPE_NAME = 1, TYPE_UNIT };
+enum { PAIR_FIRST = 1, PAIR_SECOND };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
-enum { LABEL_KEY = 1, LABEL_TEXT };
 enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID, MAPPING_HAS_FUNCTIONS,
        MAPPING_HAS_INLINES = 10 };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
@@ -47,8 +46,8 @@ static void add_string(struct writer *writer, int field, const char *string)
 static void add_pair(struct writer *writer, int field, const char *first, const char *second)
 {
 	size_t pair = proto_open(&writer->body, field);
-	add_string(writer, TYPE_NAME, first);
-	add_string(writer, TYPE_UNIT, second);
+	add_string(writer, PAIR_FIRST, first);
+	add_string(writer, PAIR_SECOND, second);
 	proto_close(&writer->body, pair);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/frame_text.h"
+#include "report/labels.h"
 #include "report/look.h"
 
 enum {
@@ -70,11 +71,7 @@ static void groups_fini(struct groups *groups)
 static void write_activity(struct text *out, const struct look *look,
 			   const struct look_thread *seen)
 {
-	text_add(out, state_words[seen->sample.state]);
-	if (seen->sample.syscall) {
-		text_add(out, " in ");
-		text_printable(out, seen->sample.syscall);
-	}
+	write_state_title(out, seen->sample.state, seen->sample.syscall);
 	scoped_text holders = { 0 };
 	write_holders(&holders, look, seen);
 	if (look_description(seen)) {

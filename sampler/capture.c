@@ -96,6 +96,14 @@ void capture_set_stack(struct capture *capture, struct stack_range range)
 	capture->ranges[0] = range;
 }
 
+void capture_settle(struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	capture->was_still = thread->settled = true;
+	capture->count = thread->count;
+	thread->settled_runs = thread->count.runs;
+}
+
 static size_t bytes_used(const struct capture *capture)
 {
 	return capture->ranges[0].size + capture->ranges[1].size + 2 * (size_t)PAGE_BYTES;

@@ -37,6 +37,9 @@ void capture_recycle(struct capture_queue *queue, struct capture *capture);
 void capture_copy_stack(struct capture *capture, uint64_t thread_pointer);
 void capture_set_stack(struct capture *capture, struct stack_range range);
 
+// Makes it stand until the thread's count of runs, as last read, changes.
+void capture_settle(struct capture *capture);
+
 void capture_enqueue(struct capture_queue *queue, struct capture *capture);
 struct capture *capture_peek(const struct capture_queue *queue);
 void capture_dequeue(struct capture_queue *queue);

@@ -190,6 +190,11 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 	return now - thread->risk.had_children_ns < SECOND;
 }
 
+static bool is_newborn(const struct thread *thread)
+{
+	return clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
+}
+
 static bool is_young(const struct thread *thread)
 {
 	return thread->tid == thread->process->pid && thread->stat.has_not_execed &&
@@ -202,8 +207,7 @@ static bool is_untried(const struct thread *thread)
 {
 	const struct process *process = thread->process;
 	return thread->tid != process->pid && thread->count.cpu_ns < UNTRIED_CPU_NS &&
-	       process->risk.fragile_waiters &&
-	       clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
+	       process->risk.fragile_waiters && is_newborn(thread);
 }
 
 static bool stop_would_disturb_others(struct thread *thread)
@@ -301,9 +305,8 @@ static bool restarts_unchanged(struct thread *thread)
 
 bool harm_free_to_stop_blocked(struct thread *thread)
 {
-	bool just_born =
-		is_young(thread) && clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
-	if (just_born || thread->process->risk.sanitized || stop_would_disturb_others(thread))
+	if ((is_young(thread) && is_newborn(thread)) || thread->process->risk.sanitized ||
+	    stop_would_disturb_others(thread))
 		return false;
 	// A short sleep is likely to end just as the stop lands, and the next call may be any.
 	if (thread->risk.transfers)

@@ -9,9 +9,9 @@
 struct observer {
 	struct targets *targets;
 	struct recorder *recorder;
-	bool recording;
-	bool polling;		       // for a stop, and not asleep
-	int poll_pause, polls_to_skip; // else sightings only serve the search for hangs
+	bool recording; // else sightings only serve the search for hangs
+	bool polling;	// for a stop, and not asleep
+	int poll_pause, polls_to_skip;
 	struct tracer tracer;
 	struct capture_queue queue;
 	struct backtrace spare;

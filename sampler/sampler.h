@@ -53,6 +53,9 @@ struct sampler_event {
 	int signal, exit_status, errnum;
 };
 
+#define SAMPLER_STUCK_MESSAGE                                                                      \
+	"psamp was itself blocked in the kernel while it read the target, as on a hung file system, and gave up"
+
 struct sampler_status {
 	int64_t samples, threads, processes;
 	bool stuck; // the sampling thread has been blocked in the kernel for seconds

@@ -71,6 +71,18 @@ bool thread_is_unmoved(struct thread *thread)
 	       thread->count.runs == thread->settled_runs;
 }
 
+// The arguments count too: within one run, a thread can leave a lock and sleep on another from the
+// very same place.
+bool thread_is_in_same_call(const struct thread *thread, const struct regs *regs)
+{
+	static const uint8_t compared[] = { DWARF_SP, DWARF_PC, DWARF_RDI, DWARF_RSI, DWARF_RDX };
+	for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
+		if (regs_has(regs, compared[i]) && regs_has(&thread->regs, compared[i]) &&
+		    regs->value[compared[i]] != thread->regs.value[compared[i]])
+			return false;
+	return thread_is_blocked(thread);
+}
+
 int thread_namespace_id(struct thread *thread)
 {
 	if (!thread->namespace_tid)

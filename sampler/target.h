@@ -182,6 +182,9 @@ bool thread_read_stat(struct thread *thread);
 // Whether the latest sighting is still true, by a fresh look at the kernel's count.
 bool thread_is_unmoved(struct thread *thread);
 
+// Whether its latest sighting is of the blocking call that these registers show.
+bool thread_is_in_same_call(const struct thread *thread, const struct regs *regs);
+
 static inline const char *thread_name(const struct thread *thread)
 {
 	return thread->python_name ?: thread->stat.name;

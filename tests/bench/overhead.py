@@ -8,21 +8,10 @@ from functools import partial
 from tests.bench.harness import Bench, Figures
 from tests.support.builder import ROOT
 from tests.support.machine import Word
+from tests.support.peers import PERF_RECORD
 
 SECONDS = 3
-PERF = [
-    "perf",
-    "record",
-    "-q",
-    "-NB",
-    "--no-bpf-event",
-    "-e",
-    "cpu-clock",
-    "--call-graph",
-    "dwarf",
-    "-o",
-    "perf.data",
-]
+PERF = ["perf", *PERF_RECORD, "--call-graph", "dwarf", "-o", "perf.data"]
 
 
 def perf_samples(bench: Bench) -> int:

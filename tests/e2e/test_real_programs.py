@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.builder import ROOT
 from tests.support.machine import family, threads_of, wait_until, wait_until_asleep
-from tests.support.peers import eu_stack, has_addresses
+from tests.support.peers import PERF_RECORD, eu_stack, has_addresses
 
 
 def assert_agrees_with_eu_stack(machine, pid):
@@ -53,12 +53,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
         "--no-lines",
         "--",
         perf,
-        "record",
-        "-q",
-        "-NB",
-        "--no-bpf-event",
-        "-e",
-        "cpu-clock",
+        *PERF_RECORD,
         "-F",
         1999,
         "-g",

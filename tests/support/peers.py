@@ -1,8 +1,11 @@
-"""What eu-stack, which stops each thread and unwinds it with libdwfl, says of a process."""
+"""Other tools to hold psamp against. eu-stack stops each thread and unwinds it with libdwfl."""
 
 import re
 
 from tests.support.machine import Json, Machine
+
+# On the CPU clock, which every machine has, and with nothing written to the home folder.
+PERF_RECORD = ["record", "-q", "-NB", "--no-bpf-event", "-e", "cpu-clock"]
 
 
 def eu_stack(machine: Machine, pid: int) -> dict[int, list[int]]:
