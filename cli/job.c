@@ -187,16 +187,18 @@ static bool has_reached_command(const struct job *job, const struct signalfd_sig
 	return witness_saw(&job->witness, (int)info->ssi_signo) && getpgid(job->pid) == getpgrp();
 }
 
+static bool is_stopped(int pid)
+{
+	struct task_stat stat;
+	return process_stat_read(pid, &stat) && strchr("TtZ", stat.state);
+}
+
 // A stopped thread that a sample has let go runs for a moment, on its way back into the stop.
 static bool comes_to_rest(int pid)
 {
-	struct task_stat stat;
-	for (int waited_ms = 0; waited_ms < 50 && process_stat_read(pid, &stat); waited_ms++) {
-		if (stat.state == 'T' || stat.state == 't' || stat.state == 'Z')
-			return true;
+	for (int waited_ms = 0; waited_ms < 50 && !is_stopped(pid); waited_ms++)
 		usleep(1000);
-	}
-	return false;
+	return is_stopped(pid);
 }
 
 // The shell waits for psamp, so psamp stops when the command does by job control, and not
@@ -212,11 +214,10 @@ static void follow_into_stop(struct job *job, struct sampler *sampler)
 	// The news may be stale, and a sample's own stop looks the same. So none may be under way.
 	if (sampler)
 		sampler_pause(sampler);
-	if (comes_to_rest(job->pid)) {
+	clear_progress();
+	if (comes_to_rest(job->pid) && !signal_is_overtaken(signal) &&
+	    signals_raise_default_if(signal, is_stopped, job->pid))
 		job->stop_asked = 0;
-		clear_progress();
-		signals_raise_default(signal);
-	}
 	if (sampler)
 		sampler_resume(sampler);
 }
@@ -240,6 +241,10 @@ enum job_request job_next_request(struct job *job, struct sampler *sampler)
 			job->owes_term |= owed;
 			return JOB_TERMINATED;
 		}
+		// The later signal has wiped this one out in the witness too, so it only seems
+		// owed.
+		if (signal_is_overtaken(signal))
+			continue;
 		if (signal_is_job_stop(signal) || signal == SIGCONT)
 			job->stop_asked = signal == SIGCONT ? 0 : signal;
 		if (owed)

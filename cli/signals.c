@@ -47,13 +47,33 @@ bool signal_asks_to_end(int signal)
 	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-void signals_raise_default(int number)
+bool signal_is_overtaken(int signal)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	if (signal == SIGCONT)
+		return sigismember(&pending, SIGTSTP) || sigismember(&pending, SIGTTIN) ||
+		       sigismember(&pending, SIGTTOU);
+	return signal_is_job_stop(signal) && sigismember(&pending, SIGCONT);
+}
+
+bool signals_raise_default_if(int number, bool (*still_due)(int pid), int pid)
 {
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, number);
 	signal(number, SIG_DFL);
 	raise(number);
+	if (still_due && !still_due(pid)) {
+		sigtimedwait(&set, NULL, &(struct timespec){ 0 });
+		return false;
+	}
 	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 	pthread_sigmask(SIG_BLOCK, &set, NULL);
+	return true;
+}
+
+void signals_raise_default(int signal)
+{
+	signals_raise_default_if(signal, NULL, 0);
 }

@@ -15,5 +15,12 @@ bool signals_next(int fd, struct signalfd_siginfo *info);
 bool signal_is_job_stop(int signal);
 bool signal_asks_to_end(int signal);
 
+// Whether a stop has been followed by a CONT that is still to be read, or a CONT by a stop.
+bool signal_is_overtaken(int signal);
+
 // Stops or ends psamp by a signal's default action.
 void signals_raise_default(int signal);
+
+// The same if `still_due` agrees, and returns whether it did. That is asked with the signal already
+// pending, so a CONT that comes after the answer cancels a stop.
+bool signals_raise_default_if(int signal, bool (*still_due)(int pid), int pid);

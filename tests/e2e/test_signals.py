@@ -139,6 +139,24 @@ def test_job_control_on_a_terminal(shell, user, build):
     assert user.recording().total("count", "report_signals") > 100
 
 
+@pytest.mark.parametrize("names", [("CONT", "TSTP"), ("TSTP", "CONT")], ids="-".join)
+def test_the_last_of_two_job_control_signals_wins(user, build, names):
+    """TSTP has no effect in an orphaned process group, so psamp gets a group under a shell."""
+    words = [*user.command, "run", "--rate", 0, build("crowd.c"), 1]
+    [psamp] = children(user.start("bash", "-c", 'set -m; "$@" & exec sleep 60', "-", *words).pid)
+    target = children(psamp)[0]
+    generator = random.Random(1)
+    for _ in range(60):
+        for name in names:
+            os.killpg(psamp, signal.Signals["SIG" + name])
+            pause_ends = time.monotonic() + generator.uniform(0, 300e-6)
+            while time.monotonic() < pause_ends:
+                pass
+        time.sleep(0.02)  # for a signal that psamp passes on to show
+        wanted = "T" if names[1] == "TSTP" else "S"
+        wait_until(lambda: state(psamp) == state(target) == wanted)
+
+
 def test_a_background_job_that_reads_the_terminal_stops(shell):
     shell.type(f"set -b; {shell.psamp} run -q sh -c 'read x; echo got $x; tty' &\n")
     shell.expect("Stopped")
