@@ -44,10 +44,10 @@ ifeq ($(SHIM),)
 	@echo "Built without the GPU shim, for want of hsa/hsa.h (libhsa-runtime-dev, or set ROCM_PATH)."
 endif
 
-# It goes into other programs, so it is never sanitized, and needs libc alone.
+# It goes into other programs, so it is never sanitized, and needs only what glibc and musl both have.
 LINK_SHIM = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
-	-pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) \
-	-Wl,-z,defs,-z,nodelete,--as-needed $(wildcard gpu/shim/*.c) -ldl
+	-U_FORTIFY_SOURCE -pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) \
+	-Wl,-z,defs,-z,nodelete,--as-needed $(wildcard gpu/shim/*.c)
 
 $(BUILD)/libpsamp-shim.so: $(wildcard gpu/shim/*.[ch])
 	@mkdir -p $(@D)
@@ -120,7 +120,7 @@ dist: all
 	rm -rf $(BUILD)/$(BUNDLE)
 	$(MAKE) -s install DESTDIR=$(BUILD)/$(BUNDLE) PREFIX=
 	$(if $(SHIM),$(LINK_SHIM) -s -include cli/package/old_glibc.h -o $(BUILD)/$(BUNDLE)/lib/psamp/libpsamp-shim.so \
-		-Wl$(COMMA)--no-as-needed -l:libdl.so.2 -l:libpthread.so.0)
+		-Wl$(COMMA)--no-as-needed -l:libpthread.so.0)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -static -o $(BUILD)/launcher cli/package/launcher.c
 	cli/package/bundle.sh $(BUILD)/$(BUNDLE) $(BUILD)/launcher
 	$(TAR) -f $(BUILD)/$(BUNDLE).tar.gz -C $(BUILD) $(BUNDLE)

@@ -75,10 +75,13 @@ struct gpu_backlog gpu_queue_backlog(const struct gpu_target *target, const stru
 	struct packet first = packet_at(target, queue, queue->read);
 	struct gpu_backlog backlog = { .kernel_object =
 					       first.type == DISPATCH ? first.kernel_object : 0 };
-	// Hardware may step past a kernel that still runs. A bare barrier then waits for just that.
-	if ((first.type == BARRIER_AND || first.type == BARRIER_OR) && !has_dependencies(&first) &&
-	    queue->read)
-		backlog.kernel_object = packet_at(target, queue, queue->read - 1).kernel_object;
+	uint64_t before = queue->read ? packet_at(target, queue, queue->read - 1).kernel_object : 0;
+	// A bare barrier waits for nothing but its predecessor.
+	if ((first.type == BARRIER_AND || first.type == BARRIER_OR) && !has_dependencies(&first))
+		backlog.kernel_object = before;
+	if (backlog.kernel_object && backlog.kernel_object != before &&
+	    queue->written - queue->read < queue->size)
+		backlog.kernel_before = before;
 	for (uint64_t behind = 1; behind < MIN(queue->written - queue->read, queue->size); behind++)
 		backlog.kernels_behind +=
 			packet_at(target, queue, queue->read + behind).type == DISPATCH;

@@ -2,10 +2,7 @@
 // one. These moved into libc in 2.32 and 2.34; their first versions serve from glibc 2.28 on.
 #pragma once
 
-__asm__(".symver dlopen, dlopen@GLIBC_2.2.5\n"
-	".symver dlsym, dlsym@GLIBC_2.2.5\n"
-	".symver dlerror, dlerror@GLIBC_2.2.5\n"
-	".symver sem_init, sem_init@GLIBC_2.2.5\n"
+__asm__(".symver sem_init, sem_init@GLIBC_2.2.5\n"
 	".symver sem_post, sem_post@GLIBC_2.2.5\n"
 	".symver sem_timedwait, sem_timedwait@GLIBC_2.2.5\n"
 	".symver pthread_create, pthread_create@GLIBC_2.2.5\n"

@@ -8,11 +8,14 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "gpu/shim/forks.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ring_header *ring;
@@ -68,8 +71,12 @@ static bool send_descriptor(int channel, int fd)
 
 static struct ring_header *make_ring(int channel)
 {
-	int fd = memfd_create("psamp-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	size_t size = RING_HEADER_BYTES + RING_BYTES;
+	// A file over this limit would kill the program with SIGXFSZ, even one in memory.
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur < size)
+		return NULL;
+	int fd = memfd_create("psamp-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	struct ring_header *made = MAP_FAILED;
 	if (ftruncate(fd, (off_t)size) == 0 &&
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
@@ -104,7 +111,7 @@ bool channel_is_open(void)
 		return ring;
 	int saved = errno;
 	pthread_mutex_lock(&lock);
-	watches_forks = watches_forks || pthread_atfork(NULL, NULL, forget_in_child) == 0;
+	watches_forks = watches_forks || watch_forks(NULL, NULL, forget_in_child);
 	int channel = tried || !watches_forks ? -1 : connect_to_psamp();
 	if (channel >= 0) {
 		ring = make_ring(channel);
@@ -147,8 +154,7 @@ bool channel_send(struct ring_record record, const char *text, size_t length)
 	return fits;
 }
 
-void channel_count_stall(uint64_t span_ns)
+void channel_count_stall(void)
 {
 	__atomic_fetch_add(&ring->stalls, 1, __ATOMIC_RELAXED);
-	__atomic_fetch_add(&ring->stalled_ns, span_ns, __ATOMIC_RELAXED);
 }

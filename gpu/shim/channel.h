@@ -12,7 +12,7 @@
 bool channel_is_open(void);
 // Fills in the thread, unless it is set. A full ring drops the record, counts it and gives false.
 bool channel_send(struct ring_record record, const char *text, size_t length);
-void channel_count_stall(uint64_t span_ns);
+void channel_count_stall(void);
 
 uint64_t boottime_ns(void);
 uint32_t own_tid(void);

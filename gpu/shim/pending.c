@@ -26,6 +26,7 @@ struct list {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list lent, borrowed;
 static uint32_t borrowed_in[BUCKETS]; // how many of those have a signal with this hash
+static uint32_t carried_in[BUCKETS];  // and how many that are lent have such a shared one
 static hsa_signal_t spare[MAX_LENT];
 static size_t spare_count, signal_count, collect_at;
 static struct shared_times {
@@ -79,6 +80,7 @@ static void send_end(struct work *work, bool is_timed)
 
 static void release(const struct work *work)
 {
+	carried_in[hash_of(work->shared) % BUCKETS] -= work->shared.handle != 0;
 	if (work->is_lent)
 		spare[spare_count++] = work->signal;
 	else
@@ -132,12 +134,25 @@ void pending_collect(void)
 	pthread_mutex_unlock(&lock);
 }
 
+// The signal is about to get times of its own, which those of earlier kernels must not hide.
+static void stop_standing_for(hsa_signal_t signal)
+{
+	for (size_t i = 0; i < lent.len; i++) {
+		if (lent.at[i].shared.handle == signal.handle) {
+			lent.at[i].shared.handle = 0;
+			carried_in[hash_of(signal) % BUCKETS]--;
+		}
+	}
+}
+
 void pending_settle(hsa_signal_t signal)
 {
 	size_t hash = hash_of(signal);
 	pthread_mutex_lock(&lock);
 	if (runtime.active && borrowed_in[hash % BUCKETS])
 		collect_from(&borrowed, signal);
+	if (runtime.active && carried_in[hash % BUCKETS] && signal_fields(signal)->value <= 1)
+		stop_standing_for(signal);
 	if (shared_times[hash % SHARED_SLOTS].signal == signal.handle)
 		shared_times[hash % SHARED_SLOTS].signal = 0;
 	pthread_mutex_unlock(&lock);
@@ -187,6 +202,7 @@ void pending_add(const struct work *work)
 	if (list->len < list->cap) {
 		list->at[list->len++] = *work;
 		borrowed_in[hash_of(work->signal) % BUCKETS] += !work->is_lent;
+		carried_in[hash_of(work->shared) % BUCKETS] += work->shared.handle != 0;
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -230,6 +246,7 @@ bool pending_start(void)
 {
 	lent.len = borrowed.len = spare_count = signal_count = 0;
 	memset(borrowed_in, 0, sizeof(borrowed_in));
+	memset(carried_in, 0, sizeof(carried_in));
 	runtime.system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &frequency);
 	sigset_t all, old;
 	sigfillset(&all);

@@ -1,4 +1,5 @@
 // Sees each packet on its way from the program to a GPU's queue.
+#include <hsa/amd_hsa_queue.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,8 @@
 #include "gpu/shim/pending.h"
 
 enum {
-	MAX_PACKETS_FOR_ONE = 3
+	MAX_PACKETS_FOR_ONE = 3,
+	PATIENCE_NS = 500000000
 };
 
 struct queue {
@@ -19,6 +21,7 @@ struct queue {
 	uint32_t launcher; // the thread that last rang its doorbell
 	struct queue_progress progress;
 	uint64_t written, watched; // packets in all, and up to the last whose end will be seen
+	uint64_t full_since_ns, retired_then; // when a launch first waited with it that far
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -38,20 +41,40 @@ struct batch {
 	uint64_t count;
 };
 
-// Before ROCm 6 a queue that is intercepted never looks full, and aborts when it is. So the shim
-// waits for the GPU where the program would have: when the ring has no room.
-static void wait_for_room(struct queue *queue)
+static bool is_full(const struct queue *queue)
 {
-	uint64_t start_ns = 0;
-	while (runtime.active && queue->written - queue->progress.retired >= queue->handle->size) {
-		if (start_ns)
-			usleep(boottime_ns() - start_ns < 1000000000 ? 20 : 10000);
-		else
-			start_ns = boottime_ns();
-		pending_collect();
+	return runtime.active && queue->written - queue->progress.retired >= queue->handle->size;
+}
+
+// How long the queue has been full with nothing seen to finish.
+static uint64_t standstill_ns(struct queue *queue)
+{
+	if (!queue->full_since_ns || queue->retired_then != queue->progress.retired) {
+		queue->full_since_ns = boottime_ns();
+		queue->retired_then = queue->progress.retired;
 	}
-	if (start_ns)
-		channel_count_stall(boottime_ns() - start_ns);
+	return boottime_ns() - queue->full_since_ns;
+}
+
+// Before ROCm 6 a queue that is intercepted never looks full. For each ring of the doorbell the
+// runtime can keep back one write that does not fit, and it aborts at a second. So the shim waits
+// for room. But the GPU may be waiting for this thread, so a ring's last packet waits only a while.
+static void wait_for_room(struct queue *queue, uint64_t index)
+{
+	const amd_queue_t *fields = (const amd_queue_t *)queue->handle;
+	bool is_last = fields->write_dispatch_id == index + 1;
+	if (is_full(queue))
+		pending_collect();
+	if (is_full(queue))
+		channel_count_stall();
+	for (; is_full(queue); pending_collect()) {
+		bool stands_still = standstill_ns(queue) >= PATIENCE_NS;
+		if (stands_still && is_last) {
+			queue->written++; // the barrier by which the runtime learns of room
+			return;
+		}
+		usleep(stands_still ? 10000 : 20);
+	}
 }
 
 static void pass_on(struct batch *batch, const void *packet, struct work *work)
@@ -155,7 +178,7 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
 				&marker);
 	}
 	if (runtime.aborts_when_full && batch.count < queue->handle->size / 2)
-		wait_for_room(queue);
+		wait_for_room(queue, index);
 	write(batch.packets, batch.count);
 	free(batch.packets == few ? NULL : batch.packets);
 }

@@ -19,7 +19,7 @@ struct ring_header {
 	uint32_t version, pid; // the pid is in the process's own namespace
 	char name[16];
 	uint64_t dropped, dropped_ends; // records in all, and those that ended a kernel
-	uint64_t stalls, stalled_ns;	// waits for room in a queue
+	uint64_t stalls;		// waits for room in a queue
 	_Alignas(64) uint64_t written;
 	_Alignas(64) uint64_t consumed; // the only field that psamp writes
 };

@@ -1,9 +1,9 @@
 // ROCTX ranges and marks. Preloaded, these functions come before those of either ROCTX library, and
 // pass each call on. A program that takes them from libroctx64's own handle is heard through that
 // library's callback.
-#include <dlfcn.h>
 #include <string.h>
 
+#include "gpu/shim/exports.h"
 #include "gpu/shim/runtime.h"
 
 EXPORTED void roctxMarkA(const char *text);
@@ -21,33 +21,10 @@ static void send_event(enum ring_kind kind, const char *text, uint64_t id)
 		     text, text ? strnlen(text, RING_MAX_TEXT) : 0);
 }
 
-// The handle is never closed, so that the function stays.
-static void *in_loaded(const char *library, const char *name)
-{
-	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-	void *function = handle ? dlsym(handle, name) : NULL;
-	dlerror();
-	return function;
-}
-
-// RTLD_NEXT does not see a library that came with one that was opened RTLD_LOCAL.
-static void *find_next(const char *name)
-{
-	static const char *const libraries[] = { "libroctx64.so.4", "libroctx64.so",
-						 "librocprofiler-sdk-roctx.so.1",
-						 "librocprofiler-sdk-roctx.so.0" };
-	void *function = dlsym(RTLD_NEXT, name);
-	for (size_t i = 0; !function && i < sizeof(libraries) / sizeof(*libraries); i++)
-		function = in_loaded(libraries[i], name);
-	return function;
-}
-
 // Declares `next`, which is NULL if there is no ROCTX library.
 #define FIND_NEXT(function)                                                                        \
-	static __typeof__(function) *_Atomic next;                                                 \
-	static _Atomic bool searched;                                                              \
-	next = searched ? next : (__typeof__(function) *)find_next(#function);                     \
-	searched = true;                                                                           \
+	static _Thread_local struct export known;                                                  \
+	__typeof__(function) *next = export_after_shim(#function, &known);                         \
 	passing_on = true
 
 void roctxMarkA(const char *text)
@@ -116,8 +93,7 @@ static int on_roctx_call(uint32_t domain, uint32_t operation, void *data)
 void roctx_listen(void)
 {
 	void (*listen)(__typeof__(on_roctx_call) *) =
-		in_loaded("libroctx64.so.4", "roctxRegisterTracerCallback")
-			?: in_loaded("libroctx64.so", "roctxRegisterTracerCallback");
-	if (listen && !in_loaded("libroctracer64.so.4", "roctracer_version_major"))
+		export_anywhere("roctxRegisterTracerCallback");
+	if (listen && !export_anywhere("roctracer_version_major"))
 		listen(on_roctx_call);
 }

@@ -1,9 +1,9 @@
 // The entry points that the runtime calls, and the slots that the shim takes.
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/shim/forks.h"
 #include "gpu/shim/hooks.h"
 #include "gpu/shim/pending.h"
 
@@ -134,8 +134,8 @@ bool OnLoad(void *root, uint64_t version, uint64_t failures, const char *const *
 	device_count = 0;
 	runtime.iterate_agents(add_device, NULL);
 	// Registered now, this runs before the runtime's own destructors.
-	watches_the_end = watches_the_end || (pthread_atfork(NULL, NULL, stand_aside) == 0 &&
-					      atexit(pending_stop) == 0);
+	watches_the_end = watches_the_end ||
+			  (watch_forks(NULL, NULL, stand_aside) && atexit(pending_stop) == 0);
 	runtime.active = watches_the_end && pending_start();
 	roctx_listen();
 	return true;

@@ -220,6 +220,10 @@ static void find_stuck_queue(struct process *process, struct findings *findings)
 	if (busy > 1)
 		text_printf(out, ", and %zu more queue%s work", busy - 1,
 			    busy == 2 ? " has" : "s have");
+	if (!backlog.kernel_before)
+		return;
+	text_add(out, "; or it is the kernel just before, ");
+	describe_kernel(process, backlog.kernel_before, out);
 }
 
 void find_gpu_stalls(struct process *process, bool progressing, struct findings *findings)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gpu
 STALL = (
     r"kernel void blas::scale<float>\(float\*, int\) is not finishing on GPU "
     + (r"\d \(\w+\)" if IS_REAL else r"1 \(gfx906\)")
-    + r", queue \d+; 2 kernels wait behind it"
+    + r", queue \d+; 2 kernels wait behind it; or it is the kernel just before, plain"
 )
 
 

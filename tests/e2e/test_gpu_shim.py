@@ -132,6 +132,16 @@ def test_a_full_queue(user, rocm):
     assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
 
 
+def test_the_shims_own_packets_never_block_a_program_for_good(user, rocm):
+    recording = record(user, rocm, *rocm.launcher("gated"))
+    assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
+
+
+def test_a_signal_that_was_shared_gives_its_last_kernels_time(user, rocm):
+    record(user, rocm, *rocm.launcher("count-down"))
+    assert user.last.stdout == "5000 us\n" or IS_REAL
+
+
 def test_a_full_ring_drops_and_counts(user, rocm):
     """psamp is stopped meanwhile, so the shim is seen never to wait for it."""
     psamp = user.start(
@@ -164,9 +174,14 @@ def test_the_program_survives_psamp(user, rocm):
     assert int(user.finish(psamp, status=-signal.SIGKILL).stdout) > 0
 
 
-def test_roctx(user, build, rocm):
-    library = build("gpu/roctx.c", "-DLIBRARY -shared -fPIC -Wl,-soname,libroctx64.so.4")
+def install_roctx(user, build, flags=""):
+    library = build("gpu/roctx.c", f"-DLIBRARY -shared -fPIC -Wl,-soname,libroctx64.so.4 {flags}")
     shutil.copy(library, user.folder / "libroctx64.so.4")
+    return library
+
+
+def test_roctx(user, build, rocm):
+    library = install_roctx(user, build)
     program = build("gpu/roctx.c", f"{library} {rocm.link} -lhsa-runtime64")
     recording = record(user, rocm, program, env={"LD_LIBRARY_PATH": str(user.folder)})
     ranges = [row for row in recording.table("ranges") if row["domain"] == "roctx"]
@@ -176,6 +191,38 @@ def test_roctx(user, build, rocm):
         ("before the runtime", True),
         ("by handle, and left open", True),
     ]
+
+
+@pytest.mark.parametrize("table", ["gnu", "sysv"])
+def test_roctx_under_the_loaders_lock_and_in_a_library_that_comes_and_goes(
+    user, build, shim, table
+):
+    library = install_roctx(user, build, f"-Wl,--hash-style={table}")
+    plugin = build("gpu/roctx.c", f"-DPLUGIN -shared -fPIC {library} -Wl,-rpath,{user.folder}")
+    script = (
+        "import _ctypes, mmap, sys\n"
+        "for kept in [], []:\n"
+        "    _ctypes.dlclose(_ctypes.dlopen(sys.argv[1])); kept.append(mmap.mmap(-1, 1 << 14))"
+    )
+    recording = user.record("run", "--gpu=on", "--no-lines", "python3", "-c", script, plugin)
+    assert [row["name"] for row in recording.table("ranges")] == ["while loading"] * 2
+
+
+@pytest.mark.parametrize("limit, marks", [("unlimited", 1), (1000, 0)])
+def test_a_small_limit_on_file_size_costs_only_the_gpu_records(user, shim, limit, marks):
+    code = (
+        "import ctypes, signal; signal.signal(signal.SIGXFSZ, signal.SIG_DFL);"
+        "ctypes.CDLL(None).roctxMarkA(b'x')"
+    )
+    script = f'ulimit -f {limit}; exec python3 -c "$0"'
+    recording = user.record("run", "--gpu=on", "--no-lines", "sh", "-c", script, code)
+    assert len(recording.table("ranges")) == marks
+
+
+def test_a_musl_program_runs_with_the_shim(user, builds, shim):
+    program = builds("split.c", "-O2", "musl-gcc")
+    result = user.psamp("run", "-q", "--gpu", "on", program, 0.05)
+    assert result.stdout.startswith("ready\n") and result.stderr == ""
 
 
 def test_the_environment(user, shim):
