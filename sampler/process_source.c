@@ -156,15 +156,18 @@ static int open_root(void *context)
 	return procfs_open(O_PATH | O_DIRECTORY, "%d/root", process->live_tid);
 }
 
-static void identify(void *context, int *pid, uid_t *uid)
+static struct perf_map_owner identify(void *context)
 {
 	const struct process *process = context;
 	scoped_text status = { 0 };
-	int own_pid = procfs_namespace_id(process->pid, process->pid);
-	*pid = own_pid ? own_pid : process->pid;
-	*uid = procfs_read(&status, "%d/status", process->live_tid)
-		       ? (uid_t)procfs_number(status.at, "Uid:", 10)
-		       : 0;
+	int64_t age_ns = clock_ns(CLOCK_BOOTTIME) - process->stat.start_ns;
+	return (struct perf_map_owner){
+		.pid = procfs_namespace_id(process->pid, process->pid) ?: process->pid,
+		.uid = procfs_read(&status, "%d/status", process->live_tid)
+			       ? (uid_t)procfs_number(status.at, "Uid:", 10)
+			       : 0,
+		.started = (clock_ns(CLOCK_REALTIME) - age_ns) / SECOND,
+	};
 }
 
 static bool open_memory(struct process *process, struct error *why)

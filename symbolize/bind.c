@@ -152,7 +152,7 @@ static struct module *jit_module(struct space *space)
 		return space->jit;
 	}
 	space->jit = module_new(space->cache, "[jit]", NULL, space->source.open_root(context));
-	space->source.identify(context, &space->jit->perf_map_pid, &space->jit->perf_map_owner);
+	space->jit->process = space->source.identify(context);
 	space->jit->source = "none";
 	return space->jit;
 }

@@ -89,6 +89,10 @@ static bool search_disk(struct search *search)
 {
 	const struct debug_query *query = search->query;
 	const struct debug_options *options = query->options;
+	if (query->named &&
+	    (try_path(search, query->root_fd, "debuglink", must_strdup(query->named)) ||
+	     (query->root_fd >= 0 && try_path(search, -1, "debuglink", must_strdup(query->named)))))
+		return true;
 	for (size_t i = 0; i < options->dir_count; i++)
 		if (try_debug_dir(search, -1, options->dirs[i], "debug-dir"))
 			return true;

@@ -18,6 +18,7 @@ struct debug_query {
 	const char *path, *build_id; // of the module; the id is hex, or empty
 	const struct image *image;   // may be NULL
 	int root_fd;		     // the target's root, or -1 for ours
+	const char *named;	     // a path to try first, or NULL
 };
 
 struct debug_answer {

@@ -140,8 +140,10 @@ static enum link try_frame_pointer(const struct walk *walk, uint64_t fp, struct 
 static bool passes_through(struct walk walk, uint64_t sp)
 {
 	walk.trial = true;
-	while (walk.regs.value[DWARF_SP] < sp)
-		if (!walk_locate(&walk, true) || !walk.module || !walk_step(&walk))
+	// A signal frame can lead anywhere, so also in a circle.
+	for (uint64_t from; (from = walk.regs.value[DWARF_SP]) < sp;)
+		if (!walk_locate(&walk, true) || !walk.module || !walk_step(&walk) ||
+		    walk.regs.value[DWARF_SP] <= from)
 			return true;
 	return walk.regs.value[DWARF_SP] == sp;
 }

@@ -8,9 +8,10 @@
 #include "core/io.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
-#define MAX_IN_MEMORY_BYTES (32 * MIB)
+#define MAX_IN_MEMORY_BYTES (64 * MIB)
 enum {
-	COMPRESSION_ZSTD = 2
+	COMPRESSION_ZSTD = 2,
+	MAX_RATIO = 1032 // the most that deflate can reach, and far more than zstd does on DWARF
 };
 
 struct image *inflate_mini_debug_info(const struct image *image)
@@ -46,10 +47,10 @@ static Elf64_Chdr compression_of(const struct image *image, const Elf64_Shdr *se
 	return header;
 }
 
-// Variables and macros are never looked up.
+// Variables and macros are never looked up. Without its link, libdw does not search for a dwz file.
 static bool is_needed(const char *name)
 {
-	return name && (starts_with(name, ".debug_") || starts_with(name, ".gnu_debugaltlink")) &&
+	return name && (starts_with(name, ".debug_") || starts_with(name, ".zdebug_")) &&
 	       !starts_with(name, ".debug_loc") && !starts_with(name, ".debug_mac");
 }
 
@@ -64,10 +65,7 @@ bool image_has_compressed_sections(const struct image *image)
 
 static bool write_deflated(int fd, struct cursor packed, uint64_t size)
 {
-	enum {
-		MAX_RATIO = 1032
-	};
-	scoped_free void *plain = size / MAX_RATIO <= packed.size ? malloc(size + 1) : NULL;
+	scoped_free void *plain = malloc(size + 1);
 	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
 	bool good = plain && inflater &&
 		    libdeflate_zlib_decompress(inflater, packed.bytes + sizeof(Elf64_Chdr),
@@ -107,6 +105,8 @@ static bool copy_section(int fd, const struct image *image, size_t number, Elf64
 	off_t start = lseek(fd, roundup(lseek(fd, 0, SEEK_CUR), 8), SEEK_SET);
 	Elf64_Chdr header = compression_of(image, section);
 	bool packed = header.ch_type;
+	if (header.ch_size / MAX_RATIO > bytes.size)
+		return false;
 	bool written = !packed ? write_all(fd, bytes.bytes, bytes.size)
 		       : header.ch_type == COMPRESSION_ZSTD
 			       ? write_zstd(fd, bytes)
@@ -126,7 +126,10 @@ struct image *inflate_sections(const struct image *image)
 	header.e_shoff = sizeof(header) + segment_bytes;
 	scoped_free Elf64_Shdr *sections =
 		memcpy(must_malloc(section_bytes), image->sections, section_bytes);
-	scoped_fd fd = image->size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
+	uint64_t size = image->size;
+	for (size_t i = 1; i < image->section_count; i++)
+		size += MIN(compression_of(image, &sections[i]).ch_size, MAX_IN_MEMORY_BYTES);
+	scoped_fd fd = size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
 	bool good = write_all(fd, &header, sizeof(header)) &&
 		    write_all(fd, image->segments, segment_bytes) &&
 		    write_all(fd, sections, section_bytes);

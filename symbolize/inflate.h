@@ -10,5 +10,6 @@ struct image *inflate_mini_debug_info(const struct image *image);
 // times as long over each as libdeflate.
 bool image_has_compressed_sections(const struct image *image);
 
-// A copy of the image's debug sections with those inflated, or NULL if one is corrupt.
+// A copy of the image's debug sections with those inflated, and with no link to a dwz file; or NULL
+// if one is corrupt.
 struct image *inflate_sections(const struct image *image);

@@ -4,6 +4,7 @@
 #include "symbolize/lines.h"
 
 #include <dwarf.h>
+#include <sys/stat.h>
 
 #include "core/map.h"
 #include "core/text.h"
@@ -23,6 +24,7 @@ struct range {
 struct ranges {
 	struct range *at;
 	size_t len, cap;
+	uint64_t discarded_end; // of the longest that the linker has dropped
 };
 
 struct unit {
@@ -46,7 +48,9 @@ static void add_ranges(struct ranges *ranges, Dwarf_Die *die, size_t unit)
 	Dwarf_Addr base, start, end;
 	// Linkers put code that they discard at address 0 or 1.
 	for (ptrdiff_t offset = 0; (offset = dwarf_ranges(die, offset, &base, &start, &end)) > 0;)
-		if (start > 1 && end > start)
+		if (start <= 1)
+			ranges->discarded_end = MAX(ranges->discarded_end, end);
+		else if (end > start)
 			vec_push(ranges, { start, end, *die, unit });
 }
 
@@ -59,34 +63,49 @@ static struct range *find_range(const struct ranges *ranges, uint64_t vaddr)
 	return NULL;
 }
 
-static void attach_shared_file(struct lines *lines, Dwarf *dwarf, const struct debug_query *module)
+// Makes a path absolute that is relative to the image's folder. The caller frees it.
+static char *path_beside(const struct image *image, const char *path)
 {
-	const struct image *image = lines->handle.image;
+	char link[32], file[PATH_MAX] = "";
+	format_array(link, "/proc/self/fd/%d", image->fd);
+	if (path[0] == '/' || readlink(link, file, sizeof(file) - 1) < 0)
+		return must_strdup(path);
+	return must_format("%.*s%s", (int)(path_base(file) - file), file, path);
+}
+
+static void open_shared_file(struct lines *lines, const struct image *image,
+			     const struct debug_query *module)
+{
 	struct cursor link = image_section_bytes(image, image_section(image, ".gnu_debugaltlink"));
-	if (!cursor_string(&link))
+	const char *name = cursor_string(&link);
+	if (!name)
 		return;
 	scoped_text id = { 0 };
 	while (cursor_left(&link))
 		text_printf(&id, "%02x", (unsigned)cursor_unsigned(&link, 1));
+	scoped_free char *path = path_beside(image, name);
 	struct debug_query query = { module->options, module->path, text_string(&id), NULL,
-				     module->root_fd };
+				     module->root_fd, path };
 	struct debug_answer answer;
 	debug_file_find(&query, &answer);
 	lines->shared_image = answer.image;
 	lines->shared = answer.image ? dwarf_begin(answer.image->fd, DWARF_C_READ) : NULL;
-	if (lines->shared)
-		dwarf_setalt(dwarf, lines->shared);
+	lines->flaws.missing_shared_file = !lines->shared;
 }
 
 struct lines *lines_open(const struct image *image, const struct debug_query *query)
 {
 	struct lines *lines = must_calloc(1, sizeof(*lines));
-	lines->inflated = image_has_compressed_sections(image) ? inflate_sections(image) : NULL;
-	image_dwfl_init(&lines->handle, lines->inflated ? lines->inflated : image);
+	open_shared_file(lines, image, query);
+	// Left to search for the shared file itself, libdw would take one of any build.
+	bool needs_copy = lines->flaws.missing_shared_file || image_has_compressed_sections(image);
+	lines->inflated = needs_copy ? inflate_sections(image) : NULL;
+	if (lines->inflated || !needs_copy)
+		image_dwfl_init(&lines->handle, lines->inflated ?: image);
 	Dwarf_Addr bias;
 	Dwarf *dwarf = dwfl_module_getdwarf(lines->handle.module, &bias);
-	if (dwarf)
-		attach_shared_file(lines, dwarf, query);
+	if (dwarf && lines->shared)
+		dwarf_setalt(dwarf, lines->shared);
 	Dwarf_Die die;
 	for (Dwarf_CU *unit = NULL;
 	     dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
@@ -132,12 +151,35 @@ static void index_functions(struct ranges *functions, Dwarf_Die *parent, int dep
 	}
 }
 
+// libdw opens a unit's .dwo itself, and would block on a FIFO.
+static bool split_file_is_safe(const struct lines *lines, Dwarf_Die *unit)
+{
+	Dwarf_Attribute attribute;
+	const char *name =
+		dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute)
+					 ?: dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
+	const char *folders[] = { ".",
+				  dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute))
+					  ?: "." };
+	for (size_t i = 0; name && i < ARRAY_SIZE(folders); i++) {
+		scoped_free char *relative = name[0] == '/'
+						     ? must_strdup(name)
+						     : must_format("%s/%s", folders[i], name),
+				 *path = path_beside(lines->handle.image, relative);
+		struct stat st;
+		if (stat(path, &st) == 0 && !S_ISREG(st.st_mode))
+			return false;
+	}
+	return true;
+}
+
 static void index_unit(struct lines *lines, struct unit *unit)
 {
 	unit->indexed = true;
 	uint8_t type = 0;
 	Dwarf_Die split = { 0 };
-	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL,
+		      split_file_is_safe(lines, &unit->die) ? &split : NULL, NULL, NULL, NULL);
 	bool is_split = type == DW_UT_skeleton;
 	lines->flaws.missing_split_unit |= is_split && !split.addr;
 	Dwarf_Lines *table;
@@ -222,7 +264,9 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 		set_call_site(lines, unit, &scope, &vec_last(out));
 		vec_push(out, { .function = function_name(&scope) });
 	}
-	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, vaddr);
+	// libdw sorts the rows of discarded code in among the others, where it overlaps them.
+	Dwarf_Line *line =
+		vaddr < unit->functions.discarded_end ? NULL : dwarf_getsrc_die(&unit->die, vaddr);
 	if (line) {
 		vec_last(out).file = full_path(lines, unit, dwarf_linesrc(line, NULL, NULL));
 		dwarf_lineno(line, &vec_last(out).line);

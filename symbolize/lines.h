@@ -25,6 +25,6 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out);
 
 // What the lookups so far have met.
 struct lines_flaws {
-	bool missing_split_unit, damaged_line_table;
+	bool missing_shared_file, missing_split_unit, damaged_line_table;
 };
 struct lines_flaws lines_flaws(const struct lines *lines);

@@ -155,7 +155,7 @@ const struct image *module_image(const struct module *module)
 
 bool module_is_jit(const struct module *module)
 {
-	return module->perf_map_pid != 0;
+	return module->process.pid != 0;
 }
 
 struct module_row module_describe(const struct module *module)

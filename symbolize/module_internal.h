@@ -57,8 +57,8 @@ struct module {
 	struct debug_answer downloaded;
 	struct symtab downloaded_symbols;
 	struct lines *lines;
-	int perf_map_pid, perf_map_fd;
-	uid_t perf_map_owner;
+	struct perf_map_owner process; // of JIT code; else all zeros
+	int perf_map_fd;
 	struct perf_map perf_map;
 	int64_t checked_ns;
 	bool changed;

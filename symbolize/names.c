@@ -14,8 +14,8 @@
 static struct debug_query query_for(const struct module *module,
 				    const struct debug_options *options)
 {
-	return (struct debug_query){ options, module->path, module->build_id, module->image,
-				     module->root_fd };
+	return (struct debug_query){ options,	    module->path,    module->build_id,
+				     module->image, module->root_fd, NULL };
 }
 
 static void find_debug_file(struct module *module, bool download, struct debug_answer *answer)
@@ -139,16 +139,22 @@ void module_free_names(struct module *module)
 }
 
 // /tmp is anyone's to write, so the file must belong to the target's user or to root.
+// Nothing removes it, so it may be that of an earlier process with the same pid.
 static void update_perf_map(struct module *module)
 {
 	char path[48];
-	format_array(path, "/tmp/perf-%d.map", module->perf_map_pid);
+	format_array(path, "/tmp/perf-%d.map", module->process.pid);
 	if (module->perf_map_fd < 0)
 		module->perf_map_fd = open_regular_in_root(module->root_fd, path);
 	struct stat st;
-	if (fstat(module->perf_map_fd, &st) < 0 ||
-	    (st.st_uid && st.st_uid != module->perf_map_owner))
+	if (fstat(module->perf_map_fd, &st) < 0 || (st.st_uid && st.st_uid != module->process.uid))
 		return;
+	if (st.st_mtim.tv_sec < module->process.started - 1) {
+		module_add_problem(module, "stale-perf-map",
+				   "%s is older than the process, so its names are not used", path);
+		fd_drop(&module->perf_map_fd);
+		return;
+	}
 	perf_map_update(&module->perf_map, module->perf_map_fd);
 	module->source = "perf-map";
 	if (module->perf_map.bad_lines)
@@ -247,6 +253,11 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 			module_add_problem(module, "corrupt-module",
 					   "%s: a table of its source lines is damaged",
 					   module->path);
+		if (lines_flaws(module->lines).missing_shared_file)
+			module_add_problem(
+				module, "missing-dwz",
+				"%s: the file that dwz made for it is missing or of another build, so some inlined frames have no name",
+				module->path);
 		if (lines_flaws(module->lines).missing_split_unit)
 			module_add_problem(
 				module, "missing-dwo",

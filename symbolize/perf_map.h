@@ -5,6 +5,13 @@
 #include "core/map.h"
 #include "core/text.h"
 
+// Says where a process's map is, and whether a file there is its own.
+struct perf_map_owner {
+	int pid; // in its own namespace
+	uid_t uid;
+	time_t started;
+};
+
 struct perf_map_entry {
 	uint64_t start, size;
 	size_t line;

@@ -92,12 +92,17 @@ static bool is_current(struct space *space, struct mapping *mapping)
 	if (!can_be_unloaded(mapping))
 		return true;
 	const struct image *image = mapping->module->image;
-	if (!image || !image->build_id_vaddr)
-		return space->source.still_mapped(space->source.memory.context, mapping);
+	bool has_id = image && image->build_id_vaddr;
 	uint8_t id[MAX_BUILD_ID_BYTES];
-	return memory_read(&space->source.memory, mapping->bias + image->build_id_vaddr, id,
-			   image->build_id_size) &&
-	       memcmp(id, image->build_id, image->build_id_size) == 0;
+	if (has_id ? !memory_read(&space->source.memory, mapping->bias + image->build_id_vaddr, id,
+				  image->build_id_size)
+		   : !space->source.still_mapped(space->source.memory.context, mapping))
+		return false;
+	// A file that was overwritten keeps its inode, so the list alone would not tell.
+	if (has_id ? memcmp(id, image->build_id, image->build_id_size) != 0
+		   : image && image_changed(image))
+		mapping->module = NULL;
+	return mapping->module;
 }
 
 struct mapping *space_code(struct space *space, uint64_t address)

@@ -6,6 +6,7 @@
 #include "symbolize/maps.h"
 #include "symbolize/memory.h"
 #include "symbolize/module.h"
+#include "symbolize/perf_map.h"
 
 // What a space needs from the live process. Each function gets memory.context.
 struct space_source {
@@ -17,8 +18,7 @@ struct space_source {
 	bool (*still_mapped)(void *context, const struct mapping *mapping);
 	// The process's root, or -1 if it is ours.
 	int (*open_root)(void *context);
-	// Its pid in its own namespace, and its user: they say where its perf map is.
-	void (*identify)(void *context, int *pid, uid_t *uid);
+	struct perf_map_owner (*identify)(void *context);
 };
 
 struct space {

@@ -28,6 +28,22 @@ static bool is_coroutine(struct python *python, uint64_t object)
 	return same_string(type.text, "coroutine") || same_string(type.text, "generator");
 }
 
+// The coroutine or generator that an awaitable runs, or 0. Each wrapper has it in its first field.
+static uint64_t unwrap(struct python *python, uint64_t object)
+{
+	for (int depth = 0; depth < 3; depth++) {
+		struct type_name type = object_type_name(python, object);
+		if (is_coroutine(python, object) || same_string(type.text, "async_generator"))
+			return object;
+		if (!starts_with(type.text, "async_generator_a") &&
+		    !same_string(type.text, "anext_awaitable") &&
+		    !same_string(type.text, "coroutine_wrapper"))
+			break;
+		object = peek_content(python, object);
+	}
+	return 0;
+}
+
 // No header has the layout of _asyncio.Task, but these three are side by side in every version.
 static struct task_fields fields_of(struct python *python, uint64_t task)
 {
@@ -85,7 +101,7 @@ static void list_task(struct listing *listing, struct task_fields fields)
 	struct python_link link;
 	listing->count++;
 	for (uint64_t next = fields.coroutine;
-	     task.frames.len < MAX_AWAITS && is_coroutine(python, next) &&
+	     task.frames.len < MAX_AWAITS && (next = unwrap(python, next)) &&
 	     python_read_link(python, suspended_frame(python, next), &link) &&
 	     python_name_link(python, &link, listing->sites, &site) && site;
 	     next = awaited_by(python, link.frame)) {

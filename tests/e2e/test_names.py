@@ -147,25 +147,46 @@ def test_inlined_frames(user, build, need, compiler, flags):
     assert "<title>shop::Till::operator()\n" in picture and "allocator" not in picture
 
 
-def test_a_missing_dwo_costs_only_the_inlined_frames(user, build):
-    program = build("inlines.cpp", "-O1 -g -gsplit-dwarf")
-    for path in program.parent.glob("*.dwo"):
-        path.unlink()
+@pytest.mark.parametrize("as_fifo", [False, True])
+def test_a_missing_dwo_costs_only_the_inlined_frames(user, build, as_fifo):
+    program = build("inlines.cpp", f"-O1 -g -gsplit-dwarf -DVARIANT={as_fifo}")
+    [path] = program.parent.glob("*.dwo")
+    path.unlink()
+    if as_fifo:
+        os.mkfifo(path)
     dump = user.dump(user.start(program, asleep=True).pid)
     own = [place for place in places(threads_of(dump)[0]) if place[2] == "inlines.cpp"]
     assert own[0][1].startswith("shop::Till") and {place[0] for place in own} == {"native"}
     assert [note["code"] for note in dump["diagnostics"]] == ["missing-dwo"]
 
 
-def test_debug_information_shared_by_dwz(user, build, need):
-    user.call(
-        "sh",
-        "-c",
-        'cp "$0" one; cp "$0" two; "$1" -m shared -M "$PWD/shared" one two',
-        build("inlines.cpp", "-O2 -g", "g++"),
-        need("dwz"),
+@pytest.mark.parametrize("link", ["$PWD/shared", "shared"])
+def test_debug_information_shared_by_dwz(user, build, need, link):
+    script = f'cp "$0" $2; cp "$0" twin; "$1" -m shared -M "{link}" $2 twin'
+    user.call("sh", "-c", script, build("inlines.cpp", "-O2 -g", "g++"), need("dwz"), "one")
+    target = user.start("./one", asleep=True)
+    assert_inlined_frames(threads_of(user.dump(target.pid, cwd="/"))[0])
+    user.call("sh", "-c", script, build("maze.cpp", "-g -shared -fPIC"), need("dwz"), "other")
+    dump = user.dump(target.pid)
+    inlined = {
+        name
+        for kind, name, file, _ in places(threads_of(dump)[0])
+        if file == "inlines.cpp" and kind == "inline"
+    }
+    assert [note["code"] for note in dump["diagnostics"]] == ["missing-dwz"]
+    assert inlined == {"[inlined]"}
+
+
+def test_code_that_the_linker_discards_lends_no_lines(user, build):
+    source = user.folder / "small.c"
+    source.write_text(
+        "#include <unistd.h>\nvolatile int x;\n"
+        'int main(void) { x = write(1, "ready\\n", 6); x++; x++; pause(); return x; }\n'
+        "void unused(void) {\n" + "x = 1;\n" * 1000 + "}\n"
     )
-    assert_inlined_frames(threads_of(user.dump(user.start("./one", asleep=True).pid))[0])
+    program = build(source, "-g -fPIE -pie -ffunction-sections -Wl,--gc-sections")
+    [thread] = threads_of(user.dump(user.start(program, asleep=True).pid))
+    assert [line for _, name, _, line in places(thread) if name == "main"] in ([3], [None])
 
 
 @pytest.mark.parametrize(
@@ -320,6 +341,13 @@ def test_libraries_that_are_unloaded_and_replaced_at_the_same_address(user, buil
         assert recording.share(name) == pytest.approx(33, abs=4)
 
 
+@pytest.mark.parametrize("flags", ["", pytest.param("-Wl,--build-id=none", marks=pytest.mark.long)])
+def test_a_library_that_is_overwritten_and_loaded_again(user, build, plugin, flags):
+    words = [word for name in ("first", "other") for word in (plugin(name, flags), name)]
+    recording = user.record("run", "-F", 499, "--no-lines", build("host.c"), "overwrite", *words)
+    assert recording.share("first") > 40 < recording.share("other")
+
+
 def test_a_file_that_is_truncated_under_psamp(user, build, plugin):
     user.call("sh", "-c", 'cp "$0" a.so; cp "$1" b.so', plugin("first"), plugin("other"))
     recording = user.record(
@@ -382,3 +410,23 @@ def test_java_perf_map(user, build, need):
     }
     assert sum(recording.share(name) for name in names) > 50
     assert recording.diagnostics()["corrupt-module"] == 1
+
+
+def test_a_perf_map_that_is_older_than_its_process_is_not_used(user):
+    """The process maps some code of its own making, and calls pause() from it."""
+    code = """if True:
+        import ctypes, mmap, os
+        page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
+        page.write(bytes.fromhex("55 4889e5 ffd7 5d c3"))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+        with open(f"/tmp/perf-{os.getpid()}.map", "w") as names:
+            print(f"{address:x} 8 made_up", file=names)
+        print("ready", flush=True)
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)(ctypes.CDLL(None).pause)"""
+    script = 'mount -t tmpfs tmpfs /tmp && exec python3 -c "$0"'
+    pid = user.start("unshare", "-Urm", "sh", "-c", script, code, asleep=True).pid
+    assert "made_up" in functions(threads_of(user.dump("--no-lines", pid))[0])
+    os.utime(f"/proc/{pid}/root/tmp/perf-{pid}.map", (0, 0))
+    dump = user.dump("--no-lines", pid)
+    assert "made_up" not in functions(threads_of(dump)[0])
+    assert [note["code"] for note in dump["diagnostics"]] == ["stale-perf-map"]

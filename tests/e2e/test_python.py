@@ -115,7 +115,7 @@ def test_suspended_tasks(user, build, python):
         task["name"]: task for task in user.dump("--no-lines", target.pid)["processes"][0]["tasks"]
     }
     assert len(tasks) == 102 and "finished" not in tasks
-    assert python_names(tasks["fetcher"]) == ["sleep", "nap", "fetch"]
+    assert python_names(tasks["fetcher"]) == ["sleep", "nap", "rows", "fetch"]
     assert tasks["fetcher"]["frames"][1]["line"] == line_of("python/hangs.py", "# naps")
     assert (tasks["Task-1"]["awaits"], tasks["fetcher"]["awaits"]) == ('task "fetcher"', "a future")
     text = user.psamp("dump", "--no-lines", target.pid).stdout

@@ -205,6 +205,12 @@ def test_a_smashed_stack_is_marked_and_costs_only_itself(user, build):
     assert b"[truncated]" in recording.files["flamegraph.svg"]
 
 
+def test_stale_frames_that_lead_in_a_circle_cost_only_their_stack(user, build):
+    target = user.start(build("frames.c", "-O0"), "circular_frame", "block", asleep=True)
+    [thread] = threads_of(user.dump("--no-stop", target.pid))
+    assert "through_circular_frame" in functions(thread) and thread["unwind"] != "complete"
+
+
 def test_an_inferred_stack_is_marked_in_pictures_and_text(user, build):
     target = user.start(build("frames.c", "-O0"), "alloca", "block", asleep=True)
     assert "[this stack is inferred]" in user.psamp("dump", target.pid).stdout

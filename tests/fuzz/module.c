@@ -38,9 +38,9 @@ static int open_root(void *file)
 	return -1;
 }
 
-static void identify(void *file, int *pid, uid_t *uid)
+static struct perf_map_owner identify(void *file)
 {
-	*pid = INT32_MAX;
+	return (struct perf_map_owner){ .pid = INT_MAX };
 }
 
 static void walk_from(struct space *space, uint64_t pc, const uint64_t *words, bool all_registers)
