@@ -58,6 +58,6 @@ int attach_main(const struct settings *settings)
 	recording_allow_interrupt(&recording);
 	recording_collect(&recording);
 	bool saved = recording_save(&recording);
-	recording_print_summary(&recording, saved, false);
+	recording_print_summary(&recording, saved, NULL);
 	return !saved ? EXIT_FAILED : recording.failed_on ? EXIT_FINDING : 0;
 }

@@ -37,6 +37,6 @@ int dump_main(const struct settings *settings)
 		write_dump_text(&text, recording.profile, wants_colour(settings, STDOUT_FILENO));
 	if (!print_text(STDOUT_FILENO, &text))
 		return EXIT_FAILED;
-	github_report(recording.profile, false);
+	github_report(recording.profile, NULL);
 	return recording.failed_on ? EXIT_FINDING : 0;
 }

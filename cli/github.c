@@ -28,10 +28,14 @@ static void add_location(struct text *out, const struct frame_row *frame)
 	const char *workspace = getenv("GITHUB_WORKSPACE");
 	if (!frame || !frame->file || frame->line <= 0)
 		return;
-	bool inside = workspace && starts_with(frame->file, workspace) &&
-		      frame->file[strlen(workspace)] == '/';
+	// An out-of-tree build leaves paths such as build/../src/app.c.
+	scoped_free char *path = must_strdup(frame->file);
+	for (char *up, *folder;
+	     (up = strstr(path, "/../")) && (folder = memrchr(path, '/', (size_t)(up - path)));)
+		memmove(folder, up + 3, strlen(up + 3) + 1);
+	bool inside = workspace && starts_with(path, workspace) && path[strlen(workspace)] == '/';
 	scoped_text file = { 0 };
-	text_printable(&file, frame->file + (inside ? strlen(workspace) + 1 : 0));
+	text_printable(&file, path + (inside ? strlen(workspace) + 1 : 0));
 	text_add(out, ",file=");
 	add_encoded(out, text_string(&file), "%:,");
 	text_printf(out, ",line=%" PRId64, frame->line);
@@ -68,36 +72,38 @@ static void report(const char *kind, bool is_error, const struct frame_row *fram
 		write_all(fd, page.at, page.len);
 }
 
-void github_report(const struct profile *profile, bool timed_out)
+void github_report(const struct profile *profile, const char *cut_short_by)
 {
 	if (!same_string(getenv("GITHUB_ACTIONS"), "true"))
 		return;
 	bool explained = false;
+	int counts[2] = { 0 };
 	scoped(map_fini) struct map last = { 0 };
 	map_current_findings(profile, &last);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
-		if (finding->finding > MAX_ANNOTATIONS)
-			break;
+		bool current = map_get(&last, (uint64_t)finding->finding, 0);
+		bool is_error = current || same_string(finding->kind, "crash");
+		explained |= current;
+		if (counts[is_error]++ >= MAX_ANNOTATIONS)
+			continue;
 		scoped(look_fini) struct look look;
 		scoped_text body = { 0 };
 		look_init_finding(&look, profile, finding);
 		write_findings(&body, &look, false);
 		const char *list = finding->threads;
 		const struct thread_row *thread = profile_next_thread(profile, &list);
-		bool current = map_get(&last, (uint64_t)finding->finding, 0);
-		report(finding->kind, current || same_string(finding->kind, "crash"),
+		report(finding->kind, is_error,
 		       thread ? stack_own_frame(profile,
 						look.threads.at[thread->thread].sample.stack)
 			      : NULL,
 		       &body);
-		explained |= current;
 	}
-	if (!timed_out || explained)
+	if (!cut_short_by || explained)
 		return;
 	scoped(look_fini) struct look look;
 	scoped_text body = { 0 };
 	look_init_last(&look, profile);
 	write_verdict(&body, &look, false);
 	write_wait_overview(&body, &look);
-	report("timeout", true, NULL, &body);
+	report(cut_short_by, true, NULL, &body);
 }

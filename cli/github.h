@@ -2,6 +2,6 @@
 
 #include "core/profile.h"
 
-// Under GitHub Actions, turns each finding, and a timeout without one, into an annotation and a
-// part of the step summary. Elsewhere it does nothing.
-void github_report(const struct profile *profile, bool timed_out);
+// Under GitHub Actions, turns each finding into an annotation and a part of the step summary. So it
+// does with what cut the command short, unless that is NULL or a finding explains it.
+void github_report(const struct profile *profile, const char *cut_short_by);

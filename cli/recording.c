@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 
 #include "cli/github.h"
 #include "cli/options.h"
@@ -37,6 +38,8 @@ static bool create_journal(struct recording *recording, struct error *err)
 		if (recording->journal_fd < 0 && errno != EEXIST)
 			return fail(err, errno, "cannot write %s", recording->journal_path);
 	}
+	flock(recording->journal_fd,
+	      LOCK_EX | LOCK_NB); // by which `recover` knows that it is in use
 	return true;
 }
 
@@ -251,8 +254,9 @@ bool recording_save(struct recording *recording)
 	return false;
 }
 
-void recording_print_summary(struct recording *recording, bool saved, bool with_stacks)
+void recording_print_summary(struct recording *recording, bool saved, const char *cut_short_by)
 {
+	bool with_stacks = cut_short_by;
 	const struct settings *settings = recording->settings;
 	scoped(look_fini) struct look look;
 	look_init_last(&look, recording->profile);
@@ -272,7 +276,7 @@ void recording_print_summary(struct recording *recording, bool saved, bool with_
 	if (saved && !settings->quiet && !same_string(recording->output.path, "-"))
 		write_where_saved(&text, recording->output.path);
 	print_text(recording->text_fd, &text);
-	github_report(recording->profile, with_stacks);
+	github_report(recording->profile, cut_short_by);
 }
 
 void recording_fini(struct recording *recording)

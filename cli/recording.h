@@ -39,7 +39,8 @@ void recording_allow_interrupt(struct recording *recording);
 // Writes the output and removes the journal. If that fails, it says so and keeps the journal.
 bool recording_save(struct recording *recording);
 
-void recording_print_summary(struct recording *recording, bool saved, bool with_stacks);
+// A command that did not end by itself also gets every stack. `cut_short_by` is a word, or NULL.
+void recording_print_summary(struct recording *recording, bool saved, const char *cut_short_by);
 
 // Removes the journal of a recording that has nothing in it.
 void recording_discard(struct recording *recording);

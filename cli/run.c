@@ -5,6 +5,7 @@
 #include "cli/signals.h"
 #include "cli/sudo.h"
 #include "cli/terminal.h"
+#include "core/verdict.h"
 #include "sampler/rank.h"
 
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
@@ -103,7 +104,11 @@ static int finish(struct job *job, struct recording *recording, enum ending endi
 	bool ends_it = ending == BY_TIMEOUT || ending == BY_STALL || ending == BY_FINDING;
 	if (ends_it)
 		announce(job->settings, ending);
-	recording_print_summary(recording, saved, ends_it || ending == BY_TERM);
+	recording_print_summary(recording, saved,
+				ending == BY_TERM      ? "terminated"
+				: ending == BY_FINDING ? "finding"
+				: ends_it	       ? "timeout"
+						       : NULL);
 
 	if (ending != BY_ITSELF && ending != SAMPLER_STUCK && rank_self_is_one_of_several()) {
 		struct timespec rest =
@@ -175,6 +180,14 @@ static bool check_usage(const struct settings *settings, struct error *err)
 			"`psamp run` cannot write to stdout, which is the command's; give -o a file");
 	if (settings->catch_crash && settings->no_stop)
 		return fail(err, 0, "--catch-crash stops threads, so it cannot go with --no-stop");
+	if (settings->fail_on >> FINDING_CRASH & 1 && !settings->catch_crash)
+		return fail(
+			err, 0,
+			"--fail-on crash needs --catch-crash, without which psamp sees no crash");
+	if (settings->no_children && settings->stall_timeout_ns != FOREVER)
+		return fail(
+			err, 0,
+			"--stall-timeout must see the children's progress, so it cannot go with --no-children");
 	if (!settings->timeout_ns || !settings->stall_timeout_ns)
 		return fail(
 			err, 0,

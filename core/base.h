@@ -14,6 +14,18 @@
 #define PRINTF(fmt, args) __attribute__((format(printf, fmt, args)))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+// Unlike those of sys/param.h, these evaluate each argument once.
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, beats, b, unique) PICK_NAMED(a, beats, b, unique)
+#define PICK_NAMED(a, beats, b, unique)                                                            \
+	({                                                                                         \
+		__typeof__(true ? (a) : (b)) first_##unique = (a), second_##unique = (b);          \
+		first_##unique beats second_##unique ? first_##unique : second_##unique;           \
+	})
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define MICROSECOND ((int64_t)1000)

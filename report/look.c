@@ -120,7 +120,8 @@ void write_holders(struct text *out, const struct look *look, const struct look_
 	const char *kind = first ? profile_object(look->profile, first->object)->kind : NULL;
 	bool is_exit = same_string(kind, "join") || same_string(kind, "child") ||
 		       same_string(kind, "vfork");
-	bool is_data = same_string(kind, "pipe") || same_string(kind, "socket");
+	bool is_data = same_string(kind, "pipe") || same_string(kind, "socket") ||
+		       same_string(kind, "poll");
 	size_t shown = 0;
 	vec_each(wait, &seen->waits) {
 		if (!wait->holder_process || shown++ >= MAX_SHOWN)

@@ -179,9 +179,13 @@ static void write_waits(struct text *out, const struct profile *profile, bool lo
 		const struct wait_total *total = &totals.at[i];
 		scoped_text time = { 0 };
 		text_duration(&time, total->total_ns);
-		text_add(out, i	      ? ""
-			      : locks ? "\nLocks, by time waited\n"
-				      : "\nLongest waits (over all threads)\n");
+		text_add(
+			out,
+			i	? ""
+			: locks ? "\nLocks, by time waited\n"
+			: profile_meta_integer(profile, "rate_hz")
+				? "\nLongest waits (over all threads)\n"
+				: "\nLongest waits (at rate 0, only as far as a stored look saw them)\n");
 		text_printf(out, "  %9s  ", time.at);
 		text_printable(out, same_string(total->object->kind, "gil") ? "the" : total->object->kind ?: "wait");
 		if (total->object->name) {

@@ -14,7 +14,8 @@
 #define LONGEST_SEARCH_GAP_NS (30 * SECOND)
 enum {
 	MAX_ANCESTORS = 64,
-	MALLOC_FRAMES = 12
+	MALLOC_FRAMES = 12,
+	MAX_POLLED_PIPES = 4
 };
 
 static struct process *watched(struct holder_search *search, int pid)
@@ -229,8 +230,8 @@ static bool is_held_by_orphans(const struct holder_search *search, const struct 
 static void find_other_end(struct holder_search *search, struct thread *thread)
 {
 	struct wait *wait = &thread->wait;
-	bool is_pipe = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_PIPE_WRITE;
-	bool reading = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_SOCKET_READ;
+	bool is_pipe = wait->kind != WAIT_SOCKET_READ && wait->kind != WAIT_SOCKET_WRITE;
+	bool reading = wait->kind != WAIT_PIPE_WRITE && wait->kind != WAIT_SOCKET_WRITE;
 	uint64_t inode = is_pipe ? wait->inode
 				 : socket_peer(&search->sockets, thread->tid, wait->inode, reading);
 	if (!inode)
@@ -249,8 +250,24 @@ static void find_other_end(struct holder_search *search, struct thread *thread)
 	wait->certainty = is_pipe && !wait->is_named && !has_hidden_relatives(search, thread)
 				  ? CERTAINTY_PROVED
 				  : CERTAINTY_LIKELY;
-	wait->leaked = wait->kind == WAIT_PIPE_READ && !wait->is_named && search->outside &&
+	wait->leaked = is_pipe && reading && !wait->is_named && search->outside &&
 		       is_held_by_orphans(search, thread);
+}
+
+// As where a parent collects a child's stdout and stderr. Any writer of any of them ends the wait.
+static void find_writers_of_polled(struct holder_search *search, struct thread *thread)
+{
+	scoped_vec struct ids fds = { 0 };
+	struct descriptor end;
+	if (!descriptor_list_polled(thread, &fds) || fds.len > MAX_POLLED_PIPES)
+		return;
+	vec_each(fd, &fds)
+		if (!descriptor_read(thread->tid, *fd, &end) || end.kind != DESCRIPTOR_PIPE ||
+		    end.writable)
+			return;
+	vec_each(fd, &fds)
+		if (wait_use_descriptor(thread, *fd, &end))
+			find_other_end(search, thread);
 }
 
 struct file_lock {
@@ -364,6 +381,8 @@ static void search_for(struct holder_search *search, struct thread *thread)
 		find_file_lock(search, thread);
 	else if (wait_class(wait) == CLASS_DATA)
 		find_other_end(search, thread);
+	else if (wait->kind == WAIT_POLL)
+		find_writers_of_polled(search, thread);
 }
 
 static void search_process(struct holder_search *search, struct process *process)

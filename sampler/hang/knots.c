@@ -95,10 +95,16 @@ static bool catches(const struct thread *thread, int signal)
 	return thread->stat.caught_signals >> (signal - 1) & 1;
 }
 
+// Not INT, which every Python and every shell catches.
+static bool takes_orders_by_signal(const struct thread *thread)
+{
+	return catches(thread, SIGHUP) || catches(thread, SIGTERM) || catches(thread, SIGUSR1) ||
+	       catches(thread, SIGUSR2) || catches(thread, SIGALRM);
+}
+
 static bool catches_outside_signals(const struct thread *thread)
 {
-	return catches(thread, SIGHUP) || catches(thread, SIGINT) || catches(thread, SIGTERM) ||
-	       catches(thread, SIGUSR1) || catches(thread, SIGUSR2) || catches(thread, SIGALRM) ||
+	return takes_orders_by_signal(thread) || catches(thread, SIGINT) ||
 	       catches(thread, SIGCHLD);
 }
 
@@ -111,6 +117,29 @@ static bool may_time_out(const struct thread *thread)
 	return thread->call.number != SYS_futex &&
 	       (catches(thread, SIGALRM) ||
 		(procfs_read(&timers, "%d/timers", thread->process->pid) && timers.len));
+}
+
+static bool has_child_outside(const struct knot *knot, const struct process *process)
+{
+	scoped_vec struct ids children = { 0 };
+	procfs_children(process->pid, 0, &children);
+	vec_each(child, &children) {
+		struct task_stat stat;
+		bool is_stuck = !process_stat_read(*child, &stat) || task_is_dead(&stat);
+		vec_each(thread, &knot->threads)
+			is_stuck |= (*thread)->process->pid == *child;
+		if (!is_stuck)
+			return true;
+	}
+	return false;
+}
+
+// A handler may write to a pipe or close it. It cannot safely release a lock in memory.
+static bool may_end_by_handler(const struct knot *knot, const struct thread *thread)
+{
+	return thread->call.number != SYS_futex &&
+	       (takes_orders_by_signal(thread) ||
+		(catches(thread, SIGCHLD) && has_child_outside(knot, thread->process)));
 }
 
 // A thread that has been woken but has not run yet is in state R. A new one may not be known yet.
@@ -263,14 +292,24 @@ static void explain_sleepers(struct knots *knots, const struct knot *knot)
 {
 	struct thread *sleeper = NULL;
 	const char *reason = NULL;
+	size_t futures = 0;
+	vec_each(thread, &knot->threads)
+		futures += (*thread)->wait.kind == WAIT_FUTURE;
 	vec_each(entry, &knot->threads) {
 		struct thread *thread = *entry;
 		enum wait_kind kind = thread->wait.kind;
-		bool is_alone = knot->by_class[CLASS_WAKE] == 1 && !catches_outside_signals(thread);
+		// A handler may post a semaphore or unpark a thread, but INT is seldom used for
+		// more.
+		bool is_alone = knot->by_class[CLASS_WAKE] == (kind == WAIT_FUTURE ? futures : 1);
+		bool needs_a_thread = kind == WAIT_SEMAPHORE || kind == WAIT_PARK
+					      ? !catches_outside_signals(thread)
+					      : (kind == WAIT_CONDITION || kind == WAIT_QUEUE ||
+						 kind == WAIT_FUTURE) &&
+							!takes_orders_by_signal(thread) &&
+							!catches(thread, SIGCHLD);
 		if (kind == WAIT_FUTEX && futex_word_changed(thread))
 			reason = ", whose value has changed, but nobody woke it";
-		else if ((kind == WAIT_CONDITION || kind == WAIT_SEMAPHORE || kind == WAIT_PARK) &&
-			 is_alone)
+		else if (is_alone && needs_a_thread)
 			reason = ", and no thread is left that could wake it";
 		else
 			continue;
@@ -284,13 +323,17 @@ static void explain_sleepers(struct knots *knots, const struct knot *knot)
 	finding_add_thread(finding, sleeper);
 }
 
-// A signal handler may write to a pipe of its own process.
+// A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its
+// own process.
 static bool is_self_pipe(const struct knot *knot)
 {
 	const struct thread *reader = find_class(knot, CLASS_DATA);
 	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
-	    find_kind(knot, WAIT_CHILD) || !catches_outside_signals(reader) ||
 	    reader->wait.kind == WAIT_PIPE_WRITE)
+		return false;
+	if (reader->wait.is_named)
+		return true;
+	if (find_kind(knot, WAIT_CHILD) || !catches_outside_signals(reader))
 		return false;
 	scoped_vec struct ids children = { 0 };
 	procfs_children(reader->process->pid, 0, &children);
@@ -356,7 +399,8 @@ static void explain_knot(struct knots *knots, struct knot *knot)
 	vec_each(thread, &knot->threads) {
 		holds = holds && is_still_asleep(*thread);
 		finding->since_ns = MAX(finding->since_ns, (*thread)->seen_ns);
-		if (finding->certainty == CERTAINTY_PROVED && may_time_out(*thread))
+		if (finding->certainty == CERTAINTY_PROVED &&
+		    (may_time_out(*thread) || may_end_by_handler(knot, *thread)))
 			finding->certainty = CERTAINTY_LIKELY;
 	}
 	if (!holds)

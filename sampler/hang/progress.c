@@ -13,11 +13,12 @@
 // What counts as progress, per second.
 #define CPU_NS_PER_SECOND 1e7
 #define FILE_BYTES_PER_SECOND (64.0 * 1024)
-#define INPUT_BYTES_PER_SECOND 1024.0 // read by a thread that waits on a pipe or in poll
+#define PACED_BYTES_PER_SECOND 1024.0 // by a thread that waits on a pipe, a socket or in poll
 #define TCP_BYTES_PER_SECOND 256.0    // over a connection that lasts
-#define RECEIVES_PER_SECOND 3.0	      // on a socket that has no count of bytes
+#define WAKE_UPS_PER_SECOND 3.0	      // where there is no count of bytes
 enum {
 	BURST_FACTOR = 10,
+	MAX_POLLED = 16,
 	MAX_DESCRIPTORS = 4096
 };
 
@@ -45,28 +46,59 @@ static double count_tcp(struct process *process, const struct map *totals)
 	return bytes / TCP_BYTES_PER_SECOND;
 }
 
+// Whether a poll can end only because one of a few sockets without a count of bytes is ready.
+static bool polls_uncounted_sockets(struct thread *thread, const struct map *tcp_totals)
+{
+	scoped_vec struct ids fds = { 0 };
+	if (thread->wait.timeout_ns < SECOND || !descriptor_list_polled(thread, &fds) ||
+	    fds.len > MAX_POLLED)
+		return false;
+	struct stat st;
+	vec_each(fd, &fds)
+		if (!descriptor_stat(thread->tid, *fd, &st) || !S_ISSOCK(st.st_mode) ||
+		    map_get(tcp_totals, st.st_ino, 0))
+			return false;
+	return fds.len > 0;
+}
+
+// send() and recv() add to no count of bytes, and a long write adds only when it is through. So in
+// these waits each wake-up stands for some data. Returns what tells one such wait from another.
+static uint64_t channel_of(struct thread *thread, const struct map *tcp_totals)
+{
+	const struct wait *wait = &thread->wait;
+	if (wait->kind == WAIT_POLL)
+		return polls_uncounted_sockets(thread, tcp_totals);
+	bool on_socket = wait->kind == WAIT_SOCKET_READ || wait->kind == WAIT_SOCKET_WRITE;
+	return wait->kind == WAIT_PIPE_WRITE || (on_socket && !map_get(tcp_totals, wait->inode, 0))
+		       ? wait->inode
+		       : 0;
+}
+
 static double count_thread_transfers(struct thread *thread, const struct map *tcp_totals)
 {
 	struct thread_progress *progress = &thread->progress;
 	const struct wait *wait = &thread->wait;
 	scoped_text io = { 0 };
 	double seconds = 0;
-	if (wait->kind == WAIT_SOCKET_READ && wait->inode == progress->socket_inode &&
-	    !map_get(tcp_totals, wait->inode, 0))
-		seconds = (double)(thread->count.runs - progress->runs) / RECEIVES_PER_SECOND;
-	progress->socket_inode = wait->kind == WAIT_SOCKET_READ ? wait->inode : 0;
+	uint64_t channel = channel_of(thread, tcp_totals);
+	if (channel && channel == progress->channel)
+		seconds = (double)(thread->count.runs - progress->runs) / WAKE_UPS_PER_SECOND;
+	progress->channel = channel;
 	progress->runs = thread->count.runs;
 	if (!procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
 		return seconds;
 	int64_t read_bytes = procfs_number(io.at, "rchar:", 10) + 1,
 		written_bytes = procfs_number(io.at, "wchar:", 10) + 1;
-	bool waits_for_input = wait->kind == WAIT_PIPE_READ || wait->kind == WAIT_SOCKET_READ ||
-			       wait->kind == WAIT_POLL;
+	// The other end sets the pace. A log line never waits for room.
+	bool is_paced = wait_class(wait) == CLASS_DATA;
+	bool waits_to_write = wait->kind == WAIT_PIPE_WRITE || wait->kind == WAIT_SOCKET_WRITE;
 	if (progress->read_bytes)
 		seconds +=
 			(double)(read_bytes - progress->read_bytes) /
-				(waits_for_input ? INPUT_BYTES_PER_SECOND : FILE_BYTES_PER_SECOND) +
-			(double)(written_bytes - progress->written_bytes) / FILE_BYTES_PER_SECOND;
+				(is_paced || wait->kind == WAIT_POLL ? PACED_BYTES_PER_SECOND
+								     : FILE_BYTES_PER_SECOND) +
+			(double)(written_bytes - progress->written_bytes) /
+				(waits_to_write ? PACED_BYTES_PER_SECOND : FILE_BYTES_PER_SECOND);
 	progress->read_bytes = read_bytes;
 	progress->written_bytes = written_bytes;
 	return seconds;
@@ -164,10 +196,12 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 		return;
 	}
 	int64_t interval_ns = now.time_ns - vec_last(&progress->points).time_ns;
-	// Bytes from a busy stretch before the last check must not count now.
+	bool is_burst = fresh_ns > (double)BURST_FACTOR * WINDOW_NS;
+	// Bytes may make up for all the time since the last progress, and not for any to come.
 	if (fresh_ns < (double)interval_ns && now.time_ns >= progress->next_transfer_check_ns) {
 		fresh_ns += MIN(count_transfers(targets) * SECOND,
-				3.0 * TRANSFER_CHECK_NS + (double)interval_ns);
+				3.0 * TRANSFER_CHECK_NS +
+					(double)(now.time_ns - progress->last.time_ns));
 		progress->next_transfer_check_ns =
 			now.time_ns +
 			MIN(TRANSFER_CHECK_NS, (now.time_ns - progress->points.at[0].time_ns) / 2);
@@ -190,7 +224,7 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 		      (double)MAX(now.time_ns - progress->last.time_ns, WINDOW_NS);
 	bool lasts = moving && fresh_ns > (double)interval_ns &&
 		     now.time_ns - progress->moving_since_ns >= SUSTAINED_NS;
-	if (enough || lasts || fresh_ns > (double)BURST_FACTOR * WINDOW_NS)
+	if (enough || lasts || is_burst)
 		progress->last = now;
 }
 

@@ -20,7 +20,7 @@ struct thread_progress {
 
 	int64_t read_bytes, written_bytes; // 0 until first read
 	uint64_t runs;
-	uint64_t socket_inode; // that it last waited to read from
+	uint64_t channel; // what it last waited on, if its wake-ups stand for data
 };
 
 struct process_progress {

@@ -129,7 +129,7 @@ static int64_t timeout_of(struct thread *thread)
 	}
 }
 
-static bool use_descriptor(struct thread *thread, int fd, struct descriptor *descriptor)
+bool wait_use_descriptor(struct thread *thread, int fd, struct descriptor *descriptor)
 {
 	struct wait *wait = &thread->wait;
 	if (!descriptor_identify(thread->tid, fd, descriptor))
@@ -138,6 +138,7 @@ static bool use_descriptor(struct thread *thread, int fd, struct descriptor *des
 	wait->device = descriptor->device;
 	wait->inode = descriptor->inode;
 	wait->is_named = descriptor->kind == DESCRIPTOR_FIFO;
+	free(wait->name);
 	wait->name = must_strdup(descriptor->link);
 	return true;
 }
@@ -145,13 +146,14 @@ static bool use_descriptor(struct thread *thread, int fd, struct descriptor *des
 static enum wait_kind on_descriptor(struct thread *thread, enum wait_kind kind)
 {
 	struct descriptor descriptor;
-	return use_descriptor(thread, (int)thread->call.args[0], &descriptor) ? kind : WAIT_OTHER;
+	return wait_use_descriptor(thread, (int)thread->call.args[0], &descriptor) ? kind
+										   : WAIT_OTHER;
 }
 
 static enum wait_kind transfer(struct thread *thread, bool writes)
 {
 	struct descriptor descriptor;
-	if (!use_descriptor(thread, (int)thread->call.args[0], &descriptor))
+	if (!wait_use_descriptor(thread, (int)thread->call.args[0], &descriptor))
 		return WAIT_OTHER;
 	// sendfile may be waiting for its source.
 	if (thread->state == STATE_UNINTERRUPTIBLE)

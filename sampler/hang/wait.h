@@ -4,6 +4,7 @@
 #include "core/profile.h"
 #include "symbolize/python/locks.h"
 
+struct descriptor;
 struct process;
 struct targets;
 struct thread;
@@ -111,6 +112,8 @@ struct wait {
 // From the thread's latest sighting. It finds only the holders that cost next to nothing.
 void wait_decode(struct thread *thread);
 void wait_clear(struct wait *wait);
+// Makes that descriptor the object of the thread's wait. False if it is not open.
+bool wait_use_descriptor(struct thread *thread, int fd, struct descriptor *descriptor);
 
 static inline enum wait_class wait_class(const struct wait *wait)
 {

@@ -78,3 +78,9 @@ def test_nginx_idle_and_under_load(user, need, look_often, looks):
     )
     assert_healthy(look_often, user, server.pid, looks)
     assert load.poll() is None
+
+
+def test_a_server_that_keeps_its_own_fifo_open(user):
+    script = "mkfifo requests; exec 3<>requests; echo ready; head -1 <&3; echo"
+    dump = user.dump("--no-lines", user.start("sh", "-c", script, asleep=True).pid)
+    assert (dump["verdict"], dump["findings"]) == ("waiting", [])

@@ -102,6 +102,21 @@ def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
     )
 
 
+@pytest.mark.parametrize(
+    "scenario, expected",
+    [
+        ("daemon-keeps-output", ("waiting", "leaked-descriptor", "likely")),
+        ("handler-may-close-pipe", ("deadlock", "leaked-descriptor", "likely")),
+        ("forsaken-queue", ("waiting", "lost-wakeup", "likely")),
+        ("pool-waits-for-itself", ("waiting", "lost-wakeup", "likely")),
+    ],
+)
+def test_causes_that_are_only_likely(user, build, scenario, expected):
+    target = user.start("python3", build.copy("python/hangs.py"), scenario, asleep=True)
+    [finding] = user.dump("--no-lines", target.pid)["findings"]
+    assert (finding["kind"], finding["cause"], finding["certainty"]) == expected
+
+
 def test_the_report_names_the_users_own_line(user, build):
     target = user.start("python3", build.copy("python/hangs.py"), "rlocks", asleep=True)
     line = line_of("python/hangs.py", "# crossed")

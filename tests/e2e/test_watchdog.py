@@ -41,9 +41,8 @@ def test_it_diagnoses_and_then_ends_the_whole_tree(user, build, option, rate):
     assert state((user.folder / "escaped").read_text().strip()) == ""
 
 
-def test_stalls_and_progress_are_told_apart(machines, build):
-    """All at once, since each takes seconds."""
-    expected = {"heartbeat": 124, "retry-loop": 124, "silent-computation": 0, "slow-download": 0}
+def watch_at_once(machines, build, seconds, expected):
+    """Each takes seconds."""
     jobs = {
         (scenario, rate): (
             machine := machines("container"),
@@ -53,7 +52,7 @@ def test_stalls_and_progress_are_told_apart(machines, build):
                 "-F",
                 rate,
                 "--stall-timeout",
-                2,
+                seconds,
                 "-o",
                 "out.zip",
                 build("pace.c"),
@@ -67,6 +66,19 @@ def test_stalls_and_progress_are_told_apart(machines, build):
     assert {key: result.returncode for key, result in results.items()} == {
         key: expected[key[0]] for key in jobs
     }
+    return jobs, results
+
+
+@pytest.mark.long
+def test_slow_transfers_are_progress(machines, build):
+    scenarios = ["polled-unix-socket", "trickle-from-pipe", "slow-consumer"]
+    watch_at_once(machines, build, 3, dict.fromkeys(scenarios, 0))
+    watch_at_once(machines, build, 5, {"download-in-bursts": 0})
+
+
+def test_stalls_and_progress_are_told_apart(machines, build):
+    expected = {"heartbeat": 124, "retry-loop": 124, "silent-computation": 0, "slow-download": 0}
+    jobs, results = watch_at_once(machines, build, 2, expected)
     assert "no progress for 2.00 s" in results["heartbeat", 0].stderr
     assert jobs["retry-loop", 0][0].recording().total("count", "retry_loop") > 0
 
@@ -92,6 +104,14 @@ def test_fail_on(user, build):
         user.psamp(command, "--fail-on", "spinning", bank.pid)
     assert state(bank.pid) == "S"
     user.psamp("run", "--fail-on", "deadlock", "sh", "-c", "exit 5", status=5)
+
+
+@pytest.mark.parametrize(
+    "options, advice",
+    [("--fail-on crash", "needs --catch-crash"), ("--no-children --stall-timeout 1", "children's")],
+)
+def test_a_watchdog_that_could_not_work_is_refused(user, options, advice):
+    assert advice in user.psamp("run", *options.split(), "true", status=125).stderr
 
 
 def test_a_deadlock_is_printed_once_when_found_and_term_takes_a_last_look(user, build):
@@ -186,3 +206,16 @@ def test_github_actions_gets_an_annotation_and_a_summary(user, build):
     timed_out = user.psamp("run", "--timeout", 0.2, "sleep", 9, status=124, env=env).stderr
     assert "::error title=psamp%3A timeout::WAITING" in timed_out
     assert "::" not in user.psamp("run", "--timeout", 0.2, "sleep", 9, status=124).stderr
+
+
+@pytest.mark.long
+def test_passing_findings_do_not_crowd_out_the_last_ones_annotation(user, build):
+    script = (
+        'for i in $(seq 11); do sleep 30 & p="$p $!"; done;'
+        'sleep 0.2; kill -STOP $p; sleep 2.5; kill -KILL $p; wait; exec "$0"'
+    )
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(FIXTURES.parent)}
+    words = ["--fail-on", "deadlock", "sh", "-c", script, build("gpu/../bank.c")]
+    log = user.psamp("run", *words, status=3, env=env).stderr
+    assert log.count("::warning title=psamp%3A stopped") == 10
+    assert "::error title=psamp%3A deadlock,file=fixtures/bank.c," in log
