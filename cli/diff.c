@@ -33,6 +33,8 @@ static bool open_output(const struct settings *settings, struct output *output, 
 		return fail(
 			err, 0,
 			"a diff is written as svg, folded or text; give -o a name such as diff.svg, or give -f");
+	if (settings->json && same_string(path, "-") && (settings->output || format != FORMAT_TEXT))
+		return fail(err, 0, "--json takes stdout, so give -o a file for the rest");
 	return output_open(output, path, format, err);
 }
 
@@ -55,6 +57,19 @@ static bool write_outputs(const struct settings *settings, struct output *output
 	       (print_text(STDOUT_FILENO, &table) || fail(err, 0, "the comparison is lost"));
 }
 
+// A run that was cut short is faster too.
+static void compare_endings(const struct profile *old, const struct profile *new)
+{
+	static const char *const keys[] = { "verdict", "exit_status" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const char *before = profile_meta(old, keys[i]),
+			   *after = profile_meta(new, keys[i]);
+		if (!same_string(before, after))
+			say("the two ended differently: the %s was %s, and is now %s", keys[i],
+			    before ?: "unknown", after ?: "unknown");
+	}
+}
+
 int diff_main(const struct settings *settings)
 {
 	struct error err;
@@ -75,7 +90,15 @@ int diff_main(const struct settings *settings)
 	diff_init(&diff, old, new, view);
 	if (!write_outputs(settings, &output, &diff, new, &err))
 		return complain(&err, EXIT_FAILED);
-	if (!settings_has(settings, "fail-above") || diff_growth(&diff) <= settings->fail_above)
+	compare_endings(old, new);
+	if (!settings_has(settings, "fail-above"))
+		return 0;
+	if (!diff.tree.whole.at[0].new_ns) {
+		say("--fail-above has nothing to judge: %s has no time in the %s view; check --view and the filters",
+		    paths[1], view_words[view]);
+		return EXIT_FAILED;
+	}
+	if (diff_growth(&diff) <= settings->fail_above)
 		return 0;
 	say("%s grew by %.1f%%, which is more than --fail-above %g", view_titles[view],
 	    diff_growth(&diff), settings->fail_above);

@@ -24,19 +24,59 @@ static bool is_recording(const char *path)
 	       (stat(path, &st) == 0 && S_ISDIR(st.st_mode));
 }
 
-static bool add_recording(struct archive *archive, void *merge, struct error *err)
+struct found_journal {
+	int fd;
+	char *name;
+};
+
+struct inputs {
+	struct merge *merge;
+	size_t recordings;
+	VEC(struct found_journal) journals;
+	struct string_list traces;
+};
+
+static void inputs_fini(struct inputs *inputs)
 {
-	scoped_profile *profile = zip_read_profile(archive, err);
-	return profile && merge_add_recording(merge, profile, archive_name(archive), err);
+	vec_each(journal, &inputs->journals) {
+		close(journal->fd);
+		free(journal->name);
+	}
+	vec_fini(&inputs->journals);
+	vec_fini(&inputs->traces);
 }
 
-// A launcher may kill a rank's psamp before it has made its zip.
-static bool add_journal(struct merge *merge, const char *path, struct error *err)
+static bool add_recording(struct archive *archive, void *context, struct error *err)
+{
+	struct inputs *inputs = context;
+	scoped_profile *profile = zip_read_profile(archive, err);
+	inputs->recordings++;
+	return profile && merge_add_recording(inputs->merge, profile, archive_name(archive), err);
+}
+
+static void keep_journal(int fd, const char *name, void *inputs)
+{
+	vec_push(&((struct inputs *)inputs)->journals, { fd, must_strdup(name) });
+}
+
+// A launcher may kill a rank's psamp before it has made its zip, or even begun its journal. And
+// `psamp recover` leaves a journal beside its zip.
+static bool add_journal(struct inputs *inputs, const struct found_journal *found, struct error *err)
 {
 	struct journal journal;
-	scoped_fd fd = salvage_open(&journal, path, err);
-	scoped_profile *profile = fd < 0 ? NULL : salvage_journal(&journal, NULL);
-	return profile && merge_add_recording(merge, profile, path, err);
+	bool is_empty = lseek(found->fd, 0, SEEK_END) == 0;
+	if (!is_empty && !journal_init_existing(&journal, found->fd, found->name, err))
+		return false;
+	scoped_profile *profile = is_empty ? NULL : salvage_journal(&journal, NULL);
+	if (!profile || !profile->tables[TABLE_PROCESSES].len)
+		say("%s is left out: nothing was recorded in it", found->name);
+	else if (merge_add_recording(inputs->merge, profile, found->name, err))
+		inputs->recordings++;
+	else if (err->errnum == EEXIST)
+		say("%s is left out: another file holds its recording", found->name);
+	else
+		return false;
+	return true;
 }
 
 static bool add_trace(struct merge *merge, const char *path, struct error *err)
@@ -50,22 +90,26 @@ static bool add_trace(struct merge *merge, const char *path, struct error *err)
 	return trace != NULL;
 }
 
-// The recordings come first, since a trace is placed on their timeline.
+// Zips come before the journals that they may have been made from, and traces need the timeline.
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
-	scoped_vec struct string_list traces = { 0 };
+	scoped(inputs_fini) struct inputs inputs = { .merge = merge };
+	struct archive_visitor visitor = { add_recording, keep_journal, &inputs };
+	procfs_raise_file_limit();
 	for (; *paths; paths++) {
 		if (!is_recording(*paths))
-			vec_push(&traces, *paths);
-		else if (ends_with(*paths, ".partial")
-				 ? !add_journal(merge, *paths, err)
-				 : !archive_each(*paths, add_recording, merge, err))
+			vec_push(&inputs.traces, *paths);
+		else if (!archive_each(*paths, &visitor, err))
 			return false;
 	}
-	vec_each(path, &traces)
+	vec_each(journal, &inputs.journals)
+		if (!add_journal(&inputs, journal, err))
+			return false;
+	vec_each(path, &inputs.traces)
 		if (!add_trace(merge, *path, err))
 			return false;
-	return true;
+	return inputs.recordings || inputs.traces.len ||
+	       fail(err, 0, "no file with a recording is left to merge");
 }
 
 static void report(const struct settings *settings, const struct profile *profile,

@@ -1,6 +1,11 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include "cli/options.h"
 #include "cli/salvage.h"
 #include "cli/terminal.h"
+#include "core/io.h"
 #include "report/output.h"
 #include "report/ranks.h"
 
@@ -32,10 +37,13 @@ int recover_main(const struct settings *settings)
 	if (!debug_options_from(settings, &debug, &err))
 		return complain(&err, EXIT_USAGE);
 	struct journal journal;
-	scoped_fd fd = salvage_open(&journal, path, &err);
+	scoped_fd fd = open_regular(AT_FDCWD, path);
+	if (fd < 0)
+		error_set(&err, errno, "cannot read %s", path);
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
-	if (fd < 0 || (!settings->output && !choose_name(path, &name, &err)) ||
+	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
+	    (!settings->output && !choose_name(path, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = salvage_journal(&journal, &debug);
@@ -44,8 +52,9 @@ int recover_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	scoped_text length = { 0 };
 	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
+	bool in_use = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 	if (!settings->quiet)
-		say("wrote %s of recording to %s; %s may now be removed", length.at, output.path,
-		    path);
+		say("wrote %s of recording to %s; %s %s", length.at, output.path, path,
+		    in_use ? "is still being written" : "may now be removed");
 	return 0;
 }

@@ -48,6 +48,13 @@ int report_main(const struct settings *settings)
 	const char *path = settings->output			  ? settings->output
 			   : settings->format != FORMAT_FROM_NAME ? "-"
 								  : NULL;
+	bool prints = settings->json || settings_has(settings, "table");
+	bool is_zip_by_default = path && !settings->format && format_of_name(path) == FORMAT_ZIP &&
+				 !ends_with(path, ".zip");
+	if (prints && (same_string(path, "-") || is_zip_by_default)) {
+		say("--table and --json print on stdout; to save that, put `> FILE` in place of -o or -f");
+		return EXIT_USAGE;
+	}
 	if (path && !output_open_for(settings, &output, path, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = zip_load(settings->operands[0], &err);

@@ -6,6 +6,3 @@
 
 // Names what the journal has not, or with a --debug-dir everything. `debug` may be NULL.
 struct profile *salvage_journal(const struct journal *journal, const struct debug_options *debug);
-
-// Returns the descriptor that *journal borrows, or -1.
-int salvage_open(struct journal *journal, const char *path, struct error *err);

@@ -99,5 +99,12 @@ const void *table_scan_next(struct table_scan *scan);
 	for (struct table_scan scan_ = { .table = (of) }; scan_.table; scan_.table = NULL)         \
 		for (const struct type *row; ((row) = table_scan_next(&scan_));)
 
+// Takes over `with`.
+static inline void table_replace(struct table *table, const struct table *with)
+{
+	table_fini(table);
+	*table = *with;
+}
+
 // Passes a copy of each row to `edit`, and keeps it, as changed, if that returns true.
 void table_rewrite(struct table *table, bool (*edit)(void *row, void *context), void *context);

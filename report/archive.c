@@ -30,8 +30,7 @@ struct archive {
 };
 
 struct search {
-	bool (*visit)(struct archive *archive, void *context, struct error *err);
-	void *context;
+	const struct archive_visitor *visitor;
 	struct error *err;
 	size_t found, entries;
 	uint64_t budget; // of bytes to unpack
@@ -92,9 +91,22 @@ static bool report(struct search *search, struct archive archive)
 {
 	archive.fd = -1;
 	search->found++;
-	bool good = search->visit(&archive, search->context, search->err);
+	bool good = search->visitor->recording(&archive, search->visitor->context, search->err);
 	close_file(&archive);
 	return good;
+}
+
+static bool is_journal(const struct search *search, const char *name)
+{
+	return search->visitor->journal && ends_with(name, ".partial");
+}
+
+// Takes over fd.
+static bool report_journal(struct search *search, int fd, const char *name)
+{
+	search->found++;
+	search->visitor->journal(fd, name, search->visitor->context);
+	return true;
 }
 
 static bool refuse(struct search *search, const char *name, const char *why)
@@ -132,7 +144,8 @@ static bool search_nested(struct search *search, zip_t *zip, const char *entry, 
 		if (got < 0 || !write_all(copy, piece, (size_t)got))
 			return refuse(search, name,
 				      got < 0 ? "it is damaged or cut short" : strerror(errno));
-	return search_zip(search, fd_take(&copy), name, depth + 1);
+	return is_journal(search, name) ? report_journal(search, fd_take(&copy), name)
+					: search_zip(search, fd_take(&copy), name, depth + 1);
 }
 
 static void zip_drop(zip_t **zip)
@@ -171,7 +184,7 @@ static bool search_zip(struct search *search, int fd, const char *name, int dept
 		if (is_mark ? !report(search, (struct archive){ .name = inner,
 								.zip = zip,
 								.prefix = prefix })
-			    : ends_with(entry, ".zip") &&
+			    : (ends_with(entry, ".zip") || is_journal(search, entry)) &&
 				      !search_nested(search, zip, entry, inner, depth))
 			return false;
 	}
@@ -186,6 +199,8 @@ static bool search_file(struct search *search, const char *path)
 		return fail(search->err, errno == EINVAL ? 0 : errno, "cannot read %s%s", path,
 			    errno == EINVAL ? ": it is not a regular file; save it as one first"
 					    : "");
+	if (is_journal(search, path))
+		return report_journal(search, fd, path);
 	search->budget = MIN(MAX_GROWTH * (uint64_t)st.st_size + MIB, MAX_NESTED_BYTES);
 	search->entries = 0;
 	return search_zip(search, fd, path, 1);
@@ -208,18 +223,16 @@ static bool search_folder(struct search *search, const char *path, int depth)
 			continue;
 		if (S_ISDIR(st.st_mode))
 			good = depth >= MAX_DEPTH || search_folder(search, inner, depth + 1);
-		else if (ends_with(inner, ".zip"))
+		else if (ends_with(inner, ".zip") || is_journal(search, inner))
 			good = search_file(search, inner);
 	}
 	free(entries);
 	return good;
 }
 
-bool archive_each(const char *path,
-		  bool (*visit)(struct archive *archive, void *context, struct error *err),
-		  void *context, struct error *err)
+bool archive_each(const char *path, const struct archive_visitor *visitor, struct error *err)
 {
-	struct search search = { .visit = visit, .context = context, .err = err };
+	struct search search = { .visitor = visitor, .err = err };
 	struct stat st;
 	bool is_folder = stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 	if (!(is_folder ? search_folder(&search, path, 1) : search_file(&search, path)))

@@ -8,10 +8,16 @@
 // One recording's files.
 struct archive;
 
-// `visit` fails as this does, and is called once for each recording. To find none is a failure.
-bool archive_each(const char *path,
-		  bool (*visit)(struct archive *archive, void *context, struct error *err),
-		  void *context, struct error *err);
+struct archive_visitor {
+	// Fails as archive_each() does.
+	bool (*recording)(struct archive *archive, void *context, struct error *err);
+	// Takes over the descriptor of a file named *.partial. NULL to pass those by.
+	void (*journal)(int fd, const char *name, void *context);
+	void *context;
+};
+
+// To find nothing is a failure.
+bool archive_each(const char *path, const struct archive_visitor *visitor, struct error *err);
 
 // The path, and the way to the recording within it.
 const char *archive_name(const struct archive *archive);

@@ -19,10 +19,12 @@ static void write_text(struct text *out, const char *string)
 		if (c == '"')
 			text_char(out, '"');
 		// Tables are often shown with `unzip -p`, so nothing in them may drive a terminal.
-		if ((c < 0x20 && !strchr("\t\n\r", (int)c)) || (c >= 0x7f && c < 0xa0))
+		if ((c < 0x20 && !strchr("\t\n\r", (int)c)) || (c >= 0x7f && c < 0xa0)) {
 			text_printf(out, "\\x%02x", c);
-		else
+			count += 3;
+		} else {
 			text_codepoint(out, c);
+		}
 	}
 	text_add(out, quoted ? "\"" : "");
 }

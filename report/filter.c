@@ -2,8 +2,11 @@
 
 #include <regex.h>
 
+#include "report/window.h"
+
 struct selection {
-	bool *threads, *involved, *included, *excluded; // by key
+	const regex_t *include, *exclude;    // NULL if not given
+	bool *threads, *included, *excluded; // by key
 };
 
 bool filter_check_pattern(const char *pattern, struct error *err)
@@ -26,65 +29,115 @@ static bool matches(const regex_t *regex, const char *string)
 
 // For each key of the table of threads or stacks, whether it matches; all are `otherwise` with no
 // pattern.
-static bool *match_all(const struct profile *profile, enum table_id id, const char *pattern,
+static bool *match_all(const struct profile *profile, enum table_id id, const regex_t *regex,
 		       bool otherwise)
 {
 	size_t count = profile->tables[id].len;
 	bool *result = must_calloc(count + 1, sizeof(*result));
-	regex_t regex;
-	if (!pattern || regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+	if (!regex)
 		return memset(result, otherwise, count + 1);
 	for (int64_t key = 1; (size_t)key <= count; key++) {
 		const struct frame_row *frame =
 			id == TABLE_STACKS ? profile_leaf(profile, key) : NULL;
 		if (frame)
-			result[key] =
-				result[profile_stack(profile, key)->parent] ||
-				matches(&regex, frame->function) ||
-				(frame->module &&
-				 matches(&regex,
-					 path_base(profile_frame_module(profile, frame) ?: "")));
+			result[key] = result[profile_stack(profile, key)->parent] ||
+				      matches(regex, frame->function) ||
+				      (frame->module &&
+				       matches(regex, path_base(profile_frame_module(profile, frame)
+									?: "")));
 		else
-			result[key] = matches(&regex, profile_thread(profile, key)->name);
+			result[key] = matches(regex, profile_thread(profile, key)->name);
 	}
-	regfree(&regex);
 	return result;
 }
 
-static bool is_selected(const struct selection *selection, int64_t thread, int64_t stack)
+static regex_t *compile(const char *pattern, regex_t *regex)
 {
-	return selection->involved[thread] ||
-	       (selection->threads[thread] && selection->included[stack] &&
-		!selection->excluded[stack]);
+	return pattern && regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB) == 0 ? regex : NULL;
 }
 
-static bool keep_sample(void *row, void *selection)
+static bool has_stack(const struct selection *selection, int64_t stack)
+{
+	return selection->included[stack] && !selection->excluded[stack];
+}
+
+// *thread is the row's, or 0.
+static bool is_selected(const struct selection *selection, enum table_id id, const void *row,
+			int64_t *thread)
 {
 	const struct sample_row *sample = row;
-	return is_selected(selection, sample->thread, sample->stack);
-}
-
-static bool keep_wait(void *row, void *selection)
-{
 	const struct wait_row *wait = row;
-	return is_selected(selection, wait->thread, wait->stack);
+	const struct gpu_kernel_row *kernel = row;
+	*thread = id == TABLE_SAMPLES	    ? sample->thread
+		  : id == TABLE_WAITS	    ? wait->thread
+		  : id == TABLE_GPU_KERNELS ? kernel->thread
+		  : id == TABLE_RANGES	    ? ((const struct range_row *)row)->thread
+					    : ((const struct gpu_copy_row *)row)->thread;
+	if (!selection->threads[*thread])
+		return false;
+	if (id == TABLE_GPU_KERNELS)
+		return (!selection->include || matches(selection->include, kernel->kernel)) &&
+		       !(selection->exclude && matches(selection->exclude, kernel->kernel));
+	return id == TABLE_SAMPLES ? has_stack(selection, sample->stack)
+				   : id != TABLE_WAITS || has_stack(selection, wait->stack);
 }
 
-void profile_filter(struct profile *profile, const struct filter *filter)
+// A finding's threads, those that are stuck behind them, and each rank's main thread.
+static bool *find_involved(const struct profile *profile)
 {
-	if (!filter->threads && !filter->include && !filter->exclude)
-		return;
-	scoped_free bool *threads = match_all(profile, TABLE_THREADS, filter->threads, true);
-	scoped_free bool *involved = match_all(profile, TABLE_THREADS, NULL, false);
-	scoped_free bool *included = match_all(profile, TABLE_STACKS, filter->include, true);
-	scoped_free bool *excluded = match_all(profile, TABLE_STACKS, filter->exclude, false);
+	bool *involved = match_all(profile, TABLE_THREADS, NULL, false);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
 		const char *list = finding->threads;
 		for (const struct thread_row *thread;
 		     (thread = profile_next_thread(profile, &list));)
 			involved[thread->thread] = true;
 	}
-	struct selection selection = { threads, involved, included, excluded };
-	table_rewrite(&profile->tables[TABLE_SAMPLES], keep_sample, &selection);
-	table_rewrite(&profile->tables[TABLE_WAITS], keep_wait, &selection);
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS])
+		involved[wait->thread] |= profile->tables[TABLE_FINDINGS].len &&
+					  wait->description && wait->holder_process;
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
+		const struct process_row *process = profile_process(profile, thread->process);
+		involved[thread->thread] |= process->rank >= 0 && thread->tid == process->pid;
+	}
+	return involved;
+}
+
+static void keep_selected(struct profile *profile, const struct selection *selection)
+{
+	static const enum table_id tables[] = { TABLE_SAMPLES, TABLE_WAITS, TABLE_GPU_KERNELS,
+						TABLE_GPU_COPIES, TABLE_RANGES };
+	scoped_free bool *involved = find_involved(profile);
+	scoped(window_fini) struct window looks;
+	window_init(&looks, profile, -1, -1);
+	for (const enum table_id *id = tables; id < tables + ARRAY_SIZE(tables); id++) {
+		struct table kept;
+		table_init(&kept, &table_schemas[*id]);
+		struct table_scan scan = { .table = &profile->tables[*id] };
+		int64_t thread;
+		for (const void *row; (row = table_scan_next(&scan));) {
+			if (is_selected(selection, *id, row, &thread))
+				table_append(&kept, row);
+			else if (involved[thread])
+				window_cut(&looks, *id, row, &kept);
+		}
+		table_replace(&profile->tables[*id], &kept);
+	}
+}
+
+void profile_filter(struct profile *profile, const struct filter *filter)
+{
+	if (!filter->threads && !filter->include && !filter->exclude)
+		return;
+	regex_t room[3];
+	regex_t *patterns[] = { compile(filter->threads, &room[0]),
+				compile(filter->include, &room[1]),
+				compile(filter->exclude, &room[2]) };
+	scoped_free bool *threads = match_all(profile, TABLE_THREADS, patterns[0], true);
+	scoped_free bool *included = match_all(profile, TABLE_STACKS, patterns[1], true);
+	scoped_free bool *excluded = match_all(profile, TABLE_STACKS, patterns[2], false);
+	keep_selected(profile,
+		      &(struct selection){ patterns[1], patterns[2], threads, included, excluded });
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (patterns[i])
+			regfree(patterns[i]);
 }

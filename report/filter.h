@@ -1,4 +1,5 @@
-// Keeps only some of a profile's samples and waits. What a finding involves is always kept.
+// Keeps only some of a profile's samples, waits and GPU work. The diagnosis stays whole: of the
+// threads that it speaks of, the looks behind it are always kept.
 #pragma once
 
 #include "core/error.h"
@@ -6,13 +7,12 @@
 
 // POSIX extended regular expressions; each may be NULL.
 struct filter {
-	const char *threads;	       // matches a thread's name
-	const char *include, *exclude; // match a function or module anywhere in the stack
+	const char *threads; // matches a thread's name
+	const char *include,
+		*exclude; // match a function or module anywhere in the stack, or a kernel
 };
 
 bool filter_check_pattern(const char *pattern, struct error *err);
 
 // The patterns must have passed that check.
 void profile_filter(struct profile *profile, const struct filter *filter);
-// Keeps what happened between two times, and the looks behind the verdict and the findings.
-void profile_keep_window(struct profile *profile, int64_t from_ns, int64_t to_ns);

@@ -54,6 +54,23 @@ static bool check_depth(const struct profile *profile, struct error *err)
 	return true;
 }
 
+// Rows of a nanosecond are looks that a filter has kept, and may stand anywhere.
+static bool check_order(const struct profile *profile, struct error *err)
+{
+	scoped_free int64_t *latest_ns =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*latest_ns));
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		if (sample->duration_ns <= 1)
+			continue;
+		if (MAX(sample->time_ns, 0) < latest_ns[sample->thread])
+			return fail(
+				err, 0,
+				"the rows of samples.csv must be in the order of time_ns; sort them by that column");
+		latest_ns[sample->thread] = MAX(sample->time_ns, 0);
+	}
+	return true;
+}
+
 static bool read_tables(struct archive *archive, struct profile *profile, struct error *err)
 {
 	for (int id = 0; id < TABLE_COUNT; id++) {
@@ -63,6 +80,10 @@ static bool read_tables(struct archive *archive, struct profile *profile, struct
 			continue;
 		if (is_missing)
 			return fail(err, 0, "it has no %s, so it is not a whole recording", name);
+		// These are totals of the others, and made afresh for each output. People open them
+		// first.
+		if (id == TABLE_FUNCTIONS || id == TABLE_GPU_SUMMARY)
+			continue;
 		struct byte_source source;
 		if (!archive_open_file(archive, name, &source, err) ||
 		    !csv_read_table(source, profile, (enum table_id)id, err) ||
@@ -77,7 +98,8 @@ struct profile *zip_read_profile(struct archive *archive, struct error *err)
 	struct profile *profile = profile_new();
 	struct error why;
 	if (check_sizes(archive, &why) && read_tables(archive, profile, &why) &&
-	    profile_check(profile, &why) && check_depth(profile, &why))
+	    profile_check(profile, &why) && check_depth(profile, &why) &&
+	    check_order(profile, &why))
 		return profile;
 	error_set(err, 0, "cannot read %s: %s", archive_name(archive), why.text);
 	profile_free(profile);
@@ -99,7 +121,7 @@ static bool load_only(struct archive *archive, void *context, struct error *err)
 struct profile *zip_load(const char *path, struct error *err)
 {
 	struct profile *profile = NULL;
-	if (!archive_each(path, load_only, &profile, err))
+	if (!archive_each(path, &(struct archive_visitor){ load_only, NULL, &profile }, err))
 		profile_drop(&profile);
 	return profile;
 }

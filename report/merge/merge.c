@@ -1,5 +1,6 @@
 #include "report/merge/merge.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "report/look.h"
@@ -75,11 +76,14 @@ static bool check_is_new(struct merge *merge, const struct input *input, const c
 			       (uint64_t)process->pid;
 		uint64_t when = (uint64_t)time_moved(process->start_ns, input->offset_ns);
 		uint64_t first = map_get(&merge->processes, who, when);
-		if (first && first <= merge->recordings)
-			return fail(err, 0,
-				    "%s holds a recording of process %" PRId64
-				    " that an earlier file holds too; leave one of them out",
-				    name, process->pid);
+		if (first && first <= merge->recordings) {
+			error_set(err, 0,
+				  "%s holds a recording of process %" PRId64
+				  " that an earlier file holds too; leave one of them out",
+				  name, process->pid);
+			err->errnum = EEXIST;
+			return false;
+		}
 		map_put(&merge->processes, who, when, merge->recordings + 1);
 	}
 	return true;
@@ -265,6 +269,7 @@ struct profile *merge_finish(struct merge *merge)
 	map_fini(&merge->modules);
 	map_fini(&merge->gpus);
 	map_fini(&merge->processes);
+	map_fini(&merge->events);
 	text_fini(&merge->last_findings);
 	free(merge);
 	return profile;

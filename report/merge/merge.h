@@ -5,7 +5,8 @@
 #include "core/profile.h"
 
 struct merge *merge_new(void);
-// Neither keeps anything of the profile. `name` is for messages.
+// Neither keeps anything of the profile. `name` is for messages. The errnum is EEXIST if the
+// recording is there already, and the merge can then go on.
 bool merge_add_recording(struct merge *merge, const struct profile *profile, const char *name,
 			 struct error *err);
 // After all the recordings. Its times are those of CLOCK_BOOTTIME; see rocprof.h.

@@ -150,6 +150,10 @@ static void add_row(struct csv_trace *trace, struct event *event)
 		   trace->columns[SOURCE_GPU] >= 0) {
 		event->kind = EVENT_COPY;
 		event->name = operation;
+	} else if (trace->columns[KERNEL] < 0) { // such as an allocation
+		event->kind = EVENT_RANGE;
+		event->name = operation;
+		event->domain = "api";
 	} else {
 		event->name = *kernel ? kernel : operation;
 	}

@@ -9,7 +9,8 @@ struct merge {
 	struct profile *profile;
 	struct stack_builder builder;
 	struct map hosts, modules, gpus, processes;
-	size_t recordings;
+	struct map events; // of rocprof: the number of the first trace that has each
+	size_t recordings, traces;
 	int64_t stray_offset_ns; // for traces whose times fit no recording
 	int64_t zero_utc_ns;
 	int64_t start_ns, end_ns, last_look_ns;

@@ -9,13 +9,15 @@ static bool overlaps(const struct merge *merge, const struct host_row *host, str
 }
 
 // rocprof does not say where it ran. The best host has its times, and most of its threads.
+// Version 3 has no threads in some files, but starts each name with the pid.
 static const struct host_row *choose_host(const struct merge *merge, const struct profile *trace,
-					  struct span span)
+					  struct span span, const char *name)
 {
 	const struct profile *profile = merge->profile;
 	scoped(map_fini) struct map ids = { 0 };
 	table_each(thread_row, thread, &trace->tables[TABLE_THREADS])
 		map_put(&ids, (uint64_t)thread->tid, 0, 1);
+	map_put(&ids, strtoull(name, NULL, 10), 0, 1);
 	scoped_free uint64_t *scores =
 		must_calloc(profile->tables[TABLE_HOSTS].len + 1, sizeof(*scores));
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
@@ -77,6 +79,21 @@ static void match_tasks(struct merge *merge, struct input *input, int64_t host)
 	}
 }
 
+// Version 1 writes each kernel to two files. Its times since boot, to the nanosecond, tell an
+// event.
+static bool add_if_new(struct merge *merge, const struct input *input, enum table_id id,
+		       const void *row, struct span times)
+{
+	uint64_t start = (uint64_t)times.start_ns * TABLE_COUNT + id, end = (uint64_t)times.end_ns;
+	uint64_t first = map_get(&merge->events, start, end);
+	if (first && first < merge->traces)
+		return false;
+	map_put(&merge->events, start, end, merge->traces);
+	union any_row copy = input_translate(input, id, row);
+	profile_add(merge->profile, id, &copy);
+	return true;
+}
+
 void merge_add_trace(struct merge *merge, const struct profile *trace, const char *name)
 {
 	struct profile *profile = merge->profile;
@@ -88,7 +105,7 @@ void merge_add_trace(struct merge *merge, const struct profile *trace, const cha
 			&(struct host_row){ .boottime_at_zero_ns = time_moved(span.start_ns, 0) });
 		profile_set_meta(profile, "command", name);
 	}
-	const struct host_row *host = choose_host(merge, trace, span);
+	const struct host_row *host = choose_host(merge, trace, span, name);
 	scoped(input_fini) struct input input;
 	input_init(&input, trace);
 	input.offset_ns = -host->boottime_at_zero_ns;
@@ -104,9 +121,21 @@ void merge_add_trace(struct merge *merge, const struct profile *trace, const cha
 	}
 	match_tasks(merge, &input, host->host);
 	merge_copy_gpus(merge, &input, host->host);
-	merge_copy_table(merge, &input, TABLE_GPU_KERNELS);
-	merge_copy_table(merge, &input, TABLE_GPU_COPIES);
-	merge_copy_table(merge, &input, TABLE_RANGES);
+	merge->traces++;
+	int64_t repeated = 0;
+	table_scan_each(gpu_kernel_row, row, &trace->tables[TABLE_GPU_KERNELS])
+		repeated += !add_if_new(merge, &input, TABLE_GPU_KERNELS, row,
+					(struct span){ row->start_ns, row->end_ns });
+	table_scan_each(gpu_copy_row, row, &trace->tables[TABLE_GPU_COPIES])
+		repeated += !add_if_new(merge, &input, TABLE_GPU_COPIES, row,
+					(struct span){ row->start_ns, row->end_ns });
+	table_scan_each(range_row, row, &trace->tables[TABLE_RANGES])
+		repeated += !add_if_new(merge, &input, TABLE_RANGES, row,
+					(struct span){ row->start_ns, row->end_ns });
+	scoped_free char *message =
+		must_format("%s has events that an earlier file has too; they count once", name);
+	if (repeated)
+		profile_diagnose(profile, "rocprof-event-left-out", repeated, message);
 	table_each(diagnostic_row, row, &trace->tables[TABLE_DIAGNOSTICS])
 		profile_diagnose(profile, row->code, row->count, row->message);
 	merge_cover(merge, time_moved(span.start_ns, input.offset_ns),

@@ -42,6 +42,12 @@ def test_the_gate(user):
     user.psamp("diff", "old.zip", "new.zip", "--fail-above", "20.1%")
     user.psamp("diff", "new.zip", "old.zip", "--fail-above", 0)
     user.psamp("diff", "old.zip", "new.zip", "--fail-above", 5, "--include", "steady")
+    words = ["diff", "old.zip", "new.zip", "--fail-above", 5, "--threads", "typo"]
+    assert "nothing to judge" in user.psamp(*words, status=1).stderr
+    user.record("run", "false", status=1)
+    assert (
+        "exit_status was unknown, and is now 1" in user.psamp("diff", "old.zip", "out.zip").stderr
+    )
     user.record("run", "--rate", 0, "true")
     assert "no samples" in user.psamp("diff", "old.zip", "out.zip", status=1).stderr
 

@@ -122,3 +122,7 @@ def test_a_format_1_zip_opens_whole(user):
     for name in (name[:-4] for name in kept.files if name.endswith(".csv")):
         old, new = kept.table(name), again.table(name)
         assert len(old) == len(new) and all(a.items() <= b.items() for a, b in zip(old, new))
+
+
+def test_a_cell_stays_within_the_limit_of_pythons_csv_module_when_escaped(user):
+    assert user.record("run", "true", "\x01" * 40_000).meta["command"].endswith("\\x01")

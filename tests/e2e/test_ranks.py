@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.builder import line_of
 from tests.support.machine import read_line, wait_until, wait_until_asleep
-from tests.support.made_up import write_recording
+from tests.support.made_up import write_recording, write_zip
 
 ODD = f"ranks 0-2 in MPI_Barrier; rank 3 in read_input, ranks.c:{line_of('ranks.c', '// no input')}"
 ZIPS = [f"job-rank{rank}.zip" for rank in range(4)]
@@ -146,9 +146,17 @@ def test_the_journal_of_a_killed_rank_is_merged(user, build):
     psamp = user.start(*user.command, "run", "-o", "job.zip", build("crowd.c"))
     journal = user.folder / "job.zip.partial"
     wait_until(lambda: b"main" in journal.read_bytes())
+    assert "still being written" in user.psamp("recover", journal, "-o", "early.txt").stderr
     psamp.kill()
-    merged = user.record("merge", journal)
-    assert merged.total("duration_ns", "main") > 0 and merged.diagnostics()["partial-recording"]
+    psamp.wait()
+    write_zip(user.folder / "artifact.bin", {"a/job.zip.partial": journal.read_bytes()})
+    for name in ".", journal, "artifact.bin":
+        merged = user.record("merge", name)
+        assert merged.total("duration_ns", "main") > 0 and merged.diagnostics()["partial-recording"]
+    assert "may now be removed" in user.psamp("recover", journal).stderr
+    (user.folder / "empty.zip.partial").touch()
+    assert user.record("merge", "empty.zip.partial", journal, "job.zip").samples == merged.samples
+    assert user.last.stderr.count("is left out") == 2
 
 
 def write_rank(user, rank, odd=False, **options):

@@ -45,6 +45,56 @@ def test_a_module_filter_and_a_time_filter_keep_the_diagnosis(user):
     assert part.splitlines()[:3] == whole.splitlines()[:3] and "wants audit_lock" in part
 
 
+def test_no_filter_changes_the_diagnosis_or_is_overruled_by_it(user):
+    write_zip(user.folder / "in.zip", KEPT.files)
+    headline = user.psamp("report", "in.zip").stdout.split("\n\n")[0]
+    assert "stuck behind them" in headline
+    for words in ["--threads", "poster"], ["--threads", "none"], ["--exclude", "post_entry"]:
+        assert user.psamp("report", "in.zip", *words).stdout.split("\n\n")[0] == headline
+    assert "post_entry" in user.psamp("report", "in.zip", "-f", "folded").stdout
+    words = ["-f", "folded", "--exclude", "post_entry"]
+    assert "post_entry" not in user.psamp("report", "in.zip", *words).stdout
+
+
+def with_rows(**tables):
+    return KEPT.files | {
+        f"{name}.csv": KEPT.files[f"{name}.csv"].split(b"\n")[0] + "\n".join(["", *rows]).encode()
+        for name, rows in tables.items()
+    }
+
+
+def test_filters_apply_to_kernels_and_to_cpu_time_without_a_sample(user):
+    end = int(KEPT.meta["duration_ns"])
+    write_zip(
+        user.folder / "in.zip",
+        with_rows(
+            gpus=["1,1,1,,"],
+            gpu_kernels=[f"1,{key},1,0,k{key},finished,0,0,{end},,,,,," for key in (1, 2)],
+            samples=[f"{end},0,{end},0,1,running,,1,none"],
+        ),
+    )
+    for words in ["--threads", "^bank$"], ["--include", "k1"], ["--exclude", "k2"]:
+        assert [row["kernel"] for row in table(user, "gpu_summary", "in.zip", *words)] == ["k1"]
+    window = ["in.zip", "--from", "10ms", "--to", "20ms"]
+    assert [row["total_ns"] for row in table(user, "gpu_summary", *window)] == [10**7] * 2
+    assert [row["cpu_ns"] for row in table(user, "samples", *window)] == [10**7]
+
+
+@pytest.mark.parametrize("words", ["-t threads -o t.csv", "--json -o t.json", "--json -f folded"])
+def test_what_is_printed_is_not_mistaken_for_the_output(user, words):
+    write_zip(user.folder / "in.zip", KEPT.files)
+    assert "> FILE" in user.psamp("report", "in.zip", *words.split(), status=2).stderr
+    assert [path.name for path in user.folder.iterdir()] == ["in.zip"]
+
+
+def test_totals_may_be_spoiled_but_samples_must_keep_their_order(user):
+    write_zip(user.folder / "in.zip", with_rows(functions=["f,,,1.5E+11,,,"]))
+    assert "post_entry" in [row["function"] for row in table(user, "functions", "in.zip")]
+    rows = [f"{time},5,0,1,1,sleeping,,1,complete" for time in (10, 0)]
+    write_zip(user.folder / "in.zip", with_rows(samples=rows))
+    assert "sort them" in user.psamp("report", "in.zip", status=1).stderr
+
+
 def test_every_table_is_printed_aligned(user):
     write_zip(user.folder / "in.zip", KEPT.files)
     for name in (name[:-4] for name in KEPT.files if name.endswith(".csv")):
@@ -116,6 +166,7 @@ def test_tables_as_people_save_them(user, how):
     "name, old, new, advice",
     [
         ("meta.csv", b"format_version,1", b"format_version,2", "use a newer psamp"),
+        ("meta.csv", b"duration_ns,", b"duration_ns,9.62155E+11\nx,", "a spreadsheet has rounded"),
         ("stacks.csv", b"\n2,1,", b"\n2,2,", "its parent is not a valid key"),
         ("stacks.csv", b"\n2,1,", b"\n7,1,", "line 3: the rows must be in the order of stack"),
         ("samples.csv", b",sleeping,", b",dozing,", '"dozing" is not a valid state'),

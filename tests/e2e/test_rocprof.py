@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.builder import FIXTURES
+from tests.support.made_up import write_recording
 
 BASE = 704649000000000
 KERNELS = [("void scale<float>(float*, int)", 2003, 7005), ("add", 6003, 9005)]
@@ -49,6 +50,28 @@ def test_each_lands_on_the_recordings_clock_and_thread(user, name, kernels, copi
             for row in merged.table(table)
         ] == expected
     assert [row["domain"] for row in merged.table("ranges")] == ["roctx", "hip"][: len(ranges)]
+
+
+def test_an_event_counts_once_and_an_allocation_is_no_kernel(user):
+    (user.folder / "memory.csv").write_text(
+        "Kind,Operation,Agent_Id,Allocation_Size,Start_Timestamp,End_Timestamp\n"
+        f"MEMORY_ALLOCATION,MEMORY_ALLOCATION_ALLOCATE,Agent 0,1024,{BASE + 13},{BASE + 17}\n"
+    )
+    for name in "v1_results.csv", "v1_results.json":
+        (user.folder / name).write_text(sample(name))
+    merged = user.record("merge", "v1_results.csv", "v1_results.json", "memory.csv")
+    assert [row["kernel"] for row in merged.table("gpu_kernels")] == [row[0] for row in KERNELS]
+    assert merged.diagnostics()["rocprof-event-left-out"] == 2 and "once" in user.last.stderr
+    assert merged.table("ranges")[-1]["name"] == "MEMORY_ALLOCATION_ALLOCATE"
+
+
+def test_a_file_without_threads_goes_to_the_host_of_the_pid_in_its_name(user):
+    for rank in 0, 1:
+        write_recording(user.folder / f"{rank}.zip", [(1, ["f"], 9)], rank=rank, host=f"n{rank}")
+    copies = sample("v3_memory_copy_trace.csv").replace("704649", "1000")
+    (user.folder / "1010_memory_copy_trace.csv").write_text(copies)
+    merged = user.record("merge", "0.zip", "1.zip", "1010_memory_copy_trace.csv")
+    assert [row["host"] for row in merged.table("gpus")] == ["2"]
 
 
 def test_times_of_another_run(user, build):
