@@ -20,6 +20,13 @@ static void map_agrees_with_an_array(void **state)
 	}
 }
 
+static void min_and_max_evaluate_once(void **state)
+{
+	int calls = 0;
+	assert_int_equal(MIN(++calls, 9), 1);
+	assert_int_equal(MAX(0, MIN(9, ++calls)), 2);
+}
+
 static void sorting_is_stable(void **state)
 {
 	enum {
@@ -69,6 +76,7 @@ int main(void)
 {
 	const struct CMUnitTest containers[] = {
 		cmocka_unit_test(map_agrees_with_an_array),
+		cmocka_unit_test(min_and_max_evaluate_once),
 		cmocka_unit_test(sorting_is_stable),
 		cmocka_unit_test(a_streamed_table_leaves_memory_and_comes_back_in_order),
 	};
