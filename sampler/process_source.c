@@ -51,8 +51,13 @@ static bool read_maps(void *context, struct text *out)
 {
 	struct process *process = context;
 	struct task_stat stat;
-	if (process->risk.memory_blocked || !procfs_read(out, "%d/maps", process->live_tid) ||
-	    !task_stat_read(process->pid, process->live_tid, &stat) ||
+	if (process->risk.memory_blocked)
+		return false;
+	// A thread that has exited has an empty list.
+	for (int tries = 0; !procfs_read(out, "%d/maps", process->live_tid) || !out->len; tries++)
+		if (tries || !choose_live_thread(process))
+			return false;
+	if (!task_stat_read(process->pid, process->live_tid, &stat) ||
 	    process_has_execed(process, &stat))
 		return false;
 	harm_note_mappings(process, out->at);

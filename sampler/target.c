@@ -276,6 +276,13 @@ struct process *process_add(struct targets *targets, struct origin origin)
 		return NULL;
 	}
 	describe(process);
+	// The thread through which it was reached has exited just now, and others may go on.
+	if (process->refusal && process->refusal->errnum == ESRCH &&
+	    !process->stat.is_kernel_thread && process_stat_read(pid, &process->stat) &&
+	    process->stat.thread_count > 1) {
+		process_free(process);
+		return NULL;
+	}
 	process_list_threads(process);
 	map_put_pointer(&targets->by_pid, (uint64_t)pid, 0, process);
 	vec_push(&targets->processes, process);

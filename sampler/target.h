@@ -155,7 +155,8 @@ struct origin {
 	bool is_bystander;
 };
 
-// Starts to watch a process and its threads. NULL if it is gone, or in the middle of an exec.
+// Starts to watch a process and its threads. NULL if it is gone, or in the middle of an exec or
+// of its main thread's exit.
 struct process *process_add(struct targets *targets, struct origin origin);
 void process_free(struct process *process);
 

@@ -52,8 +52,8 @@ void tree_add(struct tree *tree, struct origin origin)
 	struct task_stat stat;
 	if (process && tree->observer->recorder)
 		recorder_add_process(tree->observer->recorder, process);
-	else if (!process && process_stat_read(pid, &stat) && !task_is_dead(&stat) &&
-		 !stat.is_exiting)
+	else if (!process && process_stat_read(pid, &stat) &&
+		 (stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)))
 		vec_push(&tree->starting, origin);
 }
 

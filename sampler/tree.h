@@ -17,7 +17,7 @@ struct tree {
 	int ticks_to_search; // for children, after the last fork
 	int64_t next_full_search_ns;
 	bool forked_since_full_search;
-	struct origins starting; // caught in the middle of an exec, and to be tried again
+	struct origins starting; // caught in an exec or an exit, and to be tried again
 };
 
 void tree_init(struct tree *tree, struct observer *observer);

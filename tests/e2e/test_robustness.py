@@ -191,3 +191,14 @@ def test_a_proc_that_lacks_a_file(user, build, name, code):
     user.record("attach", "-d", 0.3, calls.pid, env=env)
     user.finish(calls)
     assert "limited  proc" in user.psamp("doctor", env=env).stdout
+
+
+@pytest.mark.long
+def test_main_threads_that_exit_just_as_they_are_met(user, build):
+    recording = user.record("run", "-F", 999, "--no-lines", build("lifecycle.c"), "mains-exit")
+    stacks = [
+        recording.functions(sample)
+        for sample in recording.samples
+        if sample["syscall"] == "pause" and int(sample["count"]) > 3
+    ]
+    assert len(stacks) > 300 and all("outlive_main" in stack for stack in stacks)
