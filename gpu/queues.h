@@ -20,8 +20,7 @@ static inline bool gpu_queue_is_busy(const struct gpu_queue *queue)
 // What a busy queue is at.
 struct gpu_backlog {
 	uint64_t kernel_object; // 0 if it waits for a signal, or is at another kind of packet
-	uint64_t kernel_before; // if that is another kernel: hardware may step past one that still
-				// runs
+	uint64_t kernel_before; // if another: hardware may step past one that still runs
 	uint64_t kernels_behind;
 };
 

@@ -10,7 +10,7 @@
 struct search {
 	const char *name;
 	bool has_begun;
-	struct export *found;
+	struct found_export *found;
 	unsigned long long known_as_of;
 };
 
@@ -100,12 +100,12 @@ static void *find(struct search search)
 	return search.found->function;
 }
 
-void *export_after_shim(const char *name, struct export *known)
+void *export_after_shim(const char *name, struct found_export *known)
 {
 	return find((struct search){ name, false, known, known->as_of });
 }
 
 void *export_anywhere(const char *name)
 {
-	return find((struct search){ name, true, &(struct export){ 0 }, 0 });
+	return find((struct search){ name, true, &(struct found_export){ 0 }, 0 });
 }

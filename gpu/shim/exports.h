@@ -5,15 +5,14 @@
 #include <stdbool.h>
 
 // What a thread has last found for one name. All zeros is nothing yet.
-struct export
-{
+struct found_export {
 	void *function;
 	unsigned long long as_of; // the count of libraries loaded and unloaded
 };
 
 // The first definition in a library that comes after the shim, whether it was opened RTLD_LOCAL or
 // not; or NULL. It searches again only if a library has come or gone.
-void *export_after_shim(const char *name, struct export *known);
+void *export_after_shim(const char *name, struct found_export *known);
 
 // The first definition in any library, or NULL.
 void *export_anywhere(const char *name);

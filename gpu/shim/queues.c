@@ -142,12 +142,24 @@ static void launch(struct batch *batch, hsa_kernel_dispatch_packet_t packet)
 			NULL);
 }
 
+// ROCm 5 spins for ever if a write does not fit before the ring has once been filled. So where the
+// next might be such a write, packets that do nothing fill it now.
+static void finish_first_lap(struct batch *batch)
+{
+	const struct queue *queue = batch->queue;
+	uint64_t size = queue->handle->size;
+	while (queue->written + MAX_PACKETS_FOR_ONE >= size && queue->written + 1 < size)
+		pass_on(batch, &(hsa_barrier_and_packet_t){ .header = HSA_PACKET_TYPE_BARRIER_AND },
+			NULL);
+}
+
 // It runs under the queue's lock.
 static void on_packets(const void *packets, uint64_t count, uint64_t index, void *data,
 		       packet_writer *write)
 {
 	struct queue *queue = data;
-	hsa_kernel_dispatch_packet_t few[MAX_PACKETS_FOR_ONE];
+	hsa_kernel_dispatch_packet_t
+		few[2 * MAX_PACKETS_FOR_ONE]; // with room for finish_first_lap()
 	// More than one comes only from another tool.
 	struct batch batch = { queue, count == 1 ? few : calloc(count, sizeof(few)), 0 };
 	if (!runtime.active || !batch.packets) {
@@ -177,8 +189,10 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
 							     .completion_signal = marker.signal },
 				&marker);
 	}
-	if (runtime.aborts_when_full && batch.count < queue->handle->size / 2)
+	if (runtime.aborts_when_full && batch.count < queue->handle->size / 2) {
+		finish_first_lap(&batch);
 		wait_for_room(queue, index);
+	}
 	write(batch.packets, batch.count);
 	free(batch.packets == few ? NULL : batch.packets);
 }

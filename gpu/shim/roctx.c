@@ -23,7 +23,7 @@ static void send_event(enum ring_kind kind, const char *text, uint64_t id)
 
 // Declares `next`, which is NULL if there is no ROCTX library.
 #define FIND_NEXT(function)                                                                        \
-	static _Thread_local struct export known;                                                  \
+	static _Thread_local struct found_export known;                                            \
 	__typeof__(function) *next = export_after_shim(#function, &known);                         \
 	passing_on = true
 

@@ -137,6 +137,13 @@ def test_the_shims_own_packets_never_block_a_program_for_good(user, rocm):
     assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("every", [1, 2, 3, 1000])
+def test_a_queue_that_stays_full_for_longer_than_the_shim_waits(user, rocm, every):
+    recording = record(user, rocm, *rocm.launcher("behind-a-long-kernel", every))
+    assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 1000
+
+
 def test_a_signal_that_was_shared_gives_its_last_kernels_time(user, rocm):
     record(user, rocm, *rocm.launcher("count-down"))
     assert user.last.stdout == "5000 us\n" or IS_REAL
