@@ -5,10 +5,6 @@
 #include "report/csv.h"
 #include "report/csv_scan.h"
 
-enum {
-	MAX_META_ROWS = 1000
-};
-
 static bool read_word(struct csv_scan *scan, int index, const struct column *column, int64_t *value,
 		      struct error *err)
 {
@@ -50,25 +46,23 @@ static bool read_cell(struct csv_scan *scan, int index, const struct column *col
 	}
 }
 
-// A value is text, a word or a number, by its key.
-static bool read_meta(struct csv_scan *scan, const int *indexes, struct profile *profile,
-		      struct error *err)
+// A value of meta.csv is text, a word or a number, by its key. *digits is room for the last.
+static bool tidy_meta(struct csv_scan *scan, const int *indexes, struct meta_row *row,
+		      struct text *digits, struct error *err)
 {
-	const char *key = csv_scan_word(scan, indexes[0]);
-	int64_t number = UNKNOWN;
-	if (profile->tables[TABLE_META].len >= MAX_META_ROWS)
-		return csv_scan_fail(scan, err, "there are more keys than the %d that psamp reads",
-				     MAX_META_ROWS);
-	if (ends_with(key, "_ns") || ends_with(key, "_hz") || same_string(key, "exit_status") ||
-	    same_string(key, "format_version")) {
-		if (!csv_scan_integer(scan, indexes[1], key, &number, err))
-			return false;
-		profile_set_meta_integer(profile, key, number);
+	row->key = csv_scan_word(scan, indexes[0]);
+	if (same_string(row->key, "verdict") || same_string(row->key, "start_utc"))
+		row->value = csv_scan_word(scan, indexes[1]);
+	if (!ends_with(row->key, "_ns") && !ends_with(row->key, "_hz") &&
+	    !same_string(row->key, "exit_status") && !same_string(row->key, "format_version"))
 		return true;
-	}
-	const char *value = same_string(key, "command") ? csv_scan_cell(scan, indexes[1])
-							: csv_scan_word(scan, indexes[1]);
-	profile_set_meta(profile, key, value + (*value == '\''));
+	int64_t number = UNKNOWN;
+	if (!csv_scan_integer(scan, indexes[1], row->key, &number, err))
+		return false;
+	text_truncate(digits, 0);
+	if (number != UNKNOWN)
+		text_int(digits, number);
+	row->value = text_string(digits);
 	return true;
 }
 
@@ -99,15 +93,16 @@ bool csv_read_table(struct byte_source source, struct profile *profile, enum tab
 	int indexes[MAX_COLUMNS] = { 0 };
 	if (!find_columns(&scan, schema, indexes, err))
 		return false;
-	while (id == TABLE_META && csv_scan_next(&scan, err))
-		if (!read_meta(&scan, indexes, profile, err))
-			return false;
-	while (id != TABLE_META && csv_scan_next(&scan, err)) {
+	scoped_text digits = { 0 };
+	while (csv_scan_next(&scan, err)) {
 		union any_row row;
 		row_clear(schema, &row);
 		for (size_t i = 0; i < schema->column_count; i++)
 			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, err))
 				return false;
+		if (id == TABLE_META &&
+		    !tidy_meta(&scan, indexes, (struct meta_row *)row.strings, &digits, err))
+			return false;
 		if (schema->keyed && row.cells[0] != (int64_t)profile->tables[id].len + 1)
 			return csv_scan_fail(
 				&scan, err,

@@ -8,6 +8,7 @@
 #include "report/look.h"
 #include "report/merge/merge.h"
 #include "report/output.h"
+#include "report/window.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
