@@ -19,7 +19,7 @@ struct cfi {
 	Dwarf_CFI *eh_frame, *debug_frame;
 	bool debug_frame_loaded;
 
-	// The last entry extracted from an .eh_frame that has no header.
+	// The last entry extracted from an .eh_frame that libdw would scan.
 	struct text entry_bytes;
 	size_t entry_offset;
 	Elf *entry_elf;
@@ -29,14 +29,23 @@ struct cfi {
 	VEC(struct rule) rules;
 };
 
+// libdw overlooks a header whose section follows .eh_frame's, which is where gold and mold put it.
+static bool libdw_finds_header(const struct module *module)
+{
+	const Elf64_Shdr *entries = image_section(module->image, ".eh_frame"),
+			 *header = image_section(module->image, ".eh_frame_hdr");
+	return module->eh_frame.header_table && (!entries || (header && header < entries));
+}
+
 struct cfi *cfi_new(struct module *module)
 {
 	struct cfi *cfi = must_calloc(1, sizeof(*cfi));
 	cfi->module = module;
-	image_dwfl_init(&cfi->handle, module->image);
-	Dwarf_Addr bias;
-	if (module->eh_frame.header_table)
+	if (libdw_finds_header(module)) {
+		image_dwfl_init(&cfi->handle, module->image);
+		Dwarf_Addr bias;
 		cfi->eh_frame = dwfl_module_eh_cfi(cfi->handle.module, &bias);
+	}
 	return cfi;
 }
 
