@@ -22,6 +22,18 @@ bool write_all(int fd, const void *bytes, size_t size)
 	return true;
 }
 
+bool write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t wrote =
+			pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+		if (wrote < 0)
+			return false;
+		done += (size_t)wrote;
+	}
+	return true;
+}
+
 size_t read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
 	size_t done = 0;

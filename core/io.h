@@ -4,6 +4,7 @@
 #include "core/text.h"
 
 bool write_all(int fd, const void *bytes, size_t size);
+bool write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
 // Reads until `size` bytes, the end of the file or an error, and returns how many it got.
 size_t read_at(int fd, void *bytes, size_t size, uint64_t offset);

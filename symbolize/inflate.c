@@ -1,11 +1,15 @@
 #include "symbolize/inflate.h"
 
+#include <fcntl.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
 #include "core/io.h"
+#include "core/vec.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
 #define MAX_IN_MEMORY_BYTES (64 * MIB)
@@ -63,58 +67,85 @@ bool image_has_compressed_sections(const struct image *image)
 	return false;
 }
 
-static bool write_deflated(int fd, struct cursor packed, uint64_t size)
-{
-	scoped_free void *plain = malloc(size + 1);
-	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-	bool good = plain && inflater &&
-		    libdeflate_zlib_decompress(inflater, packed.bytes + sizeof(Elf64_Chdr),
-					       packed.size - sizeof(Elf64_Chdr), plain, size,
-					       NULL) == LIBDEFLATE_SUCCESS;
-	libdeflate_free_decompressor(inflater);
-	return good && write_all(fd, plain, size);
-}
-
-static bool write_zstd(int fd, struct cursor packed)
-{
+struct piece {
+	struct cursor bytes;
 	Elf64_Chdr header;
-	memcpy(&header, packed.bytes, sizeof(header));
-	ZSTD_DStream *stream = ZSTD_createDStream();
-	ZSTD_inBuffer in = { packed.bytes, packed.size, sizeof(header) };
-	uint64_t total = 0;
-	for (bool more = stream; more && total <= header.ch_size;) {
-		uint8_t piece[32 * KIB];
-		ZSTD_outBuffer out = { piece, sizeof(piece), 0 };
-		more = !ZSTD_isError(ZSTD_decompressStream(stream, &out, &in)) &&
-		       write_all(fd, piece, out.pos) && (in.pos < in.size || out.pos == out.size);
-		total += out.pos;
-	}
-	ZSTD_freeDStream(stream);
-	return total == header.ch_size;
+	uint64_t offset; // in the copy
+};
+
+// Two threads work on it, since .debug_info alone takes about as long as all the rest.
+struct copy {
+	int fd;
+	uint8_t *mapping;
+	uint64_t size;
+	VEC(struct piece) pieces;
+	atomic_size_t next;
+	atomic_bool failed;
+};
+
+static bool fill_piece(const struct copy *copy, const struct piece *piece)
+{
+	struct cursor in = piece->bytes;
+	if (!piece->header.ch_type)
+		return write_at(copy->fd, in.bytes, in.size, piece->offset);
+	const uint8_t *packed = in.bytes + sizeof(piece->header);
+	size_t packed_size = in.size - sizeof(piece->header), size = piece->header.ch_size;
+	uint8_t *plain = copy->mapping + piece->offset;
+	if (piece->header.ch_type == COMPRESSION_ZSTD)
+		return ZSTD_decompress(plain, size, packed, packed_size) == size;
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	bool good = inflater && libdeflate_zlib_decompress(inflater, packed, packed_size, plain,
+							   size, NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	return good;
 }
 
-// Appends the section's bytes to the copy, if libdw needs them, and corrects its header.
-static bool copy_section(int fd, const struct image *image, size_t number, Elf64_Shdr *section)
+static void *fill_pieces(void *argument)
 {
-	const char *name = image_section_name(image, section);
-	struct cursor bytes = image_section_bytes(image, section);
-	if (number != image->section_names && !is_needed(name)) {
+	struct copy *copy = argument;
+	for (size_t i; !copy->failed && (i = copy->next++) < copy->pieces.len;)
+		if (!fill_piece(copy, &copy->pieces.at[i]))
+			copy->failed = true;
+	return NULL;
+}
+
+// The space is claimed first, since a full disk would otherwise fault in the mapping.
+static bool fill(struct copy *copy)
+{
+	if (posix_fallocate(copy->fd, 0, (off_t)copy->size) != 0)
+		return false;
+	copy->mapping = mmap(NULL, copy->size, PROT_READ | PROT_WRITE,
+			     MAP_SHARED | (copy->size < MAX_IN_MEMORY_BYTES ? MAP_POPULATE : 0),
+			     copy->fd, 0);
+	if (copy->mapping == MAP_FAILED)
+		return false;
+	pthread_t helper;
+	bool helped = pthread_create(&helper, NULL, fill_pieces, copy) == 0;
+	fill_pieces(copy);
+	if (helped)
+		pthread_join(helper, NULL);
+	munmap(copy->mapping, copy->size);
+	return !copy->failed;
+}
+
+// Gives the section its place in the copy, if libdw needs it, and corrects its header.
+static bool place_section(struct copy *copy, const struct image *image, size_t number,
+			  Elf64_Shdr *section)
+{
+	if (number != image->section_names && !is_needed(image_section_name(image, section))) {
 		section->sh_type = SHT_NOBITS;
 		return true;
 	}
-	off_t start = lseek(fd, roundup(lseek(fd, 0, SEEK_CUR), 8), SEEK_SET);
-	Elf64_Chdr header = compression_of(image, section);
-	bool packed = header.ch_type;
-	if (header.ch_size / MAX_RATIO > bytes.size)
+	struct piece piece = { image_section_bytes(image, section), compression_of(image, section),
+			       roundup(copy->size, 8) };
+	if (piece.header.ch_size / MAX_RATIO > piece.bytes.size)
 		return false;
-	bool written = !packed ? write_all(fd, bytes.bytes, bytes.size)
-		       : header.ch_type == COMPRESSION_ZSTD
-			       ? write_zstd(fd, bytes)
-			       : write_deflated(fd, bytes, header.ch_size);
-	section->sh_flags &= packed ? ~(uint64_t)SHF_COMPRESSED : UINT64_MAX;
-	section->sh_offset = (uint64_t)start;
-	section->sh_size = (uint64_t)(lseek(fd, 0, SEEK_CUR) - start);
-	return written;
+	section->sh_flags &= piece.header.ch_type ? ~(uint64_t)SHF_COMPRESSED : UINT64_MAX;
+	section->sh_offset = piece.offset;
+	section->sh_size = piece.header.ch_type ? piece.header.ch_size : piece.bytes.size;
+	copy->size = section->sh_offset + section->sh_size;
+	vec_push(&copy->pieces, piece);
+	return true;
 }
 
 struct image *inflate_sections(const struct image *image)
@@ -126,18 +157,16 @@ struct image *inflate_sections(const struct image *image)
 	header.e_shoff = sizeof(header) + segment_bytes;
 	scoped_free Elf64_Shdr *sections =
 		memcpy(must_malloc(section_bytes), image->sections, section_bytes);
-	uint64_t size = image->size;
-	for (size_t i = 1; i < image->section_count; i++)
-		size += MIN(compression_of(image, &sections[i]).ch_size, MAX_IN_MEMORY_BYTES);
-	scoped_fd fd = size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
-	bool good = write_all(fd, &header, sizeof(header)) &&
-		    write_all(fd, image->segments, segment_bytes) &&
-		    write_all(fd, sections, section_bytes);
+	struct copy copy = { .size = header.e_shoff + section_bytes };
+	bool good = true;
 	for (size_t i = 1; good && i < image->section_count; i++)
-		good = copy_section(fd, image, i, &sections[i]);
-	if (!good ||
-	    pwrite(fd, sections, section_bytes, (off_t)header.e_shoff) != (ssize_t)section_bytes)
-		return NULL;
+		good = place_section(&copy, image, i, &sections[i]);
+	scoped_fd fd = copy.fd =
+		copy.size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
+	good = good && write_all(fd, &header, sizeof(header)) &&
+	       write_all(fd, image->segments, segment_bytes) &&
+	       write_all(fd, sections, section_bytes) && fill(&copy);
+	vec_fini(&copy.pieces);
 	struct error ignored;
-	return image_open(fd_take(&fd), 0, &ignored);
+	return good ? image_open(fd_take(&fd), 0, &ignored) : NULL;
 }
