@@ -153,11 +153,25 @@ static bool has_ceased_to_transfer(struct thread *thread)
 	       thread->stat.user_ns - risk->traffic_user_ns > quiet_ns / 20;
 }
 
-// At exit LeakSanitizer starts a child that must trace every thread. It alone has no exit signal.
-static bool is_checking_leaks(const struct process *process)
+// While it starts its child, LeakSanitizer blocks every signal but these.
+static bool is_starting_leak_check(const struct thread *thread)
 {
+	static const int open[] = { SIGABRT, SIGILL,  SIGFPE,  SIGSEGV, SIGBUS,
+				    SIGXCPU, SIGXFSZ, SIGKILL, SIGSTOP };
+	uint64_t blocked = INT32_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(open); i++)
+		blocked &= ~(1U << (open[i] - 1));
+	return (thread->stat.blocked_signals & INT32_MAX) == blocked;
+}
+
+// At exit LeakSanitizer starts a child that must trace every thread. It alone has no exit signal.
+static bool is_checking_leaks(const struct thread *thread)
+{
+	thread->process->risk.checked_last_pid = procfs_last_pid();
+	if (is_starting_leak_check(thread))
+		return true;
 	scoped_vec struct ids children = { 0 };
-	procfs_children(process->pid, 0, &children);
+	procfs_children(thread->process->pid, 0, &children);
 	struct task_stat stat;
 	vec_each(child, &children)
 		if (process_stat_read(*child, &stat) && stat.exit_signal == 0)
@@ -216,7 +230,7 @@ static bool stop_would_disturb_others(struct thread *thread)
 	return process->targets->config->no_stop || process->is_bystander ||
 	       could_wake_sibling(thread, process->targets->current.ns) ||
 	       (process->risk.sanitized &&
-		(thread->stat.exit_signal == 0 || is_checking_leaks(process)));
+		(thread->stat.exit_signal == 0 || is_checking_leaks(thread)));
 }
 
 enum marker harm_of_stopping(struct thread *thread)
@@ -239,6 +253,14 @@ enum marker harm_of_stopping(struct thread *thread)
 	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;
 	return is_untried(thread) || stop_would_disturb_others(thread) ? MARKER_NOT_STOPPED : 0;
+}
+
+// LeakSanitizer's child can be up and running in less time than the search for it takes.
+bool harm_has_just_arisen(struct thread *thread)
+{
+	const struct process_risk *shared = &thread->process->risk;
+	return shared->sanitized && (!thread_read_stat(thread) || is_starting_leak_check(thread) ||
+				     procfs_last_pid() != shared->checked_last_pid);
 }
 
 bool harm_prefers_perf(const struct thread *thread)

@@ -23,7 +23,8 @@ struct thread_risk {
 
 struct process_risk {
 	bool sanitized;
-	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
+	int checked_last_pid; // as the last search for a leak check began
+	int fragile_waiters;  // threads now blocked in a call that any stray signal would fail
 	int64_t fragile_seen_ns;
 	bool memory_blocked;
 	pthread_t prober;
@@ -35,6 +36,9 @@ void harm_note_sighting(struct thread *thread);
 
 // 0 if the running thread may be stopped now, and else the marker that stands for its stack.
 enum marker harm_of_stopping(struct thread *thread);
+
+// The last look before such a stop, for a reason that can come up within microseconds.
+bool harm_has_just_arisen(struct thread *thread);
 
 // Whether the thread is better sampled through perf_event even while it may be stopped.
 bool harm_prefers_perf(const struct thread *thread);

@@ -167,6 +167,7 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 		.resident_pages = (int64_t)MIN(field[24], UINT32_MAX * 16UL),
 		.virtual_bytes = field[23],
 		.image = { field[26], field[27], field[28] },
+		.blocked_signals = field[32],
 		.caught_signals = field[34],
 		.exit_signal = (int)field[38],
 		.wait_status = (int)field[52],
@@ -248,6 +249,16 @@ void procfs_children(int pid, int tid, struct ids *out)
 		for (int child; (child = (int)strtol(cursor, &cursor, 10)) > 0;)
 			vec_push(out, child);
 	}
+}
+
+int procfs_last_pid(void)
+{
+	static int fd = -1;
+	if (fd < 0)
+		fd = procfs_open(O_RDONLY, "loadavg");
+	char text[96] = "";
+	const char *last = pread(fd, text, sizeof(text) - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
+	return last ? (int)strtol(last, NULL, 10) : 0;
 }
 
 static struct proc_features features;

@@ -45,8 +45,8 @@ struct task_stat {
 	int64_t start_ns; // since boot
 	int64_t minor_faults, major_faults, resident_pages;
 	uint64_t virtual_bytes;
-	uint64_t image[3];	 // changes with each exec; image[2] is 0 without the right to trace
-	uint64_t caught_signals; // bit N - 1 for signal N
+	uint64_t image[3]; // changes with each exec; image[2] is 0 without the right to trace
+	uint64_t blocked_signals, caught_signals; // bit N - 1 for signal N
 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat);
@@ -72,6 +72,9 @@ void procfs_command(int tid, bool first_word_only, struct text *out);
 
 // Appends the children of one thread, or with tid 0 of the whole process, zombies included.
 void procfs_children(int pid, int tid, struct ids *out);
+
+// The id that the kernel gave out last. Some sandboxes always say 0. For the sampling thread only.
+int procfs_last_pid(void);
 
 // What this kernel's /proc has, as some sandboxes and kernel configurations lack these.
 struct proc_features {

@@ -1,9 +1,7 @@
 #include "sampler/tree.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
-#include "core/io.h"
 #include "sampler/hang/python_wait.h"
 #include "sampler/hang/spin.h"
 #include "sampler/probe.h"
@@ -20,14 +18,11 @@ enum {
 
 void tree_init(struct tree *tree, struct observer *observer)
 {
-	*tree = (struct tree){ .targets = observer->targets,
-			       .observer = observer,
-			       .loadavg_fd = procfs_open(O_RDONLY, "loadavg") };
+	*tree = (struct tree){ .targets = observer->targets, .observer = observer };
 }
 
 void tree_fini(struct tree *tree)
 {
-	fd_drop(&tree->loadavg_fd);
 	vec_fini(&tree->starting);
 }
 
@@ -105,11 +100,8 @@ void tree_search_all(struct tree *tree)
 
 static void search_if_forked(struct tree *tree, bool thorough)
 {
-	char text[96] = "";
-	read_at(tree->loadavg_fd, text, sizeof(text) - 1, 0);
-	const char *last = strrchr(text, ' ');
-	long last_pid = last ? strtol(last, NULL, 10) : 0;
-	// A new pid is counted a moment before the child is listed. Some sandboxes always say 0.
+	int last_pid = procfs_last_pid();
+	// A new pid is counted a moment before the child is listed.
 	if (last_pid != tree->last_pid || last_pid == 0) {
 		tree->ticks_to_search = 2;
 		tree->forked_since_full_search = true;

@@ -12,8 +12,7 @@ struct origins {
 struct tree {
 	struct targets *targets;
 	struct observer *observer;
-	int loadavg_fd; // its last field is the newest pid, so it tells when anything has forked
-	long last_pid;
+	int last_pid;	     // tells when anything has forked
 	int ticks_to_search; // for children, after the last fork
 	int64_t next_full_search_ns;
 	bool forked_since_full_search;

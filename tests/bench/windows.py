@@ -30,18 +30,13 @@ def windows(bench: Bench) -> None:
         return {"of 2,000": int(user.last.stdout.split()[0])}
 
     def leak_check() -> Figures:
-        user.record(
-            "run",
-            "-F",
-            999,
-            "sh",
-            "-c",
-            'for i in $(seq 2000); do "$0"; echo $?; done',
-            bench.build("leaky.c", "-fsanitize=address"),
-            seconds=600,
-            env={"ASAN_OPTIONS": "symbolize=0:exitcode=23"},
-        )
-        return {"of 2,000": 2000 - user.last.stdout.split().count("23")}
+        """Where perf_event is allowed, psamp does not stop a sanitized program at all."""
+        user.wrapper = [bench.build("deny.c"), "perf_event_open", "--"]
+        program = bench.build("leak_checks.c", "-fsanitize=address")
+        script = 'for i in $(seq 500); do "$0" 100; done; true'
+        user.record("run", "-F", 999, "sh", "-c", script, program, seconds=600)
+        user.wrapper = []
+        return {"of 50,000": 500 - user.last.stdout.count("done")}
 
     def attach() -> Figures:
         psamp = user.start(*user.command, "run", "-F", 999, bench.build("split.c"), 999)
