@@ -107,13 +107,17 @@ struct lines *lines_open(const struct image *image, const struct debug_query *qu
 	if (dwarf && lines->shared)
 		dwarf_setalt(dwarf, lines->shared);
 	Dwarf_Die die;
+	int status;
+	bool sound = true;
 	for (Dwarf_CU *unit = NULL;
-	     dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
+	     (status = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;) {
+		sound &= dwarf_tag(&die) != 0;
 		add_ranges(&lines->unit_ranges, &die, lines->units.len);
 		vec_push(&lines->units, { .die = die });
 	}
 	vec_sort(&lines->unit_ranges, compare_leading_u64);
-	if (lines->unit_ranges.len)
+	// DWARF may well describe no code, as in a sanitized program that was built without -g.
+	if (lines->unit_ranges.len || (sound && status > 0 && lines->units.len))
 		return lines;
 	lines_free(lines);
 	return NULL;

@@ -135,7 +135,7 @@ def test_fuse_interruptions_are_counted_and_backed_off_from(root, on_slow_disk, 
 @pytest.mark.parametrize("runs", [60, pytest.param(600, marks=pytest.mark.long)])
 def test_leak_sanitizer_still_works(anyone, build, runs):
     script = f'for i in $(seq {runs}); do "$0"; echo $?; done'
-    anyone.record(
+    recording = anyone.record(
         "run",
         "-F",
         999,
@@ -148,6 +148,7 @@ def test_leak_sanitizer_still_works(anyone, build, runs):
     )
     assert anyone.last.stdout.split() == ["23"] * runs
     assert anyone.last.stderr.count("77 byte(s) leaked") == runs
+    assert "corrupt-module" not in recording.diagnostics()
 
 
 def test_a_sanitized_program_is_still_profiled(anyone, build):
