@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -173,6 +174,7 @@ def test_sudo_puts_no_variable_on_a_command_line_and_passes_term(sudoer, build):
     ).stdout.splitlines()
     elevated = [line for line in lines if "--elevated" in line]
     assert elevated and not any("secret" in line for line in elevated)
+    time.sleep(1.5)  # for a second, the CPU time of its start still counts as progress
     process.terminate()
     sudoer.finish(process, status=143)
     assert sudoer.recording().meta["verdict"] == "waiting"

@@ -349,12 +349,20 @@ def test_a_library_that_is_overwritten_and_loaded_again(user, build, plugin, fla
 
 
 def test_a_file_that_is_truncated_under_psamp(user, build, plugin):
-    user.call("sh", "-c", 'cp "$0" a.so; cp "$1" b.so', plugin("first"), plugin("other"))
-    recording = user.record(
-        "run", "-F", 499, build("host.c"), "truncate", "./a.so", "first", "./b.so", "other"
-    )
+    """psamp names addresses a few times a second, so most of these are cut before their turn."""
+    words = []
+    for number in range(8):
+        user.call("cp", plugin("first"), f"{number}.so")
+        words += [f"./{number}.so", "first"]
+    recording = user.record("run", "-F", 499, build("host.c"), "truncate", *words)
     assert recording.diagnostics()["module-changed"] >= 1
     assert recording.share("main") > 90
+
+
+def place_of(user, file, section):
+    listing = user.call("readelf", "-SW", file).stdout
+    found = re.search(rf" {section} +\w+ +\w+ (\w+) (\w+)", listing)
+    return int(found[1], 16), int(found[2], 16)
 
 
 @pytest.mark.parametrize(
@@ -365,16 +373,26 @@ def test_a_corrupt_module_costs_only_itself(user, build, plugin, section):
     if section == "headers":
         struct.pack_into("<Q", data, 0x28, 1 << 40)
     else:
-        listing = user.call("readelf", "-SW", plugin("right")).stdout
-        offset, size = (
-            int(word, 16)
-            for word in re.search(rf" {section} +\w+ +\w+ (\w+) (\w+)", listing).groups()
-        )
+        offset, size = place_of(user, plugin("right"), section)
         data[offset : offset + size] = random.Random(1).randbytes(size)
     (user.folder / "lib.so").write_bytes(data)
     dump = user.dump(user.start(build("host.c"), "dlopen", "./lib.so", "right", asleep=True).pid)
     assert {"for_ever", "right", "main"} <= set(functions(threads_of(dump)[0]))
     assert "corrupt-module" in [note["code"] for note in dump["diagnostics"]]
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_unwind_entries_are_looked_up_and_never_scanned(user, build, need, linker):
+    """A scan of .eh_frame would end at the broken first entry, which can be on only one stack."""
+    need(f"ld.{linker}")
+    program = build("bank.c", f"-O2 -g -fuse-ld={linker}")
+    data = bytearray(program.read_bytes())
+    first = re.search(r"^(\w+) .* FDE ", user.call("readelf", "-wf", program).stdout, re.M)
+    struct.pack_into("<I", data, place_of(user, program, ".eh_frame")[0] + int(first[1], 16), 0)
+    (user.folder / "bank").write_bytes(data)
+    (user.folder / "bank").chmod(0o755)
+    dump = user.dump(user.start("./bank", asleep=True).pid)
+    assert [thread["unwind"] for thread in threads_of(dump)].count("complete") >= 2
 
 
 def test_node_perf_map_in_another_namespace(user, build, need):

@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -135,6 +136,7 @@ def test_the_zip_does_not_wait_for_a_command_that_ignores_term(user, build):
     )
     target = children(process.pid)[0]
     wait_until_asleep(target)
+    time.sleep(1.5)  # for a second, the CPU time of its start still counts as progress
     process.terminate()
     while not read_line(process.stderr).startswith("Wrote"):
         pass
