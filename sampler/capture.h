@@ -12,6 +12,7 @@ struct capture {
 	struct call call;
 	struct regs regs;
 	struct run_count count;
+	bool count_lags;    // the thread was not stopped, so its CPU time moves in scheduler ticks
 	enum marker marker; // in place of a stack, or 0
 	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved
 			// since

@@ -64,6 +64,7 @@ static bool observe_by_perf(struct observer *observer, struct thread *thread, en
 	} else if (result == PERF_FRESH || (result == PERF_OLD && thread->state != STATE_RUNNING)) {
 		struct capture *capture = capture_new(&observer->queue, thread);
 		capture->state = STATE_RUNNING;
+		capture->count_lags = true;
 		capture->regs = regs;
 		capture_set_stack(capture, stack);
 		capture_enqueue(&observer->queue, capture);

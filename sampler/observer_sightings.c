@@ -37,9 +37,20 @@ static void refine(struct observer *observer, struct thread *thread)
 	capture->since = thread->since;
 }
 
+// A scheduler tick is spread over the samples that follow, or most of them would weigh nothing.
+static int64_t cpu_to_credit(const struct capture *capture)
+{
+	const struct thread *thread = capture->thread;
+	if (!capture->count_lags || thread->state != STATE_RUNNING)
+		return capture->count.cpu_ns;
+	return MIN(capture->count.cpu_ns,
+		   thread->credited_cpu_ns + capture->taken_ns - thread->seen_ns);
+}
+
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
+	int64_t up_to_ns = cpu_to_credit(capture);
 	struct backtrace old = thread->backtrace;
 	thread->backtrace = observer->spare;
 	observer->spare = old;
@@ -64,9 +75,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 		return;
 	// CPU time that was used before a sleep waits for the next sample that finds the thread
 	// running.
-	int64_t cpu_ns = thread->state == STATE_RUNNING
-				 ? take_cpu(observer, thread, capture->count.cpu_ns)
-				 : 0;
+	int64_t cpu_ns = thread->state == STATE_RUNNING ? take_cpu(observer, thread, up_to_ns) : 0;
 	if (!observer->recording)
 		return;
 	recorder_add_sighting(observer->recorder, thread, thread->since, cpu_ns);

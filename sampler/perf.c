@@ -6,13 +6,14 @@
 #include <sys/mman.h>
 
 #include "core/cursor.h"
+#include "sampler/jitter.h"
 #include "sampler/x86_64_syscall.h"
 
 // Room for the sample that is kept and two new ones.
 #define RING_BYTES (128 * KIB)
 
 enum {
-	SAMPLES_PER_PHASE = 8
+	SAMPLES_PER_PERIOD = 4
 };
 
 struct perf_source {
@@ -20,7 +21,8 @@ struct perf_source {
 	uint64_t read_up_to, latest; // positions in the ring
 	size_t latest_size;
 	int fd;
-	uint64_t period_ns, samples;
+	int64_t period_ns, samples;
+	struct jitter jitter;
 };
 
 struct perf_source *perf_open(int tid, int64_t period_ns)
@@ -54,7 +56,8 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 	struct perf_source *source = must_calloc(1, sizeof(*source));
 	source->page = page;
 	source->fd = fd_take(&fd);
-	source->period_ns = (uint64_t)period_ns;
+	source->period_ns = period_ns;
+	source->jitter = jitter_new();
 	return source;
 }
 
@@ -80,12 +83,13 @@ static const uint8_t *ring_bytes(const struct perf_source *source, uint64_t posi
 	return joined;
 }
 
-// A fixed period can lock step with the target. Setting it starts it afresh, from a moment that is
-// random to the target, at the cost of one interrupt.
-static void shift_phase(struct perf_source *source)
+// Each change costs the thread an interrupt, so one period serves for a few samples.
+static void vary_period(struct perf_source *source)
 {
-	if (++source->samples % SAMPLES_PER_PHASE == 0)
-		ioctl(source->fd, PERF_EVENT_IOC_PERIOD, &source->period_ns);
+	if (++source->samples % SAMPLES_PER_PERIOD)
+		return;
+	uint64_t period_ns = (uint64_t)jittered(&source->jitter, source->period_ns);
+	ioctl(source->fd, PERF_EVENT_IOC_PERIOD, &period_ns);
 }
 
 enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
@@ -105,7 +109,7 @@ enum perf_result perf_latest(struct perf_source *source, struct regs *regs,
 		source->read_up_to += MAX(header.size, sizeof(header));
 	}
 	if (result == PERF_FRESH)
-		shift_phase(source);
+		vary_period(source);
 	__atomic_store_n(&source->page->data_tail, source->latest, __ATOMIC_RELEASE);
 
 	struct cursor in = cursor_over(ring_bytes(source, source->latest, source->latest_size),

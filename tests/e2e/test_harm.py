@@ -206,16 +206,25 @@ def test_no_stop_makes_no_ptrace_call(anyone, build, scenario):
 
 
 def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, build):
-    recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 2)
+    recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 6)
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
         assert recording.share(function) == pytest.approx(share, abs=4)
     assert recording.share(unwind="complete") > 99
+    assert recording.share(column="count", cpu_ns="0", state="running") < 15
     target = perf_user.start(build("split.c"), 60)
     [thread] = threads_of(perf_user.dump("--no-stop", target.pid))
     assert thread["unwind"] == "complete" and len(thread["frames"]) > 30
     denied = user.record("run", "--no-stop", build("split.c"), 0.3)
     assert denied.share("[running, not stopped]", unwind="none") > 90
     assert "has no stack" in user.last.stderr
+
+
+def test_no_stop_does_not_lock_step_with_a_program_of_the_same_rate(perf_user, build):
+    """In step, a dozen samples in a row find the same function. At random, two would."""
+    recording = perf_user.record("run", "--no-stop", "-F", 499, build("beat.c"), 499, 2)
+    ticks = ["tick" in recording.functions(sample) for sample in recording.samples]
+    changes = sum(first != second for first, second in zip(ticks, ticks[1:]))
+    assert recording.total("count") / changes < 6.5
 
 
 def test_a_parent_sees_nothing_new(user, build):
