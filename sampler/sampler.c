@@ -8,6 +8,7 @@
 
 #include "sampler/access.h"
 #include "sampler/crash.h"
+#include "sampler/jitter.h"
 
 #define LOOK_PERIOD_NS (250 * MILLISECOND)
 #define FLUSH_PERIOD_NS (400 * MILLISECOND)
@@ -26,7 +27,7 @@ struct sampler {
 
 	// The sampling thread's own.
 	int64_t next_look_ns, next_flush_ns, paid_until_ns;
-	uint64_t random;
+	struct jitter jitter;
 	int64_t spin_cpu_ns;
 	int64_t idle_since_ns; // as last reported
 	bool command_exited;
@@ -147,13 +148,6 @@ static void flush(struct sampler *sampler)
 	sampler->processes = (int64_t)watch->targets.processes.len;
 }
 
-// Within a quarter of the period either way, so that sampling cannot lock step with the target.
-static int64_t jittered(struct sampler *sampler, int64_t period_ns)
-{
-	sampler->random = sampler->random * 6364136223846793005U + 1442695040888963407U;
-	return period_ns * 3 / 4 + (int64_t)((sampler->random >> 33) % (uint64_t)(period_ns / 2));
-}
-
 static void hold_still(struct sampler *sampler)
 {
 	struct observer *observer = &sampler->watch.observer;
@@ -191,9 +185,10 @@ static void sample(struct sampler *sampler)
 	// The first tick of a command comes at a random point in its first period, like any other.
 	int64_t next_ns =
 		watch->zero_ns +
-		(config->command_pid ? MIN(jittered(sampler, SECOND / MAX(config->rate_hz, 99)) / 2,
-					   5 * MILLISECOND)
-				     : 0);
+		(config->command_pid
+			 ? MIN(jittered(&sampler->jitter, SECOND / MAX(config->rate_hz, 99)) / 2,
+			       5 * MILLISECOND)
+			 : 0);
 	watch_set_recording(watch, config->rate_hz && !config->delay_ns);
 	for (sleep_until(sampler, next_ns); !sampler->finish_wanted;
 	     sleep_until(sampler, next_ns)) {
@@ -208,7 +203,7 @@ static void sample(struct sampler *sampler)
 		    watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
 			period_ns = DOUBT_PERIOD_NS;
 		sampler->spin_cpu_ns = watch->targets.spin_cpu_ns;
-		next_ns = MAX(next_ns, now - period_ns) + jittered(sampler, period_ns);
+		next_ns = MAX(next_ns, now - period_ns) + jittered(&sampler->jitter, period_ns);
 		if (now + period_ns / 2 >= sampler->next_look_ns || sampler->dump_wanted)
 			look(sampler);
 		else
@@ -226,7 +221,7 @@ static void sample(struct sampler *sampler)
 		if (!watch->observer.recording && config->rate_hz && now < first_ns)
 			next_ns = MIN(next_ns, first_ns);
 		else if (recording != watch->observer.recording)
-			next_ns = now + jittered(sampler, sample_period_ns);
+			next_ns = now + jittered(&sampler->jitter, sample_period_ns);
 	}
 }
 
@@ -243,6 +238,7 @@ static void finish(struct sampler *sampler)
 	report_crashes(sampler);
 	bool exited = sampler->command_exited ||
 		      (sampler->config->command_pid && sampler->command_known_dead);
+	int64_t deadline_ns = now_ns() + JUDGE_PATIENCE_NS;
 	if (exited) {
 		watch_tick(watch, now_ns() + 10 * MILLISECOND, false);
 		findings_clear(&watch->judge.findings);
@@ -252,6 +248,8 @@ static void finish(struct sampler *sampler)
 	} else {
 		watch_look_until_sure(watch);
 	}
+	if (!sampler->config->window_ns)
+		watch_outlast_doubt(watch, deadline_ns);
 	observer_collect(&watch->observer, now_ns() + 10 * MILLISECOND);
 	watch_end(watch, say_looked, sampler);
 	notes_write(&watch->targets.notes, watch->journal, false);
@@ -315,7 +313,7 @@ struct sampler *sampler_new(const struct sampler_config *config, struct error *e
 	procfs_raise_file_limit();
 	struct sampler *sampler = must_calloc(1, sizeof(*sampler));
 	sampler->config = config;
-	sampler->random = (uint64_t)now_ns();
+	sampler->jitter = jitter_new();
 	sampler->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	pthread_mutex_init(&sampler->lock, NULL);
 	watch_init(&sampler->watch, config);

@@ -221,6 +221,20 @@ static struct liveliness survey(const struct watch *watch)
 	return activity;
 }
 
+// Wait loops are told by many samples, so those go on between looks.
+static void pause_between_looks(struct watch *watch, int64_t pause_ns)
+{
+	for (int64_t end_ns = now_ns() + pause_ns; now_ns() < end_ns;) {
+		int64_t next_ns = MIN(now_ns() + 4 * MILLISECOND, end_ns);
+		while (now_ns() < next_ns) {
+			tracer_sleep(next_ns);
+			observer_serve(&watch->observer);
+		}
+		if (next_ns < end_ns)
+			watch_tick(watch, end_ns, false);
+	}
+}
+
 void watch_look_until_sure(struct watch *watch)
 {
 	if (watch->targets.current.tick == 0) {
@@ -247,16 +261,16 @@ void watch_look_until_sure(struct watch *watch)
 		    (sure && (!activity.lacks_stack || watched_ns > STACK_PATIENCE_NS)))
 			return;
 		worked = activity.works;
-		// Wait loops are told by many samples.
-		for (int64_t end_ns = now_ns() + pause_ns; now_ns() < end_ns;) {
-			int64_t next_ns = MIN(now_ns() + 4 * MILLISECOND, end_ns);
-			while (now_ns() < next_ns) {
-				tracer_sleep(next_ns);
-				observer_serve(&watch->observer);
-			}
-			if (next_ns < end_ns)
-				watch_tick(watch, end_ns, false);
-		}
+		pause_between_looks(watch, pause_ns);
+	}
+}
+
+void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns)
+{
+	while (watch->judge.in_doubt && watch->judge.verdict == VERDICT_WAITING &&
+	       now_ns() < deadline_ns) {
+		pause_between_looks(watch, 50 * MILLISECOND);
+		watch_look(watch, true);
 	}
 }
 

@@ -41,6 +41,9 @@ void watch_look(struct watch *watch, bool thorough);
 // Looks for as long as it takes to give a verdict on processes that have only just been met.
 void watch_look_until_sure(struct watch *watch);
 
+// If all that the last look lacked for a verdict was time, looks on, at most until the deadline.
+void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns);
+
 // Records the last look's findings that are new, and returns a snapshot of just those, or NULL.
 struct profile *watch_record_findings(struct watch *watch);
 

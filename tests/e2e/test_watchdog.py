@@ -123,6 +123,19 @@ def test_a_deadlock_is_printed_once_when_found_and_term_takes_a_last_look(user, 
     assert user.recording().meta["verdict"] == "deadlock"
 
 
+def test_the_last_look_waits_for_a_hang_that_has_only_just_begun(user):
+    """The start must lie over a second back, or its CPU time counts as progress."""
+    script = (
+        "import threading, time\nlock = threading.Lock()\nlock.acquire()\ntime.sleep(2)\n"
+        "print('ready', flush=True)\nlock.acquire()"
+    )
+    process = user.start(*user.command, "run", "-o", "out.zip", "python3", "-c", script)
+    wait_until_asleep(children(process.pid)[0])
+    process.terminate()
+    user.finish(process, status=128 + signal.SIGTERM)
+    assert user.recording().meta["verdict"] == "deadlock"
+
+
 def test_the_zip_does_not_wait_for_a_command_that_ignores_term(user, build):
     process = user.start(
         *user.command,
