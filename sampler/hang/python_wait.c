@@ -27,17 +27,19 @@ static void become(struct wait *wait, enum wait_kind kind, uint64_t address, con
 void python_wait_decode(struct thread *thread, uint64_t gil_switches)
 {
 	struct wait *wait = &thread->wait;
-	struct python *python = wait->kind ? interpreter_of(thread->process) : NULL;
+	bool on_futex = thread->call.number == SYS_futex;
+	struct python *python = wait->kind || on_futex ? interpreter_of(thread->process) : NULL;
 	if (!python)
 		return;
-	bool on_futex = thread->call.number == SYS_futex;
 	const struct python_gil *gil =
 		on_futex ? python_gil_at(python, thread->call.args[0]) : NULL;
 	if (gil) {
-		become(wait, WAIT_GIL, gil->address, "GIL", FOREVER);
+		// One that was just woken, or is handing it over, may wait long for a core. It does
+		// not have the GIL, but neither is it stuck.
+		become(wait, WAIT_GIL, gil->address, "GIL", wait->kind ? FOREVER : 0);
 		wait->gil_switches = wait->gil_switches_at_sighting = gil_switches;
 		thread->settled &= gil_switches != GIL_UNREAD;
-	} else if (thread->hint.python_links && wait->kind != WAIT_SLEEP) {
+	} else if (thread->hint.python_links && wait->kind && wait->kind != WAIT_SLEEP) {
 		scoped_text name = { 0 };
 		bool on_semaphore = on_futex && !wait->shared && !wait->owner_address;
 		struct python_wait found =
@@ -106,8 +108,8 @@ bool gil_is_still_wanted(struct thread *thread)
 {
 	struct wait *wait = &thread->wait;
 	struct process *process = thread->process;
-	struct python *python =
-		wait->kind == WAIT_GIL && thread->settled ? interpreter_of(process) : NULL;
+	bool asleep = thread->settled && thread->state != STATE_RUNNING;
+	struct python *python = wait->kind == WAIT_GIL && asleep ? interpreter_of(process) : NULL;
 	if (!python || is_last_holder(python, thread) ||
 	    python_gil_switches(python) - wait->gil_switches > 1)
 		return false;

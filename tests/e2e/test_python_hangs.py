@@ -151,11 +151,11 @@ def test_waits_are_named_as_what_they_are(user, build, python):
 
 
 @on(WITH_GIL, ["debian"])
-def test_the_share_of_time_spent_waiting_for_the_gil(user, build, python):
+@pytest.mark.parametrize("cores", ["0,1", "0"])
+def test_the_share_of_time_spent_waiting_for_the_gil(user, build, python, cores):
     """Four threads take turns, so each waits for three quarters of the time."""
-    recording = user.record(
-        "run", "-F", 499, "--no-lines", python, build.copy("python/work.py"), "contend", 2
-    )
+    command = ["taskset", "-c", cores, python, build.copy("python/work.py"), "contend", 2]
+    recording = user.record("run", "-F", 499, "--no-lines", *command)
     shares = re.findall(r'([\d.]+)%  thread \d+ "worker-\d"', recording.summary())
     assert len(shares) == 4 and sum(map(float, shares)) / 4 == pytest.approx(75, abs=5)
     [gil] = [row["object"] for row in recording.table("objects") if row["kind"] == "gil"]
