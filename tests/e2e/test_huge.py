@@ -47,39 +47,25 @@ def assert_stacks_are_complete(recording, marks=("complete",)):
     assert samples > 300 and complete >= 0.99 * samples
 
 
+def record_from_disk_and_from_cache(machine, *words):
+    """A thread that waits for a page from disk is not stopped, so its stack may be inferred."""
+    assert_stacks_are_complete(machine.record("run", *words), ("complete", "inferred"))
+    recording = machine.record("run", *words)
+    assert_stacks_are_complete(recording)
+    return recording
+
+
 @pytest.mark.long
 def test_clang(user, need):
     shutil.copytree(ROOT / "fixtures", user.folder / "fixtures")
-    assert_stacks_are_complete(
-        user.record(
-            "run",
-            "-F",
-            999,
-            need("clang++"),
-            "-O2",
-            "-g",
-            "-c",
-            "fixtures/maze.cpp",
-            "fixtures/inlines.cpp",
-        )
-    )
+    sources = ["fixtures/maze.cpp", "fixtures/inlines.cpp"]
+    record_from_disk_and_from_cache(user, "-F", 999, need("clang++"), "-O2", "-g", "-c", *sources)
 
 
 @pytest.mark.long
 def test_rustc(user, build, need):
-    assert_stacks_are_complete(
-        user.record(
-            "run",
-            "-F",
-            999,
-            need("rustc"),
-            "--edition=2021",
-            "-O",
-            "-Clto",
-            "--emit=obj",
-            build.copy("chain.rs"),
-        )
-    )
+    flags = ["--edition=2021", "-O", "-Clto", "--emit=obj"]
+    record_from_disk_and_from_cache(user, "-F", 999, need("rustc"), *flags, build.copy("chain.rs"))
 
 
 @pytest.mark.long
@@ -107,8 +93,7 @@ def test_pytorch(user):
         "import torch\nmodel = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU())\n"
         "for _ in range(200): model(torch.randn(128, 256)).sum().backward()"
     )
-    recording = user.record("run", "-F", 499, "python3", "-c", work)
-    assert_stacks_are_complete(recording)
+    recording = record_from_disk_and_from_cache(user, "-F", 499, "python3", "-c", work)
     assert any(frame["function"].startswith("at::") for frame in recording.frames.values())
 
 
