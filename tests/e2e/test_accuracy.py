@@ -7,7 +7,7 @@ from tests.support.machine import tids
 
 def test_split_of_50_30_20(anyone, build):
     program = build("split.c", "-O2 -g -fomit-frame-pointer")
-    recording = anyone.record("run", "-F", 999, "--", program, 4)
+    recording = anyone.record("run", "-F", 999, "--", program, 8)
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
         assert recording.share(function) == pytest.approx(share, abs=3)
     assert recording.share(column="count", unwind="complete") >= 99.9

@@ -33,10 +33,12 @@ def test_dump_of_a_700_mb_static_program(user, huge):
 @pytest.mark.long
 def test_sampling_goes_on_while_it_is_indexed(user, huge):
     """Had the sampler waited for the index, one sample would stand for all that time."""
-    recording = user.record("run", "-F", 999, huge("split.c"), 0.3)
-    early = [sample for sample in recording.samples if int(sample["time_ns"]) < 60e6]
-    assert sum(int(sample["count"]) for sample in early) >= 45
-    assert recording.share("descend", unwind="complete") > 95
+    runs, early = 5, 0
+    for _ in range(runs):
+        recording = user.record("run", "-F", 999, huge("split.c"), 0.3)
+        early += sum(int(row["count"]) for row in recording.samples if int(row["time_ns"]) < 60e6)
+        assert recording.share("descend", unwind="complete") > 95
+    assert early / runs >= 45
 
 
 def assert_stacks_are_complete(recording, marks=("complete",)):

@@ -58,7 +58,7 @@ def test_stacks_equal_what_traceback_reports(user, build, python):
 @EVERY_PYTHON
 def test_a_known_split(user, build, python):
     recording = user.record(
-        "run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"), "split", 1.5
+        "run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"), "split", 5
     )
     total = recording.total("cpu_ns", "split")
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
