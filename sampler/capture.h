@@ -30,7 +30,7 @@ struct capture_queue {
 	size_t next, bytes;
 };
 
-// A blank capture with room for the thread's stack, so that filling it allocates nothing.
+// A blank capture with room for the thread's stack, so that copying that allocates nothing.
 struct capture *capture_new(struct capture_queue *queue, struct thread *thread);
 void capture_recycle(struct capture_queue *queue, struct capture *capture);
 

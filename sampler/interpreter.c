@@ -40,9 +40,11 @@ void interpreter_prepare(struct capture *capture)
 void interpreter_copy(struct capture *capture)
 {
 	const struct thread *thread = capture->thread;
-	if (thread->process->python.python && thread->namespace_tid)
-		python_copy_chain(thread->process->python.python, thread->namespace_tid, false,
-				  &capture->chain);
+	struct python *python = thread->process->python.python;
+	if (!python || !thread->namespace_tid)
+		return;
+	python_copy_chain(python, thread->namespace_tid, false, &capture->chain);
+	python_name_new_code(python, &capture->chain, &thread->process->targets->python_sites);
 }
 
 void interpreter_name_frames(struct capture *capture)

@@ -23,6 +23,7 @@ struct python *interpreter_of(struct process *process);
 
 // Before the thread is held: makes room for its frames, so that copying them allocates nothing.
 void interpreter_prepare(struct capture *capture);
+// While it is held. Only code that has not been seen before is named now.
 void interpreter_copy(struct capture *capture);
 // For a capture that has to wait before it is unwound.
 void interpreter_name_frames(struct capture *capture);

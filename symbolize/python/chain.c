@@ -1,4 +1,4 @@
-// Copies a thread's frames. This runs while the thread is held, so it reads nothing else.
+// Copies a thread's frames. This runs while the thread is held, so it reads no names.
 #include "symbolize/python/objects.h"
 
 enum {
@@ -25,6 +25,7 @@ bool python_read_link(struct python *python, uint64_t frame, struct python_link 
 				peek_number(python, frame, at->frame_entry + (at->minor == 11),
 					    1) == OWNED_BY_GENERATOR,
 	};
+	python_identify_code(python, link);
 	return frame % 8 == 0 && link->code;
 }
 

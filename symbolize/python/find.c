@@ -156,6 +156,8 @@ void python_free(struct python *python)
 		return;
 	vec_fini(&python->states);
 	vec_fini(&python->gils);
+	vec_fini(&python->seen_code);
+	map_fini(&python->seen_code_numbers);
 	text_fini(&python->scratch);
 	free(python);
 }

@@ -16,6 +16,12 @@ struct python_state {
 	size_t order; // the newest interpreter comes first
 };
 
+// What has been found at the address of a code object.
+struct seen_code {
+	uint64_t identity;
+	int matches; // negative for a while after a replacement
+};
+
 enum known_module {
 	MODULE_THREADING,
 	MODULE_MULTIPROCESSING,
@@ -39,6 +45,9 @@ struct python {
 	uint64_t globals[KNOWN_MODULE_COUNT], modules_seen[2];
 	int64_t next_modules_scan_ns;
 
+	VEC(struct seen_code) seen_code;
+	struct map seen_code_numbers; // by address
+
 	// A read costs a microsecond whatever its size, and neighbours are often wanted together.
 	uint64_t line_addresses[LINE_COUNT];
 	uint8_t lines[LINE_COUNT][LINE_BYTES];
@@ -52,9 +61,13 @@ size_t python_states_of(const struct python *python, int tid, size_t *first);
 // The globals of that module in the main interpreter, or 0 if it has not been imported.
 uint64_t python_module_globals(struct python *python, enum known_module module);
 
+// The first is for while the frame keeps its code alive, the second for when it is named.
+void python_identify_code(struct python *python, struct python_link *link);
+bool python_code_is_unchanged(struct python *python, const struct python_link *link);
+
 bool python_read_link(struct python *python, uint64_t frame, struct python_link *link);
 
 // The frame's function, file and line. *site is NULL for a frame that has not started, which
-// Python leaves out too. False if it makes no sense.
+// Python leaves out too. False if it makes no sense, or its code is gone.
 bool python_name_link(struct python *python, const struct python_link *link,
 		      struct python_sites *sites, const struct python_site **site);

@@ -24,22 +24,6 @@ bool python_is_in_stack(const struct python *python, const struct backtrace *bac
 	return false;
 }
 
-void python_name_chain(struct python *python, struct python_chain *chain,
-		       struct python_sites *sites)
-{
-	if (chain->named || chain->status == CHAIN_UNREAD)
-		return;
-	chain->named = true;
-	peek_afresh(python);
-	for (size_t i = 0; i < chain->links.len && chain->status != CHAIN_TORN; i++) {
-		struct python_link *link = &chain->links.at[i];
-		if (i && link->code == link[-1].code && link->position == link[-1].position)
-			link->site = link[-1].site;
-		else if (!python_name_link(python, link, sites, &link->site))
-			chain->status = CHAIN_TORN;
-	}
-}
-
 // This needs no symbols, and survives a native stack that is cut short.
 static void place_by_anchors(const struct backtrace *native, struct placements *placements)
 {

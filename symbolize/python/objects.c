@@ -72,6 +72,19 @@ bool object_is(struct python *python, uint64_t object, const char *type)
 	return strcmp(name.text, type) == 0;
 }
 
+bool object_is_alive(struct python *python, uint64_t object)
+{
+	// Without the GIL there are two counts before the type: the owner's, and a shared one whose
+	// low bits are flags.
+	if (python->at.free_threaded)
+		return peek_number(python, object, python->at.object_type - 12, 4) ||
+		       peek_word(python, object, python->at.object_type - 8) >> 2;
+	// The allocator may put a pointer in the count's place. From 3.14 the top 16 bits are
+	// flags.
+	uint64_t count = peek_number(python, object, python->at.object_type - 8, 6);
+	return count && count <= UINT32_MAX;
+}
+
 bool object_string(struct python *python, uint64_t object, struct text *out)
 {
 	const struct python_layout *at = &python->at;

@@ -32,6 +32,8 @@ struct type_name {
 
 struct type_name object_type_name(struct python *python, uint64_t object);
 bool object_is(struct python *python, uint64_t object, const char *type);
+// A freed object keeps its type and its pointers until its memory is used again.
+bool object_is_alive(struct python *python, uint64_t object);
 // Appends a str as UTF-8. False, with nothing added, if it is not one.
 bool object_string(struct python *python, uint64_t object, struct text *out);
 // An int that is not negative and fits, or else 0.

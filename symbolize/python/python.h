@@ -20,12 +20,13 @@ void python_refresh(struct python *python, bool thorough);
 
 // One frame, as it is copied while its thread is held.
 struct python_link {
-	uint64_t frame, code, position;
+	uint64_t frame, code, code_identity, position;
 	uint64_t anchor; // from 3.11: an address in the native frame that runs it
 	uint32_t thread_code;
 	bool in_generator;
-	const struct python_site
-		*site; // once the chain is named; NULL for a frame that has not started
+	bool code_is_new; // not seen at this address before, or others have come and gone there
+	bool is_held, is_named;		// is_held: it is named while its thread cannot move
+	const struct python_site *site; // NULL for a frame that has not started
 };
 
 // Innermost first. All zeros is an empty one.
@@ -54,7 +55,11 @@ struct python_sites {
 
 void python_sites_fini(struct python_sites *sites);
 
-// Reads the names now. Else python_merge() does, but by then a code object may have been freed.
+// For while the thread is still held: names the few frames whose code may be gone a moment later.
+void python_name_new_code(struct python *python, struct python_chain *chain,
+			  struct python_sites *sites);
+// Reads the other names now. Else python_merge() does, but by then a code object may have been
+// freed.
 void python_name_chain(struct python *python, struct python_chain *chain,
 		       struct python_sites *sites);
 // Puts the chain's frames in their places among the native ones. If they make no sense, it adds
