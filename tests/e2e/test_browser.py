@@ -54,7 +54,17 @@ def test_zoom_search_and_details(open_picture):
 def test_readable_without_scripts(open_picture):
     page = open_picture(scripts=False)
     assert page.find_elements("id", "search") == []
-    assert box(page, "three_tenths", "text").text == "three_tenths"
+    labels = set()
+    for element in page.find_elements("xpath", "//*[@id='boxes']/*"):
+        title, rect, text = element.find_elements("xpath", "*")
+        name, room = title.get_attribute("textContent").split("\n")[0], rect.rect["width"]
+        if room >= 8 * len(name) + 8:
+            assert text.text == name
+        elif room >= 48:
+            assert text.text == name or text.text[-3:] == "..." and name.startswith(text.text[:-3])
+        assert text.rect["width"] <= room
+        labels.add(text.text)
+    assert {"descend", "half"} <= labels
     legend = page.find_element("id", "legend").text
     assert "running" in legend and "sleeping" in legend
 
