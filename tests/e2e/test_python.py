@@ -71,14 +71,18 @@ def test_a_known_split(user, build, python):
 def test_code_whose_address_is_used_again(user, build, python, rounds):
     script = build.copy("python/work.py")
     recording = user.record("run", "-F", 999, "--no-lines", python, script, "reuse", 1, rounds)
+    made = [frame for frame in recording.frames.values() if frame["function"].startswith("made_")]
+    for frame in made:
+        number = int(frame["function"][len("made_") :])
+        assert (frame["file"], int(frame["line"])) == (f"file_{number}.py", number % 50 + 1)
     numbers = set()
     for sample in recording.samples:
         frames = [frame for frame in recording.stack(sample["stack"]) if frame["kind"] == "python"]
-        for callee, made in zip(frames, frames[1:]):
-            if callee["function"] in ("even", "odd") or made["function"].startswith("made_"):
-                number = int(made["function"].removeprefix("made_"))
-                assert (made["file"], made["line"]) == (f"file_{number}.py", str(number % 50 + 1))
-                assert callee["function"] == ("odd" if number % 2 else "even")
+        names = [frame["function"] for frame in frames]
+        for callee, caller in zip(names, names[1:]):
+            if callee in ("even", "odd") or caller.startswith("made_"):
+                number = int(caller.removeprefix("made_"))
+                assert callee == ("odd" if number % 2 else "even")
                 numbers.add(number)
     assert len(numbers) > 10
     assert recording.diagnostics()["python-torn"] < recording.total("count", state="running") / 20
