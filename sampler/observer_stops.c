@@ -64,6 +64,12 @@ static bool was_asleep(const struct stopped_regs *stop)
 		stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK);
 }
 
+// There the registers are already those of the next program, and the id may be another thread's.
+static bool ends_an_exec(const struct stopped_regs *stop)
+{
+	return stop->call.number == SYS_execve && stop->result == 0;
+}
+
 static void fill_from_stop(struct capture *capture, const struct stopped_regs *stop,
 			   bool job_stopped)
 {
@@ -73,8 +79,7 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 	capture->state = job_stopped	    ? STATE_STOPPED
 			 : was_asleep(stop) ? STATE_SLEEPING
 					    : STATE_RUNNING;
-	// At the end of an execve, the registers are already those of the next program.
-	if (stop->is_32_bit || (stop->call.number == SYS_execve && stop->result == 0))
+	if (stop->is_32_bit || ends_an_exec(stop))
 		capture->marker = MARKER_KERNEL;
 	else
 		capture_copy_stack(capture, stop->thread_pointer);
@@ -103,15 +108,15 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	if (capture && readable)
 		fill_from_stop(capture, &stop, event->kind == TRACE_JOB_STOPPED);
 	// A thread with a core to itself runs on at once, so its count is read after it is let go.
-	bool counts_later =
-		capture && readable && observer->polling && capture->state == STATE_RUNNING;
-	if (capture && readable && !counts_later)
+	bool counts = capture && readable && !ends_an_exec(&stop);
+	bool counts_later = counts && observer->polling && capture->state == STATE_RUNNING;
+	if (counts && !counts_later)
 		count_and_settle(capture);
 	if (!observer->tracer.holding || !observer->listener(observer->listener_context, event))
 		tracer_release(&observer->tracer, event);
 	if (counts_later)
 		count_and_settle(capture);
-	if (thread && (!capture || counts_later))
+	if (thread && (!counts || counts_later))
 		thread->settled = false;
 	if (capture && ours && (event->kind == TRACE_INTERRUPTED || stop.result != -EINTR))
 		harm_account(thread, &stop, repair);

@@ -32,7 +32,7 @@ static bool read_count_without_schedstat(struct thread *thread, struct run_count
 	count->runs = (uint64_t)(procfs_number(status.at, "voluntary_ctxt_switches:", 10) +
 				 procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10) +
 				 (stat.state == 'R'));
-	thread->settled &= stat.state != 'R';
+	thread->settled &= stat.state != 'R' && !process_has_execed(thread->process, &stat);
 	return true;
 }
 
@@ -42,7 +42,12 @@ bool thread_read_count(struct thread *thread)
 	if (!(procfs_features()->schedstat ? read_schedstat : read_count_without_schedstat)(thread,
 											    &count))
 		return false;
-	// It falls only when a thread that calls execve takes over the leader's id.
+	// A thread that calls execve takes over the leader's id, and brings its own counts: they
+	// can be lower, and its runs can be the very same.
+	if (count.runs <= thread->count.runs && count.cpu_ns != thread->count.cpu_ns) {
+		thread->settled = false;
+		thread->first_runs = 0;
+	}
 	thread->process->known_cpu_ns += MAX(count.cpu_ns - thread->count.cpu_ns, 0);
 	thread->process->switches += count.runs - MIN(thread->count.runs, count.runs);
 	thread->count = (struct run_count){ MAX(count.cpu_ns, thread->count.cpu_ns), count.runs };
@@ -60,6 +65,11 @@ bool thread_read_stat(struct thread *thread)
 	// A file that was not kept open may now be that of a new thread with the same id.
 	if (thread->stat.state && stat.start_ns != thread->stat.start_ns)
 		return false;
+	// The next program's name and time are not this thread's.
+	if (thread->stat.state && process_has_execed(thread->process, &stat)) {
+		memcpy(stat.name, thread->stat.name, sizeof(stat.name));
+		stat.system_ns = thread->stat.system_ns;
+	}
 	thread->stat = stat;
 	thread->process->progress.children_cpu_ns = stat.children_cpu_ns;
 	return true;

@@ -125,9 +125,16 @@ static void end_thread(struct thread *thread)
 	thread->process->targets->has_ended = true;
 }
 
+static bool can_be_waiting(struct thread *thread)
+{
+	return thread_read_stat(thread) && !process_has_execed(thread->process, &thread->stat) &&
+	       (thread->stat.state == 'S' || thread->stat.state == 'R');
+}
+
 static void visit_thread(struct tree *tree, struct thread *thread, bool thorough)
 {
 	struct process *process = thread->process;
+	int64_t last_cpu_ns = thread->count.cpu_ns;
 	if (thread->ended || !thread_read_count(thread)) {
 		end_thread(thread);
 		return;
@@ -138,8 +145,7 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	      thread_read_stat(thread) && thread->stat.state == 'D'))
 		return;
 	if (gil_is_still_wanted(thread) &&
-	    (!thorough || (thread_read_stat(thread) &&
-			   (thread->stat.state == 'S' || thread->stat.state == 'R')))) {
+	    ((!thorough && thread->tid != process->pid) || can_be_waiting(thread))) {
 		thread->settled_runs = thread->count.runs;
 		thread->last_ran_ns = tree->targets->current.ns;
 		spin_discount(thread, thread->count.cpu_ns);
@@ -156,8 +162,12 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 		return;
 	}
 	process->execed = process_has_execed(process, &thread->stat);
-	if (process->execed)
+	if (process->execed) {
+		// The count may be that of the thread that called execve, whose time is known.
+		process->known_cpu_ns -= thread->count.cpu_ns - last_cpu_ns;
+		thread->count.cpu_ns = last_cpu_ns;
 		return;
+	}
 	if (thread->sightings)
 		thread->last_ran_ns = tree->targets->current.ns;
 	thread->may_have_forked |= !as_found;

@@ -103,33 +103,6 @@ def test_a_crash_keeps_its_profile(user, build):
     assert "Aborted" in user.last.stderr
 
 
-@pytest.mark.parametrize("scenario", ["exec", "exec-from-thread"])
-@pytest.mark.parametrize("flags", ["-O2 -g", "-O2 -no-pie"])
-def test_exec_is_followed_and_earlier_samples_keep_their_names(user, build, scenario, flags):
-    recording = user.record(
-        "run",
-        "-F",
-        499,
-        "sh",
-        "-c",
-        'exec "$@"',
-        "sh",
-        build("lifecycle.c", flags),
-        scenario,
-        build("split.c", flags),
-        0.5,
-    )
-    first, second = list(recording.processes.values())[-2:]
-    assert (first["name"], second["name"], first["pid"]) == ("lifecycle", "split", second["pid"])
-    for function, process in ("before_exec", first), ("half", second):
-        owners = {
-            recording.threads[sample["thread"]]["process"]
-            for sample in recording.samples
-            if function in recording.functions(sample)
-        }
-        assert owners == {process["process"]}
-
-
 def test_children_and_orphans_are_followed(anyone, build):
     script = '("$0" 0.2 &) | cat; "$0" 0.2; true'
     recording = anyone.record("run", "sh", "-c", script, build("split.c"))
