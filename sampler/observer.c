@@ -231,6 +231,6 @@ void observer_fini(struct observer *observer)
 	capture_queue_fini(&observer->queue);
 	vec_fini(&observer->spare.frames);
 	vec_fini(&observer->fresh_waits);
-	vec_fini(&observer->tracer.followers);
+	vec_fini(&observer->tracer.seized);
 	map_fini(&observer->wait_loops);
 }

@@ -4,12 +4,19 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#define OVERDUE_NS (10 * MILLISECOND)
+
+static void drop(struct tracer *tracer, size_t index)
+{
+	tracer->seized.at[index] = tracer->seized.at[--tracer->seized.len];
+}
+
 static void forget(struct tracer *tracer, int tid)
 {
 	pthread_mutex_lock(&tracer->lock);
-	vec_each(follower, &tracer->followers)
-		if (*follower == tid)
-			*follower = tracer->followers.at[--tracer->followers.len];
+	for (size_t i = tracer->seized.len; i-- > 0;)
+		if (tracer->seized.at[i].tid == tid)
+			drop(tracer, i);
 	pthread_mutex_unlock(&tracer->lock);
 }
 
@@ -19,14 +26,36 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
 	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
 		return errno;
-	// If this fails the thread is dying, and will report that.
+	// If this fails the thread is dying, and will report that, or is in execve.
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-	if (tid != pid) {
-		pthread_mutex_lock(&tracer->lock);
-		vec_push(&tracer->followers, tid);
-		pthread_mutex_unlock(&tracer->lock);
-	}
+	pthread_mutex_lock(&tracer->lock);
+	vec_push(&tracer->seized, { pid, tid, now_ns() });
+	pthread_mutex_unlock(&tracer->lock);
 	return 0;
+}
+
+// A thread that calls execve takes its leader's id, and its own is heard of no more.
+static bool ask_again(struct seized *thread)
+{
+	if (ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0)
+		return true;
+	thread->tid = thread->pid;
+	return ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+}
+
+void tracer_remind(struct tracer *tracer)
+{
+	int64_t now = now_ns();
+	pthread_mutex_lock(&tracer->lock);
+	for (size_t i = tracer->seized.len; i-- > 0;) {
+		struct seized *thread = &tracer->seized.at[i];
+		if (now - thread->asked_ns < OVERDUE_NS)
+			continue;
+		thread->asked_ns = now;
+		if (!ask_again(thread))
+			drop(tracer, i);
+	}
+	pthread_mutex_unlock(&tracer->lock);
 }
 
 int tracer_hold(int pid)
@@ -130,17 +159,14 @@ void tracer_release(struct tracer *tracer, const struct trace_event *stop)
 void tracer_rescue(struct tracer *tracer)
 {
 	pthread_mutex_lock(&tracer->lock);
-	for (size_t i = tracer->followers.len; i-- > 0;) {
-		int tid = tracer->followers.at[i];
+	for (size_t i = tracer->seized.len; i-- > 0;) {
+		const struct seized *thread = &tracer->seized.at[i];
 		siginfo_t info;
-		errno = 0;
-		bool exited = peek(P_PID, tid, &info) && is_exit(&info);
-		if (exited)
-			consume(tid, WEXITED);
-		// A thread that calls execve takes its leader's id, and its own is heard of no
-		// more.
-		if (exited || errno == ECHILD)
-			tracer->followers.at[i] = tracer->followers.at[--tracer->followers.len];
+		if (thread->tid != thread->pid && peek(P_PID, thread->tid, &info) &&
+		    is_exit(&info)) {
+			consume(thread->tid, WEXITED);
+			drop(tracer, i);
+		}
 	}
 	pthread_mutex_unlock(&tracer->lock);
 }

@@ -11,11 +11,17 @@
 #include "sampler/procfs.h"
 #include "sampler/x86_64_syscall.h"
 
+// A thread that has been asked to stop, and not yet let go.
+struct seized {
+	int pid, tid;
+	int64_t asked_ns;
+};
+
 struct tracer {
 	bool holding; // for --catch-crash: tracees stay seized, and so do their new threads and
 		      // children
 	pthread_mutex_t lock;
-	struct ids followers; // threads that are seized and are not their process's leader
+	VEC(struct seized) seized;
 };
 
 enum trace_event_kind {
@@ -34,6 +40,10 @@ struct trace_event {
 
 // Returns 0 or an errno. After 0 the thread will report a stop or its exit; there is no way back.
 int tracer_interrupt(struct tracer *tracer, int pid, int tid);
+
+// Asks again for the stops that are overdue. An execve can lose the request, and only a stop lets
+// go of the thread.
+void tracer_remind(struct tracer *tracer);
 
 // Seizes a process that has one thread, for good.
 int tracer_hold(int pid);

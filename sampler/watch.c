@@ -143,6 +143,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	targets->previous = targets->current;
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
 	observer_serve(&watch->observer);
+	tracer_remind(&watch->observer.tracer);
 	tree_visit(&watch->tree, thorough, for_look);
 	see_through(watch, deadline_ns, thorough);
 	gpu_log_drain(&watch->gpu_log);
