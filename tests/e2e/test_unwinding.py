@@ -270,7 +270,8 @@ def test_real_runtimes_without_a_stop_against_a_real_stop(user, builds, need, la
             if language == "rust"
             else builds("chain.go", "")
         ]
-    target = user.start(*command, asleep=language == "node", env={"GODEBUG": "asyncpreemptoff=1"})
+    target = user.start(*command, env={"GODEBUG": "asyncpreemptoff=1"})
+    wait_until_asleep(target.pid, but=language != "node")  # a runtime may still be starting threads
     target.send_signal(signal.SIGSTOP)
     wait_until_asleep(target.pid)
     guessed = threads_of(user.dump("--no-lines", "--no-stop", target.pid))

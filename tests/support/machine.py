@@ -71,17 +71,14 @@ def family(pid: int) -> list[int]:
     return [pid] + [member for child in children(pid) for member in family(child)]
 
 
-def wait_until_asleep(pid: int) -> None:
-    """Until no thread of the process or its descendants runs, several times in a row."""
+def wait_until_asleep(pid: int, but: int = 0) -> None:
+    """Until all `but` so many threads of the process and its descendants sleep, several times."""
 
     def is_quiet() -> bool:
         for _ in range(3):
             time.sleep(0.003)
-            if any(
-                state(f"{member}/task/{tid}") == "R"
-                for member in family(pid)
-                for tid in tids(member)
-            ):
+            states = [state(f"{each}/task/{tid}") for each in family(pid) for tid in tids(each)]
+            if states.count("R") > but:
                 return False
         return True
 
