@@ -141,7 +141,8 @@ static bool has_ceased_to_transfer(struct thread *thread)
 		return false;
 	struct thread_risk *risk = &thread->risk;
 	int64_t traffic = procfs_number(io.at, "rchar:", 10) + procfs_number(io.at, "wchar:", 10) +
-			  procfs_number(status.at, "voluntary_ctxt_switches:", 10) + 1;
+			  procfs_number(status.at, "voluntary_ctxt_switches:", 10) + 1 -
+			  risk->stops;
 	if (traffic != risk->traffic) {
 		risk->traffic_cpu_ns = thread->count.cpu_ns;
 		risk->traffic_user_ns = thread->stat.user_ns;
@@ -243,12 +244,8 @@ enum marker harm_of_stopping(struct thread *thread)
 	// A traced process that runs a set-uid program does not get its rights.
 	if (is_young(thread))
 		return MARKER_YOUNG;
-	if (thread->risk.transfers && !computes && has_ceased_to_transfer(thread)) {
+	if (thread->risk.transfers && !computes && has_ceased_to_transfer(thread))
 		thread->risk.transfers = false;
-		// If it is in a wait loop now, it has been for all that time.
-		thread->progress.counted_cpu_ns =
-			MIN(thread->progress.counted_cpu_ns, thread->risk.traffic_cpu_ns);
-	}
 	if ((thread->risk.transfers && !computes) ||
 	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
 		return MARKER_TRANSFER;
@@ -443,6 +440,7 @@ void harm_account(struct thread *thread, const struct stopped_regs *stop, long r
 		(call_is_cut_by_stop(call) || (call->number == SYS_write && stop->result > 0 &&
 					       (uint64_t)stop->result < call->args[2])) &&
 		moves_data_in_parts(thread, stop);
+	risk->stops++;
 	risk->transfers |= cuttable || repair == RESTART_ALWAYS;
 	risk->recent_cuts = (uint8_t)(risk->recent_cuts << 1 | cuttable);
 	if (repair == RESTART_ALWAYS || __builtin_popcount(risk->recent_cuts & 0xf) >= 3)

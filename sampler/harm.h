@@ -18,6 +18,7 @@ struct thread_risk {
 	int64_t had_children_ns;
 	int64_t traffic;			 // its bytes and sleeps together
 	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
+	int64_t stops; // psamp's, each of which the kernel counts as a sleep
 	bool assessed, in_fragile_wait;
 };
 

@@ -118,5 +118,9 @@ void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns
 	progress->spinning = spinning;
 	if (spinning)
 		spin_discount(thread, cpu_ns);
-	progress->counted_cpu_ns = MAX(cpu_ns, progress->counted_cpu_ns);
+	// The next stack speaks for all the time in which it was left alone but moved no data.
+	bool left_alone = thread->state == STATE_RUNNING && thread->risk.transfers &&
+			  thread->backtrace.quality == UNWIND_NONE;
+	progress->counted_cpu_ns =
+		MAX(left_alone ? thread->risk.traffic_cpu_ns : cpu_ns, progress->counted_cpu_ns);
 }
