@@ -110,7 +110,8 @@ def test_children_and_orphans_are_followed(anyone, build):
     assert len(splits) == 2 and splits[1]["parent"] == "1"
     assert recording.total("cpu_ns", "descend") > 0.3e9
     alone = anyone.record("run", "--no-children", "sh", "-c", script, build("split.c"))
-    assert [row["name"] for row in alone.processes.values()] == ["sh"]
+    assert [row["name"] for row in alone.processes.values() if row["role"] == "target"] == ["sh"]
+    assert alone.total("cpu_ns", "descend") == 0
 
 
 def test_a_daemon_outlives_the_run(user):
