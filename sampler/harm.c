@@ -24,7 +24,8 @@
 #define UNTRIED_CPU_NS MILLISECOND
 #define QUIET_CPU_NS (60 * MILLISECOND)
 enum {
-	MAX_POLLED = 1024
+	MAX_POLLED = 1024,
+	FIRST_THREADS = 100
 };
 
 // Takes over fd.
@@ -104,10 +105,23 @@ void harm_note_sighting(struct thread *thread)
 	thread->risk.transfers |= cuttable;
 }
 
+static bool is_newborn(const struct thread *thread)
+{
+	return clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
+}
+
+static bool is_new_thread(const struct thread *thread)
+{
+	return thread->tid != thread->process->pid && thread->count.cpu_ns < UNTRIED_CPU_NS &&
+	       is_newborn(thread);
+}
+
 // Before its first stop, a thread is judged by its life so far.
 static void assess(struct thread *thread)
 {
 	thread->risk.assessed = true;
+	thread->risk.among_first =
+		is_new_thread(thread) && thread->process->risk.new_threads++ < FIRST_THREADS;
 	scoped_text io = { 0 };
 	if (thread->stat.system_ns <= thread->stat.user_ns ||
 	    !procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
@@ -205,11 +219,6 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 	return now - thread->risk.had_children_ns < SECOND;
 }
 
-static bool is_newborn(const struct thread *thread)
-{
-	return clock_ns(CLOCK_BOOTTIME) - thread->stat.start_ns < YOUNG_AGE_NS;
-}
-
 static bool is_young(const struct thread *thread)
 {
 	return thread->tid == thread->process->pid && thread->stat.has_not_execed &&
@@ -220,9 +229,13 @@ static bool is_young(const struct thread *thread)
 // may well be on its way into one.
 static bool is_untried(const struct thread *thread)
 {
-	const struct process *process = thread->process;
-	return thread->tid != process->pid && thread->count.cpu_ns < UNTRIED_CPU_NS &&
-	       process->risk.fragile_waiters && is_newborn(thread);
+	return thread->process->risk.fragile_waiters && is_new_thread(thread);
+}
+
+// Only the first, or a program whose threads are all short would have no stacks.
+bool harm_is_too_early_to_tell(const struct thread *thread)
+{
+	return thread->risk.among_first && is_new_thread(thread);
 }
 
 static bool stop_would_disturb_others(struct thread *thread)

@@ -20,6 +20,7 @@ struct thread_risk {
 	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
 	int64_t stops; // psamp's, each of which the kernel counts as a sleep
 	bool assessed, in_fragile_wait;
+	bool among_first; // of the threads that were met just after their birth
 };
 
 struct process_risk {
@@ -27,6 +28,7 @@ struct process_risk {
 	int checked_last_pid; // as the last search for a leak check began
 	int fragile_waiters;  // threads now blocked in a call that any stray signal would fail
 	int64_t fragile_seen_ns;
+	int64_t new_threads; // met just after their birth
 	bool memory_blocked;
 	pthread_t prober;
 };
@@ -37,6 +39,10 @@ void harm_note_sighting(struct thread *thread);
 
 // 0 if the running thread may be stopped now, and else the marker that stands for its stack.
 enum marker harm_of_stopping(struct thread *thread);
+
+// Whether it is too early to know what calls this new thread and its siblings make. That passes
+// too soon to be worth opening a perf_event.
+bool harm_is_too_early_to_tell(const struct thread *thread);
 
 // The last look before such a stop, for a reason that can come up within microseconds.
 bool harm_has_just_arisen(struct thread *thread);

@@ -169,7 +169,7 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 	bool try_perf = objection != MARKER_YOUNG && (objection || harm_prefers_perf(thread));
 	if (try_perf && observe_by_perf(observer, thread, in_kernel))
 		return;
-	if (!objection && harm_has_just_arisen(thread))
+	if (!objection && (harm_is_too_early_to_tell(thread) || harm_has_just_arisen(thread)))
 		objection = MARKER_NOT_STOPPED;
 	if (!objection && observer_interrupt(observer, thread))
 		return;
