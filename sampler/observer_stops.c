@@ -93,6 +93,15 @@ static void count_and_settle(struct capture *capture)
 	capture_settle(capture);
 }
 
+// If it has not had its core back, another stop would find the same call's end and count it twice.
+static void count_after_release(struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	uint64_t runs = thread->count.runs;
+	count_and_settle(capture);
+	thread->settled = thread->count.runs == runs;
+}
+
 static void serve_stop(struct observer *observer, const struct trace_event *event)
 {
 	struct thread *thread = targets_thread(observer->targets, event->tid);
@@ -115,8 +124,8 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	if (!observer->tracer.holding || !observer->listener(observer->listener_context, event))
 		tracer_release(&observer->tracer, event);
 	if (counts_later)
-		count_and_settle(capture);
-	if (thread && (!counts || counts_later))
+		count_after_release(capture);
+	if (thread && !counts)
 		thread->settled = false;
 	if (capture && ours && (event->kind == TRACE_INTERRUPTED || stop.result != -EINTR))
 		harm_account(thread, &stop, repair);
