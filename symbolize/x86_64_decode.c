@@ -250,6 +250,16 @@ bool x86_is_wait_loop(struct cursor code, size_t offset)
 	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
 }
 
+bool x86_is_in_yield(struct cursor code, size_t offset)
+{
+	static const uint8_t call[] = { 0xb8, 24, 0, 0, 0, 0x0f, 0x05 }; // mov $24, %eax; syscall
+	enum {
+		RETURN_AT = 15 // after a test of the result
+	};
+	size_t first = offset - MIN(offset, RETURN_AT), end = MIN(offset + sizeof(call), code.size);
+	return first < end && memmem(code.bytes + first, end - first, call, sizeof(call));
+}
+
 bool x86_reads_clock(struct cursor code)
 {
 	enum {

@@ -41,9 +41,11 @@ static enum code classify(const struct thread *thread, size_t depth)
 	size_t before = LOOP_REACH_BYTES;
 	while (before && image_at_vaddr(image, frame->address - before).size <= before)
 		before /= 2;
-	return x86_is_wait_loop(image_at_vaddr(image, frame->address - before), before)
-		       ? CODE_TIGHT_LOOP
-		       : CODE_WORK;
+	struct cursor code = image_at_vaddr(image, frame->address - before);
+	// A third of the stops in a loop around it can land just after the system call.
+	if (x86_is_in_yield(code, before))
+		return CODE_WAIT_FUNCTION;
+	return x86_is_wait_loop(code, before) ? CODE_TIGHT_LOOP : CODE_WORK;
 }
 
 static enum code code_of(struct map *known, const struct thread *thread)

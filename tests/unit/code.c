@@ -54,6 +54,17 @@ static void only_a_loop_that_changes_nothing_is_a_wait(void **state)
 	assert_false(x86_is_wait_loop(cursor_over("\xff\x06\x83\x3f\x00\x74\xf9", 7), 2));
 }
 
+static void sched_yield_is_known_without_its_name(void **state)
+{
+	// nop; mov $24, %eax; syscall; cmp $-4095, %rax; jae; ret; nop. Then the same for getpid.
+	char text[] = "\x90\xb8\x18\0\0\0\x0f\x05\x48\x3d\x01\xf0\xff\xff\x73\x01\xc3\x90";
+	struct cursor code = cursor_over(text, sizeof(text) - 1);
+	for (size_t offset = 0; offset < 2 * code.size; offset++)
+		assert_int_equal(x86_is_in_yield(code, offset), offset >= 1 && offset <= 16);
+	text[2] = 39;
+	assert_false(x86_is_in_yield(code, 8));
+}
+
 static void a_stack_copy_has_bounds(void **state)
 {
 	static const uint64_t words[] = { 11, 22 };
@@ -74,6 +85,7 @@ int main(void)
 		cmocka_unit_test(lengths_agree_with_objdump),
 		cmocka_unit_test(a_call_can_read_both_ways),
 		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
+		cmocka_unit_test(sched_yield_is_known_without_its_name),
 		cmocka_unit_test(a_stack_copy_has_bounds),
 	};
 	return cmocka_run_group_tests(code, NULL, NULL);
