@@ -6,6 +6,8 @@
 
 #include "symbolize/demangle.h"
 
+// The tree mostly learns of a fork or an exec at its next tick, and within this time at worst.
+#define OWNER_PATIENCE_NS (300 * MILLISECOND)
 enum {
 	MAX_LINKS = 1024
 };
@@ -14,7 +16,8 @@ struct shim_link {
 	struct gpu_log *log;
 	int connection; // until its ring has come
 	int pid;
-	uint64_t process_id; // 0 if the process was gone before psamp met it
+	int64_t accepted_ns;
+	struct process *process; // NULL if psamp never met it; the link is closed before its burial
 	struct feed feed;
 	struct activity activity;
 };
@@ -31,16 +34,10 @@ void gpu_log_init(struct gpu_log *log, struct targets *targets)
 			strerror(errno));
 }
 
-static struct process *process_of(const struct shim_link *link)
-{
-	struct process *process = targets_process(link->log->targets, link->pid);
-	return process && process->id == link->process_id ? process : NULL;
-}
-
 static int64_t thread_key(void *context, int tid)
 {
 	struct shim_link *link = context;
-	struct process *process = process_of(link);
+	struct process *process = link->process;
 	for (size_t i = 0; process && i < process->threads.len; i++)
 		if (thread_namespace_id(process->threads.at[i]) == tid)
 			return recorder_thread_key(link->log->recorder, process->threads.at[i]);
@@ -78,24 +75,42 @@ static void accept_links(struct gpu_log *log)
 			continue;
 		}
 		struct shim_link *link = must_malloc(sizeof(*link));
-		*link = (struct shim_link){ .log = log, .connection = fd, .pid = peer.pid };
+		*link = (struct shim_link){
+			.log = log, .connection = fd, .pid = peer.pid, .accepted_ns = now_ns()
+		};
 		vec_push(&log->links, link);
 	}
 }
 
-// False if the link is of no use.
-static bool open_link(struct shim_link *link)
+// Around an exec, the program that psamp has under that pid may be the one before or after.
+static struct process *find_owner(const struct shim_link *link)
+{
+	char text[sizeof(link->feed.ring->stat) + 1] = "";
+	memcpy(text, link->feed.ring->stat, sizeof(text) - 1);
+	struct task_stat writer;
+	bool is_described = task_stat_parse(text, &writer);
+	const struct targets *targets = link->log->targets;
+	for (size_t i = targets->processes.len; i-- > 0;) {
+		struct process *process = targets->processes.at[i];
+		bool can_tell = is_described && process->stat.image[2];
+		if (process->pid == link->pid && !process->is_bystander &&
+		    !(can_tell && process_has_execed(process, &writer)))
+			return process;
+	}
+	return NULL;
+}
+
+static bool is_started(const struct shim_link *link)
+{
+	return link->activity.sink.context;
+}
+
+static void start_link(struct shim_link *link)
 {
 	struct gpu_log *log = link->log;
-	if (!feed_open(&link->feed, link->connection))
-		return errno == EAGAIN;
-	fd_drop(&link->connection);
-	struct process *process = targets_process(log->targets, link->pid);
-	if (!process && log->targets->config->no_children)
-		return false;
+	struct process *process = link->process;
 	char name[sizeof(link->feed.ring->name) + 1] = "";
 	memcpy(name, link->feed.ring->name, sizeof(name) - 1);
-	link->process_id = process ? process->id : 0;
 	link->activity.sink = (struct activity_sink){
 		.context = link,
 		.process = process ? recorder_process_key(log->recorder, process)
@@ -107,6 +122,21 @@ static bool open_link(struct shim_link *link)
 		.add_row = add_row,
 		.note = note,
 	};
+}
+
+// Takes its ring, and starts it once its owner is known. False if the link is of no use.
+static bool open_link(struct shim_link *link)
+{
+	const struct targets *targets = link->log->targets;
+	if (!link->feed.ring && !feed_open(&link->feed, link->connection))
+		return errno == EAGAIN;
+	fd_drop(&link->connection);
+	if (targets->config->no_children && link->pid != targets->config->command_pid)
+		return false;
+	link->process = find_owner(link);
+	if (link->process || link->log->finishing ||
+	    targets->current.ns - link->accepted_ns > OWNER_PATIENCE_NS)
+		start_link(link);
 	return true;
 }
 
@@ -119,16 +149,15 @@ static void read_link(struct shim_link *link)
 	     feed_next(&link->feed, limit, &record, &text);)
 		activity_add(&link->activity, &record, text.at);
 	link->log->targets->gpu_steps += link->activity.kernels_ended - ended;
-	struct process *process = process_of(link);
-	if (process)
-		process->gpu.has_shim |= link->activity.started;
+	if (link->process)
+		link->process->gpu.has_shim |= link->activity.started;
 }
 
 static void close_link(struct shim_link *link)
 {
 	struct gpu_log *log = link->log;
 	struct notes *notes = &log->targets->notes;
-	if (link->activity.sink.context) {
+	if (is_started(link)) {
 		struct ring_header header = *link->feed.ring;
 		int64_t end_ns = clock_ns(CLOCK_BOOTTIME) - link->activity.sink.boottime_at_zero_ns;
 		activity_finish(&link->activity, end_ns, header.dropped_ends || link->feed.damaged);
@@ -158,11 +187,9 @@ void gpu_log_drain(struct gpu_log *log)
 	size_t kept = 0;
 	vec_each(entry, &log->links) {
 		struct shim_link *link = *entry;
-		bool lives = link->feed.ring || open_link(link);
-		if (lives && link->feed.ring) {
-			const struct process *process = process_of(link);
-			lives = link->process_id ? process && !process->ended
-						 : kill(link->pid, 0) == 0;
+		bool lives = is_started(link) || open_link(link);
+		if (is_started(link)) {
+			lives = link->process ? !link->process->ended : kill(link->pid, 0) == 0;
 			read_link(link);
 		}
 		if (lives)
@@ -175,6 +202,7 @@ void gpu_log_drain(struct gpu_log *log)
 
 void gpu_log_finish(struct gpu_log *log)
 {
+	log->finishing = true;
 	gpu_log_drain(log);
 	vec_each(link, &log->links)
 		close_link(*link);

@@ -8,12 +8,13 @@
 struct gpu_log {
 	struct targets *targets;
 	struct recorder *recorder;
-	int listener; // -1 without a shim
+	int listener;	// -1 without a shim
+	bool finishing; // no ring waits any longer for psamp to meet its owner
 	VEC(struct shim_link *) links;
 };
 
 void gpu_log_init(struct gpu_log *log, struct targets *targets);
-// Call it before what has ended is buried: a thread's last records still need its name.
+// Call it before each burial of what has ended: it points to processes, and needs threads' names.
 void gpu_log_drain(struct gpu_log *log);
 // Writes the kernels and ranges that are still open.
 void gpu_log_finish(struct gpu_log *log);

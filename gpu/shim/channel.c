@@ -69,6 +69,18 @@ static bool send_descriptor(int channel, int fd)
 	return sendmsg(channel, &message, MSG_NOSIGNAL) == 1;
 }
 
+static void introduce(struct ring_header *header)
+{
+	header->version = RING_VERSION;
+	prctl(PR_GET_NAME, header->name);
+	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	if (read(fd, header->stat, sizeof(header->stat)) < 0)
+		header->stat[0] = 0;
+	close(fd);
+}
+
 static struct ring_header *make_ring(int channel)
 {
 	size_t size = RING_HEADER_BYTES + RING_BYTES;
@@ -84,9 +96,7 @@ static struct ring_header *make_ring(int channel)
 	if (made != MAP_FAILED) {
 		madvise(made, size, MADV_DONTFORK);
 		madvise(made, size, MADV_DONTDUMP);
-		made->version = RING_VERSION;
-		made->pid = (uint32_t)getpid();
-		prctl(PR_GET_NAME, made->name);
+		introduce(made);
 	}
 	if (made != MAP_FAILED && !send_descriptor(channel, fd)) {
 		munmap(made, size);

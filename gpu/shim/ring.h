@@ -1,4 +1,4 @@
-// All that the shim and psamp share: a ring of bytes in a sealed memfd, one for each process. The
+// All that the shim and psamp share: a ring of bytes in a sealed memfd, one for each program. The
 // shim sends its descriptor to the abstract socket that CHANNEL_VARIABLE names, and never waits
 // for an answer. A record is there to read once `written` has passed it, so a crash loses none.
 #pragma once
@@ -16,8 +16,9 @@ enum {
 };
 
 struct ring_header {
-	uint32_t version, pid; // the pid is in the process's own namespace
+	uint32_t version;
 	char name[16];
+	char stat[1280]; // /proc/self/stat, if any: it tells the programs of one pid apart
 	uint64_t dropped, dropped_ends; // records in all, and those that ended a kernel
 	uint64_t stalls;		// waits for room in a queue
 	_Alignas(64) uint64_t written;
