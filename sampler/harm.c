@@ -23,6 +23,7 @@
 #define USAGE_WINDOW_NS (400 * MILLISECOND)
 #define UNTRIED_CPU_NS MILLISECOND
 #define QUIET_CPU_NS (60 * MILLISECOND)
+#define FRESH_NS (20 * MICROSECOND)
 enum {
 	MAX_POLLED = 1024,
 	FIRST_THREADS = 100
@@ -269,8 +270,13 @@ enum marker harm_of_stopping(struct thread *thread)
 bool harm_has_just_arisen(struct thread *thread)
 {
 	const struct process_risk *shared = &thread->process->risk;
-	return shared->sanitized && (!thread_read_stat(thread) || is_starting_leak_check(thread) ||
-				     procfs_last_pid() != shared->checked_last_pid);
+	if (!shared->sanitized)
+		return false;
+	if (!thread_read_stat(thread) || is_starting_leak_check(thread))
+		return true;
+	// If psamp loses its core on the way back from the kernel, the answer is stale.
+	int64_t stale_ns = now_ns() + FRESH_NS;
+	return procfs_last_pid() != shared->checked_last_pid || now_ns() > stale_ns;
 }
 
 bool harm_prefers_perf(const struct thread *thread)
