@@ -478,7 +478,7 @@ void harm_account(struct thread *thread, const struct stopped_regs *stop, long r
 		notes_add(&targets->notes, "call-interrupted",
 			  "a sample made %s fail with EINTR in \"%s\"; --no-stop avoids this", name,
 			  thread->stat.name);
-	} else if (call->number == SYS_execve && stop->result == 0) {
+	} else if (stop_ends_an_exec(stop)) {
 		check_set_uid(thread);
 	}
 }

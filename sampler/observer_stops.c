@@ -64,12 +64,6 @@ static bool was_asleep(const struct stopped_regs *stop)
 		stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK);
 }
 
-// There the registers are already those of the next program, and the id may be another thread's.
-static bool ends_an_exec(const struct stopped_regs *stop)
-{
-	return stop->call.number == SYS_execve && stop->result == 0;
-}
-
 static void fill_from_stop(struct capture *capture, const struct stopped_regs *stop,
 			   bool job_stopped)
 {
@@ -79,7 +73,7 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 	capture->state = job_stopped	    ? STATE_STOPPED
 			 : was_asleep(stop) ? STATE_SLEEPING
 					    : STATE_RUNNING;
-	if (stop->is_32_bit || ends_an_exec(stop))
+	if (stop->is_32_bit || stop_ends_an_exec(stop))
 		capture->marker = MARKER_KERNEL;
 	else
 		capture_copy_stack(capture, stop->thread_pointer);
@@ -117,7 +111,7 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	if (capture && readable)
 		fill_from_stop(capture, &stop, event->kind == TRACE_JOB_STOPPED);
 	// A thread with a core to itself runs on at once, so its count is read after it is let go.
-	bool counts = capture && readable && !ends_an_exec(&stop);
+	bool counts = capture && readable && !stop_ends_an_exec(&stop);
 	bool counts_later = counts && observer->polling && capture->state == STATE_RUNNING;
 	if (counts && !counts_later)
 		count_and_settle(capture);

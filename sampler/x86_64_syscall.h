@@ -51,6 +51,12 @@ struct stopped_regs {
 	bool is_32_bit;
 };
 
+// There the registers are already those of the next program, and the id may be another thread's.
+static inline bool stop_ends_an_exec(const struct stopped_regs *stop)
+{
+	return stop->call.number == SYS_execve && stop->result == 0;
+}
+
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
 enum {
 	RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax)
