@@ -169,6 +169,13 @@ static bool has_ceased_to_transfer(struct thread *thread)
 	       thread->stat.user_ns - risk->traffic_user_ns > quiet_ns / 20;
 }
 
+bool harm_may_soon_pass(const struct thread *thread)
+{
+	const struct thread_risk *risk = &thread->risk;
+	return thread->state == STATE_RUNNING && risk->transfers && risk->traffic &&
+	       thread->count.cpu_ns - risk->traffic_cpu_ns >= QUIET_CPU_NS / 6;
+}
+
 // While it starts its child, LeakSanitizer blocks every signal but these.
 static bool is_starting_leak_check(const struct thread *thread)
 {

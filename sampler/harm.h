@@ -44,6 +44,9 @@ enum marker harm_of_stopping(struct thread *thread);
 // too soon to be worth opening a perf_event.
 bool harm_is_too_early_to_tell(const struct thread *thread);
 
+// Whether a thread that is left alone for its transfers has made none for a while.
+bool harm_may_soon_pass(const struct thread *thread);
+
 // The last look before such a stop, for a reason that can come up within microseconds.
 bool harm_has_just_arisen(struct thread *thread);
 

@@ -23,6 +23,7 @@ struct perf_source {
 	int fd;
 	int64_t period_ns, samples;
 	struct jitter jitter;
+	bool omits_kernel;
 };
 
 struct perf_source *perf_open(int tid, int64_t period_ns)
@@ -41,10 +42,8 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 	};
 	scoped_fd fd =
 		(int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	// At perf_event_paranoid 2 an ordinary user gets no samples while the thread is in the
-	// kernel.
-	attributes.exclude_kernel = 1;
-	if (fd < 0 && errno == EACCES)
+	attributes.exclude_kernel = fd < 0 && errno == EACCES;
+	if (attributes.exclude_kernel)
 		fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1,
 				  PERF_FLAG_FD_CLOEXEC);
 
@@ -54,11 +53,17 @@ struct perf_source *perf_open(int tid, int64_t period_ns)
 	if (page == MAP_FAILED)
 		return NULL;
 	struct perf_source *source = must_calloc(1, sizeof(*source));
+	source->omits_kernel = attributes.exclude_kernel;
 	source->page = page;
 	source->fd = fd_take(&fd);
 	source->period_ns = period_ns;
 	source->jitter = jitter_new();
 	return source;
+}
+
+bool perf_omits_kernel(const struct perf_source *source)
+{
+	return source->omits_kernel;
 }
 
 void perf_close(struct perf_source *source)

@@ -12,6 +12,9 @@ enum {
 struct perf_source *perf_open(int tid, int64_t period_ns);
 void perf_close(struct perf_source *source);
 
+// At perf_event_paranoid 2 an ordinary user gets no samples while the thread is in the kernel.
+bool perf_omits_kernel(const struct perf_source *source);
+
 enum perf_result {
 	PERF_NOTHING,
 	PERF_OLD, // the same sample as last time

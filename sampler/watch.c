@@ -5,11 +5,15 @@
 #include "core/replay.h"
 #include "sampler/hang/describe.h"
 #include "sampler/hang/gpu_stall.h"
+#include "sampler/hang/spin.h"
+#include "sampler/harm.h"
 
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 // A thread that wakes now and then is watched for this long before it is called idle.
 #define ACTIVITY_PATIENCE_NS (200 * MILLISECOND)
 #define STACK_PATIENCE_NS (150 * MILLISECOND)
+// A wait loop shows late in a thread that was first left alone, the more so if it shares its core.
+#define SPIN_PATIENCE_NS (JUDGE_PATIENCE_NS + 250 * MILLISECOND)
 enum {
 	MAX_BYSTANDERS = 32
 };
@@ -190,9 +194,11 @@ void watch_look(struct watch *watch, bool thorough)
 
 struct liveliness {
 	bool works; // a thread runs, outside any wait loop
+	bool spins;
 	bool stirs; // a thread has run, or soon will
 	bool lacks_stack;
-	bool restarting; // a thread is on its way back into the call that psamp stopped it in
+	bool stack_is_near; // a thread without one may soon be safe to stop
+	bool restarting;    // a thread is on its way back into the call that psamp stopped it in
 };
 
 static struct liveliness survey(const struct watch *watch)
@@ -205,18 +211,19 @@ static struct liveliness survey(const struct watch *watch)
 				break;
 			activity.works |=
 				thread->state == STATE_RUNNING && !thread->progress.spinning;
+			activity.spins |= thread->progress.spinning;
 			activity.stirs |= thread->state == STATE_RUNNING || thread->sightings > 2 ||
 					  thread->wait.kind == WAIT_GIL ||
 					  thread->wait.timeout_ns < ACTIVITY_PATIENCE_NS;
 			activity.restarting |= thread->restarting &&
 					       thread->state == STATE_SLEEPING &&
 					       thread->wait.timeout_ns == FOREVER;
-			activity.lacks_stack |=
-				thread->state == STATE_UNKNOWN ||
-				(thread->state == STATE_RUNNING && thread->risk.transfers &&
-				 thread->backtrace.quality == UNWIND_NONE) ||
-				(thread->wants_another_look &&
-				 (thread->perf || thread->state == STATE_RUNNING));
+			activity.stack_is_near |=
+				spin_needs_more_stacks(thread) && harm_may_soon_pass(thread);
+			activity.lacks_stack |= thread->state == STATE_UNKNOWN ||
+						spin_needs_more_stacks(thread) ||
+						(thread->wants_another_look &&
+						 (thread->perf || thread->state == STATE_RUNNING));
 		}
 	}
 	return activity;
@@ -258,8 +265,12 @@ void watch_look_until_sure(struct watch *watch)
 				       ? worked && verdict == VERDICT_RUNNING
 				       : watched_ns >= ACTIVITY_PATIENCE_NS ||
 						 (!activity.stirs && verdict != VERDICT_RUNNING);
-		if (watched_ns > JUDGE_PATIENCE_NS ||
-		    (sure && (!activity.lacks_stack || watched_ns > STACK_PATIENCE_NS)))
+		bool awaits_stack = activity.stack_is_near ||
+				    (activity.lacks_stack && watched_ns <= STACK_PATIENCE_NS);
+		bool may_be_spin =
+			activity.spins && watch->judge.in_doubt && verdict == VERDICT_WAITING;
+		if (watched_ns > (may_be_spin ? SPIN_PATIENCE_NS : JUDGE_PATIENCE_NS) ||
+		    (sure && !awaits_stack))
 			return;
 		worked = activity.works;
 		pause_between_looks(watch, pause_ns);

@@ -14,9 +14,12 @@ struct thread_progress {
 	int64_t counted_cpu_ns; // judged so far as waiting or as work
 	uint64_t states[16];	// hashes of its registers in a tight loop
 	size_t state_count;
-	uint16_t recent_waits;	 // a bit for each sample: it was in a wait function
-	struct frame gpu_loop;	 // the ROCm runtime's wait loop
-	struct frame loop_frame; // the caller of that function
+	uint16_t recent_waits;	     // a bit for each sample: it was in a wait function
+	struct frame gpu_loop;	     // the ROCm runtime's wait loop
+	struct frame loop_frame;     // the caller of that function
+	uint64_t stacks;	     // sightings that found it running, and had one
+	struct frame last_frames[2]; // the innermost of the latest such stack
+	int64_t counted_before_ns;   // counted_cpu_ns before its first stacks in that function
 
 	int64_t read_bytes, written_bytes; // 0 until first read
 	uint64_t runs;

@@ -1,10 +1,12 @@
 #include "sampler/hang/spin.h"
 
 #include "sampler/hang/frames.h"
+#include "sampler/perf.h"
 #include "symbolize/x86_64_decode.h"
 
 enum {
 	SEARCHED_FRAMES = 8,
+	FIRST_STACKS = 5,
 	LOOP_REACH_BYTES = 128,
 	MAX_KNOWN = 1 << 15
 };
@@ -82,14 +84,45 @@ static bool registers_repeat(struct thread_progress *progress, const struct regs
 }
 
 // In the function that calls the wait function, or in that call's wrapper, which may have no name.
-static bool is_in_loop(const struct thread *thread)
+static bool was_in_loop(const struct thread_progress *progress)
 {
-	const struct frame *frames = thread->backtrace.frames.at,
-			   *loop = &thread->progress.loop_frame;
-	size_t depth = thread->backtrace.frames.len;
-	return (depth > 0 && frames_share_function(frames[0], *loop)) ||
-	       (depth > 1 && frames[1].module == loop->module &&
+	const struct frame *frames = progress->last_frames, *loop = &progress->loop_frame;
+	return frames_share_function(frames[0], *loop) ||
+	       (loop->module && frames[1].module == loop->module &&
 		frames[1].address == loop->address);
+}
+
+static void remember_stack(struct thread *thread)
+{
+	struct thread_progress *progress = &thread->progress;
+	struct frame top[ARRAY_SIZE(progress->last_frames)] = { 0 };
+	for (size_t i = 0; i < MIN(thread->backtrace.frames.len, ARRAY_SIZE(top)); i++)
+		top[i] = thread->backtrace.frames.at[i];
+	if (progress->stacks < FIRST_STACKS &&
+	    !frames_share_function(top[0], progress->last_frames[0]))
+		progress->counted_before_ns = progress->counted_cpu_ns;
+	memcpy(progress->last_frames, top, sizeof(top));
+	progress->stacks++;
+}
+
+// A loop around sched_yield spends a few percent of its time outside it. But perf_event may
+// withhold the samples in the kernel: then a fifth of the stacks are outside, and many sightings
+// have none.
+static bool is_between_calls(const struct thread *thread, bool has_stack)
+{
+	const struct thread_progress *progress = &thread->progress;
+	if (!progress->spinning || thread->state != STATE_RUNNING)
+		return false;
+	if (thread->perf && perf_omits_kernel(thread->perf))
+		return progress->recent_waits && (!has_stack || was_in_loop(progress));
+	return (progress->recent_waits & 7) && has_stack && was_in_loop(progress);
+}
+
+bool spin_needs_more_stacks(const struct thread *thread)
+{
+	return thread->state == STATE_RUNNING && thread->risk.transfers &&
+	       !thread->progress.spinning &&
+	       (thread->backtrace.quality == UNWIND_NONE || thread->progress.stacks < FIRST_STACKS);
 }
 
 void spin_discount(struct thread *thread, int64_t cpu_ns)
@@ -106,23 +139,26 @@ void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns
 	enum code code = thread->state == STATE_RUNNING ? code_of(known, thread) : CODE_WORK;
 	if (code != CODE_TIGHT_LOOP)
 		progress->state_count = 0;
-	// A loop around sched_yield spends a few percent of its time outside it.
-	progress->recent_waits =
-		(uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
-	bool between_calls = progress->spinning && thread->state == STATE_RUNNING &&
-			     (progress->recent_waits & 7) && is_in_loop(thread);
-	bool spinning = code == CODE_WAIT_FUNCTION || between_calls ||
-			(code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
 	if (code == CODE_WAIT_FUNCTION && thread->backtrace.frames.len > 1)
 		progress->loop_frame = thread->backtrace.frames.at[1];
+	// That its first stacks fell between the calls of such a loop shows only now.
+	if (code == CODE_WAIT_FUNCTION && progress->stacks < FIRST_STACKS &&
+	    !progress->recent_waits && was_in_loop(progress))
+		progress->counted_cpu_ns = progress->counted_before_ns;
+	bool has_stack = thread->state == STATE_RUNNING && thread->backtrace.quality != UNWIND_NONE;
+	if (has_stack)
+		remember_stack(thread);
+	progress->recent_waits =
+		(uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
+	bool spinning = code == CODE_WAIT_FUNCTION || is_between_calls(thread, has_stack) ||
+			(code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
 	if (spinning && !progress->spinning)
 		progress->spin_start_ns = targets->current.ns;
 	progress->spinning = spinning;
 	if (spinning)
 		spin_discount(thread, cpu_ns);
 	// The next stack speaks for all the time in which it was left alone but moved no data.
-	bool left_alone = thread->state == STATE_RUNNING && thread->risk.transfers &&
-			  thread->backtrace.quality == UNWIND_NONE;
+	bool left_alone = thread->state == STATE_RUNNING && thread->risk.transfers && !has_stack;
 	progress->counted_cpu_ns =
 		MAX(left_alone ? thread->risk.traffic_cpu_ns : cpu_ns, progress->counted_cpu_ns);
 }

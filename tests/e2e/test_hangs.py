@@ -1,5 +1,6 @@
 """Each kind of hang gets the right verdict, threads, objects and holders."""
 
+import os
 import random
 import re
 import signal
@@ -162,6 +163,22 @@ def assert_diagnosis(dump, headline, waits, named=True):
 def test_hang(user, build, source, scenario, flags):
     target = start_hung(user, build(source, flags), scenario)
     assert_diagnosis(user.dump("--no-lines", target.pid), *HANGS[source][scenario])
+
+
+def test_a_wait_loop_in_a_thread_that_is_not_stopped_at_first(anyone, build):
+    """To an ordinary user, perf_event shows only the part of the loop that is in user mode."""
+    target = start_hung(anyone, build("thread_hangs.c", "-O2 -g"), "spin-after-writing")
+    verdicts = [anyone.dump("--no-lines", target.pid)["verdict"] for _ in range(4)]
+    assert verdicts == ["spinning"] * 4
+
+
+def test_a_wait_loop_that_shows_late_because_it_shares_its_core(user, build):
+    program = build("thread_hangs.c", "-O2 -g")
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    for _ in range(3):
+        start_hung(user, *pinned, program, "spin-on-flag")
+    target = start_hung(user, *pinned, program, "spin-after-copying")
+    assert user.dump("--no-lines", target.pid)["verdict"] == "spinning"
 
 
 @pytest.mark.long
