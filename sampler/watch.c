@@ -218,10 +218,9 @@ static struct liveliness survey(const struct watch *watch)
 			activity.restarting |= thread->restarting &&
 					       thread->state == STATE_SLEEPING &&
 					       thread->wait.timeout_ns == FOREVER;
-			activity.stack_is_near |=
-				spin_needs_more_stacks(thread) && harm_may_soon_pass(thread);
-			activity.lacks_stack |= thread->state == STATE_UNKNOWN ||
-						spin_needs_more_stacks(thread) ||
+			bool needs_stacks = spin_needs_more_stacks(thread);
+			activity.stack_is_near |= needs_stacks && harm_may_soon_pass(thread);
+			activity.lacks_stack |= thread->state == STATE_UNKNOWN || needs_stacks ||
 						(thread->wants_another_look &&
 						 (thread->perf || thread->state == STATE_RUNNING));
 		}
@@ -241,6 +240,11 @@ static void pause_between_looks(struct watch *watch, int64_t pause_ns)
 		if (next_ns < end_ns)
 			watch_tick(watch, end_ns, false);
 	}
+}
+
+static bool may_become_hang(const struct judge *judge)
+{
+	return judge->in_doubt && judge->verdict == VERDICT_WAITING;
 }
 
 void watch_look_until_sure(struct watch *watch)
@@ -267,8 +271,7 @@ void watch_look_until_sure(struct watch *watch)
 						 (!activity.stirs && verdict != VERDICT_RUNNING);
 		bool awaits_stack = activity.stack_is_near ||
 				    (activity.lacks_stack && watched_ns <= STACK_PATIENCE_NS);
-		bool may_be_spin =
-			activity.spins && watch->judge.in_doubt && verdict == VERDICT_WAITING;
+		bool may_be_spin = activity.spins && may_become_hang(&watch->judge);
 		if (watched_ns > (may_be_spin ? SPIN_PATIENCE_NS : JUDGE_PATIENCE_NS) ||
 		    (sure && !awaits_stack))
 			return;
@@ -279,8 +282,7 @@ void watch_look_until_sure(struct watch *watch)
 
 void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns)
 {
-	while (watch->judge.in_doubt && watch->judge.verdict == VERDICT_WAITING &&
-	       now_ns() < deadline_ns) {
+	while (may_become_hang(&watch->judge) && now_ns() < deadline_ns) {
 		pause_between_looks(watch, 50 * MILLISECOND);
 		watch_look(watch, true);
 	}
