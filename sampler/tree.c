@@ -45,11 +45,17 @@ void tree_add(struct tree *tree, struct origin origin)
 		bystander->ended = tree->targets->has_ended = true;
 	struct process *process = process_add(tree->targets, origin);
 	struct task_stat stat;
-	if (process && tree->observer->recorder)
+	if (!process) {
+		if (process_stat_read(pid, &stat) &&
+		    (stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)))
+			vec_push(&tree->starting, origin);
+		return;
+	}
+	if (tree->observer->recorder)
 		recorder_add_process(tree->observer->recorder, process);
-	else if (!process && process_stat_read(pid, &stat) &&
-		 (stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)))
-		vec_push(&tree->starting, origin);
+	// It may have children already, and no later fork need come to prompt a search for them.
+	process->ran = true;
+	tree->ticks_to_search = MAX(tree->ticks_to_search, 1);
 }
 
 static void add_children(struct tree *tree, int pid, int tid, uint64_t parent_id)

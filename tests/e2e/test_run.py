@@ -114,6 +114,13 @@ def test_children_and_orphans_are_followed(anyone, build):
     assert alone.total("cpu_ns", "descend") == 0
 
 
+def test_a_chain_of_forks_is_followed_to_its_end(user):
+    """The whole chain is there by the next tick, and no later fork prompts another search."""
+    script = "for i in $(seq 20); do ( ( ( (sleep 0.1; :); :); :); :); done"
+    recording = user.record("run", "--no-lines", "--", "sh", "-c", script)
+    assert [row["name"] for row in recording.processes.values()].count("sleep") >= 18
+
+
 def test_a_daemon_outlives_the_run(user):
     process = user.spawn(*user.command, "run", "sh", "-c", "sleep 60 >&- 2>&- & echo $!")
     daemon = read_line(process.stdout)
