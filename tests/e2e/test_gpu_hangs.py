@@ -59,6 +59,7 @@ def test_the_drivers_wait_is_never_interrupted(user, rocm):
     assert switches() == before and recording.total("count", "await", syscall="ioctl") > 100
 
 
+@pytest.mark.slow
 def test_attach_to_a_hip_program_that_hangs_in_synchronize(user, rocm, need):
     need("hipcc")
     target = user.start(rocm.vectors(), "hang", env=rocm.environment)

@@ -20,6 +20,7 @@ def await_look(psamp):
 @pytest.mark.parametrize("options", [[], ["--no-children"]])
 @pytest.mark.parametrize("lag", ["rings-wait", "rings-come-first"])
 @pytest.mark.parametrize("way", ["exec", "fork"])
+@pytest.mark.slow
 def test_records_around_a_fork_or_an_exec(user, build, shim, way, lag, options):
     """Simulated: psamp is stopped while the rings come, or slow to look for them."""
     env = {"ASAN_OPTIONS": "verify_asan_link_order=0"}

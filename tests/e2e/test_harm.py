@@ -77,6 +77,7 @@ def test_a_real_signal_still_gives_eintr(user, build):
     "device, size, count",
     [("zero", "1M", 20000), ("zero", "256M", 6), ("urandom", "1M", 300), ("urandom", "256M", 2)],
 )
+@pytest.mark.slow
 def test_dd_gets_whole_blocks(anyone, device, size, count):
     anyone.record(
         "run", "-F", 999, "dd", f"if=/dev/{device}", "of=/dev/null", f"bs={size}", f"count={count}"
@@ -92,6 +93,7 @@ def test_getrandom_gives_whole_blocks(user, build):
 
 @pytest.mark.parametrize("seconds", [2, pytest.param(10, marks=pytest.mark.long)])
 @pytest.mark.parametrize("scenario", ["only-writes", "only-sends-files"])
+@pytest.mark.slow
 def test_transfers_are_seldom_cut_and_always_counted(anyone, build, scenario, seconds):
     recording = anyone.record("run", "-F", 999, build("races.c"), scenario, seconds)
     assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"] <= 5
@@ -127,6 +129,7 @@ def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
     assert harm_in(user.finish(target).stdout) == 0
 
 
+@pytest.mark.slow
 def test_fuse_interruptions_are_counted_and_backed_off_from(root, on_slow_disk, build):
     recording = root.record("run", "-F", 2000, "--", *on_slow_disk("read-often", "quick"))
     assert harm_in(root.last.stdout) == recording.diagnostics()["call-interrupted"] <= 2
@@ -205,6 +208,7 @@ def test_no_stop_makes_no_ptrace_call(anyone, build, scenario):
     assert not set(recording.diagnostics()) - {"rate-not-held"}
 
 
+@pytest.mark.slow
 def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, build):
     recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 6)
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
@@ -219,6 +223,7 @@ def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, b
     assert "has no stack" in user.last.stderr
 
 
+@pytest.mark.slow
 def test_no_stop_does_not_lock_step_with_a_program_of_the_same_rate(perf_user, build):
     """In step, a dozen samples in a row find the same function. At random, two would."""
     recording = perf_user.record("run", "--no-stop", "-F", 499, build("beat.c"), 499, 2)

@@ -342,6 +342,7 @@ def test_libraries_that_are_unloaded_and_replaced_at_the_same_address(user, buil
 
 
 @pytest.mark.parametrize("flags", ["", pytest.param("-Wl,--build-id=none", marks=pytest.mark.long)])
+@pytest.mark.slow
 def test_a_library_that_is_overwritten_and_loaded_again(user, build, plugin, flags):
     words = [word for name in ("first", "other") for word in (plugin(name, flags), name)]
     recording = user.record("run", "-F", 499, "--no-lines", build("host.c"), "overwrite", *words)

@@ -56,6 +56,7 @@ def test_stacks_equal_what_traceback_reports(user, build, python):
 
 
 @EVERY_PYTHON
+@pytest.mark.slow
 def test_a_known_split(user, build, python):
     recording = user.record(
         "run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"), "split", 5
@@ -68,6 +69,7 @@ def test_a_known_split(user, build, python):
 
 @pytest.mark.parametrize("python", ["3.8", "debian", "3.14"], indirect=True)
 @pytest.mark.parametrize("rounds", [1000, 400000], ids=["gone in microseconds", "milliseconds"])
+@pytest.mark.slow
 def test_code_whose_address_is_used_again(user, build, python, rounds):
     script = build.copy("python/work.py")
     recording = user.record("run", "-F", 999, "--no-lines", python, script, "reuse", 1, rounds)

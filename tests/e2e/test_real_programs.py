@@ -135,6 +135,7 @@ def test_python(root, need):
     assert_agrees_with_eu_stack(root, target.pid)
 
 
+@pytest.mark.slow
 def test_redis_under_load(user, need):
     server = user.spawn(
         need("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", "", "--hz", 1

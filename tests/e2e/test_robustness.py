@@ -24,6 +24,7 @@ def test_threads_and_processes_by_the_thousand(anyone, build, scenario):
     assert recording.total("count", "main") > 50
 
 
+@pytest.mark.slow
 def test_execs_among_stopped_siblings(anyone, build):
     recording = anyone.record("run", "-F", 10000, build("lifecycle.c"), "exec-storm", 200, status=7)
     assert len(recording.processes) > 50

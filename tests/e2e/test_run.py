@@ -114,6 +114,7 @@ def test_children_and_orphans_are_followed(anyone, build):
     assert alone.total("cpu_ns", "descend") == 0
 
 
+@pytest.mark.slow
 def test_a_chain_of_forks_is_followed_to_its_end(user):
     """The whole chain is there by the next tick, and no later fork prompts another search."""
     script = "for i in $(seq 20); do ( ( ( (sleep 0.1; :); :); :); :); done"

@@ -176,6 +176,7 @@ def test_ctrl_c_ends_a_shell_loop(shell, user):
 
 
 @pytest.mark.parametrize("rounds", [60, pytest.param(500, marks=pytest.mark.long)])
+@pytest.mark.slow
 def test_killing_psamp_never_harms_the_target(user, build, rounds):
     generator = random.Random(rounds)
     target = user.start(build("races.c"), "queued-signals", 0, stdin=subprocess.PIPE)

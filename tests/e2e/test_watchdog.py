@@ -77,6 +77,7 @@ def test_slow_transfers_are_progress(machines, build):
     watch_at_once(machines, build, 5, {"download-in-bursts": 0})
 
 
+@pytest.mark.slow
 def test_stalls_and_progress_are_told_apart(machines, build):
     expected = {"heartbeat": 124, "retry-loop": 124, "silent-computation": 0, "slow-download": 0}
     jobs, results = watch_at_once(machines, build, 2, expected)
@@ -123,6 +124,7 @@ def test_a_deadlock_is_printed_once_when_found_and_term_takes_a_last_look(user, 
     assert user.recording().meta["verdict"] == "deadlock"
 
 
+@pytest.mark.slow
 def test_the_last_look_waits_for_a_hang_that_has_only_just_begun(user):
     """The start must lie over a second back, or its CPU time counts as progress."""
     script = (
