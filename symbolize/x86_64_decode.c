@@ -1,8 +1,7 @@
 #include "symbolize/x86_64_decode.h"
 
 enum {
-	MAX_LENGTH = 15,
-	MAX_LOOP_INSTRUCTIONS = 12
+	MAX_LENGTH = 15
 };
 
 // What follows each opcode. m: ModRM. b, w, d: an immediate of 1, 2 or 4 bytes. z: of 2 or 4 by the
@@ -186,88 +185,4 @@ struct call_before x86_call_before(const uint8_t before[MAX_CALL_BYTES])
 		found.offset += x86_flow(&call) == FLOW_CALL ? call.immediate : 0;
 	}
 	return found;
-}
-
-static bool only_polls(const struct instruction *instruction)
-{
-	bool on_own_stack = instruction->base == X86_SP || instruction->base == X86_BP;
-	switch (instruction->opcode) {
-	case 0x80:
-	case 0x81:
-	case 0x83: // cmp; and and xor on a register
-		return (instruction->reg & 7) == 7 ||
-		       (!instruction->in_memory &&
-			((instruction->reg & 7) == 4 || (instruction->reg & 7) == 6));
-	case 0xf6:
-	case 0xf7: // test
-		return (instruction->reg & 7) == 0;
-	case 0x31: // xor
-	case 0x88:
-	case 0x89:
-	case 0xc6:
-	case 0xc7: // mov, where unoptimised code spills what it read
-		return !instruction->in_memory || on_own_stack;
-	case 0x38 ... 0x3d: // cmp
-	case 0x84 ... 0x87: // test, xchg
-	case 0x8a:
-	case 0x8b:
-	case 0x8d: // loads, lea
-	case 0x90: // nop, pause
-	case 0xa8:
-	case 0xa9:		// test
-	case 0xb0 ... 0xbf:	// mov of a constant
-	case 0x0f1f:		// nop
-	case 0x0f90 ... 0x0f9f: // setcc
-	case 0x0fb0:
-	case 0x0fb1: // cmpxchg
-	case 0x0fb6:
-	case 0x0fb7: // movzx
-		return true;
-	default:
-		return false;
-	}
-}
-
-static bool returns_to(struct cursor code, size_t goal, int steps_left)
-{
-	struct instruction instruction;
-	if (!steps_left || !x86_decode(code, &instruction))
-		return false;
-	enum flow flow = x86_flow(&instruction);
-	struct cursor next = code, taken = code;
-	next.offset += instruction.length;
-	taken.offset = next.offset + (size_t)instruction.immediate;
-	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) &&
-	    (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
-		return true;
-	return (flow == FLOW_BRANCH || only_polls(&instruction)) &&
-	       (next.offset == goal || returns_to(next, goal, steps_left - 1));
-}
-
-bool x86_is_wait_loop(struct cursor code, size_t offset)
-{
-	code.offset = offset;
-	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
-}
-
-bool x86_is_in_yield(struct cursor code, size_t offset)
-{
-	static const uint8_t call[] = { 0xb8, 24, 0, 0, 0, 0x0f, 0x05 }; // mov $24, %eax; syscall
-	enum {
-		RETURN_AT = 15 // after a test of the result
-	};
-	size_t first = offset - MIN(offset, RETURN_AT), end = MIN(offset + sizeof(call), code.size);
-	return first < end && memmem(code.bytes + first, end - first, call, sizeof(call));
-}
-
-bool x86_reads_clock(struct cursor code)
-{
-	enum {
-		RDTSC = 0x0f31
-	};
-	for (struct instruction instruction; x86_decode(code, &instruction);
-	     code.offset += instruction.length)
-		if (instruction.opcode == RDTSC)
-			return true;
-	return false;
 }

@@ -54,11 +54,3 @@ struct call_before {
 	int64_t offset; // of the direct one's target, from the end
 };
 struct call_before x86_call_before(const uint8_t before[MAX_CALL_BYTES]);
-
-// Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
-// it.
-bool x86_is_wait_loop(struct cursor code, size_t offset);
-// Whether the instruction at `offset` is in libc's sched_yield, told by its code.
-bool x86_is_in_yield(struct cursor code, size_t offset);
-// Whether any of these instructions reads the time stamp counter.
-bool x86_reads_clock(struct cursor code);

@@ -2,12 +2,12 @@
 
 #include "sampler/hang/frames.h"
 #include "sampler/perf.h"
-#include "symbolize/x86_64_decode.h"
+#include "symbolize/x86_64_loops.h"
 
 enum {
 	SEARCHED_FRAMES = 8,
 	FIRST_STACKS = 5,
-	LOOP_REACH_BYTES = 128,
+	LOOP_REACH_BYTES = 2048,
 	MAX_KNOWN = 1 << 15
 };
 enum code {
@@ -32,22 +32,31 @@ static bool is_wait_function(const char *name)
 	return false;
 }
 
-static enum code classify(const struct thread *thread, size_t depth)
+// The cursor is at the frame's instruction, with code before it. Empty if there is no image.
+static struct cursor code_around(const struct frame *frame)
 {
-	const struct frame *frame = &thread->backtrace.frames.at[depth];
-	const struct image *image = module_image(frame->module);
-	if (is_wait_function(frame_function(thread, depth)))
-		return CODE_WAIT_FUNCTION;
-	if (depth || !image)
-		return CODE_WORK;
+	const struct image *image = frame->module ? module_image(frame->module) : NULL;
+	if (!image)
+		return (struct cursor){ 0 };
 	size_t before = LOOP_REACH_BYTES;
 	while (before && image_at_vaddr(image, frame->address - before).size <= before)
 		before /= 2;
 	struct cursor code = image_at_vaddr(image, frame->address - before);
-	// A third of the stops in a loop around it can land just after the system call.
-	if (x86_is_in_yield(code, before))
+	code.offset = before;
+	return code;
+}
+
+static enum code classify(const struct thread *thread, size_t depth)
+{
+	if (is_wait_function(frame_function(thread, depth)))
 		return CODE_WAIT_FUNCTION;
-	return x86_is_wait_loop(code, before) ? CODE_TIGHT_LOOP : CODE_WORK;
+	if (depth)
+		return CODE_WORK;
+	struct cursor code = code_around(&thread->backtrace.frames.at[0]);
+	// A third of the stops in a loop around it can land just after the system call.
+	if (x86_is_in_yield(code, code.offset))
+		return CODE_WAIT_FUNCTION;
+	return x86_is_wait_loop(code, code.offset) ? CODE_TIGHT_LOOP : CODE_WORK;
 }
 
 static enum code code_of(struct map *known, const struct thread *thread)
@@ -87,9 +96,12 @@ static bool registers_repeat(struct thread_progress *progress, const struct regs
 static bool was_in_loop(const struct thread_progress *progress)
 {
 	const struct frame *frames = progress->last_frames, *loop = &progress->loop_frame;
-	return frames_share_function(frames[0], *loop) ||
-	       (loop->module && frames[1].module == loop->module &&
-		frames[1].address == loop->address);
+	if (!frames_share_function(frames[0], *loop))
+		return loop->module && frames[1].module == loop->module &&
+		       frames[1].address == loop->address;
+	// That function may also work, in a loop of its own.
+	struct cursor code = code_around(&frames[0]);
+	return !x86_is_in_plain_loop(code, code.offset);
 }
 
 static void remember_stack(struct thread *thread)

@@ -39,6 +39,13 @@ def test_fixture(user, build, look_often, scenario, looks):
     assert_healthy(look_often, user, user.start(build("healthy.c"), scenario).pid, looks)
 
 
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+@pytest.mark.parametrize("scenario", ["spinning-turns", "work-between-yields"])
+def test_work_in_the_function_of_a_wait_loop_is_progress(user, build, scenario, flags):
+    target = user.start(build("healthy.c", flags), scenario)
+    assert [user.dump("--no-lines", target.pid)["verdict"] for _ in range(4)] == ["running"] * 4
+
+
 @LOOKS
 def test_a_busy_pipeline(user, look_often, looks):
     shell = user.start("sh", "-c", "echo ready; seq 1e12 | cat | gzip -1 | gunzip | wc")

@@ -1,6 +1,7 @@
 #include "core/text.h"
 #include "symbolize/stack_copy.h"
 #include "symbolize/x86_64_decode.h"
+#include "symbolize/x86_64_loops.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>
@@ -54,6 +55,26 @@ static void only_a_loop_that_changes_nothing_is_a_wait(void **state)
 	assert_false(x86_is_wait_loop(cursor_over("\xff\x06\x83\x3f\x00\x74\xf9", 7), 2));
 }
 
+static void work_is_told_from_the_wait_beside_it(void **state)
+{
+	char text[] = "\xe8\0\0\0\x40" // 0: call
+		      "\x83\x3f\x00"   // 5: cmpl $0, (%rdi)
+		      "\x74\xf6"       // 8: je 0
+		      "\x01\xc0"       // 10: add %eax, %eax
+		      "\xff\xc9"       // 12: dec %ecx
+		      "\x75\xfa"       // 14: jne 10
+		      "\xeb\xf3"       // 16: jmp 5
+		      "\xc3";	       // 18: ret
+	struct cursor code = cursor_over(text, sizeof(text) - 1);
+	static const size_t offsets[] = { 0, 5, 8, 10, 12, 14, 16, 18, 19, 1000 };
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+		assert_int_equal(x86_is_in_plain_loop(code, offsets[i]),
+				 offsets[i] >= 10 && offsets[i] <= 16);
+	text[10] = '\xf3'; // pause
+	text[11] = '\x90';
+	assert_false(x86_is_in_plain_loop(code, 12));
+}
+
 static void sched_yield_is_known_without_its_name(void **state)
 {
 	// nop; mov $24, %eax; syscall; cmp $-4095, %rax; jae; ret; nop. Then the same for getpid.
@@ -85,6 +106,7 @@ int main(void)
 		cmocka_unit_test(lengths_agree_with_objdump),
 		cmocka_unit_test(a_call_can_read_both_ways),
 		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
+		cmocka_unit_test(work_is_told_from_the_wait_beside_it),
 		cmocka_unit_test(sched_yield_is_known_without_its_name),
 		cmocka_unit_test(a_stack_copy_has_bounds),
 	};

@@ -1,0 +1,14 @@
+// Tells loops that wait from loops that work, by their 64-bit x86 code.
+#pragma once
+
+#include "core/cursor.h"
+
+// Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
+// it.
+bool x86_is_wait_loop(struct cursor code, size_t offset);
+// Whether the shortest loop through the instruction at `offset` has no call, system call or pause.
+bool x86_is_in_plain_loop(struct cursor code, size_t offset);
+// Whether the instruction at `offset` is in libc's sched_yield, told by its code.
+bool x86_is_in_yield(struct cursor code, size_t offset);
+// Whether any of these instructions reads the time stamp counter.
+bool x86_reads_clock(struct cursor code);
