@@ -1,5 +1,6 @@
 #include "symbolize/x86_64_loops.h"
 
+#include "core/map.h"
 #include "symbolize/x86_64_decode.h"
 
 enum {
@@ -74,21 +75,6 @@ struct step {
 	bool has_waited; // on the way here
 };
 
-struct search {
-	struct step steps[MAX_SEARCHED_INSTRUCTIONS];
-	size_t count;
-};
-
-static void add_step(struct search *search, struct step step)
-{
-	// The first step is left out, so that the search can come back to it.
-	for (size_t i = 1; i < search->count; i++)
-		if (search->steps[i].offset == step.offset)
-			return;
-	if (search->count < ARRAY_SIZE(search->steps))
-		search->steps[search->count++] = step;
-}
-
 static bool may_wait(const struct instruction *instruction)
 {
 	enum {
@@ -103,23 +89,28 @@ static bool may_wait(const struct instruction *instruction)
 bool x86_is_in_plain_loop(struct cursor code, size_t offset)
 {
 	// Breadth first, so the first way back is the shortest.
-	struct search search = { .steps[0].offset = offset, .count = 1 };
-	for (size_t i = 0; i < search.count; i++) {
-		struct step step = search.steps[i];
+	scoped_vec VEC(struct step) steps = { 0 };
+	scoped(map_fini) struct map seen = { 0 };
+	vec_push(&steps, (struct step){ .offset = offset });
+	for (size_t i = 0; i < steps.len && seen.len < MAX_SEARCHED_INSTRUCTIONS; i++) {
+		struct step step = steps.at[i];
 		if (i && step.offset == offset)
 			return !step.has_waited;
+		bool fresh;
+		map_number(&seen, step.offset, 0, &fresh);
 		struct instruction instruction;
 		code.offset = step.offset;
-		if (!x86_decode(code, &instruction))
+		if (!fresh || !x86_decode(code, &instruction))
 			continue;
 		enum flow flow = x86_flow(&instruction);
-		step.has_waited |= may_wait(&instruction);
+		bool waits = may_wait(&instruction);
+		step.has_waited |= waits;
 		step.offset += instruction.length;
-		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || may_wait(&instruction))
-			add_step(&search, step);
+		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || waits)
+			vec_push(&steps, step);
 		step.offset += (size_t)instruction.immediate;
 		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
-			add_step(&search, step);
+			vec_push(&steps, step);
 	}
 	return false;
 }
