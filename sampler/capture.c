@@ -113,6 +113,7 @@ void capture_enqueue(struct capture_queue *queue, struct capture *capture)
 {
 	vec_push(&queue->waiting, capture);
 	queue->bytes += bytes_used(capture);
+	capture->thread->queued++;
 }
 
 struct capture *capture_peek(const struct capture_queue *queue)
@@ -124,6 +125,7 @@ void capture_dequeue(struct capture_queue *queue)
 {
 	struct capture *capture = queue->waiting.at[queue->next++];
 	queue->bytes -= bytes_used(capture);
+	capture->thread->queued--;
 	capture_recycle(queue, capture);
 	if (queue->next == queue->waiting.len)
 		queue->next = queue->waiting.len = 0;

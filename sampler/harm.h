@@ -1,33 +1,32 @@
-// When a thread may be stopped, and how to undo what a stop does. docs/safety.md has the reasons.
+// When a thread may be stopped. docs/safety.md has the reasons.
 #pragma once
 
 #include <pthread.h>
 
-#include "sampler/x86_64_syscall.h"
+#include "sampler/repair.h"
 #include "symbolize/unwind.h"
 
 struct process;
 struct thread;
 
 struct thread_risk {
-	bool transfers;		    // it has been seen in a call that a stop cuts short
-	uint8_t recent_cuts;	    // a bit for each of its last stops
-	int64_t user_ns, system_ns; // lately; older use counts for less
-	int64_t last_user_ns, last_system_ns;
+	bool transfers; // it has been seen in a call that a stop cuts short beyond repair
 	int64_t back_off_ns, leave_until_ns;
-	int64_t had_children_ns;
+	int64_t had_children_ns, fragile_seen_ns;
 	int64_t traffic;			 // its bytes and sleeps together
 	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
 	int64_t stops; // psamp's, each of which the kernel counts as a sleep
 	bool assessed, in_fragile_wait;
+	bool must_not_fork; // between the search for its children and the stop
 	bool among_first; // of the threads that were met just after their birth
 };
 
 struct process_risk {
 	bool sanitized;
-	int checked_last_pid; // as the last search for a leak check began
+	bool searched_for_place, lacks_place; // for the code that finishes a transfer
+	bool forks_workers;   // its latest child to show it went on without an exec
+	int checked_last_pid; // as the last search for children began
 	int fragile_waiters;  // threads now blocked in a call that any stray signal would fail
-	int64_t fragile_seen_ns;
 	int64_t new_threads; // met just after their birth
 	bool memory_blocked;
 	pthread_t prober;
@@ -56,8 +55,5 @@ bool harm_prefers_perf(const struct thread *thread);
 // Whether the blocked thread would resume its call after a stop as if nothing had happened.
 bool harm_free_to_stop_blocked(struct thread *thread);
 
-// While the thread is stopped: the result that its call must have to run again, or 0 to leave it.
-long harm_repair(int tid, const struct stopped_regs *stop);
-
-// After its release: counts what the stop did, and makes the thread harder to stop if need be.
-void harm_account(struct thread *thread, const struct stopped_regs *stop, long repair);
+// After a stop: makes the thread harder to stop if that did harm.
+void harm_learn(struct thread *thread, enum repair repair);

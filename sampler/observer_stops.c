@@ -101,13 +101,8 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	struct thread *thread = targets_thread(observer->targets, event->tid);
 	struct capture *capture = take_pending(observer, thread);
 	struct stopped_regs stop;
-	bool readable = tracer_read_registers(event->tid, &stop);
-	// A job stop fails these calls without psamp too.
-	bool ours = readable && event->kind != TRACE_JOB_STOPPED &&
-		    !(event->kind == TRACE_SIGNALLED && event->signal == SIGSTOP);
-	long repair = ours ? harm_repair(event->tid, &stop) : 0;
-	if (repair)
-		tracer_set_result(event->tid, repair);
+	bool readable = tracer_read_registers(event, &stop);
+	enum repair repair = readable ? repair_stop(&observer->tracer, event, &stop) : REPAIR_NONE;
 	if (capture && readable)
 		fill_from_stop(capture, &stop, event->kind == TRACE_JOB_STOPPED);
 	// A thread with a core to itself runs on at once, so its count is read after it is let go.
@@ -121,8 +116,10 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 		count_after_release(capture);
 	if (thread && !counts)
 		thread->settled = false;
-	if (capture && ours && (event->kind == TRACE_INTERRUPTED || stop.result != -EINTR))
-		harm_account(thread, &stop, repair);
+	if (thread)
+		harm_learn(thread, repair);
+	if (repair)
+		repair_note(&observer->targets->notes, event->tid, &stop.call, repair);
 	if (!capture)
 		return;
 	// If it slept in the meantime, that time has gone to the sleep.
@@ -137,7 +134,7 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 void observe_held(struct observer *observer, struct thread *thread)
 {
 	struct stopped_regs stop;
-	if (!tracer_read_registers(thread->tid, &stop))
+	if (!tracer_read_registers(&(struct trace_event){ .tid = thread->tid }, &stop))
 		return;
 	struct capture *capture = capture_new(&observer->queue, thread);
 	fill_from_stop(capture, &stop, false);

@@ -8,6 +8,7 @@
 
 #include "core/io.h"
 #include "sampler/access.h"
+#include "sampler/auxv.h"
 #include "sampler/probe.h"
 
 static ssize_t read_directly(int tid, uint64_t address, void *buffer, size_t size)
@@ -193,14 +194,6 @@ static bool open_memory(struct process *process, struct error *why)
 	return true;
 }
 
-// The kernel writes this list in the program's word size. No 64-bit type has its upper half set.
-static bool is_32_bit(const struct process *process)
-{
-	scoped_fd fd = procfs_open(O_RDONLY, "%d/auxv", process->live_tid);
-	uint32_t first[2] = { 0 };
-	return read_at(fd, first, sizeof(first), 0) == sizeof(first) && first[1] != 0;
-}
-
 bool process_source_open(struct process *process, struct error *why)
 {
 	struct space_source source = {
@@ -212,7 +205,7 @@ bool process_source_open(struct process *process, struct error *why)
 		.identify = identify,
 	};
 	process->space = space_new(process->targets->modules, &source);
-	if (is_32_bit(process)) {
+	if (auxv_read(process->live_tid).is_32_bit) {
 		error_set(
 			why, 0,
 			"process %d (%s) is a 32-bit x86 program, and psamp reads only 64-bit ones; build it with -m64, or use gdb",

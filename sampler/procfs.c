@@ -168,8 +168,10 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 		.virtual_bytes = field[23],
 		.image = { field[26], field[27], field[28] },
 		.blocked_signals = field[32],
+		.ignored_signals = field[33],
 		.caught_signals = field[34],
 		.exit_signal = (int)field[38],
+		.processor = (int)field[39],
 		.wait_status = (int)field[52],
 	};
 	memcpy(stat->name, name + 1, MIN((size_t)(rest - name - 1), sizeof(stat->name) - 1));

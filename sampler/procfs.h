@@ -46,7 +46,8 @@ struct task_stat {
 	int64_t minor_faults, major_faults, resident_pages;
 	uint64_t virtual_bytes;
 	uint64_t image[3]; // changes with each exec; image[2] is 0 without the right to trace
-	uint64_t blocked_signals, caught_signals; // bit N - 1 for signal N
+	uint64_t blocked_signals, ignored_signals, caught_signals; // bit N - 1 for signal N
+	int processor; // where it ran last
 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat);

@@ -58,6 +58,7 @@ struct thread {
 	struct moment since;
 	int64_t seen_ns; // the tick that made it
 	uint64_t sightings;
+	int queued; // captures that are yet to become sightings
 	bool settled;
 	bool wants_another_look; // a second try is likely to give a better stack
 	uint64_t settled_runs;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #define OVERDUE_NS (10 * MILLISECOND)
@@ -24,7 +25,8 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 {
 	if (tracer->holding)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
-	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
+	// An exec may come before the interrupt does. The new program must not run while it is traced.
+	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC) < 0)
 		return errno;
 	// If this fails the thread is dying, and will report that, or is in execve.
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -105,6 +107,7 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 	} else if (!trace_event) {
 		event->kind = TRACE_SIGNALLED;
 	} else {
+		event->at_exec = trace_event == PTRACE_EVENT_EXEC;
 		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP
 				      ? TRACE_JOB_STOPPED
 				      : TRACE_INTERRUPTED;
@@ -121,18 +124,62 @@ bool tracer_sleep(int64_t deadline_ns)
 	return sigtimedwait(&child, NULL, &timeout) > 0;
 }
 
-bool tracer_read_registers(int tid, struct stopped_regs *regs)
+bool tracer_read_registers(const struct trace_event *stop, struct stopped_regs *regs)
 {
 	struct user_regs_struct user;
-	if (ptrace(PTRACE_GETREGS, tid, 0, &user) < 0)
+	if (ptrace(PTRACE_GETREGS, stop->tid, 0, &user) < 0)
 		return false;
 	stopped_regs_decode(&user, regs);
+	regs->result = stop->at_exec ? 0 : regs->result;
 	return true;
 }
 
 bool tracer_read_signal(int tid, siginfo_t *info)
 {
 	return ptrace(PTRACE_GETSIGINFO, tid, 0, info) == 0;
+}
+
+bool tracer_peek(int tid, uint64_t address, uint64_t *word)
+{
+	errno = 0;
+	*word = (uint64_t)ptrace(PTRACE_PEEKDATA, tid, address, 0);
+	return !errno;
+}
+
+static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
+{
+	int tid = (int)(intptr_t)context;
+	struct iovec local = { buffer, size }, remote = { (void *)(uintptr_t)address, size };
+	ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+	if (got >= 0)
+		return (size_t)got;
+	// That call may be denied.
+	size_t done = 0;
+	for (uint64_t word; done < size && tracer_peek(tid, address + done, &word);
+	     done += sizeof(word))
+		memcpy((char *)buffer + done, &word, MIN(sizeof(word), size - done));
+	return MIN(done, size);
+}
+
+struct memory_reader tracer_memory(int tid)
+{
+	return (struct memory_reader){ read_memory, (void *)(intptr_t)tid };
+}
+
+bool tracer_poke(int tid, uint64_t address, const void *words, size_t size)
+{
+	for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
+		uint64_t word;
+		memcpy(&word, (const char *)words + done, sizeof(word));
+		if (ptrace(PTRACE_POKEDATA, tid, address + done, word) < 0)
+			return false;
+	}
+	return true;
+}
+
+bool tracer_set_registers(int tid, const struct user_regs_struct *user)
+{
+	return ptrace(PTRACE_SETREGS, tid, 0, user) == 0;
 }
 
 void tracer_set_result(int tid, long result)

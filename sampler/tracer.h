@@ -10,6 +10,7 @@
 
 #include "sampler/procfs.h"
 #include "sampler/x86_64_syscall.h"
+#include "symbolize/memory.h"
 
 // A thread that has been asked to stop, and not yet let go.
 struct seized {
@@ -36,13 +37,13 @@ struct trace_event {
 	enum trace_event_kind kind;
 	int tid, signal;
 	int exit_status; // as a shell shows it
+	bool at_exec;	 // the new program is loaded, and execve is about to return
 };
 
 // Returns 0 or an errno. After 0 the thread will report a stop or its exit; there is no way back.
 int tracer_interrupt(struct tracer *tracer, int pid, int tid);
 
-// Asks again for the stops that are overdue. An execve can lose the request, and only a stop lets
-// go of the thread.
+// Asks again for the stops that are overdue, and forgets the ids that an execve has done away with.
 void tracer_remind(struct tracer *tracer);
 
 // Seizes a process that has one thread, for good.
@@ -54,11 +55,18 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event);
 // Sleeps until there may be an event, or until the deadline, when it returns false.
 bool tracer_sleep(int64_t deadline_ns);
 
-bool tracer_read_registers(int tid, struct stopped_regs *regs);
+bool tracer_read_registers(const struct trace_event *stop, struct stopped_regs *regs);
 bool tracer_read_signal(int tid, siginfo_t *info);
 
-// The only change that psamp makes to a target: the result of a call that the stop spoiled.
+// The memory of a stopped thread. A peek below the main thread's stack makes that grow.
+struct memory_reader tracer_memory(int tid);
+bool tracer_peek(int tid, uint64_t address, uint64_t *word);
+
+// The only changes that psamp makes to a target, all for repair.h. A poke takes whole words, and
+// ignores the protection of their page.
 void tracer_set_result(int tid, long result);
+bool tracer_set_registers(int tid, const struct user_regs_struct *user);
+bool tracer_poke(int tid, uint64_t address, const void *words, size_t size);
 
 // Keeps tracer_next() from reporting the stop again, for a thread that is released later.
 void tracer_set_aside(const struct trace_event *stop);

@@ -67,7 +67,9 @@ bool call_is_cut_by_stop(const struct call *call)
 	case SYS_io_getevents:
 		return call->args[1] > 1;
 	case SYS_writev:
+	case SYS_pwritev2:
 	case SYS_sendfile:
+	case SYS_splice:
 	case SYS_copy_file_range:
 	case SYS_sendmmsg:
 	case SYS_recvmmsg:
@@ -75,6 +77,12 @@ bool call_is_cut_by_stop(const struct call *call)
 	default:
 		return false;
 	}
+}
+
+void call_take_arguments(struct call *call, const struct regs *regs)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(call->args); i++)
+		call->args[i] = regs->value[argument_registers[i]];
 }
 
 bool call_parse(const char *text, struct call *call, struct regs *regs)
@@ -100,6 +108,7 @@ void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_reg
 		CODE_SEGMENT_64 = 0x33
 	};
 	*out = (struct stopped_regs){
+		.user = *user,
 		.regs.value = { user->rax, user->rdx, user->rcx, user->rbx, user->rsi, user->rdi,
 				user->rbp, user->rsp, user->r8, user->r9, user->r10, user->r11,
 				user->r12, user->r13, user->r14, user->r15, user->rip },
@@ -112,8 +121,7 @@ void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_reg
 	bool in_call = !out->is_32_bit && (long)user->orig_rax >= 0 &&
 		       (user->rcx == user->rip || user->orig_rax == SYS_execve);
 	out->call.number = in_call ? (long)user->orig_rax : NO_CALL;
-	for (size_t i = 0; i < ARRAY_SIZE(out->call.args); i++)
-		out->call.args[i] = out->regs.value[argument_registers[i]];
+	call_take_arguments(&out->call, &out->regs);
 }
 
 void perf_regs_decode(const uint64_t values[PERF_REGISTER_COUNT], struct regs *regs)

@@ -25,7 +25,6 @@ struct call {
 // The kernel's own results for a call that it will run again.
 enum {
 	RESTART_UNLESS_HANDLER_FORBIDS = -512, // ERESTARTSYS
-	RESTART_ALWAYS = -513,		       // ERESTARTNOINTR
 	RESTART_UNLESS_HANDLED = -514,	       // ERESTARTNOHAND
 	RESTART_FROM_BLOCK = -516,	       // ERESTART_RESTARTBLOCK
 };
@@ -39,11 +38,14 @@ bool call_fails_on_stop(long number);
 // Moves data, and returns early with what it has moved so far if it is stopped.
 bool call_is_cut_by_stop(const struct call *call);
 
+void call_take_arguments(struct call *call, const struct regs *regs);
+
 // Parses /proc/PID/syscall. False while the thread is running.
 bool call_parse(const char *text, struct call *call, struct regs *regs);
 
 // A thread in a ptrace stop.
 struct stopped_regs {
+	struct user_regs_struct user;
 	struct regs regs;
 	struct call call; // the one that it is leaving, if any
 	long result;

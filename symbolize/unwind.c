@@ -3,6 +3,7 @@
 #include "symbolize/cfi.h"
 #include "symbolize/module_internal.h"
 #include "symbolize/walk.h"
+#include "symbolize/x86_64_detour.h"
 
 // A stack that loops, as a corrupt one can, ends here.
 enum {
@@ -141,6 +142,13 @@ static enum unwind_quality advance(struct walk *walk, struct backtrace *out)
 	return !cfi_failed && guess_caller(walk) ? UNWIND_INFERRED : UNWIND_TRUNCATED;
 }
 
+// psamp's own code in the target is no frame of the program's.
+static void leave_detour(const struct unwind_request *request, struct regs *regs)
+{
+	if (detour_contains(&request->space->source.memory, regs->value[DWARF_PC]))
+		detour_step_out(request->stack, regs);
+}
+
 static bool walk_by_rules(const struct unwind_request *request, struct backtrace *out)
 {
 	struct walk walk = { .space = request->space,
@@ -148,6 +156,8 @@ static bool walk_by_rules(const struct unwind_request *request, struct backtrace
 			     .regs = *request->regs };
 	for (int steps = 0, signals = 0; steps < MAX_STEPS && signals < MAX_SIGNAL_FRAMES;
 	     steps++) {
+		if (!walk.is_caller)
+			leave_detour(request, &walk.regs);
 		if (!walk_locate(&walk, request->wait))
 			return false;
 		if (!walk.module && walk.is_caller)
@@ -182,7 +192,11 @@ bool unwind(const struct unwind_request *request, struct backtrace *out)
 	out->outermost_sp = request->regs->value[DWARF_SP];
 	space_begin_walk(request->space);
 	if (request->unwinder == UNWINDER_LIBUNWIND) {
-		libunwind_walk(request, out);
+		struct regs regs = *request->regs;
+		struct unwind_request from_program = *request;
+		leave_detour(request, &regs);
+		from_program.regs = &regs;
+		libunwind_walk(&from_program, out);
 	} else if (!walk_by_rules(request, out)) {
 		out->frames.len = 0;
 		return false;

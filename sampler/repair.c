@@ -1,0 +1,86 @@
+#include "sampler/repair.h"
+
+#include <errno.h>
+
+#include "sampler/descriptor.h"
+#include "sampler/set_uid.h"
+#include "sampler/transfer.h"
+
+static bool can_start_again(int tid, const struct call *call)
+{
+	bool on_any_file = call->number == SYS_read || call->number == SYS_readv ||
+			   call->number == SYS_write || call->number == SYS_writev;
+	struct stat st;
+	return call_fails_on_stop(call->number) &&
+	       (!on_any_file ||
+		(descriptor_stat(tid, (int)call->args[0], &st) && S_ISSOCK(st.st_mode)));
+}
+
+enum repair repair_stop(const struct tracer *tracer, const struct trace_event *event,
+			const struct stopped_regs *stop)
+{
+	if (stop_ends_an_exec(stop))
+		return set_uid_restore(event->tid, stop, tracer->holding);
+	// A job stop spoils these calls without psamp too.
+	if (stop->call.number == NO_CALL || event->kind == TRACE_JOB_STOPPED ||
+	    (event->kind == TRACE_SIGNALLED && event->signal == SIGSTOP))
+		return REPAIR_NONE;
+	if (stop->result > 0)
+		return transfer_finish(event->tid, stop);
+	if (stop->result != -EINTR)
+		return REPAIR_NONE;
+	if (!can_start_again(event->tid, &stop->call))
+		return event->kind == TRACE_INTERRUPTED ? HARM_INTERRUPTED : REPAIR_NONE;
+	// Unlike a plain restart, this one still gives EINTR if a signal handler runs.
+	tracer_set_result(event->tid, RESTART_UNLESS_HANDLED);
+	return REPAIR_RESTARTED;
+}
+
+void repair_note(struct notes *notes, int tid, const struct call *call, enum repair repair)
+{
+	const char *name = call_name(call->number);
+	struct task_stat stat = { .name = "?" };
+	if (repair > HARM_NEAR_MISS)
+		task_stat_read(tid, tid, &stat);
+	switch (repair) {
+	case REPAIR_NONE:
+	case HARM_NEAR_MISS:
+		break;
+	case REPAIR_RESTARTED:
+		notes_add(notes, "call-restarted",
+			  "a sample interrupted %s, and psamp made it start again", name);
+		break;
+	case REPAIR_FINISHED:
+		notes_add(notes, "transfer-finished",
+			  "a sample interrupted %s, and psamp made it move the rest", name);
+		break;
+	case REPAIR_EXEC_REPEATED:
+		notes_add(
+			notes, "exec-repeated",
+			"a sample met the start of a set-uid program, and psamp made it start again with its rights");
+		break;
+	case HARM_SHORT_TRANSFER:
+	case HARM_REPAIR_REFUSED:
+		notes_add(notes, "short-transfer",
+			  "a sample made %s return a short count in \"%s\"; --no-stop avoids this",
+			  name, stat.name);
+		break;
+	case HARM_INTERRUPTED:
+		notes_add(notes, "call-interrupted",
+			  "a sample made %s fail with EINTR in \"%s\"; --no-stop avoids this", name,
+			  stat.name);
+		break;
+	case HARM_RIGHTS_LOST:
+		notes_add(
+			notes, "set-uid-lost",
+			"a sample met the start of the set-uid program %s, which then ran without its rights; --no-stop avoids this",
+			stat.name);
+		break;
+	case HARM_RIGHTS_MAYBE_LOST:
+		notes_add(
+			notes, "set-uid-lost",
+			"a sample met the start of %s, which psamp may not read; if it is set-uid, it ran without its rights; --no-stop avoids this",
+			stat.name);
+		break;
+	}
+}
