@@ -5,5 +5,6 @@
 #include "core/profile.h"
 
 // Where a thread's samples in system calls hold clearly more CPU time than the kernel counted as
-// its system time, moves the excess to its other samples. Totals, wall times and counts stay.
+// its system time, the excess was used shortly before those calls. It goes to a marker under each
+// call's caller. Totals, wall times and counts stay.
 void profile_correct_skid(struct profile *profile);

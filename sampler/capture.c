@@ -25,8 +25,8 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 						   : must_calloc(1, sizeof(*capture));
 	*capture = (struct capture){
 		.thread = thread,
-		.since = thread->process->targets->previous,
-		.taken_ns = thread->process->targets->current.ns,
+		.since = thread_known_until(thread),
+		.taken = thread->process->targets->current,
 		.call.number = NO_CALL,
 		.count = thread->count,
 		.bytes = capture->bytes,

@@ -7,12 +7,13 @@
 struct capture {
 	struct thread *thread;
 	struct moment since; // the start of the time that it stands for
-	int64_t taken_ns;
+	struct moment taken;
+	int own_cpu; // psamp's, as it asked for the stop
 	enum thread_state state;
 	struct call call;
 	struct regs regs;
 	struct run_count count;
-	bool count_lags;    // the thread was not stopped, so its CPU time moves in scheduler ticks
+	struct weighing weighing;
 	enum marker marker; // in place of a stack, or 0
 	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved
 			// since

@@ -146,8 +146,8 @@ enum detour_result detour_continue_call(struct detour *detour, const uint64_t ar
 	user.r8 = args[4];
 	user.r9 = args[5];
 	user.r12 = then_if;
-	// As if the code's own call had been interrupted. The kernel then runs it again, or makes it
-	// fail if a handler runs, and in that case the short count is what the program was due.
+	// As if the code's own call had been interrupted. The kernel then runs it again, or makes
+	// it fail if a handler runs, and in that case the short count is what the program was due.
 	user.rax = (uint64_t)RESTART_UNLESS_HANDLED;
 	return commit(detour, &user, DETOUR_AFTER_CALL);
 }

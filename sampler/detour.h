@@ -21,7 +21,8 @@ bool detour_begin(struct detour *detour, int tid, const struct stopped_regs *sto
 // Where a part of detour->frame will be in the target.
 static inline uint64_t detour_address_of(const struct detour *detour, const void *part)
 {
-	return detour->frame_address + (uint64_t)((const char *)part - (const char *)&detour->frame);
+	return detour->frame_address +
+	       (uint64_t)((const char *)part - (const char *)&detour->frame);
 }
 
 enum detour_result {
@@ -35,7 +36,8 @@ enum detour_result {
 enum detour_result detour_continue_call(struct detour *detour, const uint64_t args[6],
 					uint64_t then_if);
 
-// Makes a thread at the end of an exec call execve again. If that fails, the program starts as it is.
+// Makes a thread at the end of an exec call execve again. If that fails, the program starts as it
+// is.
 enum detour_result detour_repeat_exec(struct detour *detour, uint64_t path, uint64_t argv,
 				      uint64_t envp);
 

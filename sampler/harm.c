@@ -146,7 +146,7 @@ static bool has_ceased_to_transfer(struct thread *thread)
 	struct thread_risk *risk = &thread->risk;
 	int64_t traffic = procfs_number(io.at, "rchar:", 10) + procfs_number(io.at, "wchar:", 10) +
 			  procfs_number(status.at, "voluntary_ctxt_switches:", 10) + 1 -
-			  risk->stops;
+			  (int64_t)thread->switches.stops;
 	if (traffic != risk->traffic) {
 		risk->traffic_cpu_ns = thread->count.cpu_ns;
 		risk->traffic_user_ns = thread->stat.user_ns;
@@ -204,7 +204,8 @@ static bool has_delicate_sibling(const struct thread *thread, int64_t now)
 			continue;
 		if (now - sibling->risk.fragile_seen_ns < SECOND ||
 		    (sibling->sightings < TELLING_SIGHTINGS &&
-		     !(thread_is_blocked(sibling) && !sibling->queued && thread_is_unmoved(sibling))))
+		     !(thread_is_blocked(sibling) && !sibling->queued &&
+		       thread_is_unmoved(sibling))))
 			return true;
 	}
 	return false;
@@ -215,7 +216,8 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 {
 	struct thread_risk *risk = &thread->risk;
 	uint64_t not_default = thread->stat.caught_signals | thread->stat.ignored_signals;
-	risk->must_not_fork = thread->stat.thread_count > 1 && !(not_default >> (SIGCHLD - 1) & 1) &&
+	risk->must_not_fork = thread->stat.thread_count > 1 &&
+			      !(not_default >> (SIGCHLD - 1) & 1) &&
 			      has_delicate_sibling(thread, now);
 	if (!risk->must_not_fork)
 		return false;
@@ -368,7 +370,6 @@ bool harm_free_to_stop_blocked(struct thread *thread)
 void harm_learn(struct thread *thread, enum repair repair)
 {
 	struct thread_risk *risk = &thread->risk;
-	risk->stops++;
 	risk->transfers |= repair == HARM_NEAR_MISS || repair == HARM_SHORT_TRANSFER;
 	thread->process->risk.lacks_place |= repair == HARM_REPAIR_REFUSED;
 	if (repair == HARM_INTERRUPTED) {

@@ -15,18 +15,17 @@ struct thread_risk {
 	int64_t had_children_ns, fragile_seen_ns;
 	int64_t traffic;			 // its bytes and sleeps together
 	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
-	int64_t stops; // psamp's, each of which the kernel counts as a sleep
 	bool assessed, in_fragile_wait;
 	bool must_not_fork; // between the search for its children and the stop
-	bool among_first; // of the threads that were met just after their birth
+	bool among_first;   // of the threads that were met just after their birth
 };
 
 struct process_risk {
 	bool sanitized;
 	bool searched_for_place, lacks_place; // for the code that finishes a transfer
-	bool forks_workers;   // its latest child to show it went on without an exec
-	int checked_last_pid; // as the last search for children began
-	int fragile_waiters;  // threads now blocked in a call that any stray signal would fail
+	bool forks_workers;		      // its latest child to show it went on without an exec
+	int checked_last_pid;		      // as the last search for children began
+	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
 	int64_t new_threads; // met just after their birth
 	bool memory_blocked;
 	pthread_t prober;

@@ -1,9 +1,6 @@
 // The choice of means for one thread: /proc if it is blocked, and else a stop or perf_event.
-#include <errno.h>
-
 #include "sampler/hang/spin.h"
 #include "sampler/observer_internal.h"
-#include "sampler/perf.h"
 #include "sampler/probe.h"
 
 // After this, a thread that has not stopped is checked for having gone to sleep.
@@ -18,60 +15,24 @@ static enum thread_state state_of(char letter)
 	return letter == 'T' || letter == 't' ? STATE_STOPPED : STATE_SLEEPING;
 }
 
-static void add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
-		       enum marker marker)
+void observer_add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
+			 enum marker marker, enum weight weight)
 {
 	struct capture *capture = capture_new(&observer->queue, thread);
 	capture->state = state;
 	capture->marker = marker;
+	capture->weighing.weight = weight;
 	if (state != STATE_RUNNING)
 		capture_settle(capture);
 	capture_enqueue(&observer->queue, capture);
 }
 
-static bool open_perf(struct observer *observer, struct thread *thread)
+static void add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
+		       enum marker marker)
 {
-	int64_t now = observer->targets->current.ns;
-	if (thread->perf || observer->perf_denied || thread->process->is_bystander ||
-	    now < thread->perf_retry_ns)
-		return thread->perf;
-	thread->perf = perf_open(thread->tid, observer->perf_period_ns);
-	thread->perf_sampled_cpu_ns = thread->count.cpu_ns;
-	if (thread->perf || errno == ESRCH)
-		return thread->perf;
-	thread->perf_retry_ns = now + SECOND;
-	struct perf_source *own = perf_open(0, SECOND);
-	observer->perf_denied = !own && errno != ENOMEM && errno != EMFILE;
-	perf_close(own);
-	return false;
-}
-
-// False if perf_event cannot serve this thread.
-static bool observe_by_perf(struct observer *observer, struct thread *thread, enum marker in_kernel)
-{
-	if (!open_perf(observer, thread))
-		return false;
-	struct regs regs = { 0 };
-	struct stack_range stack;
-	enum perf_result result = perf_latest(thread->perf, &regs, &stack);
-	if (result == PERF_FRESH)
-		thread->perf_sampled_cpu_ns = thread->count.cpu_ns;
-	// The count lags by a scheduler tick. Beyond that, the samples were in the kernel and
-	// withheld.
-	if (thread->count.cpu_ns - thread->perf_sampled_cpu_ns >
-	    2 * observer->perf_period_ns + 10 * MILLISECOND) {
-		add_marker(observer, thread, STATE_RUNNING, in_kernel);
-	} else if (result == PERF_FRESH || (result == PERF_OLD && thread->state != STATE_RUNNING)) {
-		struct capture *capture = capture_new(&observer->queue, thread);
-		capture->state = STATE_RUNNING;
-		capture->count_lags = true;
-		capture->regs = regs;
-		capture_set_stack(capture, stack);
-		capture_enqueue(&observer->queue, capture);
-	} else if (thread->state != STATE_RUNNING) {
-		add_marker(observer, thread, STATE_RUNNING, MARKER_NOT_STOPPED);
-	}
-	return true;
+	enum weight weight = thread->perf.serves ? WEIGHT_KERNEL : WEIGHT_UNKNOWN;
+	observer_add_marker(observer, thread, state, marker,
+			    state == STATE_RUNNING ? weight : WEIGHT_NONE);
 }
 
 // A call that was stopped once goes on as restart_syscall, with its arguments still in place.
@@ -169,10 +130,15 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 	bool try_perf = objection != MARKER_YOUNG && (objection || harm_prefers_perf(thread));
 	if (try_perf && observe_by_perf(observer, thread, in_kernel))
 		return;
-	if (!objection && (harm_is_too_early_to_tell(thread) || harm_has_just_arisen(thread)))
+	if (!objection && harm_is_too_early_to_tell(thread))
 		objection = MARKER_NOT_STOPPED;
-	if (!objection && observer_interrupt(observer, thread))
+	// That is most often a false alarm, and else the next tick will know why.
+	if (!objection && harm_has_just_arisen(thread))
 		return;
+	if (!objection && observer_interrupt(observer, thread)) {
+		thread->perf.serves = thread->perf.omits_kernel = false;
+		return;
+	}
 	if (thread->stat.is_exiting || thread->stat.state == 'Z')
 		add_marker(observer, thread, STATE_RUNNING, MARKER_KERNEL);
 	else if (objection || !observe_by_perf(observer, thread, in_kernel))
@@ -193,6 +159,7 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	     observer->targets->current.ns - thread->pending_since_ns < SLOW_STOP_NS))
 		return;
 	thread->settled = false;
+	observer_read_own_perf(observer, thread);
 	if (thread->stat.state == 'D' && process->readable && !process->risk.memory_blocked)
 		probe_memory(process);
 	if (!process->readable || thread->stat.is_exiting ||
@@ -233,4 +200,6 @@ void observer_fini(struct observer *observer)
 	vec_fini(&observer->fresh_waits);
 	vec_fini(&observer->tracer.seized);
 	map_fini(&observer->wait_loops);
+	map_fini(&observer->cpus_taken);
+	vec_fini(&observer->ledger.claims);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/capture.h"
+#include "sampler/perf.h"
 #include "sampler/recorder.h"
 #include "sampler/tracer.h"
 
@@ -19,7 +20,10 @@ struct observer {
 	struct map wait_loops;
 	size_t pending;
 	int held_tid; // a thread that is kept in its stop at a fatal signal
-	int64_t samples, credited_cpu_ns;
+	int64_t samples;
+	struct ledger ledger;
+	struct map cpus_taken;
+	struct perf_source *family; // borrowed; NULL while there is none
 	int64_t perf_period_ns;
 	bool ptrace_denied, perf_denied;
 
@@ -32,6 +36,9 @@ struct observer {
 // For a thread that has moved, and whose count and stat have just been read.
 void observe_thread(struct observer *observer, struct thread *thread);
 
+void observe_family_sample(struct observer *observer, struct thread *thread,
+			   const struct perf_record *sample);
+
 // Serves the events that are there, without waiting.
 void observer_serve(struct observer *observer);
 
@@ -43,9 +50,6 @@ void observer_collect(struct observer *observer, int64_t deadline_ns);
 void observer_drain(struct observer *observer, bool wait);
 
 void observer_record_waits(struct observer *observer);
-
-// Gives the CPU time that the thread has used since its last running sample to a marker.
-void observer_settle_cpu(struct observer *observer, struct thread *thread, struct moment at);
 
 // Before the thread is freed, with the queue drained.
 void observer_forget_thread(struct observer *observer, struct thread *thread);

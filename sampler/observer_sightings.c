@@ -6,24 +6,6 @@
 // The backlog may grow to this while a large module is indexed; then sampling waits.
 #define MAX_BACKLOG_BYTES (24 * MIB)
 
-static int64_t take_cpu(struct observer *observer, struct thread *thread, int64_t up_to_ns)
-{
-	int64_t cpu_ns = MAX(up_to_ns - thread->credited_cpu_ns, 0);
-	thread->credited_cpu_ns += cpu_ns;
-	observer->credited_cpu_ns += observer->recording ? cpu_ns : 0;
-	return cpu_ns;
-}
-
-void observer_settle_cpu(struct observer *observer, struct thread *thread, struct moment at)
-{
-	if (thread->process->is_bystander)
-		return;
-	int64_t cpu_ns = take_cpu(observer, thread, thread->count.cpu_ns);
-	if (observer->recording && cpu_ns)
-		recorder_add_unplaced_cpu(observer->recorder, thread, at, MARKER_BETWEEN_SAMPLES,
-					  cpu_ns);
-}
-
 // A blocked thread shows only sp and pc. Where it is harmless, one stop gives the other registers.
 static void refine(struct observer *observer, struct thread *thread)
 {
@@ -37,20 +19,9 @@ static void refine(struct observer *observer, struct thread *thread)
 	capture->since = thread->since;
 }
 
-// A scheduler tick is spread over the samples that follow, or most of them would weigh nothing.
-static int64_t cpu_to_credit(const struct capture *capture)
-{
-	const struct thread *thread = capture->thread;
-	if (!capture->count_lags || thread->state != STATE_RUNNING)
-		return capture->count.cpu_ns;
-	return MIN(capture->count.cpu_ns,
-		   thread->credited_cpu_ns + capture->taken_ns - thread->seen_ns);
-}
-
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
-	int64_t up_to_ns = cpu_to_credit(capture);
 	struct backtrace old = thread->backtrace;
 	thread->backtrace = observer->spare;
 	observer->spare = old;
@@ -60,7 +31,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 		thread->state = capture->state;
 		thread->call = capture->call;
 		thread->since = capture->since;
-		thread->seen_ns = capture->taken_ns;
+		thread->seen_ns = capture->taken.ns;
 	}
 	wait_decode(thread);
 	python_wait_decode(thread, capture->gil_switches);
@@ -73,12 +44,11 @@ static void adopt(struct observer *observer, struct capture *capture)
 	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);
 	if (thread->process->is_bystander)
 		return;
-	// CPU time that was used before a sleep waits for the next sample that finds the thread
-	// running.
-	int64_t cpu_ns = thread->state == STATE_RUNNING ? take_cpu(observer, thread, up_to_ns) : 0;
+	if (capture->weighing.weight != WEIGHT_EXACT)
+		capture->weighing.cpu_ns = capture->count.cpu_ns;
+	ledger_add_sighting(&observer->ledger, thread, capture->weighing);
 	if (!observer->recording)
 		return;
-	recorder_add_sighting(observer->recorder, thread, thread->since, cpu_ns);
 	observer->samples++;
 	if (thread->wait.kind != WAIT_NONE)
 		vec_push(&observer->fresh_waits, thread);

@@ -1,5 +1,6 @@
 // Asking for stops, and serving them and every other event of the tracer.
 #include <errno.h>
+#include <sched.h>
 
 #include "sampler/access.h"
 #include "sampler/observer_internal.h"
@@ -34,6 +35,7 @@ struct capture *observer_interrupt(struct observer *observer, struct thread *thr
 	if (observer->ptrace_denied)
 		return NULL;
 	struct capture *capture = capture_new(&observer->queue, thread);
+	capture->own_cpu = sched_getcpu();
 	int errnum = tracer_interrupt(&observer->tracer, thread->process->pid, thread->tid);
 	if (errnum) {
 		capture_recycle(&observer->queue, capture);
@@ -77,22 +79,25 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 		capture->marker = MARKER_KERNEL;
 	else
 		capture_copy_stack(capture, stop->thread_pointer);
-	capture->taken_ns = thread->process->targets->current.ns;
 	thread->restarting = capture->state != STATE_RUNNING;
 }
 
-static void count_and_settle(struct capture *capture)
+static void count_while_held(struct observer *observer, struct capture *capture)
 {
 	thread_read_count(capture->thread);
+	if (observer->recording && !capture->refines)
+		cpu_presence_weigh(&observer->cpus_taken, capture, false);
 	capture_settle(capture);
 }
 
-// If it has not had its core back, another stop would find the same call's end and count it twice.
-static void count_after_release(struct capture *capture)
+// If it has not had its core back, another stop would find it in the same place and count it twice.
+static void count_after_release(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
 	uint64_t runs = thread->count.runs;
-	count_and_settle(capture);
+	cpu_presence_weigh(&observer->cpus_taken, capture, true);
+	thread_read_count(thread);
+	capture_settle(capture);
 	thread->settled = thread->count.runs == runs;
 }
 
@@ -101,19 +106,21 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	struct thread *thread = targets_thread(observer->targets, event->tid);
 	struct capture *capture = take_pending(observer, thread);
 	struct stopped_regs stop;
+	if (thread)
+		thread->switches.stops++;
 	bool readable = tracer_read_registers(event, &stop);
 	enum repair repair = readable ? repair_stop(&observer->tracer, event, &stop) : REPAIR_NONE;
 	if (capture && readable)
 		fill_from_stop(capture, &stop, event->kind == TRACE_JOB_STOPPED);
 	// A thread with a core to itself runs on at once, so its count is read after it is let go.
 	bool counts = capture && readable && !stop_ends_an_exec(&stop);
-	bool counts_later = counts && observer->polling && capture->state == STATE_RUNNING;
+	bool counts_later = counts && observer->polling && cpu_presence_is_plain(capture, &stop);
 	if (counts && !counts_later)
-		count_and_settle(capture);
+		count_while_held(observer, capture);
 	if (!observer->tracer.holding || !observer->listener(observer->listener_context, event))
 		tracer_release(&observer->tracer, event);
 	if (counts_later)
-		count_after_release(capture);
+		count_after_release(observer, capture);
 	if (thread && !counts)
 		thread->settled = false;
 	if (thread)
@@ -122,6 +129,7 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 		repair_note(&observer->targets->notes, event->tid, &stop.call, repair);
 	if (!capture)
 		return;
+	capture->taken = observer->targets->current;
 	// If it slept in the meantime, that time has gone to the sleep.
 	if (!capture->refines && thread->since.tick > capture->since.tick)
 		capture->since = observer->targets->previous;

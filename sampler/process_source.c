@@ -48,9 +48,8 @@ static size_t read_memory(void *process, uint64_t address, void *buffer, size_t 
 	return process_read_some(process, address, buffer, size);
 }
 
-static bool read_maps(void *context, struct text *out)
+static bool read_live_maps(struct process *process, struct text *out)
 {
-	struct process *process = context;
 	struct task_stat stat;
 	if (process->risk.memory_blocked)
 		return false;
@@ -63,6 +62,16 @@ static bool read_maps(void *context, struct text *out)
 		return false;
 	harm_note_mappings(process, out->at);
 	return true;
+}
+
+static bool read_maps(void *context, struct text *out)
+{
+	struct process *process = context;
+	if (read_live_maps(process, out))
+		return true;
+	text_truncate(out, 0);
+	text_add(out, text_string(&process->told_maps));
+	return out->len;
 }
 
 // Takes over fd. On overlayfs and btrfs, stat() and the list of mappings disagree on the device, so
@@ -194,7 +203,7 @@ static bool open_memory(struct process *process, struct error *why)
 	return true;
 }
 
-bool process_source_open(struct process *process, struct error *why)
+void process_source_init(struct process *process)
 {
 	struct space_source source = {
 		.memory = { read_memory, process },
@@ -205,6 +214,11 @@ bool process_source_open(struct process *process, struct error *why)
 		.identify = identify,
 	};
 	process->space = space_new(process->targets->modules, &source);
+}
+
+bool process_source_open(struct process *process, struct error *why)
+{
+	process_source_init(process);
 	if (auxv_read(process->live_tid).is_32_bit) {
 		error_set(
 			why, 0,

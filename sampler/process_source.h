@@ -3,8 +3,11 @@
 
 #include "sampler/target.h"
 
-// Gives the process its address space. On failure *why says what stands in the way; its errnum is
-// ESRCH if the process is gone, and ENOEXEC if it is of a kind that psamp cannot read.
+// Gives the process its address space.
+void process_source_init(struct process *process);
+
+// The same, and makes sure that it can be read. On failure *why says what stands in the way; its
+// errnum is ESRCH if the process is gone, and ENOEXEC if it is of a kind that psamp cannot read.
 bool process_source_open(struct process *process, struct error *why);
 
 // Returns how many bytes could be read.

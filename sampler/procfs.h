@@ -47,7 +47,7 @@ struct task_stat {
 	uint64_t virtual_bytes;
 	uint64_t image[3]; // changes with each exec; image[2] is 0 without the right to trace
 	uint64_t blocked_signals, ignored_signals, caught_signals; // bit N - 1 for signal N
-	int processor; // where it ran last
+	int processor;						   // where it ran last
 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat);

@@ -25,6 +25,7 @@ struct recorder {
 	struct map processes; // id: its row
 	struct map threads;   // id: its track
 	struct map objects;
+	struct strings call_names;
 	struct map gpus; // node: its key, and whether it has a name
 	int64_t process_count, thread_count, finding_count, gpu_count;
 };
@@ -92,6 +93,7 @@ void recorder_finish(struct recorder *recorder, struct moment end)
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
 	map_fini(&recorder->objects);
+	strings_fini(&recorder->call_names);
 	map_fini(&recorder->gpus);
 	free(recorder);
 }
@@ -179,17 +181,20 @@ static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 			      thread->backtrace.frames.len);
 }
 
-void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since,
-			   int64_t cpu_ns)
+struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
+					     struct moment since, int64_t cpu_ns)
 {
+	struct thread_track *track = track_of(recorder, thread);
 	struct sighting_record record = {
+		.thread = track->row.thread,
 		.cpu_ns = cpu_ns,
 		.state = thread->state,
-		.syscall = call_name(thread->call.number),
+		.syscall = strings_intern(&recorder->call_names, call_name(thread->call.number)),
 		.stack = stack_key(recorder, thread),
 		.unwind = thread->backtrace.quality,
 	};
-	add_record(recorder, track_of(recorder, thread), since, record);
+	add_record(recorder, track, since, record);
+	return record;
 }
 
 void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since)
@@ -199,27 +204,37 @@ void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct m
 		add_record(recorder, track, since, (struct sighting_record){ 0 });
 }
 
-static void add_marker_cpu(struct recorder *recorder, struct thread_track *track, struct moment at,
-			   enum marker marker, int64_t cpu_ns)
+void recorder_add_cpu(struct recorder *recorder, struct thread *thread,
+		      const struct sighting_record *sample, struct moment at, int64_t cpu_ns)
 {
-	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
-	add_record(recorder, track, at,
-		   (struct sighting_record){
-			   .cpu_ns = cpu_ns, .state = STATE_RUNNING, .stack = stack });
-	add_record(recorder, track, at, (struct sighting_record){ 0 });
+	struct thread_track ended = { .row.thread = sample->thread };
+	struct thread_track *track = thread ? track_of(recorder, thread) : &ended;
+	struct sighting_record record = *sample;
+	record.cpu_ns = cpu_ns;
+	add_record(recorder, track, at, record);
+	if (!thread)
+		add_record(recorder, track, at, (struct sighting_record){ 0 });
 }
 
-void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at,
-			       enum marker marker, int64_t cpu_ns)
+static struct sighting_record marker_sample(struct recorder *recorder, int64_t thread,
+					    enum marker marker)
 {
-	add_marker_cpu(recorder, track_of(recorder, thread), at, marker, cpu_ns);
+	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
+	return (struct sighting_record){ .thread = thread, .state = STATE_RUNNING, .stack = stack };
+}
+
+struct sighting_record recorder_marker(struct recorder *recorder, struct thread *thread,
+				       enum marker marker)
+{
+	return marker_sample(recorder, recorder_thread_key(recorder, thread), marker);
 }
 
 void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
 {
-	if (recorder->thread_count)
-		add_marker_cpu(recorder, &(struct thread_track){ .row.thread = 1 }, at,
-			       MARKER_TOO_SHORT, cpu_ns);
+	if (!recorder->thread_count)
+		return;
+	struct sighting_record sample = marker_sample(recorder, 1, MARKER_TOO_SHORT);
+	recorder_add_cpu(recorder, NULL, &sample, at, cpu_ns);
 }
 
 void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end)
@@ -229,7 +244,9 @@ void recorder_end_thread(struct recorder *recorder, struct thread *thread, struc
 	scoped_free struct thread_track *track = track_of(recorder, thread);
 	recorder_add_gap(recorder, thread, end);
 	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
-	track->row.cpu_ns = thread->count.cpu_ns - thread->first_cpu_ns;
+	// perf_event's samples can be later than the last reading of its count.
+	track->row.cpu_ns =
+		MAX(thread->count.cpu_ns, thread->account.divided_ns) - thread->first_cpu_ns;
 	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
 	journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	map_remove(&recorder->threads, thread->id, 0);

@@ -19,13 +19,17 @@ void recorder_end_process(struct recorder *recorder, struct process *process, st
 void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end);
 
 // The thread's latest sighting, from `since` or from as far as it is already recorded.
-void recorder_add_sighting(struct recorder *recorder, struct thread *thread, struct moment since,
-			   int64_t cpu_ns);
+struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
+					     struct moment since, int64_t cpu_ns);
 void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since);
 
-// CPU time that belongs to no stack. It goes to a marker, with no wall time.
-void recorder_add_unplaced_cpu(struct recorder *recorder, struct thread *thread, struct moment at,
-			       enum marker marker, int64_t cpu_ns);
+// More CPU time for the stack of an earlier sample, with no wall time. The thread's next sighting
+// or gap must follow at the same moment. `thread` is NULL if it has ended.
+void recorder_add_cpu(struct recorder *recorder, struct thread *thread,
+		      const struct sighting_record *sample, struct moment at, int64_t cpu_ns);
+// A sample for that, which has a marker for its stack.
+struct sighting_record recorder_marker(struct recorder *recorder, struct thread *thread,
+				       enum marker marker);
 void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns);
 
 // The thread's wait and holders, if they differ from what is recorded. `detail` may be NULL.

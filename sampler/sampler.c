@@ -263,6 +263,7 @@ static void *run(void *argument)
 	const struct sampler_config *config = sampler->config;
 	prctl(PR_SET_NAME, "psamp-sampler");
 	prctl(PR_SET_TIMERSLACK, 1000);
+	cpu_presence_ask_for_prompt_wake_ups();
 	if (config->catch_crash)
 		sampler->hold_errno = tracer_hold(config->command_pid);
 	watch->observer.tracer.holding = config->catch_crash && !sampler->hold_errno;

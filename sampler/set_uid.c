@@ -21,12 +21,11 @@ static uint64_t effective_id(const char *status, const char *key)
 static bool lacks_its_rights(const char *exe, const struct stat *st, const char *status)
 {
 	struct statvfs mount;
-	bool lacks =
-		(st->st_mode & S_ISUID && effective_id(status, "Uid:") != st->st_uid) ||
-		(st->st_mode & S_ISGID && st->st_mode & S_IXGRP &&
-		 effective_id(status, "Gid:") != st->st_gid) ||
-		(!procfs_number(status, "CapPrm:", 16) &&
-		 getxattr(exe, "security.capability", NULL, 0) > 0);
+	bool lacks = (st->st_mode & S_ISUID && effective_id(status, "Uid:") != st->st_uid) ||
+		     (st->st_mode & S_ISGID && st->st_mode & S_IXGRP &&
+		      effective_id(status, "Gid:") != st->st_gid) ||
+		     (!procfs_number(status, "CapPrm:", 16) &&
+		      getxattr(exe, "security.capability", NULL, 0) > 0);
 	return lacks && statvfs(exe, &mount) == 0 && !(mount.f_flag & ST_NOSUID);
 }
 

@@ -15,7 +15,7 @@ static bool read_schedstat(struct thread *thread, struct run_count *count)
 			    text, sizeof(text)))
 		return false;
 	count->cpu_ns = strtoll(cursor, &cursor, 10);
-	strtoull(cursor, &cursor, 10);
+	count->waited_ns = strtoll(cursor, &cursor, 10);
 	count->runs = strtoull(cursor, &cursor, 10);
 	return true;
 }
@@ -38,7 +38,7 @@ static bool read_count_without_schedstat(struct thread *thread, struct run_count
 
 bool thread_read_count(struct thread *thread)
 {
-	struct run_count count;
+	struct run_count count = { 0 };
 	if (!(procfs_features()->schedstat ? read_schedstat : read_count_without_schedstat)(thread,
 											    &count))
 		return false;
@@ -50,7 +50,8 @@ bool thread_read_count(struct thread *thread)
 	}
 	thread->process->known_cpu_ns += MAX(count.cpu_ns - thread->count.cpu_ns, 0);
 	thread->process->switches += count.runs - MIN(thread->count.runs, count.runs);
-	thread->count = (struct run_count){ MAX(count.cpu_ns, thread->count.cpu_ns), count.runs };
+	count.cpu_ns = MAX(count.cpu_ns, thread->count.cpu_ns);
+	thread->count = count;
 	return true;
 }
 
@@ -115,8 +116,8 @@ void thread_set_idle(struct thread *thread)
 	thread->active = false;
 	proc_file_close(&thread->stat_file);
 	proc_file_close(&thread->syscall_file);
-	perf_close(thread->perf);
-	thread->perf = NULL;
+	perf_close(thread->perf.own);
+	thread->perf.own = NULL;
 }
 
 void thread_free(struct thread *thread)
@@ -132,16 +133,23 @@ void thread_free(struct thread *thread)
 	free(thread);
 }
 
+static struct thread *thread_new(struct process *process, int tid)
+{
+	struct thread *thread = must_malloc(sizeof(*thread));
+	*thread = (struct thread){ .process = process,
+				   .id = ++process->targets->last_id,
+				   .tid = tid,
+				   .start = process->targets->previous,
+				   .listed = true,
+				   .call.number = NO_CALL };
+	wait_clear(&thread->wait);
+	return thread;
+}
+
 static bool add_thread(struct process *process, int tid)
 {
 	struct targets *targets = process->targets;
-	struct thread *thread = must_malloc(sizeof(*thread));
-	*thread = (struct thread){ .process = process,
-				   .id = ++targets->last_id,
-				   .tid = tid,
-				   .start = targets->previous,
-				   .listed = true,
-				   .call.number = NO_CALL };
+	struct thread *thread = thread_new(process, tid);
 	// In this order, a thread that is asleep cannot run without adding to the count.
 	if (!thread_read_count(thread) || !thread_read_stat(thread) ||
 	    task_is_dead(&thread->stat)) {
@@ -155,11 +163,10 @@ static bool add_thread(struct process *process, int tid)
 	if (is_old || (tid == process->pid && process->earlier_cpu_ns)) {
 		thread->first_cpu_ns = is_old ? thread->count.cpu_ns
 					      : MIN(process->earlier_cpu_ns, thread->count.cpu_ns);
-		thread->credited_cpu_ns = thread->first_cpu_ns;
+		thread->account.divided_ns = thread->first_cpu_ns;
 		thread->first_system_ns = thread->stat.system_ns;
 	}
 	thread->progress.counted_cpu_ns = thread->first_cpu_ns;
-	wait_clear(&thread->wait);
 	thread->may_have_forked = true;
 	thread->first_runs = thread->stat.state == 'S' ? thread->count.runs : 0;
 	map_put_pointer(&targets->by_tid, (uint64_t)tid, 0, thread);
@@ -186,6 +193,24 @@ void process_list_threads(struct process *process)
 	vec_each(thread, &process->threads)
 		if (!(*thread)->listed)
 			thread_set_active(*thread);
+}
+
+struct thread *process_thread_of_sample(struct process *process, int tid)
+{
+	struct targets *targets = process->targets;
+	struct thread *thread = targets_thread(targets, tid);
+	if (thread && thread->process == process)
+		return thread;
+	if (!process->ended && add_thread(process, tid))
+		return vec_last(&process->threads);
+	vec_each(ended, &process->threads)
+		if ((*ended)->tid == tid)
+			return *ended;
+	thread = thread_new(process, tid);
+	memcpy(thread->stat.name, process->stat.name, sizeof(thread->stat.name));
+	thread->ended = targets->has_ended = true;
+	vec_push(&process->threads, thread);
+	return thread;
 }
 
 struct thread *process_thread_by_own_id(struct process *process, int namespace_tid)
@@ -266,25 +291,46 @@ static void describe(struct process *process)
 	process->in_pid_namespace = access_in_other_namespace(process->live_tid, "pid");
 }
 
-struct process *process_add(struct targets *targets, struct origin origin)
+static struct process *process_new(struct targets *targets, struct origin origin)
 {
-	int pid = origin.pid;
 	struct process *process = must_malloc(sizeof(*process));
 	*process = (struct process){
 		.targets = targets,
 		.id = ++targets->last_id,
 		.parent_id = origin.parent_id,
-		.pid = pid,
+		.pid = origin.pid,
 		.exit_status = UNKNOWN,
 		.start = targets->previous,
 		.is_bystander = origin.is_bystander,
 		.earlier_cpu_ns = origin.counted_cpu_ns,
 		.memory_fd = -1,
 	};
+	return process;
+}
+
+struct process *process_add_departed(struct targets *targets, struct origin origin,
+				     const char *name, int64_t start_ns)
+{
+	struct process *process = process_new(targets, origin);
+	format_array(process->stat.name, "%s", name);
+	process->command = must_strdup(name);
+	process->rank = UNKNOWN;
+	process->found_ns = start_ns;
+	process->readable = process->ended = targets->has_ended = true;
+	process_source_init(process);
+	vec_push(&targets->processes, process);
+	return process;
+}
+
+struct process *process_add(struct targets *targets, struct origin origin)
+{
+	int pid = origin.pid;
+	struct process *process = process_new(targets, origin);
 	if (!find_live_thread(process) || clock_getcpuclockid(pid, &process->cpu_clock) != 0) {
 		free(process);
 		return NULL;
 	}
+	process->found_ns = now_ns();
 	describe(process);
 	// The thread through which it was reached has exited just now, and others may go on.
 	if (process->refusal && process->refusal->errnum == ESRCH &&
@@ -312,6 +358,7 @@ void process_free(struct process *process)
 	vec_fini(&process->gpu.queues);
 	python_free(process->python.python);
 	space_free(process->space);
+	text_fini(&process->told_maps);
 	map_fini(&process->progress.socket_bytes);
 	fd_drop(&process->memory_fd);
 	free(process->command);

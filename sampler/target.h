@@ -2,25 +2,33 @@
 #pragma once
 
 #include "gpu/devices.h"
+#include "sampler/cpu_presence.h"
 #include "sampler/hang/gpu_wait.h"
 #include "sampler/hang/progress.h"
 #include "sampler/hang/wait.h"
 #include "sampler/harm.h"
 #include "sampler/interpreter.h"
+#include "sampler/ledger.h"
 #include "sampler/notes.h"
 #include "sampler/procfs.h"
 #include "sampler/sampler.h"
 #include "sampler/x86_64_syscall.h"
 
-// A tick's time on CLOCK_MONOTONIC, and its number.
-struct moment {
-	int64_t ns, tick;
-};
-
 // From schedstat. While `runs` stays the same, a thread that was off its CPU has not moved.
 struct run_count {
 	int64_t cpu_ns;
 	uint64_t runs;
+	int64_t waited_ns; // for a CPU, up to its latest run
+};
+
+struct thread_perf {
+	struct perf_source *own;
+	bool serves;	// in place of stops
+	bool in_family; // the family's stream has had a sample of it
+	bool omits_kernel;
+	struct moment sampled_until;
+	int64_t sampled_tick, counted_tick; // of its latest sample, and as of sampled_cpu_ns
+	int64_t sampled_cpu_ns, first_user_ns, retry_ns;
 };
 
 // Which parts of the stack the last walks needed, and so what to copy next time.
@@ -44,7 +52,8 @@ struct thread {
 
 	struct run_count count;
 	int64_t first_cpu_ns, first_system_ns;
-	int64_t credited_cpu_ns; // how much of count.cpu_ns has gone to samples
+	struct cpu_account account;
+	struct thread_switches switches;
 	int64_t last_ran_ns;
 	bool active; // ran lately, so it is checked at each tick
 	bool may_have_forked;
@@ -70,8 +79,7 @@ struct thread {
 	int64_t pending_since_ns;
 	struct stack_hint hint;
 	struct thread_risk risk;
-	struct perf_source *perf;
-	int64_t perf_sampled_cpu_ns, perf_retry_ns;
+	struct thread_perf perf;
 };
 
 struct thread_list {
@@ -88,6 +96,7 @@ struct process {
 	char *command;
 	int64_t rank, exit_status;
 	struct moment start;
+	int64_t found_ns;
 	bool ended, execed;
 	int64_t earlier_cpu_ns; // of the programs before its exec
 	bool is_bystander;	// not asked for: it holds something that a target waits for
@@ -96,6 +105,7 @@ struct process {
 	struct error *refusal; // why it is not readable
 	int memory_fd;	       // /proc/PID/mem, only where process_vm_readv is denied
 	struct space *space;
+	struct text told_maps; // its code by perf_event's account, for when /proc has it no more
 	struct thread_list threads, active;
 	size_t dead_threads; // still listed by the kernel, such as a leader that has exited
 
@@ -161,6 +171,13 @@ struct origin {
 struct process *process_add(struct targets *targets, struct origin origin);
 void process_free(struct process *process);
 
+// A program that perf_event has a sample of, and that was over before psamp met it. It has ended
+// already, and is not found by its pid.
+struct process *process_add_departed(struct targets *targets, struct origin origin,
+				     const char *name, int64_t start_ns);
+// The thread that perf_event has a sample of. If it is gone, one that has ended stands for it.
+struct thread *process_thread_of_sample(struct process *process, int tid);
+
 // Adds the threads that are new. Those that are no longer listed become active, and so are noticed.
 void process_list_threads(struct process *process);
 
@@ -190,6 +207,14 @@ bool thread_is_in_same_call(const struct thread *thread, const struct regs *regs
 static inline const char *thread_name(const struct thread *thread)
 {
 	return thread->python_name ?: thread->stat.name;
+}
+
+// The last tick, or the end of a later sample from perf_event.
+static inline struct moment thread_known_until(const struct thread *thread)
+{
+	struct moment tick = thread->process->targets->previous,
+		      sample = thread->perf.sampled_until;
+	return (struct moment){ MAX(tick.ns, sample.ns), MAX(tick.tick, sample.tick) };
 }
 
 static inline bool thread_is_blocked(const struct thread *thread)

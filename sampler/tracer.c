@@ -25,7 +25,8 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 {
 	if (tracer->holding)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
-	// An exec may come before the interrupt does. The new program must not run while it is traced.
+	// An exec may come before the interrupt does. The new program must not run while it is
+	// traced.
 	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC) < 0)
 		return errno;
 	// If this fails the thread is dying, and will report that, or is in execve.

@@ -264,7 +264,8 @@ enum repair transfer_finish(int tid, const struct stopped_regs *stop)
 	const struct shape *shape = shape_of(&stop->call);
 	struct detour detour;
 	struct rest rest;
-	// Those devices give up only between blocks of 64 bytes, which spares most reads the search.
+	// Those devices give up only between blocks of 64 bytes, which spares most reads the
+	// search.
 	if (!shape || (shape->subject == SUBJECT_ENDLESS && shape->layout == LAYOUT_BUFFER &&
 		       stop->result % 64))
 		return REPAIR_NONE;

@@ -273,6 +273,16 @@ static void retry_starting(struct tree *tree)
 		tree_add(tree, *entry);
 }
 
+struct process *tree_add_now(struct tree *tree, struct origin origin)
+{
+	struct process *earlier = targets_process(tree->targets, origin.pid);
+	if (earlier && !earlier->ended)
+		tree_visit_process(tree, earlier, false);
+	retry_starting(tree);
+	tree_add(tree, origin);
+	return targets_process(tree->targets, origin.pid);
+}
+
 void tree_visit(struct tree *tree, bool thorough, bool bystanders)
 {
 	struct targets *targets = tree->targets;
@@ -296,8 +306,10 @@ static void bury_thread(struct tree *tree, struct thread *thread)
 {
 	struct observer *observer = tree->observer;
 	observer_forget_thread(observer, thread);
-	observer_settle_cpu(observer, thread, tree->targets->previous);
-	recorder_end_thread(observer->recorder, thread, tree->targets->previous);
+	struct moment end = thread_known_until(thread);
+	if (!thread->process->is_bystander)
+		ledger_settle(&observer->ledger, thread, end);
+	recorder_end_thread(observer->recorder, thread, end);
 	thread_free(thread);
 }
 
@@ -337,13 +349,16 @@ void tree_bury(struct tree *tree)
 	size_t kept = 0;
 	vec_each(entry, &targets->processes) {
 		struct process *process = *entry;
+		struct moment end = targets->previous;
+		for (size_t i = 0; process->ended && i < process->threads.len; i++)
+			end.ns = MAX(end.ns, thread_known_until(process->threads.at[i]).ns);
 		bury_threads(tree, process);
 		if (!process->ended) {
 			targets->processes.at[kept++] = process;
 			continue;
 		}
 		gpu_note_missing_shim(process);
-		recorder_end_process(tree->observer->recorder, process, targets->previous);
+		recorder_end_process(tree->observer->recorder, process, end);
 		process_free(process);
 	}
 	targets->processes.len = kept;

@@ -25,6 +25,10 @@ void tree_fini(struct tree *tree);
 // Starts to watch a process, now or as soon as its exec is through.
 void tree_add(struct tree *tree, struct origin origin);
 
+// The same for a process that may have started another program since the last tick. Returns it, or
+// NULL.
+struct process *tree_add_now(struct tree *tree, struct origin origin);
+
 // Adds the descendants that are there already.
 void tree_search_all(struct tree *tree);
 

@@ -15,7 +15,8 @@
 // A wait loop shows late in a thread that was first left alone, the more so if it shares its core.
 #define SPIN_PATIENCE_NS (JUDGE_PATIENCE_NS + 250 * MILLISECOND)
 enum {
-	MAX_BYSTANDERS = 32
+	MAX_BYSTANDERS = 32,
+	CLAIMS_PER_PAYMENT = 64 // enough that the steps of the kernel's total matter little
 };
 
 static void see_through(struct watch *watch, int64_t deadline_ns, bool wait)
@@ -61,7 +62,10 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 	watch->observer.perf_period_ns = config->rate_hz ? SECOND / config->rate_hz
 					 : same_string(config->mode, "dump") ? MILLISECOND / 2
 									     : 50 * MILLISECOND;
+	watch->observer.ledger.period_ns = watch->observer.perf_period_ns;
 	tree_init(&watch->tree, &watch->observer);
+	if (config->no_stop && config->command_pid && config->rate_hz && !config->delay_ns)
+		family_open(&watch->family, &watch->tree, config->command_pid);
 	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
 }
@@ -72,6 +76,7 @@ void watch_fini(struct watch *watch)
 		vec_each(thread, &(*process)->threads)
 			observer_forget_thread(&watch->observer, *thread);
 	}
+	family_close(&watch->family, &watch->tree);
 	observer_fini(&watch->observer);
 	targets_fini(&watch->targets);
 	map_fini(&watch->finding_keys);
@@ -91,21 +96,39 @@ void watch_begin(struct watch *watch, struct journal *journal)
 		recorder_add_process(watch->observer.recorder, *process);
 }
 
+static void settle_threads(struct watch *watch)
+{
+	struct observer *observer = &watch->observer;
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			if (!(*process)->is_bystander)
+				ledger_settle(&observer->ledger, *thread, watch->targets.current);
+			recorder_add_gap(observer->recorder, *thread, watch->targets.current);
+		}
+	}
+}
+
+// Returns the CPU time that no sample can stand for.
+static int64_t pay_claims(struct watch *watch, int64_t tree_ns)
+{
+	struct ledger *ledger = &watch->observer.ledger;
+	int64_t used_ns = tree_ns - watch->recording_start_cpu_ns;
+	vec_each(process, &watch->targets.processes)
+		vec_each(thread, &(*process)->threads)
+			used_ns -= (*process)->is_bystander ? 0 : ledger_owed_ns(*thread);
+	ledger_pay_claims(ledger, used_ns - ledger->credited_ns);
+	return used_ns - ledger->credited_ns;
+}
+
 static void stop_recording(struct watch *watch)
 {
 	struct observer *observer = &watch->observer;
 	struct moment now = watch->targets.current;
 	observer_record_waits(observer);
-	vec_each(process, &watch->targets.processes) {
-		vec_each(thread, &(*process)->threads) {
-			observer_settle_cpu(observer, *thread, now);
-			recorder_add_gap(observer->recorder, *thread, now);
-		}
-	}
-	int64_t used_ns = tree_cpu_ns(&watch->tree, false) - watch->recording_start_cpu_ns,
-		unseen_ns = used_ns - observer->credited_cpu_ns;
-	if (unseen_ns > MAX(used_ns / 200, 20 * MILLISECOND) ||
-	    (unseen_ns > 0 && !observer->credited_cpu_ns))
+	settle_threads(watch);
+	int64_t unseen_ns = pay_claims(watch, tree_cpu_ns(&watch->tree, false));
+	if (unseen_ns > MAX(observer->ledger.credited_ns / 200, 20 * MILLISECOND) ||
+	    (unseen_ns > 0 && !observer->ledger.credited_ns))
 		recorder_add_unseen_cpu(observer->recorder, now, unseen_ns);
 	int rate_hz = watch->targets.config->rate_hz;
 	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND,
@@ -133,12 +156,24 @@ void watch_set_recording(struct watch *watch, bool recording)
 			if (!recording || from_birth || (*process)->is_bystander)
 				continue;
 			thread_read_count(*thread);
-			observer_settle_cpu(observer, *thread, watch->targets.current);
+			ledger_settle(&observer->ledger, *thread, watch->targets.current);
 			(*thread)->settled = false;
 			thread_set_active(*thread);
 		}
 	}
 	observer->recording = recording;
+	observer->ledger.recorder = recording ? observer->recorder : NULL;
+	observer->ledger.credited_ns = 0;
+}
+
+static void follow_family(struct watch *watch)
+{
+	bool wanted = watch->observer.recording && watch->targets.config->no_stop;
+	if (wanted && !watch->family.tried)
+		family_open(&watch->family, &watch->tree, 0);
+	else if (!wanted && watch->family.tried)
+		family_close(&watch->family, &watch->tree);
+	family_read(&watch->family, &watch->tree);
 }
 
 static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool for_look)
@@ -148,13 +183,23 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
 	observer_serve(&watch->observer);
 	tracer_remind(&watch->observer.tracer);
+	follow_family(watch);
 	tree_visit(&watch->tree, thorough, for_look);
+	if (targets->has_ended)
+		family_read(&watch->family, &watch->tree);
 	see_through(watch, deadline_ns, thorough);
 	gpu_log_drain(&watch->gpu_log);
 	tree_bury(&watch->tree);
 	observer_record_waits(&watch->observer);
-	if (watch->observer.recording)
-		counters_sample(&watch->counters, targets, watch->observer.recorder);
+	if (!watch->observer.recording)
+		return;
+	counters_sample(&watch->counters, targets, watch->observer.recorder);
+	struct ledger *ledger = &watch->observer.ledger;
+	if (!watch->family.source)
+		ledger->period_ns +=
+			(targets->current.ns - targets->previous.ns - ledger->period_ns) / 64;
+	if (ledger->claims.len >= CLAIMS_PER_PAYMENT && !targets->has_ended)
+		pay_claims(watch, tree_cpu_ns(&watch->tree, true));
 }
 
 void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
@@ -220,9 +265,10 @@ static struct liveliness survey(const struct watch *watch)
 					       thread->wait.timeout_ns == FOREVER;
 			bool needs_stacks = spin_needs_more_stacks(thread);
 			activity.stack_is_near |= needs_stacks && harm_may_soon_pass(thread);
-			activity.lacks_stack |= thread->state == STATE_UNKNOWN || needs_stacks ||
-						(thread->wants_another_look &&
-						 (thread->perf || thread->state == STATE_RUNNING));
+			activity.lacks_stack |=
+				thread->state == STATE_UNKNOWN || needs_stacks ||
+				(thread->wants_another_look &&
+				 (thread->perf.serves || thread->state == STATE_RUNNING));
 		}
 	}
 	return activity;

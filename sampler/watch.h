@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/counters.h"
+#include "sampler/family.h"
 #include "sampler/gpu_log.h"
 #include "sampler/hang/judge.h"
 #include "sampler/tree.h"
@@ -11,6 +12,7 @@ struct watch {
 	struct targets targets;
 	struct observer observer;
 	struct tree tree;
+	struct family family;
 	struct judge judge;
 	struct gpu_log gpu_log;
 	struct counters counters;

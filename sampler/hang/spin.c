@@ -1,7 +1,6 @@
 #include "sampler/hang/spin.h"
 
 #include "sampler/hang/frames.h"
-#include "sampler/perf.h"
 #include "symbolize/x86_64_loops.h"
 
 enum {
@@ -125,7 +124,7 @@ static bool is_between_calls(const struct thread *thread, bool has_stack)
 	const struct thread_progress *progress = &thread->progress;
 	if (!progress->spinning || thread->state != STATE_RUNNING)
 		return false;
-	if (thread->perf && perf_omits_kernel(thread->perf))
+	if (thread->perf.omits_kernel)
 		return progress->recent_waits && (!has_stack || was_in_loop(progress));
 	return (progress->recent_waits & 7) && has_stack && was_in_loop(progress);
 }

@@ -1,0 +1,28 @@
+// Whether a thread that was stopped had been on a CPU, or only waiting for one. /proc calls both
+// running. But one that waits is found where it woke or was preempted, not where its time goes.
+#pragma once
+
+#include "core/map.h"
+
+struct capture;
+struct stopped_regs;
+
+// Each thread's part: the kernel's counts at its last stop.
+struct thread_switches {
+	uint64_t runs, sleeps, preemptions;
+	uint64_t stops;				// psamp's own, which the kernel counts as sleeps
+	uint64_t displaced, displaced_in_calls; // samples for which psamp took its core
+};
+
+// Asks the kernel to run the calling thread as soon as it wakes. Else, on a busy machine, it would
+// get a core only once a short burst of the target's is over.
+void cpu_presence_ask_for_prompt_wake_ups(void);
+
+// Whether the answer is yes with no need to read the thread's counts during its stop: it has had
+// its core ever since its last, and is in no call that it could have been woken from.
+bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_regs *stop);
+
+// Sets the capture's weighing. `capture->count` is from before the stop; unless that is plain, the
+// thread is still held and its own count has just been read.
+// `taken` has for each CPU the last tick that found a thread on it.
+void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plain);

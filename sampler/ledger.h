@@ -1,0 +1,72 @@
+// Divides the CPU time that the kernel counted among the samples. docs/shares.md has the reasons.
+//
+// Only a sample that found its thread on a CPU gets any: what the thread has used since the last
+// such sample. Short bursts are the easiest to miss, so what a long run cannot have used goes to
+// them. What ended threads used after their last sample, or without any, is shared among those last
+// samples.
+#pragma once
+
+#include "core/journal.h"
+#include "sampler/moment.h"
+
+struct thread;
+
+// How a sighting is weighed.
+enum weight {
+	WEIGHT_NONE,	// the thread was blocked, or waiting for a CPU
+	WEIGHT_ON_CPU,	// a stop found the thread on a CPU
+	WEIGHT_UNKNOWN, // it was not stopped, and a marker stands for its stack
+	WEIGHT_EXACT,	// perf_event says how much
+	WEIGHT_KERNEL,	// perf_event had no sample; it may have withheld those in the kernel
+};
+
+struct weighing {
+	enum weight weight;
+	int64_t cpu_ns;	 // the kernel's count, or for WEIGHT_EXACT the sample's own
+	uint64_t sleeps; // grows with each of the thread's; as of its last stop
+};
+
+// The samples between a wake-up and the next sleep.
+struct run {
+	int samples;
+	struct sighting_record first;
+	int64_t lead_ns; // used before the first, and not yet given to it
+	int64_t longest_gap_ns;
+};
+
+// Each thread's part. All zeros is a thread that has used nothing.
+struct cpu_account {
+	int64_t divided_ns; // of the kernel's count: given to samples, or set aside here
+	int64_t bursts_ns;  // for the next sample of a short run
+	int64_t system_ns;  // of the kernel's count of that: dealt with
+	uint64_t sleeps;    // at the last stop
+	bool has_slept;	    // since the last sample
+	struct run run;
+	struct sighting_record last, last_burst; // `thread` is 0 while there is none
+};
+
+struct claim {
+	struct sighting_record sample;
+	struct moment end;
+	int64_t expected_ns;
+};
+
+// Start it with all zeros but period_ns. While `recorder` is NULL, CPU time is only struck off.
+struct ledger {
+	struct recorder *recorder;
+	int64_t period_ns;   // between ticks, lately
+	int64_t credited_ns; // to samples and markers, in all
+	VEC(struct claim) claims;
+};
+
+// Records the thread's latest sighting with its share.
+void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct weighing weighing);
+
+// Gives out all that the thread has used, as of its count when last read.
+void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment at);
+
+// What the thread has used that no sample has been given yet.
+int64_t ledger_owed_ns(const struct thread *thread);
+
+// Shares out what ended threads used unseen, as far as their samples can stand for it.
+void ledger_pay_claims(struct ledger *ledger, int64_t unseen_ns);
