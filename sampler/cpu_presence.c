@@ -99,3 +99,10 @@ void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plai
 	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_NONE,
 					       .sleeps = thread->switches.sleeps };
 }
+
+bool cpu_presence_is_likely(const struct map *taken, const struct thread *thread)
+{
+	int cpu = thread->stat.processor;
+	return cpu != sched_getcpu() &&
+	       map_get(taken, (uint64_t)cpu, 0) < (uint64_t)thread->process->targets->current.tick;
+}

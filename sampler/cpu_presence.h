@@ -6,6 +6,7 @@
 
 struct capture;
 struct stopped_regs;
+struct thread;
 
 // Each thread's part: the kernel's counts at its last stop.
 struct thread_switches {
@@ -26,3 +27,6 @@ bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_r
 // thread is still held and its own count has just been read.
 // `taken` has for each CPU the last tick that found a thread on it.
 void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plain);
+
+// A guess for a running thread that is not stopped: no other is known to have its CPU.
+bool cpu_presence_is_likely(const struct map *taken, const struct thread *thread);

@@ -1,8 +1,5 @@
 #include "sampler/family.h"
 
-#include <inttypes.h>
-#include <sys/sysmacros.h>
-
 #include "sampler/perf.h"
 
 // One program of one process: from its fork or exec to its next exec or its exit.
@@ -104,14 +101,13 @@ static void tell_code(struct program *program, struct process *process)
 	struct text *out = &process->told_maps;
 	text_truncate(out, 0);
 	vec_each(code, &program->code) {
-		for (int is_code = !code->inode || !code->offset; is_code <= 1; is_code++)
-			text_printf(out,
-				    "%" PRIx64 "-%" PRIx64 " r-%c%c %" PRIx64 " %x:%x %" PRIu64
-				    " %s\n",
-				    code->start - !is_code, is_code ? code->end : code->start,
-				    is_code ? 'x' : '-', code->shared ? 's' : 'p',
-				    is_code ? code->offset : 0, major(code->device),
-				    minor(code->device), code->inode, code->path);
+		struct mapping header = *code;
+		header.end = header.start--;
+		header.offset = 0;
+		header.executable = false;
+		if (code->inode && code->offset)
+			maps_add_line(out, &header);
+		maps_add_line(out, code);
 	}
 }
 

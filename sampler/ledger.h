@@ -42,7 +42,9 @@ struct cpu_account {
 	uint64_t sleeps;    // at the last stop
 	bool has_slept;	    // since the last sample
 	struct run run;
-	struct sighting_record last, last_burst; // `thread` is 0 while there is none
+	// `thread` is 0 in these while there is none.
+	struct sighting_record last, last_burst;
+	struct sighting_record heir; // takes what the thread uses after its last sample
 };
 
 struct claim {

@@ -31,6 +31,11 @@ static void add_marker(struct observer *observer, struct thread *thread, enum th
 		       enum marker marker)
 {
 	enum weight weight = thread->perf.serves ? WEIGHT_KERNEL : WEIGHT_UNKNOWN;
+	// These pass soon, and so must not take the CPU time of what came before while they wait.
+	bool is_brief = marker == MARKER_EXITING || marker == MARKER_YOUNG;
+	if (is_brief && weight == WEIGHT_UNKNOWN && state == STATE_RUNNING &&
+	    !cpu_presence_is_likely(&observer->cpus_taken, thread))
+		weight = WEIGHT_NONE;
 	observer_add_marker(observer, thread, state, marker,
 			    state == STATE_RUNNING ? weight : WEIGHT_NONE);
 }
@@ -140,7 +145,7 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 		return;
 	}
 	if (thread->stat.is_exiting || thread->stat.state == 'Z')
-		add_marker(observer, thread, STATE_RUNNING, MARKER_KERNEL);
+		add_marker(observer, thread, STATE_RUNNING, MARKER_EXITING);
 	else if (objection || !observe_by_perf(observer, thread, in_kernel))
 		add_marker(observer, thread, STATE_RUNNING,
 			   objection ? objection : MARKER_NOT_STOPPED);
@@ -165,7 +170,7 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	if (!process->readable || thread->stat.is_exiting ||
 	    (runs && process->risk.memory_blocked)) {
 		add_marker(observer, thread, state_of(thread->stat.state),
-			   thread->stat.is_exiting ? MARKER_KERNEL : MARKER_UNREADABLE);
+			   thread->stat.is_exiting ? MARKER_EXITING : MARKER_UNREADABLE);
 		return;
 	}
 	if (!procfs_features()->syscall) {

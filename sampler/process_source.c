@@ -64,6 +64,18 @@ static bool read_live_maps(struct process *process, struct text *out)
 	return true;
 }
 
+// A worker can be gone between its first sample and the unwinding of that. It had its parent's
+// code.
+static void inherit_maps(const struct process *process, struct text *out)
+{
+	const struct process *parent = targets_process(process->targets, process->stat.parent_pid);
+	if (!process->stat.has_not_execed || process->space->mappings.len || !parent ||
+	    memcmp(parent->stat.image, process->stat.image, sizeof(parent->stat.image)) != 0)
+		return;
+	vec_each(mapping, &parent->space->mappings)
+		maps_add_line(out, mapping);
+}
+
 static bool read_maps(void *context, struct text *out)
 {
 	struct process *process = context;
@@ -71,6 +83,8 @@ static bool read_maps(void *context, struct text *out)
 		return true;
 	text_truncate(out, 0);
 	text_add(out, text_string(&process->told_maps));
+	if (!out->len)
+		inherit_maps(process, out);
 	return out->len;
 }
 

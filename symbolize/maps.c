@@ -1,5 +1,6 @@
 #include "symbolize/maps.h"
 
+#include <inttypes.h>
 #include <sys/sysmacros.h>
 
 // Reads a number and the one separator after it.
@@ -46,6 +47,17 @@ void maps_parse(char *text, struct mappings *out)
 		if (parse_line(line, &mapping) && (!out->len || mapping.start >= vec_last(out).end))
 			vec_push(out, mapping);
 	}
+}
+
+void maps_add_line(struct text *out, const struct mapping *mapping)
+{
+	text_printf(out, "%" PRIx64 "-%" PRIx64 " r%c%c%c %" PRIx64 " %x:%x %" PRIu64 " ",
+		    mapping->start, mapping->end, mapping->writable ? 'w' : '-',
+		    mapping->executable ? 'x' : '-', mapping->shared ? 's' : 'p', mapping->offset,
+		    major(mapping->device), minor(mapping->device), mapping->inode);
+	for (const char *next = mapping->path; *next; next++)
+		*next == '\n' ? text_add(out, "\\012") : text_char(out, *next);
+	text_add(out, mapping->deleted ? " (deleted)\n" : "\n");
 }
 
 struct mapping *maps_find(const struct mappings *mappings, uint64_t address)

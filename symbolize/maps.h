@@ -1,6 +1,7 @@
 // The lines of /proc/PID/maps.
 #pragma once
 
+#include "core/text.h"
 #include "core/vec.h"
 
 struct mapping {
@@ -22,6 +23,9 @@ struct mappings {
 
 // Replaces *out, in address order. The paths point into `text`, which this changes.
 void maps_parse(char *text, struct mappings *out);
+
+// Appends a line that maps_parse() reads.
+void maps_add_line(struct text *out, const struct mapping *mapping);
 
 struct mapping *maps_find(const struct mappings *mappings, uint64_t address);
 

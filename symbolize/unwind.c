@@ -22,6 +22,7 @@ const char *marker_name(enum marker marker)
 		[MARKER_YOUNG] = "[just forked, not stopped]",
 		[MARKER_UNREADABLE] = "[unreadable]",
 		[MARKER_KERNEL] = "[kernel]",
+		[MARKER_EXITING] = "[exiting]",
 		[MARKER_BETWEEN_SAMPLES] = "[between samples]",
 		[MARKER_TOO_SHORT] = "[threads too short to sample]",
 		[MARKER_PYTHON_TORN] = "[Python frames unreadable]",
