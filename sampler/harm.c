@@ -114,22 +114,25 @@ static void assess(struct thread *thread)
 }
 
 // Any thread may begin a transfer at any moment.
-static bool lacks_place_for_repair(struct process *process)
+static bool cannot_be_repaired(struct process *process)
 {
 	struct process_risk *risk = &process->risk;
 	struct task_stat stat;
 	if (risk->searched_for_place)
 		return risk->lacks_place;
-	if (!detour_find_place(process->live_tid, &process->space->source.memory)) {
+	if (tracer_may_not_write() ||
+	    !detour_find_place(process->live_tid, &process->space->source.memory)) {
 		// That also fails while it exits or starts another program.
 		if (!task_stat_read(process->pid, process->live_tid, &stat) ||
 		    !stat.virtual_bytes || process_has_execed(process, &stat))
 			return true;
 		risk->lacks_place = true;
 		notes_add(
-			&process->targets->notes, "no-room-for-repair",
-			"%s has no room for the code that finishes a cut transfer, so psamp does not stop it",
-			process->stat.name);
+			&process->targets->notes, "no-repair",
+			"psamp could not finish a transfer that it cut in %s, %s, so it does not stop it",
+			process->stat.name,
+			tracer_may_not_write() ? "as a seccomp filter denies the write"
+					       : "which has no room for the code");
 	}
 	risk->searched_for_place = true;
 	return risk->lacks_place;
@@ -260,7 +263,7 @@ static bool is_unsafe_in_any_state(struct thread *thread)
 {
 	struct process *process = thread->process;
 	return process->targets->config->no_stop || process->is_bystander ||
-	       lacks_place_for_repair(process) ||
+	       cannot_be_repaired(process) ||
 	       could_wake_sibling(thread, process->targets->current.ns) ||
 	       (process->risk.sanitized &&
 		(thread->stat.exit_signal == 0 || is_checking_leaks(thread)));

@@ -9,7 +9,7 @@ enum {
 	CHANCE_PERIODS = 4,
 	// So many samples tell how far apart they come in a run.
 	LONG_RUN_SAMPLES = 4,
-	// The last samples stand for at most this many times what is expected of them.
+	// A claim is paid at most this many times what is expected of them.
 	MAX_CLAIM_FACTOR = 2,
 };
 
@@ -110,6 +110,10 @@ void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct we
 		return;
 	if (weight == WEIGHT_ON_CPU && account->run.samples == 1)
 		account->run.first = sample;
+	// A thread's first tick comes half a period into its life, on average, and so gets too
+	// little. With perf_event it is the end that has no sample.
+	if (!account->heir.thread || weight == WEIGHT_EXACT)
+		account->heir = sample;
 	account->last = sample;
 	account->has_slept = false;
 }
@@ -127,21 +131,24 @@ void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment a
 	int64_t period_ns = ledger->period_ns;
 	credit_marker(ledger, thread, MARKER_KERNEL, at, take_withheld(thread));
 	end_run(ledger, thread, at);
-	if (account->last.thread)
-		credit(ledger, thread, &account->last, at,
-		       take(account, thread->count.cpu_ns,
-			    account->has_slept ? period_ns : FOREVER));
+	const struct sighting_record *heir = thread->ended ? &account->heir : &account->last;
+	if (heir->thread)
+		credit(ledger, thread, heir, at, take(account, thread->count.cpu_ns, period_ns));
 	int64_t rest_ns = account->bursts_ns + take(account, thread->count.cpu_ns, FOREVER);
-	if (account->last_burst.thread)
+	bool by_chance = rest_ns <= CHANCE_PERIODS * period_ns;
+	if (thread->perf.omits_kernel && heir->thread)
+		credit_marker(ledger, thread, MARKER_KERNEL, at, rest_ns);
+	else if (account->last_burst.thread)
 		credit(ledger, thread, &account->last_burst, at, rest_ns);
-	else if (!thread->ended || rest_ns > CHANCE_PERIODS * period_ns)
+	else if (by_chance && heir->thread)
+		credit(ledger, thread, &account->last, at, rest_ns);
+	else if (!by_chance || !thread->ended)
 		credit_marker(ledger, thread, MARKER_BETWEEN_SAMPLES, at, rest_ns);
 	// It went on for half a period, on average. And if it is shorter than a period, its sample
 	// stands for its like that were never met.
 	int64_t used_ns = thread->count.cpu_ns - thread->first_cpu_ns;
-	if (thread->ended && !thread->process->execed && account->last.thread && ledger->recorder)
-		vec_push(&ledger->claims,
-			 { account->last, at, MAX(period_ns - used_ns, period_ns / 2) });
+	if (thread->ended && !thread->process->execed && heir->thread && ledger->recorder)
+		vec_push(&ledger->claims, { *heir, at, MAX(period_ns - used_ns, period_ns / 2) });
 	*account = (struct cpu_account){ .divided_ns = account->divided_ns,
 					 .system_ns = account->system_ns,
 					 .sleeps = account->sleeps };

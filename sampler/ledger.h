@@ -2,8 +2,7 @@
 //
 // Only a sample that found its thread on a CPU gets any: what the thread has used since the last
 // such sample. Short bursts are the easiest to miss, so what a long run cannot have used goes to
-// them. What ended threads used after their last sample, or without any, is shared among those last
-// samples.
+// them. What ended threads used unseen is shared among those of them that had a sample.
 #pragma once
 
 #include "core/journal.h"

@@ -140,6 +140,15 @@ bool tracer_read_signal(int tid, siginfo_t *info)
 	return ptrace(PTRACE_GETSIGINFO, tid, 0, info) == 0;
 }
 
+// No thread has id 0, and the kernel says so if the request reaches it.
+bool tracer_may_not_write(void)
+{
+	bool may_read = ptrace(PTRACE_GETREGS, 0, 0, 0) < 0 && errno == ESRCH;
+	bool may_poke = ptrace(PTRACE_POKEDATA, 0, 0, 0) < 0 && errno == ESRCH;
+	bool may_set = ptrace(PTRACE_SETREGS, 0, 0, 0) < 0 && errno == ESRCH;
+	return may_read && !(may_poke && may_set);
+}
+
 bool tracer_peek(int tid, uint64_t address, uint64_t *word)
 {
 	errno = 0;

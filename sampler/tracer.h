@@ -58,6 +58,9 @@ bool tracer_sleep(int64_t deadline_ns);
 bool tracer_read_registers(const struct trace_event *stop, struct stopped_regs *regs);
 bool tracer_read_signal(int tid, siginfo_t *info);
 
+// Whether a seccomp filter lets psamp stop threads but not change them.
+bool tracer_may_not_write(void);
+
 // The memory of a stopped thread. A peek below the main thread's stack makes that grow.
 struct memory_reader tracer_memory(int tid);
 bool tracer_peek(int tid, uint64_t address, uint64_t *word);

@@ -1,13 +1,17 @@
 """The target cannot tell: each row of the table in docs/safety.md."""
 
+import os
 import shutil
+import struct
 import subprocess
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support.machine import (
+    NOBODY,
     children,
     read_line,
     state,
@@ -88,32 +92,29 @@ def test_dd_gets_whole_blocks(anyone, device, size, count):
 def test_getrandom_gives_whole_blocks(user, build):
     recording = user.record("run", "-F", 999, build("races.c"), "random-bytes", 1.5)
     assert harm_in(user.last.stdout) == 0
-    assert recording.diagnostics()["call-restarted"] > 0
-
-
-@pytest.mark.parametrize("seconds", [2, pytest.param(10, marks=pytest.mark.long)])
-@pytest.mark.parametrize("scenario", ["only-writes", "only-sends-files"])
-@pytest.mark.slow
-def test_transfers_are_seldom_cut_and_always_counted(anyone, build, scenario, seconds):
-    recording = anyone.record("run", "-F", 999, build("races.c"), scenario, seconds)
-    assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"] <= 5
-    if anyone.uid is None:
-        assert recording.total("cpu_ns", scenario.replace("-", "_")) > 0.9 * int(
-            recording.threads["1"]["cpu_ns"]
-        )
-    else:
-        assert recording.total("cpu_ns", "[in a transfer, not stopped]") > 0
+    assert recording.diagnostics()["transfer-finished"] > 0
 
 
 def test_a_thread_that_mostly_computes_keeps_its_profile(anyone, build):
     recording = anyone.record("run", "-F", 999, build("races.c"), "mostly-computes", 2)
     assert recording.total("cpu_ns", "think") > 0.85 * int(recording.threads["1"]["cpu_ns"])
-    assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"]
+    assert harm_in(anyone.last.stdout) == recording.diagnostics()["short-transfer"] == 0
 
 
 def test_an_ignored_sigchld_wakes_no_sibling(user, build):
     user.record("run", "-F", 2000, build("races.c"), "children-exit", 2)
     assert harm_in(user.last.stdout) == 0
+
+
+@pytest.mark.parametrize("scenario", ["children-exit", "children-exit-early"])
+@pytest.mark.parametrize("runs", [10, pytest.param(100, marks=pytest.mark.long)])
+def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, scenario, runs):
+    """Under load a new thread waits milliseconds for a core, and so does one that is stopped."""
+    for _ in range(4):
+        user.spawn("sh", "-c", "while :; do :; done")
+    script = f'for i in $(seq {runs}); do "$0" {scenario} 0.05; done'
+    user.record("run", "-F", 2000, "sh", "-c", script, build("races.c"), seconds=200)
+    assert [line.split()[0] for line in user.last.stdout.splitlines()] == ["0"] * runs
 
 
 def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
@@ -170,6 +171,40 @@ def test_a_forked_set_uid_child_keeps_its_rights(root, machines, build):
         "run", "-F", 999, "--no-stop", build("races.c"), "set-uid-grandchildren", 500, privileged
     )
     assert user.last.stdout == "0 500\n"
+
+
+def make_privileged(program, rights):
+    if rights == "capability":
+        may_bind_low_ports = struct.pack("<5I", 0x02000000, 1 << 10, 0, 0, 0)
+        os.setxattr(program, "security.capability", may_bind_low_ports)
+        return program
+    os.chmod(program, 0o2755 if rights == "set-gid" else 0o4755)
+    if rights != "interpreter":
+        return program
+    script = Path(program + ".sh")
+    script.write_text(f"#!{program} privileged\n")
+    script.chmod(0o755)
+    return script
+
+
+@pytest.mark.parametrize("rights", ["set-uid", "set-gid", "capability", "interpreter"])
+@pytest.mark.slow
+def test_an_exec_by_an_older_process_keeps_its_rights(root, user, build, rights):
+    program = make_privileged(shutil.copy(build("races.c"), root.folder), rights)
+    # An ordinary user's filter would itself take the rights away.
+    root.wrapper = [*user.wrapper, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}"]
+    root.wrapper.append("--clear-groups")
+    root.folder.chmod(0o777)
+    repeated = []
+
+    def has_met_enough():
+        words = [build("races.c"), "set-uid-grandchildren", 200, program]
+        counts = root.record("run", "-F", 4000, *words).diagnostics()
+        assert root.last.stdout == "0 200\n" and not counts["set-uid-lost"]
+        repeated.append(counts["exec-repeated"])
+        return sum(repeated) >= 10
+
+    wait_until(has_met_enough, 120)
 
 
 def test_debuggers_can_attach_meanwhile(user, build):

@@ -43,9 +43,10 @@ def test_sampling_goes_on_while_it_is_indexed(user, huge):
 
 def assert_stacks_are_complete(recording, marks=("complete",)):
     """A process that is freeing its memory at exit has no stack left to get."""
-    samples = recording.total("count") - recording.total("count", "[kernel]")
+    in_kernel = recording.total("count", "[kernel]") + recording.total("count", "[exiting]")
+    samples = recording.total("count") - in_kernel
     complete = sum(recording.total("count", unwind=mark) for mark in marks)
-    print(f"{complete} of {samples}, and {recording.total('count', '[kernel]')} with no user stack")
+    print(f"{complete} of {samples}, and {in_kernel} with no user stack")
     assert samples > 300 and complete >= 0.99 * samples
 
 
