@@ -155,7 +155,8 @@ static struct profile *salvage(struct recording *recording)
 	struct journal on_disk = { .fd = -1 };
 	struct error ignored;
 	journal_init_existing(&on_disk, recording->journal_fd, "", &ignored);
-	struct profile *profile = salvage_journal(&on_disk, NULL);
+	struct profile *profile =
+		salvage_journal(&on_disk, recording->output.path ?: "the dump", NULL);
 	profile_diagnose(profile, "sampler-blocked", 1, SAMPLER_STUCK_MESSAGE);
 	say(SAMPLER_STUCK_MESSAGE);
 	return profile;

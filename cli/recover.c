@@ -6,6 +6,7 @@
 #include "cli/salvage.h"
 #include "cli/terminal.h"
 #include "core/io.h"
+#include "core/replay.h"
 #include "report/output.h"
 #include "report/ranks.h"
 
@@ -23,6 +24,16 @@ static bool choose_name(const char *journal, struct text *name, struct error *er
 	return access(name->at, F_OK) < 0 ||
 	       fail(err, 0, "%s exists; name it with -o to replace it, or give another name",
 		    name->at);
+}
+
+static const char *describe_fate(int fd, const struct profile *profile)
+{
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return "is still being written";
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
+		if (same_string(row->code, DAMAGED_JOURNAL))
+			return "is damaged, so the output is incomplete; keep it if its disk may be repaired";
+	return "may now be removed";
 }
 
 int recover_main(const struct settings *settings)
@@ -46,15 +57,14 @@ int recover_main(const struct settings *settings)
 	    (!settings->output && !choose_name(path, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = salvage_journal(&journal, &debug);
+	scoped_profile *profile = salvage_journal(&journal, path, &debug);
 	profile_find_odd_ranks(profile);
 	if (!output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_text length = { 0 };
 	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
-	bool in_use = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 	if (!settings->quiet)
 		say("wrote %s of recording to %s; %s %s", length.at, output.path, path,
-		    in_use ? "is still being written" : "may now be removed");
+		    describe_fate(fd, profile));
 	return 0;
 }

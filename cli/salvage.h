@@ -5,4 +5,6 @@
 #include "symbolize/rename.h"
 
 // Names what the journal has not, or with a --debug-dir everything. `debug` may be NULL.
-struct profile *salvage_journal(const struct journal *journal, const struct debug_options *debug);
+// Says which parts are damaged.
+struct profile *salvage_journal(const struct journal *journal, const char *name,
+				const struct debug_options *debug);

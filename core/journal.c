@@ -1,140 +1,147 @@
-#include "core/journal.h"
-
+// The writing side.
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <zlib.h>
 
-#include "core/cursor.h"
-#include "core/io.h"
+#include "core/journal_format.h"
 
 #define FLUSH_BYTES (256 * KIB)
 #define MAX_UNWRITTEN_BYTES (16 * MIB)
-#define MAX_RECORD_BYTES (4 * MIB)
-
-static const char magic[] = "psamp journal 1\n";
-#define MAGIC_SIZE (sizeof(magic) - 1)
-
-static const struct column site_columns[] = {
-	COLUMN(site_record, site, INTEGER),
-	COLUMN(site_record, module, INTEGER),
-	COLUMN(site_record, address, ADDRESS),
-};
-
-static const struct column name_columns[] = {
-	COLUMN(name_record, site, INTEGER),
-	COLUMN(name_record, depth, INTEGER),
-	COLUMN(name_record, kind, WORD, .words = frame_kind_words),
-	COLUMN(name_record, function, TEXT),
-	COLUMN(name_record, file, TEXT),
-	COLUMN(name_record, line, INTEGER),
-};
-
-static const struct column sighting_columns[] = {
-	COLUMN(sighting_record, thread, INTEGER),
-	COLUMN(sighting_record, time_ns, INTEGER),
-	COLUMN(sighting_record, tick, INTEGER),
-	COLUMN(sighting_record, cpu_ns, INTEGER),
-	COLUMN(sighting_record, state, WORD, .words = state_words),
-	COLUMN(sighting_record, syscall, TEXT),
-	COLUMN(sighting_record, stack, INTEGER),
-	COLUMN(sighting_record, unwind, WORD, .words = unwind_words),
-};
-
-static const struct column clock_columns[] = {
-	COLUMN(clock_record, time_ns, INTEGER),
-	COLUMN(clock_record, tick, INTEGER),
-};
-
-static const struct schema *schema_of(uint64_t type)
-{
-	static const struct schema site = SCHEMA("site", site_record, site_columns);
-	static const struct schema name = SCHEMA("name", name_record, name_columns);
-	static const struct schema sighting = SCHEMA("sighting", sighting_record, sighting_columns);
-	static const struct schema clock = SCHEMA("clock", clock_record, clock_columns);
-	switch (type) {
-	case RECORD_SITE:
-		return &site;
-	case RECORD_NAME:
-		return &name;
-	case RECORD_SIGHTING:
-		return &sighting;
-	case RECORD_WAIT:
-		return &table_schemas[TABLE_WAITS];
-	case RECORD_CLOCK:
-	case RECORD_END:
-		return &clock;
-	default:
-		return type < TABLE_COUNT ? &table_schemas[type] : NULL;
-	}
-}
+// Damage costs every frame that it touches. At this size the headers are 2 % of the file.
+#define FRAME_BYTES KIB
+// Between a frame and its copy, so that no two neighbouring disk blocks hold both.
+#define COPY_DISTANCE (8 * KIB)
 
 void journal_init(struct journal *journal, int fd)
 {
-	*journal = (struct journal){ .fd = fd };
-	text_add(&journal->pending, magic);
-}
-
-bool journal_init_existing(struct journal *journal, int fd, const char *name, struct error *err)
-{
-	char start[MAGIC_SIZE];
-	struct stat st;
-	if (fstat(fd, &st) < 0)
-		return fail(err, errno, "cannot read %s", name);
-	if (read_at(fd, start, MAGIC_SIZE, 0) != MAGIC_SIZE ||
-	    memcmp(start, magic, MAGIC_SIZE) != 0)
-		return fail(
-			err, 0,
-			"%s is not a journal that this psamp reads; give the file whose name ends in .partial",
-			name);
-	*journal = (struct journal){ .fd = fd, .written = (uint64_t)st.st_size };
-	return true;
+	*journal = (struct journal){ .fd = fd,
+				     .version = JOURNAL_VERSION,
+				     .id = (uint32_t)(now_ns() ^ getpid()) };
+	if (fd >= 0)
+		text_printf(&journal->pending, MAGIC_PREFIX "%d\n", JOURNAL_VERSION);
 }
 
 void journal_fini(struct journal *journal)
 {
 	text_fini(&journal->pending);
+	text_fini(&journal->records);
+	text_fini(&journal->definitions);
+	vec_each(copy, &journal->copies)
+		text_fini(&copy->records);
+	vec_fini(&journal->copies);
+	vec_fini(&journal->standing);
+	map_fini(&journal->standing_by_thread);
+	strings_fini(&journal->syscalls);
 }
 
-static size_t encode_number(uint8_t *out, uint64_t value)
+static uint64_t length_of(const struct journal *journal)
 {
-	size_t size = 0;
-	for (; value >= 0x80; value >>= 7)
-		out[size++] = (uint8_t)(value | 0x80);
-	out[size++] = (uint8_t)value;
-	return size;
+	return journal->written + journal->pending.len + journal->records.len;
 }
 
-// Returns the cell's size, and writes it unless `out` is NULL.
-static size_t encode_cell(uint8_t *out, const void *row, const struct column *column)
+uint32_t frame_checksum(const uint8_t *frame, size_t records_size)
 {
-	if (column->type != COLUMN_TEXT) {
-		uint8_t unused[10];
-		return encode_number(out ? out : unused, (uint64_t)*cell_integer(row, column));
+	size_t skipped = offsetof(struct frame_header, size);
+	return (uint32_t)crc32(0, frame + skipped,
+			       (uInt)(sizeof(struct frame_header) - skipped + records_size));
+}
+
+static void add_frame(struct journal *journal, const struct text *records, uint32_t copy_of)
+{
+	struct frame_header header = { .mark = FRAME_MARK,
+				       .size = (uint32_t)records->len,
+				       .journal = journal->id,
+				       .number = ++journal->frame_count,
+				       .copy_of = copy_of };
+	uint8_t *frame = (uint8_t *)text_room(&journal->pending, sizeof(header) + records->len);
+	memcpy(frame, &header, sizeof(header));
+	memcpy(frame + sizeof(header), records->at, records->len);
+	header.checksum = frame_checksum(frame, records->len);
+	memcpy(frame, &header, sizeof(header));
+	text_commit(&journal->pending, sizeof(header) + records->len);
+}
+
+static void close_frame(struct journal *journal)
+{
+	if (!journal->records.len)
+		return;
+	add_frame(journal, &journal->records, 0);
+	text_truncate(&journal->records, 0);
+	if (journal->definitions.len) {
+		vec_push(&journal->copies, { length_of(journal) + COPY_DISTANCE,
+					     journal->frame_count, journal->definitions });
+		journal->definitions = (struct text){ 0 };
 	}
-	const char *string = *cell_text(row, column) ? *cell_text(row, column) : "";
-	size_t length = strnlen(string, MAX_RECORD_BYTES / 8);
-	if (out) {
-		memcpy(out, string, length);
-		out[length] = 0;
+	for (struct journal_copy *first = journal->copies.at;
+	     journal->copies.len && first->due_at <= length_of(journal);) {
+		add_frame(journal, &first->records, first->frame);
+		text_fini(&first->records);
+		memmove(first, first + 1, --journal->copies.len * sizeof(*first));
 	}
-	return length + 1;
+}
+
+// Whether it matters beyond its own moment.
+static bool is_definition(int type)
+{
+	return type == RECORD_SITE || type == RECORD_NAME || type == TABLE_META ||
+	       type == TABLE_DIAGNOSTICS || (type < TABLE_COUNT && table_schemas[type].keyed);
+}
+
+static void add_to_frame(struct journal *journal, int type, const void *row)
+{
+	struct text *records = &journal->records;
+	size_t start = records->len;
+	record_encode(records, type, row);
+	if (is_definition(type))
+		text_bytes(&journal->definitions, records->at + start, records->len - start);
+	if (records->len >= FRAME_BYTES)
+		close_frame(journal);
+}
+
+static void note_sighting(struct journal *journal, const struct sighting_record *seen)
+{
+	struct map *places = &journal->standing_by_thread;
+	uint64_t place = map_get(places, (uint64_t)seen->thread, 0);
+	if (place) {
+		struct sighting_record *freed = vec_item(&journal->standing, place - 1);
+		*freed = journal->standing.at[--journal->standing.len];
+		map_put(places, (uint64_t)freed->thread, 0, place);
+		map_remove(places, (uint64_t)seen->thread, 0);
+	}
+	if (seen->state == STATE_UNKNOWN)
+		return;
+	struct sighting_record still = *seen;
+	still.cpu_ns = 0;
+	still.syscall = strings_intern(&journal->syscalls, seen->syscall);
+	vec_push(&journal->standing, still);
+	map_put(places, (uint64_t)seen->thread, 0, journal->standing.len);
+}
+
+// However many threads are idle, this is at most a ninth of the file.
+static void repeat_sightings(struct journal *journal)
+{
+	uint64_t start = length_of(journal);
+	if (start < journal->repeat_at)
+		return;
+	vec_each(still, &journal->standing)
+		add_to_frame(journal, RECORD_STILL, still);
+	journal->repeat_at = length_of(journal) + 8 * (length_of(journal) - start);
 }
 
 void journal_add(struct journal *journal, int type, const void *row)
 {
+	if (journal->fd < 0) {
+		record_encode(&journal->records, type, row);
+		return;
+	}
 	if (journal->overflowed)
 		return;
-	const struct schema *schema = schema_of((uint64_t)type);
-	size_t size = 0;
-	for (size_t i = 0; i < schema->column_count; i++)
-		size += encode_cell(NULL, row, &schema->columns[i]);
-	uint8_t *out = (uint8_t *)text_room(&journal->pending, size + 20);
-	size_t used = encode_number(out, (uint64_t)type);
-	used += encode_number(out + used, size);
-	for (size_t i = 0; i < schema->column_count; i++)
-		used += encode_cell(out + used, row, &schema->columns[i]);
-	text_commit(&journal->pending, used);
+	add_to_frame(journal, type, row);
+	if (type == RECORD_SIGHTING)
+		note_sighting(journal, row);
+	else if (type == RECORD_CLOCK)
+		repeat_sightings(journal);
 	if (journal->pending.len >= FLUSH_BYTES && !journal->write_errno)
 		journal_flush(journal);
 }
@@ -155,7 +162,10 @@ void journal_add_meta(struct journal *journal, const char *key, const char *fmt,
 void journal_flush(struct journal *journal)
 {
 	struct text *pending = &journal->pending;
-	while (journal->fd >= 0 && pending->len) {
+	if (journal->fd < 0)
+		return;
+	close_frame(journal);
+	while (pending->len) {
 		ssize_t wrote =
 			pwrite(journal->fd, pending->at, pending->len, (off_t)journal->written);
 		journal->write_errno = wrote < 0 ? errno : 0;
@@ -167,66 +177,4 @@ void journal_flush(struct journal *journal)
 		memmove(pending->at, pending->at + wrote, pending->len - (size_t)wrote);
 		text_truncate(pending, pending->len - (size_t)wrote);
 	}
-}
-
-static bool decode_row(struct cursor *in, const struct schema *schema, void *row)
-{
-	row_clear(schema, row);
-	for (size_t i = 0; i < schema->column_count && cursor_left(in); i++) {
-		const struct column *column = &schema->columns[i];
-		if (column->type == COLUMN_TEXT) {
-			const char *string = cursor_string(in);
-			*cell_text(row, column) = string && *string ? string : NULL;
-			continue;
-		}
-		uint64_t value = cursor_uleb(in);
-		*cell_integer(row, column) = (int64_t)value;
-		for (uint64_t word = 0; column->type == COLUMN_WORD && word <= value; word++)
-			if (!column->words[word])
-				return false;
-	}
-	return !in->failed;
-}
-
-// Appends the journal's next bytes, from the file and then from memory. False at the end.
-static bool read_more(const struct journal *journal, uint64_t *offset, struct text *buffer)
-{
-	size_t size = 64 * KIB;
-	char *room = text_room(buffer, size);
-	if (*offset < journal->written) {
-		size = read_at(journal->fd, room, MIN(size, journal->written - *offset), *offset);
-	} else {
-		size_t done = *offset - journal->written;
-		size = MIN(size, journal->pending.len - done);
-		memcpy(room, text_string(&journal->pending) + done, size);
-	}
-	text_commit(buffer, size);
-	*offset += size;
-	return size > 0;
-}
-
-bool journal_read(const struct journal *journal, bool (*visit)(int type, void *row, void *context),
-		  void *context)
-{
-	scoped_text buffer = { 0 };
-	for (uint64_t offset = MAGIC_SIZE; read_more(journal, &offset, &buffer);) {
-		struct cursor in = cursor_over(buffer.at, buffer.len);
-		size_t used = 0;
-		for (;; used = in.offset) {
-			uint64_t type = cursor_uleb(&in), size = cursor_uleb(&in);
-			struct cursor cells = cursor_over(cursor_take(&in, size), size);
-			if (in.failed)
-				break;
-			const struct schema *schema = schema_of(type);
-			union any_row row;
-			if (schema && !(size && decode_row(&cells, schema, &row) &&
-					visit((int)type, &row, context)))
-				return false;
-		}
-		if (buffer.len - used > MAX_RECORD_BYTES)
-			return false;
-		memmove(buffer.at, buffer.at + used, buffer.len - used);
-		text_truncate(&buffer, buffer.len - used);
-	}
-	return buffer.len == 0;
 }

@@ -1,8 +1,5 @@
 // The recording as it is made: an append-only file of rows, in which stacks are still addresses.
-// A journal cut at any byte is valid up to its last whole record.
-//
-// After a magic line, each record is a type, a length and the row's cells in column order, as
-// LEB128 numbers and NUL-terminated strings. A reader skips types and cells that it does not know.
+// It can be read after a cut at any byte, and past damage. docs/recording.md has the format.
 #pragma once
 
 #include "core/error.h"
@@ -17,6 +14,7 @@ enum record_type {
 	RECORD_WAIT,
 	RECORD_CLOCK,
 	RECORD_END,
+	RECORD_STILL,
 };
 
 // A distinct code address.
@@ -39,6 +37,9 @@ struct sighting_record {
 	int64_t stack, unwind;
 };
 
+// RECORD_STILL repeats a thread's last sighting, for a reader that has lost track of the thread.
+// The journal adds these itself.
+
 // RECORD_WAIT is a wait_row that lasts until the thread's next sighting. Its end_ns is the holder's
 // index; index 0 replaces what was said of the same wait before.
 
@@ -47,12 +48,27 @@ struct clock_record {
 	int64_t time_ns, tick;
 };
 
+// The definitions in a frame, waiting to be written a second time.
+struct journal_copy {
+	uint64_t due_at; // a length of the file
+	uint32_t frame;
+	struct text records;
+};
+
 struct journal {
 	int fd; // borrowed, or -1 to keep everything in memory
 	uint64_t written;
 	struct text pending; // not yet written
 	int write_errno;     // why the last flush failed, or 0
 	bool overflowed;     // records were dropped, since nothing could be written for too long
+	int version;
+	uint32_t id, frame_count;
+	struct text records, definitions; // of the frame that is being filled
+	VEC(struct journal_copy) copies;
+	VEC(struct sighting_record) standing; // the last of each thread that is not in a gap
+	struct map standing_by_thread;	      // its index, plus 1
+	struct strings syscalls;
+	uint64_t repeat_at; // the length of the file at which they are next repeated
 };
 
 void journal_init(struct journal *journal, int fd);
@@ -66,7 +82,18 @@ void journal_flush(struct journal *journal);
 // Takes over the reading side of a journal that another psamp wrote.
 bool journal_init_existing(struct journal *journal, int fd, const char *name, struct error *err);
 
-// Calls `visit` for each record until it returns false. The row holds during the call only.
-// Returns false if the journal ends in a damaged or partial record.
-bool journal_read(const struct journal *journal, bool (*visit)(int type, void *row, void *context),
-		  void *context);
+// Offsets in the file: the first, and the one after the last.
+struct byte_range {
+	uint64_t start, end;
+};
+
+struct journal_visitor {
+	// The row holds during the call only. `where` is the record, or its frame.
+	void (*record)(int type, void *row, struct byte_range where, void *context);
+	// Records are missing here. Those of them that have a copy come next.
+	void (*damage)(struct byte_range where, void *context);
+	void *context;
+};
+
+// Visits the whole journal in order. An end that is merely cut off is no damage.
+void journal_read(const struct journal *journal, const struct journal_visitor *visitor);

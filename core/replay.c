@@ -1,164 +1,158 @@
 #include "core/replay.h"
 
+#include <inttypes.h>
+
+#include "core/definitions.h"
 #include "core/reweigh.h"
-#include "core/stack_builder.h"
 #include "core/timeline.h"
 
-struct site {
-	int64_t module, address;
-	VEC(struct frame_row) frames; // outermost first
+enum {
+	MAX_HOLES_TOLD = 32
+};
+
+// Damage, from where it starts until a record tells the time again.
+struct hole {
+	bool open;
+	struct byte_range bytes;
+	int64_t start_ns;
 };
 
 // Names reach the journal after the stacks that use them, so there are two passes: the first
 // reads what things are, and the second what happened.
 struct replay {
 	struct profile *profile;
-	VEC(struct site) sites;
-	VEC(struct stack_row) nodes; // `frame` is a site; `stack` becomes the profile's key
+	struct definitions definitions;
 	struct timeline *timeline;
-	struct clock_record clock;
-	size_t good_records;
+	uint64_t records;   // counted in each pass
+	struct map refused; // the numbers of those that the first pass could not use
+	struct hole hole;
+	size_t holes;
 	bool ended;
 };
 
-static bool is_key(int64_t key, size_t count)
+static void define(int type, void *row, struct byte_range where, void *context)
 {
-	return key >= 1 && (uint64_t)key <= count;
+	struct replay *replay = context;
+	replay->records++;
+	if (definitions_add(&replay->definitions, type, row))
+		return;
+	map_put(&replay->refused, replay->records, 0, 1);
+	definitions_note_damage(&replay->definitions, where);
 }
 
-static bool add_name(struct replay *replay, const struct name_record *name)
+static void allow_for_damage(struct byte_range where, void *context)
 {
-	if (!is_key(name->site, replay->sites.len))
-		return false;
-	struct site *site = &replay->sites.at[name->site - 1];
-	struct strings *strings = &replay->profile->strings;
-	if (name->depth == 0)
-		site->frames.len = 0;
-	vec_push(&site->frames, {
-					.kind = name->kind,
-					.function = strings_intern(strings, name->function),
-					.file = strings_intern(strings, name->file),
-					.line = name->line,
-					.module = site->module,
-					.address = site->address,
-				});
-	return true;
+	definitions_note_damage(&((struct replay *)context)->definitions, where);
 }
 
-static bool add_row(struct profile *profile, enum table_id id, const void *row)
+static void open_hole(struct byte_range where, void *context)
 {
-	if (profile_dangling_key(profile, id, row))
-		return false;
-	int64_t key = table_schemas[id].keyed ? *(const int64_t *)row : 0;
-	size_t count = profile->tables[id].len;
-	if (is_key(key, count))
-		profile_replace(profile, id, row);
-	else if (!table_schemas[id].keyed || is_key(key, count + 1))
-		profile_add(profile, id, row);
+	struct replay *replay = context;
+	struct hole *hole = &replay->hole;
+	if (!hole->open)
+		*hole = (struct hole){ true, where, timeline_cut(replay->timeline) };
+	hole->bytes.end = MAX(hole->bytes.end, where.end);
+}
+
+static void add_seconds(struct text *out, int64_t time_ns)
+{
+	text_printf(out, "%.3f s", (double)time_ns / SECOND);
+}
+
+// `end_ns` is UNKNOWN if nothing follows the hole.
+static void close_hole(struct replay *replay, int64_t end_ns)
+{
+	struct hole *hole = &replay->hole;
+	hole->open = false;
+	if (++replay->holes > MAX_HOLES_TOLD) {
+		profile_diagnose(replay->profile, DAMAGED_JOURNAL, 1,
+				 "the journal is damaged in a later place too");
+		return;
+	}
+	scoped_text message = { 0 };
+	if (hole->bytes.end > hole->bytes.start)
+		text_printf(&message, "the journal is damaged in bytes %" PRIu64 " to %" PRIu64,
+			    hole->bytes.start, hole->bytes.end - 1);
 	else
+		text_printf(&message, "the journal lacks a part before byte %" PRIu64,
+			    hole->bytes.start);
+	text_add(&message, ", so there are no samples from ");
+	add_seconds(&message, hole->start_ns);
+	text_add(&message, end_ns == UNKNOWN ? " on" : " to ");
+	if (end_ns != UNKNOWN)
+		add_seconds(&message, end_ns);
+	profile_diagnose(replay->profile, DAMAGED_JOURNAL, 1, message.at);
+}
+
+static bool tell_time(struct replay *replay, struct clock_record now)
+{
+	if (now.time_ns < 0 || now.tick < 0)
 		return false;
+	if (replay->hole.open && now.time_ns > replay->hole.start_ns) {
+		close_hole(replay, now.time_ns);
+		timeline_resume(replay->timeline, now);
+	}
+	timeline_advance(replay->timeline, now);
 	return true;
 }
 
-static bool define(struct replay *replay, int type, const void *row)
+static bool add_sighting(struct replay *replay, int type, struct sighting_record *seen)
 {
-	struct profile *profile = replay->profile;
-	const struct site_record *site = row;
-	const struct stack_row *node = row;
-	const struct meta_row *meta = row;
-	const struct diagnostic_row *diagnostic = row;
-	switch (type) {
-	case RECORD_SITE:
-		if (site->module && !is_key(site->module, profile->tables[TABLE_MODULES].len))
-			return false;
-		vec_push(&replay->sites, { .module = site->module, .address = site->address });
-		return true;
-	case RECORD_NAME:
-		return add_name(replay, row);
-	case TABLE_STACKS:
-		if (!is_key(node->frame, replay->sites.len) ||
-		    (uint64_t)node->parent > replay->nodes.len)
-			return false;
-		vec_push(&replay->nodes, *node);
-		return true;
-	case TABLE_META:
-		profile_set_meta(profile, meta->key, meta->value);
-		return true;
-	case TABLE_DIAGNOSTICS:
-		profile_diagnose(profile, diagnostic->code, diagnostic->count, diagnostic->message);
-		return true;
-	case TABLE_TASKS:
-		return true;
-	case TABLE_FRAMES:
-	case TABLE_SAMPLES:
-	case TABLE_WAITS:
+	if (seen->thread < 1 ||
+	    (uint64_t)seen->thread > replay->profile->tables[TABLE_THREADS].len ||
+	    !definitions_translate(&replay->definitions, &seen->stack, &seen->unwind) ||
+	    !tell_time(replay, (struct clock_record){ seen->time_ns, seen->tick }))
 		return false;
-	default:
-		return type >= TABLE_COUNT || add_row(profile, (enum table_id)type, row);
-	}
-}
-
-static bool first_pass(int type, void *row, void *context)
-{
-	struct replay *replay = context;
-	bool good = define(replay, type, row);
-	replay->good_records += good;
-	return good;
-}
-
-static void build_stacks(struct replay *replay)
-{
-	struct stack_builder builder = { .profile = replay->profile };
-	vec_each(site, &replay->sites) {
-		if (!site->frames.len)
-			vec_push(&site->frames, { .line = UNKNOWN,
-						  .module = site->module,
-						  .address = site->address });
-		vec_each(frame, &site->frames)
-			frame->frame = stack_builder_frame(&builder, frame);
-	}
-	vec_each(node, &replay->nodes) {
-		node->stack = node->parent ? replay->nodes.at[node->parent - 1].stack : 0;
-		vec_each(frame, &vec_item(&replay->sites, node->frame - 1)->frames)
-			node->stack = stack_builder_push(&builder, node->stack, frame->frame);
-	}
-	stack_builder_fini(&builder);
-}
-
-static bool translate_stack(const struct replay *replay, int64_t *stack)
-{
-	if ((uint64_t)*stack > replay->nodes.len)
-		return false;
-	*stack = *stack ? replay->nodes.at[*stack - 1].stack : 0;
-	return true;
-}
-
-static bool second_pass(int type, void *row, void *context)
-{
-	struct replay *replay = context;
-	if (!replay->good_records--)
-		return false;
-	if (type == RECORD_SIGHTING) {
-		struct sighting_record *seen = row;
-		if (!is_key(seen->thread, replay->profile->tables[TABLE_THREADS].len) ||
-		    !translate_stack(replay, &seen->stack) || seen->time_ns < 0 || seen->tick < 0)
-			return false;
+	if (type == RECORD_SIGHTING)
 		timeline_add_sighting(replay->timeline, seen);
-	} else if (type == RECORD_WAIT) {
-		struct wait_row *wait = row;
-		if (!translate_stack(replay, &wait->stack) ||
-		    !translate_stack(replay, &wait->holder_stack) || wait->start_ns < 0 ||
-		    profile_dangling_key(replay->profile, TABLE_WAITS, wait))
-			return false;
-		timeline_add_wait(replay->timeline, wait);
-	} else if (type == TABLE_TASKS) {
-		return translate_stack(replay, &((struct task_row *)row)->stack) &&
-		       add_row(replay->profile, TABLE_TASKS, row);
-	} else if (type == RECORD_CLOCK || type == RECORD_END) {
-		replay->clock = *(const struct clock_record *)row;
-		replay->ended = type == RECORD_END;
-	}
+	else if (!replay->hole.open)
+		timeline_add_still(replay->timeline, seen);
 	return true;
+}
+
+static bool add_wait(struct replay *replay, struct wait_row *wait)
+{
+	if (!definitions_translate(&replay->definitions, &wait->stack, NULL) ||
+	    !definitions_translate(&replay->definitions, &wait->holder_stack, NULL) ||
+	    wait->start_ns < 0 || profile_dangling_key(replay->profile, TABLE_WAITS, wait))
+		return false;
+	timeline_add_wait(replay->timeline, wait);
+	return true;
+}
+
+static bool add_task(struct replay *replay, struct task_row *task)
+{
+	if (!definitions_translate(&replay->definitions, &task->stack, NULL) ||
+	    profile_dangling_key(replay->profile, TABLE_TASKS, task))
+		return false;
+	profile_add(replay->profile, TABLE_TASKS, task);
+	return true;
+}
+
+static bool add_event(struct replay *replay, int type, void *row)
+{
+	switch (type) {
+	case RECORD_SIGHTING:
+	case RECORD_STILL:
+		return add_sighting(replay, type, row);
+	case RECORD_WAIT:
+		return add_wait(replay, row);
+	case TABLE_TASKS:
+		return add_task(replay, row);
+	case RECORD_CLOCK:
+	case RECORD_END:
+		replay->ended = type == RECORD_END;
+		return tell_time(replay, *(const struct clock_record *)row);
+	default:
+		return true;
+	}
+}
+
+static void play(int type, void *row, struct byte_range where, void *context)
+{
+	struct replay *replay = context;
+	if (map_get(&replay->refused, ++replay->records, 0) || !add_event(replay, type, row))
+		open_hole(where, replay);
 }
 
 static void close_open_ends(struct profile *profile, int64_t end_ns)
@@ -172,23 +166,33 @@ static void close_open_ends(struct profile *profile, int64_t end_ns)
 	profile_set_meta_integer(profile, "duration_ns", end_ns);
 }
 
+static void complete_meta(struct profile *profile)
+{
+	if (!profile_meta(profile, "format_version"))
+		profile_set_meta_integer(profile, "format_version", FORMAT_VERSION);
+	if (!profile_meta(profile, "verdict"))
+		profile_set_meta(profile, "verdict", "unknown");
+	if (!profile_meta(profile, "last_look_ns"))
+		profile_set_meta(profile, "last_look_ns", profile_meta(profile, "duration_ns"));
+}
+
 struct profile *journal_replay(const struct journal *journal)
 {
 	struct profile *profile = profile_new();
-	struct replay replay = { .profile = profile };
-	journal_read(journal, first_pass, &replay);
-	build_stacks(&replay);
-	vec_each(site, &replay.sites)
-		vec_fini(&site->frames);
-	vec_fini(&replay.sites);
+	struct replay replay = { .profile = profile, .definitions.profile = profile };
+	journal_read(journal, &(struct journal_visitor){ define, allow_for_damage, &replay });
+	definitions_finish(&replay.definitions);
 
 	replay.timeline = timeline_new(profile);
-	journal_read(journal, second_pass, &replay);
-	vec_fini(&replay.nodes);
-	close_open_ends(profile, timeline_finish(replay.timeline, &replay.clock));
+	replay.records = 0;
+	journal_read(journal, &(struct journal_visitor){ play, open_hole, &replay });
+	if (replay.hole.open)
+		close_hole(&replay, UNKNOWN);
+	definitions_fini(&replay.definitions);
+	map_fini(&replay.refused);
+	close_open_ends(profile, timeline_finish(replay.timeline));
 	profile_correct_skid(profile);
-	if (!profile_meta(profile, "last_look_ns"))
-		profile_set_meta(profile, "last_look_ns", profile_meta(profile, "duration_ns"));
+	complete_meta(profile);
 	if (!replay.ended)
 		profile_diagnose(profile, "partial-recording", 1,
 				 "the recording was cut short; this is what its journal held");

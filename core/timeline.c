@@ -5,12 +5,15 @@ struct track {
 	VEC(struct wait_row) waits;  // one per holder; end_ns is UNKNOWN while they last
 	int64_t latest_start_ns;     // of the last wait, before it was joined to the one before
 	int64_t cpu_ns;
+	int64_t cuts; // how many the timeline had at its last sighting
 };
 
 struct timeline {
 	struct profile *profile;
 	struct track *tracks;
-	int64_t last_ns;
+	struct clock_record last;  // the latest moment that any record has named
+	struct clock_record floor; // what records say of the time before this is not used
+	int64_t cuts;
 };
 
 struct timeline *timeline_new(struct profile *profile)
@@ -58,12 +61,22 @@ static void flush_waits(struct timeline *timeline, struct track *track)
 	track->waits.len = 0;
 }
 
-void timeline_add_sighting(struct timeline *timeline, const struct sighting_record *seen)
+void timeline_advance(struct timeline *timeline, struct clock_record now)
 {
+	timeline->last.time_ns = MAX(timeline->last.time_ns, now.time_ns);
+	timeline->last.tick = MAX(timeline->last.tick, now.tick);
+}
+
+void timeline_add_sighting(struct timeline *timeline, const struct sighting_record *record)
+{
+	struct sighting_record clamped = *record, *seen = &clamped;
+	seen->time_ns = MAX(seen->time_ns, timeline->floor.time_ns);
+	seen->tick = MAX(seen->tick, timeline->floor.tick);
 	struct track *track = &timeline->tracks[seen->thread - 1];
 	struct sighting_record *open = &track->open;
 	const char *syscall = strings_intern(&timeline->profile->strings, seen->syscall);
-	timeline->last_ns = MAX(timeline->last_ns, seen->time_ns);
+	timeline_advance(timeline, (struct clock_record){ seen->time_ns, seen->tick });
+	track->cuts = timeline->cuts;
 	end_waits(track, seen->time_ns);
 	if (open->state != seen->state || open->stack != seen->stack || open->syscall != syscall ||
 	    open->unwind != seen->unwind) {
@@ -73,6 +86,12 @@ void timeline_add_sighting(struct timeline *timeline, const struct sighting_reco
 		open->cpu_ns = 0;
 	}
 	open->cpu_ns = sum_ns(open->cpu_ns, seen->cpu_ns);
+}
+
+void timeline_add_still(struct timeline *timeline, const struct sighting_record *still)
+{
+	if (timeline->tracks[still->thread - 1].cuts != timeline->cuts)
+		timeline_add_sighting(timeline, still);
 }
 
 static bool same_wait(const struct wait_row *a, const struct wait_row *b)
@@ -105,9 +124,10 @@ void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 	struct track *track = &timeline->tracks[wait->thread - 1];
 	struct strings *strings = &timeline->profile->strings;
 	struct wait_row row = *wait;
+	row.start_ns = MAX(row.start_ns, timeline->floor.time_ns);
 	bool first_holder = wait->end_ns == 0 || !track->waits.len;
 	row.start_ns =
-		first_holder ? begin_wait(timeline, track, wait) : track->waits.at[0].start_ns;
+		first_holder ? begin_wait(timeline, track, &row) : track->waits.at[0].start_ns;
 	row.end_ns = UNKNOWN;
 	row.description = strings_intern(strings, row.description);
 	row.wait_channel = strings_intern(strings, row.wait_channel);
@@ -115,14 +135,32 @@ void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 	vec_push(&track->waits, row);
 }
 
-int64_t timeline_finish(struct timeline *timeline, const struct clock_record *clock)
+int64_t timeline_cut(struct timeline *timeline)
 {
-	int64_t end_ns = MAX(timeline->last_ns, clock->time_ns);
+	struct clock_record end = timeline->last;
+	for (size_t i = 0; i < timeline->profile->tables[TABLE_THREADS].len; i++) {
+		struct track *track = &timeline->tracks[i];
+		close_sample(timeline, track, end.time_ns, end.tick);
+		track->open = (struct sighting_record){ 0 };
+		end_waits(track, end.time_ns);
+		flush_waits(timeline, track);
+	}
+	timeline->floor = end;
+	timeline->cuts++;
+	return end.time_ns;
+}
+
+void timeline_resume(struct timeline *timeline, struct clock_record now)
+{
+	timeline_advance(timeline, now);
+	timeline->floor = timeline->last;
+}
+
+int64_t timeline_finish(struct timeline *timeline)
+{
+	int64_t end_ns = timeline_cut(timeline);
 	table_each(thread_row, thread, &timeline->profile->tables[TABLE_THREADS]) {
 		struct track *track = &timeline->tracks[thread->thread - 1];
-		close_sample(timeline, track, end_ns, clock->tick);
-		end_waits(track, end_ns);
-		flush_waits(timeline, track);
 		vec_fini(&track->waits);
 		if (thread->cpu_ns == UNKNOWN)
 			thread->cpu_ns = track->cpu_ns;

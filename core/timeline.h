@@ -8,7 +8,17 @@
 struct timeline *timeline_new(struct profile *profile);
 
 void timeline_add_sighting(struct timeline *timeline, const struct sighting_record *seen);
+// The same, but only if a cut has come since the thread's last sighting.
+void timeline_add_still(struct timeline *timeline, const struct sighting_record *still);
 void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait);
 
-// Closes what is still open at the clock, frees the timeline, and returns the last time it saw.
-int64_t timeline_finish(struct timeline *timeline, const struct clock_record *clock);
+// Whatever is open has lasted until then.
+void timeline_advance(struct timeline *timeline, struct clock_record now);
+
+// Where records are lost: closes all that is open at the latest time seen, and returns that time.
+int64_t timeline_cut(struct timeline *timeline);
+// Ends the lost span. No later record reaches back into it.
+void timeline_resume(struct timeline *timeline, struct clock_record now);
+
+// Closes what is still open, frees the timeline, and returns the latest time seen.
+int64_t timeline_finish(struct timeline *timeline);
