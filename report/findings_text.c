@@ -192,19 +192,3 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	if (ranks.len)
 		text_printf(out, "Ranks, by where they are\n%s", ranks.at);
 }
-
-void write_diagnostics(struct text *out, const struct profile *profile, size_t limit)
-{
-	size_t count = 0;
-	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {
-		if (count++ >= limit)
-			continue;
-		text_add(out, "  ");
-		text_printable(out, row->message ?: "");
-		if (row->count > 1)
-			text_printf(out, " (%" PRId64 " times)", row->count);
-		text_char(out, '\n');
-	}
-	if (count > limit)
-		text_printf(out, "  and %zu more, in diagnostics.csv\n", count - limit);
-}

@@ -48,7 +48,6 @@ void write_stacks(struct text *out, const struct look *look, bool colour);
 void write_tasks(struct text *out, const struct look *look);
 void write_frame_list(struct text *out, const struct look *look, int64_t stack);
 void write_wait_overview(struct text *out, const struct look *look);
-void write_diagnostics(struct text *out, const struct profile *profile, size_t limit);
 
 // "held by 4103", "4102" after a join, and so on; nothing if there is no holder.
 void write_holders(struct text *out, const struct look *look, const struct look_thread *seen);

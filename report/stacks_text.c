@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "report/diagnostics.h"
 #include "report/frame_text.h"
 #include "report/labels.h"
 #include "report/look.h"

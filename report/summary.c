@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "report/diagnostics.h"
 #include "report/frame_text.h"
 #include "report/gpu.h"
 #include "report/look.h"
