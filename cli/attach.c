@@ -1,4 +1,6 @@
+#include "cli/linger.h"
 #include "cli/live.h"
+#include "cli/printer.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -12,6 +14,8 @@ static bool handle_signal(struct recording *recording, int signal)
 		sampler_request_dump(recording->sampler);
 	else if (signal_is_job_stop(signal))
 		live_suspend(recording->sampler, signal);
+	else if (signal_asks_to_end(signal))
+		linger_hurry();
 	return signal_asks_to_end(signal);
 }
 
@@ -43,6 +47,8 @@ int attach_main(const struct settings *settings)
 	if (status)
 		return status;
 	signals_block(NULL);
+	printer_defer();
+	printer_start();
 	scoped_fd signal_fd = signals_open();
 	struct sampler *sampler = sampler_new(&config, &err);
 	if (!sampler)
@@ -57,7 +63,9 @@ int attach_main(const struct settings *settings)
 	record(&recording, signal_fd);
 	recording_allow_interrupt(&recording);
 	recording_collect(&recording);
-	bool saved = recording_save(&recording);
-	recording_print_summary(&recording, saved, NULL);
-	return !saved ? EXIT_FAILED : recording.failed_on ? EXIT_FINDING : 0;
+	recording_save(&recording, false);
+	recording_print_summary(&recording, NULL);
+	recording_deliver(&recording);
+	recording_print_place(&recording);
+	return !recording.saved ? EXIT_FAILED : recording.failed_on ? EXIT_FINDING : 0;
 }

@@ -28,8 +28,10 @@ int dump_main(const struct settings *settings)
 	sigaddset(&original, SIGCHLD);
 	pthread_sigmask(SIG_SETMASK, &original, NULL);
 	recording_collect(&recording);
-	if (recording.stuck)
+	if (recording.stuck) {
+		say_harms(recording.profile);
 		return EXIT_FAILED;
+	}
 	scoped_text text = { 0 };
 	if (settings->json)
 		write_dump_json(&text, recording.profile);

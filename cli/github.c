@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
+#include "cli/printer.h"
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "report/frame_text.h"
@@ -41,6 +43,25 @@ static void add_location(struct text *out, const struct frame_row *frame)
 	text_printf(out, ",line=%" PRId64, frame->line);
 }
 
+static void add_to_step_summary(const struct text *page)
+{
+	const char *path = getenv("GITHUB_STEP_SUMMARY");
+	scoped_fd fd =
+		path ? open(path,
+			    O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+			    0666)
+		     : -1;
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return;
+	// A file need not queue behind stderr. A pipe may fill, so it does, and stays open for
+	// that.
+	if (S_ISREG(st.st_mode))
+		write_all(fd, page->at, page->len);
+	else
+		printer_write(fd_take(&fd), page->at, page->len);
+}
+
 // `body` is printable text, in lines.
 static void report(const char *kind, bool is_error, const struct frame_row *frame,
 		   struct text *body)
@@ -62,14 +83,7 @@ static void report(const char *kind, bool is_error, const struct frame_row *fram
 			text_char(&page, *at);
 	}
 	text_add(&page, "</pre>\n");
-	const char *path = getenv("GITHUB_STEP_SUMMARY");
-	scoped_fd fd =
-		path ? open(path,
-			    O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
-			    0666)
-		     : -1;
-	if (fd >= 0)
-		write_all(fd, page.at, page.len);
+	add_to_step_summary(&page);
 }
 
 void github_report(const struct profile *profile, const char *cut_short_by)

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "cli/linger.h"
+#include "cli/printer.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "core/io.h"
@@ -14,18 +16,21 @@
 #define POLL_NS (5 * MILLISECOND)
 #define KILL_PATIENCE_NS (2 * SECOND)
 
-// Between the two psamps of --sudo. The first three go to the parent, and the rest come from it.
+// Between the two psamps of --sudo. The first five go to the parent, and the rest come from it.
 struct message {
 	enum {
 		START,
 		PASS_TERM,
 		END_TREE,
+		DONE,
+		FAILED,
 		STARTED,
 		TREE_ENDED,
 		EXITED,
 		REQUEST
 	} kind;
 	int value, signal;
+	bool saved, tree_ended; // of FAILED
 };
 
 static void send_message(int fd, struct message message)
@@ -51,8 +56,10 @@ static struct message receive(struct job *job)
 {
 	struct message message;
 	if (read(job->fd, &message, sizeof(message)) != sizeof(message))
-		message = (struct message){ EXITED,
-					    job->exited ? job->exit_status : EXIT_RUN_FAILED, -1 };
+		message =
+			(struct message){ .kind = EXITED,
+					  .value = job->exited ? job->exit_status : EXIT_RUN_FAILED,
+					  .signal = -1 };
 	if (message.kind == EXITED)
 		set_exited(job, message.value, MAX(message.signal, 0));
 	return message;
@@ -100,9 +107,11 @@ bool job_init(struct job *job, const struct settings *settings, struct error *er
 	*job = (struct job){ .settings = settings,
 			     .parent_pid = getpid(),
 			     .fd = -1,
+			     .deadline_ns = FOREVER,
 			     .launch.channel = -1,
 			     .witness.channel = -1 };
 	signals_block(&job->original_mask);
+	printer_defer();
 	if (settings->elevated)
 		connect_to_parent(job);
 	shim_plan_init(&job->shim, settings, job->parent_pid);
@@ -142,8 +151,19 @@ void job_fini(struct job *job)
 	vec_fini(&job->inherited);
 }
 
+void job_resume(struct job *job, const struct settings *settings, struct ids spared)
+{
+	job->settings = settings;
+	job->spared = spared;
+	job->fd = signals_open();
+	linger_limit(job->ending ? 0 : job->deadline_ns, settings->stall_timeout_ns);
+}
+
 int job_start(struct job *job)
 {
+	job->deadline_ns = time_after(now_ns(), job->settings->timeout_ns);
+	linger_limit(job->deadline_ns, job->settings->stall_timeout_ns);
+	job->started = true;
 	if (job->remote)
 		return call_parent(job, (struct message){ .kind = START }, STARTED);
 	struct error err;
@@ -155,8 +175,22 @@ int job_start(struct job *job)
 	return status ? complain(&err, status) : 0;
 }
 
+// While the main thread has taken something from the kernel, it may not hand over to the keeper.
+static sigset_t put_off_failure(void)
+{
+	sigset_t before;
+	signals_mask(SIG_BLOCK, SIGNAL_OF_FAILURE, &before);
+	return before;
+}
+
+static void restore_mask(const sigset_t *mask)
+{
+	pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
 static void reap(struct job *job)
 {
+	scoped(restore_mask) sigset_t mask = put_off_failure();
 	int status;
 	for (int pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
 		if (pid == job->pid && WIFSTOPPED(status)) {
@@ -215,6 +249,7 @@ static void follow_into_stop(struct job *job, struct sampler *sampler)
 	if (sampler)
 		sampler_pause(sampler);
 	clear_progress();
+	printer_settle();
 	if (comes_to_rest(job->pid) && !signal_is_overtaken(signal) &&
 	    signals_raise_default_if(signal, is_stopped, job->pid))
 		job->stop_asked = 0;
@@ -222,20 +257,16 @@ static void follow_into_stop(struct job *job, struct sampler *sampler)
 		sampler_resume(sampler);
 }
 
-enum job_request job_next_request(struct job *job, struct sampler *sampler)
+static enum job_request pass_signals(struct job *job)
 {
-	if (job->remote) {
-		struct message message =
-			is_readable(job->fd, 0) ? receive(job) : (struct message){ 0 };
-		return message.kind == REQUEST ? (enum job_request)message.value : JOB_NOTHING;
-	}
-	if (!sampler)
-		reap(job);
+	scoped(restore_mask) sigset_t mask = put_off_failure();
 	struct signalfd_siginfo info;
 	while (!job->exited && signals_next(job->fd, &info)) {
 		int signal = (int)info.ssi_signo;
 		if (signal == SIGRTMIN)
 			return JOB_WANTS_DUMP;
+		if (signal_asks_to_end(signal))
+			linger_hurry();
 		bool owed = !has_reached_command(job, &info);
 		if (signal == SIGTERM) {
 			job->owes_term |= owed;
@@ -250,12 +281,29 @@ enum job_request job_next_request(struct job *job, struct sampler *sampler)
 		if (owed)
 			kill(job->pid, signal);
 	}
-	follow_into_stop(job, sampler);
 	return JOB_NOTHING;
+}
+
+enum job_request job_next_request(struct job *job, struct sampler *sampler)
+{
+	if (job->remote) {
+		struct message message =
+			is_readable(job->fd, 0) ? receive(job) : (struct message){ 0 };
+		if (message.kind == REQUEST && message.value == JOB_TERMINATED)
+			linger_hurry();
+		return message.kind == REQUEST ? (enum job_request)message.value : JOB_NOTHING;
+	}
+	if (!sampler)
+		reap(job);
+	enum job_request request = pass_signals(job);
+	if (request == JOB_NOTHING)
+		follow_into_stop(job, sampler);
+	return request;
 }
 
 void job_pass_term(struct job *job)
 {
+	scoped(restore_mask) sigset_t mask = put_off_failure();
 	if (job->remote)
 		send_message(STDOUT_FILENO, (struct message){ .kind = PASS_TERM });
 	else if (job->owes_term && !job->exited)
@@ -290,12 +338,8 @@ static bool wait_for_tree(struct job *job, int64_t patience_ns, int signal)
 	return true;
 }
 
-void job_end_tree(struct job *job)
+static void end_tree(struct job *job)
 {
-	if (job->remote) {
-		call_parent(job, (struct message){ .kind = END_TREE }, TREE_ENDED);
-		return;
-	}
 	signal_descendants(&job->spared, SIGTERM);
 	signal_descendants(&job->spared, SIGCONT);
 	if (!wait_for_tree(job, job->settings->kill_after_ns, 0) &&
@@ -303,27 +347,93 @@ void job_end_tree(struct job *job)
 		say("some of the command's processes outlived SIGKILL; they are stuck in the kernel");
 }
 
-void job_serve(struct job *job, int requests, int answers)
+void job_end_tree(struct job *job)
 {
-	for (bool told = false;;) {
+	if (job->tree_ended)
+		return;
+	linger_hurry();
+	// So that the diagnosis comes before whatever the command prints as it ends.
+	printer_settle();
+	if (job->remote)
+		call_parent(job, (struct message){ .kind = END_TREE, .value = job->ending },
+			    TREE_ENDED);
+	else
+		end_tree(job);
+	job->tree_ended = true;
+}
+
+void job_say_timed_out(const struct job *job)
+{
+	scoped_text span = { 0 };
+	text_duration(&span, job->settings->timeout_ns);
+	say("the command has run for %s (--timeout); ending it", span.at);
+}
+
+int job_exit(struct job *job, int status)
+{
+	if (job->remote)
+		send_message(STDOUT_FILENO, (struct message){ .kind = DONE, .value = status });
+	finish_printing();
+	// A shell stops its loop only if its child died of the signal.
+	if (!job->remote && job->exit_signal == SIGINT && status == job->exit_status)
+		signals_raise_default(SIGINT);
+	return status;
+}
+
+void job_tell_failure(const struct job *job, bool saved)
+{
+	// After the command's own end, a finding still decides the status, but ends nothing.
+	send_message(STDOUT_FILENO, (struct message){ .kind = FAILED,
+						      .value = job->ending,
+						      .saved = saved,
+						      .tree_ended = job->tree_ended });
+}
+
+static void obey(struct job *job, struct message message, int answers)
+{
+	if (message.kind == END_TREE || message.kind == FAILED) {
+		job->ending = message.value;
+		job->tree_ended |= message.tree_ended;
+	}
+	if (message.kind == START)
+		send_message(answers, (struct message){ .kind = STARTED, .value = job_start(job) });
+	else if (message.kind == PASS_TERM)
+		job_pass_term(job);
+	else if (message.kind == END_TREE)
+		job_end_tree(job);
+}
+
+struct helper_end job_serve(struct job *job, int requests, int answers)
+{
+	for (bool told = false, hurried = false;;) {
 		struct message message = { .kind = REQUEST };
 		if (is_readable(requests, POLL_NS) &&
 		    read(requests, &message, sizeof(message)) != sizeof(message))
-			return;
-		if (message.kind == START)
-			send_message(answers, (struct message){ STARTED, job_start(job), 0 });
-		else if (message.kind == PASS_TERM)
-			job_pass_term(job);
-		else if (message.kind == END_TREE)
-			job_end_tree(job);
+			return (struct helper_end){ .how = HELPER_VANISHED };
+		obey(job, message, answers);
+		if (message.kind == DONE || message.kind == FAILED)
+			return (struct helper_end){ message.kind == DONE ? HELPER_DONE
+									 : HELPER_FAILED,
+						    message.value, message.saved };
 		enum job_request request = job_next_request(job, NULL);
+		// sudo passes this on, and the other side then stops waiting for its readers.
+		if (job->exited && job->helper_pid && !hurried && signals_end_is_pending())
+			hurried = kill(job->helper_pid, SIGTERM) == 0;
 		if (request != JOB_NOTHING)
-			send_message(answers, (struct message){ REQUEST, (int)request, 0 });
+			send_message(answers,
+				     (struct message){ .kind = REQUEST, .value = (int)request });
 		if (job->exited && !told)
-			send_message(answers, (struct message){ EXITED, job->exit_status,
-								job->exit_signal });
+			send_message(answers, (struct message){ .kind = EXITED,
+								.value = job->exit_status,
+								.signal = job->exit_signal });
 		told = job->exited;
 		if (message.kind == END_TREE)
 			send_message(answers, (struct message){ .kind = TREE_ENDED });
 	}
+}
+
+void job_wait_for_helper(struct job *job)
+{
+	for (int64_t start_ns = now_ns(); reap(job), job->helper_pid && !linger_is_over(start_ns);)
+		usleep(1000);
 }

@@ -18,6 +18,9 @@ struct job {
 	int fd;		   // readable when job_next_request() may have something
 	bool exited;
 	int exit_status, exit_signal;
+	bool started, tree_ended;
+	int64_t deadline_ns; // of --timeout
+	int ending;	     // the status for which psamp has decided to end it, or 0
 
 	struct shim_plan shim;
 	sigset_t original_mask;
@@ -40,6 +43,9 @@ enum job_request {
 bool job_init(struct job *job, const struct settings *settings, struct error *err);
 void job_fini(struct job *job);
 
+// For the keeper, which has the struct's bytes but nothing that they point to. It borrows both.
+void job_resume(struct job *job, const struct settings *settings, struct ids spared);
+
 // Returns 0, or after saying why it could not be run, the status for that.
 int job_start(struct job *job);
 
@@ -55,5 +61,28 @@ void job_note_event(struct job *job, const struct sampler_event *event);
 void job_end_tree(struct job *job);
 void job_wait(struct job *job, int64_t deadline_ns);
 
-// Serves a remote job until the other side closes `requests`.
-void job_serve(struct job *job, int requests, int answers);
+void job_say_timed_out(const struct job *job);
+
+// The last step of `run`. Sees what is printed on its way, and returns the status, unless psamp has
+// to die of a signal as the command did.
+int job_exit(struct job *job, int status);
+
+// From the keeper of a remote job: the parent must see to the command alone.
+void job_tell_failure(const struct job *job, bool saved);
+
+// How the psamp that records a remote job has ended.
+struct helper_end {
+	enum {
+		HELPER_VANISHED,
+		HELPER_FAILED, // and has said so
+		HELPER_DONE
+	} how;
+	int status; // if it is done
+	bool saved; // if it failed
+};
+
+// Serves a remote job until the other side has ended.
+struct helper_end job_serve(struct job *job, int requests, int answers);
+
+// Waits, as cli/linger.h says, for the other side to print its last.
+void job_wait_for_helper(struct job *job);

@@ -1,5 +1,9 @@
 #include <fcntl.h>
+#include <malloc.h>
+#include <sys/resource.h>
 
+#include "cli/failure.h"
+#include "cli/keeper.h"
 #include "cli/terminal.h"
 
 // Otherwise a file that psamp opens could become its stderr. A command still finds them closed.
@@ -8,6 +12,14 @@ static void fill_closed_descriptors(void)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
 			return;
+}
+
+// glibc sets 64 MiB of address space aside for each thread that allocates, unless they share.
+static void spare_address_space(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+		mallopt(M_ARENA_MAX, 1);
 }
 
 static enum command_id find_command(const char *name)
@@ -52,6 +64,10 @@ static int refuse_command(const char *name)
 int main(int argc, char **argv)
 {
 	fill_closed_descriptors();
+	spare_address_space();
+	int status;
+	if (keeper_main(&status))
+		return status;
 	const char *name = argc > 1 ? argv[1] : NULL;
 	if (same_string(name, "help") || same_string(name, "-h") || same_string(name, "--help") ||
 	    same_string(name, "--version"))
@@ -65,5 +81,9 @@ int main(int argc, char **argv)
 		return complain(&err, command == RUN ? EXIT_RUN_FAILED : EXIT_USAGE);
 	if (settings.help || settings.version)
 		return print_help(command, settings.version);
-	return command_table[command].main(&settings);
+	failure_init(&settings);
+	status = command_table[command].main(&settings);
+	failure_unguard();
+	finish_printing();
+	return status;
 }

@@ -7,3 +7,5 @@
 char *own_folder(void);
 // What to run for another psamp.
 char *own_command(void);
+// The same for this process to execute, which works even if the file has been removed.
+char *own_program(void);

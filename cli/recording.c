@@ -1,15 +1,16 @@
 #include "cli/recording.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/file.h>
 
+#include "cli/failure.h"
 #include "cli/github.h"
-#include "cli/options.h"
+#include "cli/linger.h"
+#include "cli/printer.h"
 #include "cli/salvage.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
@@ -19,29 +20,7 @@
 #include "report/summary.h"
 
 #define PROGRESS_PERIOD_NS (400 * MILLISECOND)
-
-// The journal of an earlier psamp, or of one that is running now, is never overwritten.
-static bool create_journal(struct recording *recording, struct error *err)
-{
-	const struct output *output = &recording->output;
-	if (output->dir_fd < 0) {
-		recording->journal_fd = open_scratch();
-		return true;
-	}
-	for (int attempt = 1; recording->journal_fd < 0; attempt++) {
-		free(recording->journal_path);
-		recording->journal_path =
-			attempt == 1 ? must_format("%s.partial", output->path)
-				     : must_format("%s.%d.partial", output->path, attempt);
-		recording->journal_fd = openat(output->dir_fd, path_base(recording->journal_path),
-					       O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		if (recording->journal_fd < 0 && errno != EEXIST)
-			return fail(err, errno, "cannot write %s", recording->journal_path);
-	}
-	flock(recording->journal_fd,
-	      LOCK_EX | LOCK_NB); // by which `recover` knows that it is in use
-	return true;
-}
+#define MAX_UNREAD_BYTES (64 * MIB)
 
 bool recording_start(struct recording *recording, const struct settings *settings,
 		     struct sampler *sampler, const char *path, struct error *err)
@@ -51,13 +30,14 @@ bool recording_start(struct recording *recording, const struct settings *setting
 		.text_fd = settings->command == RUN || same_string(path, "-") ? STDERR_FILENO
 									      : STDOUT_FILENO,
 		.sampler = sampler,
-		.journal_fd = -1,
+		.file = { .fd = -1, .spare_fd = -1 },
 		.start_ns = now_ns(),
 		.next_progress_ns = now_ns() + PROGRESS_PERIOD_NS,
 	};
-	bool good = !path || (output_open_for(settings, &recording->output, path, err) &&
-			      create_journal(recording, err));
-	journal_init(&recording->journal, recording->journal_fd);
+	failure_guard_recording(recording);
+	bool good = (!path || output_open_for(settings, &recording->output, path, err)) &&
+		    journal_file_create(&recording->file, path ? &recording->output : NULL, err);
+	journal_init(&recording->journal, recording->file.fd);
 	journal_flush(&recording->journal);
 	if (good && recording->journal.write_errno)
 		good = fail(err, recording->journal.write_errno, "cannot write %s", path);
@@ -96,8 +76,14 @@ static void print_findings(struct recording *recording, const struct profile *sn
 	print_text(recording->text_fd, &text);
 }
 
-static void print_dump(const struct recording *recording, struct profile *snapshot)
+static void print_dump(struct recording *recording, struct profile *snapshot)
 {
+	bool drops = printer_backlog() > MAX_UNREAD_BYTES;
+	if (drops && !recording->drops_dumps)
+		say("dumps are left out here, since the earlier ones had not been read");
+	recording->drops_dumps = drops;
+	if (drops)
+		return;
 	scoped_text text = { 0 };
 	profile_find_odd_ranks(snapshot);
 	profile_filter(snapshot, &recording->settings->filter);
@@ -122,9 +108,37 @@ static void update_progress(struct recording *recording)
 			      plural(status.threads), status.samples);
 }
 
+static const struct recording *interruptible;
+
+static void on_interrupt(int signal)
+{
+	output_abandon(&interruptible->output);
+	printer_settle();
+	write_briefly(STDERR_FILENO, interruptible->interruption.at,
+		      interruptible->interruption.len);
+	raise(signal);
+}
+
+// Follows the journal to wherever it is now.
+static void update_interruption(struct recording *recording)
+{
+	sigset_t before;
+	signals_mask(SIG_BLOCK, SIGINT, &before);
+	scoped_text advice = { 0 };
+	journal_file_advise(&recording->file, &advice);
+	text_truncate(&recording->interruption, 0);
+	text_add(&recording->interruption, "\npsamp: interrupted; ");
+	text_printable(&recording->interruption, advice.at);
+	text_char(&recording->interruption, '\n');
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns,
 		    struct sampler_event *event)
 {
+	journal_file_tend(&recording->file);
+	if (interruptible && recording->file.spare_fd >= 0)
+		update_interruption(recording);
 	if (!sampler_next_event(recording->sampler, event)) {
 		struct pollfd fds[] = { { sampler_event_fd(recording->sampler), POLLIN, 0 },
 					{ other_fd, POLLIN, 0 } };
@@ -154,7 +168,7 @@ static struct profile *salvage(struct recording *recording)
 {
 	struct journal on_disk = { .fd = -1 };
 	struct error ignored;
-	journal_init_existing(&on_disk, recording->journal_fd, "", &ignored);
+	journal_init_existing(&on_disk, recording->file.fd, "", &ignored);
 	struct profile *profile =
 		salvage_journal(&on_disk, recording->output.path ?: "the dump", NULL);
 	profile_diagnose(profile, "sampler-blocked", 1, SAMPLER_STUCK_MESSAGE);
@@ -179,83 +193,118 @@ void recording_collect(struct recording *recording)
 	profile_filter(recording->profile, &recording->settings->filter);
 }
 
-static void add_recovery_advice(struct text *out, const struct recording *recording)
-{
-	text_add(out, "the recording is kept; finish with `psamp recover ");
-	text_shell_word(out, recording->journal_path);
-	text_char(out, '`');
-}
-
-static struct {
-	struct text message;
-	const struct output *output;
-} interruption;
-
-static void on_interrupt(int signal)
-{
-	unlinkat(interruption.output->dir_fd, interruption.output->temporary, 0);
-	if (write(STDERR_FILENO, interruption.message.at, interruption.message.len) < 0)
-		_exit(128 + signal);
-	raise(signal);
-}
-
-static void set_interrupt_blocked(int how)
-{
-	sigset_t set;
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	// One that came before this is the reason for finishing, not a second thought.
-	if (how == SIG_UNBLOCK)
-		sigtimedwait(&set, NULL, &(struct timespec){ 0 });
-	pthread_sigmask(how, &set, NULL);
-}
-
 void recording_allow_interrupt(struct recording *recording)
 {
-	if (!recording->journal_path)
+	if (recording->output.dir_fd < 0)
 		return;
-	scoped_text advice = { 0 };
-	add_recovery_advice(&advice, recording);
-	interruption.output = &recording->output;
-	text_truncate(&interruption.message, 0);
-	text_add(&interruption.message, "\npsamp: interrupted; ");
-	text_printable(&interruption.message, advice.at);
-	text_char(&interruption.message, '\n');
+	update_interruption(recording);
+	interruptible = recording;
 	sigaction(SIGINT,
 		  &(struct sigaction){ .sa_handler = on_interrupt, .sa_flags = SA_RESETHAND },
 		  NULL);
-	set_interrupt_blocked(SIG_UNBLOCK);
+	// One that came before this is the reason for finishing, not a second thought.
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigtimedwait(&set, NULL, &(struct timespec){ 0 });
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 
 void recording_discard(struct recording *recording)
 {
-	if (recording->journal_path && recording->journal_fd >= 0)
-		unlinkat(recording->output.dir_fd, path_base(recording->journal_path), 0);
-	free(recording->journal_path);
-	recording->journal_path = NULL;
+	journal_file_remove(&recording->file);
 }
 
-bool recording_save(struct recording *recording)
+// `err` is NULL if the output is whole.
+static void conclude(struct recording *recording, const struct error *err)
 {
-	struct error err;
-	if (!recording->settings->quiet && now_ns() >= recording->start_ns + PROGRESS_PERIOD_NS)
-		show_progress(false, "psamp: writing %s", recording->output.path);
-	bool saved = output_write(&recording->output, recording->profile,
-				  (enum view)recording->settings->view, &err);
-	set_interrupt_blocked(SIG_BLOCK);
-	clear_progress();
-	if (saved) {
+	recording->saved = !err;
+	if (recording->saved) {
 		recording_discard(recording);
-		return true;
+		return;
 	}
 	scoped_text advice = { 0 };
-	if (recording->journal_path)
-		add_recovery_advice(&advice, recording);
-	say("%s%s%s", err.text, advice.len ? "; " : "", text_string(&advice));
-	return false;
+	journal_file_advise(&recording->file, &advice);
+	say("%s; %s", err->text, advice.at);
 }
 
-void recording_print_summary(struct recording *recording, bool saved, const char *cut_short_by)
+static void advance_delivery(struct recording *recording, void (*send)(struct delivery *))
+{
+	struct delivery *delivery = &recording->delivery;
+	if (!delivery->pending)
+		return;
+	send(delivery);
+	struct error err;
+	error_set(&err, delivery->errnum, "cannot write %s", recording->output.path);
+	if (!delivery->pending)
+		conclude(recording, delivery->errnum ? &err : NULL);
+}
+
+void recording_save(struct recording *recording, bool may_create_folder)
+{
+	struct error err;
+	struct output *output = &recording->output;
+	enum view view = (enum view)recording->settings->view;
+	if (!recording->settings->quiet && now_ns() >= recording->start_ns + PROGRESS_PERIOD_NS)
+		show_progress(false, "psamp: writing %s", output->path);
+	bool is_stream = output->dir_fd < 0;
+	if (!is_stream)
+		output_find_folder(output, may_create_folder);
+	bool good = is_stream ? delivery_start(&recording->delivery, output, recording->profile,
+					       view, &err)
+			      : output_write(output, recording->profile, view, &err);
+	signals_mask(SIG_BLOCK, SIGINT, NULL);
+	clear_progress();
+	// The output may go to the same place as the text before it.
+	if (is_stream)
+		printer_settle();
+	if (is_stream && good)
+		advance_delivery(recording, delivery_continue);
+	else if (!good && recording->saved &&
+		 faccessat(output->dir_fd, path_base(output->path), F_OK, 0) == 0)
+		say("%s; it stays as it was first written, without the command's status", err.text);
+	else
+		conclude(recording, good ? NULL : &err);
+}
+
+void recording_tend(struct recording *recording)
+{
+	journal_file_tend(&recording->file);
+	advance_delivery(recording, delivery_continue);
+}
+
+void recording_deliver(struct recording *recording)
+{
+	advance_delivery(recording, delivery_wait);
+	if (!recording->delivery.pending)
+		return;
+	scoped_text advice = { 0 };
+	journal_file_advise(&recording->file, &advice);
+	const char *name = recording->file.name;
+	bool goes_on = delivery_leave(&recording->delivery, *name ? name : NULL);
+	say("%s is not being read%s %s", recording->output.path,
+	    goes_on ? ", so the rest is sent in the background; until that is through," : ";",
+	    advice.at);
+}
+
+void recording_print_place(struct recording *recording)
+{
+	if (!recording->saved || same_string(recording->output.path, "-"))
+		return;
+	scoped_text place = { 0 }, line = { 0 };
+	output_current_path(&recording->output, &place);
+	if (same_string(place.at, recording->printed_place.at))
+		return;
+	text_truncate(&recording->printed_place, 0);
+	text_add(&recording->printed_place, place.at);
+	write_where_saved(&line, place.at);
+	if (!recording->settings->quiet)
+		print_text(recording->text_fd, &line);
+	else if (!same_string(place.at, recording->output.path))
+		say("the folder of %s has changed; wrote %s", recording->output.path, place.at);
+}
+
+void recording_print_summary(struct recording *recording, const char *cut_short_by)
 {
 	bool with_stacks = cut_short_by;
 	const struct settings *settings = recording->settings;
@@ -270,28 +319,30 @@ void recording_print_summary(struct recording *recording, bool saved, const char
 	text_truncate(&verdict, strcspn(verdict.at, "\n"));
 	options.without_verdict = strstr(text_string(&recording->printed_verdict), verdict.at) &&
 				  look.findings.len == 1;
-	if (!settings->quiet || with_stacks)
+	bool has_summary = !settings->quiet || with_stacks;
+	if (has_summary)
 		write_summary(&text, recording->profile, options);
 	else if (!options.without_verdict)
 		write_findings(&text, &look, options.colour);
-	if (saved && !settings->quiet && !same_string(recording->output.path, "-"))
-		write_where_saved(&text, recording->output.path);
 	print_text(recording->text_fd, &text);
+	if (!has_summary)
+		say_harms(recording->profile);
+	recording_print_place(recording);
 	github_report(recording->profile, cut_short_by);
 }
 
 void recording_fini(struct recording *recording)
 {
 	text_fini(&recording->printed_verdict);
-	text_fini(&interruption.message);
+	text_fini(&recording->printed_place);
+	text_fini(&recording->interruption);
 	profile_drop(&recording->profile);
+	if (!recording->stuck) {
+		sampler_free(recording->sampler);
+		recording->sampler = NULL;
+		journal_fini(&recording->journal);
+		journal_file_close(&recording->file);
+	}
+	failure_guard_recording(NULL);
 	output_close(&recording->output);
-	free(recording->journal_path);
-	recording->journal_path = NULL;
-	if (recording->stuck)
-		return;
-	sampler_free(recording->sampler);
-	recording->sampler = NULL;
-	journal_fini(&recording->journal);
-	fd_drop(&recording->journal_fd);
 }

@@ -2,6 +2,8 @@
 // output.
 #pragma once
 
+#include "cli/delivery.h"
+#include "cli/journal_file.h"
 #include "cli/options.h"
 #include "report/output.h"
 
@@ -11,13 +13,14 @@ struct recording {
 	struct sampler *sampler;
 	struct output output; // not for `dump`
 	struct journal journal;
-	int journal_fd;
-	char *journal_path;
+	struct journal_file file;
+	struct delivery delivery;
 	int64_t start_ns, next_progress_ns;
-	bool looked, finished, stuck;
+	bool looked, finished, stuck, saved, drops_dumps;
 	bool failed_on;		 // --fail-on is met
 	struct profile *profile; // after recording_collect()
-	struct text printed_verdict;
+	struct text printed_verdict, printed_place;
+	struct text interruption; // what a second INT prints
 };
 
 // Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is
@@ -37,10 +40,21 @@ void recording_collect(struct recording *recording);
 void recording_allow_interrupt(struct recording *recording);
 
 // Writes the output and removes the journal. If that fails, it says so and keeps the journal.
-bool recording_save(struct recording *recording);
+// A folder that is gone is made again only if nothing runs that could be about to make it.
+// An output that is a pipe may still be on its way afterwards, and is not saved until it is
+// through.
+void recording_save(struct recording *recording, bool may_create_folder);
+
+// While something else is waited for: keeps the journal on disk, and such an output moving.
+void recording_tend(struct recording *recording);
+
+// At the very end: waits for that output, as cli/linger.h says.
+void recording_deliver(struct recording *recording);
 
 // A command that did not end by itself also gets every stack. `cut_short_by` is a word, or NULL.
-void recording_print_summary(struct recording *recording, bool saved, const char *cut_short_by);
+void recording_print_summary(struct recording *recording, const char *cut_short_by);
+// The summary's last line, once the output is saved. It is not repeated unless the place changes.
+void recording_print_place(struct recording *recording);
 
 // Removes the journal of a recording that has nothing in it.
 void recording_discard(struct recording *recording);

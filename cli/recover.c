@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "cli/journal_file.h"
 #include "cli/options.h"
 #include "cli/salvage.h"
 #include "cli/terminal.h"
@@ -40,27 +41,33 @@ int recover_main(const struct settings *settings)
 {
 	struct error err;
 	struct debug_options debug;
-	const char *path = settings->operands[0];
-	if (!path || settings->operands[1]) {
+	const char *given = settings->operands[0];
+	if (!given || settings->operands[1]) {
 		say("give one journal, as in `psamp recover app.zip.partial`");
 		return EXIT_USAGE;
 	}
 	if (!debug_options_from(settings, &debug, &err))
 		return complain(&err, EXIT_USAGE);
 	struct journal journal;
+	scoped_free char *spare =
+		access(given, F_OK) < 0 && errno == ENOENT ? journal_file_find_spare(given) : NULL;
+	const char *path = spare ?: given;
+	if (spare)
+		say("%s was removed while psamp wrote it; reading its copy, %s", given, spare);
 	scoped_fd fd = open_regular(AT_FDCWD, path);
 	if (fd < 0)
 		error_set(&err, errno, "cannot read %s", path);
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
 	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
-	    (!settings->output && !choose_name(path, &name, &err)) ||
+	    (!settings->output && !choose_name(given, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = salvage_journal(&journal, path, &debug);
 	profile_find_odd_ranks(profile);
 	if (!output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);
+	say_harms(profile);
 	scoped_text length = { 0 };
 	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
 	if (!settings->quiet)

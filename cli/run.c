@@ -1,11 +1,15 @@
 #include <inttypes.h>
 
+#include "cli/failure.h"
 #include "cli/job.h"
+#include "cli/printer.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/sudo.h"
 #include "cli/terminal.h"
 #include "core/verdict.h"
+#include "report/functions.h"
+#include "report/gpu.h"
 #include "sampler/rank.h"
 
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
@@ -14,6 +18,8 @@
 // A launcher kills every rank once one has gone, and with them the zips that they are still
 // writing.
 #define RANK_GRACE_NS (2 * SECOND)
+
+#define TEND_PERIOD_NS (20 * MILLISECOND)
 
 enum ending {
 	BY_ITSELF,
@@ -24,11 +30,11 @@ enum ending {
 	SAMPLER_STUCK
 };
 
-static enum ending supervise(struct job *job, struct recording *recording, int64_t deadline_ns)
+static enum ending supervise(struct job *job, struct recording *recording)
 {
 	for (;;) {
 		struct sampler_event event;
-		bool has_event = recording_wait(recording, job->fd, deadline_ns, &event);
+		bool has_event = recording_wait(recording, job->fd, job->deadline_ns, &event);
 		if (has_event)
 			job_note_event(job, &event);
 		enum job_request request = job_next_request(job, recording->sampler);
@@ -42,7 +48,7 @@ static enum ending supervise(struct job *job, struct recording *recording, int64
 			return BY_FINDING;
 		if (has_event && event.kind == EVENT_STALLED)
 			return BY_STALL;
-		if (now_ns() >= deadline_ns)
+		if (now_ns() >= job->deadline_ns)
 			return BY_TIMEOUT;
 		if (recording->stuck)
 			return SAMPLER_STUCK;
@@ -56,13 +62,20 @@ static void wait_for_sampler(struct job *job, struct recording *recording, const
 			job_note_event(job, &event);
 }
 
-static void announce(const struct settings *settings, enum ending ending)
+static void wait_for_job(struct job *job, struct recording *recording, int64_t deadline_ns)
+{
+	while (!job->exited && now_ns() < deadline_ns) {
+		job_wait(job, MIN(deadline_ns, now_ns() + TEND_PERIOD_NS));
+		recording_tend(recording);
+	}
+}
+
+static void announce(const struct job *job, enum ending ending)
 {
 	scoped_text span = { 0 };
-	text_duration(&span,
-		      ending == BY_STALL ? settings->stall_timeout_ns : settings->timeout_ns);
+	text_duration(&span, job->settings->stall_timeout_ns);
 	if (ending == BY_TIMEOUT)
-		say("the command has run for %s (--timeout); ending it", span.at);
+		job_say_timed_out(job);
 	else if (ending == BY_STALL)
 		say("the command has made no progress for %s (--stall-timeout); ending it",
 		    span.at);
@@ -86,8 +99,8 @@ static void store_exit_status(const struct job *job, struct recording *recording
 	journal_flush(&recording->journal);
 }
 
-static int finish(struct job *job, struct recording *recording, enum ending ending,
-		  int64_t deadline_ns)
+// Takes the last look and builds the profile. Returns when a TERM that was held back went on.
+static int64_t collect(struct job *job, struct recording *recording, enum ending ending)
 {
 	sampler_request_finish(recording->sampler, job->exited);
 	wait_for_sampler(job, recording, &recording->looked);
@@ -98,38 +111,66 @@ static int finish(struct job *job, struct recording *recording, enum ending endi
 	wait_for_sampler(job, recording, &recording->finished);
 	recording_collect(recording);
 	if (ending == BY_TERM)
-		job_wait(job, term_ns + TERM_PATIENCE_NS);
-	store_exit_status(job, recording);
-	bool had_status = job->exited, saved = recording_save(recording);
-	bool ends_it = ending == BY_TIMEOUT || ending == BY_STALL || ending == BY_FINDING;
-	if (ends_it)
-		announce(job->settings, ending);
-	recording_print_summary(recording, saved,
-				ending == BY_TERM      ? "terminated"
-				: ending == BY_FINDING ? "finding"
-				: ends_it	       ? "timeout"
-						       : NULL);
+		wait_for_job(job, recording, term_ns + TERM_PATIENCE_NS);
+	return term_ns;
+}
 
+static void save(struct job *job, struct recording *recording)
+{
+	store_exit_status(job, recording);
+	recording_save(recording, true);
+}
+
+// Waits for the command's end, or brings it about.
+static void see_out(struct job *job, struct recording *recording)
+{
+	if (!job->ending)
+		wait_for_job(job, recording, job->deadline_ns);
+	if (!job->ending && !job->exited) {
+		job->ending = EXIT_TIMED_OUT;
+		announce(job, BY_TIMEOUT);
+	}
+	if (job->ending)
+		job_end_tree(job);
+}
+
+static int finish(struct job *job, struct recording *recording, enum ending ending)
+{
+	job->ending = ending == BY_TIMEOUT || ending == BY_STALL ? EXIT_TIMED_OUT
+		      : ending == BY_FINDING			 ? EXIT_FINDING
+								 : 0;
+	int64_t term_ns = collect(job, recording, ending);
+	// A command that has removed the output's folder may be about to make it again.
+	bool had_status = job->exited,
+	     can_save = had_status || output_find_folder(&recording->output, false);
+	if (can_save) {
+		save(job, recording);
+	} else {
+		profile_total_functions(recording->profile);
+		profile_total_kernels(recording->profile);
+		journal_file_keep(&recording->file);
+	}
+	if (job->ending)
+		announce(job, ending);
+	recording_print_summary(recording, ending == BY_TERM	  ? "terminated"
+					   : ending == BY_FINDING ? "finding"
+					   : job->ending	  ? "timeout"
+								  : NULL);
 	if (ending != BY_ITSELF && ending != SAMPLER_STUCK && rank_self_is_one_of_several()) {
 		struct timespec rest =
-			timespec_of(term_ns + RANK_GRACE_NS / (ends_it ? 1 : 2) - now_ns());
+			timespec_of(term_ns + RANK_GRACE_NS / (job->ending ? 1 : 2) - now_ns());
 		nanosleep(&rest, NULL);
 	}
-	if (!ends_it)
-		job_wait(job, deadline_ns);
-	if (!ends_it && !job->exited)
-		announce(job->settings, ending = BY_TIMEOUT);
-	if (ending == BY_TIMEOUT || ends_it)
-		job_end_tree(job);
-	if (saved && !had_status && job->exited && recording->output.dir_fd >= 0) {
-		store_exit_status(job, recording);
-		recording_save(recording);
-	}
-	if (ending == BY_TIMEOUT || ending == BY_STALL)
-		return EXIT_TIMED_OUT;
+	see_out(job, recording);
+	if (!can_save || (!had_status && job->exited && recording->output.dir_fd >= 0))
+		save(job, recording);
+	recording_deliver(recording);
+	recording_print_place(recording);
+	if (job->ending)
+		return job->ending;
 	if (recording->failed_on)
 		return EXIT_FINDING;
-	return saved || job->exit_status ? job->exit_status : EXIT_RUN_FAILED;
+	return recording->saved || job->exit_status ? job->exit_status : EXIT_RUN_FAILED;
 }
 
 static void describe_command(const struct settings *settings, struct text *out)
@@ -155,8 +196,10 @@ static int record(struct job *job, struct sampler_config *config)
 	vec_each(pid, &job->spared)
 		vec_push(&config->not_adopted, *pid);
 	scoped(recording_fini) struct recording recording;
-	if (!recording_start(&recording, settings, sampler_new(config, &err), path.at, &err))
+	if (!recording_start(&recording, settings, sampler_new(config, &err), path.at, &err)) {
+		error_advise(&err, "the command was not run");
 		return complain(&err, EXIT_RUN_FAILED);
+	}
 	int status = job_start(job);
 	if (status) {
 		sampler_request_finish(recording.sampler, true);
@@ -165,8 +208,7 @@ static int record(struct job *job, struct sampler_config *config)
 		return status;
 	}
 	sampler_command_started(recording.sampler);
-	int64_t deadline_ns = time_after(now_ns(), settings->timeout_ns);
-	return finish(job, &recording, supervise(job, &recording, deadline_ns), deadline_ns);
+	return finish(job, &recording, supervise(job, &recording));
 }
 
 static bool check_usage(const struct settings *settings, struct error *err)
@@ -205,12 +247,12 @@ int run_main(const struct settings *settings)
 	scoped(job_fini) struct job job;
 	if (!job_init(&job, settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);
+	failure_guard(&job);
+	printer_start();
 	int status = sudo_is_wanted(settings) ? sudo_record_job(&job) : record(&job, &config);
-	if (job.remote)
-		return status;
-	sudo_hint_if_to_blame(settings, job.exited && !job.exit_signal ? job.exit_status : 0);
-	// A shell stops its loop only if its child died of the signal.
-	if (job.exit_signal == SIGINT && status == job.exit_status)
-		signals_raise_default(SIGINT);
-	return status;
+	failure_unguard();
+	if (!job.remote)
+		sudo_hint_if_to_blame(settings,
+				      job.exited && !job.exit_signal ? job.exit_status : 0);
+	return job_exit(&job, status);
 }

@@ -24,6 +24,23 @@ void signals_block(sigset_t *original)
 	sigprocmask(SIG_BLOCK, &set, original);
 }
 
+void signals_mask(int how, int signal, sigset_t *before)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	pthread_sigmask(how, &set, before);
+}
+
+static void do_nothing(int signal)
+{
+}
+
+void signal_only_interrupts(int signal, struct sigaction *before)
+{
+	sigaction(signal, &(struct sigaction){ .sa_handler = do_nothing }, before);
+}
+
 int signals_open(void)
 {
 	// While it is ignored, the kernel reaps children itself and their status is lost.
@@ -45,6 +62,16 @@ bool signal_is_job_stop(int signal)
 bool signal_asks_to_end(int signal)
 {
 	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+bool signals_end_is_pending(void)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	for (int signal = 1; signal < SIGRTMIN; signal++)
+		if (signal_asks_to_end(signal) && sigismember(&pending, signal))
+			return true;
+	return false;
 }
 
 bool signal_is_overtaken(int signal)

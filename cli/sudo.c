@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "cli/keeper.h"
 #include "cli/own_files.h"
 #include "cli/terminal.h"
 
@@ -209,15 +210,16 @@ int sudo_record_job(struct job *job)
 	if (job->helper_pid < 0)
 		return complain(&err, EXIT_RUN_FAILED);
 	vec_push(&job->spared, job->helper_pid);
-	job_serve(job, from_copy, to_copy);
-	int status = job->helper_pid ? wait_for(job->helper_pid) : job->helper_status;
-	if (job->launch.channel >= 0)
-		return EXIT_RUN_FAILED;
-	if (job->exited || status == EXIT_TIMED_OUT || status == EXIT_FINDING)
-		return status;
-	// The copy died. The command goes on without it.
-	job_wait(job, FOREVER);
-	return job->exit_status ? job->exit_status : EXIT_RUN_FAILED;
+	struct helper_end end = job_serve(job, from_copy, to_copy);
+	if (end.how == HELPER_VANISHED && job->started) {
+		scoped_text rest = { 0 };
+		keeper_describe(job, &rest);
+		say("the psamp that sudo started is gone, and nothing records any more%s",
+		    text_string(&rest));
+	}
+	int status = end.how == HELPER_DONE ? end.status : keeper_see_out(job, NULL, end.saved);
+	job_wait_for_helper(job);
+	return status;
 }
 
 void sudo_hint_if_to_blame(const struct settings *settings, int exit_status)

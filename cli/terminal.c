@@ -8,7 +8,8 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "core/io.h"
+#include "cli/printer.h"
+#include "report/diagnostics.h"
 
 static atomic_int progress_column; // from 1; 0 while there is no progress line
 
@@ -24,7 +25,7 @@ void clear_progress(void)
 {
 	scoped_text out = { 0 };
 	erase_progress(&out);
-	write_all(STDERR_FILENO, out.at, out.len);
+	printer_write(STDERR_FILENO, out.at, out.len);
 }
 
 void say(const char *fmt, ...)
@@ -39,7 +40,18 @@ void say(const char *fmt, ...)
 	text_add(&out, "psamp: ");
 	text_printable(&out, message);
 	text_char(&out, '\n');
-	write_all(STDERR_FILENO, out.at, out.len);
+	printer_write(STDERR_FILENO, out.at, out.len);
+}
+
+void say_harms(const struct profile *profile)
+{
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {
+		if (!diagnostic_is_harm(row))
+			continue;
+		scoped_text line = { 0 };
+		write_diagnostic(&line, row);
+		say("%s", text_string(&line));
+	}
 }
 
 int complain(const struct error *err, int status)
@@ -59,7 +71,14 @@ bool check_printed(int fd, bool written)
 bool print_text(int fd, const struct text *text)
 {
 	clear_progress();
-	return check_printed(fd, write_all(fd, text->at, text->len));
+	return check_printed(fd, printer_write(fd, text->at, text->len));
+}
+
+void finish_printing(void)
+{
+	errno = printer_finish();
+	if (!check_printed(STDOUT_FILENO, !errno))
+		printer_finish();
 }
 
 void write_where_saved(struct text *out, const char *path)
@@ -85,10 +104,10 @@ bool wants_colour(const struct settings *settings, int fd)
 void show_progress(bool aside, const char *fmt, ...)
 {
 	// A program that has taken the terminal out of line mode draws on it, or asks for a
-	// password.
+	// password. And a line that had to wait for the terminal would be stale.
 	struct termios modes;
-	if (!is_capable_terminal(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp() ||
-	    tcgetattr(STDERR_FILENO, &modes) < 0 ||
+	if (printer_backlog() || !is_capable_terminal(STDERR_FILENO) ||
+	    tcgetpgrp(STDERR_FILENO) != getpgrp() || tcgetattr(STDERR_FILENO, &modes) < 0 ||
 	    (modes.c_lflag & (ICANON | ECHO)) != (ICANON | ECHO))
 		return;
 	char message[256];
@@ -106,7 +125,7 @@ void show_progress(bool aside, const char *fmt, ...)
 	progress_column = aside && length + 2 <= width ? (int)(width - length) : 1;
 	text_printf(&out, aside ? "\0337\033[%dG\033[2m%s\033[0m\0338" : "\033[%dG%s",
 		    progress_column, text_string(&line));
-	write_all(STDERR_FILENO, out.at, out.len);
+	printer_write(STDERR_FILENO, out.at, out.len);
 }
 
 void show_download(const char *module_path, int64_t bytes, int64_t total_bytes)

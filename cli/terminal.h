@@ -1,10 +1,15 @@
-// All that psamp prints. It never reads the terminal or changes its modes.
+// All that psamp prints. It never reads the terminal or changes its modes. In `run` and `attach`
+// nothing here waits for the reader; see cli/printer.h.
 #pragma once
 
 #include "cli/settings.h"
+#include "core/profile.h"
 
 // One line on stderr, "psamp: ...", with whatever could drive a terminal made visible.
 void say(const char *fmt, ...) PRINTF(1, 2);
+
+// A line for each change that psamp made to the target's results.
+void say_harms(const struct profile *profile);
 
 // Says what is wrong, and returns `status`.
 int complain(const struct error *err, int status);
@@ -13,6 +18,9 @@ int complain(const struct error *err, int status);
 bool print_text(int fd, const struct text *text);
 // The same result for a write that the caller has just made. A reader that has gone is no failure.
 bool check_printed(int fd, bool written);
+
+// Before psamp exits: sees the text that is still waiting on its way.
+void finish_printing(void);
 
 // A summary's last line.
 void write_where_saved(struct text *out, const char *path);

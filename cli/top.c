@@ -5,6 +5,8 @@
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "core/io.h"
+#include "core/replay.h"
+#include "report/diagnostics.h"
 #include "report/functions.h"
 #include "report/ranks.h"
 #include "report/top_text.h"
@@ -19,6 +21,7 @@ struct top {
 	struct sampler *sampler;
 	struct profile *windows[KEPT_WINDOWS];
 	size_t count;
+	struct profile *harms; // of all windows, to be told at the end
 	bool on_screen, over, gone, finished, stuck;
 	struct screen_size drawn;
 };
@@ -69,6 +72,8 @@ static void handle_signal(struct top *top, int signal)
 static void step(struct top *top, int signal_fd)
 {
 	for (struct sampler_event event; sampler_next_event(top->sampler, &event);) {
+		if (event.kind == EVENT_WINDOW)
+			profile_add_harms(top->harms, event.snapshot);
 		if (event.kind == EVENT_WINDOW && !top->over)
 			add_window(top, event.snapshot);
 		else
@@ -118,12 +123,20 @@ int top_main(const struct settings *settings)
 	scoped_fd signal_fd = signals_open();
 	config.window_ns = SECOND;
 	config.counter_rate_hz = 0;
-	struct top top = { .settings = settings, .sampler = sampler_new(&config, &err) };
+	scoped_profile *harms = profile_new();
+	struct top top = { .settings = settings,
+			   .harms = harms,
+			   .sampler = sampler_new(&config, &err) };
 	struct journal journal;
 	journal_init(&journal, -1);
 	if (!top.sampler || !sampler_start(top.sampler, &journal, &err))
 		return complain(&err, EXIT_FAILED);
 	watch(&top, signal_fd);
+	if (!top.stuck) {
+		scoped_profile *last_window = journal_replay(&journal);
+		profile_add_harms(harms, last_window);
+	}
+	say_harms(harms);
 	if (top.stuck) {
 		say(SAMPLER_STUCK_MESSAGE);
 		_exit(EXIT_FAILED);

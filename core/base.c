@@ -3,12 +3,20 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static void say_and_exit(void)
+{
+	fputs("psamp: out of memory\n", stderr);
+	_exit(125);
+}
+
+void (*on_out_of_memory)(void) = say_and_exit;
+
 static void *checked(void *memory)
 {
 	if (memory)
 		return memory;
-	fputs("psamp: out of memory\n", stderr);
-	_exit(125);
+	on_out_of_memory();
+	abort();
 }
 
 void *must_malloc(size_t size)

@@ -33,7 +33,9 @@
 #define SECOND (1000 * MILLISECOND)
 #define FOREVER INT64_MAX
 
-// These end psamp when memory runs out. The kernel then releases the target, and the journal stays.
+// What those below call when memory runs out. It must not return.
+extern void (*on_out_of_memory)(void);
+
 void *must_malloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_calloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *must_realloc(void *old, size_t count, size_t size) __attribute__((returns_nonnull));

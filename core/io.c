@@ -112,3 +112,30 @@ int open_bytes(const void *bytes, size_t size)
 	scoped_fd fd = memfd_create("psamp", MFD_CLOEXEC);
 	return fd >= 0 && write_all(fd, bytes, size) ? fd_take(&fd) : -1;
 }
+
+int open_folder_of(const char *path)
+{
+	scoped_free char *folder = must_format("%.*s.", (int)(path_base(path) - path), path);
+	return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool fd_path(int fd, char *buffer, size_t size)
+{
+	char link[48];
+	format_array(link, "/proc/self/fd/%d", fd);
+	ssize_t length = readlink(link, buffer, size - 1);
+	buffer[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+bool path_is_deleted(const char *path)
+{
+	return ends_with(path, " (deleted)");
+}
+
+bool is_same_file(int fd, int dir_fd, const char *path)
+{
+	struct stat held, named;
+	return fstat(fd, &held) == 0 && fstatat(dir_fd, path, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}

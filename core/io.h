@@ -24,3 +24,14 @@ int open_scratch(void);
 
 // A file in memory that holds a copy of the bytes, or -1.
 int open_bytes(const void *bytes, size_t size);
+
+// An O_PATH descriptor of the folder that `path` is in, or -1.
+int open_folder_of(const char *path);
+
+// What /proc calls an open file now. The buffer is empty if that fails.
+bool fd_path(int fd, char *buffer, size_t size);
+// Whether such a name is that of a file that has been removed.
+bool path_is_deleted(const char *path);
+
+// Whether `path`, without following a link at its end, is the file that is open as `fd`.
+bool is_same_file(int fd, int dir_fd, const char *path);

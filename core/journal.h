@@ -5,6 +5,9 @@
 #include "core/error.h"
 #include "core/profile.h"
 
+// That of its first line.
+#define JOURNAL_EMPTY_SIZE 16
+
 // Types below RECORD_SITE are table ids. A keyed row replaces an earlier one with its key, and a
 // meta row likewise. Rows of TABLE_STACKS hold a site where the profile has a frame.
 enum record_type {

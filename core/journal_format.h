@@ -6,7 +6,7 @@
 
 #define JOURNAL_VERSION 2
 #define MAGIC_PREFIX "psamp journal "
-#define MAGIC_SIZE (sizeof(MAGIC_PREFIX "2\n") - 1)
+#define MAGIC_SIZE JOURNAL_EMPTY_SIZE
 #define FRAME_MARK 0xf94a50f5U
 #define MAX_RECORD_BYTES (4 * MIB)
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -51,9 +52,7 @@ static bool open_place(struct output *output, struct error *err)
 	if (same_string(path, "-") || is_system_link ||
 	    (status == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode)))
 		return open_stream(output, is_system_link ? 0 : O_NOFOLLOW, err);
-	scoped_free char *dir =
-		name == path ? must_strdup(".") : must_format("%.*s", (int)(name - path), path);
-	output->dir_fd = status == ENAMETOOLONG ? -1 : open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	output->dir_fd = status == ENAMETOOLONG ? -1 : open_folder_of(path);
 	scoped_fd trial = output->dir_fd < 0 ? -1 : create_temporary(output);
 	if (trial < 0) {
 		error_set(err, errno, "cannot write %s", path);
@@ -62,6 +61,9 @@ static bool open_place(struct output *output, struct error *err)
 		return false;
 	}
 	unlinkat(output->dir_fd, output->temporary, 0);
+	char real[PATH_MAX];
+	fd_path(output->dir_fd, real, sizeof(real));
+	output->folder = must_strdup(real);
 	// In a folder such as /tmp, only its owner may replace a file.
 	struct stat folder;
 	if (status == 0 && geteuid() != 0 && st.st_uid != geteuid() &&
@@ -94,7 +96,58 @@ void output_close(struct output *output)
 	fd_drop(&output->dir_fd);
 	fd_drop(&output->stream_fd);
 	free(output->path);
-	output->path = NULL;
+	free(output->folder);
+	output->path = output->folder = NULL;
+}
+
+static bool path_leads_to_folder(const struct output *output)
+{
+	scoped_fd named = open_folder_of(output->path);
+	return named >= 0 && is_same_file(output->dir_fd, named, ".");
+}
+
+// The target may have planted links on the way, and psamp may be root.
+static int open_without_links(const char *folder, bool may_create)
+{
+	// psamp may have no right to the folders above its own.
+	scoped_free char *here = getcwd(NULL, 0);
+	bool is_below = here && starts_with(folder, here) && folder[strlen(here)] == '/';
+	scoped_free char *parts = must_strdup(folder + (is_below ? strlen(here) : 0));
+	int fd = open(is_below ? "." : "/", O_PATH | O_CLOEXEC);
+	for (char *rest = parts, *part; fd >= 0 && (part = strsep(&rest, "/"));) {
+		if (!*part)
+			continue;
+		scoped_fd parent = fd;
+		if (may_create)
+			mkdirat(parent, part, 0777);
+		fd = openat(parent, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	}
+	return fd;
+}
+
+bool output_find_folder(struct output *output, bool may_create)
+{
+	char now[PATH_MAX];
+	if (!fd_path(output->dir_fd, now, sizeof(now)) || same_string(now, output->folder) ||
+	    (!path_is_deleted(now) && path_leads_to_folder(output)))
+		return true;
+	scoped_fd found = open_without_links(output->folder, may_create);
+	return found >= 0 && dup3(found, output->dir_fd, O_CLOEXEC) >= 0;
+}
+
+void output_current_path(const struct output *output, struct text *out)
+{
+	char now[PATH_MAX];
+	if (fd_path(output->dir_fd, now, sizeof(now)) && !path_leads_to_folder(output))
+		text_printf(out, "%s/%s", now, path_base(output->path));
+	else
+		text_add(out, output->path);
+}
+
+void output_abandon(const struct output *output)
+{
+	if (output->path && output->dir_fd >= 0)
+		unlinkat(output->dir_fd, output->temporary, 0);
 }
 
 static bool copy_file(int from, int to)
@@ -140,6 +193,8 @@ static bool put_in_place(struct output *output, struct content content, struct e
 		return write_content(output, output->stream_fd, content, &cause) ||
 		       fail(err, 0, "cannot write %s: %s", output->path, cause.text);
 	scoped_fd fd = create_temporary(output);
+	if (fd < 0 && errno == ENOENT)
+		return fail(err, 0, "cannot write %s: its folder was removed", output->path);
 	if (fd < 0)
 		return fail(err, errno, "cannot write %s", output->path);
 	bool written = write_content(output, fd, content, &cause);

@@ -1,8 +1,14 @@
 #include "sampler/launch.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+
+static struct {
+	int pid, exit_status, signal;
+	atomic_bool exited;
+} command;
 
 static void __attribute__((noreturn))
 become_command(const struct launch_request *request, int channel)
@@ -40,6 +46,7 @@ bool launch_prepare(const struct launch_request *request, struct launch *launch,
 		close(ours);
 		become_command(request, theirs);
 	}
+	command.pid = launch->pid;
 	launch->channel = fd_take(&ours);
 	return true;
 }
@@ -72,4 +79,22 @@ int launch_release(const struct launch_request *request, struct launch *launch, 
 void launch_cancel(struct launch *launch)
 {
 	fd_drop(&launch->channel);
+}
+
+void launch_note_exit(const siginfo_t *info)
+{
+	if (info->si_pid != command.pid || command.exited)
+		return;
+	command.signal = info->si_code == CLD_EXITED ? 0 : info->si_status;
+	command.exit_status = command.signal ? 128 + command.signal : info->si_status;
+	command.exited = true;
+}
+
+void launch_recall_exit(bool *exited, int *exit_status, int *signal)
+{
+	if (!command.exited)
+		return;
+	*exited = true;
+	*exit_status = command.exit_status;
+	*signal = command.signal;
 }

@@ -27,3 +27,9 @@ int launch_release(const struct launch_request *request, struct launch *launch, 
 
 // Makes it exit without running anything.
 void launch_cancel(struct launch *launch);
+
+// Whoever reaps a child calls this first, so that the command's status is never known only to a
+// thread that may fail.
+void launch_note_exit(const siginfo_t *info);
+// Fills these in if the command has been reaped. Safe in a signal handler.
+void launch_recall_exit(bool *exited, int *exit_status, int *signal);
