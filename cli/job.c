@@ -188,9 +188,12 @@ static void restore_mask(const sigset_t *mask)
 	pthread_sigmask(SIG_SETMASK, mask, NULL);
 }
 
+#define FAILURE_WAITS_FOR_THIS_BLOCK                                                               \
+	scoped(restore_mask) __attribute__((unused)) sigset_t mask = put_off_failure()
+
 static void reap(struct job *job)
 {
-	scoped(restore_mask) sigset_t mask = put_off_failure();
+	FAILURE_WAITS_FOR_THIS_BLOCK;
 	int status;
 	for (int pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
 		if (pid == job->pid && WIFSTOPPED(status)) {
@@ -259,7 +262,7 @@ static void follow_into_stop(struct job *job, struct sampler *sampler)
 
 static enum job_request pass_signals(struct job *job)
 {
-	scoped(restore_mask) sigset_t mask = put_off_failure();
+	FAILURE_WAITS_FOR_THIS_BLOCK;
 	struct signalfd_siginfo info;
 	while (!job->exited && signals_next(job->fd, &info)) {
 		int signal = (int)info.ssi_signo;
@@ -303,7 +306,7 @@ enum job_request job_next_request(struct job *job, struct sampler *sampler)
 
 void job_pass_term(struct job *job)
 {
-	scoped(restore_mask) sigset_t mask = put_off_failure();
+	FAILURE_WAITS_FOR_THIS_BLOCK;
 	if (job->remote)
 		send_message(STDOUT_FILENO, (struct message){ .kind = PASS_TERM });
 	else if (job->owes_term && !job->exited)

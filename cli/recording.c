@@ -260,8 +260,7 @@ void recording_save(struct recording *recording, bool may_create_folder)
 		printer_settle();
 	if (is_stream && good)
 		advance_delivery(recording, delivery_continue);
-	else if (!good && recording->saved &&
-		 faccessat(output->dir_fd, path_base(output->path), F_OK, 0) == 0)
+	else if (!good && recording->saved && !output_is_missing(output))
 		say("%s; it stays as it was first written, without the command's status", err.text);
 	else
 		conclude(recording, good ? NULL : &err);
@@ -269,6 +268,13 @@ void recording_save(struct recording *recording, bool may_create_folder)
 
 void recording_tend(struct recording *recording)
 {
+	// A command that outlives a TERM can still clean the folder.
+	if (recording->saved && output_is_missing(&recording->output)) {
+		struct error err;
+		error_set(&err, 0, "%s is gone, and is written again when the command ends",
+			  recording->output.path);
+		conclude(recording, &err);
+	}
 	journal_file_tend(&recording->file);
 	advance_delivery(recording, delivery_continue);
 }

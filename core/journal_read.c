@@ -5,6 +5,8 @@
 #include "core/journal_format.h"
 
 #define MAX_FRAME_BYTES (2 * MAX_RECORD_BYTES)
+// For a sign that a file without the first line is a journal.
+#define MAX_SEARCHED_BYTES (16 * MIB)
 
 struct frame {
 	struct frame_header header;
@@ -66,7 +68,8 @@ bool journal_init_existing(struct journal *journal, int fd, const char *name, st
 	if (fstat(fd, &st) < 0)
 		return fail(err, errno, "cannot read %s", name);
 	*journal = (struct journal){ .fd = fd, .written = (uint64_t)st.st_size };
-	scoped(journal_window_fini) struct journal_window window = { .journal = journal };
+	struct journal start = { .fd = fd, .written = MIN(journal->written, MAX_SEARCHED_BYTES) };
+	scoped(journal_window_fini) struct journal_window window = { .journal = &start };
 	// The first line can be damaged like any other part.
 	journal->version = named_version(&window);
 	if (!journal->version && next_frame(&window, &(struct frame){ 0 }))

@@ -78,9 +78,18 @@ const char *look_description(const struct look_thread *seen)
 	return seen->waits.len ? seen->waits.at[0].description ?: "waits" : NULL;
 }
 
+void write_id(struct text *out, int64_t id)
+{
+	if (id == UNKNOWN)
+		text_char(out, '?');
+	else
+		text_int(out, id);
+}
+
 void write_thread_label(struct text *out, const struct thread_row *thread)
 {
-	text_printf(out, "%" PRId64 " \"", thread->tid);
+	write_id(out, thread->tid);
+	text_add(out, " \"");
 	text_printable(out, thread->name ?: "");
 	text_char(out, '"');
 	if (thread->namespace_tid > 0)
@@ -102,8 +111,8 @@ static void write_holder(struct text *out, const struct look *look, const struct
 {
 	const struct process_row *process = profile_process(look->profile, wait->holder_process);
 	const struct thread_row *thread = profile_thread(look->profile, wait->holder_thread);
-	text_printf(out, "%s%" PRId64, thread ? "" : "process ",
-		    thread ? thread->tid : process->pid);
+	text_add(out, thread ? "" : "process ");
+	write_id(out, thread ? thread->tid : process->pid);
 	if (process == seen->process)
 		return;
 	text_add(out, " (");

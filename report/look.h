@@ -51,4 +51,6 @@ void write_wait_overview(struct text *out, const struct look *look);
 
 // "held by 4103", "4102" after a join, and so on; nothing if there is no holder.
 void write_holders(struct text *out, const struct look *look, const struct look_thread *seen);
+// A pid or a tid, or "?" if a damaged journal has lost it.
+void write_id(struct text *out, int64_t id);
 void write_thread_label(struct text *out, const struct thread_row *thread);

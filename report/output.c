@@ -144,6 +144,12 @@ void output_current_path(const struct output *output, struct text *out)
 		text_add(out, output->path);
 }
 
+bool output_is_missing(const struct output *output)
+{
+	return output->dir_fd >= 0 &&
+	       faccessat(output->dir_fd, path_base(output->path), F_OK, 0) < 0 && errno == ENOENT;
+}
+
 void output_abandon(const struct output *output)
 {
 	if (output->path && output->dir_fd >= 0)

@@ -25,6 +25,9 @@ bool output_find_folder(struct output *output, bool may_create);
 // The path as it was given, or if that no longer leads to the output, one that does.
 void output_current_path(const struct output *output, struct text *out);
 
+// Whether it is a file that is not there.
+bool output_is_missing(const struct output *output);
+
 // Removes what a write that is under way has made. Safe in a signal handler.
 void output_abandon(const struct output *output);
 

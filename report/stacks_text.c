@@ -115,6 +115,7 @@ static void write_crowd(struct text *out, const struct group *group)
 	     i++, ranges++) {
 		int64_t first = group->members.at[i]->thread->tid, last = first;
 		for (; i + 1 < group->members.len &&
+		       group->members.at[i + 1]->thread->tid != UNKNOWN &&
 		       group->members.at[i + 1]->thread->tid - 1 == last;
 		     i++)
 			last++;
@@ -122,7 +123,7 @@ static void write_crowd(struct text *out, const struct group *group)
 		if (ranges == MAX_RANGES)
 			text_add(out, "...");
 		else if (first == last)
-			text_int(out, first);
+			write_id(out, first);
 		else
 			text_printf(out, "%" PRId64 "-%" PRId64, first, last);
 	}
@@ -200,8 +201,10 @@ static void write_group(struct text *out, const struct look *look, const struct 
 		}
 		text_add(out, colour ? "\033[0m" : "");
 		if (many_processes &&
-		    (!is_crowd || vec_last(&group->members)->process == seen->process))
-			text_printf(out, " of process %" PRId64, seen->process->pid);
+		    (!is_crowd || vec_last(&group->members)->process == seen->process)) {
+			text_add(out, " of process ");
+			write_id(out, seen->process->pid);
+		}
 		text_add(out, is_crowd && look_description(first) !=
 						      look_description(vec_last(&group->members))
 				      ? ", of which the first is "
@@ -238,7 +241,8 @@ static size_t write_processes(struct text *out, const struct look *look)
 		size_t count = counts[process->process];
 		if (!count)
 			continue;
-		text_printf(out, "%sprocess %" PRId64, total++ ? "" : "\n", process->pid);
+		text_add(out, total++ ? "process " : "\nprocess ");
+		write_id(out, process->pid);
 		if (process->rank >= 0)
 			text_printf(out, ", rank %" PRId64, process->rank);
 		if (same_string(process->role, "holder"))
