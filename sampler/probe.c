@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include "core/thread.h"
+
 #define PATIENCE_NS (100 * MILLISECOND)
 enum {
 	MAX_THREADS_CHECKED = 256
@@ -24,8 +26,8 @@ void probe_memory(struct process *process)
 			(*thread)->settled &= risk->memory_blocked;
 		return;
 	}
-	if (pthread_create(&risk->prober, NULL, read_command_line,
-			   (void *)(intptr_t)process->live_tid) != 0)
+	if (thread_create(&risk->prober, NULL, read_command_line,
+			  (void *)(intptr_t)process->live_tid) != 0)
 		return;
 	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + PATIENCE_NS);
 	risk->memory_blocked = pthread_timedjoin_np(risk->prober, NULL, &deadline) != 0;

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
+#include "core/thread.h"
 #include "sampler/access.h"
 #include "sampler/crash.h"
 #include "sampler/jitter.h"
@@ -335,7 +336,7 @@ const struct task_stat *sampler_first_process(const struct sampler *sampler, int
 bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err)
 {
 	sampler->watch.journal = journal;
-	int errnum = pthread_create(&sampler->thread, NULL, run, sampler);
+	int errnum = thread_create(&sampler->thread, NULL, run, sampler);
 	if (errnum)
 		return fail(err, errnum, "cannot start the sampling thread");
 	sampler->started = true;

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/thread.h"
+
 // At this size the table of known stacks starts over. Replay joins the ones that are written twice.
 enum {
 	MAX_KNOWN_STACKS = 96 * 1024
@@ -146,8 +148,11 @@ void site_log_name_in_background(struct site_log *log)
 {
 	if (log->running && log->running->done)
 		collect_running(log);
-	if (log->running || !log->next->sites.len ||
-	    pthread_create(&log->namer, NULL, name_batch, log->next) != 0)
+	if (log->running || !log->next->sites.len)
+		return;
+	// Naming is where psamp is most likely to fail, so the addresses go to the disk first.
+	journal_flush(log->journal);
+	if (thread_create(&log->namer, NULL, name_batch, log->next) != 0)
 		return;
 	log->running = log->next;
 	log->next = must_calloc(1, sizeof(struct batch));

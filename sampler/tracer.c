@@ -4,6 +4,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "sampler/launch.h"
+
 #define OVERDUE_NS (10 * MILLISECOND)
 
 static void drop(struct tracer *tracer, size_t index)
@@ -93,6 +95,7 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 	*event = (struct trace_event){ .tid = info.si_pid, .signal = info.si_status & 0x7f };
 	int trace_event = info.si_status >> 8;
 	if (is_exit(&info)) {
+		launch_note_exit(&info);
 		// At once: until then the real parent's wait does not see it.
 		consume(event->tid, WEXITED);
 		forget(tracer, event->tid);

@@ -8,6 +8,8 @@
 
 #include "symbolize/x86_64_regs.h"
 
+static struct sigaction on_other_bus_errors;
+
 static void replace_lost_page(int signo, siginfo_t *info, void *context)
 {
 	int saved = errno;
@@ -15,7 +17,7 @@ static void replace_lost_page(int signo, siginfo_t *info, void *context)
 	if (info->si_code != BUS_ADRERR ||
 	    mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
 		 -1, 0) == MAP_FAILED) {
-		signal(signo, SIG_DFL);
+		sigaction(signo, &on_other_bus_errors, NULL);
 		raise(signo);
 	}
 	errno = saved;
@@ -25,7 +27,7 @@ static void guard_against_truncation(void)
 {
 	sigaction(SIGBUS,
 		  &(struct sigaction){ .sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO },
-		  NULL);
+		  &on_other_bus_errors);
 	sigset_t bus;
 	sigemptyset(&bus);
 	sigaddset(&bus, SIGBUS);

@@ -9,6 +9,7 @@
 #include <zstd.h>
 
 #include "core/io.h"
+#include "core/thread.h"
 #include "core/vec.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
@@ -120,7 +121,7 @@ static bool fill(struct copy *copy)
 	if (copy->mapping == MAP_FAILED)
 		return false;
 	pthread_t helper;
-	bool helped = pthread_create(&helper, NULL, fill_pieces, copy) == 0;
+	bool helped = thread_create(&helper, NULL, fill_pieces, copy) == 0;
 	fill_pieces(copy);
 	if (helped)
 		pthread_join(helper, NULL);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/io.h"
+#include "core/thread.h"
 #include "symbolize/cfi.h"
 #include "symbolize/module_internal.h"
 
@@ -185,7 +186,7 @@ static void *build_indexes(void *argument)
 	struct module *module = argument;
 	pthread_t helper;
 	bool helped = !module->eh_frame.header_table &&
-		      pthread_create(&helper, NULL, index_symbols, module) == 0;
+		      thread_create(&helper, NULL, index_symbols, module) == 0;
 	eh_frame_build_index(&module->eh_frame);
 	if (helped)
 		pthread_join(helper, NULL);
@@ -203,7 +204,7 @@ bool module_prepare(struct module *module, bool wait)
 		module->cfi = cfi_new(module);
 		module->preparing =
 			(!wait || !module->eh_frame.header_table) && is_slow_to_index(module) &&
-			pthread_create(&module->preparer, NULL, build_indexes, module) == 0;
+			thread_create(&module->preparer, NULL, build_indexes, module) == 0;
 	}
 	if (module->preparing && !wait && !module->preparer_done)
 		return false;
