@@ -2,10 +2,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "cli/journal_file.h"
 #include "cli/options.h"
 #include "cli/salvage.h"
 #include "cli/terminal.h"
 #include "core/io.h"
+#include "core/replay.h"
 #include "report/output.h"
 #include "report/ranks.h"
 
@@ -25,36 +27,51 @@ static bool choose_name(const char *journal, struct text *name, struct error *er
 		    name->at);
 }
 
+static const char *describe_fate(int fd, const struct profile *profile)
+{
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return "is still being written";
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
+		if (same_string(row->code, DAMAGED_JOURNAL))
+			return "is damaged, so the output is incomplete; keep it if its disk may be repaired";
+	return "may now be removed";
+}
+
 int recover_main(const struct settings *settings)
 {
 	struct error err;
 	struct debug_options debug;
-	const char *path = settings->operands[0];
-	if (!path || settings->operands[1]) {
+	const char *given = settings->operands[0];
+	if (!given || settings->operands[1]) {
 		say("give one journal, as in `psamp recover app.zip.partial`");
 		return EXIT_USAGE;
 	}
 	if (!debug_options_from(settings, &debug, &err))
 		return complain(&err, EXIT_USAGE);
 	struct journal journal;
+	scoped_free char *spare =
+		access(given, F_OK) < 0 && errno == ENOENT ? journal_file_find_spare(given) : NULL;
+	const char *path = spare ?: given;
+	if (spare)
+		say("%s was removed while psamp wrote it; reading its copy, %s", given, spare);
 	scoped_fd fd = open_regular(AT_FDCWD, path);
 	if (fd < 0)
 		error_set(&err, errno, "cannot read %s", path);
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
 	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
-	    (!settings->output && !choose_name(path, &name, &err)) ||
+	    (!settings->output && !choose_name(given, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = salvage_journal(&journal, &debug);
+	scoped_profile *profile = salvage_journal(&journal, path, &debug);
 	profile_find_odd_ranks(profile);
 	if (!output_write(&output, profile, (enum view)settings->view, &err))
 		return complain(&err, EXIT_FAILED);
+	say_harms(profile);
 	scoped_text length = { 0 };
 	text_duration(&length, profile_meta_integer(profile, "duration_ns"));
-	bool in_use = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 	if (!settings->quiet)
 		say("wrote %s of recording to %s; %s %s", length.at, output.path, path,
-		    in_use ? "is still being written" : "may now be removed");
+		    describe_fate(fd, profile));
 	return 0;
 }
