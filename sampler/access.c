@@ -40,10 +40,13 @@ bool access_proc_hides_pids(void)
 
 bool access_in_other_namespace(int pid, const char *kind)
 {
-	char ours[64], theirs[64];
+	char ours[64], theirs[64], ours_again[64];
+	// gVisor gives each link a number of its own, so that even two of ours differ.
 	return procfs_link(ours, sizeof(ours), "self/ns/%s", kind) &&
 	       procfs_link(theirs, sizeof(theirs), "%d/ns/%s", pid, kind) &&
-	       strcmp(ours, theirs) != 0;
+	       strcmp(ours, theirs) != 0 &&
+	       procfs_link(ours_again, sizeof(ours_again), "self/task/%d/ns/%s", getpid(), kind) &&
+	       strcmp(ours, ours_again) == 0;
 }
 
 bool access_ptrace_is_filtered(void)

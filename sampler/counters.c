@@ -118,7 +118,7 @@ static void sample_process(struct process *process, struct recorder *recorder)
 	add("descriptors", count_descriptors(process), "count", &rows);
 	if (!procfs_read(&text, "%d/io", process->live_tid))
 		return;
-	add("read", procfs_number(text_string(&text), "rchar:", 10), "bytes", &rows);
+	add("read", procfs_bytes_read(text_string(&text)), "bytes", &rows);
 	add("written", procfs_number(text_string(&text), "wchar:", 10), "bytes", &rows);
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <sys/resource.h>
 
 #include "core/io.h"
+#include "core/map.h"
 
 #define MAX_FILE_BYTES (64 * MIB)
 #define MAX_COMMAND_BYTES (32 * KIB)
@@ -140,6 +142,12 @@ int64_t procfs_number(const char *text, const char *key, int base)
 	return value ? (int64_t)strtoull(value, NULL, base) : -1;
 }
 
+int64_t procfs_bytes_read(const char *io)
+{
+	// gVisor of 2022 drops the first letter.
+	return procfs_number(io, starts_with(io, "char:") ? "char:" : "rchar:", 10);
+}
+
 bool task_stat_parse(const char *text, struct task_stat *stat)
 {
 	// The name may hold anything, parentheses and spaces included.
@@ -176,11 +184,37 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 	return true;
 }
 
-bool task_stat_read(int pid, int tid, struct task_stat *stat)
+bool task_stat_complete(int pid, int tid, struct task_stat *stat)
+{
+	if (procfs_features()->full_stat)
+		return true;
+	stat->caught_signals = UINT64_MAX;
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/task/%d/auxv", pid, tid);
+	if (fd < 0) {
+		stat->image[0] = stat->image[1] =
+			1; // as Linux shows them without the right to trace
+		return errno == EACCES || errno == EPERM;
+	}
+	Elf64_auxv_t entries[64];
+	ssize_t size = read(fd, entries, sizeof(entries));
+	// The list holds the addresses of the program, its loader and its stack.
+	if (size > (ssize_t)sizeof(*entries))
+		stat->image[0] = stat->image[2] = hash_bytes(entries, (size_t)size) | 1;
+	else
+		stat->virtual_bytes = 0; // it has begun to exit since
+	return true;
+}
+
+static bool read_stat_alone(int pid, int tid, struct task_stat *stat)
 {
 	scoped_text text = { 0 };
 	return procfs_read(&text, "%d/task/%d/stat", pid, tid) &&
 	       task_stat_parse(text_string(&text), stat);
+}
+
+bool task_stat_read(int pid, int tid, struct task_stat *stat)
+{
+	return read_stat_alone(pid, tid, stat) && task_stat_complete(pid, tid, stat);
 }
 
 bool process_stat_read(int pid, struct task_stat *stat)
@@ -226,7 +260,7 @@ static void find_children_by_scan(int pid, struct ids *out)
 	procfs_list(&all, ".");
 	struct task_stat stat;
 	vec_each(other, &all)
-		if (process_stat_read(*other, &stat) && stat.parent_pid == pid)
+		if (read_stat_alone(*other, *other, &stat) && stat.parent_pid == pid)
 			vec_push(out, *other);
 }
 
@@ -263,15 +297,28 @@ int procfs_last_pid(void)
 
 static struct proc_features features;
 
+static bool has_file(const char *name)
+{
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/task/%d/%s", getpid(), getpid(), name);
+	return fd >= 0 || errno != ENOENT;
+}
+
+// A file that is there but cannot be read just now is taken to be as on Linux.
 static void probe_features(void)
 {
 	scoped_text text = { 0 };
 	int self = getpid();
+	struct task_stat stat;
 	// With scheduler statistics switched off the file exists, and holds zeros.
-	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self) &&
-			     !starts_with(text.at, "0 0 0");
-	features.children = procfs_read(&text, "%d/task/%d/children", self, self);
-	features.syscall = procfs_read(&text, "%d/task/%d/syscall", self, self) || errno == EACCES;
+	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self)
+				     ? !starts_with(text.at, "0 0 0")
+				     : errno != ENOENT;
+	features.children = has_file("children");
+	features.syscall = has_file("syscall");
+	features.wait_channel = has_file("wchan");
+	features.switch_counts = !procfs_read(&text, "%d/status", self) ||
+				 procfs_field(text.at, "voluntary_ctxt_switches:");
+	features.full_stat = !read_stat_alone(self, self, &stat) || stat.image[0];
 }
 
 const struct proc_features *procfs_features(void)

@@ -36,6 +36,9 @@ bool procfs_list(struct ids *out, const char *fmt, ...)
 const char *procfs_field(const char *text, const char *key);
 int64_t procfs_number(const char *text, const char *key, int base); // -1 if missing
 
+// From an `io` file, or -1.
+int64_t procfs_bytes_read(const char *io);
+
 struct task_stat {
 	char name[64];
 	char state;
@@ -50,6 +53,8 @@ struct task_stat {
 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat);
+// Fills in what a /proc without full_stat leaves out, from other files or with the safe guess.
+bool task_stat_complete(int pid, int tid, struct task_stat *stat);
 bool task_stat_read(int pid, int tid, struct task_stat *stat);
 bool process_stat_read(int pid, struct task_stat *stat);
 
@@ -79,5 +84,13 @@ int procfs_last_pid(void);
 // What this kernel's /proc has, as some sandboxes and kernel configurations lack these.
 struct proc_features {
 	bool schedstat, children, syscall;
+	bool wait_channel;
+	bool switch_counts; // in `status`
+	bool full_stat;	    // else `stat` has zeros for addresses, signals and the exit status
 };
 const struct proc_features *procfs_features(void);
+
+static inline bool procfs_shows_wake_ups(void)
+{
+	return procfs_features()->schedstat || procfs_features()->switch_counts;
+}

@@ -129,7 +129,7 @@ static struct module *file_module(struct space *space, const struct mapping *map
 }
 
 // The vDSO has no file, and is the same in every 64-bit process.
-static struct module *vdso_module(struct space *space, const struct mapping *mapping)
+static struct module *vdso_module(struct space *space)
 {
 	struct file_id file = { .inode = UINT64_MAX };
 	struct module *module = module_cache_find(space->cache, file);
@@ -139,9 +139,20 @@ static struct module *vdso_module(struct space *space, const struct mapping *map
 	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
 	int fd = open_bytes(own, own ? own->e_shoff + (size_t)own->e_shnum * own->e_shentsize : 0);
 	struct error ignored;
-	module = module_new(space->cache, mapping->path, image_open(fd, 0, &ignored), -1);
+	module = module_new(space->cache, "[vdso]", image_open(fd, 0, &ignored), -1);
 	module->file = file;
 	return module;
+}
+
+// gVisor's list of mappings gives the vDSO no name.
+static bool is_vdso(const struct space *space, const struct mapping *mapping)
+{
+	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	char theirs[PAGE_BYTES];
+	if (*mapping->path || mapping->writable || !own)
+		return strcmp(mapping->path, "[vdso]") == 0;
+	return memory_read(&space->source.memory, mapping->start, theirs, sizeof(theirs)) &&
+	       memcmp(own, theirs, sizeof(theirs)) == 0;
 }
 
 static struct module *jit_module(struct space *space)
@@ -173,10 +184,12 @@ void bind_module(struct space *space, struct mapping *mapping)
 {
 	const struct mapping *first =
 		mapping->inode && !mapping->shared ? find_header(space, mapping) : NULL;
-	if (strcmp(mapping->path, "[vdso]") == 0)
-		mapping->module = vdso_module(space, first = mapping);
-	else
+	if (is_vdso(space, mapping)) {
+		first = mapping;
+		mapping->module = vdso_module(space);
+	} else {
 		mapping->module = first ? file_module(space, mapping, first) : jit_module(space);
+	}
 	keep(space, mapping->module);
 	const struct image *image = mapping->module->image;
 	mapping->bias = first ? first->start : 0;

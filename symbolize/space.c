@@ -76,7 +76,7 @@ static bool can_be_unloaded(const struct mapping *mapping)
 {
 	const char *name = path_base(mapping->path);
 	const struct image *image = mapping->module->image;
-	return mapping->path[0] != '[' && !starts_with(name, "libc.so") &&
+	return mapping->module->path[0] != '[' && !starts_with(name, "libc.so") &&
 	       !starts_with(name, "ld-") &&
 	       !(image && (image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP)));
 }
