@@ -10,6 +10,7 @@
 #include "sampler/notes.h"
 #include "sampler/procfs.h"
 #include "sampler/sampler.h"
+#include "sampler/sleeper.h"
 #include "sampler/x86_64_syscall.h"
 
 // A tick's time on CLOCK_MONOTONIC, and its number.
@@ -64,6 +65,7 @@ struct thread {
 	bool restarting; // its call starts again after our stop, which does not count as moving
 	struct wait wait;
 	struct thread_progress progress;
+	struct thread_sleeper sleeper;
 
 	struct capture *pending; // to be filled when its stop arrives
 	int64_t pending_since_ns;
@@ -111,6 +113,7 @@ struct process {
 	struct process_python python;
 	struct process_risk risk;
 	struct process_progress progress;
+	struct process_sleeper sleeper;
 };
 
 struct targets {

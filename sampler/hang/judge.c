@@ -41,16 +41,23 @@ static void search_and_find(struct judge *judge, bool all, bool thorough)
 			finding_fini(finding);
 	}
 	findings->len = kept;
+	// A sleeper that is being checked is in no finding until its stop has come.
+	vec_each(process, &targets->processes)
+		vec_each(thread, &(*process)->active)
+			judge->in_doubt |= sleepers_are_opaque() && (*thread)->pending &&
+					   thread_is_blocked(*thread);
 	vec_sort(findings, compare_findings);
 }
 
 static enum verdict decide(const struct judge *judge)
 {
-	bool alive = false, readable = false;
+	bool alive = judge->progress.has_unread, readable = false, unseen = alive;
 	vec_each(process, &judge->search.targets->processes) {
 		bool counts = !(*process)->is_bystander && !(*process)->ended;
 		alive |= counts;
 		readable |= counts && (*process)->readable;
+		vec_each(thread, &(*process)->threads)
+			unseen |= counts && (*thread)->sleeper.is_unseen;
 	}
 	enum verdict first = judge->findings.len ? judge->findings.at[0].kind : VERDICT_WAITING;
 	if (!alive)
@@ -59,7 +66,9 @@ static enum verdict decide(const struct judge *judge)
 		return first;
 	if (judge->progress.moving)
 		return VERDICT_RUNNING;
-	return readable || first < VERDICT_WAITING ? first : VERDICT_UNKNOWN;
+	return (readable && (!unseen || judge->findings.len)) || first < VERDICT_WAITING
+		       ? first
+		       : VERDICT_UNKNOWN;
 }
 
 // What is said of a finding depends on who was looked for, so that is left out.

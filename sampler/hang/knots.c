@@ -114,14 +114,19 @@ static bool may_end_by_handler(const struct knot *knot, const struct thread *thr
 		(thread_catches(thread, SIGCHLD) && has_child_outside(knot, thread->process)));
 }
 
+// An opaque sleeper is often still on its way back from the stop that has just shown its wait.
+static bool shows_sleep(const struct thread *thread)
+{
+	return thread->stat.state == 'S' || (sleepers_are_opaque() && thread->restarting);
+}
+
 // A thread that has been woken but has not run yet is in state R. A new one may not be known yet.
 static bool is_still_asleep(struct thread *thread)
 {
 	const struct process *process = thread->process;
 	if (thread->wait.kind == WAIT_GIL)
 		return gil_is_still_withheld(thread);
-	return thread_read_stat(thread) &&
-	       (thread->stat.state == 'S' || thread->stat.state == 'D') &&
+	return thread_read_stat(thread) && (shows_sleep(thread) || thread->stat.state == 'D') &&
 	       thread_is_unmoved(thread) &&
 	       (thread->wait.holders.len == 1 && thread->wait.owner && thread->wait.fd < 0
 			? true
@@ -149,6 +154,12 @@ static void judge_knot(struct knots *knots, struct knot *knot)
 		    (may_time_out(*thread) || may_end_by_handler(knot, *thread)))
 			finding->certainty = CERTAINTY_LIKELY;
 	}
+	// Sightings that are not known to overlap have not begun to last.
+	bool overlap = true;
+	vec_each(thread, &knot->threads)
+		overlap &= sleeper_confirmed_after(*thread, finding->since_ns);
+	if (!overlap)
+		finding->since_ns = knots->targets->current.ns;
 	if (!holds)
 		finding_fini(&knots->findings->at[--knots->findings->len]);
 }
@@ -192,8 +203,7 @@ static void find_abandoned(struct findings *findings, struct process *process)
 	vec_each(entry, &process->threads) {
 		struct thread *thread = *entry;
 		if (!thread->wait.owner_gone || !is_stuck_waiting(thread) ||
-		    !thread_read_stat(thread) || thread->stat.state != 'S' ||
-		    !thread_is_unmoved(thread))
+		    !thread_read_stat(thread) || !shows_sleep(thread) || !thread_is_unmoved(thread))
 			continue;
 		struct finding *finding = NULL;
 		for (size_t i = first; i < findings->len; i++)
@@ -208,7 +218,8 @@ static void find_abandoned(struct findings *findings, struct process *process)
 		if (inherited && leader && !is_stuck_waiting(leader))
 			continue;
 		bool certain = thread->wait.certainty == CERTAINTY_PROVED &&
-			       !may_time_out(thread) && (!inherited || thread == leader);
+			       !sleepers_are_opaque() && !may_time_out(thread) &&
+			       (!inherited || thread == leader);
 		if (!finding) {
 			finding = finding_add(findings, VERDICT_ABANDONED_LOCK,
 					      inherited ? "inherited-over-fork" : "owner-exited",

@@ -1,5 +1,7 @@
 #include "sampler/hang/progress.h"
 
+#include <errno.h>
+
 #include "sampler/descriptor.h"
 #include "sampler/hang/sockets.h"
 #include "sampler/hang/spin.h"
@@ -16,6 +18,7 @@
 #define PACED_BYTES_PER_SECOND 1024.0 // by a thread that waits on a pipe, a socket or in poll
 #define TCP_BYTES_PER_SECOND 256.0    // over a connection that lasts
 #define WAKE_UPS_PER_SECOND 3.0	      // where there is no count of bytes
+#define UNREAD_WAKE_UP_SECONDS 60.0
 enum {
 	BURST_FACTOR = 10,
 	MAX_POLLED = 16,
@@ -84,13 +87,16 @@ static double count_thread_transfers(struct thread *thread, const struct map *tc
 	if (channel && channel == progress->channel)
 		seconds = (double)(thread->count.runs - progress->runs) / WAKE_UPS_PER_SECOND;
 	progress->channel = channel;
+	uint64_t wake_ups = thread->count.runs - progress->runs;
 	progress->runs = thread->count.runs;
+	// What a thread that psamp may not read does when it wakes could be anything.
 	if (!procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid))
-		return seconds;
-	int64_t read_bytes = procfs_number(io.at, "rchar:", 10) + 1,
+		return errno == EACCES ? (double)wake_ups * UNREAD_WAKE_UP_SECONDS : seconds;
+	int64_t read_bytes = procfs_bytes_read(io.at) + 1,
 		written_bytes = procfs_number(io.at, "wchar:", 10) + 1;
 	// The other end sets the pace. A log line never waits for room.
-	bool is_paced = wait_class(wait) == CLASS_DATA;
+	// Of an opaque sleeper, the wait on the pipe may be the one that psamp did not see.
+	bool is_paced = wait_class(wait) == CLASS_DATA || sleepers_are_opaque();
 	bool waits_to_write = wait->kind == WAIT_PIPE_WRITE || wait->kind == WAIT_SOCKET_WRITE;
 	if (progress->read_bytes)
 		seconds +=
@@ -141,6 +147,85 @@ static double count_transfers(struct targets *targets)
 				seconds += count_thread_transfers(*thread, &tcp_totals);
 	}
 	return seconds;
+}
+
+// Where a thread's wake-ups leave no trace, neither do send() and recv(). If the tree has a socket,
+// all traffic of its network namespace is then taken for its own.
+static double count_network(struct progress *progress, const struct targets *targets)
+{
+	int64_t before = progress->network_bytes;
+	progress->network_bytes = 0;
+	scoped_text devices = { 0 };
+	vec_each(process, &targets->processes) {
+		if ((*process)->is_bystander || !has_sockets(*process) ||
+		    !procfs_read(&devices, "%d/net/dev", (*process)->live_tid))
+			continue;
+		progress->network_bytes = 1;
+		// Each device has eight counts of what it received, bytes first, and then of what
+		// it sent.
+		for (char *cursor = devices.at; (cursor = strchr(cursor, ':'));) {
+			cursor++;
+			for (int column = 0; column <= 8; column++) {
+				int64_t count = strtoll(cursor, &cursor, 10);
+				progress->network_bytes += column % 8 ? 0 : count;
+			}
+		}
+		break;
+	}
+	return before ? (double)MAX(progress->network_bytes - before, 0) / TCP_BYTES_PER_SECOND : 0;
+}
+
+static bool has_unix_socket(int tid, const struct ids *fds)
+{
+	scoped_text table = { 0 };
+	if (!fds->len || !procfs_read(&table, "%d/net/unix", tid))
+		return false;
+	vec_each(fd, fds) {
+		struct stat st;
+		if (descriptor_stat(tid, *fd, &st) && S_ISSOCK(st.st_mode) &&
+		    socket_table_lists_unix(table.at, st.st_ino))
+			return true;
+	}
+	return false;
+}
+
+// Nothing at all counts what goes over a unix socket there.
+static bool may_wait_on_unix_socket(struct process *process)
+{
+	scoped_vec struct ids fds = { 0 };
+	bool has_unseen = false;
+	vec_each(entry, &process->threads) {
+		struct thread *thread = *entry;
+		enum wait_kind kind = thread->wait.kind;
+		has_unseen |= thread->sleeper.is_unseen;
+		if (kind == WAIT_SOCKET_READ || kind == WAIT_SOCKET_WRITE)
+			vec_push(&fds, thread->wait.fd);
+		else if (kind == WAIT_POLL)
+			descriptor_list_polled(thread, &fds);
+	}
+	if (has_unseen)
+		procfs_list(&fds, "%d/fd", process->live_tid);
+	return has_unix_socket(process->live_tid, &fds);
+}
+
+static double count_traceless_transfers(struct progress *progress, struct targets *targets)
+{
+	if (procfs_shows_wake_ups())
+		return 0;
+	progress->may_miss_transfers = false;
+	vec_each(process, &targets->processes) {
+		if ((*process)->is_bystander || !may_wait_on_unix_socket(*process))
+			continue;
+		progress->may_miss_transfers = true;
+		if (!(*process)->progress.told_of_unix_socket &&
+		    targets->config->stall_ns != FOREVER)
+			notes_add(
+				&targets->notes, "transfers-unseen",
+				"\"%s\" may wait on a unix socket, whose traffic this /proc does not show, so --stall-timeout does not end it meanwhile",
+				(*process)->stat.name);
+		(*process)->progress.told_of_unix_socket = true;
+	}
+	return count_network(progress, targets);
 }
 
 // What a thread that is still spinning has used since its last sample is waiting too.
@@ -199,9 +284,10 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 	bool is_burst = fresh_ns > (double)BURST_FACTOR * WINDOW_NS;
 	// Bytes may make up for all the time since the last progress, and not for any to come.
 	if (fresh_ns < (double)interval_ns && now.time_ns >= progress->next_transfer_check_ns) {
-		fresh_ns += MIN(count_transfers(targets) * SECOND,
-				3.0 * TRANSFER_CHECK_NS +
-					(double)(now.time_ns - progress->last.time_ns));
+		fresh_ns += MIN(
+			(count_transfers(targets) + count_traceless_transfers(progress, targets)) *
+				SECOND,
+			3.0 * TRANSFER_CHECK_NS + (double)(now.time_ns - progress->last.time_ns));
 		progress->next_transfer_check_ns =
 			now.time_ns +
 			MIN(TRANSFER_CHECK_NS, (now.time_ns - progress->points.at[0].time_ns) / 2);
@@ -226,6 +312,20 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 		     now.time_ns - progress->moving_since_ns >= SUSTAINED_NS;
 	if (enough || lasts || is_burst)
 		progress->last = now;
+}
+
+bool progress_has_stalled(const struct progress *progress, int64_t span_ns)
+{
+	return progress->points.len && !progress->moving && !progress->has_unread &&
+	       !progress->may_miss_transfers &&
+	       now_ns() >= time_after(progress->last.time_ns, span_ns);
+}
+
+// gVisor charges 10 ms to whoever runs at a tick of its clock, and that clock rests while nothing
+// runs. A job that works for 3 ms in every 50 is charged nothing, unless psamp keeps it ticking.
+bool progress_needs_close_watch(const struct progress *progress)
+{
+	return !progress->moving && !procfs_shows_wake_ups();
 }
 
 void progress_fini(struct progress *progress)

@@ -28,7 +28,7 @@ struct thread_progress {
 
 struct process_progress {
 	bool ran; // since the last look
-	bool frozen;
+	bool frozen, told_of_unix_socket;
 	int64_t children_cpu_ns;
 	struct map socket_bytes;
 };
@@ -43,6 +43,9 @@ struct progress {
 	VEC(struct progress_point) points; // of the last second or so
 	int64_t work_cpu_ns, spin_cpu_ns, next_transfer_check_ns;
 	uint64_t gpu_steps;
+	int64_t network_bytes; // 0 until first read
+	bool has_unread; // set by the owner: a process of the tree is there, but could not be read
+	bool may_miss_transfers;
 	bool moving;
 	int64_t moving_since_ns;
 	struct progress_point last; // the latest time up to which there was progress
@@ -50,4 +53,11 @@ struct progress {
 
 // cpu_ns is all that the tree has used, ever.
 void progress_update(struct progress *progress, struct targets *targets, int64_t cpu_ns);
+
+// Whether psamp has seen all of the tree make no progress for that long.
+bool progress_has_stalled(const struct progress *progress, int64_t span_ns);
+
+// Whether short bursts of work would now be missed at four looks a second.
+bool progress_needs_close_watch(const struct progress *progress);
+
 void progress_fini(struct progress *progress);

@@ -152,6 +152,23 @@ static struct unix_socket find_unix(uint64_t inode)
 	return socket;
 }
 
+bool socket_table_lists_unix(const char *table, uint64_t inode)
+{
+	enum {
+		INODE_COLUMN = 6
+	};
+	for (const char *at = table; (at = strchr(at, '\n'));) {
+		at++;
+		for (int column = 0; column < INODE_COLUMN; column++) {
+			at += strcspn(at, " \n");
+			at += strspn(at, " ");
+		}
+		if (*at != '\n' && strtoull(at, NULL, 10) == inode)
+			return true;
+	}
+	return false;
+}
+
 void socket_describe(struct socket_tables *tables, int tid, uint64_t inode, struct text *out)
 {
 	struct unix_socket local = find_unix(inode);

@@ -26,3 +26,6 @@ uint64_t socket_peer(struct socket_tables *tables, int tid, uint64_t inode, bool
 
 // Maps the inode of each TCP socket in psamp's network namespace to 1 + the bytes it has moved.
 void socket_count_bytes(struct map *bytes);
+
+// Whether the text of /proc/net/unix has that socket.
+bool socket_table_lists_unix(const char *table, uint64_t inode);

@@ -8,6 +8,10 @@
 #include "sampler/hang/futex.h"
 #include "sampler/process_source.h"
 
+#ifndef SYS_clone3 // before Linux 5.3
+#define SYS_clone3 435
+#endif
+
 const struct wait_kind_info wait_kinds[WAIT_KIND_COUNT] = {
 	[WAIT_NONE] = { "", CLASS_OUTSIDE, "", "" },
 	[WAIT_MUTEX] = { "mutex", CLASS_LOCK, "wants", "the mutex" },

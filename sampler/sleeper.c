@@ -1,0 +1,300 @@
+#include "sampler/sleeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "sampler/capture.h"
+#include "sampler/descriptor.h"
+#include "sampler/hang/spin.h"
+
+// A sighting is checked again after half its age, within these bounds.
+#define FRESH_NS (100 * MILLISECOND)
+#define STALE_NS (2 * SECOND)
+// Between ticks that are this close, a thread has had little time to do anything unseen.
+#define SHORT_TICK_NS (25 * MILLISECOND)
+// How long a sign that a stop could do harm is heeded.
+#define CAUTION_NS SECOND
+enum {
+	SYSCALL_INSTRUCTION_BYTES = 2
+};
+
+static int64_t tick_ns(const struct thread *thread)
+{
+	return thread->process->targets->current.ns;
+}
+
+static bool ticks_are_close(const struct thread *thread)
+{
+	return tick_ns(thread) - thread->process->targets->previous.ns <= SHORT_TICK_NS;
+}
+
+// Since the last call. The counts of calls would not do, as our stop adds to them.
+static bool has_moved_bytes(struct thread *thread)
+{
+	struct thread_sleeper *sleeper = &thread->sleeper;
+	char io[256];
+	if (!proc_file_read(&sleeper->io_file, thread->process->pid, thread->tid, "io", io,
+			    sizeof(io)))
+		return false;
+	int64_t writes = procfs_number(io, "syscw:", 10), bytes = procfs_number(io, "wchar:", 10),
+		read_bytes = procfs_bytes_read(io);
+	if (sleeper->state &&
+	    bytes - sleeper->written_bytes > (writes - sleeper->writes) * PIPE_BUF)
+		sleeper->large_write_ns = tick_ns(thread);
+	bool changed = read_bytes != sleeper->read_bytes || bytes != sleeper->written_bytes;
+	sleeper->read_bytes = read_bytes;
+	sleeper->writes = writes;
+	sleeper->written_bytes = bytes;
+	return changed;
+}
+
+bool sleeper_read_count(struct thread *thread, struct run_count *count)
+{
+	struct thread_sleeper *sleeper = &thread->sleeper;
+	char text[1280];
+	struct task_stat stat;
+	if (!proc_file_read(&sleeper->stat_file, thread->process->pid, thread->tid, "stat", text,
+			    sizeof(text)) ||
+	    !task_stat_parse(text, &stat))
+		return false;
+	count->cpu_ns = stat.user_ns + stat.system_ns;
+	bool stirred = has_moved_bytes(thread), used_cpu = count->cpu_ns != thread->count.cpu_ns;
+	// From our stop back into its call, a thread passes through these states. If it runs on
+	// instead, its CPU time soon says so.
+	bool in_passing = thread->restarting && strchr("tDR", stat.state);
+	if (!in_passing) {
+		stirred |= stat.state == 'R' || stat.state != sleeper->state ||
+			   (used_cpu && !thread->restarting);
+		sleeper->state = stat.state;
+		thread->restarting = false;
+	} else if (sleeper->state == 'R') {
+		sleeper->state = 'S';
+	}
+	if (stirred)
+		sleeper->stirred_ns = tick_ns(thread);
+	count->runs = thread->count.runs + (stirred || used_cpu);
+	thread->settled &= tick_ns(thread) < sleeper->stale_ns;
+	return true;
+}
+
+// Opening the pipe adds a writer for a moment to one that has a writer anyway.
+static bool has_room(int tid, int fd)
+{
+	scoped_fd own = procfs_open(O_WRONLY | O_NONBLOCK | O_NOCTTY, "%d/fd/%d", tid, fd);
+	return own >= 0 && poll(&(struct pollfd){ .fd = own, .events = POLLOUT }, 1, 0) > 0;
+}
+
+// A command often inherits its socket or terminal from psamp, which can then ask its own.
+static bool is_shared_and_has_room(const struct descriptor *descriptor)
+{
+	struct stat st;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fstat(fd, &st) == 0 && st.st_dev == descriptor->device &&
+		    st.st_ino == descriptor->inode &&
+		    poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) > 0)
+			return true;
+	return false;
+}
+
+// Finds the descriptors on which a transfer could be halfway. False if they cannot be read.
+static bool check_descriptors(struct thread *thread)
+{
+	struct process_sleeper *found = &thread->process->sleeper;
+	int64_t tick = thread->process->targets->current.tick + 1;
+	if (found->checked_tick == tick)
+		return true;
+	*found = (struct process_sleeper){ 0 };
+	scoped_vec struct ids fds = { 0 };
+	if (!procfs_list(&fds, "%d/fd", thread->tid))
+		return false;
+	vec_each(fd, &fds) {
+		struct stat st;
+		struct descriptor descriptor;
+		if (descriptor_stat(thread->tid, *fd, &st) && S_ISREG(st.st_mode))
+			continue;
+		if (!descriptor_read(thread->tid, *fd, &descriptor)) {
+			if (errno != ENOENT)
+				return false;
+			continue;
+		}
+		if (descriptor.nonblocking || !descriptor.writable ||
+		    descriptor.kind == DESCRIPTOR_FILE || descriptor.kind == DESCRIPTOR_OTHER)
+			continue;
+		found->has_outlet = true;
+		if (is_shared_and_has_room(&descriptor))
+			continue;
+		if (descriptor.kind == DESCRIPTOR_SOCKET)
+			found->has_socket = true;
+		else if (!has_room(thread->tid, *fd))
+			found->is_full = true;
+	}
+	found->checked_tick = tick;
+	return true;
+}
+
+bool sleeper_may_be_writing(const struct thread *thread)
+{
+	return tick_ns(thread) < thread->sleeper.writing_until_ns;
+}
+
+// Why a stop might cut a transfer short, or NULL.
+static const char *objection_to_stop(struct thread *thread)
+{
+	struct thread_sleeper *sleeper = &thread->sleeper;
+	const struct process_sleeper *found = &thread->process->sleeper;
+	if (!check_descriptors(thread))
+		return "has descriptors that psamp cannot read";
+	if (found->is_full)
+		sleeper->writing_until_ns = tick_ns(thread) + CAUTION_NS;
+	if (sleeper_may_be_writing(thread))
+		return "has a pipe or terminal that is full";
+	if (found->has_socket)
+		return "has a blocking socket";
+	// The reader may have made room only just now.
+	if (found->has_outlet && sleeper->large_write_ns &&
+	    tick_ns(thread) - sleeper->large_write_ns < CAUTION_NS)
+		return "makes large writes";
+	return NULL;
+}
+
+// A stop makes a timeout start over, so it may come only as the wait begins, or for a verdict.
+static bool would_delay(const struct thread *thread)
+{
+	const struct thread_sleeper *sleeper = &thread->sleeper;
+	bool has_just_begun = sleeper->stirred_ns == tick_ns(thread) && ticks_are_close(thread);
+	return sleeper->timeout_starts_over &&
+	       (tick_ns(thread) - sleeper->stopped_ns < CAUTION_NS ||
+		!(has_just_begun || sleeper->is_wanted));
+}
+
+static void schedule_check(struct thread *thread, int64_t age_ns)
+{
+	// With many threads, the checks themselves would use enough CPU time to pass for progress.
+	int64_t longest_ns =
+		MAX(STALE_NS, (int64_t)thread->process->targets->by_tid.len * FRESH_NS);
+	thread->sleeper.stale_ns = tick_ns(thread) + MIN(MAX(age_ns / 2, FRESH_NS), longest_ns);
+	thread->sleeper.is_wanted = false;
+}
+
+static bool may_stop(struct thread *thread)
+{
+	if ((thread->stat.state != 'S' && thread->stat.state != 'T') || thread->pending ||
+	    would_delay(thread) || harm_of_stopping(thread))
+		return false;
+	const char *objection = thread->stat.state == 'S' ? objection_to_stop(thread) : NULL;
+	if (objection)
+		notes_add(
+			&thread->process->targets->notes, "sleeper-not-stopped",
+			"blocked threads of \"%s\" have no stack while it %s: /proc does not show their calls, and a stop could cut a transfer short",
+			thread->process->stat.name, objection);
+	return !objection;
+}
+
+enum sleeper_choice sleeper_choose(struct thread *thread)
+{
+	if (may_stop(thread))
+		return SLEEPER_STOP;
+	schedule_check(thread, tick_ns(thread) - thread->sleeper.stirred_ns);
+	if (!thread_is_blocked(thread) || thread->sleeper.stirred_ns > thread->seen_ns ||
+	    thread->pending)
+		return SLEEPER_UNSEEN;
+	thread->settled = true;
+	thread->settled_runs = thread->count.runs;
+	return SLEEPER_KEEP;
+}
+
+// Other calls go on with the time that is left.
+static bool timeout_starts_over(const struct call *call)
+{
+	switch (call->number) {
+	case SYS_epoll_wait:
+	case SYS_epoll_pwait:
+		return (int)call->args[3] > 0;
+	case SYS_rt_sigtimedwait:
+		return call->args[2];
+	case SYS_epoll_pwait2:
+	case SYS_semtimedop:
+		return call->args[3];
+	case SYS_io_getevents:
+		return call->args[4];
+	default:
+		return false;
+	}
+}
+
+static bool has_same_frames(const struct backtrace *a, const struct backtrace *b, size_t first)
+{
+	if (a->frames.len != b->frames.len)
+		return false;
+	for (size_t i = first; i < a->frames.len; i++)
+		if (a->frames.at[i].module != b->frames.at[i].module ||
+		    a->frames.at[i].address != b->frames.at[i].address)
+			return false;
+	return true;
+}
+
+static bool finds_same_wait(const struct capture *capture, const struct backtrace *backtrace)
+{
+	const struct thread *thread = capture->thread;
+	struct regs regs = capture->regs;
+	// It may be about to make the call again after the last stop.
+	bool is_at_call = capture->state == STATE_RUNNING;
+	regs.value[DWARF_PC] += is_at_call ? SYSCALL_INSTRUCTION_BYTES : 0;
+	return thread->sleeper.stirred_ns <= thread->seen_ns && regs_has(&thread->regs, DWARF_PC) &&
+	       (is_at_call || capture->state == thread->state) &&
+	       thread_is_in_same_call(thread, &regs) &&
+	       has_same_frames(backtrace, &thread->backtrace, is_at_call);
+}
+
+bool sleeper_is_as_before(const struct capture *capture, const struct backtrace *backtrace)
+{
+	struct thread *thread = capture->thread;
+	struct thread_sleeper *sleeper = &thread->sleeper;
+	if (!sleepers_are_opaque())
+		return false;
+	sleeper->is_unseen = capture->marker == MARKER_UNREADABLE;
+	bool same = !capture->marker && finds_same_wait(capture, backtrace);
+	schedule_check(thread, same ? tick_ns(thread) - thread->seen_ns : 0);
+	if (!same && (capture->marker || capture->state == STATE_RUNNING))
+		return false;
+	sleeper->stopped_ns = capture->taken_ns;
+	if (!same) {
+		sleeper->timeout_starts_over = timeout_starts_over(&capture->call);
+		return false;
+	}
+	thread->restarting = true;
+	// What our last stop cost it is no progress.
+	if (ticks_are_close(thread))
+		spin_discount(thread, capture->count.cpu_ns);
+	return true;
+}
+
+bool sleeper_confirmed_after(struct thread *thread, int64_t time_ns)
+{
+	if (!sleepers_are_opaque() || thread->sleeper.stopped_ns > time_ns)
+		return true;
+	thread->sleeper.stale_ns = MIN(thread->sleeper.stale_ns, time_ns + FRESH_NS);
+	return false;
+}
+
+void sleepers_expire(struct targets *targets)
+{
+	if (!sleepers_are_opaque())
+		return;
+	vec_each(process, &targets->processes) {
+		vec_each(thread, &(*process)->threads) {
+			struct thread_sleeper *sleeper = &(*thread)->sleeper;
+			sleeper->is_wanted = true;
+			sleeper->stale_ns =
+				MIN(sleeper->stale_ns,
+				    MAX(sleeper->stopped_ns, (*thread)->seen_ns) + FRESH_NS);
+		}
+	}
+}
+
+void sleeper_close_files(struct thread *thread)
+{
+	proc_file_close(&thread->sleeper.stat_file);
+	proc_file_close(&thread->sleeper.io_file);
+}

@@ -1,0 +1,65 @@
+// Blocked threads where /proc tells neither their call nor whether they have run, as under gVisor.
+//
+// Only a stop shows where such a thread is, and psamp must decide on it without knowing the call.
+// A short run between two sleeps may leave no trace either, so each sighting goes stale, and is
+// then checked by another stop. docs/sandboxes.md says what that costs the target.
+#pragma once
+
+#include "sampler/procfs.h"
+
+struct backtrace;
+struct capture;
+struct run_count;
+struct targets;
+struct thread;
+
+struct thread_sleeper {
+	struct proc_file stat_file, io_file;
+	char state; // as last read, like these
+	int64_t read_bytes, written_bytes, writes;
+	int64_t stirred_ns;	// when it last showed a sign of having run that no stop explains
+	int64_t large_write_ns; // when it was last seen to have written more than a pipe takes at
+				// once
+	int64_t writing_until_ns;
+	int64_t stopped_ns; // the last stop that found it asleep
+	int64_t stale_ns;
+	bool timeout_starts_over; // in the call in which that stop found it
+	bool is_wanted;		  // by a thorough look
+	bool is_unseen;		  // a marker stands for its stack
+};
+
+struct process_sleeper {
+	int64_t checked_tick;	  // plus one
+	bool has_outlet;	  // a pipe, socket or terminal on which a write may block
+	bool has_socket, is_full; // of those
+};
+
+// Whether this kernel calls for all this.
+static inline bool sleepers_are_opaque(void)
+{
+	return !procfs_features()->syscall && !procfs_features()->wait_channel;
+}
+
+// Makes up a count of runs, which grows with every sign of life. False if the thread is gone.
+bool sleeper_read_count(struct thread *thread, struct run_count *count);
+
+enum sleeper_choice {
+	SLEEPER_STOP,
+	SLEEPER_KEEP,	// its last sighting
+	SLEEPER_UNSEEN, // give its time to a marker
+};
+enum sleeper_choice sleeper_choose(struct thread *thread);
+
+// Whether a running thread lately slept while a pipe of its process was full.
+bool sleeper_may_be_writing(const struct thread *thread);
+
+// For each capture, once it is unwound. True if it only bears out the thread's last sighting.
+bool sleeper_is_as_before(const struct capture *capture, const struct backtrace *backtrace);
+
+// Whether the thread is known to have been in its wait after `time_ns`. If not, it is checked soon.
+bool sleeper_confirmed_after(struct thread *thread, int64_t time_ns);
+
+// Before a thorough look: has every sighting checked that is not fresh.
+void sleepers_expire(struct targets *targets);
+
+void sleeper_close_files(struct thread *thread);
