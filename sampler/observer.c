@@ -162,6 +162,14 @@ static void observe_blocked_blindly(struct observer *observer, struct thread *th
 	}
 }
 
+static void observe_opaque_sleeper(struct observer *observer, struct thread *thread)
+{
+	enum sleeper_choice choice = sleeper_choose(thread);
+	if (choice == SLEEPER_UNSEEN ||
+	    (choice == SLEEPER_STOP && !observer_interrupt(observer, thread)))
+		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
+}
+
 static void observe_running(struct observer *observer, struct thread *thread, enum marker objection)
 {
 	enum marker in_kernel = objection == MARKER_TRANSFER ? objection : MARKER_KERNEL;
@@ -203,7 +211,11 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	}
 	if (!procfs_features()->syscall) {
 		if (runs)
-			observe_running(observer, thread, harm_of_stopping(thread));
+			observe_running(observer, thread,
+					sleeper_may_be_writing(thread) ? MARKER_TRANSFER
+								       : harm_of_stopping(thread));
+		else if (sleepers_are_opaque())
+			observe_opaque_sleeper(observer, thread);
 		else
 			observe_blocked_blindly(observer, thread);
 		return;

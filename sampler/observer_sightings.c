@@ -114,6 +114,8 @@ void observer_drain(struct observer *observer, bool wait)
 				interpreter_name_frames(observer->queue.waiting.at[i]);
 			return;
 		}
+		if (sleeper_is_as_before(capture, &observer->spare))
+			continue;
 		adopt(observer, capture);
 		if (thread->backtrace.quality == UNWIND_TRUNCATED &&
 		    !thread->process->is_bystander && regs_has(&capture->regs, DWARF_FP))

@@ -182,12 +182,16 @@ static bool open_memory(struct process *process, struct error *why)
 		return true;
 	if (errno == ESRCH)
 		return fail(why, ESRCH, "cannot read process %d", process->pid);
+	bool is_missing = errno == ENOSYS;
 	process->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
 	if (process->memory_fd < 0) {
 		access_explain_refusal(process->pid, process->live_tid, why);
 		return false;
 	}
-	access_explain_seccomp("process_vm_readv", why);
+	if (is_missing)
+		error_set(why, 0, "this kernel has no process_vm_readv");
+	else
+		access_explain_seccomp("process_vm_readv", why);
 	notes_add(&process->targets->notes, "memory-read-denied",
 		  "%s. Meanwhile psamp reads /proc/PID/mem, which is slower", why->text);
 	return true;

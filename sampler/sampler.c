@@ -119,8 +119,7 @@ static void look(struct sampler *sampler)
 	    judge->findings.at[0].certainty == CERTAINTY_PROVED && !judge->progress.moving &&
 	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
 		send_once(sampler, EVENT_SETTLED);
-	if (judge->progress.points.len && !judge->progress.moving &&
-	    now_ns() >= time_after(judge->progress.last.time_ns, sampler->config->stall_ns))
+	if (progress_has_stalled(&judge->progress, sampler->config->stall_ns))
 		send_once(sampler, EVENT_STALLED);
 	int64_t since_ns = judge->progress.last.time_ns;
 	if (sampler->config->reports_idle && !judge->progress.moving &&
@@ -202,6 +201,9 @@ static void sample(struct sampler *sampler)
 		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns &&
 		    watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
 			period_ns = DOUBT_PERIOD_NS;
+		if (config->stall_ns != FOREVER &&
+		    progress_needs_close_watch(&watch->judge.progress))
+			period_ns = MIN(period_ns, DOUBT_PERIOD_NS);
 		sampler->spin_cpu_ns = watch->targets.spin_cpu_ns;
 		next_ns = MAX(next_ns, now - period_ns) + jittered(&sampler->jitter, period_ns);
 		if (now + period_ns / 2 >= sampler->next_look_ns || sampler->dump_wanted)

@@ -23,6 +23,8 @@ static bool read_schedstat(struct thread *thread, struct run_count *count)
 // Slower, and in steps of 10 ms. It counts the times that the thread left a CPU.
 static bool read_count_without_schedstat(struct thread *thread, struct run_count *count)
 {
+	if (!procfs_features()->switch_counts)
+		return sleeper_read_count(thread, count);
 	scoped_text status = { 0 };
 	struct task_stat stat;
 	if (!procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid) ||
@@ -60,7 +62,8 @@ bool thread_read_stat(struct thread *thread)
 	struct task_stat stat;
 	if (!proc_file_read(&thread->stat_file, thread->process->pid, thread->tid, "stat", text,
 			    sizeof(text)) ||
-	    !task_stat_parse(text, &stat))
+	    !task_stat_parse(text, &stat) ||
+	    !task_stat_complete(thread->process->pid, thread->tid, &stat))
 		return false;
 	// A file that was not kept open may now be that of a new thread with the same id.
 	if (thread->stat.state && stat.start_ns != thread->stat.start_ns)
@@ -126,6 +129,7 @@ void thread_free(struct thread *thread)
 		map_remove(&targets->by_tid, (uint64_t)thread->tid, 0);
 	thread_set_idle(thread);
 	proc_file_close(&thread->schedstat_file);
+	sleeper_close_files(thread);
 	vec_fini(&thread->backtrace.frames);
 	wait_clear(&thread->wait);
 	free(thread->python_name);
@@ -352,7 +356,11 @@ void note_missing_proc_files(struct notes *notes)
 		notes_add(
 			notes, "no-children-file",
 			"/proc lists no children, so psamp scans for them four times a second and misses short ones");
-	if (!features->syscall)
+	if (sleepers_are_opaque())
+		notes_add(
+			notes, "no-syscall-file",
+			"/proc has no syscall file and no wchan, so psamp must stop a blocked thread to see its stack, and proves no deadlock");
+	else if (!features->syscall)
 		notes_add(
 			notes, "no-syscall-file",
 			"/proc has no syscall file, so blocked threads have stacks only in futex, sleep and wait calls");

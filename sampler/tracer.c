@@ -70,13 +70,32 @@ static bool is_exit(const siginfo_t *info)
 	       info->si_code == CLD_DUMPED;
 }
 
+// gVisor's waitid() reports every stop as a death by signal 127. The stop's own record says more,
+// and only a child that is not being traced has none.
+static void correct_stop(siginfo_t *info)
+{
+	if (info->si_code != CLD_KILLED || info->si_status != 0x7f)
+		return;
+	siginfo_t stop;
+	bool traced = ptrace(PTRACE_GETSIGINFO, info->si_pid, 0, &stop) == 0;
+	info->si_code = traced ? CLD_TRAPPED : CLD_STOPPED;
+	if (!traced)
+		info->si_status = SIGSTOP;
+	else if (stop.si_code > 0xff && (stop.si_code & 0xff) == stop.si_signo)
+		info->si_status = stop.si_code;
+	else
+		info->si_status = stop.si_signo;
+}
+
 // WNOWAIT: a wait that consumes a signal stop makes the kernel drop the signal if psamp then dies.
 static bool peek(idtype_t which, int id, siginfo_t *info)
 {
 	info->si_pid = 0;
-	return waitid(which, (id_t)id, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) ==
-		       0 &&
-	       info->si_pid;
+	if (waitid(which, (id_t)id, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0 ||
+	    !info->si_pid)
+		return false;
+	correct_stop(info);
+	return true;
 }
 
 static void consume(int tid, int what)

@@ -162,7 +162,8 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 			thread->count.runs == thread->first_runs;
 	if (!as_found && (!thread_read_stat(thread) || task_is_dead(&thread->stat))) {
 		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
-		    thread->stat.thread_count == 1 && process->readable)
+		    thread->stat.thread_count == 1 && process->readable &&
+		    procfs_features()->full_stat)
 			process->exit_status = shell_status(thread->stat.wait_status);
 		end_thread(thread);
 		return;

@@ -148,6 +148,8 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
 	observer_serve(&watch->observer);
 	tracer_remind(&watch->observer.tracer);
+	if (thorough)
+		sleepers_expire(targets);
 	tree_visit(&watch->tree, thorough, for_look);
 	see_through(watch, deadline_ns, thorough);
 	gpu_log_drain(&watch->gpu_log);
@@ -168,6 +170,7 @@ static void judge(struct watch *watch, bool thorough)
 	gpu_watch_queues(&watch->targets, watch->judge.progress.moving, thorough);
 	// Before a stop a clock lags by milliseconds, which matters once wait loops are subtracted.
 	bool roughly = watch->judge.progress.moving && !watch->targets.spin_cpu_ns && !thorough;
+	watch->judge.progress.has_unread = watch->tree.starting.len > 0;
 	judge_look(&watch->judge, tree_cpu_ns(&watch->tree, roughly), thorough);
 	vec_each(process, &watch->targets.processes) {
 		if ((*process)->is_bystander && !(*process)->wanted)
