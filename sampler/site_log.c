@@ -7,10 +7,16 @@
 enum {
 	MAX_KNOWN_STACKS = 96 * 1024
 };
+// 6 MiB of them. A JVM that is sampled for an hour shows some tens of thousands.
+enum {
+	MAX_NAMELESS = 256 * 1024
+};
 
 struct unnamed {
 	int64_t site;
 	struct frame frame; // its module is held
+	bool is_last_try;
+	bool is_nameless; // the result
 };
 
 struct batch {
@@ -27,6 +33,7 @@ struct site_log {
 	int64_t stack_count;
 	struct batch *next, *running;
 	pthread_t namer;
+	VEC(struct unnamed) nameless; // JIT code, to be named again when its perf map is final
 };
 
 struct site_log *site_log_new(struct journal *journal, struct notes *notes)
@@ -58,7 +65,7 @@ static int64_t site_key(struct site_log *log, struct frame frame)
 			    &(struct site_record){ site, write_module(log, frame.module, false),
 						   (int64_t)frame.address });
 		module_hold(frame.module);
-		vec_push(&log->next->sites, { site, frame });
+		vec_push(&log->next->sites, { .site = site, .frame = frame });
 	} else if (added) {
 		const struct python_site *python = frame_python_site(&frame);
 		struct name_record name = { .site = site,
@@ -98,9 +105,18 @@ static void *name_batch(void *argument)
 {
 	struct batch *batch = argument;
 	scoped_vec struct name_list names = { 0 };
+	scoped(map_fini) struct map reread = { 0 };
 	vec_each(site, &batch->sites) {
-		module_name_address(site->frame.module, site->frame.address, &batch->strings,
-				    &names);
+		struct module *module = site->frame.module;
+		bool first = false;
+		if (site->is_last_try)
+			map_number(&reread, module_id(module), 0, &first);
+		if (first)
+			module_reread_names(module);
+		module_name_address(module, site->frame.address, &batch->strings, &names);
+		site->is_nameless = module_may_name_later(module, &names);
+		if (site->is_nameless && site->is_last_try)
+			continue;
 		vec_each(name, &names) {
 			name->site = site->site;
 			vec_push(&batch->names, *name);
@@ -115,6 +131,32 @@ static void note_problem(const struct diagnostic_row *problem, void *notes)
 	notes_add(notes, problem->code, "%s", problem->message);
 }
 
+// Takes over the hold on its module, unless it returns false.
+static bool keep_nameless(struct site_log *log, const struct unnamed *site)
+{
+	if (log->nameless.len < MAX_NAMELESS) {
+		vec_push(&log->nameless,
+			 { .site = site->site, .frame = site->frame, .is_last_try = true });
+		return true;
+	}
+	notes_add(
+		log->notes, "jit-names-dropped",
+		"too many addresses of JIT code had no name yet, so a perf map that is written later does not name them all");
+	return false;
+}
+
+static void retry_nameless(struct site_log *log, bool all)
+{
+	size_t kept = 0;
+	vec_each(site, &log->nameless) {
+		if (all || module_has_ended(site->frame.module))
+			vec_push(&log->next->sites, *site);
+		else
+			log->nameless.at[kept++] = *site;
+	}
+	log->nameless.len = kept;
+}
+
 static void write_batch(struct site_log *log, struct batch *batch)
 {
 	vec_each(name, &batch->names)
@@ -127,7 +169,8 @@ static void write_batch(struct site_log *log, struct batch *batch)
 			write_module(log, site->frame.module, true);
 			module_report_problems(site->frame.module, note_problem, log->notes);
 		}
-		module_release(site->frame.module);
+		if (!site->is_nameless || site->is_last_try || !keep_nameless(log, site))
+			module_release(site->frame.module);
 	}
 	vec_fini(&batch->sites);
 	vec_fini(&batch->names);
@@ -146,6 +189,7 @@ void site_log_name_in_background(struct site_log *log)
 {
 	if (log->running && log->running->done)
 		collect_running(log);
+	retry_nameless(log, false);
 	if (log->running || !log->next->sites.len ||
 	    pthread_create(&log->namer, NULL, name_batch, log->next) != 0)
 		return;
@@ -159,6 +203,11 @@ void site_log_finish(struct site_log *log)
 	if (log->running)
 		collect_running(log);
 	write_batch(log, log->next);
+	log->next = must_calloc(1, sizeof(struct batch));
+	retry_nameless(log, true);
+	name_batch(log->next);
+	write_batch(log, log->next);
+	vec_fini(&log->nameless);
 	map_fini(&log->stacks);
 	map_fini(&log->sites);
 	map_fini(&log->modules);

@@ -1,5 +1,6 @@
 // The journal's stacks, addresses and modules. Each is written once, and each address is named
-// once, off the sampling path.
+// once, off the sampling path. JIT code that had no name then gets one more try, when its process
+// or the log ends.
 #pragma once
 
 #include "sampler/notes.h"

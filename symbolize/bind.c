@@ -5,6 +5,7 @@
 #include "core/io.h"
 
 #include "symbolize/module_internal.h"
+#include "symbolize/remap.h"
 #include "symbolize/x86_64_regs.h"
 #include <sys/auxv.h>
 
@@ -162,7 +163,13 @@ static struct module *jit_module(struct space *space)
 		module_hold(space->jit);
 		return space->jit;
 	}
-	space->jit = module_new(space->cache, "[jit]", NULL, space->source.open_root(context));
+	// A container's mounts come apart when it ends, just after a map was written at exit. Its
+	// /tmp can then be reached only by a descriptor of its own.
+	scoped_fd root = space->source.open_root(context);
+	int tmp =
+		root < 0 ? -1 : openat(root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	space->jit = module_new(space->cache, "[jit]", NULL, tmp < 0 ? fd_take(&root) : tmp);
+	space->jit->root_is_tmp = tmp >= 0;
 	space->jit->process = space->source.identify(context);
 	space->jit->source = "none";
 	return space->jit;
@@ -180,6 +187,37 @@ static void keep(struct space *space, struct module *module)
 	vec_push(&space->held, module);
 }
 
+// A scratch file that holds a copy of text is deleted, or does not start as an ELF file does.
+static bool may_be_copy(const struct space *space, const struct mapping *mapping,
+			const struct mapping *first)
+{
+	char magic[SELFMAG];
+	return !first || mapping->deleted ||
+	       (first == mapping &&
+		memory_read(&space->source.memory, first->start, magic, SELFMAG) &&
+		memcmp(magic, ELFMAG, SELFMAG) != 0);
+}
+
+static bool bind_remapped(struct space *space, struct mapping *mapping)
+{
+	struct remap found;
+	enum remap_result result = remap_find(space, mapping, &found);
+	mapping->provisional = result != REMAP_NONE;
+	if (result != REMAP_FOUND)
+		return false;
+	struct file_id file = { found.neighbour->device, found.neighbour->inode, 0 };
+	mapping->bias = found.bias;
+	mapping->module = module_cache_find(space->cache, file);
+	if (mapping->module) {
+		image_free(found.image);
+		return true;
+	}
+	mapping->module = module_new(space->cache, found.neighbour->path, found.image,
+				     space->source.open_root(space->source.memory.context));
+	mapping->module->file = file;
+	return true;
+}
+
 void bind_module(struct space *space, struct mapping *mapping)
 {
 	const struct mapping *first =
@@ -187,6 +225,9 @@ void bind_module(struct space *space, struct mapping *mapping)
 	if (is_vdso(space, mapping)) {
 		first = mapping;
 		mapping->module = vdso_module(space);
+	} else if (may_be_copy(space, mapping, first) && bind_remapped(space, mapping)) {
+		keep(space, mapping->module);
+		return;
 	} else {
 		mapping->module = first ? file_module(space, mapping, first) : jit_module(space);
 	}

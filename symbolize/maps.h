@@ -13,6 +13,7 @@ struct mapping {
 	struct module *module;
 	uint64_t bias; // address in the process minus address in the file
 	uint64_t verified_walk;
+	bool provisional; // the list alone cannot tell whether that module still holds
 };
 
 struct mappings {

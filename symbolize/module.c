@@ -158,6 +158,11 @@ bool module_is_jit(const struct module *module)
 	return module->process.pid != 0;
 }
 
+bool module_has_ended(const struct module *module)
+{
+	return module->has_ended;
+}
+
 struct module_row module_describe(const struct module *module)
 {
 	return (struct module_row){ .path = module->path,

@@ -46,5 +46,12 @@ struct name_list {
 void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
 			 struct name_list *names);
 
+// Whether those frames are of JIT code that the perf map does not list yet.
+bool module_may_name_later(const struct module *module, const struct name_list *names);
+// For JIT code: whether its process has ended, so that the perf map is final.
+bool module_has_ended(const struct module *module);
+// For JIT code: reads what is at the perf map's path now.
+void module_reread_names(struct module *module);
+
 // A module of a saved recording, from the files that are here now. The caller holds it.
 struct module *module_reopen(struct module_cache *cache, const struct module_row *row);

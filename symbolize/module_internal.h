@@ -58,6 +58,8 @@ struct module {
 	struct symtab downloaded_symbols;
 	struct lines *lines;
 	struct perf_map_owner process; // of JIT code; else all zeros
+	bool has_ended;
+	bool root_is_tmp; // root_fd is the process's /tmp
 	int perf_map_fd;
 	struct perf_map perf_map;
 	int64_t checked_ns;

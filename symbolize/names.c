@@ -140,12 +140,19 @@ void module_free_names(struct module *module)
 
 // /tmp is anyone's to write, so the file must belong to the target's user or to root.
 // Nothing removes it, so it may be that of an earlier process with the same pid.
-static void update_perf_map(struct module *module)
+static void update_perf_map(struct module *module, bool reopen)
 {
 	char path[48];
 	format_array(path, "/tmp/perf-%d.map", module->process.pid);
-	if (module->perf_map_fd < 0)
-		module->perf_map_fd = open_regular_in_root(module->root_fd, path);
+	// It stays open, since its process may remove it.
+	int fd = reopen || module->perf_map_fd < 0
+			 ? open_regular_in_root(module->root_fd,
+						path + (module->root_is_tmp ? strlen("/tmp") : 0))
+			 : -1;
+	if (fd >= 0) {
+		fd_drop(&module->perf_map_fd);
+		module->perf_map_fd = fd;
+	}
 	struct stat st;
 	if (fstat(module->perf_map_fd, &st) < 0 || (st.st_uid && st.st_uid != module->process.uid))
 		return;
@@ -168,7 +175,7 @@ static void recheck_files(struct module *module)
 	if (now_ns() - module->checked_ns < RECHECK_NS)
 		return;
 	if (module_is_jit(module))
-		update_perf_map(module);
+		update_perf_map(module, false);
 	module->changed |= (module->image && image_changed(module->image)) ||
 			   (module->symbols_loaded && module->debug.image &&
 			    image_changed(module->debug.image));
@@ -296,5 +303,17 @@ void module_name_address(struct module *module, uint64_t vaddr, struct strings *
 	} else {
 		name_native(module, vaddr, strings, names);
 	}
+	pthread_mutex_unlock(&module->names_lock);
+}
+
+bool module_may_name_later(const struct module *module, const struct name_list *names)
+{
+	return module_is_jit(module) && same_string(names->at[0].function, module->path);
+}
+
+void module_reread_names(struct module *module)
+{
+	pthread_mutex_lock(&module->names_lock);
+	update_perf_map(module, true);
 	pthread_mutex_unlock(&module->names_lock);
 }

@@ -23,15 +23,20 @@ static void parse_line(struct perf_map *map, const char *line)
 	map->largest_size = MAX(map->largest_size, size);
 }
 
+static uint64_t hash_tail(int fd, uint64_t end)
+{
+	char tail[4 * KIB];
+	size_t size = MIN(end, sizeof(tail));
+	return hash_bytes(tail, read_at(fd, tail, size, end - size));
+}
+
 void perf_map_update(struct perf_map *map, int fd)
 {
 	struct stat st;
-	if (fstat(fd, &st) < 0 || (uint64_t)st.st_size == map->parsed_bytes)
+	if (fstat(fd, &st) < 0)
 		return;
 	// A JVM writes the file afresh each time it is asked.
-	char last = '\n';
-	if (map->parsed_bytes &&
-	    (read_at(fd, &last, 1, map->parsed_bytes - 1) != 1 || last != '\n'))
+	if (map->parsed_bytes && hash_tail(fd, map->parsed_bytes) != map->tail_hash)
 		perf_map_fini(map);
 	if ((uint64_t)st.st_size <= map->parsed_bytes || map->parsed_bytes >= MAX_FILE_BYTES)
 		return;
@@ -46,6 +51,7 @@ void perf_map_update(struct perf_map *map, int fd)
 		parse_line(map, line);
 	}
 	map->parsed_bytes += (uint64_t)(line - fresh.at);
+	map->tail_hash = hash_tail(fd, map->parsed_bytes);
 	vec_sort(&map->entries, compare_leading_u64);
 }
 

@@ -23,6 +23,7 @@ struct perf_map {
 	VEC(struct perf_map_entry) entries;
 	struct strings names;
 	uint64_t largest_size, parsed_bytes;
+	uint64_t tail_hash; // of the last bytes parsed
 	size_t lines, bad_lines;
 };
 

@@ -23,6 +23,8 @@ void space_free(struct space *space)
 	if (!space)
 		return;
 	libunwind_forget(space);
+	if (space->jit)
+		space->jit->has_ended = true;
 	vec_each(module, &space->held)
 		module_release(*module);
 	vec_fini(&space->held);
@@ -47,8 +49,9 @@ void space_refresh(struct space *space)
 	space->mappings = (struct mappings){ 0 };
 	maps_parse(text.at, &space->mappings);
 	vec_each(bound, &old) {
-		struct mapping *now =
-			bound->module ? maps_find(&space->mappings, bound->start) : NULL;
+		struct mapping *now = bound->module && !bound->provisional
+					      ? maps_find(&space->mappings, bound->start)
+					      : NULL;
 		if (now && mapping_same_file(now, bound) &&
 		    now->start - now->offset == bound->start - bound->offset) {
 			now->module = bound->module;
@@ -74,7 +77,7 @@ struct mapping *space_known_code(struct space *space, uint64_t address)
 
 static bool can_be_unloaded(const struct mapping *mapping)
 {
-	const char *name = path_base(mapping->path);
+	const char *name = path_base(mapping->module->path);
 	const struct image *image = mapping->module->image;
 	return mapping->module->path[0] != '[' && !starts_with(name, "libc.so") &&
 	       !starts_with(name, "ld-") &&
@@ -147,10 +150,12 @@ bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 	size_t end = vec_count_up_to(&space->mappings, address);
 	for (size_t i = end; i > 0 && end - i < MAPPINGS_BACK; i--) {
 		struct mapping *code = &space->mappings.at[i - 1];
-		if (!code->executable || !code->inode)
+		if (!code->executable)
 			continue;
 		if (!code->module)
 			bind_module(space, code);
+		if (module_is_jit(code->module))
+			continue;
 		const struct image *image = code->module->image;
 		if (!image || address - code->bias >= image->high_vaddr ||
 		    !module_prepare(code->module, true) ||

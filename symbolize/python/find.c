@@ -118,11 +118,14 @@ void python_bind_candidates(struct space *space)
 	space_refresh(space);
 	bool is_first = true;
 	vec_each(mapping, &space->mappings) {
-		if (!mapping->executable || !mapping->inode)
+		if (!mapping->executable)
 			continue;
-		if (is_first || starts_with(path_base(mapping->path), "libpython"))
-			space_known_code(space, mapping->start);
-		is_first = false;
+		// Text that has been remapped shows its file only in the mapping after it.
+		const struct mapping *next =
+			mapping < &vec_last(&space->mappings) ? mapping + 1 : mapping;
+		if (is_first || starts_with(path_base(mapping->path), "libpython") ||
+		    starts_with(path_base(next->path), "libpython"))
+			is_first &= module_is_jit(space_known_code(space, mapping->start)->module);
 	}
 }
 
