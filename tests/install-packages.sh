@@ -17,7 +17,7 @@ packages_of() {
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
 		libpython3.11-testsuite python3-dev python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
-		debootstrap dpkg-dev git ;;
+		debootstrap dpkg-dev git runsc postgresql ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;

@@ -208,3 +208,11 @@ def test_a_fifo_in_place_of_a_file_does_not_block(anyone, build):
     wait_until((anyone.folder / "bank.debug").is_fifo)
     for unwinder in "libdwfl", "libunwind":
         assert anyone.dump("--unwinder", unwinder, bank.pid)["verdict"] == "deadlock"
+
+
+@pytest.mark.long
+def test_a_process_that_cannot_be_read_and_wakes_is_no_evidence_of_a_stall(user, build):
+    """Its counts of bytes are hidden, so its trickle from a pipe shows only as wake-ups."""
+    user.call("install", "-m", 111, build("pace.c"), "pace")
+    recording = user.record("run", "-F", 0, "--stall-timeout", 1.5, "./pace", "trickle-from-pipe")
+    assert recording.diagnostics()["unreadable-process"]

@@ -1,0 +1,86 @@
+"""psamp and its target inside gVisor, whose /proc shows neither system calls nor wake-ups."""
+
+import json
+
+import pytest
+
+from tests.support.machine import functions, threads_of
+
+
+@pytest.fixture
+def sandbox(user, need):
+    """It has no network and no cgroup, and keeps its state in the test's folder."""
+    runsc = [need("runsc"), "--rootless", "--network=none", "--ignore-cgroups"]
+    user.wrapper += [*runsc, f"--root={user.folder}/state", "do", "-force-overlay=false"]
+    user.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # it needs more of ptrace than is there
+    return user
+
+
+def shell(sandbox, script, *words, **options):
+    """In the script, $0 is psamp."""
+    return sandbox.call(*sandbox.wrapper, "sh", "-c", script, sandbox.binary, *words, **options)
+
+
+def test_doctor_says_what_is_missing(sandbox):
+    checks = json.loads(sandbox.psamp("doctor", "--json").stdout)["checks"]
+    status = {check["name"]: check["status"] for check in checks}
+    assert (status["ptrace"], status["proc"]) == ("ok", "limited")
+    assert "failed" not in status.values()
+    assert not any("seccomp" in check["message"] for check in checks)
+
+
+def test_a_busy_job_is_profiled_through_fork_and_exec_and_not_ended(sandbox, build):
+    script = '"$0" 0.8; exec "$0" 0.4 2'
+    recording = sandbox.record("run", "--stall-timeout", 0.5, "sh", "-c", script, build("split.c"))
+    assert [row["name"] for row in recording.processes.values()].count("split") == 2
+    assert recording.total("cpu_ns") > 1.5e9 and recording.share("descend") > 70
+    stacks = [row for row in recording.samples if "descend" in recording.functions(row)]
+    assert {row["unwind"] for row in stacks} <= {"complete", "inferred"}
+    assert "jit" not in {frame["kind"] for frame in recording.frames.values()}
+    assert recording.total("duration_ns", "wait4") > 0
+
+
+def test_dump_and_attach_find_a_deadlock(sandbox, build):
+    script = """"$1" >ready & until [ -s ready ]; do sleep 0.01; done
+        "$0" attach -q -d 1.5 -o out.zip $! >&2 && "$0" dump --json $!"""
+    dump = json.loads(shell(sandbox, script, build("bank.c")).stdout)
+    assert dump["verdict"] == sandbox.recording().meta["verdict"] == "deadlock"
+    assert [finding["certainty"] for finding in dump["findings"]] == ["likely"]
+    stacks = [functions(thread) for thread in threads_of(dump)]
+    for function in "main", "post_entry", "audit_books":
+        assert any(function in stack for stack in stacks)
+
+
+@pytest.mark.parametrize(
+    "source, words, rate", [("bank.c", [], 0), ("process_hangs.c", ["pipes-read"], 99)]
+)
+def test_the_watchdog_ends_a_hung_job(sandbox, build, source, words, rate):
+    run = ["run", "-F", rate, "--stall-timeout", 1, build(source), *words]
+    assert sandbox.record(*run, status=124).meta["verdict"] == "deadlock"
+
+
+@pytest.mark.parametrize("scenario", ["pipe-write", "socket-write", "timed-waits", "signals"])
+def test_the_target_is_not_harmed(sandbox, build, scenario):
+    recording = sandbox.record("run", build("sandboxed.c"), scenario)
+    assert {"short-transfer", "call-interrupted"}.isdisjoint(recording.diagnostics())
+    assert bool(recording.diagnostics()["sleeper-not-stopped"]) >= scenario.endswith("write")
+    assert recording.samples
+
+
+def test_a_sleeper_that_moves_without_a_trace_is_found_again(sandbox, build):
+    recording = sandbox.record("run", build("sandboxed.c"), "two-sleeps")
+    assert recording.total("count", "first_sleep") and recording.total("count", "second_sleep")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "source, scenario",
+    [
+        ("sandboxed.c", "short-bursts"),
+        ("pace.c", "slow-download"),
+        ("pace.c", "polled-unix-socket"),
+    ],
+)
+def test_work_that_leaves_little_trace_is_no_stall(sandbox, build, source, scenario):
+    recording = sandbox.record("run", "-F", 0, "--stall-timeout", 2, build(source), scenario)
+    assert recording.meta["verdict"] == "exited"
