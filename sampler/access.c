@@ -7,6 +7,7 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
+#include "core/fd_budget.h"
 #include "sampler/procfs.h"
 
 #define CONTAINER_FIX                                                                              \
@@ -181,6 +182,8 @@ bool access_check_pid(int *pid, struct error *err)
 			err, 0,
 			"/proc is not mounted for this pid namespace; run `mount -t proc proc /proc`");
 	if (!procfs_read(&status, "%d/status", *pid) || !process_stat_read(*pid, &stat)) {
+		if (fd_is_shortage(errno))
+			return fd_explain_shortage(err);
 		if (kill(*pid, 0) < 0 && errno == ESRCH)
 			return fail(
 				err, 0,

@@ -10,11 +10,13 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "core/map.h"
 
 #define MAX_FILE_BYTES (64 * MIB)
 #define MAX_COMMAND_BYTES (32 * KIB)
+#define PATH_BYTES 128
 
 enum {
 	FLAG_EXITING = 0x4,
@@ -47,12 +49,19 @@ void procfs_raise_file_limit(void)
 	fd_drop(&high);
 }
 
+static void format_path(char path[PATH_BYTES], const char *fmt, va_list args) PRINTF(2, 0);
+static void format_path(char path[PATH_BYTES], const char *fmt, va_list args)
+{
+	format_to(path, PATH_BYTES, "/proc/");
+	vsnprintf(path + strlen(path), PATH_BYTES - strlen(path), fmt, args);
+}
+
 static int open_va(int flags, const char *fmt, va_list args) PRINTF(2, 0);
 static int open_va(int flags, const char *fmt, va_list args)
 {
-	char path[128] = "/proc/";
-	vsnprintf(path + strlen(path), sizeof(path) - strlen(path), fmt, args);
-	return open(path, flags | O_CLOEXEC);
+	char path[PATH_BYTES];
+	format_path(path, fmt, args);
+	return fd_counted(FD_FOR_PROC, open(path, flags | O_CLOEXEC));
 }
 
 #define OPEN_FORMATTED(fd, flags, fmt)                                                             \
@@ -76,8 +85,12 @@ bool procfs_read(struct text *out, const char *fmt, ...)
 
 bool procfs_link(char *buffer, size_t size, const char *fmt, ...)
 {
-	OPEN_FORMATTED(fd, O_PATH | O_NOFOLLOW, fmt);
-	ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", buffer, size - 1);
+	char path[PATH_BYTES];
+	va_list args;
+	va_start(args, fmt);
+	format_path(path, fmt, args);
+	va_end(args);
+	ssize_t length = readlink(path, buffer, size - 1);
 	buffer[MAX(length, 0)] = '\0';
 	return length > 0;
 }
@@ -107,7 +120,7 @@ bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, 
 	ssize_t length = pread(fd, buffer, size - 1, 0);
 	int saved = errno;
 	buffer[MAX(length, 0)] = '\0';
-	if (!file->fd_plus_one && spare_descriptors) {
+	if (!file->fd_plus_one && spare_descriptors && fd_may_keep(fd)) {
 		spare_descriptors--;
 		file->fd_plus_one = fd + 1;
 	} else if (!file->fd_plus_one) {
@@ -288,10 +301,13 @@ void procfs_children(int pid, int tid, struct ids *out)
 int procfs_last_pid(void)
 {
 	static int fd = -1;
-	if (fd < 0)
+	bool is_new = fd < 0;
+	if (is_new)
 		fd = procfs_open(O_RDONLY, "loadavg");
 	char text[96] = "";
 	const char *last = pread(fd, text, sizeof(text) - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
+	if (is_new && !fd_may_keep(fd))
+		fd_drop(&fd);
 	return last ? (int)strtol(last, NULL, 10) : 0;
 }
 

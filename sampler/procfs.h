@@ -1,4 +1,5 @@
 // Reading /proc. Any of it can vanish at any time, so failure is ordinary and sets only errno.
+// A failure for want of descriptors is also counted, in core/fd_budget.h.
 // A thread's files are reached as /proc/PID/task/TID/NAME.
 #pragma once
 

@@ -10,6 +10,7 @@
 #include "sampler/notes.h"
 #include "sampler/procfs.h"
 #include "sampler/sampler.h"
+#include "sampler/shortage.h"
 #include "sampler/sleeper.h"
 #include "sampler/x86_64_syscall.h"
 
@@ -127,6 +128,7 @@ struct targets {
 	bool gpus_listed;
 	uint64_t gpu_steps; // grows whenever a GPU finishes something
 	struct notes notes;
+	struct shortage shortage;
 	uint64_t last_id;
 	int64_t spin_cpu_ns;		 // all that was used in wait loops
 	bool has_ended;			 // some thread or process waits to be buried

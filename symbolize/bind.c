@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 
 #include "symbolize/module_internal.h"
@@ -192,9 +193,10 @@ static bool may_be_copy(const struct space *space, const struct mapping *mapping
 			const struct mapping *first)
 {
 	char magic[SELFMAG];
-	return !first || mapping->deleted ||
-	       (first == mapping &&
-		memory_read(&space->source.memory, first->start, magic, SELFMAG) &&
+	bool is_alone =
+		mapping == &vec_last(&space->mappings) || !mapping_same_file(mapping, mapping + 1);
+	return !first || (mapping->deleted && is_alone) ||
+	       (memory_read(&space->source.memory, first->start, magic, SELFMAG) &&
 		memcmp(magic, ELFMAG, SELFMAG) != 0);
 }
 
@@ -222,6 +224,7 @@ void bind_module(struct space *space, struct mapping *mapping)
 {
 	const struct mapping *first =
 		mapping->inode && !mapping->shared ? find_header(space, mapping) : NULL;
+	uint64_t shortages = fd_shortages(FD_FOR_FILE);
 	if (is_vdso(space, mapping)) {
 		first = mapping;
 		mapping->module = vdso_module(space);
@@ -233,6 +236,7 @@ void bind_module(struct space *space, struct mapping *mapping)
 	}
 	keep(space, mapping->module);
 	const struct image *image = mapping->module->image;
+	mapping->provisional |= !image && fd_shortages(FD_FOR_FILE) != shortages;
 	mapping->bias = first ? first->start : 0;
 	if (image && first)
 		find_bias(image->segments, image->segment_count, mapping, first->offset,

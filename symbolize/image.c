@@ -1,11 +1,14 @@
 #include "symbolize/image.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "core/fd_budget.h"
+#include "core/io.h"
 #include "symbolize/x86_64_regs.h"
 
 static void replace_lost_page(int signo, siginfo_t *info, void *context)
@@ -151,6 +154,8 @@ static bool map_file(struct image *image, struct error *err)
 		return fail(err, 0, "is not an ELF file");
 	image->size = (size_t)st.st_size - image->file_offset;
 	image->modified = st.st_mtim;
+	image->device = st.st_dev;
+	image->inode = st.st_ino;
 	void *bytes = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, image->fd,
 			   (off_t)image->file_offset);
 	if (bytes == MAP_FAILED)
@@ -176,7 +181,34 @@ struct image *image_open(int fd, uint64_t file_offset, struct error *err)
 		return NULL;
 	}
 	read_headers(image);
+	if (!fd_may_keep(image->fd)) {
+		image->path = image_path(image);
+		fd_drop(&image->fd);
+	}
 	return image;
+}
+
+char *image_path(const struct image *image)
+{
+	if (image->path)
+		return must_strdup(image->path);
+	char link[32], path[PATH_MAX] = "";
+	format_array(link, "/proc/self/fd/%d", image->fd);
+	return must_strdup(readlink(link, path, sizeof(path) - 1) < 0 ? "" : path);
+}
+
+static bool is_same_file(const struct image *image, const struct stat *st)
+{
+	return st->st_dev == image->device && st->st_ino == image->inode;
+}
+
+int image_reopen(const struct image *image)
+{
+	if (image->fd >= 0)
+		return fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+	scoped_fd fd = open_regular(AT_FDCWD, image->path);
+	struct stat st;
+	return fd >= 0 && fstat(fd, &st) == 0 && is_same_file(image, &st) ? fd_take(&fd) : -1;
 }
 
 void image_free(struct image *image)
@@ -186,6 +218,7 @@ void image_free(struct image *image)
 	if (image->bytes)
 		munmap((void *)image->bytes, image->size);
 	fd_drop(&image->fd);
+	free(image->path);
 	free(image->segments);
 	free(image->sections);
 	free(image);
@@ -194,7 +227,10 @@ void image_free(struct image *image)
 bool image_changed(const struct image *image)
 {
 	struct stat st;
-	if (fstat(image->fd, &st) < 0 || (uint64_t)st.st_size != image->file_offset + image->size)
+	if (image->fd < 0 && (stat(image->path, &st) < 0 || !is_same_file(image, &st)))
+		return false;
+	if ((image->fd >= 0 && fstat(image->fd, &st) < 0) ||
+	    (uint64_t)st.st_size != image->file_offset + image->size)
 		return true;
 	if (st.st_mtim.tv_sec == image->modified.tv_sec &&
 	    st.st_mtim.tv_nsec == image->modified.tv_nsec)

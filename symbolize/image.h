@@ -15,7 +15,9 @@ enum {
 };
 
 struct image {
-	int fd;
+	int fd;	    // -1 if it could not be spared
+	char *path; // then: where the file was
+	uint64_t device, inode;
 	uint64_t file_offset; // of the ELF header; not 0 for a library inside an archive
 	const uint8_t *bytes;
 	size_t size;
@@ -37,6 +39,12 @@ struct image {
 // Takes over fd, also when it fails and returns NULL. file_offset is a multiple of the page size.
 struct image *image_open(int fd, uint64_t file_offset, struct error *err);
 void image_free(struct image *image);
+
+// A new descriptor of the file, or -1 if the image has none and the file is no longer at its path.
+int image_reopen(const struct image *image);
+
+// Where the file is, or was. The caller frees it.
+char *image_path(const struct image *image);
 
 bool image_changed(const struct image *image);
 

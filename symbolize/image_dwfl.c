@@ -1,23 +1,32 @@
 #include "symbolize/image_dwfl.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
+
+#include "core/fd_budget.h"
+
+// libelf writes to its section headers when it inflates a section, so it needs its own copy.
+static void *map_own_copy(const struct image *image, int fd)
+{
+	int flags = MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
+	void *mapping = mmap(NULL, image->size, PROT_READ | PROT_WRITE, flags, fd,
+			     fd < 0 ? 0 : (off_t)image->file_offset);
+	if (mapping == MAP_FAILED)
+		return NULL;
+	return fd < 0 ? memcpy(mapping, image->bytes, image->size) : mapping;
+}
 
 static int hand_over_file(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr base,
 			  char **file_name, Elf **elf)
 {
 	struct image_dwfl *handle = *user_data;
 	const struct image *image = handle->image;
-	if (image->file_offset == 0)
-		return fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
-	// libelf writes to its section headers when it inflates a section, so it needs its own
-	// copy.
-	void *mapping = mmap(NULL, image->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-			     image->fd, (off_t)image->file_offset);
-	if (mapping != MAP_FAILED) {
-		handle->mapping = mapping;
-		*elf = elf_memory(mapping, image->size);
-	}
+	scoped_fd fd = image_reopen(image);
+	// By a descriptor, libdw also finds the .dwo files beside the module.
+	if (image->file_offset == 0 && fd >= 0 && fd_may_keep(fd))
+		return fd_take(&fd);
+	handle->mapping = map_own_copy(image, fd >= 0 ? fd : image->fd);
+	if (handle->mapping)
+		*elf = elf_memory(handle->mapping, image->size);
 	return -1;
 }
 

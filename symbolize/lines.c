@@ -66,10 +66,9 @@ static struct range *find_range(const struct ranges *ranges, uint64_t vaddr)
 // Makes a path absolute that is relative to the image's folder. The caller frees it.
 static char *path_beside(const struct image *image, const char *path)
 {
-	char link[32], file[PATH_MAX] = "";
-	format_array(link, "/proc/self/fd/%d", image->fd);
-	if (path[0] == '/' || readlink(link, file, sizeof(file) - 1) < 0)
+	if (path[0] == '/')
 		return must_strdup(path);
+	scoped_free char *file = image_path(image);
 	return must_format("%.*s%s", (int)(path_base(file) - file), file, path);
 }
 
@@ -89,7 +88,10 @@ static void open_shared_file(struct lines *lines, const struct image *image,
 	struct debug_answer answer;
 	debug_file_find(&query, &answer);
 	lines->shared_image = answer.image;
-	lines->shared = answer.image ? dwarf_begin(answer.image->fd, DWARF_C_READ) : NULL;
+	scoped_fd fd = answer.image ? image_reopen(answer.image) : -1;
+	lines->shared = fd >= 0 ? dwarf_begin(fd, DWARF_C_READ) : NULL;
+	if (lines->shared)
+		elf_cntl(dwarf_getelf(lines->shared), ELF_C_FDREAD);
 	lines->flaws.missing_shared_file = !lines->shared;
 }
 

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "symbolize/cfi.h"
 #include "symbolize/module_internal.h"
@@ -52,6 +53,18 @@ void module_cache_free(struct module_cache *cache)
 	free(cache);
 }
 
+void module_cache_give_back(struct module_cache *cache)
+{
+	size_t kept = 0;
+	vec_each(module, &cache->modules) {
+		if ((*module)->holders)
+			cache->modules.at[kept++] = *module;
+		else
+			module_free(*module);
+	}
+	cache->modules.len = kept;
+}
+
 static void evict_one_if_full(struct module_cache *cache)
 {
 	struct module **oldest = NULL;
@@ -73,6 +86,10 @@ struct module *module_new(struct module_cache *cache, const char *path, struct i
 			  int root_fd)
 {
 	evict_one_if_full(cache);
+	if (image && root_fd >= 0 && !fd_may_keep(root_fd)) {
+		fd_drop(&root_fd);
+		fd_count_shortage(FD_FOR_FILE);
+	}
 	struct module *module = must_malloc(sizeof(*module));
 	*module = (struct module){
 		.cache = cache,

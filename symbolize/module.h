@@ -15,6 +15,9 @@ struct module;
 struct module_cache *module_cache_new(const struct debug_options *options);
 void module_cache_free(struct module_cache *cache);
 
+// Frees the modules that nobody holds, for their descriptors.
+void module_cache_give_back(struct module_cache *cache);
+
 void module_hold(struct module *module);
 void module_release(struct module *module);
 

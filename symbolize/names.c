@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "symbolize/demangle.h"
 #include "symbolize/inflate.h"
@@ -168,6 +169,8 @@ static void update_perf_map(struct module *module, bool reopen)
 		module_add_problem(
 			module, "corrupt-module",
 			"%s has lines that are not \"START SIZE name\"; they were skipped", path);
+	if (!fd_may_keep(module->perf_map_fd))
+		fd_drop(&module->perf_map_fd);
 }
 
 static void recheck_files(struct module *module)

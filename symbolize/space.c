@@ -58,6 +58,9 @@ void space_refresh(struct space *space)
 			now->bias = bound->bias;
 		}
 	}
+	vec_each(bound, &old)
+		if (bound->provisional && bound->module && bound->module->image)
+			space_known_code(space, bound->start);
 	struct text previous = space->maps_text;
 	space->maps_text = text;
 	text = previous;
@@ -90,7 +93,7 @@ static bool is_current(struct space *space, struct mapping *mapping)
 	if (mapping->verified_walk == space->walk || space->refreshed_walk == space->walk)
 		return true;
 	mapping->verified_walk = space->walk;
-	if (module_is_jit(mapping->module))
+	if (module_is_jit(mapping->module) || (mapping->provisional && !mapping->module->image))
 		return now_ns() - space->refreshed_ns < SECOND;
 	if (!can_be_unloaded(mapping))
 		return true;

@@ -1,5 +1,7 @@
 #include "sampler/hang/judge.h"
 
+#include "core/fd_budget.h"
+
 // How long what is not proved must stay the same.
 static int64_t persistence_ns(const struct finding *finding, bool thorough)
 {
@@ -82,6 +84,7 @@ void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 	struct targets *targets = judge->search.targets;
 
 	progress_update(&judge->progress, targets, tree_cpu_ns);
+	uint64_t shortages = fd_shortages(FD_FOR_PROC);
 	search_and_find(judge, thorough, thorough);
 	// Holders that were searched a while ago may have changed, so nothing new is said on their
 	// word.
@@ -90,11 +93,17 @@ void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 		is_new |= !map_get(&judge->confirmed, rough_signature(finding), 0);
 	if (is_new && !thorough)
 		search_and_find(judge, true, false);
+	// A thread or a holder that could not be read would look as if it were gone.
+	bool ran_short = judge->progress.ran_short || fd_shortages(FD_FOR_PROC) != shortages;
+	if (ran_short)
+		findings_clear(&judge->findings);
 	judge->searched_all = is_new || thorough;
 	map_fini(&judge->confirmed);
 	vec_each(finding, &judge->findings)
 		map_put(&judge->confirmed, rough_signature(finding), 0, 1);
 	judge->verdict = decide(judge);
+	if (ran_short && judge->verdict == VERDICT_WAITING)
+		judge->verdict = VERDICT_UNKNOWN;
 	vec_each(process, &targets->processes)
 		(*process)->progress.ran = false;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "core/fd_budget.h"
 #include "sampler/descriptor.h"
 #include "sampler/hang/sockets.h"
 #include "sampler/hang/spin.h"
@@ -310,14 +311,17 @@ void progress_update(struct progress *progress, struct targets *targets, int64_t
 		      (double)MAX(now.time_ns - progress->last.time_ns, WINDOW_NS);
 	bool lasts = moving && fresh_ns > (double)interval_ns &&
 		     now.time_ns - progress->moving_since_ns >= SUSTAINED_NS;
-	if (enough || lasts || is_burst)
+	// Anything may have happened in the files that could not be opened.
+	progress->ran_short = fd_shortages(FD_FOR_PROC) != progress->shortages;
+	progress->shortages = fd_shortages(FD_FOR_PROC);
+	if (enough || lasts || is_burst || progress->ran_short)
 		progress->last = now;
 }
 
 bool progress_has_stalled(const struct progress *progress, int64_t span_ns)
 {
 	return progress->points.len && !progress->moving && !progress->has_unread &&
-	       !progress->may_miss_transfers &&
+	       !progress->ran_short && !progress->may_miss_transfers &&
 	       now_ns() >= time_after(progress->last.time_ns, span_ns);
 }
 

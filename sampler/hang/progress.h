@@ -46,6 +46,8 @@ struct progress {
 	int64_t network_bytes; // 0 until first read
 	bool has_unread; // set by the owner: a process of the tree is there, but could not be read
 	bool may_miss_transfers;
+	bool ran_short; // of descriptors, since the last update but one
+	uint64_t shortages;
 	bool moving;
 	int64_t moving_since_ns;
 	struct progress_point last; // the latest time up to which there was progress
