@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "core/fd_budget.h"
+
 bool write_all(int fd, const void *bytes, size_t size)
 {
 	for (size_t done = 0; done < size;) {
@@ -62,14 +64,14 @@ bool read_rest(int fd, struct text *out, size_t limit)
 // Takes over an O_PATH descriptor.
 static int reopen_if_regular(int path_fd)
 {
-	if (path_fd < 0)
+	if (fd_counted(FD_FOR_FILE, path_fd) < 0)
 		return -1;
 	struct stat st = { 0 };
 	int fd = -1;
 	if (fstat(path_fd, &st) == 0 && S_ISREG(st.st_mode)) {
 		char link[48];
 		format_array(link, "/proc/self/fd/%d", path_fd);
-		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+		fd = fd_counted(FD_FOR_FILE, open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 	} else {
 		errno = S_ISDIR(st.st_mode) ? EISDIR : EINVAL;
 	}
@@ -109,6 +111,6 @@ int open_scratch(void)
 
 int open_bytes(const void *bytes, size_t size)
 {
-	scoped_fd fd = memfd_create("psamp", MFD_CLOEXEC);
+	scoped_fd fd = fd_counted(FD_FOR_FILE, memfd_create("psamp", MFD_CLOEXEC));
 	return fd >= 0 && write_all(fd, bytes, size) ? fd_take(&fd) : -1;
 }

@@ -183,6 +183,10 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	else if (same_string(verdict, "exited"))
 		format_array(sentence, status >= 0 ? "it ended with status %" PRId64 : "it ended",
 			     status);
+	bool found_nothing = same_string(verdict, "waiting") || same_string(verdict, "unknown");
+	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS])
+		if (found_nothing && same_string(note->code, "out-of-descriptors"))
+			format_array(sentence, "%s", note->message);
 	if (!look->findings.len || !same_string(look->findings.at[0]->kind, verdict))
 		write_headline(out, verdict, "", sentence, colour);
 	write_findings(out, look, colour);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "sampler/access.h"
 #include "sampler/probe.h"
@@ -184,6 +185,8 @@ static bool open_memory(struct process *process, struct error *why)
 		return fail(why, ESRCH, "cannot read process %d", process->pid);
 	bool is_missing = errno == ENOSYS;
 	process->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
+	if (process->memory_fd < 0 && fd_is_shortage(errno))
+		return fd_explain_shortage(why);
 	if (process->memory_fd < 0) {
 		access_explain_refusal(process->pid, process->live_tid, why);
 		return false;

@@ -254,6 +254,7 @@ static void finish(struct sampler *sampler)
 		watch_outlast_doubt(watch, deadline_ns);
 	observer_collect(&watch->observer, now_ns() + 10 * MILLISECOND);
 	watch_end(watch, say_looked, sampler);
+	shortage_tell(&watch->targets);
 	notes_write(&watch->targets.notes, watch->journal, false);
 	journal_flush(watch->journal);
 }

@@ -46,8 +46,9 @@ void tree_add(struct tree *tree, struct origin origin)
 	struct process *process = process_add(tree->targets, origin);
 	struct task_stat stat;
 	if (!process) {
-		if (process_stat_read(pid, &stat) &&
-		    (stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)))
+		if (process_stat_read(pid, &stat)
+			    ? stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)
+			    : shortage_in_tick(tree->targets))
 			vec_push(&tree->starting, origin);
 		return;
 	}
@@ -126,6 +127,8 @@ static void search_if_forked(struct tree *tree, bool thorough)
 
 static void end_thread(struct thread *thread)
 {
+	if (shortage_hides(thread))
+		return;
 	thread->ended = true;
 	thread->process->relist = true;
 	thread->process->targets->has_ended = true;
@@ -259,7 +262,7 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 	if (!has_threads && process_stat_read(process->pid, &stat) &&
 	    stat.start_ns == process->stat.start_ns)
 		process->execed |= !task_is_dead(&stat) || stat.thread_count > 1;
-	process->ended |= process->execed || !has_threads;
+	process->ended |= process->execed || (!has_threads && !shortage_in_tick(tree->targets));
 	tree->targets->has_ended |= process->ended;
 	if (process->execed && !process->is_bystander)
 		vec_push(&tree->starting,

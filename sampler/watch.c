@@ -146,6 +146,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	struct targets *targets = &watch->targets;
 	targets->previous = targets->current;
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
+	thorough |= shortage_recover(targets);
 	observer_serve(&watch->observer);
 	tracer_remind(&watch->observer.tracer);
 	if (thorough)
@@ -361,6 +362,7 @@ static struct profile *snapshot(struct watch *watch, const struct map *only)
 	store_look(watch, recorder, &finding_of_tid, false);
 	add_verdict(watch, &journal, &keys);
 	recorder_finish(recorder, watch->targets.current);
+	shortage_tell(&watch->targets);
 	notes_write(&watch->targets.notes, &journal, true);
 	struct profile *profile = journal_replay(&journal);
 	journal_fini(&journal);
