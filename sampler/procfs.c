@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "core/fd_budget.h"
 #include "core/io.h"
@@ -267,6 +268,25 @@ void procfs_command(int tid, bool first_word_only, struct text *out)
 	}
 }
 
+// gVisor lists no threads through a main thread that has exited, but does through any other. Those
+// have the ids that were given out after the process's own.
+bool procfs_threads(int pid, struct ids *out)
+{
+	enum {
+		IDS_TRIED = 1024
+	};
+	struct task_stat stat;
+	if (procfs_list(out, "%d/task", pid) && out->len)
+		return true;
+	if (!read_stat_alone(pid, pid, &stat) || !task_is_dead(&stat) || stat.thread_count < 2)
+		return false;
+	// Signal 0 is not sent: it only asks whether the thread is there.
+	for (int tid = pid + 1; tid <= pid + IDS_TRIED; tid++)
+		if (syscall(SYS_tgkill, pid, tid, 0) == 0 && procfs_list(out, "%d/task", tid))
+			return true;
+	return false;
+}
+
 static void find_children_by_scan(int pid, struct ids *out)
 {
 	scoped_vec struct ids all = { 0 };
@@ -287,7 +307,7 @@ void procfs_children(int pid, int tid, struct ids *out)
 	if (tid)
 		vec_push(&threads, tid);
 	else
-		procfs_list(&threads, "%d/task", pid);
+		procfs_threads(pid, &threads);
 	scoped_text text = { 0 };
 	vec_each(thread, &threads) {
 		if (!procfs_read(&text, "%d/task/%d/children", pid, *thread))

@@ -76,6 +76,9 @@ int procfs_namespace_id(int pid, int tid);
 // The command line, quoted as for a shell, or just its first word.
 void procfs_command(int tid, bool first_word_only, struct text *out);
 
+// The ids of a process's threads, zombies included.
+bool procfs_threads(int pid, struct ids *out);
+
 // Appends the children of one thread, or with tid 0 of the whole process, zombies included.
 void procfs_children(int pid, int tid, struct ids *out);
 

@@ -39,8 +39,7 @@ static bool has_moved_bytes(struct thread *thread)
 		return false;
 	int64_t writes = procfs_number(io, "syscw:", 10), bytes = procfs_number(io, "wchar:", 10),
 		read_bytes = procfs_bytes_read(io);
-	if (sleeper->state &&
-	    bytes - sleeper->written_bytes > (writes - sleeper->writes) * PIPE_BUF)
+	if (bytes - sleeper->written_bytes > (writes - sleeper->writes) * PIPE_BUF)
 		sleeper->large_write_ns = tick_ns(thread);
 	bool changed = read_bytes != sleeper->read_bytes || bytes != sleeper->written_bytes;
 	sleeper->read_bytes = read_bytes;
@@ -133,29 +132,32 @@ static bool check_descriptors(struct thread *thread)
 	return true;
 }
 
-bool sleeper_may_be_writing(const struct thread *thread)
+// A pipe that has room now says little about such a thread: its reader may have just made that.
+static bool makes_large_writes(struct thread *thread)
 {
-	return tick_ns(thread) < thread->sleeper.writing_until_ns;
+	int64_t seen_ns = thread->sleeper.large_write_ns;
+	return seen_ns && tick_ns(thread) - seen_ns < CAUTION_NS &&
+	       (!check_descriptors(thread) || thread->process->sleeper.has_outlet);
+}
+
+bool sleeper_may_be_writing(struct thread *thread)
+{
+	return tick_ns(thread) < thread->sleeper.writing_until_ns || makes_large_writes(thread);
 }
 
 // Why a stop might cut a transfer short, or NULL.
 static const char *objection_to_stop(struct thread *thread)
 {
-	struct thread_sleeper *sleeper = &thread->sleeper;
 	const struct process_sleeper *found = &thread->process->sleeper;
 	if (!check_descriptors(thread))
 		return "has descriptors that psamp cannot read";
 	if (found->is_full)
-		sleeper->writing_until_ns = tick_ns(thread) + CAUTION_NS;
+		thread->sleeper.writing_until_ns = tick_ns(thread) + CAUTION_NS;
+	if (makes_large_writes(thread))
+		return "makes large writes";
 	if (sleeper_may_be_writing(thread))
 		return "has a pipe or terminal that is full";
-	if (found->has_socket)
-		return "has a blocking socket";
-	// The reader may have made room only just now.
-	if (found->has_outlet && sleeper->large_write_ns &&
-	    tick_ns(thread) - sleeper->large_write_ns < CAUTION_NS)
-		return "makes large writes";
-	return NULL;
+	return found->has_socket ? "has a blocking socket" : NULL;
 }
 
 // A stop makes a timeout start over, so it may come only as the wait begins, or for a verdict.

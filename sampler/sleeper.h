@@ -50,8 +50,8 @@ enum sleeper_choice {
 };
 enum sleeper_choice sleeper_choose(struct thread *thread);
 
-// Whether a running thread lately slept while a pipe of its process was full.
-bool sleeper_may_be_writing(const struct thread *thread);
+// Whether a running thread lately made large writes, or slept while a pipe of its process was full.
+bool sleeper_may_be_writing(struct thread *thread);
 
 // For each capture, once it is unwound. True if it only bears out the thread's last sighting.
 bool sleeper_is_as_before(const struct capture *capture, const struct backtrace *backtrace);

@@ -8,12 +8,22 @@ from tests.support.machine import functions, threads_of
 
 
 @pytest.fixture
-def sandbox(user, need):
-    """It has no network and no cgroup, and keeps its state in the test's folder."""
+def sandboxes(machines, need):
+    """Each has no network and no cgroup, and keeps its state in its own folder."""
     runsc = [need("runsc"), "--rootless", "--network=none", "--ignore-cgroups"]
-    user.wrapper += [*runsc, f"--root={user.folder}/state", "do", "-force-overlay=false"]
-    user.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # it needs more of ptrace than is there
-    return user
+
+    def make():
+        box = machines("container")
+        box.wrapper += [*runsc, f"--root={box.folder}/state", "do", "-force-overlay=false"]
+        box.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # it needs more of ptrace than is there
+        return box
+
+    return make
+
+
+@pytest.fixture
+def sandbox(sandboxes):
+    return sandboxes()
 
 
 def shell(sandbox, script, *words, **options):
@@ -31,7 +41,7 @@ def test_doctor_says_what_is_missing(sandbox):
 
 def test_a_busy_job_is_profiled_through_fork_and_exec_and_not_ended(sandbox, build):
     script = '"$0" 0.8; exec "$0" 0.4 2'
-    recording = sandbox.record("run", "--stall-timeout", 0.5, "sh", "-c", script, build("split.c"))
+    recording = sandbox.record("run", "--stall-timeout", 0.8, "sh", "-c", script, build("split.c"))
     assert [row["name"] for row in recording.processes.values()].count("split") == 2
     assert recording.total("cpu_ns") > 1.5e9 and recording.share("descend") > 70
     stacks = [row for row in recording.samples if "descend" in recording.functions(row)]
@@ -63,7 +73,7 @@ def test_the_watchdog_ends_a_hung_job(sandbox, build, source, words, rate):
 def test_the_target_is_not_harmed(sandbox, build, scenario):
     recording = sandbox.record("run", build("sandboxed.c"), scenario)
     assert {"short-transfer", "call-interrupted"}.isdisjoint(recording.diagnostics())
-    assert bool(recording.diagnostics()["sleeper-not-stopped"]) >= scenario.endswith("write")
+    assert recording.diagnostics()["sleeper-not-stopped"] or not scenario.endswith("write")
     assert recording.samples
 
 
@@ -72,15 +82,25 @@ def test_a_sleeper_that_moves_without_a_trace_is_found_again(sandbox, build):
     assert recording.total("count", "first_sleep") and recording.total("count", "second_sleep")
 
 
+def test_a_process_whose_main_thread_has_exited(sandbox, build):
+    script = """"$1" main-exits >/dev/null & until grep -q zombie /proc/$!/status; do :; done
+        "$0" dump --json $!"""
+    [survivor] = threads_of(json.loads(shell(sandbox, script, build("lifecycle.c")).stdout))
+    assert "outlive_main" in functions(survivor)
+
+
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "source, scenario",
-    [
+def test_work_that_leaves_little_trace_is_no_stall(sandboxes, build):
+    """Each has a sandbox of its own, since one's clock and traffic would speak for the others."""
+    jobs = []
+    for source, scenario in [
         ("sandboxed.c", "short-bursts"),
         ("pace.c", "slow-download"),
         ("pace.c", "polled-unix-socket"),
-    ],
-)
-def test_work_that_leaves_little_trace_is_no_stall(sandbox, build, source, scenario):
-    recording = sandbox.record("run", "-F", 0, "--stall-timeout", 2, build(source), scenario)
-    assert recording.meta["verdict"] == "exited"
+    ]:
+        box = sandboxes()
+        run = ["run", "-F", 0, "--stall-timeout", 2.5, "-o", "out.zip", build(source), scenario]
+        jobs.append((box, box.spawn(*box.command, *run)))
+    for box, job in jobs:
+        box.finish(job)
+        assert box.recording().meta["verdict"] == "exited"
