@@ -31,12 +31,27 @@ static bool choose_live_thread(struct process *process)
 	return false;
 }
 
+// In gVisor the file dies with the thread through which it was opened.
+static size_t read_memory_file(struct process *process, uint64_t address, void *buffer, size_t size)
+{
+	size_t got = read_at(process->memory_fd, buffer, size, address);
+	if (got || process->memory_tid == process->live_tid)
+		return got;
+	int fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
+	if (fd < 0)
+		return 0;
+	close(process->memory_fd);
+	process->memory_fd = fd;
+	process->memory_tid = process->live_tid;
+	return read_at(fd, buffer, size, address);
+}
+
 size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size)
 {
 	if (process->risk.memory_blocked)
 		return 0;
 	if (process->memory_fd >= 0)
-		return read_at(process->memory_fd, buffer, size, address);
+		return read_memory_file(process, address, buffer, size);
 	ssize_t got = read_directly(process->live_tid, address, buffer, size);
 	if (got < 0 && errno == ESRCH && choose_live_thread(process))
 		got = read_directly(process->live_tid, address, buffer, size);
@@ -184,6 +199,7 @@ static bool open_memory(struct process *process, struct error *why)
 	if (errno == ESRCH)
 		return fail(why, ESRCH, "cannot read process %d", process->pid);
 	bool is_missing = errno == ENOSYS;
+	process->memory_tid = process->live_tid;
 	process->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
 	if (process->memory_fd < 0 && fd_is_shortage(errno))
 		return fd_explain_shortage(why);

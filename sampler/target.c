@@ -175,7 +175,7 @@ static bool add_thread(struct process *process, int tid)
 void process_list_threads(struct process *process)
 {
 	scoped_vec struct ids tids = { 0 };
-	procfs_list(&tids, "%d/task", process->pid);
+	procfs_threads(process->pid, &tids);
 	process->relist = false;
 	process->dead_threads = 0;
 	vec_each(thread, &process->threads)
@@ -207,7 +207,7 @@ bool process_has_thread_now(const struct process *process, int namespace_tid)
 {
 	scoped_vec struct ids tids = { 0 };
 	struct task_stat stat;
-	if (!procfs_list(&tids, "%d/task", process->pid))
+	if (!procfs_threads(process->pid, &tids))
 		return true;
 	vec_each(tid, &tids)
 		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) ==
@@ -236,7 +236,7 @@ static bool find_live_thread(struct process *process)
 	if (!task_is_dead(&process->stat))
 		return shows_image(&process->stat);
 	scoped_vec struct ids tids = { 0 };
-	procfs_list(&tids, "%d/task", process->pid);
+	procfs_threads(process->pid, &tids);
 	vec_each(tid, &tids) {
 		struct task_stat stat;
 		if (task_stat_read(process->pid, *tid, &stat) && shows_image(&stat)) {

@@ -97,6 +97,7 @@ struct process {
 	bool readable, in_pid_namespace;
 	struct error *refusal; // why it is not readable
 	int memory_fd;	       // /proc/PID/mem, only where process_vm_readv is denied
+	int memory_tid;	       // through which that was opened
 	struct space *space;
 	struct thread_list threads, active;
 	size_t dead_threads; // still listed by the kernel, such as a leader that has exited

@@ -64,6 +64,10 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 	tree_init(&watch->tree, &watch->observer);
 	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
+	if (config->catch_crash && !procfs_features()->full_stat)
+		notes_add(
+			&watch->targets.notes, "no-signal-handlers",
+			"/proc does not show which signals have handlers, so --catch-crash reports no crash");
 }
 
 void watch_fini(struct watch *watch)
