@@ -59,12 +59,13 @@ bool sleeper_read_count(struct thread *thread, struct run_count *count)
 		return false;
 	count->cpu_ns = stat.user_ns + stat.system_ns;
 	bool stirred = has_moved_bytes(thread), used_cpu = count->cpu_ns != thread->count.cpu_ns;
-	// From our stop back into its call, a thread passes through these states. If it runs on
+	// On its way to our stop and back, a thread passes through these states. If it runs on
 	// instead, its CPU time soon says so.
-	bool in_passing = thread->restarting && strchr("tDR", stat.state);
+	bool is_disturbed = thread->restarting || (thread->pending && sleeper->state == 'S');
+	bool in_passing = is_disturbed && strchr("tDR", stat.state);
 	if (!in_passing) {
 		stirred |= stat.state == 'R' || stat.state != sleeper->state ||
-			   (used_cpu && !thread->restarting);
+			   (used_cpu && !is_disturbed);
 		sleeper->state = stat.state;
 		thread->restarting = false;
 	} else if (sleeper->state == 'R') {
@@ -198,8 +199,7 @@ enum sleeper_choice sleeper_choose(struct thread *thread)
 	if (may_stop(thread))
 		return SLEEPER_STOP;
 	schedule_check(thread, tick_ns(thread) - thread->sleeper.stirred_ns);
-	if (!thread_is_blocked(thread) || thread->sleeper.stirred_ns > thread->seen_ns ||
-	    thread->pending)
+	if (!thread_is_blocked(thread) || thread->sleeper.stirred_ns > thread->seen_ns)
 		return SLEEPER_UNSEEN;
 	thread->settled = true;
 	thread->settled_runs = thread->count.runs;
@@ -270,6 +270,12 @@ bool sleeper_is_as_before(const struct capture *capture, const struct backtrace 
 	if (ticks_are_close(thread))
 		spin_discount(thread, capture->count.cpu_ns);
 	return true;
+}
+
+bool sleeper_is_unstirred(const struct thread *thread)
+{
+	return sleepers_are_opaque() && thread_is_blocked(thread) &&
+	       thread->sleeper.stirred_ns <= thread->seen_ns;
 }
 
 bool sleeper_confirmed_after(struct thread *thread, int64_t time_ns)

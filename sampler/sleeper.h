@@ -37,7 +37,8 @@ struct process_sleeper {
 // Whether this kernel calls for all this.
 static inline bool sleepers_are_opaque(void)
 {
-	return !procfs_features()->syscall && !procfs_features()->wait_channel;
+	return !procfs_features()->syscall && !procfs_features()->wait_channel &&
+	       !procfs_shows_wake_ups();
 }
 
 // Makes up a count of runs, which grows with every sign of life. False if the thread is gone.
@@ -55,6 +56,10 @@ bool sleeper_may_be_writing(struct thread *thread);
 
 // For each capture, once it is unwound. True if it only bears out the thread's last sighting.
 bool sleeper_is_as_before(const struct capture *capture, const struct backtrace *backtrace);
+
+// Whether an opaque sleeper has shown no sign of life since its sighting. It may well be on its way
+// to or from a stop that checks that.
+bool sleeper_is_unstirred(const struct thread *thread);
 
 // Whether the thread is known to have been in its wait after `time_ns`. If not, it is checked soon.
 bool sleeper_confirmed_after(struct thread *thread, int64_t time_ns);

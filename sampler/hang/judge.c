@@ -43,7 +43,7 @@ static void search_and_find(struct judge *judge, bool all, bool thorough)
 			finding_fini(finding);
 	}
 	findings->len = kept;
-	// A sleeper that is being checked is in no finding until its stop has come.
+	// The stop that checks an opaque sleeper may yet show it elsewhere.
 	vec_each(process, &targets->processes)
 		vec_each(thread, &(*process)->active)
 			judge->in_doubt |= sleepers_are_opaque() && (*thread)->pending &&

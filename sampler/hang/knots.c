@@ -22,7 +22,8 @@ struct knots {
 static bool is_stuck_waiting(const struct thread *thread)
 {
 	const struct wait *wait = &thread->wait;
-	return !thread->ended && thread->settled && !thread->pending &&
+	return !thread->ended &&
+	       ((thread->settled && !thread->pending) || sleeper_is_unstirred(thread)) &&
 	       wait->timeout_ns >= LONG_TIMEOUT_NS && wait_class(wait) != CLASS_OUTSIDE;
 }
 
@@ -114,10 +115,13 @@ static bool may_end_by_handler(const struct knot *knot, const struct thread *thr
 		(thread_catches(thread, SIGCHLD) && has_child_outside(knot, thread->process)));
 }
 
-// An opaque sleeper is often still on its way back from the stop that has just shown its wait.
-static bool shows_sleep(const struct thread *thread)
+static bool sleeps_unmoved(struct thread *thread, const char *states)
 {
-	return thread->stat.state == 'S' || (sleepers_are_opaque() && thread->restarting);
+	if (!thread_read_stat(thread))
+		return false;
+	if (sleepers_are_opaque())
+		return thread_read_count(thread) && sleeper_is_unstirred(thread);
+	return strchr(states, thread->stat.state) && thread_is_unmoved(thread);
 }
 
 // A thread that has been woken but has not run yet is in state R. A new one may not be known yet.
@@ -126,8 +130,7 @@ static bool is_still_asleep(struct thread *thread)
 	const struct process *process = thread->process;
 	if (thread->wait.kind == WAIT_GIL)
 		return gil_is_still_withheld(thread);
-	return thread_read_stat(thread) && (shows_sleep(thread) || thread->stat.state == 'D') &&
-	       thread_is_unmoved(thread) &&
+	return sleeps_unmoved(thread, "SD") &&
 	       (thread->wait.holders.len == 1 && thread->wait.owner && thread->wait.fd < 0
 			? true
 			: (size_t)thread->stat.thread_count ==
@@ -203,7 +206,7 @@ static void find_abandoned(struct findings *findings, struct process *process)
 	vec_each(entry, &process->threads) {
 		struct thread *thread = *entry;
 		if (!thread->wait.owner_gone || !is_stuck_waiting(thread) ||
-		    !thread_read_stat(thread) || !shows_sleep(thread) || !thread_is_unmoved(thread))
+		    !sleeps_unmoved(thread, "S"))
 			continue;
 		struct finding *finding = NULL;
 		for (size_t i = first; i < findings->len; i++)

@@ -69,12 +69,20 @@ def test_the_watchdog_ends_a_hung_job(sandbox, build, source, words, rate):
     assert sandbox.record(*run, status=124).meta["verdict"] == "deadlock"
 
 
-@pytest.mark.parametrize("scenario", ["pipe-write", "socket-write", "timed-waits", "signals"])
+@pytest.mark.parametrize("scenario", ["pipe-write", "socket-write"])
+def test_a_blocked_write_is_not_cut_short(sandbox, build, scenario):
+    script = """"$1" "$2" >ready &
+        until [ -s ready ] && grep -q sleeping /proc/$!/task/$!/status; do :; done
+        "$0" attach -d 0.3 -o out.zip $! && touch go && wait $!"""
+    shell(sandbox, script, build("sandboxed.c"), scenario)
+    assert sandbox.recording().diagnostics()["sleeper-not-stopped"]
+
+
+@pytest.mark.parametrize("scenario", ["timed-waits", "signals"])
 def test_the_target_is_not_harmed(sandbox, build, scenario):
     recording = sandbox.record("run", build("sandboxed.c"), scenario)
     assert {"short-transfer", "call-interrupted"}.isdisjoint(recording.diagnostics())
-    assert recording.diagnostics()["sleeper-not-stopped"] or not scenario.endswith("write")
-    assert recording.samples
+    assert recording.total("count", scenario.replace("-", "_"))
 
 
 def test_a_sleeper_that_moves_without_a_trace_is_found_again(sandbox, build):
