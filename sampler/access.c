@@ -7,6 +7,7 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
+#include "core/fd_budget.h"
 #include "sampler/procfs.h"
 
 #define CONTAINER_FIX                                                                              \
@@ -40,10 +41,13 @@ bool access_proc_hides_pids(void)
 
 bool access_in_other_namespace(int pid, const char *kind)
 {
-	char ours[64], theirs[64];
+	char ours[64], theirs[64], ours_again[64];
+	// gVisor gives each link a number of its own, so that even two of ours differ.
 	return procfs_link(ours, sizeof(ours), "self/ns/%s", kind) &&
 	       procfs_link(theirs, sizeof(theirs), "%d/ns/%s", pid, kind) &&
-	       strcmp(ours, theirs) != 0;
+	       strcmp(ours, theirs) != 0 &&
+	       procfs_link(ours_again, sizeof(ours_again), "self/task/%d/ns/%s", getpid(), kind) &&
+	       strcmp(ours, ours_again) == 0;
 }
 
 bool access_ptrace_is_filtered(void)
@@ -178,6 +182,8 @@ bool access_check_pid(int *pid, struct error *err)
 			err, 0,
 			"/proc is not mounted for this pid namespace; run `mount -t proc proc /proc`");
 	if (!procfs_read(&status, "%d/status", *pid) || !process_stat_read(*pid, &stat)) {
+		if (fd_is_shortage(errno))
+			return fd_explain_shortage(err);
 		if (kill(*pid, 0) < 0 && errno == ESRCH)
 			return fail(
 				err, 0,

@@ -2,17 +2,22 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
+#include "core/map.h"
 
 #define MAX_FILE_BYTES (64 * MIB)
 #define MAX_COMMAND_BYTES (32 * KIB)
+#define PATH_BYTES 128
 
 enum {
 	FLAG_EXITING = 0x4,
@@ -45,12 +50,19 @@ void procfs_raise_file_limit(void)
 	fd_drop(&high);
 }
 
+static void format_path(char path[PATH_BYTES], const char *fmt, va_list args) PRINTF(2, 0);
+static void format_path(char path[PATH_BYTES], const char *fmt, va_list args)
+{
+	format_to(path, PATH_BYTES, "/proc/");
+	vsnprintf(path + strlen(path), PATH_BYTES - strlen(path), fmt, args);
+}
+
 static int open_va(int flags, const char *fmt, va_list args) PRINTF(2, 0);
 static int open_va(int flags, const char *fmt, va_list args)
 {
-	char path[128] = "/proc/";
-	vsnprintf(path + strlen(path), sizeof(path) - strlen(path), fmt, args);
-	return open(path, flags | O_CLOEXEC);
+	char path[PATH_BYTES];
+	format_path(path, fmt, args);
+	return fd_counted(FD_FOR_PROC, open(path, flags | O_CLOEXEC));
 }
 
 #define OPEN_FORMATTED(fd, flags, fmt)                                                             \
@@ -74,8 +86,12 @@ bool procfs_read(struct text *out, const char *fmt, ...)
 
 bool procfs_link(char *buffer, size_t size, const char *fmt, ...)
 {
-	OPEN_FORMATTED(fd, O_PATH | O_NOFOLLOW, fmt);
-	ssize_t length = fd < 0 ? -1 : readlinkat(fd, "", buffer, size - 1);
+	char path[PATH_BYTES];
+	va_list args;
+	va_start(args, fmt);
+	format_path(path, fmt, args);
+	va_end(args);
+	ssize_t length = readlink(path, buffer, size - 1);
 	buffer[MAX(length, 0)] = '\0';
 	return length > 0;
 }
@@ -105,7 +121,7 @@ bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, 
 	ssize_t length = pread(fd, buffer, size - 1, 0);
 	int saved = errno;
 	buffer[MAX(length, 0)] = '\0';
-	if (!file->fd_plus_one && spare_descriptors) {
+	if (!file->fd_plus_one && spare_descriptors && fd_may_keep(fd)) {
 		spare_descriptors--;
 		file->fd_plus_one = fd + 1;
 	} else if (!file->fd_plus_one) {
@@ -138,6 +154,12 @@ int64_t procfs_number(const char *text, const char *key, int base)
 {
 	const char *value = procfs_field(text, key);
 	return value ? (int64_t)strtoull(value, NULL, base) : -1;
+}
+
+int64_t procfs_bytes_read(const char *io)
+{
+	// gVisor of 2022 drops the first letter.
+	return procfs_number(io, starts_with(io, "char:") ? "char:" : "rchar:", 10);
 }
 
 bool task_stat_parse(const char *text, struct task_stat *stat)
@@ -178,11 +200,37 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 	return true;
 }
 
-bool task_stat_read(int pid, int tid, struct task_stat *stat)
+bool task_stat_complete(int pid, int tid, struct task_stat *stat)
+{
+	if (procfs_features()->full_stat)
+		return true;
+	stat->caught_signals = UINT64_MAX;
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/task/%d/auxv", pid, tid);
+	if (fd < 0) {
+		stat->image[0] = stat->image[1] =
+			1; // as Linux shows them without the right to trace
+		return errno == EACCES || errno == EPERM;
+	}
+	Elf64_auxv_t entries[64];
+	ssize_t size = read(fd, entries, sizeof(entries));
+	// The list holds the addresses of the program, its loader and its stack.
+	if (size > (ssize_t)sizeof(*entries))
+		stat->image[0] = stat->image[2] = hash_bytes(entries, (size_t)size) | 1;
+	else
+		stat->virtual_bytes = 0; // it has begun to exit since
+	return true;
+}
+
+static bool read_stat_alone(int pid, int tid, struct task_stat *stat)
 {
 	scoped_text text = { 0 };
 	return procfs_read(&text, "%d/task/%d/stat", pid, tid) &&
 	       task_stat_parse(text_string(&text), stat);
+}
+
+bool task_stat_read(int pid, int tid, struct task_stat *stat)
+{
+	return read_stat_alone(pid, tid, stat) && task_stat_complete(pid, tid, stat);
 }
 
 bool process_stat_read(int pid, struct task_stat *stat)
@@ -222,13 +270,32 @@ void procfs_command(int tid, bool first_word_only, struct text *out)
 	}
 }
 
+// gVisor lists no threads through a main thread that has exited, but does through any other. Those
+// have the ids that were given out after the process's own.
+bool procfs_threads(int pid, struct ids *out)
+{
+	enum {
+		IDS_TRIED = 1024
+	};
+	struct task_stat stat;
+	if (procfs_list(out, "%d/task", pid) && out->len)
+		return true;
+	if (!read_stat_alone(pid, pid, &stat) || !task_is_dead(&stat) || stat.thread_count < 2)
+		return false;
+	// Signal 0 is not sent: it only asks whether the thread is there.
+	for (int tid = pid + 1; tid <= pid + IDS_TRIED; tid++)
+		if (syscall(SYS_tgkill, pid, tid, 0) == 0 && procfs_list(out, "%d/task", tid))
+			return true;
+	return false;
+}
+
 static void find_children_by_scan(int pid, struct ids *out)
 {
 	scoped_vec struct ids all = { 0 };
 	procfs_list(&all, ".");
 	struct task_stat stat;
 	vec_each(other, &all)
-		if (process_stat_read(*other, &stat) && stat.parent_pid == pid)
+		if (read_stat_alone(*other, *other, &stat) && stat.parent_pid == pid)
 			vec_push(out, *other);
 }
 
@@ -242,7 +309,7 @@ void procfs_children(int pid, int tid, struct ids *out)
 	if (tid)
 		vec_push(&threads, tid);
 	else
-		procfs_list(&threads, "%d/task", pid);
+		procfs_threads(pid, &threads);
 	scoped_text text = { 0 };
 	vec_each(thread, &threads) {
 		if (!procfs_read(&text, "%d/task/%d/children", pid, *thread))
@@ -256,24 +323,40 @@ void procfs_children(int pid, int tid, struct ids *out)
 int procfs_last_pid(void)
 {
 	static int fd = -1;
-	if (fd < 0)
+	bool is_new = fd < 0;
+	if (is_new)
 		fd = procfs_open(O_RDONLY, "loadavg");
 	char text[96] = "";
 	const char *last = pread(fd, text, sizeof(text) - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
+	if (is_new && !fd_may_keep(fd))
+		fd_drop(&fd);
 	return last ? (int)strtol(last, NULL, 10) : 0;
 }
 
 static struct proc_features features;
 
+static bool has_file(const char *name)
+{
+	scoped_fd fd = procfs_open(O_RDONLY, "%d/task/%d/%s", getpid(), getpid(), name);
+	return fd >= 0 || errno != ENOENT;
+}
+
+// A file that is there but cannot be read just now is taken to be as on Linux.
 static void probe_features(void)
 {
 	scoped_text text = { 0 };
 	int self = getpid();
+	struct task_stat stat;
 	// With scheduler statistics switched off the file exists, and holds zeros.
-	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self) &&
-			     !starts_with(text.at, "0 0 0");
-	features.children = procfs_read(&text, "%d/task/%d/children", self, self);
-	features.syscall = procfs_read(&text, "%d/task/%d/syscall", self, self) || errno == EACCES;
+	features.schedstat = procfs_read(&text, "%d/task/%d/schedstat", self, self)
+				     ? !starts_with(text.at, "0 0 0")
+				     : errno != ENOENT;
+	features.children = has_file("children");
+	features.syscall = has_file("syscall");
+	features.wait_channel = has_file("wchan");
+	features.switch_counts = !procfs_read(&text, "%d/status", self) ||
+				 procfs_field(text.at, "voluntary_ctxt_switches:");
+	features.full_stat = !read_stat_alone(self, self, &stat) || stat.image[0];
 }
 
 const struct proc_features *procfs_features(void)

@@ -23,6 +23,8 @@ static bool read_schedstat(struct thread *thread, struct run_count *count)
 // Slower, and in steps of 10 ms. It counts the times that the thread left a CPU.
 static bool read_count_without_schedstat(struct thread *thread, struct run_count *count)
 {
+	if (!procfs_features()->switch_counts)
+		return sleeper_read_count(thread, count);
 	scoped_text status = { 0 };
 	struct task_stat stat;
 	if (!procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid) ||
@@ -61,7 +63,8 @@ bool thread_read_stat(struct thread *thread)
 	struct task_stat stat;
 	if (!proc_file_read(&thread->stat_file, thread->process->pid, thread->tid, "stat", text,
 			    sizeof(text)) ||
-	    !task_stat_parse(text, &stat))
+	    !task_stat_parse(text, &stat) ||
+	    !task_stat_complete(thread->process->pid, thread->tid, &stat))
 		return false;
 	// A file that was not kept open may now be that of a new thread with the same id.
 	if (thread->stat.state && stat.start_ns != thread->stat.start_ns)
@@ -127,6 +130,7 @@ void thread_free(struct thread *thread)
 		map_remove(&targets->by_tid, (uint64_t)thread->tid, 0);
 	thread_set_idle(thread);
 	proc_file_close(&thread->schedstat_file);
+	sleeper_close_files(thread);
 	vec_fini(&thread->backtrace.frames);
 	wait_clear(&thread->wait);
 	free(thread->python_name);
@@ -178,7 +182,7 @@ static bool add_thread(struct process *process, int tid)
 void process_list_threads(struct process *process)
 {
 	scoped_vec struct ids tids = { 0 };
-	procfs_list(&tids, "%d/task", process->pid);
+	procfs_threads(process->pid, &tids);
 	process->relist = false;
 	process->dead_threads = 0;
 	vec_each(thread, &process->threads)
@@ -228,7 +232,7 @@ bool process_has_thread_now(const struct process *process, int namespace_tid)
 {
 	scoped_vec struct ids tids = { 0 };
 	struct task_stat stat;
-	if (!procfs_list(&tids, "%d/task", process->pid))
+	if (!procfs_threads(process->pid, &tids))
 		return true;
 	vec_each(tid, &tids)
 		if ((process->in_pid_namespace ? procfs_namespace_id(process->pid, *tid) : *tid) ==
@@ -257,7 +261,7 @@ static bool find_live_thread(struct process *process)
 	if (!task_is_dead(&process->stat))
 		return shows_image(&process->stat);
 	scoped_vec struct ids tids = { 0 };
-	procfs_list(&tids, "%d/task", process->pid);
+	procfs_threads(process->pid, &tids);
 	vec_each(tid, &tids) {
 		struct task_stat stat;
 		if (task_stat_read(process->pid, *tid, &stat) && shows_image(&stat)) {
@@ -399,7 +403,11 @@ void note_missing_proc_files(struct notes *notes)
 		notes_add(
 			notes, "no-children-file",
 			"/proc lists no children, so psamp scans for them four times a second and misses short ones");
-	if (!features->syscall)
+	if (sleepers_are_opaque())
+		notes_add(
+			notes, "no-syscall-file",
+			"/proc has no syscall file and no wchan, so psamp must stop a blocked thread to see its stack, and proves no deadlock");
+	else if (!features->syscall)
 		notes_add(
 			notes, "no-syscall-file",
 			"/proc has no syscall file, so blocked threads have stacks only in futex, sleep and wait calls");

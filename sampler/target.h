@@ -12,6 +12,8 @@
 #include "sampler/notes.h"
 #include "sampler/procfs.h"
 #include "sampler/sampler.h"
+#include "sampler/shortage.h"
+#include "sampler/sleeper.h"
 #include "sampler/x86_64_syscall.h"
 
 // From schedstat. While `runs` stays the same, a thread that was off its CPU has not moved.
@@ -74,6 +76,7 @@ struct thread {
 	bool restarting; // its call starts again after our stop, which does not count as moving
 	struct wait wait;
 	struct thread_progress progress;
+	struct thread_sleeper sleeper;
 
 	struct capture *pending; // to be filled when its stop arrives
 	int64_t pending_since_ns;
@@ -104,6 +107,7 @@ struct process {
 	bool readable, in_pid_namespace;
 	struct error *refusal; // why it is not readable
 	int memory_fd;	       // /proc/PID/mem, only where process_vm_readv is denied
+	int memory_tid;	       // through which that was opened
 	struct space *space;
 	struct text told_maps; // its code by perf_event's account, for when /proc has it no more
 	struct thread_list threads, active;
@@ -122,6 +126,7 @@ struct process {
 	struct process_python python;
 	struct process_risk risk;
 	struct process_progress progress;
+	struct process_sleeper sleeper;
 };
 
 struct targets {
@@ -135,6 +140,7 @@ struct targets {
 	bool gpus_listed;
 	uint64_t gpu_steps; // grows whenever a GPU finishes something
 	struct notes notes;
+	struct shortage shortage;
 	uint64_t last_id;
 	int64_t spin_cpu_ns;		 // all that was used in wait loops
 	bool has_ended;			 // some thread or process waits to be buried

@@ -46,8 +46,9 @@ void tree_add(struct tree *tree, struct origin origin)
 	struct process *process = process_add(tree->targets, origin);
 	struct task_stat stat;
 	if (!process) {
-		if (process_stat_read(pid, &stat) &&
-		    (stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)))
+		if (process_stat_read(pid, &stat)
+			    ? stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)
+			    : shortage_in_tick(tree->targets))
 			vec_push(&tree->starting, origin);
 		return;
 	}
@@ -126,6 +127,8 @@ static void search_if_forked(struct tree *tree, bool thorough)
 
 static void end_thread(struct thread *thread)
 {
+	if (shortage_hides(thread))
+		return;
 	thread->ended = true;
 	thread->process->relist = true;
 	thread->process->targets->has_ended = true;
@@ -162,7 +165,8 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 			thread->count.runs == thread->first_runs;
 	if (!as_found && (!thread_read_stat(thread) || task_is_dead(&thread->stat))) {
 		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
-		    thread->stat.thread_count == 1 && process->readable)
+		    thread->stat.thread_count == 1 && process->readable &&
+		    procfs_features()->full_stat)
 			process->exit_status = shell_status(thread->stat.wait_status);
 		end_thread(thread);
 		return;
@@ -258,7 +262,7 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 	if (!has_threads && process_stat_read(process->pid, &stat) &&
 	    stat.start_ns == process->stat.start_ns)
 		process->execed |= !task_is_dead(&stat) || stat.thread_count > 1;
-	process->ended |= process->execed || !has_threads;
+	process->ended |= process->execed || (!has_threads && !shortage_in_tick(tree->targets));
 	tree->targets->has_ended |= process->ended;
 	if (process->execed && !process->is_bystander)
 		vec_push(&tree->starting,

@@ -68,6 +68,10 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 		family_open(&watch->family, &watch->tree, config->command_pid);
 	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
+	if (config->catch_crash && !procfs_features()->full_stat)
+		notes_add(
+			&watch->targets.notes, "no-signal-handlers",
+			"/proc does not show which signals have handlers, so --catch-crash reports no crash");
 }
 
 void watch_fini(struct watch *watch)
@@ -181,9 +185,12 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	struct targets *targets = &watch->targets;
 	targets->previous = targets->current;
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
+	thorough |= shortage_recover(targets);
 	observer_serve(&watch->observer);
 	tracer_remind(&watch->observer.tracer);
 	follow_family(watch);
+	if (thorough)
+		sleepers_expire(targets);
 	tree_visit(&watch->tree, thorough, for_look);
 	if (targets->has_ended)
 		family_read(&watch->family, &watch->tree);
@@ -213,6 +220,7 @@ static void judge(struct watch *watch, bool thorough)
 	gpu_watch_queues(&watch->targets, watch->judge.progress.moving, thorough);
 	// Before a stop a clock lags by milliseconds, which matters once wait loops are subtracted.
 	bool roughly = watch->judge.progress.moving && !watch->targets.spin_cpu_ns && !thorough;
+	watch->judge.progress.has_unread = watch->tree.starting.len > 0;
 	judge_look(&watch->judge, tree_cpu_ns(&watch->tree, roughly), thorough);
 	vec_each(process, &watch->targets.processes) {
 		if ((*process)->is_bystander && !(*process)->wanted)
@@ -404,6 +412,7 @@ static struct profile *snapshot(struct watch *watch, const struct map *only)
 	store_look(watch, recorder, &finding_of_tid, false);
 	add_verdict(watch, &journal, &keys);
 	recorder_finish(recorder, watch->targets.current);
+	shortage_tell(&watch->targets);
 	notes_write(&watch->targets.notes, &journal, true);
 	struct profile *profile = journal_replay(&journal);
 	journal_fini(&journal);

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 
 #include "symbolize/module_internal.h"
+#include "symbolize/remap.h"
 #include "symbolize/x86_64_regs.h"
 #include <sys/auxv.h>
 
@@ -129,7 +131,7 @@ static struct module *file_module(struct space *space, const struct mapping *map
 }
 
 // The vDSO has no file, and is the same in every 64-bit process.
-static struct module *vdso_module(struct space *space, const struct mapping *mapping)
+static struct module *vdso_module(struct space *space)
 {
 	struct file_id file = { .inode = UINT64_MAX };
 	struct module *module = module_cache_find(space->cache, file);
@@ -139,9 +141,20 @@ static struct module *vdso_module(struct space *space, const struct mapping *map
 	const Elf64_Ehdr *own = (const void *)getauxval(AT_SYSINFO_EHDR);
 	int fd = open_bytes(own, own ? own->e_shoff + (size_t)own->e_shnum * own->e_shentsize : 0);
 	struct error ignored;
-	module = module_new(space->cache, mapping->path, image_open(fd, 0, &ignored), -1);
+	module = module_new(space->cache, "[vdso]", image_open(fd, 0, &ignored), -1);
 	module->file = file;
 	return module;
+}
+
+// gVisor's list of mappings gives the vDSO no name.
+static bool is_vdso(const struct space *space, const struct mapping *mapping)
+{
+	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	char theirs[PAGE_BYTES];
+	if (*mapping->path || mapping->writable || !own)
+		return strcmp(mapping->path, "[vdso]") == 0;
+	return memory_read(&space->source.memory, mapping->start, theirs, sizeof(theirs)) &&
+	       memcmp(own, theirs, sizeof(theirs)) == 0;
 }
 
 static struct module *jit_module(struct space *space)
@@ -151,7 +164,13 @@ static struct module *jit_module(struct space *space)
 		module_hold(space->jit);
 		return space->jit;
 	}
-	space->jit = module_new(space->cache, "[jit]", NULL, space->source.open_root(context));
+	// A container's mounts come apart when it ends, just after a map was written at exit. Its
+	// /tmp can then be reached only by a descriptor of its own.
+	scoped_fd root = space->source.open_root(context);
+	int tmp =
+		root < 0 ? -1 : openat(root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	space->jit = module_new(space->cache, "[jit]", NULL, tmp < 0 ? fd_take(&root) : tmp);
+	space->jit->root_is_tmp = tmp >= 0;
 	space->jit->process = space->source.identify(context);
 	space->jit->source = "none";
 	return space->jit;
@@ -169,16 +188,55 @@ static void keep(struct space *space, struct module *module)
 	vec_push(&space->held, module);
 }
 
+// A scratch file that holds a copy of text is deleted, or does not start as an ELF file does.
+static bool may_be_copy(const struct space *space, const struct mapping *mapping,
+			const struct mapping *first)
+{
+	char magic[SELFMAG];
+	bool is_alone =
+		mapping == &vec_last(&space->mappings) || !mapping_same_file(mapping, mapping + 1);
+	return !first || (mapping->deleted && is_alone) ||
+	       (memory_read(&space->source.memory, first->start, magic, SELFMAG) &&
+		memcmp(magic, ELFMAG, SELFMAG) != 0);
+}
+
+static bool bind_remapped(struct space *space, struct mapping *mapping)
+{
+	struct remap found;
+	enum remap_result result = remap_find(space, mapping, &found);
+	mapping->provisional = result != REMAP_NONE;
+	if (result != REMAP_FOUND)
+		return false;
+	struct file_id file = { found.neighbour->device, found.neighbour->inode, 0 };
+	mapping->bias = found.bias;
+	mapping->module = module_cache_find(space->cache, file);
+	if (mapping->module) {
+		image_free(found.image);
+		return true;
+	}
+	mapping->module = module_new(space->cache, found.neighbour->path, found.image,
+				     space->source.open_root(space->source.memory.context));
+	mapping->module->file = file;
+	return true;
+}
+
 void bind_module(struct space *space, struct mapping *mapping)
 {
 	const struct mapping *first =
 		mapping->inode && !mapping->shared ? find_header(space, mapping) : NULL;
-	if (strcmp(mapping->path, "[vdso]") == 0)
-		mapping->module = vdso_module(space, first = mapping);
-	else
+	uint64_t shortages = fd_shortages(FD_FOR_FILE);
+	if (is_vdso(space, mapping)) {
+		first = mapping;
+		mapping->module = vdso_module(space);
+	} else if (may_be_copy(space, mapping, first) && bind_remapped(space, mapping)) {
+		keep(space, mapping->module);
+		return;
+	} else {
 		mapping->module = first ? file_module(space, mapping, first) : jit_module(space);
+	}
 	keep(space, mapping->module);
 	const struct image *image = mapping->module->image;
+	mapping->provisional |= !image && fd_shortages(FD_FOR_FILE) != shortages;
 	mapping->bias = first ? first->start : 0;
 	if (image && first)
 		find_bias(image->segments, image->segment_count, mapping, first->offset,

@@ -23,6 +23,8 @@ void space_free(struct space *space)
 	if (!space)
 		return;
 	libunwind_forget(space);
+	if (space->jit)
+		space->jit->has_ended = true;
 	vec_each(module, &space->held)
 		module_release(*module);
 	vec_fini(&space->held);
@@ -47,14 +49,18 @@ void space_refresh(struct space *space)
 	space->mappings = (struct mappings){ 0 };
 	maps_parse(text.at, &space->mappings);
 	vec_each(bound, &old) {
-		struct mapping *now =
-			bound->module ? maps_find(&space->mappings, bound->start) : NULL;
+		struct mapping *now = bound->module && !bound->provisional
+					      ? maps_find(&space->mappings, bound->start)
+					      : NULL;
 		if (now && mapping_same_file(now, bound) &&
 		    now->start - now->offset == bound->start - bound->offset) {
 			now->module = bound->module;
 			now->bias = bound->bias;
 		}
 	}
+	vec_each(bound, &old)
+		if (bound->provisional && bound->module && bound->module->image)
+			space_known_code(space, bound->start);
 	struct text previous = space->maps_text;
 	space->maps_text = text;
 	text = previous;
@@ -74,9 +80,9 @@ struct mapping *space_known_code(struct space *space, uint64_t address)
 
 static bool can_be_unloaded(const struct mapping *mapping)
 {
-	const char *name = path_base(mapping->path);
+	const char *name = path_base(mapping->module->path);
 	const struct image *image = mapping->module->image;
-	return mapping->path[0] != '[' && !starts_with(name, "libc.so") &&
+	return mapping->module->path[0] != '[' && !starts_with(name, "libc.so") &&
 	       !starts_with(name, "ld-") &&
 	       !(image && (image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP)));
 }
@@ -87,7 +93,7 @@ static bool is_current(struct space *space, struct mapping *mapping)
 	if (mapping->verified_walk == space->walk || space->refreshed_walk == space->walk)
 		return true;
 	mapping->verified_walk = space->walk;
-	if (module_is_jit(mapping->module))
+	if (module_is_jit(mapping->module) || (mapping->provisional && !mapping->module->image))
 		return now_ns() - space->refreshed_ns < SECOND;
 	if (!can_be_unloaded(mapping))
 		return true;
@@ -147,10 +153,12 @@ bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 	size_t end = vec_count_up_to(&space->mappings, address);
 	for (size_t i = end; i > 0 && end - i < MAPPINGS_BACK; i--) {
 		struct mapping *code = &space->mappings.at[i - 1];
-		if (!code->executable || !code->inode)
+		if (!code->executable)
 			continue;
 		if (!code->module)
 			bind_module(space, code);
+		if (module_is_jit(code->module))
+			continue;
 		const struct image *image = code->module->image;
 		if (!image || address - code->bias >= image->high_vaddr ||
 		    !module_prepare(code->module, true) ||

@@ -1,5 +1,7 @@
 #include "sampler/hang/judge.h"
 
+#include "core/fd_budget.h"
+
 // How long what is not proved must stay the same.
 static int64_t persistence_ns(const struct finding *finding, bool thorough)
 {
@@ -41,16 +43,23 @@ static void search_and_find(struct judge *judge, bool all, bool thorough)
 			finding_fini(finding);
 	}
 	findings->len = kept;
+	// The stop that checks an opaque sleeper may yet show it elsewhere.
+	vec_each(process, &targets->processes)
+		vec_each(thread, &(*process)->active)
+			judge->in_doubt |= sleepers_are_opaque() && (*thread)->pending &&
+					   thread_is_blocked(*thread);
 	vec_sort(findings, compare_findings);
 }
 
 static enum verdict decide(const struct judge *judge)
 {
-	bool alive = false, readable = false;
+	bool alive = judge->progress.has_unread, readable = false, unseen = alive;
 	vec_each(process, &judge->search.targets->processes) {
 		bool counts = !(*process)->is_bystander && !(*process)->ended;
 		alive |= counts;
 		readable |= counts && (*process)->readable;
+		vec_each(thread, &(*process)->threads)
+			unseen |= counts && (*thread)->sleeper.is_unseen;
 	}
 	enum verdict first = judge->findings.len ? judge->findings.at[0].kind : VERDICT_WAITING;
 	if (!alive)
@@ -59,7 +68,9 @@ static enum verdict decide(const struct judge *judge)
 		return first;
 	if (judge->progress.moving)
 		return VERDICT_RUNNING;
-	return readable || first < VERDICT_WAITING ? first : VERDICT_UNKNOWN;
+	return (readable && (!unseen || judge->findings.len)) || first < VERDICT_WAITING
+		       ? first
+		       : VERDICT_UNKNOWN;
 }
 
 // What is said of a finding depends on who was looked for, so that is left out.
@@ -73,6 +84,7 @@ void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 	struct targets *targets = judge->search.targets;
 
 	progress_update(&judge->progress, targets, tree_cpu_ns);
+	uint64_t shortages = fd_shortages(FD_FOR_PROC);
 	search_and_find(judge, thorough, thorough);
 	// Holders that were searched a while ago may have changed, so nothing new is said on their
 	// word.
@@ -81,11 +93,17 @@ void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
 		is_new |= !map_get(&judge->confirmed, rough_signature(finding), 0);
 	if (is_new && !thorough)
 		search_and_find(judge, true, false);
+	// A thread or a holder that could not be read would look as if it were gone.
+	bool ran_short = judge->progress.ran_short || fd_shortages(FD_FOR_PROC) != shortages;
+	if (ran_short)
+		findings_clear(&judge->findings);
 	judge->searched_all = is_new || thorough;
 	map_fini(&judge->confirmed);
 	vec_each(finding, &judge->findings)
 		map_put(&judge->confirmed, rough_signature(finding), 0, 1);
 	judge->verdict = decide(judge);
+	if (ran_short && judge->verdict == VERDICT_WAITING)
+		judge->verdict = VERDICT_UNKNOWN;
 	vec_each(process, &targets->processes)
 		(*process)->progress.ran = false;
 }
