@@ -18,6 +18,8 @@
 #define UNTRIED_CPU_NS MILLISECOND
 #define QUIET_CPU_NS (60 * MILLISECOND)
 #define FRESH_NS (20 * MICROSECOND)
+// Less than it takes to start a thread and a child.
+#define STALE_STAT_NS (150 * MICROSECOND)
 enum {
 	MAX_POLLED = 1024,
 	FIRST_THREADS = 100,
@@ -194,23 +196,26 @@ static bool is_checking_leaks(const struct thread *thread)
 	return false;
 }
 
-// A sibling with no past to be judged by is safe only while it stays in the sleep it was seen in.
+// A sibling with no past to be judged by is safe only if it has settled down to a long sleep.
+static bool is_known_harmless(struct thread *sibling, int64_t now)
+{
+	if (now - sibling->risk.fragile_seen_ns < SECOND)
+		return false;
+	return sibling->sightings >= TELLING_SIGHTINGS ||
+	       (thread_is_blocked(sibling) && !sibling->queued &&
+		(!sibling->last_ran_ns || now - sibling->last_ran_ns > YOUNG_AGE_NS) &&
+		!is_newborn(sibling) && thread_is_unmoved(sibling));
+}
+
 static bool has_delicate_sibling(const struct thread *thread, int64_t now)
 {
 	const struct process *process = thread->process;
 	if (process->risk.fragile_waiters > thread->risk.in_fragile_wait ||
 	    (size_t)thread->stat.thread_count > process->threads.len + process->dead_threads)
 		return true;
-	vec_each(entry, &process->active) {
-		struct thread *sibling = *entry;
-		if (sibling == thread || sibling->ended)
-			continue;
-		if (now - sibling->risk.fragile_seen_ns < SECOND ||
-		    (sibling->sightings < TELLING_SIGHTINGS &&
-		     !(thread_is_blocked(sibling) && !sibling->queued &&
-		       thread_is_unmoved(sibling))))
+	vec_each(sibling, &process->active)
+		if (*sibling != thread && !(*sibling)->ended && !is_known_harmless(*sibling, now))
 			return true;
-	}
 	return false;
 }
 
@@ -230,7 +235,9 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 		procfs_children(thread->process->pid, thread->tid, &children);
 	if (children.len)
 		risk->had_children_ns = now;
-	return now - risk->had_children_ns < SECOND;
+	// A fork that is under way cannot be seen, and many programs start a helper first thing.
+	return now - risk->had_children_ns < SECOND ||
+	       (thread->tid == thread->process->pid && thread->count.cpu_ns < YOUNG_CPU_NS);
 }
 
 // An exec that a stop meets is made again, but that is impossible for a program that psamp may not
@@ -285,12 +292,23 @@ enum marker harm_of_stopping(struct thread *thread)
 	return is_untried(thread) || is_unsafe_in_any_state(thread) ? MARKER_NOT_STOPPED : 0;
 }
 
+// After psamp has lost its core, what it knows of the thread's siblings and children may be past.
+static bool may_have_forked(struct thread *thread)
+{
+	struct process_risk *shared = &thread->process->risk;
+	if (!thread->risk.must_not_fork && now_ns() - thread->stat_ns < STALE_STAT_NS)
+		return false;
+	int earlier = shared->checked_last_pid;
+	shared->checked_last_pid = procfs_last_pid();
+	return shared->checked_last_pid != earlier;
+}
+
 // A child can be up and running in less time than the search for it takes.
 bool harm_has_just_arisen(struct thread *thread)
 {
 	const struct process_risk *shared = &thread->process->risk;
 	if (!shared->sanitized)
-		return thread->risk.must_not_fork && procfs_last_pid() != shared->checked_last_pid;
+		return may_have_forked(thread);
 	if (!thread_read_stat(thread) || is_starting_leak_check(thread))
 		return true;
 	// If psamp loses its core on the way back from the kernel, the answer is stale.

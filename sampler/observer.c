@@ -183,9 +183,7 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	}
 	if (!procfs_features()->syscall) {
 		if (runs)
-			observe_running(observer, thread,
-					sleeper_may_be_writing(thread) ? MARKER_TRANSFER
-								       : harm_of_stopping(thread));
+			observe_running(observer, thread, harm_of_stopping(thread));
 		else if (sleepers_are_opaque())
 			observe_opaque_sleeper(observer, thread);
 		else

@@ -39,7 +39,8 @@ void observer_read_own_perf(struct observer *observer, struct thread *thread)
 {
 	if (!thread->perf.own)
 		return;
-	vec_each(record, perf_read(thread->perf.own))
+	const struct perf_records *records = perf_read(thread->perf.own);
+	vec_each(record, records)
 		if (record->kind == PERF_SAMPLED && thread->perf.serves)
 			add_sample(observer, thread, record);
 	perf_consume(thread->perf.own);
@@ -53,8 +54,11 @@ static bool open_own(struct observer *observer, struct thread *thread)
 	    now < perf->retry_ns)
 		return perf->own;
 	perf->own = perf_open(thread->tid, observer->perf_period_ns);
-	if (perf->own || errno == ESRCH)
-		return perf->own;
+	// The first such call on a machine takes milliseconds, in which no sample was due.
+	if (perf->own)
+		return thread_read_count(thread);
+	if (errno == ESRCH)
+		return false;
 	perf->retry_ns = now + SECOND;
 	struct perf_source *trial = perf_open(0, SECOND);
 	observer->perf_denied = !trial && errno != ENOMEM && errno != EMFILE;

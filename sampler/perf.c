@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 
 #include "core/cursor.h"
+#include "core/fd_budget.h"
 #include "sampler/jitter.h"
 #include "sampler/x86_64_syscall.h"
 
@@ -68,6 +69,10 @@ static int open_event(struct perf_source *source, int tid, int cpu)
 {
 	int fd = (int)syscall(SYS_perf_event_open, &source->attributes, tid, cpu, -1,
 			      PERF_FLAG_FD_CLOEXEC);
+	if (fd >= 0 && !fd_may_keep(fd)) {
+		fd_drop(&fd);
+		errno = EMFILE;
+	}
 	if (fd >= 0)
 		vec_push(&source->fds, fd);
 	if (fd >= 0 || errno != EACCES || source->attributes.exclude_kernel || source->fds.len)

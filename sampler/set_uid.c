@@ -61,7 +61,10 @@ enum repair set_uid_restore(int tid, const struct stopped_regs *stop, bool stays
 	char exe[32];
 	format_array(exe, "/proc/%d/exe", tid);
 	scoped_text status = { 0 };
-	if (!procfs_read(&status, "%d/status", tid) ||
+	struct memory_reader memory = tracer_memory(tid);
+	// It may not have had a core since it was sent to repeat this exec.
+	if (detour_contains(&memory, stop->regs.value[DWARF_PC]) ||
+	    !procfs_read(&status, "%d/status", tid) ||
 	    procfs_number(status.at, "NoNewPrivs:", 10) == 1)
 		return REPAIR_NONE;
 	// A program that the user may run but not read is closed to psamp, as sudo is on RHEL.

@@ -1,11 +1,6 @@
 #include "sampler/sleeper.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-
 #include "sampler/capture.h"
-#include "sampler/descriptor.h"
 #include "sampler/hang/spin.h"
 
 // A sighting is checked again after half its age, within these bounds.
@@ -13,7 +8,7 @@
 #define STALE_NS (2 * SECOND)
 // Between ticks that are this close, a thread has had little time to do anything unseen.
 #define SHORT_TICK_NS (25 * MILLISECOND)
-// How long a sign that a stop could do harm is heeded.
+// Between stops that make a timeout start over.
 #define CAUTION_NS SECOND
 enum {
 	SYSCALL_INSTRUCTION_BYTES = 2
@@ -37,13 +32,9 @@ static bool has_moved_bytes(struct thread *thread)
 	if (!proc_file_read(&sleeper->io_file, thread->process->pid, thread->tid, "io", io,
 			    sizeof(io)))
 		return false;
-	int64_t writes = procfs_number(io, "syscw:", 10), bytes = procfs_number(io, "wchar:", 10),
-		read_bytes = procfs_bytes_read(io);
-	if (bytes - sleeper->written_bytes > (writes - sleeper->writes) * PIPE_BUF)
-		sleeper->large_write_ns = tick_ns(thread);
+	int64_t bytes = procfs_number(io, "wchar:", 10), read_bytes = procfs_bytes_read(io);
 	bool changed = read_bytes != sleeper->read_bytes || bytes != sleeper->written_bytes;
 	sleeper->read_bytes = read_bytes;
-	sleeper->writes = writes;
 	sleeper->written_bytes = bytes;
 	return changed;
 }
@@ -78,89 +69,6 @@ bool sleeper_read_count(struct thread *thread, struct run_count *count)
 	return true;
 }
 
-// Opening the pipe adds a writer for a moment to one that has a writer anyway.
-static bool has_room(int tid, int fd)
-{
-	scoped_fd own = procfs_open(O_WRONLY | O_NONBLOCK | O_NOCTTY, "%d/fd/%d", tid, fd);
-	return own >= 0 && poll(&(struct pollfd){ .fd = own, .events = POLLOUT }, 1, 0) > 0;
-}
-
-// A command often inherits its socket or terminal from psamp, which can then ask its own.
-static bool is_shared_and_has_room(const struct descriptor *descriptor)
-{
-	struct stat st;
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fstat(fd, &st) == 0 && st.st_dev == descriptor->device &&
-		    st.st_ino == descriptor->inode &&
-		    poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) > 0)
-			return true;
-	return false;
-}
-
-// Finds the descriptors on which a transfer could be halfway. False if they cannot be read.
-static bool check_descriptors(struct thread *thread)
-{
-	struct process_sleeper *found = &thread->process->sleeper;
-	int64_t tick = thread->process->targets->current.tick + 1;
-	if (found->checked_tick == tick)
-		return true;
-	*found = (struct process_sleeper){ 0 };
-	scoped_vec struct ids fds = { 0 };
-	if (!procfs_list(&fds, "%d/fd", thread->tid))
-		return false;
-	vec_each(fd, &fds) {
-		struct stat st;
-		struct descriptor descriptor;
-		if (descriptor_stat(thread->tid, *fd, &st) && S_ISREG(st.st_mode))
-			continue;
-		if (!descriptor_read(thread->tid, *fd, &descriptor)) {
-			if (errno != ENOENT)
-				return false;
-			continue;
-		}
-		if (descriptor.nonblocking || !descriptor.writable ||
-		    descriptor.kind == DESCRIPTOR_FILE || descriptor.kind == DESCRIPTOR_OTHER)
-			continue;
-		found->has_outlet = true;
-		if (is_shared_and_has_room(&descriptor))
-			continue;
-		if (descriptor.kind == DESCRIPTOR_SOCKET)
-			found->has_socket = true;
-		else if (!has_room(thread->tid, *fd))
-			found->is_full = true;
-	}
-	found->checked_tick = tick;
-	return true;
-}
-
-// A pipe that has room now says little about such a thread: its reader may have just made that.
-static bool makes_large_writes(struct thread *thread)
-{
-	int64_t seen_ns = thread->sleeper.large_write_ns;
-	return seen_ns && tick_ns(thread) - seen_ns < CAUTION_NS &&
-	       (!check_descriptors(thread) || thread->process->sleeper.has_outlet);
-}
-
-bool sleeper_may_be_writing(struct thread *thread)
-{
-	return tick_ns(thread) < thread->sleeper.writing_until_ns || makes_large_writes(thread);
-}
-
-// Why a stop might cut a transfer short, or NULL.
-static const char *objection_to_stop(struct thread *thread)
-{
-	const struct process_sleeper *found = &thread->process->sleeper;
-	if (!check_descriptors(thread))
-		return "has descriptors that psamp cannot read";
-	if (found->is_full)
-		thread->sleeper.writing_until_ns = tick_ns(thread) + CAUTION_NS;
-	if (makes_large_writes(thread))
-		return "makes large writes";
-	if (sleeper_may_be_writing(thread))
-		return "has a pipe or terminal that is full";
-	return found->has_socket ? "has a blocking socket" : NULL;
-}
-
 // A stop makes a timeout start over, so it may come only as the wait begins, or for a verdict.
 static bool would_delay(const struct thread *thread)
 {
@@ -182,16 +90,8 @@ static void schedule_check(struct thread *thread, int64_t age_ns)
 
 static bool may_stop(struct thread *thread)
 {
-	if ((thread->stat.state != 'S' && thread->stat.state != 'T') || thread->pending ||
-	    would_delay(thread) || harm_of_stopping(thread))
-		return false;
-	const char *objection = thread->stat.state == 'S' ? objection_to_stop(thread) : NULL;
-	if (objection)
-		notes_add(
-			&thread->process->targets->notes, "sleeper-not-stopped",
-			"blocked threads of \"%s\" have no stack while it %s: /proc does not show their calls, and a stop could cut a transfer short",
-			thread->process->stat.name, objection);
-	return !objection;
+	return (thread->stat.state == 'S' || thread->stat.state == 'T') && !thread->pending &&
+	       !would_delay(thread) && !harm_of_stopping(thread);
 }
 
 enum sleeper_choice sleeper_choose(struct thread *thread)

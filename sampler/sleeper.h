@@ -16,22 +16,13 @@ struct thread;
 struct thread_sleeper {
 	struct proc_file stat_file, io_file;
 	char state; // as last read, like these
-	int64_t read_bytes, written_bytes, writes;
-	int64_t stirred_ns;	// when it last showed a sign of having run that no stop explains
-	int64_t large_write_ns; // when it was last seen to have written more than a pipe takes at
-				// once
-	int64_t writing_until_ns;
+	int64_t read_bytes, written_bytes;
+	int64_t stirred_ns; // when it last showed a sign of having run that no stop explains
 	int64_t stopped_ns; // the last stop that found it asleep
 	int64_t stale_ns;
 	bool timeout_starts_over; // in the call in which that stop found it
 	bool is_wanted;		  // by a thorough look
 	bool is_unseen;		  // a marker stands for its stack
-};
-
-struct process_sleeper {
-	int64_t checked_tick;	  // plus one
-	bool has_outlet;	  // a pipe, socket or terminal on which a write may block
-	bool has_socket, is_full; // of those
 };
 
 // Whether this kernel calls for all this.
@@ -50,9 +41,6 @@ enum sleeper_choice {
 	SLEEPER_UNSEEN, // give its time to a marker
 };
 enum sleeper_choice sleeper_choose(struct thread *thread);
-
-// Whether a running thread lately made large writes, or slept while a pipe of its process was full.
-bool sleeper_may_be_writing(struct thread *thread);
 
 // For each capture, once it is unwound. True if it only bears out the thread's last sighting.
 bool sleeper_is_as_before(const struct capture *capture, const struct backtrace *backtrace);

@@ -61,6 +61,7 @@ bool thread_read_stat(struct thread *thread)
 {
 	char text[1280];
 	struct task_stat stat;
+	thread->stat_ns = now_ns();
 	if (!proc_file_read(&thread->stat_file, thread->process->pid, thread->tid, "stat", text,
 			    sizeof(text)) ||
 	    !task_stat_parse(text, &stat) ||

@@ -47,6 +47,7 @@ struct thread {
 	uint64_t id;		// never used again, unlike tid
 	int tid, namespace_tid; // the latter is 0 until asked for
 	struct task_stat stat;
+	int64_t stat_ns; // just before that was read
 	char *python_name;
 	struct proc_file schedstat_file, stat_file, syscall_file;
 	struct moment start;
@@ -126,7 +127,6 @@ struct process {
 	struct process_python python;
 	struct process_risk risk;
 	struct process_progress progress;
-	struct process_sleeper sleeper;
 };
 
 struct targets {

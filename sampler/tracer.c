@@ -8,6 +8,7 @@
 #include "sampler/launch.h"
 
 #define OVERDUE_NS (10 * MILLISECOND)
+#define FOLLOW_CHILDREN (PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
 
 static void drop(struct tracer *tracer, size_t index)
 {
@@ -27,9 +28,9 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 {
 	if (tracer->holding)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
-	// An exec may come before the interrupt does. The new program must not run while it is
-	// traced.
-	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC) < 0)
+	// psamp may lose its core before it has interrupted the thread. Nothing that the thread
+	// starts meanwhile may run on while that is traced.
+	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | FOLLOW_CHILDREN) < 0)
 		return errno;
 	// If this fails the thread is dying, and will report that, or is in execve.
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -65,8 +66,7 @@ void tracer_remind(struct tracer *tracer)
 
 int tracer_hold(int pid)
 {
-	long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-	return ptrace(PTRACE_SEIZE, pid, 0, options) < 0 ? errno : 0;
+	return ptrace(PTRACE_SEIZE, pid, 0, (long)FOLLOW_CHILDREN) < 0 ? errno : 0;
 }
 
 static bool is_exit(const siginfo_t *info)

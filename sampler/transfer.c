@@ -1,7 +1,6 @@
 #include "sampler/transfer.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
@@ -70,7 +69,24 @@ static const struct shape *shape_of(const struct call *call)
 	return NULL;
 }
 
-// Linux 5.15 and later name a unix socket's type in its protocol. Before, only the table has it.
+// Whether a table of /proc/net has the inode in that column, and `type` in the fifth unless it is
+// NULL.
+static bool is_listed(int tid, const char *table, int column, const char *type, uint64_t inode)
+{
+	scoped_text text = { 0 };
+	procfs_read(&text, "%d/net/%s", tid, table);
+	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
+		bool has_type = !type;
+		char *state, *word = strtok_r(line, " ", &state);
+		for (int at = 1; word && at < column; at++, word = strtok_r(NULL, " ", &state))
+			has_type |= at == 5 && same_string(word, type);
+		if (word && strtoull(word, NULL, 10) == inode)
+			return has_type;
+	}
+	return false;
+}
+
+// Linux 5.15 and later name a unix socket's type in its protocol. Else only the tables have it.
 static bool is_stream_socket(int tid, int fd, uint64_t inode)
 {
 	char path[48], protocol[32] = "";
@@ -78,12 +94,9 @@ static bool is_stream_socket(int tid, int fd, uint64_t inode)
 	if (getxattr(path, "system.sockprotoname", protocol, sizeof(protocol) - 1) > 0 &&
 	    !same_string(protocol, "UNIX"))
 		return strstr(protocol, "TCP") || strstr(protocol, "STREAM");
-	scoped_text table = { 0 };
-	char connected_stream[48];
-	format_array(connected_stream, " 0001 03 %5" PRIu64, inode);
-	const char *found =
-		procfs_read(&table, "%d/net/unix", tid) ? strstr(table.at, connected_stream) : NULL;
-	return found && strchr(" \n", found[strlen(connected_stream)]);
+	return is_listed(tid, "unix", 7, "0001", inode) ||
+	       (!*protocol && (is_listed(tid, "tcp", 10, NULL, inode) ||
+			       is_listed(tid, "tcp6", 10, NULL, inode)));
 }
 
 // /dev/zero, /dev/full, /dev/random and /dev/urandom.

@@ -199,7 +199,7 @@ char *image_path(const struct image *image)
 	return must_strdup(readlink(link, path, sizeof(path) - 1) < 0 ? "" : path);
 }
 
-static bool is_same_file(const struct image *image, const struct stat *st)
+static bool is_image_of(const struct image *image, const struct stat *st)
 {
 	return st->st_dev == image->device && st->st_ino == image->inode;
 }
@@ -210,7 +210,7 @@ int image_reopen(const struct image *image)
 		return fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
 	scoped_fd fd = open_regular(AT_FDCWD, image->path);
 	struct stat st;
-	return fd >= 0 && fstat(fd, &st) == 0 && is_same_file(image, &st) ? fd_take(&fd) : -1;
+	return fd >= 0 && fstat(fd, &st) == 0 && is_image_of(image, &st) ? fd_take(&fd) : -1;
 }
 
 void image_free(struct image *image)
@@ -229,7 +229,7 @@ void image_free(struct image *image)
 bool image_changed(const struct image *image)
 {
 	struct stat st;
-	if (image->fd < 0 && (stat(image->path, &st) < 0 || !is_same_file(image, &st)))
+	if (image->fd < 0 && (stat(image->path, &st) < 0 || !is_image_of(image, &st)))
 		return false;
 	if ((image->fd >= 0 && fstat(image->fd, &st) < 0) ||
 	    (uint64_t)st.st_size != image->file_offset + image->size)

@@ -1,8 +1,8 @@
 #include "symbolize/x86_64_detour.h"
 
 enum {
-	AFTER_POPF = 84,
-	AT_JUMP = 89
+	AFTER_POPF = 97,
+	AT_JUMP = 102
 };
 
 // `syscall` leaves rcx undefined, so that can hold the way back. With no call and no ret, a shadow
@@ -12,7 +12,7 @@ __asm__(".pushsection .rodata\n"
 	"detour_code:\n"
 	"0:	syscall\n"
 	"	test %rax, %rax\n"
-	"	jle 1f\n"
+	"	jle 2f\n"
 	"	add %rax, %rbx\n"
 	"	cmp %rax, %r12\n"
 	"	jne 1f\n"
@@ -22,6 +22,11 @@ __asm__(".pushsection .rodata\n"
 	"	mov 96(%rsp), %rsi\n"
 	"	mov 104(%rsp), %rdx\n"
 	"	jmp 0b\n"
+	// The call's first start is a restart that psamp asks of the kernel. gVisor leaves it
+	// undone.
+	"2:	cmp $-514, %rax\n"
+	"	mov 88(%rsp), %rax\n"
+	"	je 0b\n"
 	"1:	mov %rbx, %rax\n"
 	"	mov 8(%rsp), %rbx\n"
 	"	mov 16(%rsp), %r12\n"
@@ -33,11 +38,11 @@ __asm__(".pushsection .rodata\n"
 	"	mov 64(%rsp), %r9\n"
 	"	mov 72(%rsp), %rcx\n"
 	"	popfq\n"
-	"	.org detour_code + 84, 0x90\n"
+	"	.org detour_code + 97, 0x90\n"
 	"	mov 72(%rsp), %rsp\n"
-	"	.org detour_code + 89, 0x90\n"
+	"	.org detour_code + 102, 0x90\n"
 	"	jmp *%rcx\n"
-	"	.org detour_code + 96, 0xcc\n"
+	"	.org detour_code + 104, 0xcc\n"
 	".popsection");
 
 _Static_assert(offsetof(struct detour_frame, number) == 88, "the code has these offsets");

@@ -9,7 +9,7 @@
 #include "symbolize/stack_copy.h"
 
 enum {
-	DETOUR_BYTES = 96, // it stands in the last so many bytes of a page
+	DETOUR_BYTES = 104, // it stands in the last so many bytes of a page
 	// Offsets in the code.
 	DETOUR_AFTER_CALL = 2,
 	DETOUR_SECOND_CALL = 18,

@@ -62,7 +62,12 @@ def test_dump_and_attach_find_a_deadlock(sandbox, build):
 
 
 @pytest.mark.parametrize(
-    "source, words, rate", [("bank.c", [], 0), ("process_hangs.c", ["pipes-read"], 99)]
+    "source, words, rate",
+    [
+        ("bank.c", [], 0),
+        ("process_hangs.c", ["pipes-read"], 99),
+        ("process_hangs.c", ["undrained-pipe"], 99),
+    ],
 )
 def test_the_watchdog_ends_a_hung_job(sandbox, build, source, words, rate):
     run = ["run", "-F", rate, "--stall-timeout", 1, build(source), *words]
@@ -75,7 +80,16 @@ def test_a_blocked_write_is_not_cut_short(sandbox, build, scenario):
         until [ -s ready ] && grep -q sleeping /proc/$!/task/$!/status; do :; done
         "$0" attach -d 0.3 -o out.zip $! && touch go && wait $!"""
     shell(sandbox, script, build("sandboxed.c"), scenario)
-    assert sandbox.recording().diagnostics()["sleeper-not-stopped"]
+    assert sandbox.recording().total("count", scenario.replace("-", "_"), state="sleeping")
+
+
+@pytest.mark.parametrize(
+    "call, channel", [("writev", "pipe"), ("send", "unix"), ("recv", "unix"), ("recv", "tcp")]
+)
+def test_cut_transfers_are_finished(sandbox, build, call, channel):
+    recording = sandbox.record("run", "-F", 999, build("transfers.c"), call, channel, 500)
+    assert sandbox.last.stdout == "ready\n0 500\n"
+    assert recording.diagnostics()["transfer-finished"]
 
 
 @pytest.mark.parametrize("scenario", ["timed-waits", "signals"])

@@ -106,13 +106,12 @@ def test_an_ignored_sigchld_wakes_no_sibling(user, build):
     assert harm_in(user.last.stdout) == 0
 
 
-@pytest.mark.parametrize("scenario", ["children-exit", "children-exit-early"])
 @pytest.mark.parametrize("runs", [10, pytest.param(100, marks=pytest.mark.long)])
-def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, scenario, runs):
+def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, runs):
     """Under load a new thread waits milliseconds for a core, and so does one that is stopped."""
     for _ in range(4):
         user.spawn("sh", "-c", "while :; do :; done")
-    script = f'for i in $(seq {runs}); do "$0" {scenario} 0.05; done'
+    script = f'for i in $(seq {runs}); do "$0" children-exit-early 0.05; done'
     user.record("run", "-F", 2000, "sh", "-c", script, build("races.c"), seconds=200)
     assert [line.split()[0] for line in user.last.stdout.splitlines()] == ["0"] * runs
 

@@ -134,7 +134,7 @@ def test_a_thread_that_blocks_in_psamps_code_keeps_its_stack_and_its_wait(user, 
         time.sleep(0.002)
         os.kill(reader, signal.SIGSTOP)
         wait_until(lambda: state(reader) == "T" and state(target.pid) == "S")
-        return Path(f"/proc/{target.pid}/syscall").read_text().strip().endswith("fa2")
+        return Path(f"/proc/{target.pid}/syscall").read_text().strip().endswith("f9a")
 
     wait_until(blocks_there)
     sampler.kill()
