@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "cli/terminal.h"
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "core/journal.h"
 #include "sampler/procfs.h"
@@ -40,7 +41,8 @@ bool journal_file_create(struct journal_file *file, const struct output *output,
 		file->fd = openat(output->dir_fd, path_base(path),
 				  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 		if (file->fd < 0 && errno != EEXIST)
-			return fail(err, errno, "cannot write %s", path);
+			return fd_is_shortage(errno) ? fd_explain_shortage(err)
+						     : fail(err, errno, "cannot write %s", path);
 		format_array(file->wanted, "%s", path);
 	}
 	mark_in_use(file->fd);

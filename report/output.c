@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "core/fd_budget.h"
 #include "core/io.h"
 #include "report/functions.h"
 #include "report/gpu.h"
@@ -54,6 +55,8 @@ static bool open_place(struct output *output, struct error *err)
 		return open_stream(output, is_system_link ? 0 : O_NOFOLLOW, err);
 	output->dir_fd = status == ENAMETOOLONG ? -1 : open_folder_of(path);
 	scoped_fd trial = output->dir_fd < 0 ? -1 : create_temporary(output);
+	if (trial < 0 && fd_is_shortage(errno))
+		return fd_explain_shortage(err);
 	if (trial < 0) {
 		error_set(err, errno, "cannot write %s", path);
 		error_advise(err, err->errnum == ENOENT ? "make its folder first"

@@ -34,13 +34,17 @@ static int64_t part_of(int64_t value, double share)
 }
 
 // CPU time that no sample saw stands at the thread's end, and may have been used at any time
-// before.
+// before. Any other row without a length adds to a sample of about its own time.
 static void cut_unplaced_cpu(const struct window *window, struct sample_row row, struct table *kept)
 {
+	const struct frame_row *leaf = profile_leaf(window->profile, row.stack);
+	bool is_unseen =
+		row.unwind == UNWIND_NONE && !(leaf && same_string(leaf->function, "[kernel]"));
 	int64_t end_ns = MAX(row.time_ns, 0);
 	int64_t start_ns = MIN(MAX(profile_thread(window->profile, row.thread)->start_ns,
 				   profile_span(window->profile).start_ns),
 			       end_ns);
+	start_ns = is_unseen ? start_ns : end_ns;
 	row.time_ns = MIN(end_ns, window->to_ns);
 	int64_t inside_ns = row.time_ns - MAX(start_ns, window->from_ns);
 	if (inside_ns < (end_ns > start_ns))

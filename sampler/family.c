@@ -8,6 +8,7 @@ struct program {
 	char name[16];
 	int64_t start_ns, end_ns;
 	bool replaced;	      // by an exec
+	bool lingers;	      // it has ended, but another CPU's ring may still bring a sample of it
 	struct mappings code; // sorted
 	uint64_t told_id;     // of the process that has its list as it is now
 };
@@ -142,7 +143,8 @@ static void forget_ended(struct family *family, bool all)
 	size_t kept = 0;
 	vec_each(entry, &family->programs) {
 		struct program *program = *entry;
-		if (!all && program->end_ns == FOREVER) {
+		if (!all && !program->lingers) {
+			program->lingers = program->end_ns != FOREVER;
 			family->programs.at[kept++] = program;
 			continue;
 		}

@@ -26,21 +26,33 @@ enum {
 	TELLING_SIGHTINGS = 16
 };
 
+enum program_trait {
+	PROGRAM_KNOWN = 1,
+	PROGRAM_SANITIZED = 2,
+	PROGRAM_CANCELS = 4,
+};
+
 // Takes over fd.
-static bool is_sanitized(int fd)
+static unsigned find_traits(int fd)
 {
 	struct error ignored;
 	struct image *image = image_open(fd, 0, &ignored);
 	struct cursor symbols, names = { 0 };
 	if (image)
 		image_dynamic_symbols(image, &symbols, &names);
-	static const char *const signs[] = { "__asan_init", "__lsan_", "liblsan" };
-	bool found = false;
+	static const struct {
+		const char *name;
+		enum program_trait trait;
+	} signs[] = { { "__asan_init", PROGRAM_SANITIZED },
+		      { "__lsan_", PROGRAM_SANITIZED },
+		      { "liblsan", PROGRAM_SANITIZED },
+		      { "pthread_cancel", PROGRAM_CANCELS } };
+	unsigned traits = PROGRAM_KNOWN;
 	for (size_t i = 0; names.size && i < ARRAY_SIZE(signs); i++)
-		found |= memmem(names.bytes, MIN(names.size, MIB), signs[i], strlen(signs[i])) !=
-			 NULL;
+		if (memmem(names.bytes, MIN(names.size, MIB), signs[i].name, strlen(signs[i].name)))
+			traits |= signs[i].trait;
 	image_free(image);
-	return found;
+	return traits;
 }
 
 static struct process *parent_of(const struct process *process)
@@ -52,10 +64,6 @@ static struct process *parent_of(const struct process *process)
 // search.
 void harm_note_program(struct process *process)
 {
-	enum {
-		PLAIN = 1,
-		SANITIZED
-	};
 	if (!process->stat.has_not_execed && parent_of(process))
 		parent_of(process)->risk.forks_workers = false;
 	char path[48];
@@ -67,8 +75,10 @@ void harm_note_program(struct process *process)
 	struct map *known = &process->targets->programs;
 	uint64_t version = st.st_dev ^ (uint64_t)(st.st_ctim.tv_sec * SECOND + st.st_ctim.tv_nsec);
 	if (!map_get(known, st.st_ino, version))
-		map_put(known, st.st_ino, version, is_sanitized(fd_take(&fd)) ? SANITIZED : PLAIN);
-	process->risk.sanitized |= map_get(known, st.st_ino, version) == SANITIZED;
+		map_put(known, st.st_ino, version, find_traits(fd_take(&fd)));
+	uint64_t traits = map_get(known, st.st_ino, version);
+	process->risk.sanitized |= (traits & PROGRAM_SANITIZED) != 0;
+	process->risk.cancels = traits & PROGRAM_CANCELS;
 }
 
 void harm_note_mappings(struct process *process, const char *maps)
@@ -77,6 +87,12 @@ void harm_note_mappings(struct process *process, const char *maps)
 	process->risk.sanitized |= strstr(maps, "/libasan") || strstr(maps, "/liblsan") ||
 				   strstr(maps, "/libclang_rt.asan") ||
 				   strstr(maps, "\n600000000000-");
+}
+
+// Cancellation unwinds the stack to run its clean-ups, and cannot unwind through psamp's code.
+static bool may_be_cancelled(const struct thread *thread)
+{
+	return thread->process->risk.cancels && thread->stat.thread_count > 1;
 }
 
 void harm_note_sighting(struct thread *thread)
@@ -94,7 +110,8 @@ void harm_note_sighting(struct thread *thread)
 	thread->risk.in_fragile_wait = fragile;
 	thread->risk.transfers |=
 		cuttable &&
-		transfer_is_beyond_repair(&thread->process->space->source.memory, &thread->call);
+		(may_be_cancelled(thread) ||
+		 transfer_is_beyond_repair(&thread->process->space->source.memory, &thread->call));
 }
 
 static bool is_newborn(const struct thread *thread)
@@ -391,7 +408,8 @@ bool harm_free_to_stop_blocked(struct thread *thread)
 void harm_learn(struct thread *thread, enum repair repair)
 {
 	struct thread_risk *risk = &thread->risk;
-	risk->transfers |= repair == HARM_NEAR_MISS || repair == HARM_SHORT_TRANSFER;
+	risk->transfers |= repair == HARM_NEAR_MISS || repair == HARM_SHORT_TRANSFER ||
+			   (repair == REPAIR_FINISHED && may_be_cancelled(thread));
 	thread->process->risk.lacks_place |= repair == HARM_REPAIR_REFUSED;
 	if (repair == HARM_INTERRUPTED) {
 		risk->back_off_ns = MIN(MAX(2 * risk->back_off_ns, SECOND), 3600 * SECOND);

@@ -22,6 +22,7 @@ struct thread_risk {
 
 struct process_risk {
 	bool sanitized;
+	bool cancels;			      // the program calls pthread_cancel
 	bool searched_for_place, lacks_place; // for the code that finishes a transfer
 	bool forks_workers;		      // its latest child to show it went on without an exec
 	int checked_last_pid;		      // as the last search for children began

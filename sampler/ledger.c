@@ -31,6 +31,13 @@ static void credit_marker(struct ledger *ledger, struct thread *thread, enum mar
 	credit(ledger, thread, &sample, at, cpu_ns);
 }
 
+// A time in which psamp was suspended says nothing of its rate.
+void ledger_note_tick(struct ledger *ledger, int64_t interval_ns)
+{
+	ledger->period_ns +=
+		(MIN(interval_ns, CHANCE_PERIODS * ledger->period_ns) - ledger->period_ns) / 64;
+}
+
 static int64_t take(struct cpu_account *account, int64_t count_ns, int64_t most_ns)
 {
 	int64_t cpu_ns = MIN(MAX(count_ns - account->divided_ns, 0), most_ns);

@@ -60,6 +60,8 @@ struct ledger {
 	VEC(struct claim) claims;
 };
 
+void ledger_note_tick(struct ledger *ledger, int64_t interval_ns);
+
 // Records the thread's latest sighting with its share.
 void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct weighing weighing);
 

@@ -6,20 +6,34 @@
 #include "sampler/set_uid.h"
 #include "sampler/transfer.h"
 
+static bool is_socket(int tid, uint64_t fd)
+{
+	struct stat st;
+	return descriptor_stat(tid, (int)fd, &st) && S_ISSOCK(st.st_mode);
+}
+
 static bool can_start_again(int tid, const struct call *call)
 {
-	bool on_any_file = call->number == SYS_read || call->number == SYS_readv ||
-			   call->number == SYS_write || call->number == SYS_writev;
-	struct stat st;
-	return call_fails_on_stop(call->number) &&
-	       (!on_any_file ||
-		(descriptor_stat(tid, (int)call->args[0], &st) && S_ISSOCK(st.st_mode)));
+	switch (call->number) {
+	case SYS_read:
+	case SYS_readv:
+	case SYS_write:
+	case SYS_writev:
+	case SYS_pwritev2:
+	case SYS_sendfile:
+		return is_socket(tid, call->args[0]);
+	case SYS_splice:
+		return is_socket(tid, call->args[0]) || is_socket(tid, call->args[2]);
+	default:
+		return call_fails_on_stop(call->number);
+	}
 }
 
 enum repair repair_stop(const struct tracer *tracer, const struct trace_event *event,
 			const struct stopped_regs *stop)
 {
-	if (stop_ends_an_exec(stop))
+	// Unless the trace is held, an exec that it could spoil has an event of its own.
+	if (tracer->holding ? stop_ends_an_exec(stop) : event->at_exec)
 		return set_uid_restore(event->tid, stop, tracer->holding);
 	// A job stop spoils these calls without psamp too.
 	if (stop->call.number == NO_CALL || event->kind == TRACE_JOB_STOPPED ||
@@ -27,6 +41,10 @@ enum repair repair_stop(const struct tracer *tracer, const struct trace_event *e
 		return REPAIR_NONE;
 	if (stop->result > 0)
 		return transfer_finish(event->tid, stop);
+	if (transfer_has_lost_its_file(event->tid, stop)) {
+		tracer_set_result(event->tid, -EBADF);
+		return HARM_SHORT_TRANSFER;
+	}
 	if (stop->result != -EINTR)
 		return REPAIR_NONE;
 	if (!can_start_again(event->tid, &stop->call))

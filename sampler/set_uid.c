@@ -49,9 +49,13 @@ static bool repeat_exec(int tid, const struct stopped_regs *stop, const struct s
 	struct detour detour;
 	if (stop->is_32_bit || !tracer_peek(tid, sp, &count) || !detour_begin(&detour, tid, stop))
 		return false;
-	if (!names_the_program(tid, path, program))
+	if (!names_the_program(tid, path, program)) {
+		scoped_fd in_proc = procfs_open(O_PATH | O_NOFOLLOW, "%d/root/proc/self", tid);
+		if (in_proc < 0)
+			return false;
 		path = detour_address_of(&detour,
 					 memcpy(detour.frame.scratch, itself, sizeof(itself)));
+	}
 	return detour_repeat_exec(&detour, path, sp + sizeof(count),
 				  sp + (count + 2) * sizeof(count)) == DETOUR_TAKEN;
 }
@@ -61,10 +65,7 @@ enum repair set_uid_restore(int tid, const struct stopped_regs *stop, bool stays
 	char exe[32];
 	format_array(exe, "/proc/%d/exe", tid);
 	scoped_text status = { 0 };
-	struct memory_reader memory = tracer_memory(tid);
-	// It may not have had a core since it was sent to repeat this exec.
-	if (detour_contains(&memory, stop->regs.value[DWARF_PC]) ||
-	    !procfs_read(&status, "%d/status", tid) ||
+	if (!procfs_read(&status, "%d/status", tid) ||
 	    procfs_number(status.at, "NoNewPrivs:", 10) == 1)
 		return REPAIR_NONE;
 	// A program that the user may run but not read is closed to psamp, as sudo is on RHEL.

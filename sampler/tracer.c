@@ -8,7 +8,7 @@
 #include "sampler/launch.h"
 
 #define OVERDUE_NS (10 * MILLISECOND)
-#define FOLLOW_CHILDREN (PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
+#define FOLLOW_CHILDREN (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
 
 static void drop(struct tracer *tracer, size_t index)
 {
@@ -28,8 +28,9 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 {
 	if (tracer->holding)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
-	// psamp may lose its core before it has interrupted the thread. Nothing that the thread
-	// starts meanwhile may run on while that is traced.
+	// psamp may lose its core before it has interrupted the thread. No program or child that it
+	// starts meanwhile may run while it is traced. New threads may: tracer_rescue() would not
+	// know them.
 	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | FOLLOW_CHILDREN) < 0)
 		return errno;
 	// If this fails the thread is dying, and will report that, or is in execve.
@@ -66,7 +67,9 @@ void tracer_remind(struct tracer *tracer)
 
 int tracer_hold(int pid)
 {
-	return ptrace(PTRACE_SEIZE, pid, 0, (long)FOLLOW_CHILDREN) < 0 ? errno : 0;
+	return ptrace(PTRACE_SEIZE, pid, 0, (long)(PTRACE_O_TRACECLONE | FOLLOW_CHILDREN)) < 0
+		       ? errno
+		       : 0;
 }
 
 static bool is_exit(const siginfo_t *info)
@@ -131,6 +134,10 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 		event->kind = TRACE_SIGNALLED;
 	} else {
 		event->at_exec = trace_event == PTRACE_EVENT_EXEC;
+		// A thread that has just taken its leader's id obeys no request until this is seen
+		// to.
+		if (event->at_exec)
+			consume(event->tid, WSTOPPED);
 		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP
 				      ? TRACE_JOB_STOPPED
 				      : TRACE_INTERRUPTED;

@@ -1,5 +1,6 @@
 #include "sampler/transfer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
@@ -215,6 +216,17 @@ static bool find_rest(const struct detour *detour, const struct shape *shape, st
 	return done < asked;
 }
 
+// Such a filter may allow a call only with the flags that the program gives it.
+static bool has_own_seccomp_filter(int tid)
+{
+	scoped_text its = { 0 }, ours = { 0 };
+	if (!procfs_read(&its, "%d/status", tid) || procfs_number(its.at, "Seccomp:", 10) <= 0)
+		return false;
+	int64_t filters = procfs_number(its.at, "Seccomp_filters:", 10);
+	return filters < 0 || !procfs_read(&ours, "self/status") ||
+	       filters > procfs_number(ours.at, "Seccomp_filters:", 10);
+}
+
 static enum detour_result move_rest(struct detour *detour, const struct shape *shape,
 				    const struct rest *rest)
 {
@@ -227,7 +239,8 @@ static enum detour_result move_rest(struct detour *detour, const struct shape *s
 	struct call call = detour->call;
 	uint64_t *data = &call.args[shape->data], *second = detour->frame.second_args;
 	// The call itself raises no SIGPIPE once it has sent something.
-	if (shape->flags && !shape->receives)
+	if (shape->flags && !shape->receives && !(call.args[shape->flags] & MSG_NOSIGNAL) &&
+	    !has_own_seccomp_filter(detour->tid))
 		call.args[shape->flags] |= MSG_NOSIGNAL;
 	// Nor does splice wait for its pipe to fill again.
 	if (call.number == SYS_splice)
@@ -270,6 +283,27 @@ static enum repair judge_batch(int tid, const struct stopped_regs *stop)
 								   : HARM_NEAR_MISS;
 }
 
+// 0 if it has no file, or that has been closed.
+static uint64_t inode_of(int tid, const struct shape *shape, const struct call *call)
+{
+	struct stat st;
+	if (call->number == SYS_getrandom)
+		return UINT64_MAX;
+	return descriptor_stat(tid, (int)call->args[shape->fd], &st) ? st.st_ino : 0;
+}
+
+bool transfer_has_lost_its_file(int tid, const struct stopped_regs *stop)
+{
+	const struct shape *shape = shape_of(&stop->call);
+	struct memory_reader memory = tracer_memory(tid);
+	struct detour_frame frame;
+	return shape &&
+	       (stop->result == -EINTR || stop->result <= RESTART_UNLESS_HANDLER_FORBIDS) &&
+	       detour_contains(&memory, stop->regs.value[DWARF_PC]) &&
+	       memory_read(&memory, stop->regs.value[DWARF_SP], &frame, sizeof(frame)) &&
+	       frame.inode != inode_of(tid, shape, &stop->call);
+}
+
 enum repair transfer_finish(int tid, const struct stopped_regs *stop)
 {
 	if (is_batch(&stop->call))
@@ -282,8 +316,16 @@ enum repair transfer_finish(int tid, const struct stopped_regs *stop)
 	if (!shape || (shape->subject == SUBJECT_ENDLESS && shape->layout == LAYOUT_BUFFER &&
 		       stop->result % 64))
 		return REPAIR_NONE;
-	if (!detour_begin(&detour, tid, stop) || !find_rest(&detour, shape, &rest) ||
-	    !would_have_gone_on(tid, (int)detour.call.args[shape->fd], shape->subject))
+	if (!detour_begin(&detour, tid, stop) || !find_rest(&detour, shape, &rest))
+		return REPAIR_NONE;
+	// The call held on to its file. The rest has only the number, which a sibling may have
+	// reused.
+	uint64_t inode = inode_of(tid, shape, &detour.call);
+	if (detour.frame.inode ? inode != detour.frame.inode
+			       : !inode && shape->subject != SUBJECT_ENDLESS)
+		return HARM_SHORT_TRANSFER;
+	detour.frame.inode = inode;
+	if (!would_have_gone_on(tid, (int)detour.call.args[shape->fd], shape->subject))
 		return REPAIR_NONE;
 	struct memory_reader memory = tracer_memory(tid);
 	if (!can_be_split(&memory, shape, &detour.call))

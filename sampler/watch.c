@@ -203,8 +203,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	counters_sample(&watch->counters, targets, watch->observer.recorder);
 	struct ledger *ledger = &watch->observer.ledger;
 	if (!watch->family.source)
-		ledger->period_ns +=
-			(targets->current.ns - targets->previous.ns - ledger->period_ns) / 64;
+		ledger_note_tick(ledger, targets->current.ns - targets->previous.ns);
 	if (ledger->claims.len >= CLAIMS_PER_PAYMENT && !targets->has_ended)
 		pay_claims(watch, tree_cpu_ns(&watch->tree, true));
 }

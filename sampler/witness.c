@@ -40,8 +40,10 @@ void witness_start(struct witness *witness, char *const *title)
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return;
 	int pid = fork();
-	if (pid == 0)
+	if (pid == 0) {
+		close(ends[0]); // which also leaves a descriptor for listing the others
 		stand_by(ends[1], title);
+	}
 	close(ends[1]);
 	*witness = (struct witness){ MAX(pid, 0), ends[0] };
 }

@@ -27,6 +27,7 @@ struct detour_frame {
 	uint64_t number;
 	uint64_t second_args[2]; // rsi and rdx of the second call; the rest are the first's
 	uint64_t scratch[16];	 // what the arguments point to
+	uint64_t inode;		 // of the call's file; for psamp alone
 };
 
 // Whether the code is at this address.

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, windows
+from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, shares, windows
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -26,6 +26,8 @@ BENCHMARKS = {
         gpu.shim,
         reports.merge,
         reports.html,
+        shares.shares,
+        shares.postgres,
         windows.windows,
     ]
 }

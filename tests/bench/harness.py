@@ -3,12 +3,13 @@
 import os
 import shutil
 import statistics
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.builder import PATH, PSAMP, Builder
-from tests.support.machine import Machine, Word
+from tests.support.machine import NOBODY, Machine, Word
 
 Figures = dict[str, float]
 
@@ -46,6 +47,13 @@ class Bench:
         if missing:
             print(f"\nskipped for want of {', '.join(missing)}")
         return not missing
+
+    def ordinary_user(self) -> Machine:
+        """One without root, in a folder of its own."""
+        self.folder.chmod(0o755)
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        psamp = Path(shutil.copy(self.psamp, folder))
+        return Machine(psamp, folder, NOBODY if os.geteuid() == 0 else None)
 
     def measure(
         self, *words: Word, env: dict[str, str] | None = None, status: int | None = 0

@@ -4,26 +4,19 @@ import os
 import shutil
 
 from tests.bench.harness import Bench, Figures
-from tests.support.machine import NOBODY, Machine, children
+from tests.support.machine import children, occupy_cores
 
 
 def windows(bench: Bench) -> None:
     if os.geteuid() != 0:
         print("\nskipped for want of root, to make a set-uid program")
         return
-    bench.folder.chmod(0o755)
-    (bench.folder / "user").mkdir()
-    shutil.copy(bench.psamp, bench.folder / "psamp")
-    user = Machine(
-        bench.folder / "psamp",
-        bench.folder / "user",
-        NOBODY,
-    )
+    user = bench.ordinary_user()
     privileged = bench.folder / "privileged"
     shutil.copy(bench.build("races.c"), privileged)
-    privileged.chmod(0o4755)
 
-    def set_uid(scenario: str) -> Figures:
+    def set_uid(scenario: str, mode: int = 0o4755) -> Figures:
+        privileged.chmod(mode)
         user.record(
             "run", "-F", 999, bench.build("races.c"), scenario, 2000, privileged, seconds=300
         )
@@ -38,6 +31,13 @@ def windows(bench: Bench) -> None:
         user.wrapper = []
         return {"of 50,000": 500 - user.last.stdout.count("done")}
 
+    def sigchld(scenario: str) -> Figures:
+        occupy_cores(user, 2)
+        script = f'for i in $(seq 500); do "$0" {scenario} 0.03; done'
+        user.record("run", "-F", 999, "sh", "-c", script, bench.build("races.c"), seconds=600)
+        user.end_all()
+        return {"of 500": sum(not line.startswith("0 ") for line in user.last.stdout.splitlines())}
+
     def attach() -> Figures:
         psamp = user.start(*user.command, "run", "-F", 999, bench.build("split.c"), 999)
         script = "for i in $(seq 2000); do timeout 0.02 strace -e trace=none -p $0; done"
@@ -51,6 +51,10 @@ def windows(bench: Bench) -> None:
         {
             "set-uid, right after fork": lambda: set_uid("set-uid-children"),
             "set-uid, a later exec": lambda: set_uid("set-uid-grandchildren"),
+            "unreadable, after fork": lambda: set_uid("set-uid-children", 0o4711),
+            "unreadable, a later exec": lambda: set_uid("set-uid-grandchildren", 0o4711),
+            "SIGCHLD, busy cores": lambda: sigchld("children-exit"),
+            "SIGCHLD of a late first fork": lambda: sigchld("first-child-exits"),
             "LeakSanitizer": leak_check,
             "attaching a tracer": attach,
         },

@@ -13,6 +13,7 @@ import pytest
 from tests.support.machine import (
     NOBODY,
     children,
+    occupy_cores,
     read_line,
     state,
     thread_named,
@@ -109,8 +110,7 @@ def test_an_ignored_sigchld_wakes_no_sibling(user, build):
 @pytest.mark.parametrize("runs", [10, pytest.param(100, marks=pytest.mark.long)])
 def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, runs):
     """Under load a new thread waits milliseconds for a core, and so does one that is stopped."""
-    for _ in range(4):
-        user.spawn("sh", "-c", "while :; do :; done")
+    occupy_cores(user, 2)
     script = f'for i in $(seq {runs}); do "$0" children-exit-early 0.05; done'
     user.record("run", "-F", 2000, "sh", "-c", script, build("races.c"), seconds=200)
     assert [line.split()[0] for line in user.last.stdout.splitlines()] == ["0"] * runs

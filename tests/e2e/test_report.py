@@ -80,6 +80,13 @@ def test_filters_apply_to_kernels_and_to_cpu_time_without_a_sample(user):
     assert [row["cpu_ns"] for row in table(user, "samples", *window)] == [10**7]
 
 
+def test_cpu_time_that_is_added_to_a_sample_stays_at_its_time(user):
+    rows = [f"{time}000000,0,{time},0,1,running,,1,complete" for time in (5, 15, 25)]
+    write_zip(user.folder / "in.zip", with_rows(samples=rows))
+    kept = table(user, "samples", "in.zip", "--from", "10ms", "--to", "20ms")
+    assert [row["cpu_ns"] for row in kept] == [15]
+
+
 @pytest.mark.parametrize("words", ["-t threads -o t.csv", "--json -o t.json", "--json -f folded"])
 def test_what_is_printed_is_not_mistaken_for_the_output(user, words):
     write_zip(user.folder / "in.zip", KEPT.files)

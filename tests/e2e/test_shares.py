@@ -3,19 +3,15 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
-from tests.support.machine import wait_until
+from tests.support.machine import occupy_cores, wait_until
 from tests.support.postgres import postgres_programs, start_postgres
 
 # CPU seconds at 999 Hz. With these, chance moves a share by under one point in the mean.
 WORKLOADS = {"steady": 4, "bursty": 2, "forking": 4, "calls": 5, "threads": 2}
-
-
-def occupy_cores(machine, times):
-    for _ in range(times * len(os.sched_getaffinity(0))):
-        machine.spawn("sh", "-c", "while :; do :; done")
 
 
 def start(machine, build, workload, seconds, *options):
@@ -69,6 +65,19 @@ def test_workers_that_never_exec_have_their_stacks(user, build, sigchld):
     assert recording.share("first_part") > 88
     used_ns = int(user.last.stdout.split()[0])
     assert recording.total("cpu_ns", "first_part") == pytest.approx(used_ns, rel=0.1)
+
+
+def test_a_suspension_of_psamp_invents_no_cpu_time(user, build):
+    words = ["env", "--ignore-signal=CHLD", build("shares.c"), "workers", 0.6]
+    script = 'echo ready; read go; exec "$@"'
+    run = ["run", "-F", 499, "-o", "out.zip", "sh", "-c", script, "sh", *words]
+    sampler = user.start(*user.command, *run, stdin=subprocess.PIPE)
+    time.sleep(0.05)  # to be sampled
+    sampler.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    sampler.send_signal(signal.SIGCONT)
+    used_ns = int(user.finish(sampler).stdout.split()[0])
+    assert user.recording().total("cpu_ns", "first_part") < 1.1 * used_ns
 
 
 @pytest.mark.parametrize("workload", ["bursty", "forking"])

@@ -48,7 +48,7 @@ def cut_until(machine, build, call, channel, cuts, *options):
         cuts -= finished(recording, call)
         for sample in recording.samples:
             if sample["thread"] == "1" and sample["syscall"].startswith(call):
-                assert "main" in recording.functions(sample)
+                assert recording.functions(sample)[-1] == "_start"
                 assert sample["unwind"] != "truncated"
         assert not recording.total("count", "[in a transfer, not stopped]")
         assert not recording.total("count", "[unknown code]")
@@ -67,6 +67,26 @@ def test_also_when_ptrace_is_the_only_way_in(user, build):
 
 def test_also_while_the_trace_is_held(user, build):
     cut_until(user, build, "write", "pipe", 30, "--catch-crash")
+
+
+@pytest.mark.parametrize("call", ["send", "sendfile", "splice"])
+def test_also_on_a_socket_with_a_timeout(user, build, call):
+    user.environment["WITH_TIMEOUT"] = "1"
+    cut_until(user, build, call, "unix", 200)
+
+
+def test_the_rest_does_not_go_to_a_file_that_has_taken_the_descriptor(user, build):
+    """psamp can tell once an earlier stop has met the same call, and thousands of stops come first."""
+    user.record("run", "-F", 4000, build("races.c"), "replaced-descriptor")
+    assert user.last.stdout == "0 1\n"
+
+
+def test_a_writer_that_may_be_cancelled_is_left_alone(user, build):
+    program = build("transfers.c", "-O2 -g -DCANCELS")
+    target = user.start(program, "write", "pipe", 0, stdin=subprocess.PIPE)
+    recording = user.record("attach", "-F", 999, "-d", 0.5, "--no-children", target.pid)
+    assert recording.total("cpu_ns", "[in a transfer, not stopped]") > 0
+    assert finished(recording, "write") <= 1 and user.finish(target).stdout.split()[0] == "0"
 
 
 def test_unbuffered_python_prints_whole_lines(user):

@@ -202,3 +202,9 @@ class Machine:
             for stream in process.stdin, process.stdout, process.stderr:
                 if stream:
                     stream.close()
+
+
+def occupy_cores(machine: Machine, times: int) -> None:
+    """Starts so many busy loops for each core."""
+    for _ in range(times * len(os.sched_getaffinity(0))):
+        machine.spawn("sh", "-c", "while :; do :; done")
