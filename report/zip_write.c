@@ -48,6 +48,7 @@ static zip_int64_t make_file(struct entry *entry)
 	// The scratch folder is full, and that must not cost the recording.
 	fd_drop(&entry->scratch_fd);
 	spool = (struct spool){ .fd = entry->scratch_fd = open_bytes("", 0) };
+	spool.errnum = spool.fd < 0 ? errno : 0;
 	write_format(&spool, entry->format, entry->profile, entry->view);
 	if (spool_finish(&spool))
 		return 0;

@@ -7,6 +7,7 @@
 #include "sampler/hang/gpu_stall.h"
 #include "sampler/hang/spin.h"
 #include "sampler/harm.h"
+#include "sampler/watch_internal.h"
 
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 // A thread that wakes now and then is watched for this long before it is called idle.
@@ -15,8 +16,7 @@
 // A wait loop shows late in a thread that was first left alone, the more so if it shares its core.
 #define SPIN_PATIENCE_NS (JUDGE_PATIENCE_NS + 250 * MILLISECOND)
 enum {
-	MAX_BYSTANDERS = 32,
-	CLAIMS_PER_PAYMENT = 64 // enough that the steps of the kernel's total matter little
+	MAX_BYSTANDERS = 32
 };
 
 static void see_through(struct watch *watch, int64_t deadline_ns, bool wait)
@@ -100,86 +100,6 @@ void watch_begin(struct watch *watch, struct journal *journal)
 		recorder_add_process(watch->observer.recorder, *process);
 }
 
-static void settle_threads(struct watch *watch)
-{
-	struct observer *observer = &watch->observer;
-	vec_each(process, &watch->targets.processes) {
-		vec_each(thread, &(*process)->threads) {
-			if (!(*process)->is_bystander)
-				ledger_settle(&observer->ledger, *thread, watch->targets.current);
-			recorder_add_gap(observer->recorder, *thread, watch->targets.current);
-		}
-	}
-}
-
-// Returns the CPU time that no sample can stand for.
-static int64_t pay_claims(struct watch *watch, int64_t tree_ns)
-{
-	struct ledger *ledger = &watch->observer.ledger;
-	int64_t used_ns = tree_ns - watch->recording_start_cpu_ns;
-	vec_each(process, &watch->targets.processes)
-		vec_each(thread, &(*process)->threads)
-			used_ns -= (*process)->is_bystander ? 0 : ledger_owed_ns(*thread);
-	ledger_pay_claims(ledger, used_ns - ledger->credited_ns);
-	return used_ns - ledger->credited_ns;
-}
-
-static void stop_recording(struct watch *watch)
-{
-	struct observer *observer = &watch->observer;
-	struct moment now = watch->targets.current;
-	observer_record_waits(observer);
-	settle_threads(watch);
-	int64_t unseen_ns = pay_claims(watch, tree_cpu_ns(&watch->tree, false));
-	if (unseen_ns > MAX(observer->ledger.credited_ns / 200, 20 * MILLISECOND) ||
-	    (unseen_ns > 0 && !observer->ledger.credited_ns))
-		recorder_add_unseen_cpu(observer->recorder, now, unseen_ns);
-	int rate_hz = watch->targets.config->rate_hz;
-	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND,
-	       ticks = (double)(now.tick - watch->recording_start.tick);
-	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
-		notes_add(
-			&watch->targets.notes, "rate-not-held",
-			"psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right",
-			ticks / seconds, rate_hz);
-}
-
-void watch_set_recording(struct watch *watch, bool recording)
-{
-	struct observer *observer = &watch->observer;
-	if (recording == observer->recording)
-		return;
-	observer_drain(observer, true);
-	if (!recording)
-		stop_recording(watch);
-	bool from_birth = watch->targets.current.tick == 0 && watch->targets.config->command_pid;
-	watch->recording_start = watch->targets.current;
-	watch->recording_start_cpu_ns = from_birth ? 0 : tree_cpu_ns(&watch->tree, false);
-	vec_each(process, &watch->targets.processes) {
-		vec_each(thread, &(*process)->threads) {
-			if (!recording || from_birth || (*process)->is_bystander)
-				continue;
-			thread_read_count(*thread);
-			ledger_settle(&observer->ledger, *thread, watch->targets.current);
-			(*thread)->settled = false;
-			thread_set_active(*thread);
-		}
-	}
-	observer->recording = recording;
-	observer->ledger.recorder = recording ? observer->recorder : NULL;
-	observer->ledger.credited_ns = 0;
-}
-
-static void follow_family(struct watch *watch)
-{
-	bool wanted = watch->observer.recording && watch->targets.config->no_stop;
-	if (wanted && !watch->family.tried)
-		family_open(&watch->family, &watch->tree, 0);
-	else if (!wanted && watch->family.tried)
-		family_close(&watch->family, &watch->tree);
-	family_read(&watch->family, &watch->tree);
-}
-
 static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool for_look)
 {
 	struct targets *targets = &watch->targets;
@@ -188,7 +108,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	thorough |= shortage_recover(targets);
 	observer_serve(&watch->observer);
 	tracer_remind(&watch->observer.tracer);
-	follow_family(watch);
+	watch_follow_family(watch);
 	if (thorough)
 		sleepers_expire(targets);
 	tree_visit(&watch->tree, thorough, for_look);
@@ -198,14 +118,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	gpu_log_drain(&watch->gpu_log);
 	tree_bury(&watch->tree);
 	observer_record_waits(&watch->observer);
-	if (!watch->observer.recording)
-		return;
-	counters_sample(&watch->counters, targets, watch->observer.recorder);
-	struct ledger *ledger = &watch->observer.ledger;
-	if (!watch->family.source)
-		ledger_note_tick(ledger, targets->current.ns - targets->previous.ns);
-	if (ledger->claims.len >= CLAIMS_PER_PAYMENT && !targets->has_ended)
-		pay_claims(watch, tree_cpu_ns(&watch->tree, true));
+	watch_record_tick(watch);
 }
 
 void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)

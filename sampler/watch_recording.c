@@ -1,0 +1,99 @@
+// Starting, keeping up and ending the recording of samples, with the books of CPU time.
+#include "sampler/watch_internal.h"
+
+enum {
+	CLAIMS_PER_PAYMENT = 64 // enough that the steps of the kernel's total matter little
+};
+
+static void settle_threads(struct watch *watch)
+{
+	struct observer *observer = &watch->observer;
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			if (!(*process)->is_bystander)
+				ledger_settle(&observer->ledger, *thread, watch->targets.current);
+			recorder_add_gap(observer->recorder, *thread, watch->targets.current);
+		}
+	}
+}
+
+// Returns the CPU time that no sample can stand for.
+static int64_t pay_claims(struct watch *watch, int64_t tree_ns)
+{
+	struct ledger *ledger = &watch->observer.ledger;
+	int64_t used_ns = tree_ns - watch->recording_start_cpu_ns;
+	vec_each(process, &watch->targets.processes)
+		vec_each(thread, &(*process)->threads)
+			used_ns -= (*process)->is_bystander ? 0 : ledger_owed_ns(*thread);
+	ledger_pay_claims(ledger, used_ns - ledger->credited_ns);
+	return used_ns - ledger->credited_ns;
+}
+
+static void stop_recording(struct watch *watch)
+{
+	struct observer *observer = &watch->observer;
+	struct moment now = watch->targets.current;
+	observer_record_waits(observer);
+	settle_threads(watch);
+	int64_t unseen_ns = pay_claims(watch, tree_cpu_ns(&watch->tree, false));
+	if (unseen_ns > MAX(observer->ledger.credited_ns / 200, 20 * MILLISECOND) ||
+	    (unseen_ns > 0 && !observer->ledger.credited_ns))
+		recorder_add_unseen_cpu(observer->recorder, now, unseen_ns);
+	int rate_hz = watch->targets.config->rate_hz;
+	double seconds = (double)(now.ns - watch->recording_start.ns) / SECOND,
+	       ticks = (double)(now.tick - watch->recording_start.tick);
+	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
+		notes_add(
+			&watch->targets.notes, "rate-not-held",
+			"psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right",
+			ticks / seconds, rate_hz);
+}
+
+void watch_set_recording(struct watch *watch, bool recording)
+{
+	struct observer *observer = &watch->observer;
+	if (recording == observer->recording)
+		return;
+	observer_drain(observer, true);
+	if (!recording)
+		stop_recording(watch);
+	bool from_birth = watch->targets.current.tick == 0 && watch->targets.config->command_pid;
+	watch->recording_start = watch->targets.current;
+	watch->recording_start_cpu_ns = from_birth ? 0 : tree_cpu_ns(&watch->tree, false);
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			if (!recording || from_birth || (*process)->is_bystander)
+				continue;
+			thread_read_count(*thread);
+			ledger_settle(&observer->ledger, *thread, watch->targets.current);
+			(*thread)->settled = false;
+			thread_set_active(*thread);
+		}
+	}
+	observer->recording = recording;
+	observer->ledger.recorder = recording ? observer->recorder : NULL;
+	observer->ledger.credited_ns = 0;
+}
+
+void watch_follow_family(struct watch *watch)
+{
+	bool wanted = watch->observer.recording && watch->targets.config->no_stop;
+	if (wanted && !watch->family.tried)
+		family_open(&watch->family, &watch->tree, 0);
+	else if (!wanted && watch->family.tried)
+		family_close(&watch->family, &watch->tree);
+	family_read(&watch->family, &watch->tree);
+}
+
+void watch_record_tick(struct watch *watch)
+{
+	struct targets *targets = &watch->targets;
+	if (!watch->observer.recording)
+		return;
+	counters_sample(&watch->counters, targets, watch->observer.recorder);
+	struct ledger *ledger = &watch->observer.ledger;
+	if (!watch->family.source)
+		ledger_note_tick(ledger, targets->current.ns - targets->previous.ns);
+	if (ledger->claims.len >= CLAIMS_PER_PAYMENT && !targets->has_ended)
+		pay_claims(watch, tree_cpu_ns(&watch->tree, true));
+}
