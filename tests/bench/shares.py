@@ -12,7 +12,7 @@ from tests.support.postgres import postgres_programs, start_postgres
 WORKLOADS = ["steady", "bursty", "uneven", "forking", "calls", "threads"]
 PARTS = "first_part", "second_part"
 RATE = 499
-CPU_SECONDS = 5
+CPU_SECONDS = 4
 
 
 def error(output: str, found: list[int]) -> Figures:
