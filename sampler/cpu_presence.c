@@ -96,7 +96,7 @@ void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plai
 	bool counts = capture->state == STATE_RUNNING &&
 		      (!procfs_features()->schedstat ||
 		       (was_on_cpu && is_first_on_its_cpu(taken, capture)));
-	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_NONE,
+	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_OFF_CPU,
 					       .sleeps = thread->switches.sleeps };
 }
 

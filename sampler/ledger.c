@@ -7,8 +7,14 @@
 enum {
 	// A thread can use this many periods and have no sample by mere chance.
 	CHANCE_PERIODS = 4,
-	// So many samples tell how far apart they come in a run.
-	LONG_RUN_SAMPLES = 4,
+	// From this length on, the kernel's counts at its stops say closely enough how long a run
+	// is.
+	LONG_RUN_PERIODS = 4,
+	// What short runs are owed, or were overpaid, is spread over about so many of their
+	// samples.
+	SPREAD_SAMPLES = 8,
+	// They may be overpaid for a while by one part in this many of what the thread has used.
+	ADVANCE_SHARE = 50,
 	// A claim is paid at most this many times what is expected of them.
 	MAX_CLAIM_FACTOR = 2,
 };
@@ -45,35 +51,64 @@ static int64_t take(struct cpu_account *account, int64_t count_ns, int64_t most_
 	return cpu_ns;
 }
 
-// The time before a run's first sample was used in earlier runs too. That evens out, unless those
-// were missed more often. So a long run keeps little more of it than any of its later samples got.
-static void end_run(struct ledger *ledger, struct thread *thread, struct moment at)
+static void pay_run(struct ledger *ledger, struct thread *thread, struct moment at, int64_t cpu_ns)
 {
-	struct cpu_account *account = &thread->account;
-	const struct run *run = &account->run;
-	if (!run->samples)
-		return;
-	int64_t cpu_ns = run->lead_ns + account->bursts_ns;
-	if (run->samples >= LONG_RUN_SAMPLES)
-		cpu_ns = MIN(run->lead_ns, run->longest_gap_ns * 3 / 2);
-	else
-		account->last_burst = run->first;
-	account->bursts_ns += run->lead_ns - cpu_ns;
-	credit(ledger, thread, &run->first, at, cpu_ns);
-	account->run = (struct run){ 0 };
+	struct run *run = &thread->account.run;
+	cpu_ns = MAX(cpu_ns, 0);
+	vec_each(sample, &run->unpaid)
+		credit(ledger, thread, sample, at, cpu_ns / (int64_t)run->unpaid.len);
+	thread->account.divided_ns += cpu_ns;
+	run->unpaid.len = 0;
 }
 
-// Returns what the sample gets for now.
-static int64_t add_to_run(struct cpu_account *account, int64_t count_ns)
+// The two ends that lie outside its stops come to about one step between stops.
+static void pay_if_long(struct ledger *ledger, struct thread *thread, struct moment at)
 {
+	struct run *run = &thread->account.run;
+	int64_t span_ns = run->last_ns - run->paid_ns;
+	if (!run->unpaid.len || span_ns < LONG_RUN_PERIODS * ledger->period_ns)
+		return;
+	pay_run(ledger, thread, at,
+		MIN(span_ns + span_ns / (run->stops - 1), run->last_ns - thread->first_cpu_ns));
+	run->paid_ns = run->last_ns;
+	run->is_long = true;
+}
+
+// Each sample of a short run stands for one period, and a little of what is out of balance. The
+// time since the sample before would not do: that depends on what came before it.
+static void end_run(struct ledger *ledger, struct thread *thread, struct moment at,
+		    int64_t count_ns)
+{
+	struct cpu_account *account = &thread->account;
 	struct run *run = &account->run;
-	int64_t gap_ns = take(account, count_ns, FOREVER);
-	if (!run->samples++ && account->has_slept) {
-		run->lead_ns = gap_ns;
-		return 0;
+	int64_t samples = (int64_t)run->unpaid.len, owed_ns = count_ns - account->divided_ns;
+	if (run->is_long) {
+		credit(ledger, thread, &account->last, at, run->last_ns - run->paid_ns);
+		account->divided_ns += run->last_ns - run->paid_ns;
+	} else if (samples) {
+		int64_t due_ns = samples * ledger->period_ns;
+		account->last_burst = vec_last(&run->unpaid);
+		pay_run(ledger, thread, at,
+			MIN(due_ns + (owed_ns - due_ns) * samples / SPREAD_SAMPLES,
+			    owed_ns + (count_ns - thread->first_cpu_ns) / ADVANCE_SHARE));
 	}
-	run->longest_gap_ns = MAX(run->longest_gap_ns, gap_ns);
-	return gap_ns;
+	*run = (struct run){ .unpaid = run->unpaid };
+}
+
+// Returns what the stop's own sample gets for now.
+static int64_t add_to_run(struct ledger *ledger, struct thread *thread, struct weighing weighing)
+{
+	struct run *run = &thread->account.run;
+	run->last_ns = weighing.cpu_ns;
+	if (!run->stops++)
+		run->paid_ns = run->last_ns;
+	pay_if_long(ledger, thread, thread->since);
+	if (!run->is_long || weighing.weight == WEIGHT_OFF_CPU)
+		return 0;
+	int64_t cpu_ns = run->last_ns - run->paid_ns;
+	run->paid_ns = run->last_ns;
+	thread->account.divided_ns += cpu_ns;
+	return cpu_ns;
 }
 
 // The system time that perf_event gave no samples for.
@@ -92,10 +127,12 @@ void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct we
 {
 	struct cpu_account *account = &thread->account;
 	enum weight weight = weighing.weight;
-	account->has_slept |= thread_is_blocked(thread) || weighing.sleeps > account->sleeps;
+	bool is_stop =
+		(weight == WEIGHT_ON_CPU || weight == WEIGHT_OFF_CPU) && !thread_is_blocked(thread);
+	if (!is_stop || weighing.sleeps > account->sleeps)
+		end_run(ledger, thread, thread->since,
+			weight == WEIGHT_EXACT ? thread->count.cpu_ns : weighing.cpu_ns);
 	account->sleeps = MAX(account->sleeps, weighing.sleeps);
-	if (account->has_slept)
-		end_run(ledger, thread, thread->since);
 	int64_t cpu_ns = 0, withheld_ns = take_withheld(thread);
 	if (weight == WEIGHT_KERNEL)
 		cpu_ns = withheld_ns;
@@ -105,31 +142,29 @@ void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct we
 		account->divided_ns += cpu_ns = weighing.cpu_ns;
 	else if (weight == WEIGHT_UNKNOWN)
 		cpu_ns = take(account, weighing.cpu_ns, FOREVER);
-	else if (weight == WEIGHT_ON_CPU)
-		cpu_ns = add_to_run(account, weighing.cpu_ns);
+	else if (is_stop)
+		cpu_ns = add_to_run(ledger, thread, weighing);
 	struct sighting_record sample = { 0 };
 	if (ledger->recorder) {
 		ledger->credited_ns += cpu_ns;
 		sample = recorder_add_sighting(ledger->recorder, thread, thread->since, cpu_ns);
 	}
 	// A new thread that has not had a core yet is no sample of anything.
-	if (weight == WEIGHT_NONE || weight == WEIGHT_KERNEL || !weighing.cpu_ns)
+	if (weight == WEIGHT_NONE || weight == WEIGHT_OFF_CPU || weight == WEIGHT_KERNEL ||
+	    !weighing.cpu_ns)
 		return;
-	if (weight == WEIGHT_ON_CPU && account->run.samples == 1)
-		account->run.first = sample;
+	if (weight == WEIGHT_ON_CPU && !account->run.is_long)
+		vec_push(&account->run.unpaid, sample);
 	// A thread's first tick comes half a period into its life, on average, and so gets too
 	// little. With perf_event it is the end that has no sample.
 	if (!account->heir.thread || weight == WEIGHT_EXACT)
 		account->heir = sample;
 	account->last = sample;
-	account->has_slept = false;
 }
 
 int64_t ledger_owed_ns(const struct thread *thread)
 {
-	const struct cpu_account *account = &thread->account;
-	return thread->count.cpu_ns - account->divided_ns + account->bursts_ns +
-	       account->run.lead_ns;
+	return thread->count.cpu_ns - thread->account.divided_ns;
 }
 
 void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment at)
@@ -137,11 +172,12 @@ void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment a
 	struct cpu_account *account = &thread->account;
 	int64_t period_ns = ledger->period_ns;
 	credit_marker(ledger, thread, MARKER_KERNEL, at, take_withheld(thread));
-	end_run(ledger, thread, at);
+	end_run(ledger, thread, at, thread->count.cpu_ns);
+	vec_fini(&account->run.unpaid);
 	const struct sighting_record *heir = thread->ended ? &account->heir : &account->last;
 	if (heir->thread)
 		credit(ledger, thread, heir, at, take(account, thread->count.cpu_ns, period_ns));
-	int64_t rest_ns = account->bursts_ns + take(account, thread->count.cpu_ns, FOREVER);
+	int64_t rest_ns = take(account, thread->count.cpu_ns, FOREVER);
 	bool by_chance = rest_ns <= CHANCE_PERIODS * period_ns;
 	if (thread->perf.omits_kernel && heir->thread)
 		credit_marker(ledger, thread, MARKER_KERNEL, at, rest_ns);

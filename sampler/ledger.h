@@ -1,8 +1,9 @@
 // Divides the CPU time that the kernel counted among the samples. docs/shares.md has the reasons.
 //
-// Only a sample that found its thread on a CPU gets any: what the thread has used since the last
-// such sample. Short bursts are the easiest to miss, so what a long run cannot have used goes to
-// them. What ended threads used unseen is shared among those of them that had a sample.
+// Only a sample that found its thread on a CPU gets any. A long run of work gets what the kernel
+// counted for it. The rest was used in short runs, whose samples share it equally, so bursts get
+// their time even where they are seldom met. What ended threads used unseen is shared among those
+// of them that had a sample.
 #pragma once
 
 #include "core/journal.h"
@@ -12,8 +13,9 @@ struct thread;
 
 // How a sighting is weighed.
 enum weight {
-	WEIGHT_NONE,	// the thread was blocked, or waiting for a CPU
+	WEIGHT_NONE,
 	WEIGHT_ON_CPU,	// a stop found the thread on a CPU
+	WEIGHT_OFF_CPU, // or waiting for one
 	WEIGHT_UNKNOWN, // it was not stopped, and a marker stands for its stack
 	WEIGHT_EXACT,	// perf_event says how much
 	WEIGHT_KERNEL,	// perf_event had no sample; it may have withheld those in the kernel
@@ -25,21 +27,20 @@ struct weighing {
 	uint64_t sleeps; // grows with each of the thread's; as of its last stop
 };
 
-// The samples between a wake-up and the next sleep.
+// The stops between a wake-up and the next sleep.
 struct run {
-	int samples;
-	struct sighting_record first;
-	int64_t lead_ns; // used before the first, and not yet given to it
-	int64_t longest_gap_ns;
+	int64_t stops;
+	int64_t paid_ns,
+		last_ns; // the kernel's count: at its first stop or as far as paid, and last
+	bool is_long;
+	VEC(struct sighting_record) unpaid; // its samples, until it is known to be long or short
 };
 
 // Each thread's part. All zeros is a thread that has used nothing.
 struct cpu_account {
-	int64_t divided_ns; // of the kernel's count: given to samples, or set aside here
-	int64_t bursts_ns;  // for the next sample of a short run
+	int64_t divided_ns; // of the kernel's count: given to samples
 	int64_t system_ns;  // of the kernel's count of that: dealt with
 	uint64_t sleeps;    // at the last stop
-	bool has_slept;	    // since the last sample
 	struct run run;
 	// `thread` is 0 in these while there is none.
 	struct sighting_record last, last_burst;

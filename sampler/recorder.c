@@ -245,8 +245,8 @@ void recorder_end_thread(struct recorder *recorder, struct thread *thread, struc
 	recorder_add_gap(recorder, thread, end);
 	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
 	// perf_event's samples can be later than the last reading of its count.
-	track->row.cpu_ns =
-		MAX(thread->count.cpu_ns, thread->account.divided_ns) - thread->first_cpu_ns;
+	int64_t sampled_ns = thread->perf.sampled_tick ? thread->account.divided_ns : 0;
+	track->row.cpu_ns = MAX(thread->count.cpu_ns, sampled_ns) - thread->first_cpu_ns;
 	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
 	journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	map_remove(&recorder->threads, thread->id, 0);

@@ -132,6 +132,7 @@ void thread_free(struct thread *thread)
 	thread_set_idle(thread);
 	proc_file_close(&thread->schedstat_file);
 	sleeper_close_files(thread);
+	vec_fini(&thread->account.run.unpaid);
 	vec_fini(&thread->backtrace.frames);
 	wait_clear(&thread->wait);
 	free(thread->python_name);

@@ -27,6 +27,7 @@ def by_psamp(machine: Machine, target: list[Word], *options: Word) -> Figures:
 
 def by_perf(machine: Machine, target: list[Word]) -> Figures:
     record: list[Word] = ["perf", *PERF_RECORD, "--call-graph", "dwarf,2048", "-F", RATE]
+    record += ["-o", "perf.data"]
     output = machine.call(*record, *target, seconds=600).stdout
     stacks = machine.call("perf", "script", "--no-inline", "-F", "ip,sym", seconds=600).stdout
     return error(output, [stacks.count(f" {part}\n") for part in PARTS])

@@ -10,7 +10,8 @@ import pytest
 from tests.support.machine import occupy_cores, wait_until
 from tests.support.postgres import postgres_programs, start_postgres
 
-# CPU seconds at 999 Hz. With these, chance moves a share by under one point in the mean.
+# CPU seconds at 999 Hz, for a standard error of under one point. Two need fewer samples, since the
+# kernel counts their parts apart: as runs of different lengths, or as different threads.
 WORKLOADS = {"steady": 4, "bursty": 2, "forking": 4, "calls": 5, "threads": 2}
 
 
