@@ -35,7 +35,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: all install uninstall deb dist clean demo test test-gpu test-clean check unit-tests fuzzers fuzz-build fuzz lint format bench soak
+.PHONY: all install uninstall deb dist clean demo test test-gpu test-clean check unit-tests fuzzers fuzz lint format bench soak
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -147,13 +147,11 @@ check:
 	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
 FUZZ_SECONDS ?= 20
-fuzz-build:
+fuzz:
 	@tests/install-packages.sh build test lint
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	@$(MAKE) --no-print-directory -s -j$(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang \
 		SANITIZE=address,undefined CFLAGS="-O1 -g -fsanitize=fuzzer-no-link"
-
-fuzz: fuzz-build
 	tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS)
 
 bench:

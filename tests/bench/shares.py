@@ -34,7 +34,7 @@ def by_perf(machine: Machine, target: list[Word]) -> Figures:
 
 
 def shares(bench: Bench) -> None:
-    """Only psamp's ptrace path runs as an ordinary user; perf_event needs root to see the kernel."""
+    """Only the ptrace path runs as an ordinary user; perf_event needs root to see the kernel."""
     user = bench.ordinary_user()
     user.wrapper = [bench.build("deny.c"), "perf_event_open", "--"]
     has_perf = bench.has("perf") and "ok       perf_event" in bench.machine.psamp("doctor").stdout
