@@ -218,7 +218,8 @@ static bool is_known_harmless(struct thread *sibling, int64_t now)
 {
 	if (now - sibling->risk.fragile_seen_ns < SECOND)
 		return false;
-	return sibling->sightings >= TELLING_SIGHTINGS ||
+	// One that waits for its first core is sighted often, and shows nothing.
+	return (sibling->sightings >= TELLING_SIGHTINGS && sibling->count.cpu_ns >= YOUNG_CPU_NS) ||
 	       (thread_is_blocked(sibling) && !sibling->queued &&
 		(!sibling->last_ran_ns || now - sibling->last_ran_ns > YOUNG_AGE_NS) &&
 		!is_newborn(sibling) && thread_is_unmoved(sibling));

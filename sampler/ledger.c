@@ -13,6 +13,7 @@ enum {
 	// What short runs are owed, or were overpaid, is spread over about so many of their
 	// samples.
 	SPREAD_SAMPLES = 8,
+	MEAN_SAMPLES = 128, // their mean is of at most so many
 	// They may be overpaid for a while by one part in this many of what the thread has used.
 	ADVANCE_SHARE = 50,
 	// A claim is paid at most this many times what is expected of them.
@@ -74,23 +75,39 @@ static void pay_if_long(struct ledger *ledger, struct thread *thread, struct mom
 	run->is_long = true;
 }
 
-// Each sample of a short run stands for one period, and a little of what is out of balance. The
-// time since the sample before would not do: that depends on what came before it.
+// Each sample of a short run gets their mean, which is one period unless some are missed, and a
+// little of what is out of balance. The time since the sample before would depend on what came
+// before it.
+static void pay_short_run(struct ledger *ledger, struct thread *thread, struct moment at,
+			  int64_t count_ns)
+{
+	struct cpu_account *account = &thread->account;
+	int64_t samples = (int64_t)account->run.unpaid.len,
+		owed_ns = count_ns - account->divided_ns;
+	account->short_samples += samples;
+	int64_t due_ns = samples * (account->short_ns + owed_ns + ledger->period_ns) /
+			 (account->short_samples + 1);
+	due_ns = MIN(due_ns + (owed_ns - due_ns) * samples / SPREAD_SAMPLES,
+		     owed_ns + (count_ns - thread->first_cpu_ns) / ADVANCE_SHARE);
+	account->last_burst = vec_last(&account->run.unpaid);
+	pay_run(ledger, thread, at, due_ns);
+	account->short_ns += MAX(due_ns, 0);
+	if (account->short_samples > MEAN_SAMPLES) {
+		account->short_ns = account->short_ns / account->short_samples * (MEAN_SAMPLES / 2);
+		account->short_samples = MEAN_SAMPLES / 2;
+	}
+}
+
 static void end_run(struct ledger *ledger, struct thread *thread, struct moment at,
 		    int64_t count_ns)
 {
 	struct cpu_account *account = &thread->account;
 	struct run *run = &account->run;
-	int64_t samples = (int64_t)run->unpaid.len, owed_ns = count_ns - account->divided_ns;
 	if (run->is_long) {
 		credit(ledger, thread, &account->last, at, run->last_ns - run->paid_ns);
 		account->divided_ns += run->last_ns - run->paid_ns;
-	} else if (samples) {
-		int64_t due_ns = samples * ledger->period_ns;
-		account->last_burst = vec_last(&run->unpaid);
-		pay_run(ledger, thread, at,
-			MIN(due_ns + (owed_ns - due_ns) * samples / SPREAD_SAMPLES,
-			    owed_ns + (count_ns - thread->first_cpu_ns) / ADVANCE_SHARE));
+	} else if (run->unpaid.len) {
+		pay_short_run(ledger, thread, at, count_ns);
 	}
 	*run = (struct run){ .unpaid = run->unpaid };
 }

@@ -38,9 +38,10 @@ struct run {
 
 // Each thread's part. All zeros is a thread that has used nothing.
 struct cpu_account {
-	int64_t divided_ns; // of the kernel's count: given to samples
-	int64_t system_ns;  // of the kernel's count of that: dealt with
-	uint64_t sleeps;    // at the last stop
+	int64_t divided_ns;		 // of the kernel's count: given to samples
+	int64_t short_ns, short_samples; // what short runs have been given lately, and in how many
+	int64_t system_ns;		 // of the kernel's count of that: dealt with
+	uint64_t sleeps;		 // at the last stop
 	struct run run;
 	// `thread` is 0 in these while there is none.
 	struct sighting_record last, last_burst;

@@ -113,7 +113,8 @@ def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, runs):
     occupy_cores(user, 2)
     script = f'for i in $(seq {runs}); do "$0" children-exit-early 0.05; done'
     user.record("run", "-F", 2000, "sh", "-c", script, build("races.c"), seconds=200)
-    assert [line.split()[0] for line in user.last.stdout.splitlines()] == ["0"] * runs
+    harms = [int(line.split()[0]) for line in user.last.stdout.splitlines()]
+    assert (len(harms), sum(harms)) == (runs, 0)
 
 
 def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):

@@ -10,9 +10,15 @@ import pytest
 from tests.support.machine import occupy_cores, wait_until
 from tests.support.postgres import postgres_programs, start_postgres
 
-# CPU seconds at 999 Hz, for a standard error of under one point. Two need fewer samples, since the
-# kernel counts their parts apart: as runs of different lengths, or as different threads.
-WORKLOADS = {"steady": 4, "bursty": 2, "forking": 4, "calls": 5, "threads": 2}
+# CPU seconds and rates, for a standard error of about one point. Bursts need fewer samples, since the
+# kernel counts them apart from the long runs. Many threads need a rate that psamp can hold.
+WORKLOADS = {
+    "steady": (4, "-F", 999),
+    "bursty": (2, "-F", 999),
+    "forking": (4, "-F", 999),
+    "calls": (5, "-F", 999),
+    "threads": (8, "-F", 199),
+}
 
 
 def start(machine, build, workload, seconds, *options):
@@ -24,8 +30,12 @@ def check(machine, process, workload):
     first, second, whole = map(int, machine.finish(process, seconds=300).stdout.split())
     recording = machine.recording(f"{workload}.zip")
     found = [recording.total("cpu_ns", part) for part in ("first_part", "second_part")]
-    assert 100 * found[0] / sum(found) == pytest.approx(100 * first / (first + second), abs=5)
-    assert recording.total("cpu_ns") == pytest.approx(whole, rel=0.03)
+    off = 100 * (found[0] / sum(found) - first / (first + second))
+    print(f"{workload}: {off:+.1f} points")
+    assert abs(off) < 5
+    assert recording.total("cpu_ns") > 0.97 * whole
+    # perf_event's clock runs on while a virtual CPU is taken away, and the program's does not.
+    assert recording.total("cpu_ns") < 1.03 * whole or "--no-stop" in process.args
     assert sum(found) / whole > (first + second) / whole - 0.08
     return recording
 
@@ -33,13 +43,13 @@ def check(machine, process, workload):
 @pytest.mark.parametrize("workload", WORKLOADS)
 @pytest.mark.long
 def test_on_idle_cores(user, build, workload):
-    check(user, start(user, build, workload, WORKLOADS[workload], "-F", 999), workload)
+    check(user, start(user, build, workload, *WORKLOADS[workload]), workload)
 
 
 @pytest.mark.long
 def test_with_every_core_oversubscribed(user, build):
     occupy_cores(user, 1)
-    started = {name: start(user, build, name, cpu, "-F", 999) for name, cpu in WORKLOADS.items()}
+    started = {name: start(user, build, name, *words) for name, words in WORKLOADS.items()}
     for workload, process in started.items():
         check(user, process, workload)
 
