@@ -255,7 +255,8 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 		risk->had_children_ns = now;
 	// A fork that is under way cannot be seen, and many programs start a helper first thing.
 	return now - risk->had_children_ns < SECOND ||
-	       (thread->tid == thread->process->pid && thread->count.cpu_ns < YOUNG_CPU_NS);
+	       (thread->tid == thread->process->pid && thread->stat.state == 'R' &&
+		thread->count.cpu_ns < YOUNG_CPU_NS);
 }
 
 // An exec that a stop meets is made again, but that is impossible for a program that psamp may not
