@@ -67,7 +67,7 @@ static void pay_if_long(struct ledger *ledger, struct thread *thread, struct mom
 {
 	struct run *run = &thread->account.run;
 	int64_t span_ns = run->last_ns - run->paid_ns;
-	if (!run->unpaid.len || span_ns < LONG_RUN_PERIODS * ledger->period_ns)
+	if (run->stops < 2 || !run->unpaid.len || span_ns < LONG_RUN_PERIODS * ledger->period_ns)
 		return;
 	pay_run(ledger, thread, at,
 		MIN(span_ns + span_ns / (run->stops - 1), run->last_ns - thread->first_cpu_ns));

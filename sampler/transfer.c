@@ -181,7 +181,7 @@ struct rest {
 static bool find_rest_of_vector(const struct memory_reader *memory, uint64_t address,
 				uint64_t count, uint64_t done, struct rest *rest)
 {
-	struct iovec pieces[UIO_MAXIOV];
+	struct iovec pieces[UIO_MAXIOV] = { 0 };
 	if (count > UIO_MAXIOV || !memory_read(memory, address, pieces, count * sizeof(*pieces)))
 		return false;
 	size_t at = 0;
