@@ -22,7 +22,8 @@ WORKLOADS = {
 
 
 def start(machine, build, workload, seconds, *options):
-    words = [*options, "-o", f"{workload}.zip", build("shares.c"), workload, seconds]
+    """Requests take 0.4 ms, so that the kernel's work of waking, which varies, is a small part."""
+    words = [*options, "-o", f"{workload}.zip", build("shares.c"), workload, seconds, 0.0004]
     return machine.spawn(*machine.command, "run", *words)
 
 
