@@ -80,10 +80,20 @@ static bool is_fair_preemption(const struct capture *capture)
 	return true;
 }
 
+// Where psamp shares a small allowance of CPU time with the target, as in a container, it seldom
+// finds a thread on a CPU. A place where the thread was preempted is then the next best thing.
+static bool is_overdue(const struct capture *capture, int64_t cpu_ns)
+{
+	const struct thread *thread = capture->thread;
+	int rate_hz = thread->process->targets->config->rate_hz;
+	return rate_hz && cpu_ns - thread->switches.counted_cpu_ns > 2 * SECOND / rate_hz;
+}
+
 void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plain)
 {
 	struct thread *thread = capture->thread;
 	const struct run_count *before = &capture->count, *now = is_plain ? before : &thread->count;
+	uint64_t sleeps = thread->switches.sleeps;
 	bool was_preempted = now->runs != thread->switches.runs + 1 && read_switches(thread);
 	thread->switches.runs = now->runs;
 	// Its count of runs grows if it had to be given a core to stop on. Its run-queue delay then
@@ -96,6 +106,11 @@ void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plai
 	bool counts = capture->state == STATE_RUNNING &&
 		      (!procfs_features()->schedstat ||
 		       (was_on_cpu && is_first_on_its_cpu(taken, capture)));
+	bool was_not_woken = capture->call.number == NO_CALL || thread->switches.sleeps == sleeps;
+	counts = counts || (capture->state == STATE_RUNNING && was_preempted && was_not_woken &&
+			    is_overdue(capture, now->cpu_ns) && is_fair_preemption(capture));
+	if (counts)
+		thread->switches.counted_cpu_ns = now->cpu_ns;
 	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_OFF_CPU,
 					       .sleeps = thread->switches.sleeps };
 }

@@ -13,6 +13,7 @@ struct thread_switches {
 	uint64_t runs, sleeps, preemptions;
 	uint64_t stops;				// psamp's own, which the kernel counts as sleeps
 	uint64_t displaced, displaced_in_calls; // samples for which psamp took its core
+	int64_t counted_cpu_ns;			// at its last sample that counted
 };
 
 // Asks the kernel to run the calling thread as soon as it wakes. Else, on a busy machine, it would

@@ -174,7 +174,7 @@ void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct we
 		vec_push(&account->run.unpaid, sample);
 	// A thread's first tick comes half a period into its life, on average, and so gets too
 	// little. With perf_event it is the end that has no sample.
-	if (!account->heir.thread || weight == WEIGHT_EXACT)
+	if (account->heir.unwind == UNWIND_NONE || weight == WEIGHT_EXACT)
 		account->heir = sample;
 	account->last = sample;
 }
