@@ -1,6 +1,7 @@
 #include "sampler/capture.h"
 
 #include "sampler/process_source.h"
+#include "sampler/transfer.h"
 
 // A copy of this size holds a thread for about 60 us. The rest is read after its release.
 #define MAX_COPY_BYTES (512 * KIB)
@@ -85,6 +86,10 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 	capture->ranges[1] =
 		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
 	interpreter_copy(capture);
+	capture->is_beyond_repair =
+		capture->state == STATE_SLEEPING && call_is_cut_by_stop(&capture->call) &&
+		transfer_is_beyond_repair(&capture->thread->process->space->source.memory,
+					  &capture->call);
 }
 
 void capture_set_stack(struct capture *capture, struct stack_range range)

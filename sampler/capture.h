@@ -17,7 +17,8 @@ struct capture {
 	enum marker marker; // in place of a stack, or 0
 	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved
 			// since
-	bool refines;	// a stop to learn the registers of a thread that was just seen blocked
+	bool is_beyond_repair; // it sleeps in a transfer that could not be finished after a stop
+	bool refines; // a stop to learn the registers of a thread that was just seen blocked
 	uint64_t refined_sighting;
 	struct stack_range ranges[2];
 	struct text bytes;
@@ -35,7 +36,8 @@ struct capture_queue {
 struct capture *capture_new(struct capture_queue *queue, struct thread *thread);
 void capture_recycle(struct capture_queue *queue, struct capture *capture);
 
-// Copies what the stack at capture->regs is expected to need. thread_pointer may be 0.
+// Copies what the stack at capture->regs is expected to need, and reads what capture->call points
+// to, which lasts no longer. thread_pointer may be 0.
 void capture_copy_stack(struct capture *capture, uint64_t thread_pointer);
 void capture_set_stack(struct capture *capture, struct stack_range range);
 

@@ -9,7 +9,6 @@
 #include "sampler/descriptor.h"
 #include "sampler/detour.h"
 #include "sampler/process_source.h"
-#include "sampler/transfer.h"
 #include "symbolize/image.h"
 
 // A child that will exec does so within this much CPU time.
@@ -95,7 +94,7 @@ static bool may_be_cancelled(const struct thread *thread)
 	return thread->process->risk.cancels && thread->stat.thread_count > 1;
 }
 
-void harm_note_sighting(struct thread *thread)
+void harm_note_sighting(struct thread *thread, bool is_beyond_repair)
 {
 	struct process_risk *shared = &thread->process->risk;
 	bool sleeping = thread->state == STATE_SLEEPING && !thread->ended;
@@ -108,10 +107,7 @@ void harm_note_sighting(struct thread *thread)
 	if (fragile || thread->risk.in_fragile_wait)
 		thread->risk.fragile_seen_ns = thread->process->targets->current.ns;
 	thread->risk.in_fragile_wait = fragile;
-	thread->risk.transfers |=
-		cuttable &&
-		(may_be_cancelled(thread) ||
-		 transfer_is_beyond_repair(&thread->process->space->source.memory, &thread->call));
+	thread->risk.transfers |= cuttable && (is_beyond_repair || may_be_cancelled(thread));
 }
 
 static bool is_newborn(const struct thread *thread)

@@ -34,7 +34,7 @@ struct process_risk {
 
 void harm_note_program(struct process *process);
 void harm_note_mappings(struct process *process, const char *maps);
-void harm_note_sighting(struct thread *thread);
+void harm_note_sighting(struct thread *thread, bool is_beyond_repair);
 
 // 0 if the running thread may be stopped now, and else the marker that stands for its stack.
 enum marker harm_of_stopping(struct thread *thread);

@@ -38,7 +38,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 	gpu_wait_decode(thread);
 	if (thread->hint.python_links && !thread->python_name)
 		interpreter_name_thread(thread);
-	harm_note_sighting(thread);
+	harm_note_sighting(thread, capture->is_beyond_repair);
 	if (capture->refines)
 		spin_discount(thread, capture->count.cpu_ns);
 	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);

@@ -208,5 +208,5 @@ void observer_forget_thread(struct observer *observer, struct thread *thread)
 	if (capture)
 		capture_recycle(&observer->queue, capture);
 	thread->ended = true;
-	harm_note_sighting(thread);
+	harm_note_sighting(thread, false);
 }
