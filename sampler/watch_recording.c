@@ -45,7 +45,7 @@ static void stop_recording(struct watch *watch)
 	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
 		notes_add(
 			&watch->targets.notes, "rate-not-held",
-			"psamp reached %.0f Hz of the %d asked for; samples are weighed by real time, so shares stay right",
+			"psamp reached %.0f Hz of the %d asked for; the totals hold, but on busy cores short bursts of work can get the wrong share; lower --rate, or use --no-stop",
 			ticks / seconds, rate_hz);
 }
 
