@@ -10,6 +10,7 @@ ROCM_PATH ?= /opt/rocm
 CFLAGS ?= -O2 -g
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 JOBS := $(shell nproc)
+TEST_JOBS ?= $(if $(filter 1,$(JOBS)),0,2)
 VERSION := $(shell sed -n 's/.*define PSAMP_VERSION "\(.*\)"/\1/p' core/profile.h)
 TREE = $(DESTDIR)$(PREFIX)
 FOLDERS := cli core fixtures gpu report sampler symbolize tests
@@ -144,7 +145,7 @@ fuzzers: $(FUZZERS)
 check:
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all unit-tests
 	@for test in $(UNIT_TESTS); do $$test || exit; done
-	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS)
 
 FUZZ_SECONDS ?= 20
 fuzz:
@@ -164,7 +165,7 @@ bench:
 test-gpu:
 	@test -r /dev/kfd -a -w /dev/kfd || { echo "This needs an AMD GPU, and the right to open /dev/kfd." >&2; exit 1; }
 	@PSAMP_TEST_REAL_GPU=1 GPU_ARCHITECTURE=$${GPU_ARCHITECTURE:-$$(rocminfo | grep -om1 'gfx[0-9a-f]*')} \
-		$(MAKE) --no-print-directory check PYTEST_FLAGS="-m gpu"
+		$(MAKE) --no-print-directory check TEST_JOBS=0 PYTEST_FLAGS="-m gpu"
 
 test-clean:
 	@tests/install-packages.sh build optional

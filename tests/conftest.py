@@ -1,3 +1,4 @@
+import fcntl
 import os
 import re
 import shutil
@@ -45,6 +46,19 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("PSAMP_TEST_NO_SKIP"):
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped here: {report.longrepr}"
+
+
+@pytest.fixture(autouse=True)
+def turn(request, tmp_path_factory):
+    """Keeps the other workers off the cores during a test that is marked `alone`."""
+    folder = tmp_path_factory.getbasetemp().parent
+    is_alone = request.node.get_closest_marker("alone")
+    with open(folder / "queue", "w") as queue, open(folder / "cores", "w+") as cores:
+        fcntl.flock(queue, fcntl.LOCK_EX)  # or such a test might wait for good
+        fcntl.flock(cores, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
+        fcntl.flock(cores, fcntl.LOCK_UN)
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ packages_of() {
 		liblzma-dev libzstd-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
 	deb) echo dpkg-dev ;;
 	demo) echo xz-utils ;;
-	test) echo libcmocka-dev python3 python3-pytest g++ binutils elfutils sqlite3 libxml2-utils \
-		xz-utils gdb strace util-linux libc6-dbg ;;
+	test) echo libcmocka-dev python3 python3-pytest python3-pytest-xdist g++ binutils elfutils \
+		sqlite3 libxml2-utils xz-utils gdb strace util-linux libc6-dbg ;;
 	# Tests that need one of these skip without it. CI installs them all.
 	optional) echo clang lld mold musl-tools gcc-multilib rustc golang-go nodejs \
 		default-jdk-headless linux-perf redis-server nginx-light sudo debuginfod dwz \
@@ -29,12 +29,12 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 		This is not Debian or Ubuntu, so install what is missing yourself.
 		  Fedora, RHEL: gcc gcc-c++ make elfutils elfutils-devel libunwind-devel libzip-devel
 		                zlib-devel xz xz-devel libzstd-devel binutils-devel jansson-devel libdeflate-devel
-		                and for the tests: libcmocka-devel python3-pytest sqlite libxml2 gdb strace
+		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite libxml2 gdb strace
 		  openSUSE:     gcc gcc-c++ make elfutils libdw-devel libelf-devel libunwind-devel
 		                libzip-devel zlib-devel xz xz-devel libzstd-devel binutils-devel libjansson-devel libdeflate-devel
-		                and for the tests: libcmocka-devel python3-pytest sqlite3 libxml2-tools gdb strace
+		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite3 libxml2-tools gdb strace
 		  Arch:         base-devel elfutils libunwind libzip xz zstd jansson libdeflate
-		                and for the tests: cmocka python-pytest sqlite libxml2 gdb strace
+		                and for the tests: cmocka python-pytest-xdist sqlite libxml2 gdb strace
 	EOF
 	exit 0
 fi

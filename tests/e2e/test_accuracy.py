@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.machine import tids
 
+pytestmark = pytest.mark.alone
+
 
 def test_split_of_50_30_20(anyone, build):
     program = build("split.c", "-O2 -g -fomit-frame-pointer")

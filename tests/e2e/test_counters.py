@@ -24,6 +24,7 @@ def series(recording, scope):
     return values
 
 
+@pytest.mark.alone
 def test_a_process(user):
     recording = user.record("run", "python3", "-c", WORK)
     values = {name: numbers for (_, name), numbers in series(recording, "process").items()}

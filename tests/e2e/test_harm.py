@@ -96,6 +96,7 @@ def test_getrandom_gives_whole_blocks(user, build):
     assert recording.diagnostics()["transfer-finished"] > 0
 
 
+@pytest.mark.alone
 def test_a_thread_that_mostly_computes_keeps_its_profile(anyone, build):
     recording = anyone.record("run", "-F", 999, build("races.c"), "mostly-computes", 2)
     assert recording.total("cpu_ns", "think") > 0.85 * int(recording.threads["1"]["cpu_ns"])
@@ -108,6 +109,7 @@ def test_an_ignored_sigchld_wakes_no_sibling(user, build):
 
 
 @pytest.mark.parametrize("runs", [10, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.alone
 def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, runs):
     """Under load a new thread waits milliseconds for a core, and so does one that is stopped."""
     occupy_cores(user, 2)
@@ -244,6 +246,7 @@ def test_no_stop_makes_no_ptrace_call(anyone, build, scenario):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, build):
     recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 6)
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
@@ -259,6 +262,7 @@ def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, b
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_no_stop_does_not_lock_step_with_a_program_of_the_same_rate(perf_user, build):
     """In step, a dozen samples in a row find the same function. At random, two would."""
     recording = perf_user.record("run", "--no-stop", "-F", 499, build("beat.c"), 499, 2)

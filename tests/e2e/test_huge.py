@@ -31,6 +31,7 @@ def test_dump_of_a_700_mb_static_program(user, huge):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_sampling_goes_on_while_it_is_indexed(user, huge):
     """Had the sampler waited for the index, one sample would stand for all that time."""
     runs, early = 5, 0

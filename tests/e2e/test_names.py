@@ -333,6 +333,7 @@ def test_another_mount_namespace_or_root(anyone, build, plugin, how):
 
 
 @pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
+@pytest.mark.alone
 def test_libraries_that_are_unloaded_and_replaced_at_the_same_address(user, build, plugin, flags):
     words = [word for name in ("first", "other", "third") for word in (plugin(name, flags), name)]
     recording = user.record("run", "-F", 499, build("host.c"), "dlopen", *words)

@@ -57,6 +57,7 @@ def test_stacks_equal_what_traceback_reports(user, build, python):
 
 @EVERY_PYTHON
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_known_split(user, build, python):
     recording = user.record(
         "run", "-F", 1999, "--no-lines", python, build.copy("python/work.py"), "split", 5

@@ -153,6 +153,7 @@ def test_waits_are_named_as_what_they_are(user, build, python):
 @on(WITH_GIL, ["debian"])
 @pytest.mark.parametrize("cores", ["0,1", "0"])
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_share_of_time_spent_waiting_for_the_gil(user, build, python, cores):
     """Four threads take turns, so each waits for three quarters of the time."""
     command = ["taskset", "-c", cores, python, build.copy("python/work.py"), "contend", 2]

@@ -117,6 +117,7 @@ def test_make_and_gcc(root, need):
     assert_agrees_with_eu_stack(root, make.pid)
 
 
+@pytest.mark.alone
 def test_python(root, need):
     work = (
         "import json, time\n"

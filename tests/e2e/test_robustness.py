@@ -175,6 +175,7 @@ def test_a_frozen_cgroup(root, build, hierarchies, control, freeze, thaw):
     ],
 )
 @pytest.mark.long
+@pytest.mark.alone
 def test_a_proc_that_lacks_a_file(user, build, name, code):
     """Simulated: a preloaded library hides the file from psamp."""
     env = {

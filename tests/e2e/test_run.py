@@ -145,6 +145,7 @@ def test_status_survives_a_race_with_exiting_threads(user, build):
         )
 
 
+@pytest.mark.alone
 def test_delay_and_duration_choose_what_is_sampled(user, build):
     recording = user.record("run", "--delay", "300ms", "-d", 0.3, build("split.c"), 1)
     assert float(user.last.stdout.split()[1]) >= 1

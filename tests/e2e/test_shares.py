@@ -10,6 +10,8 @@ import pytest
 from tests.support.machine import occupy_cores, wait_until
 from tests.support.postgres import postgres_programs, start_postgres
 
+pytestmark = pytest.mark.alone
+
 # CPU seconds and rates, for a standard error of about one point. Bursts need fewer samples, since
 # the kernel counts them apart from the long runs. Many threads need a rate that psamp can hold.
 WORKLOADS = {

@@ -33,14 +33,14 @@ for name in archive.namelist():
         sys.stdout.buffer.write(archive.read(name) + b"\f")
 END
 
-for source in tests/fuzz/*.c; do
-	name=$(basename "$source" .c)
+# shellcheck disable=SC2016 # for the inner shell
+basename -s .c tests/fuzz/*.c | xargs -P "$(nproc)" -n 1 sh -c '
+	fuzz=$0 seconds=$1 name=$2
 	if ! LSAN_OPTIONS=suppressions=tests/fuzz/library_leaks.txt:print_suppressions=0 \
 		ASAN_OPTIONS=allocator_may_return_null=1 \
-		"$fuzz/tests/fuzz/$name" -seed=1 -max_total_time="$2" -timeout=20 -malloc_limit_mb=1000000 \
-		-artifact_prefix="$fuzz/$name-" "$corpus/$name" >"$fuzz/$name.log" 2>&1; then
+		"$fuzz/tests/fuzz/$name" -seed=1 -max_total_time="$seconds" -timeout=20 -malloc_limit_mb=1000000 \
+		-artifact_prefix="$fuzz/$name-" "$fuzz/corpus/$name" >"$fuzz/$name.log" 2>&1; then
 		tail -n 60 "$fuzz/$name.log"
 		exit 1
 	fi
-	echo "fuzz $name: $(tail -n 1 "$fuzz/$name.log")"
-done
+	echo "fuzz $name: $(tail -n 1 "$fuzz/$name.log")"' "$fuzz" "$2"
