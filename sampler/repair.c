@@ -17,6 +17,7 @@ static bool can_start_again(int tid, const struct call *call)
 	switch (call->number) {
 	case SYS_read:
 	case SYS_readv:
+	case SYS_preadv2:
 	case SYS_write:
 	case SYS_writev:
 	case SYS_pwritev2:

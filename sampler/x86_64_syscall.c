@@ -20,7 +20,8 @@ const char *call_name(long number)
 	return unnamed;
 }
 
-// Never connect, close or ioctl: they have had an effect by the time they fail.
+// Never close or ioctl: they have had an effect by the time they fail. So has connect, but a second
+// one waits for the same attempt, and the kernel itself repeats one that has no timeout.
 bool call_fails_on_stop(long number)
 {
 	switch (number) {
@@ -35,6 +36,7 @@ bool call_fails_on_stop(long number)
 	// These, on a socket with a timeout.
 	case SYS_accept:
 	case SYS_accept4:
+	case SYS_connect:
 	case SYS_read:
 	case SYS_readv:
 	case SYS_recvfrom:

@@ -73,6 +73,18 @@ def test_no_eintr_between_work_and_short_polls(user, build, samples):
         samples -= recording.total("count", "work_and_poll", state="running")
 
 
+@pytest.mark.parametrize("family", ["unix", "tcp"])
+def test_no_eintr_from_a_connect_with_a_timeout(user, build, family):
+    def has_been_interrupted():
+        recording = user.record("run", "-F", 10000, build("races.c"), f"{family}-connects", 0.5)
+        assert harm_in(user.last.stdout) == 0
+        return any(
+            "interrupted connect" in row["message"] for row in recording.table("diagnostics")
+        )
+
+    wait_until(has_been_interrupted)
+
+
 def test_a_real_signal_still_gives_eintr(user, build):
     user.record("run", "-F", 4000, build("races.c"), "real-interruptions", 2)
     assert harm_in(user.last.stdout) == 0

@@ -85,6 +85,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_xz(root, need):
     generator = random.Random(1)
     words = [generator.randbytes(generator.randint(2, 6)).hex() for _ in range(5000)]
@@ -100,6 +101,7 @@ def test_xz(root, need):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_make_and_gcc(root, need):
     folder = root.folder
     subprocess.run(["cp", "-r", ROOT / "core", folder], check=True)
