@@ -77,7 +77,7 @@ class Bench:
         for name, runs in results.items():
             columns = {unit: [figures[unit] for figures in runs] for unit in runs[0]}
             print(
-                f"  {name:26}"
+                f"  {name:25} "
                 + "; ".join(
                     f"{number(statistics.median(values))} {unit} "
                     f"({number(min(values))} to {number(max(values))})"
