@@ -45,8 +45,9 @@ static void stop_recording(struct watch *watch)
 	if (seconds * rate_hz > 90 && ticks < 0.9 * seconds * rate_hz)
 		notes_add(
 			&watch->targets.notes, "rate-not-held",
-			"psamp reached %.0f Hz of the %d asked for; the totals hold, but on busy cores short bursts of work can get the wrong share; lower --rate, or use --no-stop",
-			ticks / seconds, rate_hz);
+			"psamp reached %.0f Hz of the %d asked for; the totals hold, but on busy cores short bursts of work can get the wrong share; lower --rate%s",
+			ticks / seconds, rate_hz,
+			watch->targets.config->no_stop ? "" : ", or use --no-stop");
 }
 
 void watch_set_recording(struct watch *watch, bool recording)
