@@ -181,10 +181,21 @@ static bool add_thread(struct process *process, int tid)
 	return true;
 }
 
+// Once its leader has ended, the pid may be another process's.
+static bool has_lost_its_pid(const struct process *process)
+{
+	const struct thread *leader = targets_thread(process->targets, process->pid);
+	struct task_stat stat;
+	return process->threads.len && (!leader || leader->ended) &&
+	       process_stat_read(process->pid, &stat) && stat.start_ns != process->stat.start_ns;
+}
+
 void process_list_threads(struct process *process)
 {
 	scoped_vec struct ids tids = { 0 };
 	procfs_threads(process->pid, &tids);
+	if (has_lost_its_pid(process))
+		tids.len = 0;
 	process->relist = false;
 	process->dead_threads = 0;
 	vec_each(thread, &process->threads)

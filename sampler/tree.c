@@ -108,8 +108,10 @@ void tree_search_all(struct tree *tree)
 static void search_if_forked(struct tree *tree, bool thorough)
 {
 	int last_pid = procfs_last_pid();
+	tree->last_pid_is_free &= last_pid == tree->last_pid && !is_known(tree, last_pid);
+	bool is_used_again = tree->last_pid_is_free && getpgid(last_pid) >= 0;
 	// A new pid is counted a moment before the child is listed.
-	if (last_pid != tree->last_pid || last_pid == 0) {
+	if (last_pid != tree->last_pid || last_pid == 0 || is_used_again) {
 		tree->ticks_to_search = 2;
 		tree->forked_since_full_search = true;
 	}
@@ -264,6 +266,7 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 		process->execed |= !task_is_dead(&stat) || stat.thread_count > 1;
 	process->ended |= process->execed || (!has_threads && !shortage_in_tick(tree->targets));
 	tree->targets->has_ended |= process->ended;
+	tree->last_pid_is_free |= process->ended && process->pid == tree->last_pid;
 	if (process->execed && !process->is_bystander)
 		vec_push(&tree->starting,
 			 { process->pid, process->parent_id, process->known_cpu_ns, false });

@@ -80,17 +80,23 @@ def test_many_threads_under_a_low_descriptor_limit(user, build, count):
     assert recording.share("wait_for_work", "duration_ns") > 99
 
 
-def test_a_pid_that_is_used_again(root, build):
-    script = (
-        'for n in 1 2 3; do echo 499 > /proc/sys/kernel/ns_last_pid; "$0" crash; '
-        'echo 499 > /proc/sys/kernel/ns_last_pid; "$1" 0.2; done'
-    )
-    root.wrapper = ["unshare", "--pid", "--fork", "--mount-proc"]
+@pytest.mark.parametrize("pause", [0, 20000], ids=["at once", "after some ticks"])
+def test_a_pid_that_is_used_again(root, build, pause):
+    # The pause forks nothing, so the kernel's last pid is the same before and after it.
+    script = f"""
+        again() {{
+            i=0; while [ $i -lt {pause} ]; do i=$((i + 1)); done
+            echo 499 > /proc/sys/kernel/ns_last_pid; "$@"
+        }}
+        for n in 1 2; do again "$0" crash; again "$1" 0.2; again "$1" 0.2; done
+    """
+    # With fixed addresses, only its start time tells one run of a program from the next.
+    root.wrapper = ["unshare", "--pid", "--fork", "--mount-proc", "setarch", "-R"]
     recording = root.record(
         "run", "-F", 499, "sh", "-c", script, build("lifecycle.c"), build("split.c")
     )
     rows = [row for row in recording.processes.values() if row["name"] != "sh"]
-    assert [row["name"] for row in rows] == ["lifecycle", "split"] * 3
+    assert [row["name"] for row in rows] == ["lifecycle", "split", "split"] * 2
     assert [row["pid"] for row in rows].count("500") > 3
     for function, name in ("crash", "lifecycle"), ("descend", "split"):
         assert {
