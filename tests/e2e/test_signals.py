@@ -9,6 +9,7 @@ import signal
 import subprocess
 import termios
 import time
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +118,11 @@ def shell(user):
     os.close(shell.fd)
 
 
+def blocks(pid, number):
+    [mask] = re.findall(r"SigBlk:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
+    return int(mask, 16) >> (number - 1) & 1
+
+
 def test_job_control_on_a_terminal(shell, user, build):
     shell.type(f"{shell.psamp} run -F 999 -o out.zip {build('races.c')} report-signals\n")
     shell.expect("ready")
@@ -132,6 +138,8 @@ def test_job_control_on_a_terminal(shell, user, build):
         assert (state(psamp), state(target)) == ("T", "T")
         shell.type(resume)
         wait_until(lambda: state(target) == "R" and os.tcgetpgrp(shell.fd) == psamp)
+        # Until psamp is back from its own stop, a Ctrl-Z stops it at once, ahead of the target.
+        wait_until(lambda: blocks(psamp, signal.SIGTSTP))
     shell.type("\n")
     shell.expect("Wrote out.zip")
     shell.type("echo status $?\n")
