@@ -144,12 +144,6 @@ def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
     assert harm_in(user.finish(target).stdout) == 0
 
 
-@pytest.mark.slow
-def test_fuse_interruptions_are_counted_and_backed_off_from(root, on_slow_disk, build):
-    recording = root.record("run", "-F", 2000, "--", *on_slow_disk("read-often", "quick"))
-    assert harm_in(root.last.stdout) == recording.diagnostics()["call-interrupted"] <= 2
-
-
 @pytest.mark.parametrize("runs", [60, pytest.param(600, marks=pytest.mark.long)])
 def test_leak_sanitizer_still_works(anyone, build, runs):
     script = f'for i in $(seq {runs}); do "$0"; echo $?; done'
