@@ -200,6 +200,7 @@ static int record(struct job *job, struct sampler_config *config)
 		error_advise(&err, "the command was not run");
 		return complain(&err, EXIT_RUN_FAILED);
 	}
+	int64_t start_ns = now_ns();
 	int status = job_start(job);
 	if (status) {
 		sampler_request_finish(recording.sampler, true);
@@ -207,7 +208,7 @@ static int record(struct job *job, struct sampler_config *config)
 		recording_discard(&recording);
 		return status;
 	}
-	sampler_command_started(recording.sampler);
+	sampler_command_started(recording.sampler, start_ns);
 	return finish(job, &recording, supervise(job, &recording));
 }
 

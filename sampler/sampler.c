@@ -38,7 +38,7 @@ struct sampler {
 	// Shared.
 	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused,
 		ready;
-	_Atomic int64_t heartbeat_ns, samples, threads, processes;
+	_Atomic int64_t command_start_ns, heartbeat_ns, samples, threads, processes;
 	int hold_errno;
 	int event_fd;
 	pthread_mutex_t lock;
@@ -276,7 +276,7 @@ static void *run(void *argument)
 		tracer_sleep(now_ns() + SECOND);
 		observer_serve(&watch->observer);
 	}
-	watch_begin(watch, watch->journal);
+	watch_begin(watch, watch->journal, sampler->command_start_ns ?: now_ns());
 	if (config->command_pid)
 		tree_add(&watch->tree, (struct origin){ .pid = config->command_pid });
 	if (!config->one_look)
@@ -359,8 +359,9 @@ static void wake(struct sampler *sampler, atomic_bool *request)
 	pthread_kill(sampler->thread, SIGCHLD);
 }
 
-void sampler_command_started(struct sampler *sampler)
+void sampler_command_started(struct sampler *sampler, int64_t start_ns)
 {
+	sampler->command_start_ns = start_ns;
 	wake(sampler, &sampler->may_begin);
 }
 

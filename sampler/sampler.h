@@ -71,8 +71,9 @@ const struct task_stat *sampler_first_process(const struct sampler *sampler, int
 // the time that this returns, so it should not have started yet.
 bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err);
 
-// For `run`: the command has been executed, so sampling begins.
-void sampler_command_started(struct sampler *sampler);
+// For `run`: the command has been executed, so sampling begins. Times count from start_ns, which is
+// from before that: psamp may have had no core since.
+void sampler_command_started(struct sampler *sampler, int64_t start_ns);
 
 // Readable when there is an event. Poll it for at most SAMPLER_POLL_MS, then call
 // sampler_next_event().

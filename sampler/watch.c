@@ -90,10 +90,10 @@ void watch_fini(struct watch *watch)
 	tree_fini(&watch->tree);
 }
 
-void watch_begin(struct watch *watch, struct journal *journal)
+void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns)
 {
 	watch->journal = journal;
-	watch->zero_ns = watch->targets.current.ns = watch->targets.previous.ns = now_ns();
+	watch->zero_ns = watch->targets.current.ns = watch->targets.previous.ns = zero_ns;
 	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
 	watch->gpu_log.recorder = watch->observer.recorder;
 	vec_each(process, &watch->targets.processes)
@@ -397,7 +397,7 @@ struct profile *watch_start_over(struct watch *watch)
 	journal_fini(watch->journal);
 	journal_init(watch->journal, -1);
 	map_fini(&watch->finding_keys);
-	watch_begin(watch, watch->journal);
+	watch_begin(watch, watch->journal, now_ns());
 	watch_set_recording(watch, recording);
 	return profile;
 }

@@ -27,8 +27,8 @@ struct watch {
 void watch_init(struct watch *watch, const struct sampler_config *config);
 void watch_fini(struct watch *watch);
 
-// Starts the journal, whose times count from now.
-void watch_begin(struct watch *watch, struct journal *journal);
+// Starts the journal, whose times count from zero_ns.
+void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns);
 
 // Whether ticks leave samples in the journal.
 void watch_set_recording(struct watch *watch, bool recording);

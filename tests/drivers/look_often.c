@@ -28,7 +28,7 @@ int main(int argc, char **argv)
 	journal_init(&journal, -1);
 	watch_init(&watch, &config);
 	watch.observer.listener = ignore;
-	watch_begin(&watch, &journal);
+	watch_begin(&watch, &journal, now_ns());
 	tree_add(&watch.tree, (struct origin){ .pid = (int)strtol(argv[1], NULL, 10) });
 
 	long looks = 0, alarms = 0;
