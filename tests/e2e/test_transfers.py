@@ -76,7 +76,7 @@ def test_also_on_a_socket_with_a_timeout(user, build, call):
 
 
 def test_the_rest_does_not_go_to_a_file_that_has_taken_the_descriptor(user, build):
-    """psamp can tell once an earlier stop has met the same call, and thousands come first."""
+    """psamp can tell once an earlier stop has met the same call, so the program waits for one."""
     user.record("run", "-F", 4000, build("races.c"), "replaced-descriptor")
     assert user.last.stdout == "0 1\n"
 
