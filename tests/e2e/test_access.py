@@ -144,6 +144,7 @@ def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
     sudoer.psamp("run", "--sudo", "no-such-program", status=127)
 
 
+@pytest.mark.alone
 def test_sudo_reads_what_the_caller_cannot(sudoer, build):
     recording = sudoer.record(
         "run", "--sudo", "--timeout", 0.3, build("lifecycle.c"), "undumpable", status=124

@@ -72,6 +72,7 @@ def test_attach_ends_early_on_a_proved_deadlock_and_stores_it(anyone, build):
     assert state(bank.pid) == "S"
 
 
+@pytest.mark.alone
 def test_a_busy_process_is_running(anyone, build):
     target = anyone.start(build("split.c"), 60)
     dump = anyone.dump(target.pid)

@@ -91,7 +91,7 @@ def test_the_journal_is_back_on_disk_before_a_kill(builder, build):
     [("rm -rf build; touch build", []), ("mv build old", ["prlimit", "--fsize=5000"])],
 )
 def test_the_advice_after_a_failure_works(builder, script, limit):
-    words = ["run", "-o", "build/p.zip", "sh", "-c", script]
+    words = ["run", "-F", 0, "-o", "build/p.zip", "sh", "-c", script]
     result = builder.call(*limit, *builder.command, *words, status=125)
     [journal] = re.findall(r"cannot write build/p.zip.*`psamp recover (.*)`", result.stderr)
     assert builder.record("recover", journal).meta["exit_status"] == "0"

@@ -55,8 +55,15 @@ def test_the_drivers_wait_is_never_interrupted(user, rocm):
     target = user.start(*rocm.launcher("hang-in-ioctl"), env=rocm.environment)
     wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("16 "))
     before = switches()
-    recording = user.record("attach", "-F", 999, "-d", 0.3, "--no-lines", target.pid)
-    assert switches() == before and recording.total("count", "await", syscall="ioctl") > 100
+    words = ["attach", "-F", 999, "-d", "forever", "-o", "out.zip", "--no-lines", target.pid]
+    sampler = user.spawn(*user.command, *words)
+    wait_until(
+        lambda: (so_far := user.recorded_so_far())
+        and so_far.total("count", "await", syscall="ioctl") > 100
+    )
+    sampler.terminate()
+    user.finish(sampler, status=None)
+    assert switches() == before
 
 
 @pytest.mark.slow

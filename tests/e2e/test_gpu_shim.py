@@ -49,6 +49,7 @@ def test_100000_dispatches_over_two_gpus_and_four_queues(user, rocm):
     ] == [(name, "50000") for name in NAMES]
 
 
+@pytest.mark.alone
 def test_times_copies_allocations_and_waits(user, rocm):
     alone = user.call(*rocm.launcher("basics"), env=rocm.environment).stdout
     recording = record(user, rocm, *rocm.launcher("basics"))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.machine import functions, threads_of
+from tests.support.machine import functions, threads_of, wait_until
 
 
 @pytest.fixture
@@ -87,9 +87,12 @@ def test_a_blocked_write_is_not_cut_short(sandbox, build, scenario):
     "call, channel", [("writev", "pipe"), ("send", "unix"), ("recv", "unix"), ("recv", "tcp")]
 )
 def test_cut_transfers_are_finished(sandbox, build, call, channel):
-    recording = sandbox.record("run", "-F", 999, build("transfers.c"), call, channel, 500)
-    assert sandbox.last.stdout == "ready\n0 500\n"
-    assert recording.diagnostics()["transfer-finished"]
+    def has_cut_one():
+        recording = sandbox.record("run", "-F", 999, build("transfers.c"), call, channel, 500)
+        assert sandbox.last.stdout == "ready\n0 500\n"
+        return recording.diagnostics()["transfer-finished"]
+
+    wait_until(has_cut_one)
 
 
 @pytest.mark.parametrize("scenario", ["timed-waits", "signals"])
@@ -99,6 +102,7 @@ def test_the_target_is_not_harmed(sandbox, build, scenario):
     assert recording.total("count", scenario.replace("-", "_"))
 
 
+@pytest.mark.alone
 def test_a_sleeper_that_moves_without_a_trace_is_found_again(sandbox, build):
     recording = sandbox.record("run", build("sandboxed.c"), "two-sleeps")
     assert recording.total("count", "first_sleep") and recording.total("count", "second_sleep")

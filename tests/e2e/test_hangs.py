@@ -325,6 +325,7 @@ def test_a_holder_outside_the_named_processes_is_shown(user):
     )
 
 
+@pytest.mark.alone
 def test_a_slow_process_has_its_locks_ranked(user, build):
     target = user.start(build("healthy.c"), "slow-holder")
     recording = user.record("attach", "-d", 1, target.pid)

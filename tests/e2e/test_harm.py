@@ -29,6 +29,11 @@ def harm_in(output):
     return harmed
 
 
+def blockers(recording):
+    names = {frame["function"] for frame in recording.frames.values()}
+    return sum(name.startswith("block_in_") for name in names)
+
+
 @pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g"])
 @pytest.mark.parametrize("command", ["run", "attach", "dump"])
 def test_no_blocking_call_is_disturbed(anyone, build, flags, command):
@@ -37,7 +42,8 @@ def test_no_blocking_call_is_disturbed(anyone, build, flags, command):
         words = [*anyone.command, "run", "-F", 999, "-o", "out.zip", *words]
     process = anyone.start(*words, stdin=subprocess.PIPE)
     if command == "run":
-        time.sleep(0.5)  # to be sampled
+        wait_until(lambda: (so_far := anyone.recorded_so_far()) and blockers(so_far) > 60)
+        time.sleep(0.3)  # for more timeouts to run out
     elif command == "attach":
         anyone.record("attach", "-F", 999, "-d", 0.5, process.pid)
     else:
@@ -69,19 +75,22 @@ def test_no_eintr_between_work_and_short_polls(user, build, samples):
     while samples > 0:
         recording = user.record("run", "-F", 4000, build("races.c"), "short-polls", 2)
         assert harm_in(user.last.stdout) == 0
-        assert recording.diagnostics()["call-restarted"] > 0
         samples -= recording.total("count", "work_and_poll", state="running")
 
 
-@pytest.mark.parametrize("family", ["unix", "tcp"])
-def test_no_eintr_from_a_connect_with_a_timeout(user, build, family):
+@pytest.mark.parametrize(
+    "scenario, call",
+    [("short-polls", "epoll_wait"), ("unix-connects", "connect"), ("tcp-connects", "connect")],
+)
+def test_a_call_that_a_stop_has_failed_starts_again(user, build, scenario, call):
     def has_been_interrupted():
-        recording = user.record("run", "-F", 10000, build("races.c"), f"{family}-connects", 0.5)
+        recording = user.record("run", "-F", 999, build("races.c"), scenario, 0.5)
         assert harm_in(user.last.stdout) == 0
         return any(
-            "interrupted connect" in row["message"] for row in recording.table("diagnostics")
+            f"interrupted {call}" in row["message"] for row in recording.table("diagnostics")
         )
 
+    user.delay_stops()
     wait_until(has_been_interrupted)
 
 
@@ -215,17 +224,27 @@ def test_an_exec_by_an_older_process_keeps_its_rights(root, user, build, rights)
     wait_until(has_met_enough, 120)
 
 
+@pytest.mark.alone
 def test_debuggers_can_attach_meanwhile(user, build):
     """Each sample locks them out for a few microseconds, so one in a hundred tries may fail."""
+
+    def trace_a_while():
+        tracer = user.spawn("strace", "-e", "clock_gettime", "-p", target)
+        text = read_line(tracer.stderr)
+        if "attached" in text:
+            text = read_line(tracer.stderr)
+            time.sleep(0.1)  # for psamp to meet it
+            tracer.terminate()
+        user.finish(tracer, status=None)
+        return text
+
     process = user.start(*user.command, "run", "-o", "out.zip", build("split.c"), 60)
     target = children(process.pid)[0]
     gdb = [
         user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None).stdout
         for _ in range(3)
     ]
-    strace = [
-        user.call("timeout", 0.2, "strace", "-p", target, status=None).stderr for _ in range(3)
-    ]
+    strace = [trace_a_while() for _ in range(3)]
     assert sum("descend" in text for text in gdb) >= 2
     assert sum("clock_gettime" in text for text in strace) >= 2
     process.terminate()

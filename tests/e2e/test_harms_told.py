@@ -7,9 +7,7 @@ HARM = "fail with EINTR"
 
 @pytest.fixture
 def late(root):
-    """psamp pauses between taking hold of a thread and stopping it, and the client reads then."""
-    root.wrapper = "strace -f -b execve -o /dev/null -e inject=ptrace:delay_enter=10000".split()
-    root.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # That check cannot run under strace.
+    root.delay_stops()
     return root
 
 

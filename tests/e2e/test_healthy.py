@@ -41,6 +41,7 @@ def test_fixture(user, build, look_often, scenario, looks):
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2"])
 @pytest.mark.parametrize("scenario", ["spinning-turns", "work-between-yields"])
+@pytest.mark.alone
 def test_work_in_the_function_of_a_wait_loop_is_progress(user, build, scenario, flags):
     target = user.start(build("healthy.c", flags), scenario)
     assert [user.dump("--no-lines", target.pid)["verdict"] for _ in range(4)] == ["running"] * 4

@@ -102,6 +102,7 @@ def test_pytorch(user):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_short_processes_share_their_libraries(user, build):
     """A module has a row for each time that it is opened and parsed."""
     script = 'for i in $(seq 500); do "$0" 0.002 >/dev/null; done'

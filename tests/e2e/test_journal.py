@@ -53,7 +53,8 @@ def test_a_failure_keeps_the_older_file_and_the_journal(user, build):
 
 def test_a_full_disk(root, build):
     script = """mkdir disk; mount -t tmpfs -o size=256k tmpfs disk
-        "$0" run -F 999 -o disk/out.zip sh -c '"$0" 0.5; cat /dev/zero >disk/big; "$0" 1' "$1"
+        job='"$0" 0.5; sleep 1; cat /dev/zero >disk/big; "$0" 1'
+        "$0" run -F 999 -o disk/out.zip sh -c "$job" "$1"
         echo status $?; ls -A disk; cp disk/out.zip.partial ."""
     result = root.call("unshare", "-m", "sh", "-c", script, root.binary, build("split.c"))
     assert result.stdout.count("ready") == 2

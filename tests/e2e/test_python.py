@@ -138,6 +138,7 @@ def test_suspended_tasks(user, build, python):
 
 
 @pytest.mark.parametrize("python", ["3.9", "debian", "3.14"], indirect=True)
+@pytest.mark.alone
 def test_damaged_state_costs_one_stack(user, build, python):
     target = user.start(python, build.copy("python/hangs.py"), "damaged", asleep=True)
     dump = user.dump("--no-lines", target.pid)

@@ -66,6 +66,7 @@ def test_ranks_that_the_launcher_ends_are_told_by_their_last_place(user, mpirun,
     )
 
 
+@pytest.mark.alone
 def test_a_zip_for_each_rank_and_their_merge(user, mpirun, job):
     user.call(
         *mpirun, *user.command, "run", "--stall-timeout", 1.5, "-o", "job.zip", job, status=124

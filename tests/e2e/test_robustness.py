@@ -30,6 +30,7 @@ def test_execs_among_stopped_siblings(anyone, build):
     assert len(recording.processes) > 50
 
 
+@pytest.mark.alone
 def test_a_main_thread_that_has_exited(anyone, build):
     target = anyone.start(build("lifecycle.c"), "main-exits", asleep=True)
     assert state(target.pid) == "Z"

@@ -85,6 +85,7 @@ def test_in_tmux_with_a_finding_on_top_and_job_control(user, build, need):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_into_a_pipe(user, build):
     target = user.start(build("split.c"), 99)
     text = user.psamp("top", "-d", 2.4, target.pid).stdout

@@ -118,7 +118,10 @@ def test_killing_psamp_never_sends_a_byte_twice(user, build, kills):
         for call, channel in [("write", "pipe"), ("sendmsg", "unix")]
     ]
     journal = user.folder / "out.zip.partial"
-    for _ in range(kills):
+    done, end = 0, time.monotonic() + 60 + kills
+    while done < kills or not all(has_been_written_to(target.pid) for target in targets):
+        assert time.monotonic() < end, "no transfer was cut"
+        done += 1
         words = ["attach", "-F", 10000, "-d", "forever", "-o", "out.zip", "--no-children"]
         sampler = user.spawn(*user.command, *words, *(target.pid for target in targets))
         wait_until(journal.exists)
@@ -127,9 +130,8 @@ def test_killing_psamp_never_sends_a_byte_twice(user, build, kills):
         user.finish(sampler, status=-signal.SIGKILL)
         journal.unlink()
     for target in targets:
-        assert has_been_written_to(target.pid)
         cut, calls = map(int, user.finish(target).stdout.split())
-        assert cut <= kills < calls
+        assert cut <= done < calls
 
 
 def has_been_written_to(pid):

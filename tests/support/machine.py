@@ -179,6 +179,22 @@ class Machine:
     def recording(self, name: str = "out.zip") -> Recording:
         return Recording(self.folder / name)
 
+    def recorded_so_far(self) -> Recording | None:
+        """What the journal of a psamp that is writing out.zip holds by now."""
+        with suppress(FileNotFoundError):
+            (self.folder / "copy").write_bytes((self.folder / "out.zip.partial").read_bytes())
+            if not self.psamp("recover", "copy", "-o", "so-far.zip", status=None).returncode:
+                return self.recording("so-far.zip")
+        return None
+
+    def delay_stops(self) -> None:
+        """Makes psamp pause before each ptrace call, so that a thread that it saw running is in its
+        next system call when the stop comes. Else that never happens while the two share a core."""
+        self.wrapper += (
+            "strace -f -b execve -o /dev/null -e inject=ptrace:delay_enter=10000".split()
+        )
+        self.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # That cannot run under strace.
+
     def end_all(self) -> None:
         sessions = {str(process.pid) for process in self.started}
         for _ in range(100):
