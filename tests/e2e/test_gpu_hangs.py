@@ -57,10 +57,7 @@ def test_the_drivers_wait_is_never_interrupted(user, rocm):
     before = switches()
     words = ["attach", "-F", 999, "-d", "forever", "-o", "out.zip", "--no-lines", target.pid]
     sampler = user.spawn(*user.command, *words)
-    wait_until(
-        lambda: (so_far := user.recorded_so_far())
-        and so_far.total("count", "await", syscall="ioctl") > 100
-    )
+    user.wait_until_recorded(lambda so_far: so_far.total("count", "await", syscall="ioctl") > 100)
     sampler.terminate()
     user.finish(sampler, status=None)
     assert switches() == before

@@ -29,9 +29,8 @@ def harm_in(output):
     return harmed
 
 
-def blockers(recording):
-    names = {frame["function"] for frame in recording.frames.values()}
-    return sum(name.startswith("block_in_") for name in names)
+def blockers(frames):
+    return len({frame["function"] for frame in frames if frame["function"].startswith("block_in_")})
 
 
 @pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g"])
@@ -42,22 +41,17 @@ def test_no_blocking_call_is_disturbed(anyone, build, flags, command):
         words = [*anyone.command, "run", "-F", 999, "-o", "out.zip", *words]
     process = anyone.start(*words, stdin=subprocess.PIPE)
     if command == "run":
-        wait_until(lambda: (so_far := anyone.recorded_so_far()) and blockers(so_far) > 60)
+        anyone.wait_until_recorded(lambda so_far: blockers(so_far.frames.values()) > 60)
         time.sleep(0.3)  # for more timeouts to run out
     elif command == "attach":
         anyone.record("attach", "-F", 999, "-d", 0.5, process.pid)
     else:
         dumps = [anyone.dump("--no-lines", process.pid) for _ in range(2)]
-        seen = {
-            frame["function"]
-            for dump in dumps
-            for thread in threads_of(dump)
-            for frame in thread["frames"]
-        }
+        frames = [frame for dump in dumps for each in threads_of(dump) for frame in each["frames"]]
     count = int(anyone.finish(process).stdout)
     if command != "dump":
-        seen = {frame["function"] for frame in anyone.recording().frames.values()}
-    assert sum(name.startswith("block_in_") for name in seen) == count > 60
+        frames = anyone.recording().frames.values()
+    assert blockers(frames) == count > 60
 
 
 def test_the_matrix_notices_a_tool_that_stops_threads(user, build):

@@ -127,9 +127,7 @@ def test_job_control_on_a_terminal(shell, user, build):
     shell.type(f"{shell.psamp} run -F 999 -o out.zip {build('races.c')} report-signals\n")
     shell.expect("ready")
     shell.expect(r"psamp: \d+ s, 1 thread")
-    wait_until(
-        lambda: (got := user.recorded_so_far()) and got.total("count", "report_signals") > 100
-    )
+    user.wait_until_recorded(lambda so_far: so_far.total("count", "report_signals") > 100)
     [psamp] = children(shell.process.pid)
     target = children(psamp)[0]
     shell.type("\x03")

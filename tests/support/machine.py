@@ -179,13 +179,17 @@ class Machine:
     def recording(self, name: str = "out.zip") -> Recording:
         return Recording(self.folder / name)
 
-    def recorded_so_far(self) -> Recording | None:
-        """What the journal of a psamp that is writing out.zip holds by now."""
-        with suppress(FileNotFoundError):
-            (self.folder / "copy").write_bytes((self.folder / "out.zip.partial").read_bytes())
-            if not self.psamp("recover", "copy", "-o", "so-far.zip", status=None).returncode:
-                return self.recording("so-far.zip")
-        return None
+    def wait_until_recorded(self, condition: Callable[[Recording], bool]) -> None:
+        """Until the journal of a psamp that is writing out.zip holds that much."""
+
+        def holds() -> bool:
+            with suppress(FileNotFoundError):
+                (self.folder / "copy").write_bytes((self.folder / "out.zip.partial").read_bytes())
+                failed = self.psamp("recover", "copy", "-o", "so-far.zip", status=None).returncode
+                return not failed and condition(self.recording("so-far.zip"))
+            return False
+
+        wait_until(holds)
 
     def delay_stops(self) -> None:
         """Makes psamp pause before each ptrace call, so that a thread that it saw running is in its
