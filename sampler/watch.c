@@ -30,17 +30,29 @@ static void see_through(struct watch *watch, int64_t deadline_ns, bool wait)
 	}
 }
 
-static struct process *watch_bystander(void *context, int pid)
+static struct process *add_bystander(struct targets *targets, int pid)
+{
+	size_t count = 0;
+	vec_each(process, &targets->processes)
+		count += (*process)->is_bystander;
+	return count < MAX_BYSTANDERS
+		       ? process_add(targets, (struct origin){ .pid = pid, .is_bystander = true })
+		       : NULL;
+}
+
+static struct process *watch_holder(void *context, int pid)
 {
 	struct watch *watch = context;
-	size_t count = 0;
-	vec_each(process, &watch->targets.processes)
-		count += (*process)->is_bystander;
-	struct process *process =
-		count < MAX_BYSTANDERS
-			? process_add(&watch->targets,
-				      (struct origin){ .pid = pid, .is_bystander = true })
-			: NULL;
+	// It may be a target's child that the search for those has not come to yet.
+	struct task_stat stat;
+	const struct process *parent = process_stat_read(pid, &stat)
+					       ? targets_process(&watch->targets, stat.parent_pid)
+					       : NULL;
+	if (parent && !parent->is_bystander && !watch->targets.config->no_children)
+		tree_add(&watch->tree, (struct origin){ .pid = pid, .parent_id = parent->id });
+	struct process *process = targets_process(&watch->targets, pid);
+	if (!process || process->ended)
+		process = add_bystander(&watch->targets, pid);
 	if (process) {
 		tree_visit_process(&watch->tree, process, false);
 		observer_drain(&watch->observer, true);
@@ -56,7 +68,7 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 			      .tracer.lock = PTHREAD_MUTEX_INITIALIZER },
 		.judge.verdict = VERDICT_UNKNOWN,
 		.judge.search = { .targets = &watch->targets,
-				  .watch = watch_bystander,
+				  .watch = watch_holder,
 				  .context = watch },
 	};
 	watch->observer.perf_period_ns = config->rate_hz ? SECOND / config->rate_hz

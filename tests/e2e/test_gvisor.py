@@ -43,6 +43,7 @@ def test_a_busy_job_is_profiled_through_fork_and_exec_and_not_ended(sandbox, bui
     script = '"$0" 0.8; exec "$0" 0.4 2'
     recording = sandbox.record("run", "--stall-timeout", 0.8, "sh", "-c", script, build("split.c"))
     assert [row["name"] for row in recording.processes.values()].count("split") == 2
+    assert {row["role"] for row in recording.processes.values()} == {"target"}
     assert recording.total("cpu_ns") > 1.5e9 and recording.share("descend") > 70
     stacks = [row for row in recording.samples if "descend" in recording.functions(row)]
     assert {row["unwind"] for row in stacks} <= {"complete", "inferred"}
