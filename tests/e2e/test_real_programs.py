@@ -123,7 +123,7 @@ def test_make_and_gcc(root, need):
 def test_python(root, need):
     work = (
         "import json, time\n"
-        "while time.process_time() < 1.5:\n"
+        "while time.process_time() < 6:\n"
         "    for i in range(5000): json.loads(json.dumps({'a': [i, str(i) * 9]}))"
     )
     assert_agrees_with_perf(root, need("perf"), "python3", ["python3", "-c", work])
