@@ -105,11 +105,21 @@ void tree_search_all(struct tree *tree)
 	search(tree, true);
 }
 
+// Where pids are given out again, the kernel's last one can be the same after a fork as before.
+static bool is_freed_pid_in_use(struct tree *tree)
+{
+	struct task_stat stat;
+	if (!tree->freed_pid || getpgid(tree->freed_pid) < 0 ||
+	    !process_stat_read(tree->freed_pid, &stat) || task_is_dead(&stat) || stat.is_exiting)
+		return false;
+	tree->freed_pid = 0;
+	return true;
+}
+
 static void search_if_forked(struct tree *tree, bool thorough)
 {
 	int last_pid = procfs_last_pid();
-	tree->last_pid_is_free &= last_pid == tree->last_pid && !is_known(tree, last_pid);
-	bool is_used_again = tree->last_pid_is_free && getpgid(last_pid) >= 0;
+	bool is_used_again = is_freed_pid_in_use(tree);
 	// A new pid is counted a moment before the child is listed.
 	if (last_pid != tree->last_pid || last_pid == 0 || is_used_again) {
 		tree->ticks_to_search = 2;
@@ -266,7 +276,8 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 		process->execed |= !task_is_dead(&stat) || stat.thread_count > 1;
 	process->ended |= process->execed || (!has_threads && !shortage_in_tick(tree->targets));
 	tree->targets->has_ended |= process->ended;
-	tree->last_pid_is_free |= process->ended && process->pid == tree->last_pid;
+	if (process->ended && !process->execed)
+		tree->freed_pid = process->pid;
 	if (process->execed && !process->is_bystander)
 		vec_push(&tree->starting,
 			 { process->pid, process->parent_id, process->known_cpu_ns, false });

@@ -12,9 +12,9 @@ struct origins {
 struct tree {
 	struct targets *targets;
 	struct observer *observer;
-	int last_pid;	       // tells when anything has forked
-	bool last_pid_is_free; // its process has ended, so a fork may get the same number
-	int ticks_to_search;   // for children, after the last fork
+	int last_pid;	     // tells when anything has forked
+	int freed_pid;	     // of the process that ended last, until it is in use again
+	int ticks_to_search; // for children, after the last fork
 	int64_t next_full_search_ns;
 	bool forked_since_full_search;
 	struct origins starting; // caught in an exec or an exit, and to be tried again

@@ -107,6 +107,17 @@ def test_a_pid_that_is_used_again(root, build, pause):
         } == {name}
 
 
+def test_a_pid_that_is_used_again_with_the_next_one(root, build):
+    """Each run's thread takes the same id too, so a tick finds the kernel's last one unchanged."""
+    script = """for n in 1 2 3 4; do
+        i=0; while [ $i -lt 40000 ]; do i=$((i + 1)); done
+        echo 499 > /proc/sys/kernel/ns_last_pid; "$0" 0.15 1
+    done"""
+    root.wrapper = ["unshare", "--pid", "--fork", "--mount-proc"]
+    recording = root.record("run", "-F", 49, "sh", "-c", script, build("split.c"))
+    assert [row["name"] for row in recording.processes.values()].count("split") == 4
+
+
 def test_a_traced_target_has_stacks_and_its_tracer_is_named(user, build):
     tracer = user.start("strace", "-o", "/dev/null", build("crowd.c", "-O0 -g"), asleep=True)
     [target] = children(tracer.pid)
