@@ -15,6 +15,19 @@ extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_
 
 // libunwind-ptrace owns the accessors' argument, so the request has to travel beside it.
 static _Thread_local const struct unwind_request *current;
+static _Thread_local struct walk located; // the frame that it is stepping out of
+
+// The process may have exited since the sample was taken, but its file is still open.
+static bool read_from_module(uint64_t address, unw_word_t *value)
+{
+	if (!located.module || !located.module->image)
+		return false;
+	struct cursor bytes = image_at_vaddr(located.module->image, address - located.bias);
+	// libunwind reads whole words, and a table may end within one.
+	size_t size = MIN(cursor_left(&bytes), sizeof(*value));
+	*value = cursor_unsigned(&bytes, size);
+	return size;
+}
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
 			 void *argument)
@@ -25,7 +38,8 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
 	const struct mapping *mapping = maps_find(&current->space->mappings, address);
 	bool in_file = mapping && (mapping->inode || mapping->executable);
 	bool got = in_file ? memory_read(&current->space->source.memory, address, value,
-					 sizeof(*value))
+					 sizeof(*value)) ||
+				     read_from_module(address, value)
 			   : stack_copy_read(current->stack, address, value);
 	return got ? 0 : -UNW_EINVAL;
 }
@@ -115,6 +129,7 @@ static enum unwind_quality follow(unw_cursor_t *cursor, struct backtrace *out)
 		if (walk.rule.kind == RULE_NONE || walk.rule.from_code ||
 		    !walk.module->eh_frame.header_table)
 			quality = UNWIND_INFERRED;
+		located = walk;
 		if (unw_step(cursor) <= 0)
 			break;
 	}
@@ -132,6 +147,7 @@ void libunwind_walk(const struct unwind_request *request, struct backtrace *out)
 			? follow(&cursor, out)
 			: UNWIND_TRUNCATED;
 	current = NULL;
+	located.module = NULL;
 	if (handle)
 		_UPT_destroy(handle);
 	out->quality = MIN(out->quality, quality);
