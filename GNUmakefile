@@ -22,13 +22,13 @@ ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAG
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -liberty -ljansson -lm -ldl
 
-SOURCES := $(wildcard core/*.c symbolize/*.c symbolize/python/*.c sampler/*.c sampler/hang/*.c \
-	gpu/*.c report/*.c report/*/*.c cli/*.c)
+SOURCES := $(sort $(shell find cli core diagnose gpu report sampler symbolize -name '*.c' \
+	-not -path 'cli/*/*' -not -path 'gpu/shim/*' 2>/dev/null))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc \
 	html/page.html.inc html/page.css.inc html/page.js.inc)
-PAGE_SCRIPTS := $(patsubst %,report/html/%.js,data graph flame timeline functions main)
+PAGE_SCRIPTS := $(patsubst %,report/formats/html/%.js,data graph flame timeline functions main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 MANUALS := $(addprefix $(BUILD)/psamp.,1 bash zsh fish)
@@ -66,7 +66,7 @@ $(BUILD)/generated/syscall_names.inc:
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' > $@
 
-$(BUILD)/generated/%.inc: report/%
+$(BUILD)/generated/%.inc: report/formats/%
 	@mkdir -p $(@D)
 	$(EMBED)
 

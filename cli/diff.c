@@ -1,9 +1,9 @@
-#include "report/diff.h"
+#include "report/text/diff.h"
 
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "report/flamegraph.h"
-#include "report/zip.h"
+#include "report/formats/flamegraph.h"
+#include "report/store/zip.h"
 
 enum {
 	MAX_LISTED = 20

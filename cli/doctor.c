@@ -1,7 +1,7 @@
 #include "cli/options.h"
 #include "cli/shim.h"
 #include "cli/terminal.h"
-#include "report/json.h"
+#include "report/formats/json.h"
 #include "sampler/checkup.h"
 
 static const char *const status_words[] = {

@@ -3,7 +3,7 @@
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "report/look.h"
+#include "report/analysis/look.h"
 
 int dump_main(const struct settings *settings)
 {

@@ -9,8 +9,8 @@
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "report/merge/rocprof.h"
-#include "report/summary.h"
-#include "report/zip.h"
+#include "report/store/zip.h"
+#include "report/text/summary.h"
 #include "symbolize/demangle.h"
 
 // By its content where it has any, so that a damaged zip is still told as one.

@@ -8,7 +8,7 @@
 
 #include "cli/terminal.h"
 #include "core/verdict.h"
-#include "report/window.h"
+#include "report/analysis/window.h"
 #include "sampler/rank.h"
 
 bool debug_options_from(const struct settings *settings, struct debug_options *options,

@@ -15,9 +15,9 @@
 #include "core/io.h"
 #include "core/replay.h"
 #include "core/verdict.h"
-#include "report/look.h"
-#include "report/ranks.h"
-#include "report/summary.h"
+#include "report/analysis/look.h"
+#include "report/text/ranks.h"
+#include "report/text/summary.h"
 
 #define PROGRESS_PERIOD_NS (400 * MILLISECOND)
 #define MAX_UNREAD_BYTES (64 * MIB)

@@ -9,7 +9,7 @@
 #include "core/io.h"
 #include "core/replay.h"
 #include "report/output.h"
-#include "report/ranks.h"
+#include "report/text/ranks.h"
 
 // app.zip.partial gives app.zip, and so does app.zip.2.partial. It never replaces a file unasked.
 static bool choose_name(const char *journal, struct text *name, struct error *err)

@@ -1,12 +1,12 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "report/functions.h"
-#include "report/gpu.h"
-#include "report/look.h"
+#include "report/analysis/functions.h"
+#include "report/analysis/gpu.h"
+#include "report/analysis/look.h"
 #include "report/output.h"
-#include "report/summary.h"
-#include "report/table_text.h"
-#include "report/zip.h"
+#include "report/store/zip.h"
+#include "report/text/summary.h"
+#include "report/text/table_text.h"
 #include "symbolize/rename.h"
 
 static const char *first_word(struct profile *profile, const char *command)

@@ -8,8 +8,8 @@
 #include "cli/sudo.h"
 #include "cli/terminal.h"
 #include "core/verdict.h"
-#include "report/functions.h"
-#include "report/gpu.h"
+#include "report/analysis/functions.h"
+#include "report/analysis/gpu.h"
 #include "sampler/rank.h"
 
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.

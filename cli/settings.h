@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/vec.h"
-#include "report/filter.h"
+#include "report/analysis/filter.h"
 
 enum command_id {
 	RUN,

@@ -9,7 +9,7 @@
 #include <termios.h>
 
 #include "cli/printer.h"
-#include "report/diagnostics.h"
+#include "report/text/diagnostics.h"
 
 static atomic_int progress_column; // from 1; 0 while there is no progress line
 

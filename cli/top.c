@@ -6,10 +6,10 @@
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
-#include "report/diagnostics.h"
-#include "report/functions.h"
-#include "report/ranks.h"
-#include "report/top_text.h"
+#include "report/analysis/functions.h"
+#include "report/text/diagnostics.h"
+#include "report/text/ranks.h"
+#include "report/text/top_text.h"
 
 enum {
 	KEPT_WINDOWS = 5,

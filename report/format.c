@@ -2,12 +2,12 @@
 
 #include <strings.h>
 
-#include "report/flamegraph.h"
-#include "report/html/html.h"
-#include "report/perfetto/perfetto.h"
-#include "report/pprof.h"
-#include "report/speedscope.h"
-#include "report/summary.h"
+#include "report/formats/flamegraph.h"
+#include "report/formats/html/html.h"
+#include "report/formats/perfetto/perfetto.h"
+#include "report/formats/pprof.h"
+#include "report/formats/speedscope.h"
+#include "report/text/summary.h"
 
 const char *const format_words[FORMAT_COUNT + 1] = { "auto",  "zip",	    "svg",
 						     "html",  "folded",	    "perfetto",

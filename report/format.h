@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/spool.h"
-#include "report/view.h"
+#include "report/analysis/view.h"
 
 enum format {
 	FORMAT_FROM_NAME,

@@ -8,9 +8,9 @@
 
 #include "core/fd_budget.h"
 #include "core/io.h"
-#include "report/functions.h"
-#include "report/gpu.h"
-#include "report/zip.h"
+#include "report/analysis/functions.h"
+#include "report/analysis/gpu.h"
+#include "report/store/zip.h"
 
 static int create_temporary(struct output *output)
 {

@@ -36,9 +36,9 @@ step "black, flake8 and mypy"
 /usr/bin/python3 -m mypy tests/bench tests/support symbolize/python/generate_layouts.py
 
 step "eslint and tsc"
-NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix report/*.js report/html/*.js fixtures/*.js
+NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix report/formats/*.js report/formats/html/*.js fixtures/*.js
 tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --typeRoots /nonexistent \
-	report/*.js report/html/*.js
+	report/formats/*.js report/formats/html/*.js
 
 step "gofmt, go vet, rustfmt and javac"
 if gofmt -d fixtures/*.go | grep .; then exit 1; fi

@@ -1,8 +1,8 @@
 // What the readers of rocprof's formats share: from its events to the rows of a trace.
 #pragma once
 
-#include "report/csv_scan.h"
 #include "report/merge/rocprof.h"
+#include "report/store/csv_scan.h"
 
 enum event_kind {
 	EVENT_KERNEL,

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "report/look.h"
+#include "report/analysis/look.h"
 #include "report/merge/state.h"
-#include "report/ranks.h"
+#include "report/text/ranks.h"
 
 // A host of the same name whose boot clock is off by more than this has been restarted.
 #define SAME_BOOT_NS (10 * SECOND)

@@ -118,7 +118,7 @@ def build(bench: Bench) -> None:
         shutil.copytree(ROOT / folder, bench.folder / "source" / folder)
     (bench.folder / "source/Makefile").write_text(
         "CFLAGS = -O2 -D_GNU_SOURCE -I.\n"
-        "all: $(patsubst %.c,%.o,$(wildcard core/*.c report/*_text.c))\n"
+        "all: $(patsubst %.c,%.o,$(wildcard core/*.c report/text/*_text.c))\n"
     )
 
     def run(*wrapper: Word) -> Figures:

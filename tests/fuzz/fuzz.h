@@ -3,12 +3,12 @@
 
 #include "core/io.h"
 #include "core/profile.h"
-#include "report/diff.h"
-#include "report/filter.h"
-#include "report/look.h"
+#include "report/analysis/filter.h"
+#include "report/analysis/look.h"
+#include "report/analysis/window.h"
 #include "report/merge/merge.h"
 #include "report/output.h"
-#include "report/window.h"
+#include "report/text/diff.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,5 +1,5 @@
 // Text that the target controls: /proc files, perf maps and the names of functions.
-#include "report/frame_text.h"
+#include "report/text/frame_text.h"
 #include "sampler/procfs.h"
 #include "sampler/x86_64_syscall.h"
 #include "symbolize/maps.h"

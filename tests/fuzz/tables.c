@@ -1,7 +1,7 @@
 // The CSV tables of a zip, in their order and with a form feed after each. A zip's checksums would
 // keep a fuzzer from them.
 #include "core/cursor.h"
-#include "report/csv.h"
+#include "report/store/csv.h"
 #include "tests/fuzz/fuzz.h"
 
 static int64_t read_table(void *context, void *buffer, size_t size)

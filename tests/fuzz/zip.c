@@ -1,5 +1,5 @@
 // A zip, as `psamp report` reads it.
-#include "report/zip.h"
+#include "report/store/zip.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,7 +1,7 @@
 #include "core/definitions.h"
 #include "core/io.h"
 #include "core/replay.h"
-#include "report/diagnostics.h"
+#include "report/text/diagnostics.h"
 #include "tests/unit/unit.h"
 
 enum {

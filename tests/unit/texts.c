@@ -1,6 +1,6 @@
 #include "core/text.h"
-#include "report/csv.h"
-#include "report/frame_text.h"
+#include "report/store/csv.h"
+#include "report/text/frame_text.h"
 #include "symbolize/demangle.h"
 #include "tests/unit/unit.h"
 

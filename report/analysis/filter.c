@@ -1,0 +1,143 @@
+#include "report/analysis/filter.h"
+
+#include <regex.h>
+
+#include "report/analysis/window.h"
+
+struct selection {
+	const regex_t *include, *exclude;    // NULL if not given
+	bool *threads, *included, *excluded; // by key
+};
+
+bool filter_check_pattern(const char *pattern, struct error *err)
+{
+	regex_t regex;
+	int status = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+	if (status == 0) {
+		regfree(&regex);
+		return true;
+	}
+	char why[128];
+	regerror(status, &regex, why, sizeof(why));
+	return fail(err, 0, "%s", why);
+}
+
+static bool matches(const regex_t *regex, const char *string)
+{
+	return regexec(regex, string ? string : "", 0, NULL, 0) == 0;
+}
+
+// For each key of the table of threads or stacks, whether it matches; all are `otherwise` with no
+// pattern.
+static bool *match_all(const struct profile *profile, enum table_id id, const regex_t *regex,
+		       bool otherwise)
+{
+	size_t count = profile->tables[id].len;
+	bool *result = must_calloc(count + 1, sizeof(*result));
+	if (!regex)
+		return memset(result, otherwise, count + 1);
+	for (int64_t key = 1; (size_t)key <= count; key++) {
+		const struct frame_row *frame =
+			id == TABLE_STACKS ? profile_leaf(profile, key) : NULL;
+		if (frame)
+			result[key] = result[profile_stack(profile, key)->parent] ||
+				      matches(regex, frame->function) ||
+				      (frame->module &&
+				       matches(regex, path_base(profile_frame_module(profile, frame)
+									?: "")));
+		else
+			result[key] = matches(regex, profile_thread(profile, key)->name);
+	}
+	return result;
+}
+
+static regex_t *compile(const char *pattern, regex_t *regex)
+{
+	return pattern && regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB) == 0 ? regex : NULL;
+}
+
+static bool has_stack(const struct selection *selection, int64_t stack)
+{
+	return selection->included[stack] && !selection->excluded[stack];
+}
+
+// *thread is the row's, or 0.
+static bool is_selected(const struct selection *selection, enum table_id id, const void *row,
+			int64_t *thread)
+{
+	const struct sample_row *sample = row;
+	const struct wait_row *wait = row;
+	const struct gpu_kernel_row *kernel = row;
+	*thread = id == TABLE_SAMPLES	    ? sample->thread
+		  : id == TABLE_WAITS	    ? wait->thread
+		  : id == TABLE_GPU_KERNELS ? kernel->thread
+		  : id == TABLE_RANGES	    ? ((const struct range_row *)row)->thread
+					    : ((const struct gpu_copy_row *)row)->thread;
+	if (!selection->threads[*thread])
+		return false;
+	if (id == TABLE_GPU_KERNELS)
+		return (!selection->include || matches(selection->include, kernel->kernel)) &&
+		       !(selection->exclude && matches(selection->exclude, kernel->kernel));
+	return id == TABLE_SAMPLES ? has_stack(selection, sample->stack)
+				   : id != TABLE_WAITS || has_stack(selection, wait->stack);
+}
+
+// A finding's threads, those that are stuck behind them, and each rank's main thread.
+static bool *find_involved(const struct profile *profile)
+{
+	bool *involved = match_all(profile, TABLE_THREADS, NULL, false);
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
+		const char *list = finding->threads;
+		for (const struct thread_row *thread;
+		     (thread = profile_next_thread(profile, &list));)
+			involved[thread->thread] = true;
+	}
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS])
+		involved[wait->thread] |= profile->tables[TABLE_FINDINGS].len &&
+					  wait->description && wait->holder_process;
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
+		const struct process_row *process = profile_process(profile, thread->process);
+		involved[thread->thread] |= process->rank >= 0 && thread->tid == process->pid;
+	}
+	return involved;
+}
+
+static void keep_selected(struct profile *profile, const struct selection *selection)
+{
+	static const enum table_id tables[] = { TABLE_SAMPLES, TABLE_WAITS, TABLE_GPU_KERNELS,
+						TABLE_GPU_COPIES, TABLE_RANGES };
+	scoped_free bool *involved = find_involved(profile);
+	scoped(window_fini) struct window looks;
+	window_init(&looks, profile, -1, -1);
+	for (const enum table_id *id = tables; id < tables + ARRAY_SIZE(tables); id++) {
+		struct table kept;
+		table_init(&kept, &table_schemas[*id]);
+		struct table_scan scan = { .table = &profile->tables[*id] };
+		int64_t thread;
+		for (const void *row; (row = table_scan_next(&scan));) {
+			if (is_selected(selection, *id, row, &thread))
+				table_append(&kept, row);
+			else if (involved[thread])
+				window_cut(&looks, *id, row, &kept);
+		}
+		table_replace(&profile->tables[*id], &kept);
+	}
+}
+
+void profile_filter(struct profile *profile, const struct filter *filter)
+{
+	if (!filter->threads && !filter->include && !filter->exclude)
+		return;
+	regex_t room[3];
+	regex_t *patterns[] = { compile(filter->threads, &room[0]),
+				compile(filter->include, &room[1]),
+				compile(filter->exclude, &room[2]) };
+	scoped_free bool *threads = match_all(profile, TABLE_THREADS, patterns[0], true);
+	scoped_free bool *included = match_all(profile, TABLE_STACKS, patterns[1], true);
+	scoped_free bool *excluded = match_all(profile, TABLE_STACKS, patterns[2], false);
+	keep_selected(profile,
+		      &(struct selection){ patterns[1], patterns[2], threads, included, excluded });
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (patterns[i])
+			regfree(patterns[i]);
+}

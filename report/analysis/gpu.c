@@ -1,0 +1,117 @@
+#include "report/analysis/gpu.h"
+
+#include <inttypes.h>
+
+#include "report/text/frame_text.h"
+
+static int compare_totals(const void *first, const void *second)
+{
+	const struct gpu_summary_row *a = first, *b = second;
+	return a->total_ns != b->total_ns ? COMPARE(b->total_ns, a->total_ns)
+					  : strcmp(a->kernel ?: "", b->kernel ?: "");
+}
+
+void profile_total_kernels(struct profile *profile)
+{
+	scoped_vec VEC(struct gpu_summary_row) totals = { 0 };
+	scoped(map_fini) struct map numbers = { 0 };
+	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
+		bool added;
+		size_t number = map_number(&numbers, (uintptr_t)kernel->kernel, 0, &added);
+		if (added)
+			vec_push(&totals, { .kernel = kernel->kernel,
+					    .mean_ns = UNKNOWN,
+					    .min_ns = UNKNOWN,
+					    .max_ns = UNKNOWN });
+		struct gpu_summary_row *total = vec_item(&totals, number - 1);
+		int64_t span_ns = kernel_duration_ns(kernel);
+		total->count++;
+		if (kernel->end_ns < 0)
+			continue;
+		total->min_ns = total->finished++ ? MIN(total->min_ns, span_ns) : span_ns;
+		total->max_ns = MAX(total->max_ns, span_ns);
+		total->total_ns = sum_ns(total->total_ns, span_ns);
+		total->mean_ns = total->total_ns / total->finished;
+	}
+	vec_sort(&totals, compare_totals);
+	table_fini(&profile->tables[TABLE_GPU_SUMMARY]);
+	vec_each(total, &totals)
+		profile_add(profile, TABLE_GPU_SUMMARY, total);
+}
+
+void write_gpu_label(struct text *out, const struct profile *profile, const struct gpu_row *gpu)
+{
+	const struct host_row *host = gpu && profile->tables[TABLE_HOSTS].len > 1
+					      ? profile_row(profile, TABLE_HOSTS, gpu->host)
+					      : NULL;
+	text_add(out, "GPU");
+	if (gpu)
+		text_printf(out, " %" PRId64, gpu->index >= 0 ? gpu->index : gpu->gpu - 1);
+	text_add(out, host ? " of " : "");
+	text_printable(out, host && host->name ? host->name : "");
+}
+
+struct interval {
+	uint64_t start_ns, end_ns;
+	int64_t gpu;
+};
+
+struct busy_time {
+	uint64_t total_ns, until_ns;
+	int64_t kernels;
+};
+
+// Kernels on different queues overlap, and that time counts once.
+static void write_busy_shares(struct text *out, const struct profile *profile, size_t limit)
+{
+	scoped_vec VEC(struct interval) intervals = { 0 };
+	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS])
+		if (kernel_duration_ns(kernel))
+			vec_push(&intervals, { (uint64_t)kernel->start_ns, (uint64_t)kernel->end_ns,
+					       kernel->gpu });
+	vec_sort(&intervals, compare_leading_u64);
+	scoped_free struct busy_time *times =
+		must_calloc(profile->tables[TABLE_GPUS].len + 1, sizeof(*times));
+	vec_each(interval, &intervals) {
+		struct busy_time *time = &times[interval->gpu];
+		time->total_ns += MAX(interval->end_ns, time->until_ns) -
+				  MAX(interval->start_ns, time->until_ns);
+		time->until_ns = MAX(interval->end_ns, time->until_ns);
+		time->kernels++;
+	}
+	table_each(gpu_row, gpu, &profile->tables[TABLE_GPUS]) {
+		const struct busy_time *time = &times[gpu->gpu];
+		if (!time->kernels || !limit)
+			continue;
+		limit--;
+		text_add(out, "  ");
+		write_gpu_label(out, profile, gpu);
+		text_add(out, " was busy for ");
+		text_duration(out, (int64_t)time->total_ns);
+		text_printf(out, ", %.1f%% of the recording\n",
+			    100.0 * (double)time->total_ns /
+				    (double)MAX(profile_span(profile).end_ns -
+							profile_span(profile).start_ns,
+						1));
+	}
+}
+
+void write_gpu_summary(struct text *out, const struct profile *profile, size_t limit)
+{
+	size_t shown = 0;
+	table_each(gpu_summary_row, row, &profile->tables[TABLE_GPU_SUMMARY]) {
+		// A kernel that never finished has no time, and may be the whole story.
+		if (shown++ >= limit && (row->finished == row->count || shown > 100 * limit))
+			continue;
+		scoped_text time = { 0 };
+		text_duration(&time, MAX(row->total_ns, 0));
+		text_add(out, shown == 1 ? "\nGPU kernels (total time, launches)\n" : "");
+		text_printf(out, "  %9s %8" PRId64 "  ", time.at, row->count);
+		frame_add_name(out, &(struct frame_row){ .function = row->kernel }, 70);
+		if (row->finished >= 0 && row->finished < row->count)
+			text_printf(out, " (%" PRId64 " not seen to finish)",
+				    row->count - row->finished);
+		text_char(out, '\n');
+	}
+	write_busy_shares(out, profile, 16);
+}

@@ -1,0 +1,155 @@
+#include "report/analysis/look.h"
+#include "report/formats/json.h"
+
+static void write_wait(struct text *out, const struct profile *profile,
+		       const struct look_thread *seen)
+{
+	if (!seen->waits.len) {
+		json_string(out, "wait", NULL);
+		return;
+	}
+	const struct wait_row *first = &seen->waits.at[0];
+	const struct object_row *object = profile_object(profile, first->object);
+	json_open(out, "wait", '{');
+	json_string(out, "kind", object->kind);
+	if (object->name)
+		json_string(out, "object", object->name);
+	else
+		json_address(out, "object", object->address);
+	json_open(out, "holders", '[');
+	vec_each(wait, &seen->waits) {
+		if (!wait->holder_process)
+			continue;
+		json_open(out, NULL, '{');
+		json_integer(out, "pid", profile_process(profile, wait->holder_process)->pid);
+		json_integer(out, "tid",
+			     wait->holder_thread ? profile_thread(profile, wait->holder_thread)->tid
+						 : UNKNOWN);
+		json_string(out, "certainty", certainty_words[wait->certainty]);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+	json_address(out, "address", object->address);
+	json_string(out, "description", first->description);
+	json_string(out, "wait_channel", first->wait_channel);
+	json_string(out, "kernel_stack", first->kernel_stack);
+	json_close(out, '}');
+}
+
+static void write_frames(struct text *out, const struct profile *profile, int64_t stack)
+{
+	json_open(out, "frames", '[');
+	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, at);
+		json_open(out, NULL, '{');
+		json_string(out, "kind", frame_kind_words[frame->kind]);
+		json_string(out, "function", frame->function);
+		json_string(out, "file", frame->file);
+		json_integer(out, "line", frame->line);
+		json_string(out, "module", profile_frame_module(profile, frame));
+		json_address(out, "address", frame->address);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_task_list(struct text *out, const struct look *look,
+			    const struct process_row *process)
+{
+	json_open(out, "tasks", '[');
+	table_each(task_row, task, &look->profile->tables[TABLE_TASKS]) {
+		if (task->process != process->process ||
+		    task->time_ns != look_time_ns(look, process))
+			continue;
+		json_open(out, NULL, '{');
+		json_string(out, "name", task->name);
+		json_string(out, "awaits", task->awaits);
+		write_frames(out, look->profile, task->stack);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_thread(struct text *out, const struct profile *profile,
+			 const struct look_thread *seen)
+{
+	json_open(out, NULL, '{');
+	json_integer(out, "tid", seen->thread->tid);
+	json_string(out, "name", seen->thread->name);
+	json_string(out, "state", state_words[seen->sample.state]);
+	json_string(out, "syscall", seen->sample.syscall);
+	json_string(out, "unwind", unwind_words[seen->sample.unwind]);
+	json_integer(out, "namespace_tid", seen->thread->namespace_tid);
+	write_wait(out, profile, seen);
+	write_frames(out, profile, seen->sample.stack);
+	json_close(out, '}');
+}
+
+static void write_processes(struct text *out, const struct look *look, bool holders)
+{
+	json_open(out, holders ? "other_processes" : "processes", '[');
+	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
+		if (same_string(process->role, "holder") != holders ||
+		    (!holders && process->end_ns < look_time_ns(look, process)))
+			continue;
+		json_open(out, NULL, '{');
+		json_integer(out, "pid", process->pid);
+		json_integer(out, "rank", process->rank);
+		json_string(out, "command", process->command);
+		const struct host_row *host =
+			profile_row(look->profile, TABLE_HOSTS, process->host);
+		json_string(out, "host", host ? host->name : NULL);
+		json_open(out, "threads", '[');
+		vec_each(seen, &look->threads)
+			if (seen->process == process && seen->sample.thread)
+				write_thread(out, look->profile, seen);
+		json_close(out, ']');
+		write_task_list(out, look, process);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_finding(struct text *out, const struct profile *profile,
+			  const struct finding_row *finding)
+{
+	json_open(out, NULL, '{');
+	json_string(out, "kind", finding->kind);
+	json_string(out, "cause", finding->cause);
+	json_string(out, "certainty", certainty_words[finding->certainty]);
+	json_open(out, "tids", '[');
+	const char *list = finding->threads;
+	for (const struct thread_row *thread; (thread = profile_next_thread(profile, &list));)
+		json_integer(out, NULL, thread->tid);
+	json_close(out, ']');
+	json_string(out, "summary", finding->summary);
+	json_close(out, '}');
+}
+
+void write_dump_json(struct text *out, const struct profile *profile)
+{
+	scoped(look_fini) struct look look;
+	look_init_last(&look, profile);
+	const struct host_row *host =
+		profile_row(profile, TABLE_HOSTS, profile->tables[TABLE_HOSTS].len > 0);
+	json_open(out, NULL, '{');
+	json_integer(out, "format_version", FORMAT_VERSION);
+	json_string(out, "host", host ? host->name : NULL);
+	json_string(out, "verdict", profile_meta(profile, "verdict"));
+	json_open(out, "findings", '[');
+	vec_each(finding, &look.findings)
+		write_finding(out, profile, *finding);
+	json_close(out, ']');
+	write_processes(out, &look, false);
+	write_processes(out, &look, true);
+	json_open(out, "diagnostics", '[');
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {
+		json_open(out, NULL, '{');
+		json_string(out, "code", row->code);
+		json_integer(out, "count", row->count);
+		json_string(out, "message", row->message);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+	text_add(out, "}\n");
+}

@@ -1,0 +1,10 @@
+// The members of the JSON object that the page's script reads. data.js gives their types.
+#pragma once
+
+#include "core/spool.h"
+#include "report/analysis/look.h"
+
+// Samples, GPU work and counters, summed over short stretches of time so that the page stays small.
+void write_timeline_data(struct spool *spool, const struct fold *fold);
+// Who waits for whom.
+void write_graph_data(struct text *out, const struct look *look);

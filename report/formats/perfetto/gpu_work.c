@@ -1,0 +1,162 @@
+#include "report/analysis/labels.h"
+#include "report/formats/perfetto/lanes.h"
+#include "report/formats/perfetto/parts.h"
+#include "report/text/frame_text.h"
+
+struct groups {
+	struct map numbers;
+	VEC(struct lanes) list;
+};
+
+// The lanes with that key. If they are new their name is NULL, for the caller to set.
+static struct lanes *group_of(struct groups *groups, uint64_t key1, uint64_t key2)
+{
+	bool added;
+	size_t number = map_number(&groups->numbers, key1, key2, &added);
+	vec_extend(&groups->list, number);
+	return &groups->list.at[number - 1];
+}
+
+static void groups_finish(struct groups *groups, struct trace *trace)
+{
+	vec_each(lanes, &groups->list)
+		lanes_finish(lanes, trace);
+	vec_fini(&groups->list);
+	map_fini(&groups->numbers);
+}
+
+static int64_t kernel_name(struct trace *trace, struct map *names, const char *kernel)
+{
+	if (!map_get(names, (uintptr_t)kernel, 0)) {
+		scoped_text label = { 0 };
+		frame_add_label(&label, &(struct frame_row){ .function = kernel });
+		map_put(names, (uintptr_t)kernel, 0,
+			(uint64_t)trace_name(trace, text_string(&label)));
+	}
+	return (int64_t)map_get(names, (uintptr_t)kernel, 0);
+}
+
+static void add_launch(struct perfetto *perfetto, int64_t *track,
+		       const struct gpu_kernel_row *kernel, int64_t name, uint64_t flow)
+{
+	struct trace *trace = &perfetto->trace;
+	if (!*track)
+		*track = trace_add_track(
+			trace, (struct track){ .name = "launches",
+					       .parent = perfetto->thread_tracks[kernel->thread] });
+	trace_open_event(trace, INSTANT, *track, kernel->submit_ns, name);
+	if (flow)
+		trace_add_flow(trace, flow, false);
+	trace_close_event(trace);
+}
+
+// One that never finished is drawn from its launch to the end of the recording.
+static void add_kernel(struct perfetto *perfetto, struct groups *queues,
+		       const struct gpu_kernel_row *kernel, int64_t name, uint64_t flow)
+{
+	struct trace *trace = &perfetto->trace;
+	struct lanes *lanes = group_of(queues, (uint64_t)kernel->queue,
+				       (uint64_t)(kernel->process << 32 | kernel->gpu));
+	if (!lanes->name) {
+		scoped_text title = { 0 };
+		write_queue_title(&title, perfetto->profile, kernel);
+		*lanes = (struct lanes){ .name = strings_intern(&trace->strings, title.at),
+					 .parent = perfetto->process_tracks[kernel->process] };
+	}
+	bool timed = kernel->start_ns >= 0;
+	lanes_open_slice(lanes, trace, timed ? kernel->start_ns : kernel->submit_ns,
+			 timed ? kernel->end_ns
+			       : profile_meta_integer(perfetto->profile, "duration_ns"),
+			 name);
+	if (flow)
+		trace_add_flow(trace, flow, true);
+	trace_add_text(trace, "status", kernel->status);
+	trace_add_number(trace, "grid_x", kernel->grid_x);
+	trace_add_number(trace, "grid_y", kernel->grid_y);
+	trace_add_number(trace, "grid_z", kernel->grid_z);
+	trace_close_event(trace);
+}
+
+static void add_kernels(struct perfetto *perfetto)
+{
+	const struct profile *profile = perfetto->profile;
+	struct groups queues = { 0 };
+	scoped(map_fini) struct map names = { 0 }, is_stuck = { 0 };
+	scoped_free int64_t *launch_tracks =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*launch_tracks));
+	uint64_t flows = 0;
+	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
+		int64_t name = kernel_name(&perfetto->trace, &names, kernel->kernel);
+		bool launched = kernel->thread && kernel->submit_ns >= 0,
+		     drawn = kernel->start_ns >= 0;
+		// Thousands may wait behind a queue's first unfinished kernel. They show as
+		// launches.
+		if (!drawn && kernel->submit_ns >= 0 && same_string(kernel->status, "unfinished"))
+			map_number(&is_stuck, (uint64_t)kernel->queue, (uint64_t)kernel->process,
+				   &drawn);
+		uint64_t flow = launched && drawn ? ++flows : 0;
+		if (launched)
+			add_launch(perfetto, &launch_tracks[kernel->thread], kernel, name, flow);
+		if (drawn)
+			add_kernel(perfetto, &queues, kernel, name, flow);
+	}
+	groups_finish(&queues, &perfetto->trace);
+}
+
+static void add_copies(struct perfetto *perfetto)
+{
+	struct trace *trace = &perfetto->trace;
+	struct groups processes = { 0 };
+	table_scan_each(gpu_copy_row, copy, &perfetto->profile->tables[TABLE_GPU_COPIES]) {
+		if (copy->start_ns < 0)
+			continue;
+		struct lanes *lanes = group_of(&processes, (uint64_t)copy->process, 0);
+		lanes->name = "GPU copies";
+		lanes->parent = perfetto->process_tracks[copy->process];
+		lanes_open_slice(lanes, trace, copy->start_ns, copy->end_ns,
+				 trace_name(trace, copy->direction ?: "copy"));
+		trace_add_number(trace, "bytes", copy->bytes);
+		trace_close_event(trace);
+	}
+	groups_finish(&processes, trace);
+}
+
+static int compare_ranges(const void *first, const void *second)
+{
+	const struct range_row *a = first, *b = second;
+	return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
+					  : COMPARE(b->end_ns, a->end_ns);
+}
+
+static void add_ranges(struct perfetto *perfetto)
+{
+	struct trace *trace = &perfetto->trace;
+	scoped_vec VEC(struct range_row) ranges = { 0 };
+	table_scan_each(range_row, range, &perfetto->profile->tables[TABLE_RANGES])
+		if (range->start_ns >= 0)
+			vec_push(&ranges, *range);
+	vec_sort(&ranges, compare_ranges);
+	struct groups domains = { 0 };
+	vec_each(range, &ranges) {
+		int64_t parent = perfetto->thread_tracks[range->thread]
+					 ?: perfetto->process_tracks[range->process];
+		struct lanes *lanes =
+			group_of(&domains, (uint64_t)parent, (uintptr_t)range->domain);
+		if (!lanes->name)
+			*lanes = (struct lanes){ .name = range->domain ?: "ranges",
+						 .parent = parent,
+						 .nests = true };
+		lanes_open_slice(lanes, trace, range->start_ns, range->end_ns,
+				 trace_name(trace, range->name ?: "[unnamed]"));
+		trace_add_number(trace, "bytes", range->bytes);
+		trace_close_event(trace);
+	}
+	groups_finish(&domains, trace);
+}
+
+void perfetto_add_gpu_work(struct perfetto *perfetto)
+{
+	add_kernels(perfetto);
+	add_copies(perfetto);
+	add_ranges(perfetto);
+}

@@ -1,0 +1,119 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#include "report/store/csv.h"
+#include "report/store/csv_scan.h"
+
+static bool read_word(struct csv_scan *scan, int index, const struct column *column, int64_t *value,
+		      struct error *err)
+{
+	const char *cell = csv_scan_word(scan, index);
+	for (*value = 0; *cell && column->words[*value]; ++*value)
+		if (strcasecmp(column->words[*value], cell) == 0)
+			return true;
+	return !*cell ||
+	       csv_scan_fail(scan, err, "\"%.40s\" is not a valid %s", cell, column->name);
+}
+
+static bool read_address(struct csv_scan *scan, int index, int64_t *value, struct error *err)
+{
+	const char *cell = csv_scan_word(scan, index);
+	if (!*cell)
+		return true;
+	char *end;
+	errno = 0;
+	*value = (int64_t)strtoull(cell, &end, 16);
+	return (strncasecmp(cell, "0x", 2) == 0 && !*end && !errno) ||
+	       csv_scan_fail(scan, err, "\"%.40s\" is not a valid address; it must start with 0x",
+			     cell);
+}
+
+static bool read_cell(struct csv_scan *scan, int index, const struct column *column, void *row,
+		      struct error *err)
+{
+	const char *cell = csv_scan_cell(scan, index);
+	switch (column->type) {
+	case COLUMN_TEXT:
+		*cell_text(row, column) = cell + (*cell == '\'');
+		return true;
+	case COLUMN_WORD:
+		return read_word(scan, index, column, cell_integer(row, column), err);
+	case COLUMN_ADDRESS:
+		return read_address(scan, index, cell_integer(row, column), err);
+	default:
+		return csv_scan_integer(scan, index, column->name, cell_integer(row, column), err);
+	}
+}
+
+// A value of meta.csv is text, a word or a number, by its key. *digits is room for the last.
+static bool tidy_meta(struct csv_scan *scan, const int *indexes, struct meta_row *row,
+		      struct text *digits, struct error *err)
+{
+	row->key = csv_scan_word(scan, indexes[0]);
+	if (same_string(row->key, "verdict") || same_string(row->key, "start_utc"))
+		row->value = csv_scan_word(scan, indexes[1]);
+	if (!ends_with(row->key, "_ns") && !ends_with(row->key, "_hz") &&
+	    !same_string(row->key, "exit_status") && !same_string(row->key, "format_version"))
+		return true;
+	int64_t number = UNKNOWN;
+	if (!csv_scan_integer(scan, indexes[1], row->key, &number, err))
+		return false;
+	text_truncate(digits, 0);
+	if (number != UNKNOWN)
+		text_int(digits, number);
+	row->value = text_string(digits);
+	return true;
+}
+
+static bool find_columns(struct csv_scan *scan, const struct schema *schema, int *indexes,
+			 struct error *err)
+{
+	const char *names[MAX_COLUMNS + 1] = { 0 };
+	for (size_t i = 0; i < schema->column_count; i++)
+		names[i] = schema->columns[i].name;
+	csv_scan_header(scan, names);
+	if (scan->reader.failed)
+		return fail(err, 0, "%s is damaged or cut short", scan->name);
+	for (size_t i = 0; i < schema->column_count; i++) {
+		indexes[i] = csv_scan_column(scan, names[i]);
+		if (indexes[i] < -1 || (indexes[i] < 0 && !schema->columns[i].optional))
+			return fail(err, 0, "%s has %s column \"%s\" in its header", scan->name,
+				    indexes[i] < -1 ? "more than one" : "no", names[i]);
+	}
+	return true;
+}
+
+bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
+		    struct error *err)
+{
+	const struct schema *schema = &table_schemas[id];
+	scoped_free char *name = must_format("%s.csv", schema->name);
+	scoped(csv_scan_fini) struct csv_scan scan = { .reader.source = source, .name = name };
+	int indexes[MAX_COLUMNS] = { 0 };
+	if (!find_columns(&scan, schema, indexes, err))
+		return false;
+	scoped_text digits = { 0 };
+	while (csv_scan_next(&scan, err)) {
+		union any_row row;
+		row_clear(schema, &row);
+		for (size_t i = 0; i < schema->column_count; i++)
+			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, err))
+				return false;
+		if (id == TABLE_META &&
+		    !tidy_meta(&scan, indexes, (struct meta_row *)row.strings, &digits, err))
+			return false;
+		if (schema->keyed && row.cells[0] != (int64_t)profile->tables[id].len + 1)
+			return csv_scan_fail(
+				&scan, err,
+				"the rows must be in the order of %s, from 1; sort them by that column",
+				schema->columns[0].name);
+		if (!schema->streamed && profile->tables[id].len >= MAX_KEPT_ROWS)
+			return csv_scan_fail(
+				&scan, err,
+				"there are more rows than the %d that psamp reads of such a table",
+				MAX_KEPT_ROWS);
+		profile_add(profile, id, &row);
+	}
+	return !scan.failed;
+}

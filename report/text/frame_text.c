@@ -1,0 +1,211 @@
+#include "report/text/frame_text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+static bool is_word_character(char c)
+{
+	return isalnum((unsigned char)c) || c == '_';
+}
+
+// The character after the bracket that closes the one at `open`, or NULL.
+static const char *skip_brackets(const char *open)
+{
+	int depth = 0;
+	for (const char *at = open; *at; at++) {
+		depth += (strchr("<({", *at) != NULL) -
+			 (strchr(">)}", *at) && !(*at == '>' && at[-1] == '-'));
+		if (depth == 0)
+			return at + 1;
+	}
+	return NULL;
+}
+
+// Copies what follows the word "operator", and returns the rest.
+static const char *copy_operator(struct text *out, const char *at)
+{
+	size_t length = starts_with(at, "()") ? 2 : strspn(at, "+-*/%^&|~!=<>[],");
+	if (*at == ' ')
+		length = strcspn(at, "(");
+	text_bytes(out, at, length);
+	return at + length + (at[length] == ' ');
+}
+
+static void strip_clone_suffix(struct text *out, size_t start)
+{
+	static const char *const suffixes[] = { ".cold",  ".constprop.", ".isra.", ".part.",
+						".llvm.", ".lto_priv.",	 ".abi0" };
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		const char *found = strstr(text_string(out) + start, suffixes[i]);
+		if (found && found > out->at + start &&
+		    (ends_with(suffixes[i], ".") || !is_word_character(found[strlen(suffixes[i])])))
+			text_truncate(out, (size_t)(found - out->at));
+	}
+}
+
+// False if the brackets do not pair up, as in a name that is not C++ or Rust.
+static bool shorten(struct text *out, const char *name)
+{
+	size_t start = out->len, word = start;
+	for (const char *at = name; *at;) {
+		bool follows_name =
+			at > name && (is_word_character(at[-1]) || strchr(">)]}=+-*/<!&|", at[-1]));
+		const char *after = strchr("<({", *at) ? skip_brackets(at) : at + 1;
+		if (starts_with(at, "operator") && !is_word_character(at[8]) &&
+		    (at == name || !is_word_character(at[-1]))) {
+			text_add(out, "operator");
+			at = copy_operator(out, at + 8);
+		} else if (!after) {
+			return false;
+		} else if (*at == '(' &&
+			   follows_name) { // parameters; a local class may follow them
+			const char *local = strstr(after, "::");
+			if (word > start) {
+				memmove(out->at + start, out->at + word, out->len - word);
+				text_truncate(out, start + out->len - word);
+			}
+			word = start;
+			at = local && local - after <= 6 ? local : "";
+		} else if (*at == '<' && (follows_name || (at - name > 2 && at[-1] == ':' &&
+							   !starts_with(at, "<impl")))) {
+			text_truncate(out, out->len - (follows_name ? 0 : 2));
+			at = after;
+		} else if (starts_with(at, "[abi:") && strchr(at, ']')) {
+			at = strchr(at, ']') + 1;
+		} else {
+			text_bytes(out, at, (size_t)(after - at));
+			word = *at == ' ' ? out->len : word;
+			at = after;
+		}
+	}
+	return out->len > start;
+}
+
+void short_name(struct text *out, const char *name)
+{
+	size_t start = out->len;
+	if (name[0] == '[' || !shorten(out, name)) {
+		text_truncate(out, start);
+		text_add(out, name);
+	}
+	strip_clone_suffix(out, start);
+}
+
+void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns)
+{
+	scoped_text name = { 0 };
+	if (frame->kind == FRAME_NATIVE || frame->kind == FRAME_INLINE)
+		short_name(&name, frame_name(frame));
+	else
+		text_add(&name, frame_name(frame));
+	text_printable_cut(out, name.at, columns);
+}
+
+void frame_add_label(struct text *out, const struct frame_row *frame)
+{
+	frame_add_name(out, frame, 400);
+	if (frame->kind != FRAME_PYTHON || !frame->file)
+		return;
+	text_add(out, " (");
+	text_printable_cut(out, path_base(frame->file), 100);
+	text_char(out, ')');
+}
+
+void frame_add_place(struct text *out, const struct frame_row *frame)
+{
+	if (!frame->file)
+		return;
+	text_printable(out, path_base(frame->file));
+	if (frame->line > 0)
+		text_printf(out, ":%" PRId64, frame->line);
+}
+
+static bool starts_with_any(const char *string, const char *const *prefixes)
+{
+	for (; string && *prefixes; prefixes++)
+		if (starts_with(string, *prefixes))
+			return true;
+	return false;
+}
+
+static bool belongs_to_runtime(const struct profile *profile, const struct frame_row *frame)
+{
+	static const char *const modules[] = {
+		"libc.so",  "libc-",   "libpthread", "ld-",	 "libstdc++",	"libc++",
+		"libgcc_s", "libstd-", "[vdso]",     "libhsa",	 "libamdhip64", "libpsamp-shim",
+		"libmpi.",  "libmpi_", "libmpich",   "libopen-", "mca_",	"libucp",
+		"libuct",   "libucs",  "libucc",     NULL
+	};
+	static const char *const files[] = { "/usr/include/",
+					     "/usr/lib/gcc/",
+					     "/usr/bin/../lib/gcc/",
+					     "/rustc/",
+					     "/usr/src/rustc",
+					     "/build/rustc",
+					     NULL };
+	static const char *const functions[] = { "__",	     "_IO_",	 "_dl_",  "_int_",
+						 "pthread_", "sem_",	 "std::", "<std::",
+						 "core::",   "runtime.", NULL };
+	// In a static program only their names tell these from its own.
+	static const char wrappers[] =
+		" read write open close syscall sleep usleep nanosleep clock_nanosleep pause poll ppoll select epoll_wait wait "
+		"wait4 waitpid flock fcntl recv send accept connect malloc free raise gsignal abort sched_yield vfork flockfile ";
+	const char *module = profile_frame_module(profile, frame), *name = frame_name(frame);
+	const char *wrapper = frame->file ? NULL : strstr(wrappers, name);
+	return frame->kind == FRAME_MARKER ||
+	       starts_with_any(module ? path_base(module) : NULL, modules) ||
+	       starts_with_any(frame->file, files) || starts_with_any(name, functions) ||
+	       (wrapper && wrapper > wrappers && wrapper[-1] == ' ' &&
+		wrapper[strlen(name)] == ' ');
+}
+
+// The user's own Python code is worth 3, a package's 2 and the standard library's 1.
+static int python_worth(const struct frame_row *frame)
+{
+	const char *file = frame->file ?: "";
+	if (frame->kind != FRAME_PYTHON)
+		return 0;
+	if (strstr(file, "-packages/"))
+		return 2;
+	return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
+			       starts_with(file, "<frozen ")
+		       ? 1
+		       : 3;
+}
+
+// Above Python frames, a native one counts only if it has a line and is not the interpreter's.
+static const struct frame_row *own_frame_with_python(const struct profile *profile, int64_t stack)
+{
+	const struct frame_row *native = NULL, *python = NULL;
+	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, at);
+		const struct module_row *module = profile_module(profile, frame->module);
+		if (python_worth(frame) > (python ? python_worth(python) : 0))
+			python = frame;
+		if (!python && !native && frame->file && module && !module->interpreter &&
+		    !strstr(module->path ?: "", "/lib-dynload/") &&
+		    !belongs_to_runtime(profile, frame))
+			native = frame;
+	}
+	return python && native ? native : python;
+}
+
+const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack)
+{
+	const struct frame_row *own = own_frame_with_python(profile, stack);
+	if (own)
+		return own;
+	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, at);
+		if (belongs_to_runtime(profile, frame))
+			continue;
+		// In one module, code with no lines below code with lines is a library that was
+		// linked in.
+		if (own && frame->module != own->module)
+			break;
+		if (frame->file)
+			return frame;
+		own = own ? own : frame;
+	}
+	return own ? own : profile_leaf(profile, stack);
+}

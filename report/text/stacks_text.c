@@ -1,0 +1,306 @@
+// Every thread's stack, with equal ones told once: those of a finding first, then the rarest.
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "report/analysis/labels.h"
+#include "report/analysis/look.h"
+#include "report/text/diagnostics.h"
+#include "report/text/frame_text.h"
+
+enum {
+	CROWD = 9,
+	LINE_COLUMNS = 110,
+	MAX_RANGES = 8,
+	MAX_OVERVIEW = 8
+};
+
+struct group {
+	VEC(const struct look_thread *) members;
+	bool involved, outside;
+};
+
+struct groups {
+	struct group *at;
+	size_t len, cap;
+};
+
+static int compare_groups(const void *first, const void *second)
+{
+	const struct group *a = first, *b = second;
+	if (a->involved != b->involved || a->outside != b->outside)
+		return COMPARE(!a->involved * 2 + a->outside, !b->involved * 2 + b->outside);
+	if (a->members.len != b->members.len)
+		return COMPARE(a->members.len, b->members.len);
+	return COMPARE(a->members.at[0]->thread->tid, b->members.at[0]->thread->tid);
+}
+
+static void group_threads(const struct look *look, struct groups *groups)
+{
+	scoped_free bool *involved = must_calloc(look->threads.len, sizeof(*involved));
+	vec_each(finding, &look->findings) {
+		const char *list = (*finding)->threads;
+		for (const struct thread_row *thread;
+		     (thread = profile_next_thread(look->profile, &list));)
+			involved[thread->thread] = true;
+	}
+	scoped(map_fini) struct map numbers = { 0 };
+	vec_each(seen, &look->threads) {
+		const struct sample_row *sample = &seen->sample;
+		if (!sample->thread)
+			continue;
+		bool added, outside = same_string(seen->process->role, "holder");
+		uint64_t kind = (uint64_t)(sample->state << 4 | sample->unwind << 2 |
+					   involved[sample->thread] << 1 | outside);
+		size_t number =
+			map_number(&numbers, (uint64_t)look->fold.shown[sample->stack] << 8 | kind,
+				   (uintptr_t)sample->syscall, &added);
+		if (added)
+			vec_push(groups,
+				 { .involved = involved[sample->thread], .outside = outside });
+		vec_push(&vec_item(groups, number - 1)->members, seen);
+	}
+	vec_sort(groups, compare_groups);
+}
+
+static void groups_fini(struct groups *groups)
+{
+	vec_each(group, groups)
+		vec_fini(&group->members);
+	vec_fini(groups);
+}
+
+static void write_activity(struct text *out, const struct look *look,
+			   const struct look_thread *seen)
+{
+	write_state_title(out, seen->sample.state, seen->sample.syscall);
+	scoped_text holders = { 0 };
+	write_holders(&holders, look, seen);
+	if (look_description(seen)) {
+		text_add(out, ": ");
+		text_printable(out, look_description(seen));
+	}
+	if (holders.len)
+		text_printf(out, ", %s", holders.at);
+}
+
+// worker-1 and worker-22 become worker-*.
+static void write_crowd_names(struct text *out, const struct group *group)
+{
+	scoped(strings_fini) struct strings patterns = { 0 };
+	scoped_text pattern = { 0 };
+	bool all_same = true;
+	vec_each(seen, &group->members)
+		all_same &= (*seen)->thread->name == group->members.at[0]->thread->name;
+	vec_each(seen, &group->members) {
+		text_truncate(&pattern, 0);
+		for (const char *at = (*seen)->thread->name ?: ""; *at; at++)
+			if (all_same || !isdigit((unsigned char)*at))
+				text_char(&pattern, *at);
+			else if (!isdigit((unsigned char)at[1]))
+				text_char(&pattern, '*');
+		strings_intern(&patterns, text_string(&pattern));
+	}
+	vec_each(name, &patterns.owned) {
+		text_add(out, name == patterns.owned.at ? " \"" : ", \"");
+		text_printable(out, *name);
+		text_char(out, '"');
+	}
+}
+
+static void write_crowd(struct text *out, const struct group *group)
+{
+	text_printf(out, "%zu threads", group->members.len);
+	write_crowd_names(out, group);
+	for (size_t i = 0, ranges = 0; i < group->members.len && ranges <= MAX_RANGES;
+	     i++, ranges++) {
+		int64_t first = group->members.at[i]->thread->tid, last = first;
+		for (; i + 1 < group->members.len &&
+		       group->members.at[i + 1]->thread->tid != UNKNOWN &&
+		       group->members.at[i + 1]->thread->tid - 1 == last;
+		     i++)
+			last++;
+		text_add(out, ranges ? ", " : " (");
+		if (ranges == MAX_RANGES)
+			text_add(out, "...");
+		else if (first == last)
+			write_id(out, first);
+		else
+			text_printf(out, "%" PRId64 "-%" PRId64, first, last);
+	}
+	text_char(out, ')');
+}
+
+void write_frame_list(struct text *out, const struct look *look, int64_t stack)
+{
+	const struct fold *fold = &look->fold;
+	stack = fold->shown[stack];
+	size_t width = 0;
+	scoped_text name = { 0 };
+	for (int64_t at = stack; at; at = fold_parent(fold, at)) {
+		text_truncate(&name, 0);
+		frame_add_name(&name, fold_leaf(fold, at), 200);
+		width = MAX(width, MIN(utf8_length(name.at), 48));
+	}
+	for (int64_t at = stack, depth = 0; at; at = fold_parent(fold, at), depth++) {
+		const struct frame_row *frame = fold_leaf(fold, at);
+		const char *module = frame->kind == FRAME_PYTHON
+					     ? "Python"
+					     : profile_frame_module(look->profile, frame);
+		text_printf(out, "    #%-3" PRId64 " ", depth);
+		size_t start = out->len;
+		frame_add_name(out, frame, 200);
+		if (module) {
+			text_pad(out, start, width);
+			text_add(out, "  ");
+			frame_add_place(out, frame);
+			text_add(out, frame->file ? " (" : "(");
+			text_printable(out,
+				       frame->kind == FRAME_INLINE ? "inlined" : path_base(module));
+			text_char(out, ')');
+		}
+		text_char(out, '\n');
+	}
+}
+
+static void write_frame_chain(struct text *out, const struct look *look, int64_t stack)
+{
+	const struct fold *fold = &look->fold;
+	stack = fold->shown[stack];
+	scoped_text piece = { 0 };
+	size_t line_start = out->len;
+	text_add(out, "   ");
+	for (int64_t at = stack; at; at = fold_parent(fold, at)) {
+		const struct frame_row *frame = fold_leaf(fold, at);
+		text_truncate(&piece, 0);
+		text_add(&piece, at == stack ? " " : " < ");
+		frame_add_name(&piece, frame, 80);
+		text_add(&piece, frame->file ? " " : "");
+		frame_add_place(&piece, frame);
+		if (at != stack && out->len - line_start + piece.len > LINE_COLUMNS) {
+			line_start = out->len + 1;
+			text_add(out, "\n   ");
+		}
+		text_add(out, piece.at);
+	}
+	text_char(out, '\n');
+}
+
+static void write_group(struct text *out, const struct look *look, const struct group *group,
+			bool many_processes, bool colour)
+{
+	const struct look_thread *first = group->members.at[0];
+	bool is_crowd = group->members.len >= CROWD;
+	for (size_t i = 0; i < (is_crowd ? 1 : group->members.len); i++) {
+		const struct look_thread *seen = group->members.at[i];
+		text_add(out, colour ? "\033[1m" : "");
+		if (is_crowd) {
+			write_crowd(out, group);
+		} else {
+			text_add(out, "thread ");
+			write_thread_label(out, seen->thread);
+		}
+		text_add(out, colour ? "\033[0m" : "");
+		if (many_processes &&
+		    (!is_crowd || vec_last(&group->members)->process == seen->process)) {
+			text_add(out, " of process ");
+			write_id(out, seen->process->pid);
+		}
+		text_add(out, is_crowd && look_description(first) !=
+						      look_description(vec_last(&group->members))
+				      ? ", of which the first is "
+				      : ", ");
+		write_activity(out, look, seen);
+		text_char(out, '\n');
+	}
+	const struct wait_row *wait = first->waits.len ? &first->waits.at[0] : NULL;
+	if (wait && !is_crowd && (wait->kernel_stack || wait->wait_channel)) {
+		text_add(out, "    in the kernel: ");
+		text_printable(out, wait->kernel_stack &&
+						    (first->sample.state == STATE_UNINTERRUPTIBLE ||
+						     !wait->wait_channel)
+					    ? wait->kernel_stack
+					    : wait->wait_channel);
+		text_char(out, '\n');
+	}
+	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look,
+									      first->sample.stack);
+	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
+		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
+}
+
+// Returns how many there are.
+static size_t write_processes(struct text *out, const struct look *look)
+{
+	scoped_free size_t *counts =
+		must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*counts));
+	vec_each(seen, &look->threads)
+		if (seen->sample.thread)
+			counts[seen->process->process]++;
+	size_t total = 0;
+	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
+		size_t count = counts[process->process];
+		if (!count)
+			continue;
+		text_add(out, total++ ? "process " : "\nprocess ");
+		write_id(out, process->pid);
+		if (process->rank >= 0)
+			text_printf(out, ", rank %" PRId64, process->rank);
+		if (same_string(process->role, "holder"))
+			text_add(out, ", which they wait for: ");
+		else
+			text_printf(out, ", %zu thread%s: ", count, plural((int64_t)count));
+		text_printable_cut(out, process->command ?: "", 200);
+		text_char(out, '\n');
+	}
+	return total;
+}
+
+void write_stacks(struct text *out, const struct look *look, bool colour)
+{
+	bool many_processes = write_processes(out, look) > 1;
+	scoped(groups_fini) struct groups groups = { 0 };
+	group_threads(look, &groups);
+	vec_each(group, &groups) {
+		text_char(out, '\n');
+		write_group(out, look, group, many_processes, colour);
+	}
+	write_tasks(out, look);
+}
+
+void write_wait_overview(struct text *out, const struct look *look)
+{
+	scoped(groups_fini) struct groups groups = { 0 };
+	group_threads(look, &groups);
+	for (size_t i = 0; i < MIN(groups.len, MAX_OVERVIEW); i++) {
+		const struct group *group = &groups.at[i];
+		const struct look_thread *first = group->members.at[0];
+		const struct frame_row *frame = stack_own_frame(look->profile, first->sample.stack);
+		text_add(out, group->members.len > 1 ? "  " : "  thread ");
+		if (group->members.len > 1)
+			write_crowd(out, group);
+		else
+			write_thread_label(out, first->thread);
+		text_add(out, ", ");
+		write_activity(out, look, first);
+		if (frame) {
+			text_add(out, "; in ");
+			frame_add_name(out, frame, 60);
+			text_add(out, frame->file ? " " : "");
+			frame_add_place(out, frame);
+		}
+		text_char(out, '\n');
+	}
+	if (groups.len > MAX_OVERVIEW)
+		text_printf(out, "  and %zu more groups of threads, in summary.txt\n",
+			    groups.len - MAX_OVERVIEW);
+}
+
+void write_dump_text(struct text *out, const struct profile *profile, bool colour)
+{
+	scoped(look_fini) struct look look;
+	look_init_last(&look, profile);
+	write_verdict(out, &look, colour);
+	write_stacks(out, &look, colour);
+	text_add(out, profile->tables[TABLE_DIAGNOSTICS].len ? "\nNotes\n" : "");
+	write_diagnostics(out, profile, SIZE_MAX);
+}
