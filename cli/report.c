@@ -7,7 +7,7 @@
 #include "report/store/zip.h"
 #include "report/text/summary.h"
 #include "report/text/table_text.h"
-#include "symbolize/rename.h"
+#include "symbolize/names/rename.h"
 
 static const char *first_word(struct profile *profile, const char *command)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/journal.h"
-#include "symbolize/rename.h"
+#include "symbolize/names/rename.h"
 
 // Names what the journal has not, or with a --debug-dir everything. `debug` may be NULL.
 // Says which parts are damaged.

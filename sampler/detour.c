@@ -6,7 +6,7 @@
 
 #include "sampler/auxv.h"
 #include "sampler/tracer.h"
-#include "symbolize/maps.h"
+#include "symbolize/elf/maps.h"
 
 enum {
 	MAX_SEGMENTS = 32

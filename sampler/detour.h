@@ -1,9 +1,9 @@
-// Sends a stopped thread through the code of symbolize/x86_64_detour.h. All that is written is
+// Sends a stopped thread through the code of symbolize/x86_64/detour.h. All that is written is
 // harmless until one last PTRACE_SETREGS, so psamp may be killed at any point.
 #pragma once
 
-#include "sampler/x86_64_syscall.h"
-#include "symbolize/x86_64_detour.h"
+#include "symbolize/x86_64/detour.h"
+#include "symbolize/x86_64/syscall.h"
 
 struct detour {
 	int tid;

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
 
 // The tree mostly learns of a fork or an exec at its next tick, and within this time at worst.
 #define OWNER_PATIENCE_NS (300 * MILLISECOND)

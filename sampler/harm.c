@@ -9,7 +9,7 @@
 #include "sampler/descriptor.h"
 #include "sampler/detour.h"
 #include "sampler/process_source.h"
-#include "symbolize/image.h"
+#include "symbolize/elf/image.h"
 
 // A child that will exec does so within this much CPU time.
 #define YOUNG_CPU_NS (2 * MILLISECOND)

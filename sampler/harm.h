@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "sampler/repair.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 
 struct process;
 struct thread;

@@ -1,7 +1,7 @@
 // The Python interpreter in a process, as the sampler uses it. docs/python.md has the methods.
 #pragma once
 
-#include "symbolize/python/python.h"
+#include "symbolize/runtimes/python/python.h"
 
 struct capture;
 struct process;

@@ -11,7 +11,7 @@
 #include "core/cursor.h"
 #include "core/fd_budget.h"
 #include "sampler/jitter.h"
-#include "sampler/x86_64_syscall.h"
+#include "symbolize/x86_64/syscall.h"
 
 #define STACK_BYTES (40 * KIB)
 // Room for three samples. An ordinary user may lock 512 KiB for each CPU, and usually 8 MiB more.

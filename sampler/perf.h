@@ -3,8 +3,8 @@
 #pragma once
 
 #include "sampler/procfs.h"
-#include "symbolize/maps.h"
-#include "symbolize/stack_copy.h"
+#include "symbolize/elf/maps.h"
+#include "symbolize/unwind/stack_copy.h"
 
 // Of one thread. NULL, with errno set, if perf_event is not allowed or out of room.
 struct perf_source *perf_open(int tid, int64_t period_ns);

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "sampler/site_log.h"
-#include "symbolize/python/tasks.h"
+#include "symbolize/runtimes/python/tasks.h"
 
 struct thread_track {
 	struct thread_row row;

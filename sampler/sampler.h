@@ -6,7 +6,7 @@
 
 #include "core/journal.h"
 #include "sampler/procfs.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 
 struct sampler_config {
 	const char *mode;    // the command's name

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "sampler/notes.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 
 struct site_log *site_log_new(struct journal *journal, struct notes *notes);
 

@@ -14,7 +14,7 @@
 #include "sampler/sampler.h"
 #include "sampler/shortage.h"
 #include "sampler/sleeper.h"
-#include "sampler/x86_64_syscall.h"
+#include "symbolize/x86_64/syscall.h"
 
 // From schedstat. While `runs` stays the same, a thread that was off its CPU has not moved.
 struct run_count {

@@ -9,8 +9,8 @@
 #include <signal.h>
 
 #include "sampler/procfs.h"
-#include "sampler/x86_64_syscall.h"
-#include "symbolize/memory.h"
+#include "symbolize/elf/memory.h"
+#include "symbolize/x86_64/syscall.h"
 
 // A thread that has been asked to stop, and not yet let go.
 struct seized {

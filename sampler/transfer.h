@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sampler/repair.h"
-#include "symbolize/memory.h"
+#include "symbolize/elf/memory.h"
 
 // For a stopped thread at the end of a call whose result is positive.
 enum repair transfer_finish(int tid, const struct stopped_regs *stop);

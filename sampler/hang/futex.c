@@ -6,8 +6,8 @@
 #include "sampler/descriptor.h"
 #include "sampler/hang/frames.h"
 #include "sampler/process_source.h"
-#include "symbolize/control_block.h"
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
+#include "symbolize/runtimes/control_block.h"
 
 enum {
 	BEFORE_BYTES = 64, // read on each side of the futex word

@@ -7,7 +7,7 @@
 #include "gpu/activity.h"
 #include "gpu/code_objects.h"
 #include "sampler/process_source.h"
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
 
 #define MAX_SCANNED_BYTES (16 * MIB)
 // Scans for queues may take one part in this many of the time.

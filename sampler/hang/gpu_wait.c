@@ -4,7 +4,7 @@
 
 #include "sampler/hang/frames.h"
 #include "sampler/target.h"
-#include "symbolize/x86_64_loops.h"
+#include "symbolize/x86_64/loops.h"
 
 enum {
 	WAIT_EVENTS_REQUEST = 0x4b0c,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/queues.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 
 struct process;
 struct thread;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/map.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 
 struct targets;
 

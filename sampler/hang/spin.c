@@ -1,7 +1,7 @@
 #include "sampler/hang/spin.h"
 
 #include "sampler/hang/frames.h"
-#include "symbolize/x86_64_loops.h"
+#include "symbolize/x86_64/loops.h"
 
 enum {
 	SEARCHED_FRAMES = 8,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/profile.h"
-#include "symbolize/python/locks.h"
+#include "symbolize/runtimes/python/locks.h"
 
 struct descriptor;
 struct process;

@@ -224,6 +224,6 @@ def test_the_table_of_layouts_is_what_the_headers_give(user, need):
         need(str(TOOLS / name / "bin/python3"))
         for name in ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t")
     ]
-    script = shutil.copy(ROOT / "symbolize/python/generate_layouts.py", user.folder)
-    table = (ROOT / "symbolize/python/layouts.inc").read_text()
+    script = shutil.copy(ROOT / "symbolize/runtimes/python/generate_layouts.py", user.folder)
+    table = (ROOT / "symbolize/runtimes/python/layouts.inc").read_text()
     assert user.call(sys.executable, script, *pythons).stdout == table

@@ -1,9 +1,9 @@
 // Text that the target controls: /proc files, perf maps and the names of functions.
 #include "report/text/frame_text.h"
 #include "sampler/procfs.h"
-#include "sampler/x86_64_syscall.h"
-#include "symbolize/maps.h"
-#include "symbolize/perf_map.h"
+#include "symbolize/elf/maps.h"
+#include "symbolize/names/perf_map.h"
+#include "symbolize/x86_64/syscall.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,8 +1,8 @@
 // An ELF file as a process's only module: its headers, symbols, unwind tables, code and DWARF. The
 // file also serves as the stack, with return addresses into it.
-#include "symbolize/image.h"
-#include "symbolize/space.h"
-#include "symbolize/unwind.h"
+#include "symbolize/elf/image.h"
+#include "symbolize/elf/space.h"
+#include "symbolize/unwind/unwind.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

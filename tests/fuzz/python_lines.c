@@ -1,5 +1,5 @@
 // The line table of a Python code object, in each version's format.
-#include "symbolize/python/line_table.h"
+#include "symbolize/runtimes/python/line_table.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,7 +1,7 @@
 // A shim's ring, which the target can fill with anything.
 #include "gpu/activity.h"
 #include "gpu/feed.h"
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
 #include "tests/fuzz/fuzz.h"
 
 static int64_t thread_key(void *profile, int tid)

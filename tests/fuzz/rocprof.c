@@ -1,7 +1,7 @@
 // One of rocprof's files, as `psamp merge` reads it.
 #include "report/merge/rocprof.h"
 
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

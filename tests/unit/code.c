@@ -1,7 +1,7 @@
 #include "core/text.h"
-#include "symbolize/stack_copy.h"
-#include "symbolize/x86_64_decode.h"
-#include "symbolize/x86_64_loops.h"
+#include "symbolize/unwind/stack_copy.h"
+#include "symbolize/x86_64/decode.h"
+#include "symbolize/x86_64/loops.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

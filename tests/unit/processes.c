@@ -1,6 +1,6 @@
 #include "sampler/access.h"
 #include "sampler/procfs.h"
-#include "symbolize/maps.h"
+#include "symbolize/elf/maps.h"
 #include "tests/unit/unit.h"
 
 // Yama is a setting of the whole machine, so only this test reaches its messages.

@@ -1,7 +1,7 @@
 #include "core/text.h"
 #include "report/store/csv.h"
 #include "report/text/frame_text.h"
-#include "symbolize/demangle.h"
+#include "symbolize/names/demangle.h"
 #include "tests/unit/unit.h"
 
 static void check_each(void (*convert)(struct text *, const char *), const char *const (*cases)[2],

@@ -1,0 +1,54 @@
+// The address space of one program image: which module is where. The list of mappings is read when
+// an address falls outside it, and a mapping gets its module when an address first falls inside.
+// A module that was ever bound stays held until the space is freed.
+#pragma once
+
+#include "symbolize/elf/maps.h"
+#include "symbolize/elf/memory.h"
+#include "symbolize/elf/module.h"
+#include "symbolize/names/perf_map.h"
+
+// What a space needs from the live process. Each function gets memory.context.
+struct space_source {
+	struct memory_reader memory;
+	bool (*read_maps)(void *context, struct text *out);
+	// Opens the very file behind the mapping, or returns -1.
+	int (*open_file)(void *context, const struct mapping *mapping);
+	// Whether the same file is still mapped there.
+	bool (*still_mapped)(void *context, const struct mapping *mapping);
+	// The process's root, or -1 if it is ours.
+	int (*open_root)(void *context);
+	struct perf_map_owner (*identify)(void *context);
+};
+
+struct space {
+	struct space_source source;
+	struct module_cache *cache;
+	struct mappings mappings;
+	struct text maps_text;
+	VEC(struct module *) held;
+	struct module *jit;
+	uint64_t walk, refreshed_walk;
+	int64_t refreshed_ns, no_refresh_until_ns;
+	void *libunwind; // see unwind_libunwind.c
+};
+
+struct space *space_new(struct module_cache *cache, const struct space_source *source);
+void space_free(struct space *space);
+
+// Starts a look at one stack. Within it the list is read again at most once, and each library that
+// could have been unloaded is checked once. Mapping pointers hold until the list is read again.
+void space_begin_walk(struct space *space);
+void space_refresh(struct space *space);
+
+// The executable mapping, with its module, of an address that a thread ran at; or NULL.
+struct mapping *space_code(struct space *space, uint64_t address);
+
+// The same for what may be any number: the list is not read again for it.
+struct mapping *space_known_code(struct space *space, uint64_t address);
+
+// Reads code from its file if it has one, and else from the process.
+bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t size);
+
+// The variable at an address, if a symbol covers it. Its start is an address in the process.
+bool space_variable(struct space *space, uint64_t address, struct symbol *found);

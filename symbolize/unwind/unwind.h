@@ -1,0 +1,78 @@
+// From a thread's registers and stack to its frames, and how far they can be trusted.
+#pragma once
+
+#include "symbolize/elf/space.h"
+#include "symbolize/unwind/stack_copy.h"
+
+// A deeper stack keeps half of these at each end.
+enum {
+	MAX_FRAMES = 8192
+};
+
+// Frames that are not code.
+enum marker {
+	MARKER_UNKNOWN_CODE = 1,
+	MARKER_SIGNAL,
+	MARKER_CUT,
+	MARKER_NOT_STOPPED,
+	MARKER_TRANSFER,
+	MARKER_YOUNG,
+	MARKER_UNREADABLE,
+	MARKER_KERNEL,
+	MARKER_EXITING,
+	MARKER_BETWEEN_SAMPLES,
+	MARKER_TOO_SHORT,
+	MARKER_PYTHON_TORN,
+	MARKER_COUNT,
+};
+const char *marker_name(enum marker marker);
+
+struct python_site {
+	const char *function, *file;
+	int line; // 0 if it has none
+};
+
+struct frame {
+	struct module *module; // the space holds it; NULL for a marker or a Python frame
+	uint64_t
+		address; // in the file, and minus 1 for a caller; or the marker; or the python_site
+	uint64_t sp;
+};
+
+static inline const struct python_site *frame_python_site(const struct frame *frame)
+{
+	return !frame->module && frame->address >= MARKER_COUNT
+		       ? (const void *)(uintptr_t)frame->address
+		       : NULL;
+}
+
+// Innermost first.
+struct backtrace {
+	VEC(struct frame) frames;
+	enum unwind_quality quality;
+	bool lacked_frame_pointer; // the stack would be surer with all registers known
+	uint64_t outermost_sp;	   // of the last frame reached
+};
+
+enum unwinder {
+	UNWINDER_LIBDWFL,
+	UNWINDER_LIBUNWIND
+};
+
+struct unwind_request {
+	struct space *space;
+	struct stack_copy *stack;
+	const struct regs *regs;
+	enum unwinder unwinder;
+	int tid;   // libunwind-ptrace finds files through it
+	bool wait; // for a large module's indexes
+};
+
+// False, with nothing in *out, if a module is still being indexed and `wait` is not set.
+// Memory that was read live makes no difference to the quality here: the caller knows if it moved.
+bool unwind(const struct unwind_request *request, struct backtrace *out);
+
+// For unwind.c and space.c.
+void libunwind_walk(const struct unwind_request *request, struct backtrace *out);
+void libunwind_forget(struct space *space);
+void backtrace_add(struct backtrace *backtrace, struct frame frame);

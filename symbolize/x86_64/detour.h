@@ -1,0 +1,37 @@
+// The one piece of code that psamp writes into a target, and the frame that it works from. A thread
+// that is sent there makes one or two system calls, adds up their counts, restores its registers
+// and goes back to where it was. It needs psamp for none of that.
+//
+// In the code, rbx is the count so far. r12 is what the call under way must return for a second
+// call to follow, or 0. They are registers so that one PTRACE_SETREGS can change them.
+#pragma once
+
+#include "symbolize/unwind/stack_copy.h"
+
+enum {
+	DETOUR_BYTES = 104, // it stands in the last so many bytes of a page
+	// Offsets in the code.
+	DETOUR_AFTER_CALL = 2,
+	DETOUR_SECOND_CALL = 18,
+};
+
+extern const uint8_t detour_code[DETOUR_BYTES];
+
+static const uint8_t detour_saved[] = { DWARF_RBX, DWARF_R12, DWARF_RDI, DWARF_RSI, DWARF_RDX,
+					DWARF_R10, DWARF_R8,  DWARF_R9,	 DWARF_PC,  DWARF_SP };
+
+// At the thread's stack pointer.
+struct detour_frame {
+	uint64_t flags;
+	uint64_t saved[ARRAY_SIZE(detour_saved)];
+	uint64_t number;
+	uint64_t second_args[2]; // rsi and rdx of the second call; the rest are the first's
+	uint64_t scratch[16];	 // what the arguments point to
+	uint64_t inode;		 // of the call's file; for psamp alone
+};
+
+// Whether the code is at this address.
+bool detour_contains(const struct memory_reader *memory, uint64_t pc);
+
+// For a thread in the code: makes *regs those that it will go back with.
+bool detour_step_out(struct stack_copy *stack, struct regs *regs);

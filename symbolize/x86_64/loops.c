@@ -1,0 +1,138 @@
+#include "symbolize/x86_64/loops.h"
+
+#include "core/map.h"
+#include "symbolize/x86_64/decode.h"
+
+enum {
+	MAX_LOOP_INSTRUCTIONS = 12,
+	MAX_SEARCHED_INSTRUCTIONS = 512
+};
+
+static bool only_polls(const struct instruction *instruction)
+{
+	bool on_own_stack = instruction->base == X86_SP || instruction->base == X86_BP;
+	switch (instruction->opcode) {
+	case 0x80:
+	case 0x81:
+	case 0x83: // cmp; and and xor on a register
+		return (instruction->reg & 7) == 7 ||
+		       (!instruction->in_memory &&
+			((instruction->reg & 7) == 4 || (instruction->reg & 7) == 6));
+	case 0xf6:
+	case 0xf7: // test
+		return (instruction->reg & 7) == 0;
+	case 0x31: // xor
+	case 0x88:
+	case 0x89:
+	case 0xc6:
+	case 0xc7: // mov, where unoptimised code spills what it read
+		return !instruction->in_memory || on_own_stack;
+	case 0x38 ... 0x3d: // cmp
+	case 0x84 ... 0x87: // test, xchg
+	case 0x8a:
+	case 0x8b:
+	case 0x8d: // loads, lea
+	case 0x90: // nop, pause
+	case 0xa8:
+	case 0xa9:		// test
+	case 0xb0 ... 0xbf:	// mov of a constant
+	case 0x0f1f:		// nop
+	case 0x0f90 ... 0x0f9f: // setcc
+	case 0x0fb0:
+	case 0x0fb1: // cmpxchg
+	case 0x0fb6:
+	case 0x0fb7: // movzx
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool returns_to(struct cursor code, size_t goal, int steps_left)
+{
+	struct instruction instruction;
+	if (!steps_left || !x86_decode(code, &instruction))
+		return false;
+	enum flow flow = x86_flow(&instruction);
+	struct cursor next = code, taken = code;
+	next.offset += instruction.length;
+	taken.offset = next.offset + (size_t)instruction.immediate;
+	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) &&
+	    (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
+		return true;
+	return (flow == FLOW_BRANCH || only_polls(&instruction)) &&
+	       (next.offset == goal || returns_to(next, goal, steps_left - 1));
+}
+
+bool x86_is_wait_loop(struct cursor code, size_t offset)
+{
+	code.offset = offset;
+	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
+}
+
+struct step {
+	size_t offset;
+	bool has_waited; // on the way here
+};
+
+static bool may_wait(const struct instruction *instruction)
+{
+	enum {
+		NOP = 0x90,
+		SYSCALL = 0x0f05
+	};
+	enum flow flow = x86_flow(instruction);
+	return flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT || instruction->opcode == SYSCALL ||
+	       (instruction->opcode == NOP && instruction->repeat);
+}
+
+bool x86_is_in_plain_loop(struct cursor code, size_t offset)
+{
+	// Breadth first, so the first way back is the shortest.
+	scoped_vec VEC(struct step) steps = { 0 };
+	scoped(map_fini) struct map seen = { 0 };
+	vec_push(&steps, (struct step){ .offset = offset });
+	for (size_t i = 0; i < steps.len && seen.len < MAX_SEARCHED_INSTRUCTIONS; i++) {
+		struct step step = steps.at[i];
+		if (i && step.offset == offset)
+			return !step.has_waited;
+		bool fresh;
+		map_number(&seen, step.offset, 0, &fresh);
+		struct instruction instruction;
+		code.offset = step.offset;
+		if (!fresh || !x86_decode(code, &instruction))
+			continue;
+		enum flow flow = x86_flow(&instruction);
+		bool waits = may_wait(&instruction);
+		step.has_waited |= waits;
+		step.offset += instruction.length;
+		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || waits)
+			vec_push(&steps, step);
+		step.offset += (size_t)instruction.immediate;
+		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
+			vec_push(&steps, step);
+	}
+	return false;
+}
+
+bool x86_is_in_yield(struct cursor code, size_t offset)
+{
+	static const uint8_t call[] = { 0xb8, 24, 0, 0, 0, 0x0f, 0x05 }; // mov $24, %eax; syscall
+	enum {
+		RETURN_AT = 15 // after a test of the result
+	};
+	size_t first = offset - MIN(offset, RETURN_AT), end = MIN(offset + sizeof(call), code.size);
+	return first < end && memmem(code.bytes + first, end - first, call, sizeof(call));
+}
+
+bool x86_reads_clock(struct cursor code)
+{
+	enum {
+		RDTSC = 0x0f31
+	};
+	for (struct instruction instruction; x86_decode(code, &instruction);
+	     code.offset += instruction.length)
+		if (instruction.opcode == RDTSC)
+			return true;
+	return false;
+}
