@@ -11,7 +11,7 @@
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "core/io.h"
-#include "sampler/terminate.h"
+#include "sampler/job/terminate.h"
 
 #define POLL_NS (5 * MILLISECOND)
 #define KILL_PATIENCE_NS (2 * SECOND)

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "cli/shim.h"
-#include "sampler/launch.h"
+#include "sampler/job/launch.h"
+#include "sampler/job/witness.h"
 #include "sampler/sampler.h"
-#include "sampler/witness.h"
 
 struct job {
 	const struct settings *settings;

@@ -11,7 +11,7 @@
 #include "core/fd_budget.h"
 #include "core/io.h"
 #include "core/journal.h"
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 
 #define CHECK_PERIOD_NS (100 * MILLISECOND)
 // Some tens of milliseconds' worth: signals and --timeout wait meanwhile.

@@ -3,7 +3,7 @@
 // a process of its own, because a pager that is paused looks just like a reader that is stuck.
 #pragma once
 
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 
 // psamp is in a hurry from the deadline on, or once a reader has taken nothing for `idle_ns`.
 void linger_limit(int64_t deadline_ns, int64_t idle_ns);

@@ -9,7 +9,7 @@
 #include "cli/terminal.h"
 #include "core/verdict.h"
 #include "report/analysis/window.h"
-#include "sampler/rank.h"
+#include "sampler/proc/rank.h"
 
 bool debug_options_from(const struct settings *settings, struct debug_options *options,
 			struct error *err)

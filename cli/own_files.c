@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 
 char *own_folder(void)
 {

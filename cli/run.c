@@ -10,7 +10,7 @@
 #include "core/verdict.h"
 #include "report/analysis/functions.h"
 #include "report/analysis/gpu.h"
-#include "sampler/rank.h"
+#include "sampler/proc/rank.h"
 
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
 #define TERM_PATIENCE_NS (500 * MILLISECOND)

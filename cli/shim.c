@@ -7,7 +7,7 @@
 #include "cli/own_files.h"
 #include "cli/terminal.h"
 #include "gpu/shim/ring.h"
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 
 #define SHIM_NAME "libpsamp-shim.so"
 

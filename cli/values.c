@@ -3,7 +3,7 @@
 
 #include "cli/settings.h"
 #include "core/verdict.h"
-#include "sampler/counters.h"
+#include "sampler/record/counters.h"
 
 enum {
 	MAX_RATE_HZ = 10000

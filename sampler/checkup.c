@@ -4,10 +4,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "sampler/access.h"
-#include "sampler/perf.h"
+#include "sampler/perf/perf.h"
+#include "sampler/proc/access.h"
+#include "sampler/stop/tracer.h"
 #include "sampler/target.h"
-#include "sampler/tracer.h"
 
 static struct error *add(struct checks *checks, const char *name, unsigned status)
 {

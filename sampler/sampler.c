@@ -7,9 +7,9 @@
 #include <sys/prctl.h>
 
 #include "core/thread.h"
-#include "sampler/access.h"
 #include "sampler/crash.h"
 #include "sampler/jitter.h"
+#include "sampler/proc/access.h"
 
 #define LOOK_PERIOD_NS (250 * MILLISECOND)
 #define FLUSH_PERIOD_NS (400 * MILLISECOND)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/journal.h"
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 #include "symbolize/unwind/unwind.h"
 
 struct sampler_config {

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "sampler/access.h"
-#include "sampler/perf.h"
-#include "sampler/probe.h"
-#include "sampler/process_source.h"
-#include "sampler/rank.h"
+#include "sampler/perf/perf.h"
+#include "sampler/proc/access.h"
+#include "sampler/proc/probe.h"
+#include "sampler/proc/process_source.h"
+#include "sampler/proc/rank.h"
 
 static bool read_schedstat(struct thread *thread, struct run_count *count)
 {

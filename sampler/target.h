@@ -1,19 +1,19 @@
 // The processes and threads being watched, as last seen. Only the sampling thread touches these.
 #pragma once
 
+#include "core/notes.h"
+#include "diagnose/progress.h"
 #include "gpu/devices.h"
-#include "sampler/cpu_presence.h"
-#include "sampler/hang/gpu_wait.h"
-#include "sampler/hang/progress.h"
-#include "sampler/hang/wait.h"
-#include "sampler/harm.h"
-#include "sampler/interpreter.h"
-#include "sampler/ledger.h"
-#include "sampler/notes.h"
-#include "sampler/procfs.h"
+#include "sampler/collect/wait.h"
+#include "sampler/observe/cpu_presence.h"
+#include "sampler/proc/procfs.h"
+#include "sampler/proc/shortage.h"
+#include "sampler/proc/sleeper.h"
+#include "sampler/record/ledger.h"
 #include "sampler/sampler.h"
-#include "sampler/shortage.h"
-#include "sampler/sleeper.h"
+#include "sampler/stop/harm.h"
+#include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/rocm/rocm.h"
 #include "symbolize/x86_64/syscall.h"
 
 // From schedstat. While `runs` stays the same, a thread that was off its CPU has not moved.

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "core/replay.h"
-#include "sampler/hang/describe.h"
-#include "sampler/hang/gpu_stall.h"
-#include "sampler/hang/spin.h"
-#include "sampler/harm.h"
+#include "sampler/collect/describe.h"
+#include "sampler/collect/gpu_stall.h"
+#include "sampler/collect/spin.h"
+#include "sampler/stop/harm.h"
 #include "sampler/watch_internal.h"
 
 #define STOP_PATIENCE_NS (25 * MILLISECOND)

@@ -2,11 +2,11 @@
 // record.
 #pragma once
 
-#include "sampler/counters.h"
-#include "sampler/family.h"
-#include "sampler/gpu_log.h"
-#include "sampler/hang/judge.h"
-#include "sampler/tree.h"
+#include "diagnose/judge.h"
+#include "sampler/observe/family.h"
+#include "sampler/observe/tree.h"
+#include "sampler/record/counters.h"
+#include "sampler/record/gpu_log.h"
 
 struct watch {
 	struct targets targets;

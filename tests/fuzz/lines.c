@@ -1,6 +1,6 @@
 // Text that the target controls: /proc files, perf maps and the names of functions.
 #include "report/text/frame_text.h"
-#include "sampler/procfs.h"
+#include "sampler/proc/procfs.h"
 #include "symbolize/elf/maps.h"
 #include "symbolize/names/perf_map.h"
 #include "symbolize/x86_64/syscall.h"

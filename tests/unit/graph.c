@@ -1,4 +1,4 @@
-#include "sampler/hang/graph.h"
+#include "diagnose/graph.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -1,5 +1,5 @@
-#include "sampler/access.h"
-#include "sampler/procfs.h"
+#include "sampler/proc/access.h"
+#include "sampler/proc/procfs.h"
 #include "symbolize/elf/maps.h"
 #include "tests/unit/unit.h"
 

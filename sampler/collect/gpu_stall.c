@@ -1,0 +1,243 @@
+#include "sampler/collect/gpu_stall.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "core/io.h"
+#include "gpu/activity.h"
+#include "gpu/code_objects.h"
+#include "sampler/proc/process_source.h"
+#include "symbolize/names/demangle.h"
+
+#define MAX_SCANNED_BYTES (16 * MIB)
+// Scans for queues may take one part in this many of the time.
+enum {
+	SCAN_SHARE = 50,
+	MAX_QUEUES = 1024
+};
+
+// A queue may lie in the driver's own memory, which only /proc/PID/mem can read.
+static bool read_target(void *context, uint64_t address, void *buffer, size_t size)
+{
+	struct process *process = context;
+	if (process_read(process, address, buffer, size))
+		return true;
+	const struct mapping *mapping = maps_find(&process->space->mappings, address);
+	scoped_fd fd = mapping && starts_with(mapping->path, "/dev/dri/")
+			       ? procfs_open(O_RDONLY, "%d/mem", process->live_tid)
+			       : -1;
+	return fd >= 0 && read_at(fd, buffer, size, address) == size;
+}
+
+static int open_in_target(void *context, const char *path)
+{
+	scoped_fd root =
+		procfs_open(O_PATH | O_DIRECTORY, "%d/root", ((struct process *)context)->live_tid);
+	return open_regular_in_root(root, path);
+}
+
+static struct gpu_target target_of(struct process *process)
+{
+	return (struct gpu_target){ process, read_target, open_in_target };
+}
+
+// Never /dev/kfd, whose pages are doorbells and registers.
+static bool may_hold_queue(const struct mapping *mapping)
+{
+	const char *path = mapping->path;
+	return mapping->writable && !mapping->executable &&
+	       mapping->end - mapping->start <= MAX_SCANNED_BYTES &&
+	       (!*path || starts_with(path, "/dev/dri/") || starts_with(path, "/memfd:") ||
+		starts_with(path, "/dev/zero") || starts_with(path, "[anon")) &&
+	       !strstr(path, "psamp-ring");
+}
+
+static void scan_mapping(struct process *process, const struct mapping *mapping, int pagemap)
+{
+	struct gpu_target target = target_of(process);
+	uint64_t pages[MAX_SCANNED_BYTES / PAGE_BYTES];
+	size_t count = (mapping->end - mapping->start) / PAGE_BYTES;
+	// Reading a page that was never used would make the kernel provide it.
+	bool knows_use =
+		!starts_with(mapping->path, "/dev/dri/") &&
+		read_at(pagemap, pages, count * 8, mapping->start / PAGE_BYTES * 8) == count * 8;
+	for (size_t i = 0; i < count && process->gpu.queues.len < MAX_QUEUES; i++) {
+		struct gpu_queue queue;
+		bool known = (knows_use && !(pages[i] >> 62)) ||
+			     !gpu_queue_read(&target, mapping->start + i * PAGE_BYTES, &queue);
+		vec_each(watched, &process->gpu.queues)
+			known = known || watched->now.address == queue.address;
+		if (!known)
+			vec_push(&process->gpu.queues, { queue, process->targets->current.ns });
+	}
+}
+
+static void scan(struct process *process)
+{
+	int64_t start_ns = now_ns();
+	space_refresh(process->space);
+	scoped_fd pagemap = procfs_open(O_RDONLY, "%d/pagemap", process->live_tid);
+	vec_each(mapping, &process->space->mappings)
+		if (may_hold_queue(mapping))
+			scan_mapping(process, mapping, pagemap);
+	process->gpu.scanned_ns = now_ns();
+	process->gpu.next_scan_ns = now_ns() + MAX((now_ns() - start_ns) * SCAN_SHARE, SECOND);
+}
+
+static void read_queues(struct process *process)
+{
+	struct gpu_target target = target_of(process);
+	size_t kept = 0;
+	vec_each(watched, &process->gpu.queues) {
+		struct gpu_queue was = watched->now;
+		if (!gpu_queue_read(&target, was.address, &watched->now))
+			continue;
+		process->targets->gpu_steps += watched->now.read != was.read;
+		if (watched->now.read != was.read || !gpu_queue_is_busy(&was))
+			watched->since_ns = process->targets->current.ns;
+		process->gpu.queues.at[kept++] = *watched;
+	}
+	process->gpu.queues.len = kept;
+}
+
+bool gpu_has_work(const struct process *process)
+{
+	vec_each(watched, &process->gpu.queues)
+		if (gpu_queue_is_busy(&watched->now))
+			return true;
+	return false;
+}
+
+static bool has_waiter(const struct process *process)
+{
+	vec_each(thread, &process->threads)
+		if (gpu_is_awaited_by(*thread))
+			return true;
+	return false;
+}
+
+// A second runtime may be on no thread's stack.
+static void bind_all_if_rocm(struct process *process)
+{
+	struct space *space = process->space;
+	bool suspect = process->gpu.runtimes.len;
+	if (process->gpu.bound_ns == space->refreshed_ns)
+		return;
+	process->gpu.bound_ns = space->refreshed_ns;
+	vec_each(mapping, &space->mappings)
+		suspect = suspect || strstr(mapping->path, "libhsa-runtime");
+	vec_each(mapping, &space->mappings)
+		if (suspect && mapping->inode)
+			space_known_code(space, mapping->start);
+	gpu_find_runtimes(process);
+}
+
+void gpu_watch_queues(struct targets *targets, bool progressing, bool thorough)
+{
+	int64_t now = targets->current.ns;
+	vec_each(entry, &targets->processes) {
+		struct process *process = *entry;
+		struct process_gpu *gpu = &process->gpu;
+		if (process->ended || !process->readable || process->is_bystander)
+			continue;
+		read_queues(process);
+		bool due = now >= gpu->next_scan_ns ||
+			   (thorough && now - gpu->scanned_ns > SECOND / 2);
+		if (gpu->runtime_ran && due && !gpu_has_work(process) &&
+		    (!progressing || has_waiter(process)))
+			scan(process);
+		if (!progressing)
+			bind_all_if_rocm(process);
+	}
+}
+
+// The driver puts the GPU's id into the offset at which its doorbells are mapped.
+static void describe_gpu(struct process *process, const struct gpu_queue *queue, struct text *out)
+{
+	const struct mapping *doorbells = maps_find(&process->space->mappings, queue->doorbell);
+	uint64_t id = doorbells ? doorbells->offset >> 46 & 0xffff : 0;
+	vec_each(device, targets_gpus(process->targets)) {
+		if ((device->driver_id & 0xffff) == id) {
+			text_printf(out, "GPU %" PRId64 " (%s)", device->index,
+				    device->architecture);
+			return;
+		}
+	}
+	text_printf(out, id ? "the GPU with driver id %" PRIu64 : "a GPU", id);
+}
+
+static void describe_kernel(struct process *process, uint64_t object, struct text *out)
+{
+	struct gpu_target target = target_of(process);
+	scoped_text symbol = { 0 };
+	vec_each(runtime, &process->gpu.runtimes) {
+		if (gpu_find_kernel_symbol(&target, runtime->debug_list, object, &symbol)) {
+			activity_kernel_name(out, symbol.at, demangle_into);
+			return;
+		}
+	}
+	text_printf(out, "at 0x%" PRIx64, object);
+}
+
+// A queue that is at a kernel is the cause of any that wait for a signal.
+static void find_stuck_queue(struct process *process, struct findings *findings)
+{
+	struct gpu_target target = target_of(process);
+	const struct watched_queue *stuck = NULL;
+	struct gpu_backlog backlog = { 0 };
+	size_t busy = 0;
+	vec_each(watched, &process->gpu.queues) {
+		if (!gpu_queue_is_busy(&watched->now))
+			continue;
+		struct gpu_backlog at = gpu_queue_backlog(&target, &watched->now);
+		if (!busy++ || (!at.kernel_object == !backlog.kernel_object
+					? watched->since_ns < stuck->since_ns
+					: at.kernel_object)) {
+			stuck = watched;
+			backlog = at;
+		}
+	}
+	if (!stuck)
+		return;
+	struct finding *finding =
+		finding_add(findings, VERDICT_GPU_STALL,
+			    backlog.kernel_object ? "unfinished-kernel" : "unsatisfied-barrier",
+			    CERTAINTY_LIKELY);
+	vec_each(thread, &process->threads)
+		if (gpu_is_awaited_by(*thread))
+			finding_add_thread(finding, *thread);
+	finding->since_ns = stuck->since_ns;
+	if (stuck->since_ns == process->targets->current.ns)
+		return;
+	struct text *out = &finding->summary;
+	text_add(out, backlog.kernel_object ? "kernel " : "a barrier");
+	if (backlog.kernel_object)
+		describe_kernel(process, backlog.kernel_object, out);
+	text_add(out, " is not finishing on ");
+	describe_gpu(process, &stuck->now, out);
+	text_printf(out, ", queue %" PRIu64 "; %" PRIu64 " kernel%s behind it", stuck->now.id,
+		    backlog.kernels_behind, backlog.kernels_behind == 1 ? " waits" : "s wait");
+	if (busy > 1)
+		text_printf(out, ", and %zu more queue%s work", busy - 1,
+			    busy == 2 ? " has" : "s have");
+	if (!backlog.kernel_before)
+		return;
+	text_add(out, "; or it is the kernel just before, ");
+	describe_kernel(process, backlog.kernel_before, out);
+}
+
+void find_gpu_stalls(struct process *process, bool progressing, struct findings *findings)
+{
+	if (gpu_has_work(process) && has_waiter(process))
+		find_stuck_queue(process, findings);
+	if (progressing || process->gpu.runtimes.len < 2 || !process->threads.len)
+		return;
+	struct finding *finding =
+		finding_add(findings, VERDICT_WAITING, "two-gpu-runtimes", CERTAINTY_LIKELY);
+	finding_add_thread(finding, process->threads.at[0]);
+	text_printf(
+		&finding->summary,
+		"process %d has two ROCm runtimes, which are known to hang each other: %s and %s",
+		process->pid, module_path(process->gpu.runtimes.at[0].module),
+		module_path(process->gpu.runtimes.at[1].module));
+}

@@ -1,0 +1,201 @@
+#include "sampler/observe/capture.h"
+
+#include "sampler/proc/process_source.h"
+#include "sampler/stop/transfer.h"
+
+// A copy of this size holds a thread for about 60 us. The rest is read after its release.
+#define MAX_COPY_BYTES (512 * KIB)
+#define MAX_FAR_BYTES (128 * KIB)
+#define FIRST_COPY_BYTES (32 * KIB)
+// The outermost frame's own size is not known.
+#define TOP_MARGIN_BYTES 256
+enum {
+	MAX_SPARE = 64
+};
+
+static size_t near_limit(const struct stack_hint *hint)
+{
+	// Once the top is known, room that is not needed costs nothing.
+	return MIN(MAX(2 * hint->depth, hint->top ? 4 * FIRST_COPY_BYTES : FIRST_COPY_BYTES),
+		   MAX_COPY_BYTES);
+}
+
+struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
+{
+	struct capture *capture = queue->spare.len ? queue->spare.at[--queue->spare.len]
+						   : must_calloc(1, sizeof(*capture));
+	*capture = (struct capture){
+		.thread = thread,
+		.since = thread_known_until(thread),
+		.taken = thread->process->targets->current,
+		.call.number = NO_CALL,
+		.count = thread->count,
+		.bytes = capture->bytes,
+		.chain.links = capture->chain.links,
+		.gil_switches = GIL_UNREAD,
+	};
+	capture->chain.links.len = 0;
+	interpreter_prepare(capture);
+	text_room(&capture->bytes, near_limit(&thread->hint) + thread->hint.far_size);
+	return capture;
+}
+
+static void capture_free(struct capture *capture)
+{
+	text_fini(&capture->bytes);
+	vec_fini(&capture->chain.links);
+	free(capture);
+}
+
+void capture_recycle(struct capture_queue *queue, struct capture *capture)
+{
+	if (queue->spare.len < MAX_SPARE)
+		vec_push(&queue->spare, capture);
+	else
+		capture_free(capture);
+}
+
+static struct stack_range copy_range(struct capture *capture, size_t offset, uint64_t base,
+				     size_t size)
+{
+	uint8_t *bytes = (uint8_t *)capture->bytes.at + offset;
+	size = MIN(size, capture->bytes.cap - offset);
+	return (struct stack_range){
+		base, size ? process_read_some(capture->thread->process, base, bytes, size) : 0,
+		bytes
+	};
+}
+
+void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
+{
+	const struct stack_hint *hint = &capture->thread->hint;
+	uint64_t sp = capture->regs.value[DWARF_SP], base = sp - RED_ZONE_BYTES;
+	uint64_t size = near_limit(hint);
+	const struct mapping *mapping = maps_find(&capture->thread->process->space->mappings, sp);
+	// The stack ends where the last walk did, with its mapping, or at the thread's control
+	// block.
+	const uint64_t tops[] = { hint->top, mapping ? mapping->end : 0, thread_pointer };
+	for (size_t i = 0; i < ARRAY_SIZE(tops); i++)
+		if (tops[i] > sp)
+			size = MIN(size, tops[i] - base);
+	capture->ranges[0] = copy_range(capture, 0, base, size);
+	if (!capture->ranges[0].size) // at the very end of a stack the red zone is not mapped
+		capture->ranges[0] = copy_range(capture, 0, base = sp, size);
+	bool far_is_copied =
+		hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
+	capture->ranges[1] =
+		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
+	interpreter_copy(capture);
+	capture->is_beyond_repair =
+		capture->state == STATE_SLEEPING && call_is_cut_by_stop(&capture->call) &&
+		transfer_is_beyond_repair(&capture->thread->process->space->source.memory,
+					  &capture->call);
+}
+
+void capture_set_stack(struct capture *capture, struct stack_range range)
+{
+	uint64_t top = capture->thread->hint.top;
+	if (top > range.base)
+		range.size = MIN(range.size, top - range.base);
+	range.bytes = memcpy(text_room(&capture->bytes, range.size), range.bytes, range.size);
+	capture->ranges[0] = range;
+}
+
+void capture_settle(struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	capture->was_still = thread->settled = true;
+	capture->count = thread->count;
+	thread->settled_runs = thread->count.runs;
+}
+
+static size_t bytes_used(const struct capture *capture)
+{
+	return capture->ranges[0].size + capture->ranges[1].size + 2 * (size_t)PAGE_BYTES;
+}
+
+void capture_enqueue(struct capture_queue *queue, struct capture *capture)
+{
+	vec_push(&queue->waiting, capture);
+	queue->bytes += bytes_used(capture);
+	capture->thread->queued++;
+}
+
+struct capture *capture_peek(const struct capture_queue *queue)
+{
+	return queue->next < queue->waiting.len ? queue->waiting.at[queue->next] : NULL;
+}
+
+void capture_dequeue(struct capture_queue *queue)
+{
+	struct capture *capture = queue->waiting.at[queue->next++];
+	queue->bytes -= bytes_used(capture);
+	capture->thread->queued--;
+	capture_recycle(queue, capture);
+	if (queue->next == queue->waiting.len)
+		queue->next = queue->waiting.len = 0;
+}
+
+void capture_queue_fini(struct capture_queue *queue)
+{
+	while (capture_peek(queue))
+		capture_dequeue(queue);
+	vec_each(capture, &queue->spare)
+		capture_free(*capture);
+	vec_fini(&queue->spare);
+	vec_fini(&queue->waiting);
+}
+
+static void learn(struct stack_hint *hint, const struct capture *capture,
+		  const struct stack_copy *stack, const struct backtrace *backtrace)
+{
+	uint64_t depth = backtrace->outermost_sp - capture->regs.value[DWARF_SP];
+	if (backtrace->quality >= UNWIND_INFERRED)
+		hint->top = backtrace->outermost_sp + TOP_MARGIN_BYTES;
+	if (depth < MAX_COPY_BYTES)
+		hint->depth = MAX(depth, hint->depth - hint->depth / 64);
+	else if (stack->live_high && stack->live_low - capture->ranges[0].base < MAX_COPY_BYTES)
+		hint->depth = MAX_COPY_BYTES;
+	if (!stack->live_high || depth < MAX_COPY_BYTES)
+		return;
+	uint64_t high = stack->live_high;
+	if (hint->far_base + hint->far_size - high < MAX_FAR_BYTES)
+		high = hint->far_base + hint->far_size;
+	hint->far_size = MIN(high - stack->live_low + PAGE_BYTES, MAX_FAR_BYTES);
+	hint->far_base = high - hint->far_size;
+}
+
+bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, bool *read_live)
+{
+	struct thread *thread = capture->thread;
+	struct process *process = thread->process;
+	*read_live = false;
+	if (capture->marker) {
+		*out = (struct backtrace){ .frames = out->frames, .quality = UNWIND_NONE };
+		out->frames.len = 0;
+		vec_push(&out->frames, { .address = capture->marker });
+		if (interpreter_add_frames(capture, out))
+			out->quality = UNWIND_INFERRED;
+		return true;
+	}
+	struct stack_copy stack;
+	stack_copy_init(&stack, capture->ranges, process->space->source.memory);
+	struct unwind_request request = {
+		.space = process->space,
+		.stack = &stack,
+		.regs = &capture->regs,
+		.unwinder = process->targets->config->unwinder,
+		.tid = process->live_tid,
+		.wait = wait,
+	};
+	if (!unwind(&request, out))
+		return false;
+	learn(&thread->hint, capture, &stack, out);
+	bool python_is_late = interpreter_add_frames(capture, out);
+	*read_live = (stack.live_high || python_is_late) &&
+		     !(capture->was_still && thread_read_count(thread) &&
+		       thread->count.runs == capture->count.runs);
+	if (*read_live)
+		out->quality = MIN(out->quality, UNWIND_INFERRED);
+	return true;
+}

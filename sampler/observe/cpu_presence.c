@@ -1,0 +1,123 @@
+#include "sampler/observe/cpu_presence.h"
+
+#include <sched.h>
+
+#include "sampler/observe/capture.h"
+
+// From psamp's taking a core to the start of its tick.
+#define WAKE_UP_NS (50 * MICROSECOND)
+// Shorter than the least default, 700 us, and long enough for a tick.
+#define SLICE_NS (500 * MICROSECOND)
+
+// Since Linux 6.12 a thread with a shorter slice than the running one may preempt it. That gives
+// it no larger share. Earlier kernels ignore the request.
+void cpu_presence_ask_for_prompt_wake_ups(void)
+{
+	enum {
+		RESET_ON_FORK = 1 // psamp's other threads do long work
+	};
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attributes = { 0 };
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.flags = RESET_ON_FORK;
+	attributes.runtime_ns = SLICE_NS;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_regs *stop)
+{
+	return stop->call.number == NO_CALL &&
+	       capture->count.runs == capture->thread->switches.runs + 1;
+}
+
+// Returns whether it has been preempted since its last stop.
+static bool read_switches(struct thread *thread)
+{
+	struct thread_switches *switches = &thread->switches;
+	uint64_t preemptions = switches->preemptions;
+	scoped_text status = { 0 };
+	if (!procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid))
+		return false;
+	int64_t voluntary = procfs_number(status.at, "voluntary_ctxt_switches:", 10);
+	switches->sleeps = (uint64_t)MAX(voluntary - (int64_t)switches->stops, 0);
+	switches->preemptions =
+		(uint64_t)procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10);
+	return switches->preemptions != preemptions;
+}
+
+// A stop frees a core for a thread that was waiting, and psamp may come to that one next.
+static bool is_first_on_its_cpu(struct map *taken, const struct capture *capture)
+{
+	uint64_t cpu = (uint64_t)capture->thread->stat.processor,
+		 tick = (uint64_t)capture->taken.tick;
+	bool first = map_get(taken, cpu, 0) < tick;
+	if (first)
+		map_put(taken, cpu, 0, tick);
+	return first;
+}
+
+// When psamp has to wait for a core, it often gets one at a system call, where the scheduler looks
+// more often. So such samples count only as far as the kernel's system time makes them credible.
+static bool is_fair_preemption(const struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	struct thread_switches *switches = &thread->switches;
+	bool in_call = capture->call.number != NO_CALL;
+	double share =
+		(double)(switches->displaced_in_calls + 1) / (double)(switches->displaced + 1);
+	if (in_call && share * (double)(thread->stat.user_ns + thread->stat.system_ns) >=
+			       2 * (double)thread->stat.system_ns)
+		return false;
+	switches->displaced++;
+	switches->displaced_in_calls += in_call;
+	return true;
+}
+
+// Where psamp shares a small allowance of CPU time with the target, as in a container, it seldom
+// finds a thread on a CPU. A place where the thread was preempted is then the next best thing.
+static bool is_overdue(const struct capture *capture, int64_t cpu_ns)
+{
+	const struct thread *thread = capture->thread;
+	int rate_hz = thread->process->targets->config->rate_hz;
+	return rate_hz && cpu_ns - thread->switches.counted_cpu_ns > 2 * SECOND / rate_hz;
+}
+
+void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plain)
+{
+	struct thread *thread = capture->thread;
+	const struct run_count *before = &capture->count, *now = is_plain ? before : &thread->count;
+	uint64_t sleeps = thread->switches.sleeps;
+	bool was_preempted = now->runs != thread->switches.runs + 1 && read_switches(thread);
+	thread->switches.runs = now->runs;
+	// Its count of runs grows if it had to be given a core to stop on. Its run-queue delay then
+	// says since when it had waited, and so whether it was psamp that took its core.
+	int64_t waiting_since_ns = now_ns() - (now->waited_ns - before->waited_ns);
+	bool was_on_cpu =
+		now->runs == before->runs ||
+		(was_preempted && thread->stat.processor == capture->own_cpu &&
+		 waiting_since_ns >= capture->taken.ns - WAKE_UP_NS && is_fair_preemption(capture));
+	bool counts = capture->state == STATE_RUNNING &&
+		      (!procfs_features()->schedstat ||
+		       (was_on_cpu && is_first_on_its_cpu(taken, capture)));
+	bool was_not_woken = capture->call.number == NO_CALL || thread->switches.sleeps == sleeps;
+	counts = counts || (capture->state == STATE_RUNNING && was_preempted && was_not_woken &&
+			    is_overdue(capture, now->cpu_ns) && is_fair_preemption(capture));
+	if (counts)
+		thread->switches.counted_cpu_ns = now->cpu_ns;
+	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_OFF_CPU,
+					       .sleeps = thread->switches.sleeps };
+}
+
+bool cpu_presence_is_likely(const struct map *taken, const struct thread *thread)
+{
+	int cpu = thread->stat.processor;
+	return cpu != sched_getcpu() &&
+	       map_get(taken, (uint64_t)cpu, 0) < (uint64_t)thread->process->targets->current.tick;
+}

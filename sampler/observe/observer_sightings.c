@@ -1,0 +1,107 @@
+// From the queue of copies to each thread's sighting, and to the recording.
+#include "sampler/collect/spin.h"
+#include "sampler/observe/observer_internal.h"
+#include "symbolize/runtimes/python/waits.h"
+
+// The backlog may grow to this while a large module is indexed; then sampling waits.
+#define MAX_BACKLOG_BYTES (24 * MIB)
+
+// A blocked thread shows only sp and pc. Where it is harmless, one stop gives the other registers.
+static void refine(struct observer *observer, struct thread *thread)
+{
+	if (thread->pending || !harm_free_to_stop_blocked(thread) || !thread_is_unmoved(thread))
+		return;
+	struct capture *capture = observer_interrupt(observer, thread);
+	if (!capture)
+		return;
+	capture->refines = true;
+	capture->refined_sighting = thread->sightings;
+	capture->since = thread->since;
+}
+
+static void adopt(struct observer *observer, struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	struct backtrace old = thread->backtrace;
+	thread->backtrace = observer->spare;
+	observer->spare = old;
+	thread->regs = capture->regs;
+	thread->sightings++;
+	if (!capture->refines) {
+		thread->state = capture->state;
+		thread->call = capture->call;
+		thread->since = capture->since;
+		thread->seen_ns = capture->taken.ns;
+	}
+	wait_decode(thread);
+	python_wait_decode(thread, capture->gil_switches);
+	gpu_wait_decode(thread);
+	if (thread->hint.python_links && !thread->python_name)
+		interpreter_name_thread(thread);
+	harm_note_sighting(thread, capture->is_beyond_repair);
+	if (capture->refines)
+		spin_discount(thread, capture->count.cpu_ns);
+	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);
+	if (thread->process->is_bystander)
+		return;
+	if (capture->weighing.weight != WEIGHT_EXACT)
+		capture->weighing.cpu_ns = capture->count.cpu_ns;
+	ledger_add_sighting(&observer->ledger, thread, capture->weighing);
+	if (!observer->recording)
+		return;
+	observer->samples++;
+	if (thread->wait.kind != WAIT_NONE)
+		vec_push(&observer->fresh_waits, thread);
+}
+
+static void note_truncated(struct observer *observer, const struct thread *thread)
+{
+	const struct frame *last = &vec_last(&thread->backtrace.frames);
+	while (last > thread->backtrace.frames.at && frame_python_site(last))
+		last--;
+	if (thread->backtrace.frames.len <= MAX_FRAMES)
+		notes_add(&observer->targets->notes, "truncated-stack",
+			  "a stack could not be followed beyond %s",
+			  last->module ? module_path(last->module) : "code that is not mapped");
+}
+
+void observer_drain(struct observer *observer, bool wait)
+{
+	for (struct capture *capture; (capture = capture_peek(&observer->queue));
+	     capture_dequeue(&observer->queue)) {
+		struct thread *thread = capture->thread;
+		if (capture->refines && (capture->refined_sighting != thread->sightings ||
+					 !thread_is_in_same_call(thread, &capture->regs))) {
+			thread->settled = thread->restarting = false;
+			continue;
+		}
+		// Code can be freed at any moment, and unwinding new addresses takes milliseconds.
+		interpreter_name_frames(capture);
+		bool read_live;
+		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES,
+				    &observer->spare, &read_live)) {
+			for (size_t i = observer->queue.next; i < observer->queue.waiting.len; i++)
+				interpreter_name_frames(observer->queue.waiting.at[i]);
+			return;
+		}
+		if (sleeper_is_as_before(capture, &observer->spare))
+			continue;
+		adopt(observer, capture);
+		if (thread->backtrace.quality == UNWIND_TRUNCATED &&
+		    !thread->process->is_bystander && regs_has(&capture->regs, DWARF_FP))
+			note_truncated(observer, thread);
+		thread->wants_another_look = read_live || capture->marker == MARKER_NOT_STOPPED;
+		if (thread->backtrace.lacked_frame_pointer && !regs_has(&capture->regs, DWARF_FP) &&
+		    !thread->ended)
+			refine(observer, thread);
+		if (observer->pending)
+			observer_serve(observer);
+	}
+}
+
+void observer_record_waits(struct observer *observer)
+{
+	vec_each(thread, &observer->fresh_waits)
+		recorder_add_wait(observer->recorder, *thread, 0, NULL);
+	observer->fresh_waits.len = 0;
+}

@@ -1,0 +1,118 @@
+#include "sampler/proc/descriptor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/sysmacros.h>
+
+#include "sampler/proc/process_source.h"
+
+enum {
+	MAX_POLLED = 1 << 16
+};
+
+bool descriptor_stat(int tid, int fd, struct stat *st)
+{
+	char path[48];
+	format_array(path, "/proc/%d/fd/%d", tid, fd);
+	struct statx info;
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &info) < 0)
+		return false;
+	*st = (struct stat){
+		.st_mode = info.stx_mode,
+		.st_ino = info.stx_ino,
+		.st_uid = info.stx_uid,
+		.st_dev = makedev(info.stx_dev_major, info.stx_dev_minor),
+		.st_rdev = makedev(info.stx_rdev_major, info.stx_rdev_minor),
+	};
+	return true;
+}
+
+static enum descriptor_kind kind_of(const struct stat *st, const char *link)
+{
+	unsigned device = major(st->st_rdev);
+	if (S_ISFIFO(st->st_mode))
+		return link[0] == '/' ? DESCRIPTOR_FIFO : DESCRIPTOR_PIPE;
+	if (S_ISSOCK(st->st_mode))
+		return DESCRIPTOR_SOCKET;
+	if (S_ISCHR(st->st_mode) &&
+	    (device == 4 || device == 5 || (device >= 136 && device <= 143)))
+		return DESCRIPTOR_TERMINAL;
+	return link[0] == '/' ? DESCRIPTOR_FILE : DESCRIPTOR_OTHER;
+}
+
+bool descriptor_identify(int tid, int fd, struct descriptor *out)
+{
+	struct stat st;
+	if (!procfs_link(out->link, sizeof(out->link), "%d/fd/%d", tid, fd) ||
+	    !descriptor_stat(tid, fd, &st))
+		return false;
+	out->kind = kind_of(&st, out->link);
+	out->device = st.st_dev;
+	out->inode = st.st_ino;
+	return true;
+}
+
+bool descriptor_read(int tid, int fd, struct descriptor *out)
+{
+	scoped_text info = { 0 };
+	if (!descriptor_identify(tid, fd, out) || !procfs_read(&info, "%d/fdinfo/%d", tid, fd))
+		return false;
+	int64_t flags = procfs_number(info.at, "flags:", 8);
+	out->readable = (flags & O_ACCMODE) != O_WRONLY && !(flags & O_PATH);
+	out->writable = (flags & O_ACCMODE) != O_RDONLY;
+	out->nonblocking = flags & O_NONBLOCK;
+	out->holds_lock = procfs_field(info.at, "lock:");
+	return true;
+}
+
+static bool list_poll(struct thread *thread, struct ids *fds)
+{
+	size_t count = (uint32_t)thread->call.args[1];
+	scoped_free struct pollfd *entries =
+		count > MAX_POLLED ? NULL : must_calloc(count, sizeof(*entries));
+	if (!entries ||
+	    !process_read(thread->process, thread->call.args[0], entries, count * sizeof(*entries)))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (entries[i].fd >= 0)
+			vec_push(fds, entries[i].fd);
+	return true;
+}
+
+static bool list_select(struct thread *thread, struct ids *fds)
+{
+	size_t count = (uint32_t)thread->call.args[0], size = howmany(count, 8);
+	uint8_t any[MAX_POLLED / 8] = { 0 }, set[MAX_POLLED / 8];
+	for (size_t which = 1; which <= 3; which++) {
+		if (!thread->call.args[which])
+			continue;
+		if (count > MAX_POLLED ||
+		    !process_read(thread->process, thread->call.args[which], set, size))
+			return false;
+		for (size_t i = 0; i < size; i++)
+			any[i] |= set[i];
+	}
+	for (size_t fd = 0; fd < MIN(count, MAX_POLLED); fd++)
+		if (any[fd / 8] >> fd % 8 & 1)
+			vec_push(fds, (int)fd);
+	return true;
+}
+
+static bool list_epoll(struct thread *thread, struct ids *fds)
+{
+	scoped_text info = { 0 };
+	if (!procfs_read(&info, "%d/fdinfo/%d", thread->tid, (int)thread->call.args[0]))
+		return false;
+	for (char *next = info.at; (next = (char *)procfs_field(next, "tfd:"));)
+		vec_push(fds, (int)strtol(next, &next, 10));
+	return true;
+}
+
+bool descriptor_list_polled(struct thread *thread, struct ids *fds)
+{
+	long number = thread->call.number;
+	if (number == SYS_poll || number == SYS_ppoll)
+		return list_poll(thread, fds);
+	return number == SYS_select || number == SYS_pselect6 ? list_select(thread, fds)
+							      : list_epoll(thread, fds);
+}

@@ -1,0 +1,467 @@
+#include "sampler/record/recorder.h"
+
+#include <inttypes.h>
+#include <sys/utsname.h>
+
+#include "sampler/record/site_log.h"
+#include "symbolize/runtimes/python/tasks.h"
+
+struct thread_track {
+	struct thread_row row;
+	char *name;
+	struct moment recorded; // the start of its last sighting or gap
+	bool open;
+	int64_t stack;
+	int64_t wait_start_ns; // UNKNOWN until this sighting's wait is recorded
+	uint64_t holders_hash;
+	int64_t finding;
+};
+
+struct recorder {
+	struct journal *journal;
+	struct targets *targets;
+	int64_t zero_ns, boottime_at_zero_ns;
+	struct site_log *sites;
+	struct map processes; // id: its row
+	struct map threads;   // id: its track
+	struct map objects;
+	struct strings call_names;
+	struct map gpus; // node: its key, and whether it has a name
+	int64_t process_count, thread_count, finding_count, gpu_count;
+};
+
+struct task_listing {
+	struct recorder *recorder;
+	int64_t process;
+};
+
+static void add_host(struct recorder *recorder)
+{
+	struct utsname host = { 0 };
+	uname(&host);
+	int64_t age_ns = now_ns() - recorder->zero_ns;
+	recorder->boottime_at_zero_ns = clock_ns(CLOCK_BOOTTIME) - age_ns;
+	journal_add(recorder->journal, TABLE_HOSTS,
+		    &(struct host_row){ 1, host.nodename, host.release,
+					recorder->boottime_at_zero_ns });
+	scoped_text date = { 0 };
+	format_utc(&date, clock_ns(CLOCK_REALTIME) - age_ns);
+	journal_add_meta(recorder->journal, "start_utc", "%s", date.at);
+}
+
+struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
+{
+	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
+	*recorder = (struct recorder){ .journal = journal,
+				       .targets = targets,
+				       .zero_ns = zero_ns,
+				       .sites = site_log_new(journal, &targets->notes) };
+	const struct sampler_config *config = targets->config;
+	const char *command = targets->processes.len ? targets->processes.at[0]->command : "";
+	journal_add_meta(journal, "format_version", "%d", FORMAT_VERSION);
+	journal_add_meta(journal, "psamp_version", PSAMP_VERSION);
+	journal_add_meta(journal, "mode", "%s", config->mode);
+	journal_add_meta(journal, "command", "%s", config->command ? config->command : command);
+	add_host(recorder);
+	journal_add_meta(journal, "duration_ns", "0");
+	journal_add_meta(journal, "rate_hz", "%d", config->rate_hz);
+	journal_add_meta(journal, "exit_status", "%s", "");
+	journal_add_meta(journal, "verdict", "unknown");
+	return recorder;
+}
+
+static int64_t time_of(const struct recorder *recorder, struct moment moment)
+{
+	return MAX(moment.ns - recorder->zero_ns, 0);
+}
+
+void recorder_flush(struct recorder *recorder, struct moment now)
+{
+	site_log_name_in_background(recorder->sites);
+	journal_add(recorder->journal, RECORD_CLOCK,
+		    &(struct clock_record){ time_of(recorder, now), now.tick });
+	journal_flush(recorder->journal);
+}
+
+void recorder_finish(struct recorder *recorder, struct moment end)
+{
+	vec_each(process, &recorder->targets->processes)
+		recorder_end_process(recorder, *process, end);
+	site_log_finish(recorder->sites);
+	journal_add(recorder->journal, RECORD_END,
+		    &(struct clock_record){ time_of(recorder, end), end.tick });
+	map_fini(&recorder->processes);
+	map_fini(&recorder->threads);
+	map_fini(&recorder->objects);
+	strings_fini(&recorder->call_names);
+	map_fini(&recorder->gpus);
+	free(recorder);
+}
+
+int64_t recorder_process_key(struct recorder *recorder, struct process *process)
+{
+	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	if (row)
+		return row->process;
+	const struct process_row *parent =
+		map_get_pointer(&recorder->processes, process->parent_id, 0);
+	row = must_malloc(sizeof(*row));
+	*row = (struct process_row){
+		.process = ++recorder->process_count,
+		.host = 1,
+		.pid = process->pid,
+		.parent = parent ? parent->process : 0,
+		.rank = process->rank,
+		.command = process->command,
+		.start_ns = time_of(recorder, process->start),
+		.end_ns = UNKNOWN,
+		.exit_status = UNKNOWN,
+		.name = process->stat.name,
+		.role = process->is_bystander ? "holder" : "target",
+		.last_look_ns = UNKNOWN,
+	};
+	map_put_pointer(&recorder->processes, process->id, 0, row);
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	return row->process;
+}
+
+static struct thread_track *track_of(struct recorder *recorder, struct thread *thread)
+{
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (!track) {
+		track = must_calloc(1, sizeof(*track));
+		track->row = (struct thread_row){
+			.thread = ++recorder->thread_count,
+			.process = recorder_process_key(recorder, thread->process),
+			.tid = thread->tid,
+			.start_ns = time_of(recorder, thread->start),
+			.end_ns = UNKNOWN,
+			.cpu_ns = UNKNOWN,
+			.system_ns = UNKNOWN,
+			.namespace_tid =
+				thread->process->in_pid_namespace && thread_namespace_id(thread)
+					? thread->namespace_tid
+					: UNKNOWN,
+		};
+		map_put_pointer(&recorder->threads, thread->id, 0, track);
+	}
+	if (!track->row.name || strcmp(track->name, thread_name(thread)) != 0) {
+		free(track->name);
+		track->row.name = track->name = must_strdup(thread_name(thread));
+		journal_add(recorder->journal, TABLE_THREADS, &track->row);
+	}
+	return track;
+}
+
+void recorder_add_process(struct recorder *recorder, struct process *process)
+{
+	recorder_process_key(recorder, process);
+	vec_each(thread, &process->threads)
+		track_of(recorder, *thread);
+}
+
+static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since,
+		       struct sighting_record record)
+{
+	track->recorded = (struct moment){ MAX(since.ns, track->recorded.ns),
+					   MAX(since.tick, track->recorded.tick) };
+	record.thread = track->row.thread;
+	record.time_ns = time_of(recorder, track->recorded);
+	record.tick = track->recorded.tick;
+	journal_add(recorder->journal, RECORD_SIGHTING, &record);
+	track->open = record.state != STATE_UNKNOWN;
+	track->stack = record.stack;
+	track->wait_start_ns = UNKNOWN;
+	track->finding = 0;
+}
+
+static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
+{
+	return site_log_stack(recorder->sites, thread->backtrace.frames.at,
+			      thread->backtrace.frames.len);
+}
+
+struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
+					     struct moment since, int64_t cpu_ns)
+{
+	struct thread_track *track = track_of(recorder, thread);
+	struct sighting_record record = {
+		.thread = track->row.thread,
+		.cpu_ns = cpu_ns,
+		.state = thread->state,
+		.syscall = strings_intern(&recorder->call_names, call_name(thread->call.number)),
+		.stack = stack_key(recorder, thread),
+		.unwind = thread->backtrace.quality,
+	};
+	add_record(recorder, track, since, record);
+	return record;
+}
+
+void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since)
+{
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (track && track->open)
+		add_record(recorder, track, since, (struct sighting_record){ 0 });
+}
+
+void recorder_add_cpu(struct recorder *recorder, struct thread *thread,
+		      const struct sighting_record *sample, struct moment at, int64_t cpu_ns)
+{
+	struct thread_track ended = { .row.thread = sample->thread };
+	struct thread_track *track = thread ? track_of(recorder, thread) : &ended;
+	struct sighting_record record = *sample;
+	record.cpu_ns = cpu_ns;
+	add_record(recorder, track, at, record);
+	if (!thread)
+		add_record(recorder, track, at, (struct sighting_record){ 0 });
+}
+
+static struct sighting_record marker_sample(struct recorder *recorder, int64_t thread,
+					    enum marker marker)
+{
+	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
+	return (struct sighting_record){ .thread = thread, .state = STATE_RUNNING, .stack = stack };
+}
+
+struct sighting_record recorder_marker(struct recorder *recorder, struct thread *thread,
+				       enum marker marker)
+{
+	return marker_sample(recorder, recorder_thread_key(recorder, thread), marker);
+}
+
+void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
+{
+	if (!recorder->thread_count)
+		return;
+	struct sighting_record sample = marker_sample(recorder, 1, MARKER_TOO_SHORT);
+	recorder_add_cpu(recorder, NULL, &sample, at, cpu_ns);
+}
+
+void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end)
+{
+	if (thread->process->is_bystander && !map_get(&recorder->threads, thread->id, 0))
+		return;
+	scoped_free struct thread_track *track = track_of(recorder, thread);
+	recorder_add_gap(recorder, thread, end);
+	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
+	// perf_event's samples can be later than the last reading of its count.
+	int64_t sampled_ns = thread->perf.sampled_tick ? thread->account.divided_ns : 0;
+	track->row.cpu_ns = MAX(thread->count.cpu_ns, sampled_ns) - thread->first_cpu_ns;
+	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
+	journal_add(recorder->journal, TABLE_THREADS, &track->row);
+	map_remove(&recorder->threads, thread->id, 0);
+	free(track->name);
+}
+
+void recorder_end_process(struct recorder *recorder, struct process *process, struct moment end)
+{
+	vec_each(thread, &process->threads)
+		recorder_end_thread(recorder, *thread, end);
+	scoped_free struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	if (!row)
+		return;
+	row->end_ns = MAX(time_of(recorder, end), row->start_ns);
+	row->exit_status = process->exit_status;
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	map_remove(&recorder->processes, process->id, 0);
+}
+
+static int64_t object_key(struct recorder *recorder, struct thread *thread)
+{
+	const struct wait *wait = &thread->wait;
+	struct object_row row = {
+		.process = recorder_process_key(recorder, thread->process),
+		.kind = wait_kinds[wait->kind].word,
+		.name = wait->name,
+		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
+	};
+	bool added;
+	uint64_t identity = wait->name ? hash_bytes(wait->name, strlen(wait->name)) ^ wait->address
+				       : wait->address;
+	uint64_t kind = hash_bytes(row.kind, strlen(row.kind)) << 32;
+	row.object = (int64_t)map_number(&recorder->objects, kind | (uint64_t)row.process, identity,
+					 &added);
+	if (added)
+		journal_add(recorder->journal, TABLE_OBJECTS, &row);
+	return row.object;
+}
+
+static void set_holder(struct recorder *recorder, struct wait_row *row, const struct holder *holder,
+		       enum certainty certainty)
+{
+	struct process *process = targets_process(recorder->targets, holder->pid);
+	struct thread *thread = holder_thread(recorder->targets, holder);
+	if (!process || (holder->tid && !thread))
+		return;
+	row->holder_process = recorder_process_key(recorder, process);
+	row->holder_thread = thread ? track_of(recorder, thread)->row.thread : 0;
+	row->holder_stack = thread ? stack_key(recorder, thread) : 0;
+	row->certainty = certainty;
+}
+
+void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
+		       const struct wait_detail *detail)
+{
+	const struct wait *wait = &thread->wait;
+	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
+	if (!track || !track->open || wait->kind == WAIT_NONE)
+		return;
+	scoped_vec VEC(struct wait_row) rows = { 0 };
+	vec_extend(&rows, MAX(wait->holders.len, 1));
+	for (size_t i = 0; i < wait->holders.len; i++)
+		set_holder(recorder, &rows.at[i], &wait->holders.at[i], wait->certainty);
+	uint64_t hash =
+		rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
+	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
+	if (!first && !changed && !detail)
+		return;
+	// Holders that were merely unknown held it all along. Else a new stretch of the wait
+	// begins.
+	if (first)
+		track->wait_start_ns = time_of(recorder, track->recorded);
+	else if (changed && track->holders_hash)
+		track->wait_start_ns =
+			MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
+	track->holders_hash = hash;
+	track->finding = finding ? finding : track->finding;
+	int64_t object = object_key(recorder, thread);
+	vec_each(row, &rows) {
+		row->start_ns = track->wait_start_ns;
+		row->end_ns = row - rows.at;
+		row->thread = track->row.thread;
+		row->object = object;
+		row->stack = track->stack;
+		row->finding = track->finding;
+		row->description = detail ? detail->description.at : NULL;
+		row->wait_channel = detail ? detail->channel.at : NULL;
+		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
+		journal_add(recorder->journal, RECORD_WAIT, row);
+	}
+}
+
+static void add_task(const struct python_task *task, void *context)
+{
+	struct task_listing *listing = context;
+	struct recorder *recorder = listing->recorder;
+	struct task_row row = {
+		.time_ns = time_of(recorder, recorder->targets->current),
+		.process = listing->process,
+		.name = task->name.at,
+		.awaits = task->awaits.at,
+		.stack = site_log_stack(recorder->sites, task->frames.at, task->frames.len),
+	};
+	journal_add(recorder->journal, TABLE_TASKS, &row);
+}
+
+void recorder_add_tasks(struct recorder *recorder, struct process *process)
+{
+	struct targets *targets = recorder->targets;
+	if (!process->python.python || process->is_bystander)
+		return;
+	struct task_listing listing = { recorder, recorder_process_key(recorder, process) };
+	if (!python_each_task(process->python.python, &targets->python_sites, add_task, &listing))
+		notes_add(&targets->notes, "too-many-tasks",
+			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
+			  process->pid);
+}
+
+int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)
+{
+	scoped_text threads = { 0 };
+	vec_each(tid, &finding->tids) {
+		struct thread *thread = targets_thread(recorder->targets, *tid);
+		if (thread)
+			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
+				    track_of(recorder, thread)->row.thread);
+	}
+	struct finding_row row = {
+		.finding = ++recorder->finding_count,
+		.time_ns = time_of(recorder, recorder->targets->current),
+		.kind = verdict_words[finding->kind],
+		.cause = finding->cause,
+		.certainty = finding->certainty,
+		.threads = threads.at,
+		.summary = finding->summary.at,
+	};
+	journal_add(recorder->journal, TABLE_FINDINGS, &row);
+	return row.finding;
+}
+
+int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread)
+{
+	return track_of(recorder, thread)->row.thread;
+}
+
+// A process may see only some of the GPUs, so the index is the driver's where that is known.
+int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu)
+{
+	struct gpu_row row = *gpu;
+	uint64_t known = map_get(&recorder->gpus, (uint64_t)gpu->node, 0);
+	bool has_name = gpu->name && *gpu->name;
+	row.gpu = known ? (int64_t)known / 2 : ++recorder->gpu_count;
+	if (known && (known % 2 || !has_name))
+		return row.gpu;
+	vec_each(device, targets_gpus(recorder->targets))
+		row.index = device->node == gpu->node ? device->index : row.index;
+	map_put(&recorder->gpus, (uint64_t)gpu->node, 0, 2 * (uint64_t)row.gpu + has_name);
+	journal_add(recorder->journal, TABLE_GPUS, &row);
+	return row.gpu;
+}
+
+int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder)
+{
+	return recorder->boottime_at_zero_ns;
+}
+
+int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name)
+{
+	int64_t now = time_of(recorder, recorder->targets->previous);
+	struct process_row row = { ++recorder->process_count,
+				   1,
+				   pid,
+				   0,
+				   UNKNOWN,
+				   name,
+				   now,
+				   now,
+				   UNKNOWN,
+				   name,
+				   "target",
+				   UNKNOWN };
+	journal_add(recorder->journal, TABLE_PROCESSES, &row);
+	return row.process;
+}
+
+int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid)
+{
+	int64_t now = time_of(recorder, recorder->targets->previous);
+	struct thread_row row = {
+		++recorder->thread_count, process, tid, NULL, now, now, 0, UNKNOWN, UNKNOWN
+	};
+	journal_add(recorder->journal, TABLE_THREADS, &row);
+	return row.thread;
+}
+
+void recorder_ensure_command(struct recorder *recorder)
+{
+	const struct sampler_config *config = recorder->targets->config;
+	if (!config->command_pid || recorder->process_count)
+		return;
+	scoped_free char *program =
+		must_format("%.*s", (int)strcspn(config->command, " "), config->command);
+	int64_t process =
+		recorder_add_unseen_process(recorder, config->command_pid, path_base(program));
+	recorder_add_unseen_thread(recorder, process, config->command_pid);
+}
+
+void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
+{
+	journal_add(recorder->journal, (int)table, row);
+}
+
+void recorder_add_counter(struct recorder *recorder, struct counter_row row)
+{
+	row.time_ns = time_of(recorder, recorder->targets->current);
+	row.host = 1;
+	journal_add(recorder->journal, TABLE_COUNTERS, &row);
+}

@@ -1,0 +1,165 @@
+#include "sampler/stop/detour.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <sys/uio.h>
+
+#include "sampler/proc/auxv.h"
+#include "sampler/stop/tracer.h"
+#include "symbolize/elf/maps.h"
+
+enum {
+	MAX_SEGMENTS = 32
+};
+
+// The last bytes of the last page of an ELF image's code, if the code ends before them.
+static uint64_t slack_of(const struct memory_reader *memory, uint64_t base)
+{
+	Elf64_Ehdr header;
+	Elf64_Phdr segments[MAX_SEGMENTS];
+	if (!base || !memory_read(memory, base, &header, sizeof(header)) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS ||
+	    !memory_read(memory, base + header.e_phoff, segments,
+			 header.e_phnum * sizeof(*segments)))
+		return 0;
+	uint64_t bias = 0, place = 0;
+	for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
+		if (segment->p_type != PT_LOAD)
+			continue;
+		bias = segment->p_offset ? bias : base - segment->p_vaddr;
+		uint64_t start = bias + segment->p_vaddr, end = start + segment->p_memsz;
+		if (place && start < place + DETOUR_BYTES)
+			place = 0;
+		if (!place && segment->p_flags & PF_X && -end % PAGE_BYTES >= DETOUR_BYTES)
+			place = end + -end % PAGE_BYTES - DETOUR_BYTES;
+	}
+	return place;
+}
+
+// A psamp that was killed may have written only a part of the code.
+static bool is_blank_or_ours(const uint8_t bytes[DETOUR_BYTES])
+{
+	for (size_t i = 0; i < DETOUR_BYTES; i++)
+		if (bytes[i] && bytes[i] != detour_code[i])
+			return false;
+	return true;
+}
+
+// These three are never unloaded. Some linkers leave the file's next bytes in the slack, and the
+// vDSO's section headers may lie there. No program reads those, but a debugger may.
+uint64_t detour_find_place(int tid, const struct memory_reader *memory)
+{
+	struct auxv auxv = auxv_read(tid);
+	const uint64_t bases[] = { auxv.vdso, auxv.loader, auxv.headers & -(uint64_t)PAGE_BYTES };
+	uint64_t second_best = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(bases); i++) {
+		uint8_t bytes[DETOUR_BYTES];
+		uint64_t place = slack_of(memory, bases[i]);
+		if (!place || !memory_read(memory, place, bytes, sizeof(bytes)))
+			continue;
+		if (is_blank_or_ours(bytes))
+			return place;
+		second_best = place;
+	}
+	return second_best;
+}
+
+bool detour_begin(struct detour *detour, int tid, const struct stopped_regs *stop)
+{
+	const uint64_t *regs = stop->regs.value;
+	struct memory_reader memory = tracer_memory(tid);
+	*detour = (struct detour){
+		.tid = tid, .stop = stop, .call = stop->call, .done = (uint64_t)stop->result
+	};
+	if (!detour_contains(&memory, regs[DWARF_PC])) {
+		detour->frame_address = (regs[DWARF_SP] - RED_ZONE_BYTES - sizeof(detour->frame)) &
+					-sizeof(uint64_t);
+		detour->frame.flags = stop->user.eflags;
+		detour->frame.number = (uint64_t)stop->call.number;
+		for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
+			detour->frame.saved[i] = regs[detour_saved[i]];
+		return true;
+	}
+	detour->frame_address = regs[DWARF_SP];
+	if (detour->done == regs[DWARF_R12] ||
+	    !memory_read(&memory, detour->frame_address, &detour->frame, sizeof(detour->frame)))
+		return false;
+	detour->done += regs[DWARF_RBX];
+	struct regs own = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
+		regs_set(&own, detour_saved[i], detour->frame.saved[i]);
+	call_take_arguments(&detour->call, &own);
+	return true;
+}
+
+static bool is_writable(int tid, uint64_t first, uint64_t last)
+{
+	scoped_text text = { 0 };
+	scoped_vec struct mappings mappings = { 0 };
+	if (procfs_read(&text, "%d/maps", tid) && text.len)
+		maps_parse(text.at, &mappings);
+	const struct mapping *mapping = maps_find(&mappings, first);
+	return mapping && mapping->writable && last < mapping->end;
+}
+
+// ptrace would write into a guard page too, where the thread could not read the frame. But only
+// ptrace makes the main thread's stack grow.
+static bool write_frame(const struct detour *detour)
+{
+	uint64_t address = detour->frame_address;
+	size_t size = sizeof(detour->frame);
+	struct iovec local = { (void *)&detour->frame, size },
+		     remote = { (void *)(uintptr_t)address, size };
+	if (process_vm_writev(detour->tid, &local, 1, &remote, 1, 0) == (ssize_t)size)
+		return true;
+	uint64_t word;
+	return tracer_peek(detour->tid, address, &word) &&
+	       is_writable(detour->tid, address, address + size - 1) &&
+	       tracer_poke(detour->tid, address, &detour->frame, size);
+}
+
+// The code is looked for each time: the program may have dropped or replaced that page.
+static enum detour_result commit(const struct detour *detour, struct user_regs_struct *user,
+				 uint64_t offset)
+{
+	struct memory_reader memory = tracer_memory(detour->tid);
+	uint64_t place = detour_find_place(detour->tid, &memory);
+	if (!place || !(detour_contains(&memory, place) ||
+			tracer_poke(detour->tid, place, detour_code, DETOUR_BYTES)))
+		return DETOUR_NO_CODE;
+	if (!write_frame(detour))
+		return DETOUR_NO_STACK;
+	user->rsp = detour->frame_address;
+	user->rcx = user->rip = place + offset;
+	user->rbx = detour->done;
+	return tracer_set_registers(detour->tid, user) ? DETOUR_TAKEN : DETOUR_NO_CODE;
+}
+
+enum detour_result detour_continue_call(struct detour *detour, const uint64_t args[6],
+					uint64_t then_if)
+{
+	struct user_regs_struct user = detour->stop->user;
+	user.rdi = args[0];
+	user.rsi = args[1];
+	user.rdx = args[2];
+	user.r10 = args[3];
+	user.r8 = args[4];
+	user.r9 = args[5];
+	user.r12 = then_if;
+	// As if the code's own call had been interrupted. The kernel then runs it again, or makes
+	// it fail if a handler runs, and in that case the short count is what the program was due.
+	user.rax = (uint64_t)RESTART_UNLESS_HANDLED;
+	return commit(detour, &user, DETOUR_AFTER_CALL);
+}
+
+// The kernel has yet to put the exec's result in rax, so the call's number comes from the frame.
+enum detour_result detour_repeat_exec(struct detour *detour, uint64_t path, uint64_t argv,
+				      uint64_t envp)
+{
+	struct user_regs_struct user = detour->stop->user;
+	user.rdi = path;
+	user.r12 = 0;
+	detour->frame.second_args[0] = argv;
+	detour->frame.second_args[1] = envp;
+	return commit(detour, &user, DETOUR_SECOND_CALL);
+}
