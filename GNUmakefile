@@ -13,7 +13,7 @@ JOBS := $(shell nproc)
 TEST_JOBS ?= $(if $(filter 1,$(JOBS)),0,2)
 VERSION := $(shell sed -n 's/.*define PSAMP_VERSION "\(.*\)"/\1/p' core/profile.h)
 TREE = $(DESTDIR)$(PREFIX)
-FOLDERS := cli core fixtures gpu report sampler symbolize tests
+FOLDERS := cli core diagnose fixtures gpu report sampler symbolize tests
 COMMA := ,
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter

@@ -11,6 +11,7 @@
 #include "report/merge/rocprof.h"
 #include "report/store/zip.h"
 #include "report/text/summary.h"
+#include "sampler/proc/procfs.h"
 #include "symbolize/names/demangle.h"
 
 // By its content where it has any, so that a damaged zip is still told as one.

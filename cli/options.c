@@ -73,7 +73,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.no_children = settings->no_children,
 		.no_stop = settings->no_stop,
 		.no_args = settings->no_args,
-		.no_python = settings->no_python,
+		.without_runtime = settings->no_python ? "python" : NULL,
 		.catch_crash = settings->catch_crash,
 		.reports_idle = settings->fail_on >> FINDING_ODD_RANK & 1,
 		.counter_rate_hz = settings->counter_rate_hz,

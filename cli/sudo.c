@@ -13,6 +13,7 @@
 #include "cli/keeper.h"
 #include "cli/own_files.h"
 #include "cli/terminal.h"
+#include "sampler/proc/procfs.h"
 
 bool sudo_is_wanted(const struct settings *settings)
 {

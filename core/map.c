@@ -114,3 +114,8 @@ void strings_fini(struct strings *pool)
 	vec_fini(&pool->owned);
 	map_fini(&pool->by_hash);
 }
+
+void map_fini_part(void *map)
+{
+	map_fini(map);
+}

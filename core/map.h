@@ -14,6 +14,7 @@ uint64_t map_get(const struct map *map, uint64_t key1, uint64_t key2);
 void map_put(struct map *map, uint64_t key1, uint64_t key2, uint64_t value);
 void map_remove(struct map *map, uint64_t key1, uint64_t key2);
 void map_fini(struct map *map);
+void map_fini_part(void *map); // for a `struct part`
 
 // Numbers the distinct keys from 1. *added says whether this one is new.
 uint64_t map_number(struct map *map, uint64_t key1, uint64_t key2, bool *added);

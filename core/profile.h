@@ -21,6 +21,23 @@ enum thread_state {
 	STATE_COUNT,
 };
 
+static inline bool state_is_blocked(enum thread_state state)
+{
+	return state != STATE_RUNNING && state != STATE_UNKNOWN;
+}
+
+// What it takes to end a wait.
+enum wait_class {
+	CLASS_NONE,
+	CLASS_LOCK,    // someone holds it
+	CLASS_DATA,    // the other end must read or write
+	CLASS_EXIT,    // a thread or process must end
+	CLASS_WAKE,    // any thread may end it, and an idle one waits like this too
+	CLASS_OUTSIDE, // time, or something that psamp does not follow, ends it
+	CLASS_IDLE,    // a runtime's own thread, which has nothing to do
+	CLASS_COUNT,
+};
+
 // From worst to best.
 enum unwind_quality {
 	UNWIND_NONE,

@@ -25,3 +25,11 @@ int compare_leading_u64(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
+
+bool ids_contain(const struct ids *ids, int id)
+{
+	vec_each(entry, ids)
+		if (*entry == id)
+			return true;
+	return false;
+}

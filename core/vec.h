@@ -11,6 +11,14 @@
 		size_t len, cap;                                                                   \
 	}
 
+// Of processes, threads or descriptors.
+struct ids {
+	int *at;
+	size_t len, cap;
+};
+
+bool ids_contain(const struct ids *ids, int id);
+
 // Returns items, moved if need be, with room for `want` of them.
 void *vec_grow(void *items, size_t *cap, size_t want, size_t item_size)
 	__attribute__((returns_nonnull));

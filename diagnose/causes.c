@@ -1,11 +1,7 @@
-// Says what a knot in the wait graph means.
-#include "sampler/collect/describe.h"
-#include "symbolize/runtimes/frames.h"
-#include "symbolize/runtimes/futex.h"
-#include "diagnose/knot.h"
-#include "symbolize/runtimes/python/waits.h"
+#include "diagnose/causes.h"
 
-static const struct thread *find_kind(const struct knot *knot, enum wait_kind kind)
+static const struct snapshot_thread *find_kind(const struct knot *knot,
+					       const struct wait_kind *kind)
 {
 	vec_each(thread, &knot->threads)
 		if ((*thread)->wait.kind == kind)
@@ -13,35 +9,7 @@ static const struct thread *find_kind(const struct knot *knot, enum wait_kind ki
 	return NULL;
 }
 
-// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to
-// exit.
-static const struct thread *find_starved_reader(const struct knot *knot,
-						const struct targets *targets)
-{
-	vec_each(reader, &knot->threads) {
-		if ((*reader)->wait.kind != WAIT_PIPE_READ)
-			continue;
-		vec_each(holder, &(*reader)->wait.holders) {
-			const struct thread *writer = holder_thread(targets, holder);
-			if (holder->pid == (*reader)->process->pid ||
-			    (writer && (writer->wait.kind == WAIT_CHILD ||
-					waits_share_object(writer, *reader))))
-				return *reader;
-		}
-	}
-	return NULL;
-}
-
-static const struct thread *find_reader_behind_writer(const struct knot *knot)
-{
-	vec_each(reader, &knot->threads)
-		if ((*reader)->wait.kind == WAIT_RWLOCK && (*reader)->wait.to_read &&
-		    (*reader)->wait.readers)
-			return *reader;
-	return NULL;
-}
-
-static const struct thread *find_class(const struct knot *knot, enum wait_class class)
+static const struct snapshot_thread *find_class(const struct knot *knot, enum wait_class class)
 {
 	vec_each(thread, &knot->threads)
 		if (wait_class(&(*thread)->wait) == class)
@@ -49,56 +17,120 @@ static const struct thread *find_class(const struct knot *knot, enum wait_class 
 	return NULL;
 }
 
-static const char *explain_about(struct text *out, const char *cause, const struct thread *thread,
-				 const char *before, const char *after)
+// The thread that a holder stands for, if that is just one.
+static const struct snapshot_thread *thread_of(const struct knot *knot, const struct holder *holder)
 {
-	text_printf(out, "thread %d %s", thread->tid, before);
-	describe_object(&thread->wait, out);
-	text_add(out, after);
-	return cause;
+	if (holder->tid)
+		return snapshot_thread(knot->snapshot, holder->tid);
+	const struct snapshot_process *process = snapshot_process(knot->snapshot, holder->pid);
+	return process && process->threads.len == 1 ? process->threads.at : NULL;
 }
 
-static const char *explain_deadlock(const struct knot *knot, const struct targets *targets,
-				    size_t involved, struct text *out)
+// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to
+// exit.
+static const struct snapshot_thread *starved_reader(const struct knot *knot,
+						    const struct finding *finding)
 {
-	const struct thread *thread = find_starved_reader(knot, targets);
-	if (thread)
-		return explain_about(out, "leaked-descriptor", thread,
-				     "never gets end-of-file from ",
-				     ", because a write end was left open");
-	if ((thread = find_kind(knot, WAIT_PIPE_WRITE)) && find_kind(knot, WAIT_CHILD))
-		return explain_about(out, "undrained-pipe", thread, "has filled ",
-				     ", and its parent waits for it to exit before reading");
-	if ((thread = find_reader_behind_writer(knot)))
-		return explain_about(out, "recursive-read", thread, "queues behind a writer for ",
-				     ", which it probably holds for reading already");
-	thread = find_class(knot, CLASS_LOCK);
-	if (thread && involved == 1 && frames_find_signal(thread) >= 0)
-		return explain_about(out, "signal-handler", thread,
-				     "is in a signal handler and wants ",
-				     ", which the code that it interrupted holds");
-	if (thread && involved == 1 && (thread->wait.holders.len || !knot->by_class[CLASS_WAKE]))
-		return explain_about(out, "lock-taken-twice", thread, "wants ",
-				     ", which it holds already");
-	if (involved == 1 && thread)
-		return explain_about(out, "wait-cycle", thread, "wants ",
-				     ", and no thread that could release it will ever run");
-	if (involved == 1)
-		return explain_about(
-			out, "wait-cycle", find_class(knot, CLASS_DATA) ?: knot->threads.at[0],
-			"waits for ", ", which only its own stuck process could serve");
-	text_printf(out, "%zu threads wait for each other", involved);
-	if (knot->by_class[CLASS_LOCK] == involved)
-		return "lock-order";
-	return knot->by_class[CLASS_EXIT] == involved ? "join-cycle" : "wait-cycle";
+	vec_each(reader, &knot->threads) {
+		if ((*reader)->wait.kind != &wait_pipe_read)
+			continue;
+		vec_each(holder, &(*reader)->wait.holders) {
+			const struct snapshot_thread *writer = thread_of(knot, holder);
+			if (holder->pid == (*reader)->process->pid ||
+			    (writer && (writer->wait.kind == &wait_child ||
+					waits_share_object(writer, *reader))))
+				return *reader;
+		}
+	}
+	return NULL;
+}
+
+static const struct snapshot_thread *undrained_writer(const struct knot *knot,
+						      const struct finding *finding)
+{
+	return find_kind(knot, &wait_child) ? find_kind(knot, &wait_pipe_write) : NULL;
+}
+
+static const struct snapshot_thread *reader_behind_writer(const struct knot *knot,
+							  const struct finding *finding)
+{
+	vec_each(reader, &knot->threads)
+		if ((*reader)->wait.to_read && (*reader)->wait.readers)
+			return *reader;
+	return NULL;
+}
+
+static const struct snapshot_thread *lone_locker(const struct knot *knot,
+						 const struct finding *finding)
+{
+	return finding->tids.len == 1 ? find_class(knot, CLASS_LOCK) : NULL;
+}
+
+static const struct snapshot_thread *locker_in_handler(const struct knot *knot,
+						       const struct finding *finding)
+{
+	const struct snapshot_thread *thread = lone_locker(knot, finding);
+	return thread && thread->is_in_handler ? thread : NULL;
+}
+
+static const struct snapshot_thread *second_locker(const struct knot *knot,
+						   const struct finding *finding)
+{
+	const struct snapshot_thread *thread = lone_locker(knot, finding);
+	return thread && (thread->wait.holders.len || !knot->by_class[CLASS_WAKE]) ? thread : NULL;
+}
+
+static const struct snapshot_thread *lone_waiter(const struct knot *knot,
+						 const struct finding *finding)
+{
+	return finding->tids.len == 1 ? find_class(knot, CLASS_DATA) ?: knot->threads.at[0] : NULL;
+}
+
+// The first that finds a thread is the cause. Its sentence is "thread N", `before`, the object that
+// the thread waits for, and `after`.
+static const struct {
+	const char *cause;
+	const struct snapshot_thread *(*find)(const struct knot *, const struct finding *);
+	const char *before, *after;
+} deadlocks[] = {
+	{ "leaked-descriptor", starved_reader, "never gets end-of-file from ",
+	  ", because a write end was left open" },
+	{ "undrained-pipe", undrained_writer, "has filled ",
+	  ", and its parent waits for it to exit before reading" },
+	{ "recursive-read", reader_behind_writer, "queues behind a writer for ",
+	  ", which it probably holds for reading already" },
+	{ "signal-handler", locker_in_handler, "is in a signal handler and wants ",
+	  ", which the code that it interrupted holds" },
+	{ "lock-taken-twice", second_locker, "wants ", ", which it holds already" },
+	{ "wait-cycle", lone_locker, "wants ",
+	  ", and no thread that could release it will ever run" },
+	{ "wait-cycle", lone_waiter, "waits for ",
+	  ", which only its own stuck process could serve" },
+};
+
+static void name_cause(const struct knot *knot, struct finding *finding)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(deadlocks); i++) {
+		const struct snapshot_thread *thread = deadlocks[i].find(knot, finding);
+		if (thread) {
+			finding->cause = deadlocks[i].cause;
+			finding_say(finding, thread, deadlocks[i].before, deadlocks[i].after);
+			return;
+		}
+	}
+	size_t involved = finding->tids.len;
+	text_printf(&finding->summary, "%zu threads wait for each other", involved);
+	finding->cause = knot->by_class[CLASS_LOCK] == involved	  ? "lock-order"
+			 : knot->by_class[CLASS_EXIT] == involved ? "join-cycle"
+								  : "wait-cycle";
 }
 
 // Where a wait has no recorded holder the knot is its whole process, idle workers and all.
-static bool is_involved(const struct knot *knot, const struct thread *thread)
+static bool is_involved(const struct knot *knot, const struct snapshot_thread *thread)
 {
 	enum wait_class class = wait_class(&thread->wait);
-	if (class == CLASS_LOCK || class == CLASS_DATA || thread->wait.kind == WAIT_CHILD ||
-	    thread->wait.kind == WAIT_VFORK)
+	if (class == CLASS_LOCK || class == CLASS_DATA || thread->wait.kind == &wait_child ||
+	    thread->wait.kind == &wait_vfork || knot->by_class[CLASS_EXIT] == knot->threads.len)
 		return true;
 	vec_each(other, &knot->threads) {
 		const struct wait *wait = &(*other)->wait;
@@ -110,9 +142,9 @@ static bool is_involved(const struct knot *knot, const struct thread *thread)
 }
 
 // Two threads that want two locks, with nobody else to hold them, most likely hold each other's.
-static void pair_ownerless_locks(const struct knot *knot)
+static void pair_ownerless_locks(const struct knot *knot, struct finding *finding)
 {
-	struct thread *pair[2];
+	const struct snapshot_thread *pair[2];
 	size_t count = 0;
 	vec_each(thread, &knot->threads)
 		if (wait_class(&(*thread)->wait) == CLASS_LOCK && count++ < 2)
@@ -120,114 +152,95 @@ static void pair_ownerless_locks(const struct knot *knot)
 	if (count != 2 || waits_share_object(pair[0], pair[1]) ||
 	    pair[0]->process != pair[1]->process)
 		return;
-	for (size_t i = 0; i < 2; i++) {
-		struct wait *wait = &pair[i]->wait;
-		if (!wait->holders.len) {
-			vec_push(&wait->holders, { pair[1 - i]->process->pid, pair[1 - i]->tid });
-			wait->certainty = CERTAINTY_LIKELY;
-		}
-	}
+	for (size_t i = 0; i < 2; i++)
+		if (!pair[i]->wait.holders.len)
+			vec_push(&finding->guesses,
+				 { pair[i]->tid, { pair[i]->process->pid, pair[1 - i]->tid } });
+}
+
+// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
+static bool needs_a_thread(const struct snapshot_thread *thread)
+{
+	enum waker waker = thread->wait.kind->waker;
+	if (waker == WAKER_THREAD_OR_HANDLER)
+		return !catches_outside_signals(thread);
+	return waker == WAKER_THREAD && !takes_orders_by_signal(thread) &&
+	       !catches(thread, SIGCHLD);
 }
 
 // Nothing is held, so this may be an idle pool. It is a finding only with a sign that it is not.
 static void explain_sleepers(const struct knot *knot, struct findings *findings)
 {
-	struct thread *sleeper = NULL;
+	const struct snapshot_thread *sleeper = NULL;
 	const char *reason = NULL;
-	size_t futures = 0;
+	size_t never_idle = 0;
 	vec_each(thread, &knot->threads)
-		futures += (*thread)->wait.kind == WAIT_FUTURE;
+		never_idle += (*thread)->wait.kind->is_never_idle;
 	vec_each(entry, &knot->threads) {
-		struct thread *thread = *entry;
-		enum wait_kind kind = thread->wait.kind;
-		// A handler may post a semaphore or unpark a thread, but INT is seldom used for
-		// more.
-		bool is_alone = knot->by_class[CLASS_WAKE] == (kind == WAIT_FUTURE ? futures : 1);
-		bool needs_a_thread = kind == WAIT_SEMAPHORE || kind == WAIT_PARK
-					      ? !catches_outside_signals(thread)
-					      : (kind == WAIT_CONDITION || kind == WAIT_QUEUE ||
-						 kind == WAIT_FUTURE) &&
-							!takes_orders_by_signal(thread) &&
-							!thread_catches(thread, SIGCHLD);
-		if (kind == WAIT_FUTEX && futex_word_changed(thread))
+		const struct snapshot_thread *thread = *entry;
+		const struct wait_kind *kind = thread->wait.kind;
+		bool is_alone =
+			knot->by_class[CLASS_WAKE] == (kind->is_never_idle ? never_idle : 1);
+		if (kind == &wait_futex && (thread->check.word_changed || !thread->check.is_done))
 			reason = ", whose value has changed, but nobody woke it";
-		else if (is_alone && needs_a_thread)
+		else if (is_alone && needs_a_thread(thread))
 			reason = ", and no thread is left that could wake it";
 		else
 			continue;
 		sleeper = thread;
 	}
-	if (!sleeper)
-		return;
-	struct finding *finding =
-		finding_add(findings, VERDICT_WAITING, "lost-wakeup", CERTAINTY_LIKELY);
-	explain_about(&finding->summary, NULL, sleeper, "sleeps on ", reason);
-	finding_add_thread(finding, sleeper);
+	if (sleeper)
+		finding_say(finding_add(findings, VERDICT_WAITING, "lost-wakeup", CERTAINTY_LIKELY),
+			    sleeper, "sleeps on ", reason);
 }
 
 // A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its
 // own process.
 static bool is_self_pipe(const struct knot *knot)
 {
-	const struct thread *reader = find_class(knot, CLASS_DATA);
+	const struct snapshot_thread *reader = find_class(knot, CLASS_DATA);
 	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
-	    reader->wait.kind == WAIT_PIPE_WRITE)
+	    reader->wait.kind == &wait_pipe_write)
 		return false;
-	if (reader->wait.is_named)
-		return true;
-	if (find_kind(knot, WAIT_CHILD) || !catches_outside_signals(reader))
-		return false;
-	scoped_vec struct ids children = { 0 };
-	procfs_children(reader->process->pid, 0, &children);
-	struct task_stat stat;
-	vec_each(child, &children)
-		if (process_stat_read(*child, &stat) && task_is_dead(&stat))
-			return false;
-	return true;
+	return reader->wait.is_named ||
+	       (!find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
+		reader->check.is_done && !reader->process->has_dead_child);
 }
 
-// A threading.Lock records no owner. If it is all that a forked child waits for, and the parent has
-// one at the same address, then it most likely came over locked.
-static bool explain_inherited_lock(const struct knot *knot, struct targets *targets,
-				   struct findings *findings)
+// If a lock without an owner is all that a forked child waits for, it most likely came over locked.
+static bool explain_inherited_lock(const struct knot *knot, struct findings *findings)
 {
-	const struct thread *first = find_kind(knot, WAIT_PYTHON_LOCK);
-	if (!first || !first->process->stat.has_not_execed)
+	const struct snapshot_thread *first = find_class(knot, CLASS_LOCK);
+	if (!first || !first->wait.may_be_inherited)
 		return false;
 	vec_each(thread, &knot->threads)
 		if (wait_class(&(*thread)->wait) == CLASS_LOCK &&
 		    !waits_share_object(*thread, first))
 			return false;
-	struct process *parent = targets_process(targets, first->process->stat.parent_pid);
-	if (parent && !python_wait_object_is_in(first, parent))
-		return false;
 	struct finding *finding = finding_add(findings, VERDICT_ABANDONED_LOCK,
 					      "inherited-over-fork", CERTAINTY_LIKELY);
-	describe_object(&first->wait, &finding->summary);
+	wait_describe_object(&first->wait, &finding->summary);
 	text_add(&finding->summary,
 		 " was inherited over fork, and no thread of this process is left to release it");
 	vec_each(thread, &knot->threads)
-		if ((*thread)->wait.kind == WAIT_PYTHON_LOCK)
+		if (wait_class(&(*thread)->wait) == CLASS_LOCK)
 			finding_add_thread(finding, *thread);
 	return true;
 }
 
-void explain_knot(const struct knot *knot, struct targets *targets, struct findings *findings)
+void explain_knot(const struct knot *knot, struct findings *findings)
 {
-	bool only_sleepers = !knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] &&
-			     knot->by_class[CLASS_WAKE];
-	if (only_sleepers) {
+	if (!knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] &&
+	    knot->by_class[CLASS_WAKE]) {
 		explain_sleepers(knot, findings);
-	} else if (!explain_inherited_lock(knot, targets, findings) && !is_self_pipe(knot)) {
-		pair_ownerless_locks(knot);
+	} else if (!explain_inherited_lock(knot, findings) && !is_self_pipe(knot)) {
 		struct finding *finding =
 			finding_add(findings, VERDICT_DEADLOCK, NULL,
 				    knot->certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
+		pair_ownerless_locks(knot, finding);
 		vec_each(thread, &knot->threads)
-			if (is_involved(knot, *thread) ||
-			    knot->by_class[CLASS_EXIT] == knot->threads.len)
+			if (is_involved(knot, *thread))
 				finding_add_thread(finding, *thread);
-		finding->cause =
-			explain_deadlock(knot, targets, finding->tids.len, &finding->summary);
+		name_cause(knot, finding);
 	}
 }

@@ -7,12 +7,20 @@ struct finding *finding_add(struct findings *findings, enum verdict kind, const 
 	return &vec_last(findings);
 }
 
-void finding_add_thread(struct finding *finding, const struct thread *thread)
+void finding_add_thread(struct finding *finding, const struct snapshot_thread *thread)
 {
 	vec_push(&finding->tids, thread->tid);
-	finding->since_ns =
-		MAX(finding->since_ns,
-		    thread->progress.spinning ? thread->progress.spin_start_ns : thread->seen_ns);
+	finding->since_ns = MAX(finding->since_ns, thread->since_ns);
+}
+
+void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,
+		 const char *after)
+{
+	if (!ids_contain(&finding->tids, thread->tid))
+		finding_add_thread(finding, thread);
+	text_printf(&finding->summary, "thread %d %s", thread->tid, before);
+	wait_describe_object(&thread->wait, &finding->summary);
+	text_add(&finding->summary, after);
 }
 
 uint64_t finding_signature(const struct finding *finding)
@@ -20,12 +28,13 @@ uint64_t finding_signature(const struct finding *finding)
 	uint64_t signature = hash_bytes(finding->cause, strlen(finding->cause)) + finding->kind;
 	vec_each(tid, &finding->tids)
 		signature += hash_bytes(tid, sizeof(*tid)) * 31;
-	return signature + finding->certainty;
+	return signature;
 }
 
 void finding_fini(struct finding *finding)
 {
 	vec_fini(&finding->tids);
+	vec_fini(&finding->guesses);
 	text_fini(&finding->summary);
 }
 

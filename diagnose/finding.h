@@ -1,8 +1,14 @@
 // A cause of a hang, with the threads that it involves.
 #pragma once
 
+#include "core/snapshot.h"
 #include "core/verdict.h"
-#include "sampler/target.h"
+
+// Who most likely holds what a thread wants, where the object itself does not say.
+struct guess {
+	int waiter;
+	struct holder holder;
+};
 
 struct finding {
 	enum verdict kind;
@@ -11,6 +17,7 @@ struct finding {
 	struct ids tids;
 	struct text summary;
 	int64_t since_ns; // when the last of its threads was first seen as it is now
+	VEC(struct guess) guesses;
 };
 
 struct findings {
@@ -21,17 +28,13 @@ struct findings {
 // The pointer holds until the next one is added.
 struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause,
 			    enum certainty certainty);
-void finding_add_thread(struct finding *finding, const struct thread *thread);
+void finding_add_thread(struct finding *finding, const struct snapshot_thread *thread);
+// Adds the thread, and "thread 4101 BEFORE OBJECT AFTER" to the summary.
+void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,
+		 const char *after);
 
-// The same for a finding that is seen again.
+// The same for a finding that is seen again, however sure it is.
 uint64_t finding_signature(const struct finding *finding);
 
 void finding_fini(struct finding *finding);
 void findings_clear(struct findings *findings);
-
-// Deadlocks, abandoned locks and lost wake-ups, from the holders as last searched.
-void find_knots(struct targets *targets, struct findings *findings);
-
-// What needs no graph: stopped, stuck and spinning threads, prompts and leaked descriptors.
-void find_stalls(struct targets *targets, bool progressing, bool thorough,
-		 struct findings *findings);

@@ -1,17 +1,43 @@
 #include "diagnose/judge.h"
 
-#include "core/fd_budget.h"
+#include "diagnose/abandoned.h"
+#include "diagnose/crash.h"
+#include "diagnose/knots.h"
+#include "diagnose/stalls.h"
 
-// How long what is not proved must stay the same.
-static int64_t persistence_ns(const struct finding *finding, bool thorough)
+static void (*const rules[])(const struct inquiry *) = {
+	find_knots,
+	find_abandoned_locks,
+	find_stalls,
+	find_spinning,
+};
+
+// How long it must have stayed the same.
+static int64_t lasting_ns(const struct finding *finding, enum patience patience)
 {
-	if (finding->certainty == CERTAINTY_PROVED)
-		return thorough || finding->kind <= VERDICT_ABANDONED_LOCK ? 0 : SECOND;
-	if (thorough)
-		return JUDGE_PATIENCE_NS * 3 / 4;
-	return finding->kind == VERDICT_GPU_STALL  ? 3 * SECOND
-	       : finding->kind == VERDICT_IO_STALL ? 2 * SECOND
-						   : SECOND;
+	bool proved = finding->certainty == CERTAINTY_PROVED;
+	if (patience != PATIENCE_RECORDING)
+		return proved || patience == PATIENCE_NONE ? 0 : DUMP_LASTING_NS;
+	if (proved && finding->kind <= VERDICT_ABANDONED_LOCK)
+		return 0;
+	return finding->kind == VERDICT_GPU_STALL  ? LASTING_GPU_NS
+	       : finding->kind == VERDICT_IO_STALL ? LASTING_IO_NS
+						   : LASTING_NS;
+}
+
+static void keep_what_lasted(const struct snapshot *snapshot, struct diagnosis *diagnosis)
+{
+	size_t kept = 0;
+	vec_each(finding, &diagnosis->findings) {
+		bool lasted = snapshot->time_ns - finding->since_ns >=
+			      lasting_ns(finding, snapshot->patience);
+		diagnosis->in_doubt |= !lasted;
+		if (lasted && finding->tids.len)
+			diagnosis->findings.at[kept++] = *finding;
+		else
+			finding_fini(finding);
+	}
+	diagnosis->findings.len = kept;
 }
 
 static int compare_findings(const void *first, const void *second)
@@ -21,96 +47,45 @@ static int compare_findings(const void *first, const void *second)
 				  : COMPARE(a->tids.at[0], b->tids.at[0]);
 }
 
-static void search_and_find(struct judge *judge, bool all, bool thorough)
+static enum verdict decide(const struct snapshot *snapshot, const struct findings *findings)
 {
-	struct targets *targets = judge->search.targets;
-	struct findings *findings = &judge->findings;
-	judge->search.all = all;
-	judge->search.outside = all || !judge->progress.moving;
-	holders_search(&judge->search);
-	findings_clear(findings);
-	find_knots(targets, findings);
-	find_stalls(targets, judge->progress.moving, thorough, findings);
-	size_t kept = 0;
-	judge->in_doubt = false;
-	vec_each(finding, findings) {
-		bool lasted = targets->current.ns - finding->since_ns >=
-			      persistence_ns(finding, thorough);
-		judge->in_doubt |= !lasted;
-		if (lasted && finding->tids.len)
-			findings->at[kept++] = *finding;
-		else
-			finding_fini(finding);
+	bool alive = snapshot->has_unread_process, readable = false, unseen = alive;
+	vec_each(process, &snapshot->processes) {
+		if (process->is_bystander)
+			continue;
+		alive = true;
+		readable |= !process->is_unreadable;
+		vec_each(thread, &process->threads)
+			unseen |= thread->is_unseen;
 	}
-	findings->len = kept;
-	// The stop that checks an opaque sleeper may yet show it elsewhere.
-	vec_each(process, &targets->processes)
-		vec_each(thread, &(*process)->active)
-			judge->in_doubt |= sleepers_are_opaque() && (*thread)->pending &&
-					   thread_is_blocked(*thread);
-	vec_sort(findings, compare_findings);
-}
-
-static enum verdict decide(const struct judge *judge)
-{
-	bool alive = judge->progress.has_unread, readable = false, unseen = alive;
-	vec_each(process, &judge->search.targets->processes) {
-		bool counts = !(*process)->is_bystander && !(*process)->ended;
-		alive |= counts;
-		readable |= counts && (*process)->readable;
-		vec_each(thread, &(*process)->threads)
-			unseen |= counts && (*thread)->sleeper.is_unseen;
-	}
-	enum verdict first = judge->findings.len ? judge->findings.at[0].kind : VERDICT_WAITING;
+	enum verdict first = findings->len ? findings->at[0].kind : VERDICT_WAITING;
 	if (!alive)
 		return VERDICT_EXITED;
 	if (first <= VERDICT_ABANDONED_LOCK)
 		return first;
-	if (judge->progress.moving)
+	if (snapshot->is_moving)
 		return VERDICT_RUNNING;
-	return (readable && (!unseen || judge->findings.len)) || first < VERDICT_WAITING
-		       ? first
-		       : VERDICT_UNKNOWN;
+	bool saw_enough = readable && !snapshot->has_gaps && (!unseen || findings->len);
+	return saw_enough || first < VERDICT_WAITING ? first : VERDICT_UNKNOWN;
 }
 
-// What is said of a finding depends on who was looked for, so that is left out.
-static uint64_t rough_signature(const struct finding *finding)
+void judge(const struct snapshot *snapshot, struct diagnosis *diagnosis)
 {
-	return finding_signature(finding) - finding->certainty;
-}
-
-void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough)
-{
-	struct targets *targets = judge->search.targets;
-
-	progress_update(&judge->progress, targets, tree_cpu_ns);
-	uint64_t shortages = fd_shortages(FD_FOR_PROC);
-	search_and_find(judge, thorough, thorough);
-	// Holders that were searched a while ago may have changed, so nothing new is said on their
-	// word.
-	bool is_new = false;
-	vec_each(finding, &judge->findings)
-		is_new |= !map_get(&judge->confirmed, rough_signature(finding), 0);
-	if (is_new && !thorough)
-		search_and_find(judge, true, false);
+	diagnosis_fini(diagnosis);
+	struct inquiry inquiry = { snapshot, &diagnosis->findings, &diagnosis->questions };
 	// A thread or a holder that could not be read would look as if it were gone.
-	bool ran_short = judge->progress.ran_short || fd_shortages(FD_FOR_PROC) != shortages;
-	if (ran_short)
-		findings_clear(&judge->findings);
-	judge->searched_all = is_new || thorough;
-	map_fini(&judge->confirmed);
-	vec_each(finding, &judge->findings)
-		map_put(&judge->confirmed, rough_signature(finding), 0, 1);
-	judge->verdict = decide(judge);
-	if (ran_short && judge->verdict == VERDICT_WAITING)
-		judge->verdict = VERDICT_UNKNOWN;
-	vec_each(process, &targets->processes)
-		(*process)->progress.ran = false;
+	for (size_t i = 0; i < ARRAY_SIZE(rules) && !snapshot->has_gaps; i++)
+		rules[i](&inquiry);
+	keep_what_lasted(snapshot, diagnosis);
+	vec_sort(&diagnosis->findings, compare_findings);
+	diagnosis->verdict = decide(snapshot, &diagnosis->findings);
+	// It is no hang, and so has no part in the verdict.
+	find_crash(&inquiry);
 }
 
-void judge_fini(struct judge *judge)
+void diagnosis_fini(struct diagnosis *diagnosis)
 {
-	progress_fini(&judge->progress);
-	findings_clear(&judge->findings);
-	map_fini(&judge->confirmed);
+	findings_clear(&diagnosis->findings);
+	vec_fini(&diagnosis->questions);
+	diagnosis->in_doubt = false;
 }

@@ -1,23 +1,18 @@
-// One look for a hang: progress, holders, findings, and from those the verdict.
+// From a snapshot to its findings and its verdict. Like all of diagnose/, it reads nothing else and
+// makes no system call.
 #pragma once
 
-#include "diagnose/finding.h"
-#include "sampler/collect/holders.h"
+#include "diagnose/rule.h"
 
-struct judge {
-	struct holder_search search; // set its targets, watch and context
-	struct progress progress;
-	struct findings findings; // of the last look
+// All zeros is an empty one.
+struct diagnosis {
 	enum verdict verdict;
-	bool searched_all;    // else the findings are only what an earlier look found
-	bool in_doubt;	      // something may become a finding if it lasts
-	struct map confirmed; // signatures of findings that a full search has borne out
+	struct findings findings; // in order of precedence
+	bool in_doubt;		  // something may become a finding if it lasts
+	// While there are any, the rest is not final: check those threads, and judge again.
+	struct questions questions;
 };
 
-// A thorough look searches everything afresh, and asks less persistence of a finding.
-void judge_look(struct judge *judge, int64_t tree_cpu_ns, bool thorough);
-
-// How long a process must have been watched for a thorough look to settle any doubt.
-#define JUDGE_PATIENCE_NS (450 * MILLISECOND)
-
-void judge_fini(struct judge *judge);
+// Replaces *diagnosis.
+void judge(const struct snapshot *snapshot, struct diagnosis *diagnosis);
+void diagnosis_fini(struct diagnosis *diagnosis);

@@ -6,8 +6,9 @@
 
 #include "sampler/perf/perf.h"
 #include "sampler/proc/access.h"
+#include "sampler/proc/live_system.h"
+#include "sampler/proc/processes.h"
 #include "sampler/stop/tracer.h"
-#include "sampler/target.h"
 
 static struct error *add(struct checks *checks, const char *name, unsigned status)
 {
@@ -19,7 +20,8 @@ static struct error *add(struct checks *checks, const char *name, unsigned statu
 static void check_readable(struct checks *checks, const char *name, int pid, const char *success)
 {
 	struct sampler_config config = { 0 };
-	struct targets targets = { .config = &config, .modules = module_cache_new(&config.debug) };
+	struct targets targets;
+	targets_init(&targets, &config, &live_system);
 	struct process *process = process_add(&targets, (struct origin){ .pid = pid });
 	if (!process)
 		error_set(add(checks, name, CHECK_FAILED), 0, "process %d has exited", pid);

@@ -11,5 +11,5 @@ struct crash {
 // Whether the signal at this stop will end the process with a core dump. Fills *crash if so.
 bool crash_is_fatal(const struct trace_event *stop, struct crash *crash);
 
-// Takes a look while the thread is still stopped, and adds the finding to that look.
+// Takes a look while the thread is still stopped, which then has the finding.
 void crash_look(struct watch *watch, const struct crash *crash);

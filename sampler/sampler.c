@@ -7,15 +7,16 @@
 #include <sys/prctl.h>
 
 #include "core/thread.h"
+#include "diagnose/thresholds.h"
+#include "sampler/collect/spin.h"
 #include "sampler/crash.h"
 #include "sampler/jitter.h"
+#include "sampler/observe/cpu_presence.h"
 #include "sampler/proc/access.h"
+#include "sampler/proc/shortage.h"
 
-#define LOOK_PERIOD_NS (250 * MILLISECOND)
 #define FLUSH_PERIOD_NS (400 * MILLISECOND)
-#define DOUBT_PERIOD_NS (10 * MILLISECOND)
 #define RING_PERIOD_NS (20 * MILLISECOND)
-#define IDLE_NS (3 * SECOND)
 #define BURST_NS (20 * MILLISECOND)
 #define STUCK_NS (5 * SECOND)
 
@@ -108,7 +109,7 @@ static void report_crashes(struct sampler *sampler)
 static void look(struct sampler *sampler)
 {
 	struct watch *watch = &sampler->watch;
-	const struct judge *judge = &watch->judge;
+	const struct diagnosis *diagnosis = &watch->collector.diagnosis;
 	bool for_dump = atomic_exchange(&sampler->dump_wanted, false);
 	watch_look(watch, for_dump);
 	sampler->next_look_ns = watch->targets.current.ns + LOOK_PERIOD_NS;
@@ -116,15 +117,15 @@ static void look(struct sampler *sampler)
 	if (for_dump)
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP,
 							    .snapshot = watch_snapshot(watch) });
-	if (judge->verdict == VERDICT_DEADLOCK &&
-	    judge->findings.at[0].certainty == CERTAINTY_PROVED && !judge->progress.moving &&
+	if (diagnosis->verdict == VERDICT_DEADLOCK &&
+	    diagnosis->findings.at[0].certainty == CERTAINTY_PROVED && !watch->progress.moving &&
 	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
 		send_once(sampler, EVENT_SETTLED);
-	if (progress_has_stalled(&judge->progress, sampler->config->stall_ns))
+	if (progress_has_stalled(&watch->progress, now_ns(), sampler->config->stall_ns))
 		send_once(sampler, EVENT_STALLED);
-	int64_t since_ns = judge->progress.last.time_ns;
-	if (sampler->config->reports_idle && !judge->progress.moving &&
-	    since_ns != sampler->idle_since_ns && now_ns() - since_ns >= IDLE_NS) {
+	int64_t since_ns = watch->progress.last.time_ns;
+	if (sampler->config->reports_idle && !watch->progress.moving &&
+	    since_ns != sampler->idle_since_ns && now_ns() - since_ns >= IDLE_REPORT_NS) {
 		sampler->idle_since_ns = since_ns;
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_IDLE,
 							    .snapshot = watch_snapshot(watch) });
@@ -159,7 +160,7 @@ static void hold_still(struct sampler *sampler)
 	}
 	sampler->paused = false;
 	// The time for which the whole job was suspended is no stall.
-	sampler->watch.judge.progress.last.time_ns = now_ns();
+	sampler->watch.progress.last.time_ns = now_ns();
 }
 
 static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
@@ -199,13 +200,13 @@ static void sample(struct sampler *sampler)
 		// A ring must be read often, whatever the rate.
 		period_ns = watch->gpu_log.links.len ? MIN(period_ns, RING_PERIOD_NS) : period_ns;
 		// It takes many samples to tell a wait loop from work.
-		if (!recording && watch->targets.spin_cpu_ns > sampler->spin_cpu_ns &&
-		    watch->judge.verdict != VERDICT_SPINNING && !watch->judge.progress.moving)
+		if (!recording && spin_total_ns(&watch->targets) > sampler->spin_cpu_ns &&
+		    watch->collector.diagnosis.verdict != VERDICT_SPINNING &&
+		    !watch->progress.moving)
 			period_ns = DOUBT_PERIOD_NS;
-		if (config->stall_ns != FOREVER &&
-		    progress_needs_close_watch(&watch->judge.progress))
+		if (config->stall_ns != FOREVER && watch_needs_close_look(watch))
 			period_ns = MIN(period_ns, DOUBT_PERIOD_NS);
-		sampler->spin_cpu_ns = watch->targets.spin_cpu_ns;
+		sampler->spin_cpu_ns = spin_total_ns(&watch->targets);
 		next_ns = MAX(next_ns, now - period_ns) + jittered(&sampler->jitter, period_ns);
 		if (now + period_ns / 2 >= sampler->next_look_ns || sampler->dump_wanted)
 			look(sampler);
@@ -241,11 +242,11 @@ static void finish(struct sampler *sampler)
 	report_crashes(sampler);
 	bool exited = sampler->command_exited ||
 		      (sampler->config->command_pid && sampler->command_known_dead);
-	int64_t deadline_ns = now_ns() + JUDGE_PATIENCE_NS;
+	int64_t deadline_ns = now_ns() + DUMP_PATIENCE_NS;
 	if (exited) {
 		watch_tick(watch, now_ns() + 10 * MILLISECOND, false);
-		findings_clear(&watch->judge.findings);
-		watch->judge.verdict = VERDICT_EXITED;
+		findings_clear(&watch->collector.diagnosis.findings);
+		watch->collector.diagnosis.verdict = VERDICT_EXITED;
 	} else if (sampler->config->command_pid || sampler->config->window_ns) {
 		watch_look(watch, true);
 	} else {

@@ -5,32 +5,8 @@
 #pragma once
 
 #include "core/journal.h"
-#include "sampler/proc/procfs.h"
-#include "symbolize/unwind/unwind.h"
-
-struct sampler_config {
-	const char *mode;    // the command's name
-	const char *command; // NULL for that of the first process
-	int rate_hz;
-	int64_t delay_ns, duration_ns; // when to record samples
-	int64_t stall_ns;	       // FOREVER not to report a stall
-	bool no_children, no_stop, no_args, no_python, catch_crash;
-	int64_t window_ns; // if not 0, the journal is turned into a profile and starts over this
-			   // often
-	bool reports_idle; // asks for EVENT_IDLE
-	bool one_look;	   // finish at once
-	enum unwinder unwinder;
-	struct debug_options debug;
-	struct ids pids;
-	int counter_rate_hz;
-	const char *cpus, *gpus; // NULL for the default
-	const char *sysfs;
-
-	// For `run`: the command, and the subreaper to which its orphans go.
-	int command_pid, adopter_pid;
-	const char *shim_channel; // NULL without a shim
-	struct ids not_adopted;	  // the adopter's other children
-};
+#include "sampler/config.h"
+#include "sampler/task_stat.h"
 
 enum sampler_event_kind {
 	EVENT_FINDING, // with a snapshot whose findings are the new ones

@@ -2,23 +2,28 @@
 // record.
 #pragma once
 
-#include "diagnose/judge.h"
+#include "diagnose/progress.h"
+#include "sampler/collect/collector.h"
 #include "sampler/observe/family.h"
 #include "sampler/observe/tree.h"
 #include "sampler/record/counters.h"
 #include "sampler/record/gpu_log.h"
+#include "sampler/record/look_log.h"
 
 struct watch {
 	struct targets targets;
 	struct observer observer;
 	struct tree tree;
 	struct family family;
-	struct judge judge;
+	struct collector collector;
+	struct progress progress;
+	uint64_t gpu_steps; // that the queues showed
+	uint64_t shortages; // of descriptors, as of the last tally
 	struct gpu_log gpu_log;
 	struct counters counters;
 	struct journal *journal;
 	int64_t zero_ns;
-	struct map finding_keys; // signature: key in the recording
+	struct look_log looks;
 	int64_t recording_start_cpu_ns;
 	struct moment recording_start;
 };
@@ -45,6 +50,9 @@ void watch_look_until_sure(struct watch *watch);
 
 // If all that the last look lacked for a verdict was time, looks on, at most until the deadline.
 void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns);
+
+// Whether it takes more than four looks a second to tell work from a stall.
+bool watch_needs_close_look(const struct watch *watch);
 
 // Records the last look's findings that are new, and returns a snapshot of just those, or NULL.
 struct profile *watch_record_findings(struct watch *watch);

@@ -1,4 +1,4 @@
-// What a tick needs of watch_recording.c.
+// What the watch's files need of each other.
 #pragma once
 
 #include "sampler/watch.h"
@@ -8,3 +8,8 @@ void watch_follow_family(struct watch *watch);
 
 // After they have been: the counters, and what ended threads are owed.
 void watch_record_tick(struct watch *watch);
+
+#define STOP_PATIENCE_NS (25 * MILLISECOND)
+
+// Tells the progress what the tree has done. `roughly`: by the clocks as the last tick read them.
+void watch_tally(struct watch *watch, bool roughly);

@@ -67,7 +67,7 @@ void watch_set_recording(struct watch *watch, bool recording)
 				continue;
 			thread_read_count(*thread);
 			ledger_settle(&observer->ledger, *thread, watch->targets.current);
-			(*thread)->settled = false;
+			sighting_unsettle(*thread);
 			thread_set_active(*thread);
 		}
 	}

@@ -1,12 +1,15 @@
-// A wait in plain words.
+// What only a stored look records of a wait.
 #pragma once
 
-#include "sampler/proc/sockets.h"
+#include "sampler/system.h"
 
-// "audit_lock", "the mutex at 0x1234", "pipe:[77]".
-void describe_object(const struct wait *wait, struct text *out);
+struct wait_detail {
+	struct text description; // a phrase such as "wants audit_lock"
+	struct text channel, kernel_stack;
+	struct endpoints endpoints;
+	struct holders guesses; // a finding's, which stand in for the wait's own holders
+};
 
-// What the thread does, as a phrase such as "wants audit_lock", and what the kernel says of it.
-void describe_wait(struct thread *thread, struct socket_tables *sockets,
-		   struct wait_detail *detail);
+// `search` only keeps what the source reads for one wait and can use for the next.
+void describe_wait(struct search *search, struct thread *thread, struct wait_detail *detail);
 void wait_detail_fini(struct wait_detail *detail);

@@ -1,10 +1,10 @@
 #include "sampler/collect/spin.h"
 
 #include "symbolize/runtimes/frames.h"
+#include "symbolize/runtimes/runtimes.h"
 #include "symbolize/x86_64/loops.h"
 
 enum {
-	SEARCHED_FRAMES = 8,
 	FIRST_STACKS = 5,
 	LOOP_REACH_BYTES = 2048,
 	MAX_KNOWN = 1 << 15
@@ -15,20 +15,40 @@ enum code {
 	CODE_WAIT_FUNCTION
 };
 
-// Functions that poll until something happens: of MPI and OpenMP.
-static bool is_wait_function(const char *name)
-{
-	static const char *const parts[] = {
-		"sched_yield",	      "opal_progress",		"ompi_request_default_wait",
-		"ompi_request_wait",  "ompi_sync_wait",		"mca_pml_ob1_recv",
-		"MPID_Progress_wait", "MPIDI_CH3I_Progress",	"MPIR_Wait",
-		"gomp_barrier_wait",  "gomp_team_barrier_wait", "__kmp_wait",
+struct spin {
+	int64_t since_ns;	// 0 while it is not spinning
+	int64_t counted_cpu_ns; // judged so far as waiting or as work
+	uint64_t states[16];	// hashes of its registers in a tight loop
+	size_t state_count;
+	uint16_t recent_waits;	     // a bit for each sample: it was in a wait function
+	struct frame loop_frame;     // the caller of that function
+	uint64_t stacks;	     // sightings that found it running, and had one
+	struct frame last_frames[2]; // the innermost of the latest such stack
+	int64_t counted_before_ns;   // counted_cpu_ns before its first stacks in that function
+};
 
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		if (strstr(name, parts[i]))
-			return true;
-	return false;
+struct all_spins {
+	struct map known; // what the code at an address is
+	int64_t cpu_ns;
+};
+
+static struct spin *spin_of(const struct thread *thread)
+{
+	static const struct part part = { .size = sizeof(struct spin) };
+	struct spin *spin = thread_part(thread, &part);
+	spin->counted_cpu_ns = MAX(spin->counted_cpu_ns, thread->first_cpu_ns);
+	return spin;
+}
+
+static void all_spins_fini(void *all)
+{
+	map_fini(&((struct all_spins *)all)->known);
+}
+
+static struct all_spins *all_spins_of(const struct targets *targets)
+{
+	static const struct part part = { sizeof(struct all_spins), all_spins_fini };
+	return targets_part(targets, &part);
 }
 
 // The cursor is at the frame's instruction, with code before it. Empty if there is no image.
@@ -45,56 +65,49 @@ static struct cursor code_around(const struct frame *frame)
 	return code;
 }
 
-static enum code classify(const struct thread *thread, size_t depth)
+static enum code classify(const struct frame *frame)
 {
-	if (is_wait_function(frame_function(thread, depth)))
-		return CODE_WAIT_FUNCTION;
-	if (depth)
-		return CODE_WORK;
-	struct cursor code = code_around(&thread->backtrace.frames.at[0]);
+	struct cursor code = code_around(frame);
 	// A third of the stops in a loop around it can land just after the system call.
-	if (x86_is_in_yield(code, code.offset))
+	if (x86_is_in_yield(code, code.offset) || symbol_is(frame_function(*frame), "sched_yield"))
 		return CODE_WAIT_FUNCTION;
 	return x86_is_wait_loop(code, code.offset) ? CODE_TIGHT_LOOP : CODE_WORK;
 }
 
-static enum code code_of(struct map *known, const struct thread *thread)
+// A running thread has a wait only if a runtime knows that it spins.
+static enum code code_of(const struct thread *thread)
 {
-	if (thread->call.number == SYS_sched_yield || thread->wait.kind == WAIT_GPU_SPIN ||
-	    thread->wait.kind == WAIT_GPU_IDLE)
+	struct map *known = &all_spins_of(thread->process->targets)->known;
+	struct frame frame = frame_at(&thread->seen, 0);
+	if (thread->seen.call.number == SYS_sched_yield ||
+	    (thread->seen.wait.kind && !thread->seen.wait.in_memory) ||
+	    runtimes_find_wait_loop(&thread->seen))
 		return CODE_WAIT_FUNCTION;
+	if (!frame.module)
+		return CODE_WORK;
 	if (known->len > MAX_KNOWN)
 		map_fini(known);
-	for (size_t depth = 0; depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
-	     depth++) {
-		const struct frame *frame = &thread->backtrace.frames.at[depth];
-		if (!frame->module)
-			break;
-		uint64_t key = module_id(frame->module) << 1 | (depth == 0);
-		enum code code = (enum code)map_get(known, key, frame->address);
-		if (!code)
-			map_put(known, key, frame->address, code = classify(thread, depth));
-		if (code != CODE_WORK)
-			return code;
-	}
-	return CODE_WORK;
+	enum code code = (enum code)map_get(known, module_id(frame.module), frame.address);
+	if (!code)
+		map_put(known, module_id(frame.module), frame.address, code = classify(&frame));
+	return code;
 }
 
 // A loop that walks a list also only reads, but its registers keep taking new values.
-static bool registers_repeat(struct thread_progress *progress, const struct regs *regs)
+static bool registers_repeat(struct spin *spin, const struct regs *regs)
 {
 	uint64_t hash = hash_bytes(regs->value, sizeof(regs->value));
-	for (size_t i = 0; i < MIN(progress->state_count, ARRAY_SIZE(progress->states)); i++)
-		if (progress->states[i] == hash)
+	for (size_t i = 0; i < MIN(spin->state_count, ARRAY_SIZE(spin->states)); i++)
+		if (spin->states[i] == hash)
 			return true;
-	progress->states[progress->state_count++ % ARRAY_SIZE(progress->states)] = hash;
-	return progress->state_count <= ARRAY_SIZE(progress->states);
+	spin->states[spin->state_count++ % ARRAY_SIZE(spin->states)] = hash;
+	return spin->state_count <= ARRAY_SIZE(spin->states);
 }
 
 // In the function that calls the wait function, or in that call's wrapper, which may have no name.
-static bool was_in_loop(const struct thread_progress *progress)
+static bool was_in_loop(const struct spin *spin)
 {
-	const struct frame *frames = progress->last_frames, *loop = &progress->loop_frame;
+	const struct frame *frames = spin->last_frames, *loop = &spin->loop_frame;
 	if (!frames_share_function(frames[0], *loop))
 		return loop->module && frames[1].module == loop->module &&
 		       frames[1].address == loop->address;
@@ -105,71 +118,80 @@ static bool was_in_loop(const struct thread_progress *progress)
 
 static void remember_stack(struct thread *thread)
 {
-	struct thread_progress *progress = &thread->progress;
-	struct frame top[ARRAY_SIZE(progress->last_frames)] = { 0 };
-	for (size_t i = 0; i < MIN(thread->backtrace.frames.len, ARRAY_SIZE(top)); i++)
-		top[i] = thread->backtrace.frames.at[i];
-	if (progress->stacks < FIRST_STACKS &&
-	    !frames_share_function(top[0], progress->last_frames[0]))
-		progress->counted_before_ns = progress->counted_cpu_ns;
-	memcpy(progress->last_frames, top, sizeof(top));
-	progress->stacks++;
+	struct spin *spin = spin_of(thread);
+	struct frame top[ARRAY_SIZE(spin->last_frames)] = { 0 };
+	for (size_t i = 0; i < MIN(thread->seen.backtrace.frames.len, ARRAY_SIZE(top)); i++)
+		top[i] = thread->seen.backtrace.frames.at[i];
+	if (spin->stacks < FIRST_STACKS && !frames_share_function(top[0], spin->last_frames[0]))
+		spin->counted_before_ns = spin->counted_cpu_ns;
+	memcpy(spin->last_frames, top, sizeof(top));
+	spin->stacks++;
 }
 
 // A loop around sched_yield spends a few percent of its time outside it. But perf_event may
 // withhold the samples in the kernel: then a fifth of the stacks are outside, and many sightings
 // have none.
-static bool is_between_calls(const struct thread *thread, bool has_stack)
+static bool is_between_calls(const struct thread *thread, bool has_stack, bool omits_kernel)
 {
-	const struct thread_progress *progress = &thread->progress;
-	if (!progress->spinning || thread->state != STATE_RUNNING)
+	const struct spin *spin = spin_of(thread);
+	if (!spin->since_ns || thread->seen.state != STATE_RUNNING)
 		return false;
-	if (thread->perf.omits_kernel)
-		return progress->recent_waits && (!has_stack || was_in_loop(progress));
-	return (progress->recent_waits & 7) && has_stack && was_in_loop(progress);
+	if (omits_kernel)
+		return spin->recent_waits && (!has_stack || was_in_loop(spin));
+	return (spin->recent_waits & 7) && has_stack && was_in_loop(spin);
+}
+
+int64_t spin_since_ns(const struct thread *thread)
+{
+	return thread->seen.state == STATE_RUNNING ? spin_of(thread)->since_ns : 0;
 }
 
 bool spin_needs_more_stacks(const struct thread *thread)
 {
-	return thread->state == STATE_RUNNING && thread->risk.transfers &&
-	       !thread->progress.spinning &&
-	       (thread->backtrace.quality == UNWIND_NONE || thread->progress.stacks < FIRST_STACKS);
+	return thread->seen.state == STATE_RUNNING && !spin_of(thread)->since_ns &&
+	       (thread->seen.backtrace.quality == UNWIND_NONE ||
+		spin_of(thread)->stacks < FIRST_STACKS);
+}
+
+int64_t spin_total_ns(const struct targets *targets)
+{
+	return all_spins_of(targets)->cpu_ns;
 }
 
 void spin_discount(struct thread *thread, int64_t cpu_ns)
 {
-	int64_t more_ns = MAX(cpu_ns - thread->progress.counted_cpu_ns, 0);
-	thread->progress.counted_cpu_ns += more_ns;
-	thread->process->targets->spin_cpu_ns += thread->process->is_bystander ? 0 : more_ns;
+	int64_t more_ns = MAX(cpu_ns - spin_of(thread)->counted_cpu_ns, 0);
+	spin_of(thread)->counted_cpu_ns += more_ns;
+	all_spins_of(thread->process->targets)->cpu_ns +=
+		thread->process->is_bystander ? 0 : more_ns;
 }
 
-void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns)
+void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
 {
-	struct thread_progress *progress = &thread->progress;
-	struct targets *targets = thread->process->targets;
-	enum code code = thread->state == STATE_RUNNING ? code_of(known, thread) : CODE_WORK;
+	struct spin *spin = spin_of(thread);
+	enum code code = thread->seen.state == STATE_RUNNING ? code_of(thread) : CODE_WORK;
 	if (code != CODE_TIGHT_LOOP)
-		progress->state_count = 0;
-	if (code == CODE_WAIT_FUNCTION && thread->backtrace.frames.len > 1)
-		progress->loop_frame = thread->backtrace.frames.at[1];
+		spin->state_count = 0;
+	if (code == CODE_WAIT_FUNCTION && thread->seen.backtrace.frames.len > 1)
+		spin->loop_frame = thread->seen.backtrace.frames.at[1];
 	// That its first stacks fell between the calls of such a loop shows only now.
-	if (code == CODE_WAIT_FUNCTION && progress->stacks < FIRST_STACKS &&
-	    !progress->recent_waits && was_in_loop(progress))
-		progress->counted_cpu_ns = progress->counted_before_ns;
-	bool has_stack = thread->state == STATE_RUNNING && thread->backtrace.quality != UNWIND_NONE;
+	if (code == CODE_WAIT_FUNCTION && spin->stacks < FIRST_STACKS && !spin->recent_waits &&
+	    was_in_loop(spin))
+		spin->counted_cpu_ns = spin->counted_before_ns;
+	bool has_stack = thread->seen.state == STATE_RUNNING &&
+			 thread->seen.backtrace.quality != UNWIND_NONE;
 	if (has_stack)
 		remember_stack(thread);
-	progress->recent_waits =
-		(uint16_t)(progress->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
-	bool spinning = code == CODE_WAIT_FUNCTION || is_between_calls(thread, has_stack) ||
-			(code == CODE_TIGHT_LOOP && registers_repeat(progress, &thread->regs));
-	if (spinning && !progress->spinning)
-		progress->spin_start_ns = targets->current.ns;
-	progress->spinning = spinning;
+	spin->recent_waits = (uint16_t)(spin->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
+	bool spinning = code == CODE_WAIT_FUNCTION ||
+			is_between_calls(thread, has_stack, evidence.omits_kernel) ||
+			(code == CODE_TIGHT_LOOP && registers_repeat(spin, &thread->seen.regs));
+	spin->since_ns = spinning ? spin->since_ns ?: thread->process->targets->current.ns : 0;
 	if (spinning)
-		spin_discount(thread, cpu_ns);
+		spin_discount(thread, evidence.cpu_ns);
 	// The next stack speaks for all the time in which it was left alone but moved no data.
-	bool left_alone = thread->state == STATE_RUNNING && thread->risk.transfers && !has_stack;
-	progress->counted_cpu_ns =
-		MAX(left_alone ? thread->risk.traffic_cpu_ns : cpu_ns, progress->counted_cpu_ns);
+	bool left_alone =
+		thread->seen.state == STATE_RUNNING && evidence.is_left_alone && !has_stack;
+	spin->counted_cpu_ns =
+		MAX(left_alone ? evidence.traffic_cpu_ns : evidence.cpu_ns, spin->counted_cpu_ns);
 }

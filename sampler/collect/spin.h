@@ -3,11 +3,26 @@
 
 #include "sampler/target.h"
 
+// How a sighting came about. All zeros is an ordinary one.
+struct spin_evidence {
+	int64_t cpu_ns;	   // that the thread had used
+	bool omits_kernel; // its samples come from perf_event, which withholds those in the kernel
+	// A thread that is not stopped for its transfers, and its CPU time when it last moved data.
+	bool is_left_alone;
+	int64_t traffic_cpu_ns;
+};
+
+// Judges the thread's latest sighting.
+void spin_note_sighting(struct thread *thread, struct spin_evidence evidence);
+
 // Takes the thread's CPU time since it was last judged, up to cpu_ns, for waiting and not for work.
 void spin_discount(struct thread *thread, int64_t cpu_ns);
 
-// Judges the thread's latest sighting, at which it had used cpu_ns. `known` caches what code is.
-void spin_note_sighting(struct map *known, struct thread *thread, int64_t cpu_ns);
+// Since when the thread has been in a wait loop, or 0 if it is in none.
+int64_t spin_since_ns(const struct thread *thread);
 
-// Whether a thread that psamp does not stop has shown too few stacks to tell work from a wait loop.
+// Whether the thread has shown too few stacks to tell work from a wait loop.
 bool spin_needs_more_stacks(const struct thread *thread);
+
+// All that has been used in wait loops.
+int64_t spin_total_ns(const struct targets *targets);

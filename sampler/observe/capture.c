@@ -1,7 +1,9 @@
 #include "sampler/observe/capture.h"
 
-#include "sampler/proc/process_source.h"
+#include "sampler/perf/thread_perf.h"
+#include "sampler/proc/threads.h"
 #include "sampler/stop/transfer.h"
+#include "symbolize/runtimes/runtimes.h"
 
 // A copy of this size holds a thread for about 60 us. The rest is read after its release.
 #define MAX_COPY_BYTES (512 * KIB)
@@ -12,6 +14,20 @@
 enum {
 	MAX_SPARE = 64
 };
+
+// Which parts of the stack the last walks needed, and so what to copy next time.
+struct stack_hint {
+	uint64_t top;
+	size_t depth;
+	uint64_t far_base; // a second range that had to be read live
+	size_t far_size;
+};
+
+static struct stack_hint *hint_of(const struct thread *thread)
+{
+	static const struct part part = { .size = sizeof(struct stack_hint) };
+	return thread_part(thread, &part);
+}
 
 static size_t near_limit(const struct stack_hint *hint)
 {
@@ -31,19 +47,18 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 		.call.number = NO_CALL,
 		.count = thread->count,
 		.bytes = capture->bytes,
-		.chain.links = capture->chain.links,
-		.gil_switches = GIL_UNREAD,
+		.copy.parts = capture->copy.parts,
 	};
-	capture->chain.links.len = 0;
-	interpreter_prepare(capture);
-	text_room(&capture->bytes, near_limit(&thread->hint) + thread->hint.far_size);
+	runtimes_prepare(&thread->seen, &capture->copy);
+	const struct stack_hint *hint = hint_of(thread);
+	text_room(&capture->bytes, near_limit(hint) + hint->far_size);
 	return capture;
 }
 
 static void capture_free(struct capture *capture)
 {
 	text_fini(&capture->bytes);
-	vec_fini(&capture->chain.links);
+	parts_fini(&capture->copy.parts);
 	free(capture);
 }
 
@@ -68,10 +83,11 @@ static struct stack_range copy_range(struct capture *capture, size_t offset, uin
 
 void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 {
-	const struct stack_hint *hint = &capture->thread->hint;
+	const struct stack_hint *hint = hint_of(capture->thread);
 	uint64_t sp = capture->regs.value[DWARF_SP], base = sp - RED_ZONE_BYTES;
 	uint64_t size = near_limit(hint);
-	const struct mapping *mapping = maps_find(&capture->thread->process->space->mappings, sp);
+	const struct mapping *mapping =
+		maps_find(&capture->thread->process->view.space->mappings, sp);
 	// The stack ends where the last walk did, with its mapping, or at the thread's control
 	// block.
 	const uint64_t tops[] = { hint->top, mapping ? mapping->end : 0, thread_pointer };
@@ -85,16 +101,16 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 		hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
 	capture->ranges[1] =
 		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
-	interpreter_copy(capture);
+	runtimes_copy(&capture->thread->seen, &capture->copy);
 	capture->is_beyond_repair =
 		capture->state == STATE_SLEEPING && call_is_cut_by_stop(&capture->call) &&
-		transfer_is_beyond_repair(&capture->thread->process->space->source.memory,
+		transfer_is_beyond_repair(&capture->thread->process->view.space->source.memory,
 					  &capture->call);
 }
 
 void capture_set_stack(struct capture *capture, struct stack_range range)
 {
-	uint64_t top = capture->thread->hint.top;
+	uint64_t top = hint_of(capture->thread)->top;
 	if (top > range.base)
 		range.size = MIN(range.size, top - range.base);
 	range.bytes = memcpy(text_room(&capture->bytes, range.size), range.bytes, range.size);
@@ -103,10 +119,9 @@ void capture_set_stack(struct capture *capture, struct stack_range range)
 
 void capture_settle(struct capture *capture)
 {
-	struct thread *thread = capture->thread;
-	capture->was_still = thread->settled = true;
-	capture->count = thread->count;
-	thread->settled_runs = thread->count.runs;
+	capture->was_still = true;
+	capture->count = capture->thread->count;
+	sighting_settle(capture->thread);
 }
 
 static size_t bytes_used(const struct capture *capture)
@@ -118,7 +133,7 @@ void capture_enqueue(struct capture_queue *queue, struct capture *capture)
 {
 	vec_push(&queue->waiting, capture);
 	queue->bytes += bytes_used(capture);
-	capture->thread->queued++;
+	in_flight_of(capture->thread)->queued++;
 }
 
 struct capture *capture_peek(const struct capture_queue *queue)
@@ -130,7 +145,7 @@ void capture_dequeue(struct capture_queue *queue)
 {
 	struct capture *capture = queue->waiting.at[queue->next++];
 	queue->bytes -= bytes_used(capture);
-	capture->thread->queued--;
+	in_flight_of(capture->thread)->queued--;
 	capture_recycle(queue, capture);
 	if (queue->next == queue->waiting.len)
 		queue->next = queue->waiting.len = 0;
@@ -165,6 +180,20 @@ static void learn(struct stack_hint *hint, const struct capture *capture,
 	hint->far_base = high - hint->far_size;
 }
 
+// Returns whether they had to be read after the thread was let go.
+static bool add_runtimes_frames(struct capture *capture, struct backtrace *backtrace)
+{
+	struct thread *thread = capture->thread;
+	const struct process *process = thread->process,
+			     *parent = targets_process(process->targets, process->stat.parent_pid);
+	if (!process->readable || capture->marker == MARKER_UNREADABLE || thread->stat.is_exiting)
+		return false;
+	capture->copy.marker = capture->marker;
+	capture->copy.is_asleep = capture->was_still && capture->state != STATE_RUNNING;
+	capture->copy.parent = parent ? &parent->view : NULL;
+	return runtimes_add_frames(&thread->seen, &capture->copy, backtrace);
+}
+
 bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, bool *read_live)
 {
 	struct thread *thread = capture->thread;
@@ -174,14 +203,14 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 		*out = (struct backtrace){ .frames = out->frames, .quality = UNWIND_NONE };
 		out->frames.len = 0;
 		vec_push(&out->frames, { .address = capture->marker });
-		if (interpreter_add_frames(capture, out))
+		if (add_runtimes_frames(capture, out))
 			out->quality = UNWIND_INFERRED;
 		return true;
 	}
 	struct stack_copy stack;
-	stack_copy_init(&stack, capture->ranges, process->space->source.memory);
+	stack_copy_init(&stack, capture->ranges, process->view.space->source.memory);
 	struct unwind_request request = {
-		.space = process->space,
+		.space = process->view.space,
 		.stack = &stack,
 		.regs = &capture->regs,
 		.unwinder = process->targets->config->unwinder,
@@ -190,9 +219,9 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	};
 	if (!unwind(&request, out))
 		return false;
-	learn(&thread->hint, capture, &stack, out);
-	bool python_is_late = interpreter_add_frames(capture, out);
-	*read_live = (stack.live_high || python_is_late) &&
+	learn(hint_of(thread), capture, &stack, out);
+	bool added_late = add_runtimes_frames(capture, out);
+	*read_live = (stack.live_high || added_late) &&
 		     !(capture->was_still && thread_read_count(thread) &&
 		       thread->count.runs == capture->count.runs);
 	if (*read_live)

@@ -2,6 +2,7 @@
 // Copying is all that happens while a thread is held; it is unwound after its release.
 #pragma once
 
+#include "sampler/record/ledger.h"
 #include "sampler/target.h"
 
 struct capture {
@@ -22,8 +23,7 @@ struct capture {
 	uint64_t refined_sighting;
 	struct stack_range ranges[2];
 	struct text bytes;
-	struct python_chain chain;
-	uint64_t gil_switches; // from before the thread was looked at
+	struct thread_copy copy; // of the runtimes
 };
 
 // First in, first out, so that each thread's sightings stay in order. All zeros is empty.

@@ -2,12 +2,26 @@
 
 #include <sched.h>
 
-#include "sampler/observe/capture.h"
+#include "sampler/proc/procfs.h"
+#include "sampler/proc/standing.h"
 
 // From psamp's taking a core to the start of its tick.
 #define WAKE_UP_NS (50 * MICROSECOND)
 // Shorter than the least default, 700 us, and long enough for a tick.
 #define SLICE_NS (500 * MICROSECOND)
+
+// The kernel's counts at the thread's last stop.
+struct switches {
+	uint64_t runs, sleeps, preemptions;
+	uint64_t displaced, displaced_in_calls; // samples for which psamp took its core
+	int64_t counted_cpu_ns;			// at its last sample that counted
+};
+
+static struct switches *switches_of(const struct thread *thread)
+{
+	static const struct part part = { .size = sizeof(struct switches) };
+	return thread_part(thread, &part);
+}
 
 // Since Linux 6.12 a thread with a shorter slice than the running one may preempt it. That gives
 // it no larger share. Earlier kernels ignore the request.
@@ -34,19 +48,19 @@ void cpu_presence_ask_for_prompt_wake_ups(void)
 bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_regs *stop)
 {
 	return stop->call.number == NO_CALL &&
-	       capture->count.runs == capture->thread->switches.runs + 1;
+	       capture->count.runs == switches_of(capture->thread)->runs + 1;
 }
 
 // Returns whether it has been preempted since its last stop.
 static bool read_switches(struct thread *thread)
 {
-	struct thread_switches *switches = &thread->switches;
+	struct switches *switches = switches_of(thread);
 	uint64_t preemptions = switches->preemptions;
 	scoped_text status = { 0 };
 	if (!procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid))
 		return false;
 	int64_t voluntary = procfs_number(status.at, "voluntary_ctxt_switches:", 10);
-	switches->sleeps = (uint64_t)MAX(voluntary - (int64_t)switches->stops, 0);
+	switches->sleeps = (uint64_t)MAX(voluntary - (int64_t)in_flight_of(thread)->stops, 0);
 	switches->preemptions =
 		(uint64_t)procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10);
 	return switches->preemptions != preemptions;
@@ -68,7 +82,7 @@ static bool is_first_on_its_cpu(struct map *taken, const struct capture *capture
 static bool is_fair_preemption(const struct capture *capture)
 {
 	struct thread *thread = capture->thread;
-	struct thread_switches *switches = &thread->switches;
+	struct switches *switches = switches_of(thread);
 	bool in_call = capture->call.number != NO_CALL;
 	double share =
 		(double)(switches->displaced_in_calls + 1) / (double)(switches->displaced + 1);
@@ -86,16 +100,17 @@ static bool is_overdue(const struct capture *capture, int64_t cpu_ns)
 {
 	const struct thread *thread = capture->thread;
 	int rate_hz = thread->process->targets->config->rate_hz;
-	return rate_hz && cpu_ns - thread->switches.counted_cpu_ns > 2 * SECOND / rate_hz;
+	return rate_hz && cpu_ns - switches_of(thread)->counted_cpu_ns > 2 * SECOND / rate_hz;
 }
 
 void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plain)
 {
 	struct thread *thread = capture->thread;
 	const struct run_count *before = &capture->count, *now = is_plain ? before : &thread->count;
-	uint64_t sleeps = thread->switches.sleeps;
-	bool was_preempted = now->runs != thread->switches.runs + 1 && read_switches(thread);
-	thread->switches.runs = now->runs;
+	struct switches *switches = switches_of(thread);
+	uint64_t sleeps = switches->sleeps;
+	bool was_preempted = now->runs != switches->runs + 1 && read_switches(thread);
+	switches->runs = now->runs;
 	// Its count of runs grows if it had to be given a core to stop on. Its run-queue delay then
 	// says since when it had waited, and so whether it was psamp that took its core.
 	int64_t waiting_since_ns = now_ns() - (now->waited_ns - before->waited_ns);
@@ -106,13 +121,13 @@ void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plai
 	bool counts = capture->state == STATE_RUNNING &&
 		      (!procfs_features()->schedstat ||
 		       (was_on_cpu && is_first_on_its_cpu(taken, capture)));
-	bool was_not_woken = capture->call.number == NO_CALL || thread->switches.sleeps == sleeps;
+	bool was_not_woken = capture->call.number == NO_CALL || switches->sleeps == sleeps;
 	counts = counts || (capture->state == STATE_RUNNING && was_preempted && was_not_woken &&
 			    is_overdue(capture, now->cpu_ns) && is_fair_preemption(capture));
 	if (counts)
-		thread->switches.counted_cpu_ns = now->cpu_ns;
+		switches->counted_cpu_ns = now->cpu_ns;
 	capture->weighing = (struct weighing){ counts ? WEIGHT_ON_CPU : WEIGHT_OFF_CPU,
-					       .sleeps = thread->switches.sleeps };
+					       .sleeps = switches->sleeps };
 }
 
 bool cpu_presence_is_likely(const struct map *taken, const struct thread *thread)

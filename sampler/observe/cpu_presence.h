@@ -2,19 +2,8 @@
 // running. But one that waits is found where it woke or was preempted, not where its time goes.
 #pragma once
 
-#include "core/map.h"
-
-struct capture;
-struct stopped_regs;
-struct thread;
-
-// Each thread's part: the kernel's counts at its last stop.
-struct thread_switches {
-	uint64_t runs, sleeps, preemptions;
-	uint64_t stops;				// psamp's own, which the kernel counts as sleeps
-	uint64_t displaced, displaced_in_calls; // samples for which psamp took its core
-	int64_t counted_cpu_ns;			// at its last sample that counted
-};
+#include "sampler/observe/capture.h"
+#include "sampler/stop/tracer.h"
 
 // Asks the kernel to run the calling thread as soon as it wakes. Else, on a busy machine, it would
 // get a core only once a short burst of the target's is over.

@@ -1,6 +1,7 @@
 #include "sampler/observe/family.h"
 
 #include "sampler/perf/perf.h"
+#include "sampler/proc/process_source.h"
 
 // One program of one process: from its fork or exec to its next exec or its exit.
 struct program {
@@ -99,7 +100,7 @@ static void tell_code(struct program *program, struct process *process)
 	if (program->told_id == process->id)
 		return;
 	program->told_id = process->id;
-	struct text *out = &process->told_maps;
+	struct text *out = process_told_maps(process);
 	text_truncate(out, 0);
 	vec_each(code, &program->code) {
 		struct mapping header = *code;
@@ -114,8 +115,9 @@ static void tell_code(struct program *program, struct process *process)
 
 static bool runs(const struct process *process, const struct program *program)
 {
-	return process && !process->is_bystander && process->found_ns >= program->start_ns &&
-	       !(program->replaced && process->found_ns >= program->end_ns);
+	return process && !process->is_bystander &&
+	       live_process(process)->found_ns >= program->start_ns &&
+	       !(program->replaced && live_process(process)->found_ns >= program->end_ns);
 }
 
 static struct process *process_of(struct tree *tree, const struct program *program)

@@ -1,7 +1,9 @@
 // The choice of means for one thread: /proc if it is blocked, and else a stop or perf_event.
 #include "sampler/collect/spin.h"
 #include "sampler/observe/observer_internal.h"
+#include "sampler/observe/opaque.h"
 #include "sampler/proc/probe.h"
+#include "sampler/proc/sleeper.h"
 
 // After this, a thread that has not stopped is checked for having gone to sleep.
 #define SLOW_STOP_NS (5 * MILLISECOND)
@@ -30,7 +32,7 @@ void observer_add_marker(struct observer *observer, struct thread *thread, enum 
 static void add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
 		       enum marker marker)
 {
-	enum weight weight = thread->perf.serves ? WEIGHT_KERNEL : WEIGHT_UNKNOWN;
+	enum weight weight = perf_of(thread)->serves ? WEIGHT_KERNEL : WEIGHT_UNKNOWN;
 	// These pass soon, and so must not take the CPU time of what came before while they wait.
 	bool is_brief = marker == MARKER_EXITING || marker == MARKER_YOUNG;
 	if (is_brief && weight == WEIGHT_UNKNOWN && state == STATE_RUNNING &&
@@ -63,9 +65,8 @@ enum blocked_look {
 // The CPU time that our stop made a sleeper use is no sign of progress.
 static void finish_restart(struct thread *thread)
 {
-	thread->restarting = false;
-	thread->settled = true;
-	thread->settled_runs = thread->count.runs;
+	in_flight_of(thread)->restarting = false;
+	sighting_settle(thread);
 	spin_discount(thread, thread->count.cpu_ns);
 }
 
@@ -75,16 +76,16 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	struct call call;
 	struct regs regs;
 	uint64_t runs = thread->count.runs;
-	if (!proc_file_read(&thread->syscall_file, thread->process->pid, thread->tid, "syscall",
-			    text, sizeof(text)))
+	if (!proc_file_read(&live_thread(thread)->syscall_file, thread->process->pid, thread->tid,
+			    "syscall", text, sizeof(text)))
 		return LOOK_MOVED;
 	// A thread that is being woken from our last stop shows registers too, but no call.
 	if (!call_parse(text, &call, &regs) ||
 	    (call.number == NO_CALL && thread_read_stat(thread) && thread->stat.state == 'R'))
 		return LOOK_RUNNING;
-	if (thread->restarting && runs == thread->settled_runs + 1 &&
-	    thread_is_in_same_call(thread, &regs) && thread_read_count(thread) &&
-	    thread->count.runs == runs) {
+	if (in_flight_of(thread)->restarting && runs_since_sighting(thread) == 1 &&
+	    thread_is_blocked(thread) && call_is_same(&thread->seen.regs, &regs) &&
+	    thread_read_count(thread) && thread->count.runs == runs) {
 		finish_restart(thread);
 		return LOOK_DONE;
 	}
@@ -93,7 +94,7 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	capture->call = call;
 	capture->regs = regs;
 	// The kernel's own workers in a process, such as io_uring's, have no user registers.
-	if (!regs.value[DWARF_PC] || thread->process->risk.memory_blocked)
+	if (!regs.value[DWARF_PC] || thread->process->memory_blocked)
 		capture->marker = regs.value[DWARF_PC] ? MARKER_UNREADABLE : MARKER_KERNEL;
 	else
 		capture_copy_stack(capture, 0);
@@ -106,7 +107,7 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	}
 	if (thread->stat.state != 'R')
 		capture->state = state_of(thread->stat.state);
-	thread->restarting = false;
+	in_flight_of(thread)->restarting = false;
 	capture_settle(capture);
 	capture_enqueue(&observer->queue, capture);
 	return LOOK_DONE;
@@ -120,9 +121,9 @@ static void observe_blocked_blindly(struct observer *observer, struct thread *th
 	const char *name = text_string(&channel);
 	bool restarts =
 		strstr(name, "futex") || strstr(name, "nanosleep") || same_string(name, "do_wait");
-	if (thread->restarting && thread->count.runs == thread->settled_runs + 1) {
+	if (in_flight_of(thread)->restarting && runs_since_sighting(thread) == 1) {
 		finish_restart(thread);
-	} else if (thread->stat.state != 'S' || !restarts || thread->pending ||
+	} else if (thread->stat.state != 'S' || !restarts || in_flight_of(thread)->pending ||
 		   harm_of_stopping(thread) || !observer_interrupt(observer, thread)) {
 		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
 	}
@@ -149,7 +150,7 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 	if (!objection && harm_has_just_arisen(thread))
 		return;
 	if (!objection && observer_interrupt(observer, thread)) {
-		thread->perf.serves = thread->perf.omits_kernel = false;
+		perf_of(thread)->serves = perf_of(thread)->omits_kernel = false;
 		return;
 	}
 	if (thread->stat.is_exiting || thread->stat.state == 'Z')
@@ -167,16 +168,15 @@ void observe_thread(struct observer *observer, struct thread *thread)
 		return;
 	}
 	bool runs = thread->stat.state == 'R';
-	if (thread->pending &&
+	if (in_flight_of(thread)->pending &&
 	    (runs || thread->stat.state == 't' ||
-	     observer->targets->current.ns - thread->pending_since_ns < SLOW_STOP_NS))
+	     observer->targets->current.ns - in_flight_of(thread)->pending_since_ns < SLOW_STOP_NS))
 		return;
-	thread->settled = false;
+	sighting_unsettle(thread);
 	observer_read_own_perf(observer, thread);
-	if (thread->stat.state == 'D' && process->readable && !process->risk.memory_blocked)
+	if (thread->stat.state == 'D' && process->readable && !process->memory_blocked)
 		probe_memory(process);
-	if (!process->readable || thread->stat.is_exiting ||
-	    (runs && process->risk.memory_blocked)) {
+	if (!process->readable || thread->stat.is_exiting || (runs && process->memory_blocked)) {
 		add_marker(observer, thread, state_of(thread->stat.state),
 			   thread->stat.is_exiting ? MARKER_EXITING : MARKER_UNREADABLE);
 		return;
@@ -196,7 +196,7 @@ void observe_thread(struct observer *observer, struct thread *thread)
 		bool expect_running = thread->stat.state == 'R';
 		enum marker objection = expect_running ? harm_of_stopping(thread) : 0;
 		enum blocked_look look = observe_if_blocked(observer, thread);
-		if (look == LOOK_DONE || thread->pending)
+		if (look == LOOK_DONE || in_flight_of(thread)->pending)
 			return;
 		if (look == LOOK_RUNNING && expect_running) {
 			observe_running(observer, thread, objection);
@@ -214,7 +214,6 @@ void observer_fini(struct observer *observer)
 	vec_fini(&observer->spare.frames);
 	vec_fini(&observer->fresh_waits);
 	vec_fini(&observer->tracer.seized);
-	map_fini(&observer->wait_loops);
 	map_fini(&observer->cpus_taken);
 	vec_fini(&observer->ledger.claims);
 }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "sampler/observe/capture.h"
-#include "sampler/perf/perf.h"
+#include "sampler/perf/thread_perf.h"
+#include "sampler/proc/threads.h"
+#include "sampler/record/ledger.h"
 #include "sampler/record/recorder.h"
 #include "sampler/stop/tracer.h"
 
@@ -17,7 +19,6 @@ struct observer {
 	struct capture_queue queue;
 	struct backtrace spare;
 	struct thread_list fresh_waits; // to record once their holders have been sampled too
-	struct map wait_loops;
 	size_t pending;
 	int held_tid; // a thread that is kept in its stop at a fatal signal
 	int64_t samples;

@@ -1,7 +1,9 @@
 // What the observer's files need of each other.
 #pragma once
 
+#include "sampler/observe/cpu_presence.h"
 #include "sampler/observe/observer.h"
+#include "sampler/stop/harm.h"
 
 // Asks the thread to stop. Returns the capture that its stop will fill, or NULL if it is refused.
 struct capture *observer_interrupt(struct observer *observer, struct thread *thread);

@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "sampler/observe/observer_internal.h"
-#include "sampler/perf/perf.h"
 
 // A running thread's count lags by a scheduler tick.
 #define COUNT_LAG_NS (10 * MILLISECOND)
@@ -11,7 +10,7 @@
 static void add_sample(struct observer *observer, struct thread *thread,
 		       const struct perf_record *sample)
 {
-	struct thread_perf *perf = &thread->perf;
+	struct thread_perf *perf = perf_of(thread);
 	struct capture *capture = capture_new(&observer->queue, thread);
 	capture->since.ns = MAX(sample->time_ns - sample->cpu_ns, perf->sampled_until.ns);
 	capture->state = STATE_RUNNING;
@@ -21,34 +20,33 @@ static void add_sample(struct observer *observer, struct thread *thread,
 	capture_enqueue(&observer->queue, capture);
 	perf->sampled_until = (struct moment){ sample->time_ns, capture->since.tick + 1 };
 	perf->sampled_tick = observer->targets->current.tick;
-	thread->settled = false;
+	sighting_unsettle(thread);
 }
 
 void observe_family_sample(struct observer *observer, struct thread *thread,
 			   const struct perf_record *sample)
 {
-	perf_close(thread->perf.own);
-	thread->perf.own = NULL;
-	thread->perf.in_family = true;
-	thread->perf.omits_kernel = perf_omits_kernel(observer->family);
+	thread_perf_close(perf_of(thread));
+	perf_of(thread)->in_family = true;
+	perf_of(thread)->omits_kernel = perf_omits_kernel(observer->family);
 	thread_set_active(thread);
 	add_sample(observer, thread, sample);
 }
 
 void observer_read_own_perf(struct observer *observer, struct thread *thread)
 {
-	if (!thread->perf.own)
+	if (!perf_of(thread)->own)
 		return;
-	const struct perf_records *records = perf_read(thread->perf.own);
+	const struct perf_records *records = perf_read(perf_of(thread)->own);
 	vec_each(record, records)
-		if (record->kind == PERF_SAMPLED && thread->perf.serves)
+		if (record->kind == PERF_SAMPLED && perf_of(thread)->serves)
 			add_sample(observer, thread, record);
-	perf_consume(thread->perf.own);
+	perf_consume(perf_of(thread)->own);
 }
 
 static bool open_own(struct observer *observer, struct thread *thread)
 {
-	struct thread_perf *perf = &thread->perf;
+	struct thread_perf *perf = perf_of(thread);
 	int64_t now = observer->targets->current.ns;
 	if (perf->own || observer->perf_denied || thread->process->is_bystander ||
 	    now < perf->retry_ns)
@@ -68,7 +66,7 @@ static bool open_own(struct observer *observer, struct thread *thread)
 
 bool observe_by_perf(struct observer *observer, struct thread *thread, enum marker in_kernel)
 {
-	struct thread_perf *perf = &thread->perf;
+	struct thread_perf *perf = perf_of(thread);
 	if (!perf->serves)
 		perf->first_user_ns = thread->stat.user_ns;
 	// The family's stream lacks a thread that it had no room for, or that was born as it
@@ -86,7 +84,7 @@ bool observe_by_perf(struct observer *observer, struct thread *thread, enum mark
 	perf->omits_kernel = perf_omits_kernel(in_family ? observer->family : perf->own);
 	if (thread->count.cpu_ns - perf->sampled_cpu_ns > overdue_ns)
 		observer_add_marker(observer, thread, STATE_RUNNING, in_kernel, WEIGHT_KERNEL);
-	else if (thread->state != STATE_RUNNING && !thread->queued)
+	else if (thread->seen.state != STATE_RUNNING && !in_flight_of(thread)->queued)
 		observer_add_marker(observer, thread, STATE_RUNNING, MARKER_NOT_STOPPED,
 				    WEIGHT_NONE);
 	return true;

@@ -1,7 +1,9 @@
 // From the queue of copies to each thread's sighting, and to the recording.
 #include "sampler/collect/spin.h"
+#include "sampler/collect/waits.h"
 #include "sampler/observe/observer_internal.h"
-#include "symbolize/runtimes/python/waits.h"
+#include "sampler/observe/opaque.h"
+#include "symbolize/runtimes/runtimes.h"
 
 // The backlog may grow to this while a large module is indexed; then sampling waits.
 #define MAX_BACKLOG_BYTES (24 * MIB)
@@ -9,7 +11,8 @@
 // A blocked thread shows only sp and pc. Where it is harmless, one stop gives the other registers.
 static void refine(struct observer *observer, struct thread *thread)
 {
-	if (thread->pending || !harm_free_to_stop_blocked(thread) || !thread_is_unmoved(thread))
+	if (in_flight_of(thread)->pending || !harm_free_to_stop_blocked(thread) ||
+	    !thread_is_unmoved(thread))
 		return;
 	struct capture *capture = observer_interrupt(observer, thread);
 	if (!capture)
@@ -22,26 +25,29 @@ static void refine(struct observer *observer, struct thread *thread)
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
-	struct backtrace old = thread->backtrace;
-	thread->backtrace = observer->spare;
+	struct backtrace old = thread->seen.backtrace;
+	thread->seen.backtrace = observer->spare;
 	observer->spare = old;
-	thread->regs = capture->regs;
+	thread->seen.regs = capture->regs;
 	thread->sightings++;
 	if (!capture->refines) {
-		thread->state = capture->state;
-		thread->call = capture->call;
+		thread->seen.state = capture->state;
+		thread->seen.call = capture->call;
 		thread->since = capture->since;
 		thread->seen_ns = capture->taken.ns;
 	}
-	wait_decode(thread);
-	python_wait_decode(thread, capture->gil_switches);
-	gpu_wait_decode(thread);
-	if (thread->hint.python_links && !thread->python_name)
-		interpreter_name_thread(thread);
+	thread_decode_wait(thread, &capture->copy);
+	if (thread->seen.object.needs_another_look)
+		sighting_unsettle(thread);
+	if (!thread->given_name)
+		thread_ask_name(thread);
 	harm_note_sighting(thread, capture->is_beyond_repair);
 	if (capture->refines)
 		spin_discount(thread, capture->count.cpu_ns);
-	spin_note_sighting(&observer->wait_loops, thread, capture->count.cpu_ns);
+	struct spin_evidence evidence = { capture->count.cpu_ns,
+					  .omits_kernel = perf_of(thread)->omits_kernel };
+	evidence.is_left_alone = harm_leaves_alone(thread, &evidence.traffic_cpu_ns);
+	spin_note_sighting(thread, evidence);
 	if (thread->process->is_bystander)
 		return;
 	if (capture->weighing.weight != WEIGHT_EXACT)
@@ -50,19 +56,24 @@ static void adopt(struct observer *observer, struct capture *capture)
 	if (!observer->recording)
 		return;
 	observer->samples++;
-	if (thread->wait.kind != WAIT_NONE)
+	if (thread->seen.wait.kind)
 		vec_push(&observer->fresh_waits, thread);
 }
 
 static void note_truncated(struct observer *observer, const struct thread *thread)
 {
-	const struct frame *last = &vec_last(&thread->backtrace.frames);
-	while (last > thread->backtrace.frames.at && frame_python_site(last))
+	const struct frame *last = &vec_last(&thread->seen.backtrace.frames);
+	while (last > thread->seen.backtrace.frames.at && frame_source_site(last))
 		last--;
-	if (thread->backtrace.frames.len <= MAX_FRAMES)
+	if (thread->seen.backtrace.frames.len <= MAX_FRAMES)
 		notes_add(&observer->targets->notes, "truncated-stack",
 			  "a stack could not be followed beyond %s",
 			  last->module ? module_path(last->module) : "code that is not mapped");
+}
+
+static void secure(struct capture *capture)
+{
+	runtimes_secure(&capture->thread->seen, &capture->copy);
 }
 
 void observer_drain(struct observer *observer, bool wait)
@@ -70,29 +81,32 @@ void observer_drain(struct observer *observer, bool wait)
 	for (struct capture *capture; (capture = capture_peek(&observer->queue));
 	     capture_dequeue(&observer->queue)) {
 		struct thread *thread = capture->thread;
-		if (capture->refines && (capture->refined_sighting != thread->sightings ||
-					 !thread_is_in_same_call(thread, &capture->regs))) {
-			thread->settled = thread->restarting = false;
+		if (capture->refines &&
+		    (capture->refined_sighting != thread->sightings || !thread_is_blocked(thread) ||
+		     !call_is_same(&thread->seen.regs, &capture->regs))) {
+			sighting_unsettle(thread);
+			in_flight_of(thread)->restarting = false;
 			continue;
 		}
 		// Code can be freed at any moment, and unwinding new addresses takes milliseconds.
-		interpreter_name_frames(capture);
+		secure(capture);
 		bool read_live;
 		if (!capture_unwind(capture, wait || observer->queue.bytes > MAX_BACKLOG_BYTES,
 				    &observer->spare, &read_live)) {
 			for (size_t i = observer->queue.next; i < observer->queue.waiting.len; i++)
-				interpreter_name_frames(observer->queue.waiting.at[i]);
+				secure(observer->queue.waiting.at[i]);
 			return;
 		}
 		if (sleeper_is_as_before(capture, &observer->spare))
 			continue;
 		adopt(observer, capture);
-		if (thread->backtrace.quality == UNWIND_TRUNCATED &&
+		if (thread->seen.backtrace.quality == UNWIND_TRUNCATED &&
 		    !thread->process->is_bystander && regs_has(&capture->regs, DWARF_FP))
 			note_truncated(observer, thread);
-		thread->wants_another_look = read_live || capture->marker == MARKER_NOT_STOPPED;
-		if (thread->backtrace.lacked_frame_pointer && !regs_has(&capture->regs, DWARF_FP) &&
-		    !thread->ended)
+		in_flight_of(thread)->wants_another_look =
+			read_live || capture->marker == MARKER_NOT_STOPPED;
+		if (thread->seen.backtrace.lacked_frame_pointer &&
+		    !regs_has(&capture->regs, DWARF_FP) && !thread->ended)
 			refine(observer, thread);
 		if (observer->pending)
 			observer_serve(observer);

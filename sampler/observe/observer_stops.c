@@ -44,15 +44,15 @@ struct capture *observer_interrupt(struct observer *observer, struct thread *thr
 		return NULL;
 	}
 	observer->pending++;
-	thread->pending_since_ns = observer->targets->current.ns;
-	return thread->pending = capture;
+	in_flight_of(thread)->pending_since_ns = observer->targets->current.ns;
+	return in_flight_of(thread)->pending = capture;
 }
 
 static struct capture *take_pending(struct observer *observer, struct thread *thread)
 {
-	struct capture *capture = thread ? thread->pending : NULL;
+	struct capture *capture = thread ? in_flight_of(thread)->pending : NULL;
 	if (capture) {
-		thread->pending = NULL;
+		in_flight_of(thread)->pending = NULL;
 		observer->pending--;
 	}
 	return capture;
@@ -79,7 +79,7 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 		capture->marker = MARKER_KERNEL;
 	else
 		capture_copy_stack(capture, stop->thread_pointer);
-	thread->restarting = capture->state != STATE_RUNNING;
+	in_flight_of(thread)->restarting = capture->state != STATE_RUNNING;
 }
 
 static void count_while_held(struct observer *observer, struct capture *capture)
@@ -98,7 +98,8 @@ static void count_after_release(struct observer *observer, struct capture *captu
 	cpu_presence_weigh(&observer->cpus_taken, capture, true);
 	thread_read_count(thread);
 	capture_settle(capture);
-	thread->settled = thread->count.runs == runs;
+	if (thread->count.runs != runs)
+		sighting_unsettle(thread);
 }
 
 static void serve_stop(struct observer *observer, const struct trace_event *event)
@@ -107,7 +108,7 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	struct capture *capture = take_pending(observer, thread);
 	struct stopped_regs stop;
 	if (thread)
-		thread->switches.stops++;
+		in_flight_of(thread)->stops++;
 	bool readable = tracer_read_registers(event, &stop);
 	enum repair repair = readable ? repair_stop(&observer->tracer, event, &stop) : REPAIR_NONE;
 	if (capture && readable)
@@ -122,7 +123,7 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	if (counts_later)
 		count_after_release(observer, capture);
 	if (thread && !counts)
-		thread->settled = false;
+		sighting_unsettle(thread);
 	if (thread)
 		harm_learn(thread, repair);
 	if (repair)
@@ -172,8 +173,9 @@ void observer_serve(struct observer *observer)
 static bool awaits_a_stop(struct observer *observer)
 {
 	vec_each(process, &observer->targets->processes)
-		vec_each(thread, &(*process)->active)
-			if ((*thread)->pending && (*thread)->stat.state != 'D' && !(*thread)->ended)
+		vec_each(thread, &live_process(*process)->active)
+			if (in_flight_of(*thread)->pending && (*thread)->stat.state != 'D' &&
+			    !(*thread)->ended)
 				return true;
 	return false;
 }

@@ -4,7 +4,8 @@
 
 #include "sampler/collect/spin.h"
 #include "sampler/proc/probe.h"
-#include "symbolize/runtimes/python/waits.h"
+#include "sampler/proc/shortage.h"
+#include "sampler/record/gpu_log.h"
 
 // A thread is checked at every tick for this long after it last ran, since the process's CPU clock
 // shows a waking thread only at the next scheduler tick.
@@ -55,7 +56,7 @@ void tree_add(struct tree *tree, struct origin origin)
 	if (tree->observer->recorder)
 		recorder_add_process(tree->observer->recorder, process);
 	// It may have children already, and no later fork need come to prompt a search for them.
-	process->ran = true;
+	live_process(process)->ran = true;
 	tree->ticks_to_search = MAX(tree->ticks_to_search, 1);
 }
 
@@ -77,11 +78,11 @@ static void search_process(struct tree *tree, struct process *process, bool all)
 		add_children(tree, process->pid, 0, process->id);
 		return;
 	}
-	vec_each(entry, all ? &process->threads : &process->active) {
+	vec_each(entry, all ? &process->threads : &live_process(process)->active) {
 		struct thread *thread = *entry;
-		if (thread->may_have_forked || thread->tid == process->live_tid)
+		if (live_thread(thread)->may_have_forked || thread->tid == process->live_tid)
 			add_children(tree, process->pid, thread->tid, process->id);
-		thread->may_have_forked = thread->state == STATE_RUNNING;
+		live_thread(thread)->may_have_forked = thread->seen.state == STATE_RUNNING;
 	}
 }
 
@@ -92,9 +93,9 @@ static void search(struct tree *tree, bool all)
 		return;
 	for (size_t i = 0; i < tree->targets->processes.len; i++) {
 		struct process *process = tree->targets->processes.at[i];
-		if (all || process->ran)
+		if (all || live_process(process)->ran)
 			search_process(tree, process, all);
-		process->ran = false;
+		live_process(process)->ran = false;
 	}
 	if (config->adopter_pid)
 		add_children(tree, config->adopter_pid, config->adopter_pid, 0);
@@ -142,7 +143,7 @@ static void end_thread(struct thread *thread)
 	if (shortage_hides(thread))
 		return;
 	thread->ended = true;
-	thread->process->relist = true;
+	live_process(thread->process)->relist = true;
 	thread->process->targets->has_ended = true;
 }
 
@@ -150,6 +151,14 @@ static bool can_be_waiting(struct thread *thread)
 {
 	return thread_read_stat(thread) && !process_has_execed(thread->process, &thread->stat) &&
 	       (thread->stat.state == 'S' || thread->stat.state == 'R');
+}
+
+// Some waiters wake all the time, only to ask again.
+static bool still_wants_its_lock(struct thread *thread)
+{
+	const struct object_reader *reader = thread->seen.object.reader;
+	return reader->is_still_wanted && sighting_is_settled(thread) &&
+	       thread->seen.state != STATE_RUNNING && reader->is_still_wanted(&thread->seen);
 }
 
 static void visit_thread(struct tree *tree, struct thread *thread, bool thorough)
@@ -161,20 +170,20 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 		return;
 	}
 	// A frozen cgroup can change a sleeper's state without running it.
-	if (thread->settled && thread->count.runs == thread->settled_runs &&
-	    !(thorough && thread->state == STATE_SLEEPING && thread->tid == process->live_tid &&
-	      thread_read_stat(thread) && thread->stat.state == 'D'))
+	if (sighting_stands(thread) && !(thorough && thread->seen.state == STATE_SLEEPING &&
+					 thread->tid == process->live_tid &&
+					 thread_read_stat(thread) && thread->stat.state == 'D'))
 		return;
-	if (gil_is_still_wanted(thread) &&
+	if (still_wants_its_lock(thread) &&
 	    ((!thorough && thread->tid != process->pid) || can_be_waiting(thread))) {
-		thread->settled_runs = thread->count.runs;
-		thread->last_ran_ns = tree->targets->current.ns;
+		sighting_settle(thread);
+		live_thread(thread)->last_ran_ns = tree->targets->current.ns;
 		spin_discount(thread, thread->count.cpu_ns);
 		return;
 	}
 	// What was read when it was found still holds. That saves a fifth of a large dump's time.
-	bool as_found = !thread->sightings && thread->first_runs &&
-			thread->count.runs == thread->first_runs;
+	bool as_found = !thread->sightings && live_thread(thread)->first_runs &&
+			thread->count.runs == live_thread(thread)->first_runs;
 	if (!as_found && (!thread_read_stat(thread) || task_is_dead(&thread->stat))) {
 		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
 		    thread->stat.thread_count == 1 && process->readable &&
@@ -186,16 +195,17 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	process->execed = process_has_execed(process, &thread->stat);
 	if (process->execed) {
 		// The count may be that of the thread that called execve, whose time is known.
-		process->known_cpu_ns -= thread->count.cpu_ns - last_cpu_ns;
+		live_process(process)->known_cpu_ns -= thread->count.cpu_ns - last_cpu_ns;
 		thread->count.cpu_ns = last_cpu_ns;
 		return;
 	}
 	if (thread->sightings)
-		thread->last_ran_ns = tree->targets->current.ns;
-	thread->may_have_forked |= !as_found;
-	process->ran = process->progress.ran = true;
-	process->relist |= !as_found && (size_t)thread->stat.thread_count !=
-						process->threads.len + process->dead_threads;
+		live_thread(thread)->last_ran_ns = tree->targets->current.ns;
+	live_thread(thread)->may_have_forked |= !as_found;
+	live_process(process)->ran = process->ran_since_look = true;
+	live_process(process)->relist |=
+		!as_found && (size_t)thread->stat.thread_count !=
+				     process->threads.len + live_process(process)->dead_threads;
 	observe_thread(tree->observer, thread);
 	if (tree->observer->pending)
 		observer_serve(tree->observer);
@@ -208,61 +218,70 @@ static void visit_active(struct tree *tree, struct process *process, size_t firs
 {
 	int64_t idle_before_ns = tree->targets->current.ns - ACTIVE_NS;
 	size_t kept = first;
-	for (size_t i = first; i < process->active.len; i++) {
-		struct thread *thread = process->active.at[i];
+	for (size_t i = first; i < live_process(process)->active.len; i++) {
+		struct thread *thread = live_process(process)->active.at[i];
 		if (!process->execed)
 			visit_thread(tree, thread, thorough);
-		bool is_idle = thread->settled && !thread->pending && !thread->restarting &&
-			       !thread->ended && thread->last_ran_ns < idle_before_ns &&
-			       thread->state != STATE_RUNNING &&
+		bool is_idle = sighting_is_settled(thread) && !in_flight_of(thread)->pending &&
+			       !in_flight_of(thread)->restarting && !thread->ended &&
+			       live_thread(thread)->last_ran_ns < idle_before_ns &&
+			       thread->seen.state != STATE_RUNNING &&
 			       process->threads.len > ALWAYS_ACTIVE_THREADS &&
 			       thread->tid != process->live_tid;
-		if (is_idle)
-			thread_set_idle(thread);
-		else
-			process->active.at[kept++] = thread;
+		if (!is_idle) {
+			live_process(process)->active.at[kept++] = thread;
+			continue;
+		}
+		thread_set_idle(thread);
+		thread_perf_close(perf_of(thread));
 	}
-	process->active.len = kept;
+	live_process(process)->active.len = kept;
 }
 
 static bool has_unexplained_cpu(const struct process *process)
 {
-	return process->cpu_ns - process->known_cpu_ns > process->unknown_cpu_ns ||
+	return live_process(process)->cpu_ns - live_process(process)->known_cpu_ns >
+		       live_process(process)->unknown_cpu_ns ||
 	       !procfs_features()->schedstat;
 }
 
-// Wakes the idle threads that have run, and stops once they explain the process's CPU time.
+// Reading their counts makes the idle threads that have run active. It stops once they explain
+// the process's CPU time.
 static void sweep(struct process *process, bool thorough)
 {
 	vec_each(entry, &process->threads) {
 		struct thread *thread = *entry;
 		if (!thorough && !has_unexplained_cpu(process))
 			return;
-		if (!thread->active && !thread_is_unmoved(thread))
-			thread_set_active(thread);
+		if (!live_thread(thread)->active)
+			thread_read_count(thread);
 	}
-	process->relist |= has_unexplained_cpu(process);
+	live_process(process)->relist |= has_unexplained_cpu(process);
 }
 
 void tree_visit_process(struct tree *tree, struct process *process, bool thorough)
 {
 	// The clock comes first. Threads that run meanwhile then make the remainder too small,
 	// never too large, so they cause no sweep and hide no other thread for longer than a tick.
-	int64_t cpu_ns = clock_ns(process->cpu_clock);
-	process->cpu_ns = MAX(cpu_ns, process->cpu_ns);
-	if (process->risk.memory_blocked)
+	int64_t cpu_ns = clock_ns(live_process(process)->cpu_clock);
+	live_process(process)->cpu_ns = MAX(cpu_ns, live_process(process)->cpu_ns);
+	if (process->memory_blocked)
 		probe_memory(process);
 	visit_active(tree, process, 0, thorough);
-	size_t visited = process->active.len;
+	size_t visited = live_process(process)->active.len;
 	int64_t start_ns = now_ns();
-	bool suspicious = cpu_ns < 0 || process->relist || has_unexplained_cpu(process);
-	if (!process->execed && (thorough || (suspicious && start_ns >= process->next_sweep_ns))) {
+	bool suspicious =
+		cpu_ns < 0 || live_process(process)->relist || has_unexplained_cpu(process);
+	if (!process->execed &&
+	    (thorough || (suspicious && start_ns >= live_process(process)->next_sweep_ns))) {
 		sweep(process, thorough || cpu_ns < 0);
-		if (process->relist)
+		if (live_process(process)->relist)
 			process_list_threads(process);
-		process->unknown_cpu_ns =
-			MAX(process->unknown_cpu_ns, process->cpu_ns - process->known_cpu_ns);
-		process->next_sweep_ns = start_ns + (now_ns() - start_ns) * SWEEP_SHARE;
+		live_process(process)->unknown_cpu_ns =
+			MAX(live_process(process)->unknown_cpu_ns,
+			    live_process(process)->cpu_ns - live_process(process)->known_cpu_ns);
+		live_process(process)->next_sweep_ns =
+			start_ns + (now_ns() - start_ns) * SWEEP_SHARE;
 		visit_active(tree, process, visited, thorough);
 	}
 	// A thread that calls execve ends all the others, and lives on under its leader's id.
@@ -279,8 +298,8 @@ void tree_visit_process(struct tree *tree, struct process *process, bool thoroug
 	if (process->ended && !process->execed)
 		tree->freed_pid = process->pid;
 	if (process->execed && !process->is_bystander)
-		vec_push(&tree->starting,
-			 { process->pid, process->parent_id, process->known_cpu_ns, false });
+		vec_push(&tree->starting, { process->pid, process->parent_id,
+					    live_process(process)->known_cpu_ns, false });
 }
 
 static void retry_starting(struct tree *tree)
@@ -334,12 +353,12 @@ static void bury_thread(struct tree *tree, struct thread *thread)
 static void bury_threads(struct tree *tree, struct process *process)
 {
 	size_t kept = 0;
-	vec_each(thread, &process->active)
+	vec_each(thread, &live_process(process)->active)
 		if (!(*thread)->ended && !process->ended)
-			process->active.at[kept++] = *thread;
-	if (kept == process->active.len && !process->ended)
+			live_process(process)->active.at[kept++] = *thread;
+	if (kept == live_process(process)->active.len && !process->ended)
 		return;
-	process->active.len = kept;
+	live_process(process)->active.len = kept;
 	kept = 0;
 	bool lost_live_thread = false;
 	vec_each(thread, &process->threads) {
@@ -403,9 +422,10 @@ int64_t tree_cpu_ns(struct tree *tree, bool as_of_tick)
 		struct process *process = *entry;
 		if (process->is_bystander || process->ended)
 			continue;
-		total_ns += as_of_tick && process->cpu_ns ? process->cpu_ns
-							  : MAX(clock_ns(process->cpu_clock), 0);
-		total_ns += config->no_children ? 0 : process->progress.children_cpu_ns;
+		total_ns += as_of_tick && live_process(process)->cpu_ns
+				    ? live_process(process)->cpu_ns
+				    : MAX(clock_ns(live_process(process)->cpu_clock), 0);
+		total_ns += config->no_children ? 0 : live_process(process)->children_cpu_ns;
 	}
 	return total_ns;
 }

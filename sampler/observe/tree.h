@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/observe/observer.h"
+#include "sampler/proc/processes.h"
 
 struct origins {
 	struct origin *at;

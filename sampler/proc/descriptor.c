@@ -1,14 +1,7 @@
 #include "sampler/proc/descriptor.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/sysmacros.h>
-
-#include "sampler/proc/process_source.h"
-
-enum {
-	MAX_POLLED = 1 << 16
-};
 
 bool descriptor_stat(int tid, int fd, struct stat *st)
 {
@@ -65,54 +58,12 @@ bool descriptor_read(int tid, int fd, struct descriptor *out)
 	return true;
 }
 
-static bool list_poll(struct thread *thread, struct ids *fds)
-{
-	size_t count = (uint32_t)thread->call.args[1];
-	scoped_free struct pollfd *entries =
-		count > MAX_POLLED ? NULL : must_calloc(count, sizeof(*entries));
-	if (!entries ||
-	    !process_read(thread->process, thread->call.args[0], entries, count * sizeof(*entries)))
-		return false;
-	for (size_t i = 0; i < count; i++)
-		if (entries[i].fd >= 0)
-			vec_push(fds, entries[i].fd);
-	return true;
-}
-
-static bool list_select(struct thread *thread, struct ids *fds)
-{
-	size_t count = (uint32_t)thread->call.args[0], size = howmany(count, 8);
-	uint8_t any[MAX_POLLED / 8] = { 0 }, set[MAX_POLLED / 8];
-	for (size_t which = 1; which <= 3; which++) {
-		if (!thread->call.args[which])
-			continue;
-		if (count > MAX_POLLED ||
-		    !process_read(thread->process, thread->call.args[which], set, size))
-			return false;
-		for (size_t i = 0; i < size; i++)
-			any[i] |= set[i];
-	}
-	for (size_t fd = 0; fd < MIN(count, MAX_POLLED); fd++)
-		if (any[fd / 8] >> fd % 8 & 1)
-			vec_push(fds, (int)fd);
-	return true;
-}
-
-static bool list_epoll(struct thread *thread, struct ids *fds)
+bool descriptor_list_epoll(int tid, int fd, struct ids *fds)
 {
 	scoped_text info = { 0 };
-	if (!procfs_read(&info, "%d/fdinfo/%d", thread->tid, (int)thread->call.args[0]))
+	if (!procfs_read(&info, "%d/fdinfo/%d", tid, fd))
 		return false;
 	for (char *next = info.at; (next = (char *)procfs_field(next, "tfd:"));)
 		vec_push(fds, (int)strtol(next, &next, 10));
 	return true;
-}
-
-bool descriptor_list_polled(struct thread *thread, struct ids *fds)
-{
-	long number = thread->call.number;
-	if (number == SYS_poll || number == SYS_ppoll)
-		return list_poll(thread, fds);
-	return number == SYS_select || number == SYS_pselect6 ? list_select(thread, fds)
-							      : list_epoll(thread, fds);
 }

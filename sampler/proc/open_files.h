@@ -1,23 +1,26 @@
-// Who has which pipe, socket or file open: one pass over /proc/*/fd, good for one look.
+// Who has which pipe, socket or file open: one pass over /proc/*/fd, good for one search.
 #pragma once
 
-#include "sampler/target.h"
+#include "sampler/system.h"
 
 struct open_file {
 	uint64_t inode, device;
 	int pid, tid, fd; // tid is a thread of that process that is still alive
+	bool is_socket;
 };
 
-// All zeros is an index that has not been built.
 struct open_files {
 	VEC(struct open_file) entries;
-	bool built;
-	struct ids unreadable; // processes whose descriptors could not be listed
+	struct ids unreadable; // live processes whose descriptors could not be listed
+	struct ids receivers;  // processes with a socket in which descriptors wait to be received
+	bool is_built, knows_receivers;
 };
 
-// Lists the watched processes, and with `everyone` all others as well. Never psamp itself.
-void open_files_build(struct open_files *index, const struct targets *targets, bool everyone);
-void open_files_fini(struct open_files *index);
+// Of the watched processes, and of all others too if the search says so. Never of psamp itself.
+struct open_files *open_files_of(struct search *search, const struct targets *targets);
 
 // The entries with this inode number, on any device, are [*first, return value).
 size_t open_files_find(const struct open_files *index, uint64_t inode, size_t *first);
+
+// Fills `receivers`. False if the kernel does not tell, as before Linux 5.6.
+bool open_files_find_receivers(struct open_files *index);

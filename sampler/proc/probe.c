@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include "core/thread.h"
+#include "sampler/proc/procfs.h"
+#include "sampler/proc/standing.h"
 
 #define PATIENCE_NS (100 * MILLISECOND)
 enum {
@@ -17,21 +19,36 @@ static void *read_command_line(void *tid)
 	return read(fd, &byte, 1) < 0 ? NULL : tid;
 }
 
+struct probe {
+	pthread_t thread;
+	bool is_stuck;
+};
+
+static void abandon(void *state)
+{
+	struct probe *probe = state;
+	if (probe->is_stuck)
+		pthread_detach(probe->thread);
+}
+
 void probe_memory(struct process *process)
 {
-	struct process_risk *risk = &process->risk;
-	if (risk->memory_blocked) {
-		risk->memory_blocked = pthread_tryjoin_np(risk->prober, NULL) != 0;
+	static const struct part part = { sizeof(struct probe), abandon };
+	struct probe *probe = process_part(process, &part);
+	if (probe->is_stuck) {
+		process->memory_blocked = probe->is_stuck = pthread_tryjoin_np(probe->thread, NULL);
 		vec_each(thread, &process->threads)
-			(*thread)->settled &= risk->memory_blocked;
+			if (!probe->is_stuck)
+				sighting_unsettle(*thread);
 		return;
 	}
-	if (thread_create(&risk->prober, NULL, read_command_line,
+	if (thread_create(&probe->thread, NULL, read_command_line,
 			  (void *)(intptr_t)process->live_tid) != 0)
 		return;
 	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + PATIENCE_NS);
-	risk->memory_blocked = pthread_timedjoin_np(risk->prober, NULL, &deadline) != 0;
-	if (risk->memory_blocked)
+	process->memory_blocked = probe->is_stuck =
+		pthread_timedjoin_np(probe->thread, NULL, &deadline);
+	if (probe->is_stuck)
 		notes_add(
 			&process->targets->notes, "memory-blocked",
 			"reading the memory of process %d (%s) blocks in the kernel, so it has no stacks meanwhile",
@@ -49,11 +66,4 @@ void probe_memory_if_stuck(struct process *process)
 		stuck = stuck || (task_stat_read(process->pid, *tid, &stat) && stat.state == 'D');
 	if (stuck)
 		probe_memory(process);
-}
-
-void probe_abandon(struct process *process)
-{
-	if (process->risk.memory_blocked)
-		pthread_detach(process->risk.prober);
-	process->risk.memory_blocked = false;
 }

@@ -5,10 +5,8 @@
 
 #include "sampler/target.h"
 
-// Sets or clears process->risk.memory_blocked. It waits at most 100 ms, and only once.
+// Sets or clears process->memory_blocked. It waits at most 100 ms, and only once.
 void probe_memory(struct process *process);
 
 // The same, if any thread of the process is in uninterruptible sleep.
 void probe_memory_if_stuck(struct process *process);
-
-void probe_abandon(struct process *process);

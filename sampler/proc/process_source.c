@@ -11,6 +11,33 @@
 #include "sampler/proc/access.h"
 #include "sampler/proc/auxv.h"
 #include "sampler/proc/probe.h"
+#include "sampler/proc/procfs.h"
+
+struct source {
+	bool has_file; // /proc/PID/mem, only where process_vm_readv is denied
+	int memory_fd;
+	int memory_tid; // through which that was opened
+	struct text told_maps;
+};
+
+static void source_fini(void *state)
+{
+	struct source *source = state;
+	if (source->has_file)
+		close(source->memory_fd);
+	text_fini(&source->told_maps);
+}
+
+static struct source *source_of(const struct process *process)
+{
+	static const struct part part = { sizeof(struct source), source_fini };
+	return process_part(process, &part);
+}
+
+struct text *process_told_maps(const struct process *process)
+{
+	return &source_of(process)->told_maps;
+}
 
 static ssize_t read_directly(int tid, uint64_t address, void *buffer, size_t size)
 {
@@ -35,23 +62,25 @@ static bool choose_live_thread(struct process *process)
 // In gVisor the file dies with the thread through which it was opened.
 static size_t read_memory_file(struct process *process, uint64_t address, void *buffer, size_t size)
 {
-	size_t got = read_at(process->memory_fd, buffer, size, address);
-	if (got || process->memory_tid == process->live_tid)
+	struct source *source = source_of(process);
+	size_t got = read_at(source->memory_fd, buffer, size, address);
+	if (got || source->memory_tid == process->live_tid)
 		return got;
 	int fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
 	if (fd < 0)
 		return 0;
-	close(process->memory_fd);
-	process->memory_fd = fd;
-	process->memory_tid = process->live_tid;
+	close(source->memory_fd);
+	source->memory_fd = fd;
+	source->memory_tid = process->live_tid;
 	return read_at(fd, buffer, size, address);
 }
 
-size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size)
+static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size)
 {
-	if (process->risk.memory_blocked)
+	struct process *process = context;
+	if (process->memory_blocked)
 		return 0;
-	if (process->memory_fd >= 0)
+	if (source_of(process)->has_file)
 		return read_memory_file(process, address, buffer, size);
 	ssize_t got = read_directly(process->live_tid, address, buffer, size);
 	if (got < 0 && errno == ESRCH && choose_live_thread(process))
@@ -59,25 +88,17 @@ size_t process_read_some(struct process *process, uint64_t address, void *buffer
 	return (size_t)MAX(got, 0);
 }
 
-static size_t read_memory(void *process, uint64_t address, void *buffer, size_t size)
-{
-	return process_read_some(process, address, buffer, size);
-}
-
 static bool read_live_maps(struct process *process, struct text *out)
 {
 	struct task_stat stat;
-	if (process->risk.memory_blocked)
+	if (process->memory_blocked)
 		return false;
 	// A thread that has exited has an empty list.
 	for (int tries = 0; !procfs_read(out, "%d/maps", process->live_tid) || !out->len; tries++)
 		if (tries || !choose_live_thread(process))
 			return false;
-	if (!task_stat_read(process->pid, process->live_tid, &stat) ||
-	    process_has_execed(process, &stat))
-		return false;
-	harm_note_mappings(process, out->at);
-	return true;
+	return task_stat_read(process->pid, process->live_tid, &stat) &&
+	       !process_has_execed(process, &stat);
 }
 
 // A worker can be gone between its first sample and the unwinding of that. It had its parent's
@@ -85,10 +106,10 @@ static bool read_live_maps(struct process *process, struct text *out)
 static void inherit_maps(const struct process *process, struct text *out)
 {
 	const struct process *parent = targets_process(process->targets, process->stat.parent_pid);
-	if (!process->stat.has_not_execed || process->space->mappings.len || !parent ||
+	if (!process->stat.has_not_execed || process->view.space->mappings.len || !parent ||
 	    memcmp(parent->stat.image, process->stat.image, sizeof(parent->stat.image)) != 0)
 		return;
-	vec_each(mapping, &parent->space->mappings)
+	vec_each(mapping, &parent->view.space->mappings)
 		maps_add_line(out, mapping);
 }
 
@@ -98,7 +119,7 @@ static bool read_maps(void *context, struct text *out)
 	if (read_live_maps(process, out))
 		return true;
 	text_truncate(out, 0);
-	text_add(out, text_string(&process->told_maps));
+	text_add(out, text_string(process_told_maps(process)));
 	if (!out->len)
 		inherit_maps(process, out);
 	return out->len;
@@ -115,7 +136,7 @@ static int if_same_file(struct process *process, const struct mapping *mapping, 
 	if (st.st_ino == mapping->inode && st.st_dev == mapping->device)
 		return fd_take(&fd);
 	const struct mapping *first = mapping;
-	while (first > process->space->mappings.at && first->offset &&
+	while (first > process->view.space->mappings.at && first->offset &&
 	       mapping_same_file(first - 1, mapping))
 		first--;
 	uint8_t in_file[PAGE_BYTES], in_memory[PAGE_BYTES];
@@ -223,11 +244,13 @@ static bool open_memory(struct process *process, struct error *why)
 	if (errno == ESRCH)
 		return fail(why, ESRCH, "cannot read process %d", process->pid);
 	bool is_missing = errno == ENOSYS;
-	process->memory_tid = process->live_tid;
-	process->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
-	if (process->memory_fd < 0 && fd_is_shortage(errno))
+	struct source *source = source_of(process);
+	source->memory_tid = process->live_tid;
+	source->memory_fd = procfs_open(O_RDONLY, "%d/mem", process->live_tid);
+	source->has_file = source->memory_fd >= 0;
+	if (source->memory_fd < 0 && fd_is_shortage(errno))
 		return fd_explain_shortage(why);
-	if (process->memory_fd < 0) {
+	if (source->memory_fd < 0) {
 		access_explain_refusal(process->pid, process->live_tid, why);
 		return false;
 	}
@@ -250,7 +273,7 @@ void process_source_init(struct process *process)
 		.open_root = open_root,
 		.identify = identify,
 	};
-	process->space = space_new(process->targets->modules, &source);
+	process->view.space = space_new(process->targets->modules, &source);
 }
 
 bool process_source_open(struct process *process, struct error *why)
@@ -270,8 +293,5 @@ bool process_source_open(struct process *process, struct error *why)
 	if ((process->is_bystander || process->targets->current.tick == 0) &&
 	    !process->targets->config->command_pid)
 		probe_memory_if_stuck(process);
-	if (!process->risk.memory_blocked && !open_memory(process, why))
-		return false;
-	harm_note_program(process);
-	return true;
+	return process->memory_blocked || open_memory(process, why);
 }

@@ -10,11 +10,5 @@ void process_source_init(struct process *process);
 // errnum is ESRCH if the process is gone, and ENOEXEC if it is of a kind that psamp cannot read.
 bool process_source_open(struct process *process, struct error *why);
 
-// Returns how many bytes could be read.
-size_t process_read_some(struct process *process, uint64_t address, void *buffer, size_t size);
-
-static inline bool process_read(struct process *process, uint64_t address, void *buffer,
-				size_t size)
-{
-	return process_read_some(process, address, buffer, size) == size;
-}
+// Its mappings by perf_event's account, for when /proc has them no more.
+struct text *process_told_maps(const struct process *process);

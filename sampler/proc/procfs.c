@@ -28,14 +28,6 @@ enum {
 // How many more proc_files may stay open. Only the sampling thread uses them.
 static size_t spare_descriptors;
 
-bool ids_contain(const struct ids *ids, int id)
-{
-	vec_each(entry, ids)
-		if (*entry == id)
-			return true;
-	return false;
-}
-
 void procfs_raise_file_limit(void)
 {
 	struct rlimit limit;
@@ -287,6 +279,18 @@ bool procfs_threads(int pid, struct ids *out)
 		if (syscall(SYS_tgkill, pid, tid, 0) == 0 && procfs_list(out, "%d/task", tid))
 			return true;
 	return false;
+}
+
+bool procfs_descends_from(int pid, int ancestor)
+{
+	enum {
+		MAX_ANCESTORS = 64
+	};
+	struct task_stat stat;
+	for (int depth = 0;
+	     depth < MAX_ANCESTORS && pid != ancestor && process_stat_read(pid, &stat); depth++)
+		pid = stat.parent_pid;
+	return pid == ancestor;
 }
 
 static void find_children_by_scan(int pid, struct ids *out)

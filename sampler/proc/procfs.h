@@ -5,13 +5,7 @@
 
 #include "core/text.h"
 #include "core/vec.h"
-
-struct ids {
-	int *at;
-	size_t len, cap;
-};
-
-bool ids_contain(const struct ids *ids, int id);
+#include "sampler/task_stat.h"
 
 // A thread's file that is read often. It stays open while there are descriptors to spare.
 struct proc_file {
@@ -40,36 +34,11 @@ int64_t procfs_number(const char *text, const char *key, int base); // -1 if mis
 // From an `io` file, or -1.
 int64_t procfs_bytes_read(const char *io);
 
-struct task_stat {
-	char name[64];
-	char state;
-	int parent_pid, thread_count, exit_signal, wait_status;
-	bool is_kernel_thread, is_exiting, has_not_execed;
-	int64_t user_ns, system_ns, children_cpu_ns;
-	int64_t start_ns; // since boot
-	int64_t minor_faults, major_faults, resident_pages;
-	uint64_t virtual_bytes;
-	uint64_t image[3]; // changes with each exec; image[2] is 0 without the right to trace
-	uint64_t blocked_signals, ignored_signals, caught_signals; // bit N - 1 for signal N
-	int processor;						   // where it ran last
-};
-
 bool task_stat_parse(const char *text, struct task_stat *stat);
 // Fills in what a /proc without full_stat leaves out, from other files or with the safe guess.
 bool task_stat_complete(int pid, int tid, struct task_stat *stat);
 bool task_stat_read(int pid, int tid, struct task_stat *stat);
 bool process_stat_read(int pid, struct task_stat *stat);
-
-// A wait status as a shell shows it.
-static inline int shell_status(int status)
-{
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-static inline bool task_is_dead(const struct task_stat *stat)
-{
-	return stat->state == 'Z' || stat->state == 'X';
-}
 
 // A thread's id in its own pid namespace, or 0.
 int procfs_namespace_id(int pid, int tid);
@@ -79,6 +48,9 @@ void procfs_command(int tid, bool first_word_only, struct text *out);
 
 // The ids of a process's threads, zombies included.
 bool procfs_threads(int pid, struct ids *out);
+
+// Whether a process is that one, or below it.
+bool procfs_descends_from(int pid, int ancestor);
 
 // Appends the children of one thread, or with tid 0 of the whole process, zombies included.
 void procfs_children(int pid, int tid, struct ids *out);

@@ -3,11 +3,23 @@
 #include <errno.h>
 
 #include "core/fd_budget.h"
-#include "sampler/target.h"
+#include "sampler/proc/threads.h"
+
+// The counts of core/fd_budget.h, as last dealt with.
+struct shortage {
+	uint64_t for_proc, for_files;
+	bool is_told;
+};
+
+static struct shortage *shortage_of(const struct targets *targets)
+{
+	static const struct part part = { .size = sizeof(struct shortage) };
+	return targets_part(targets, &part);
+}
 
 bool shortage_in_tick(const struct targets *targets)
 {
-	return fd_shortages(FD_FOR_PROC) != targets->shortage.for_proc;
+	return fd_shortages(FD_FOR_PROC) != shortage_of(targets)->for_proc;
 }
 
 bool shortage_hides(const struct thread *thread)
@@ -19,17 +31,18 @@ bool shortage_hides(const struct thread *thread)
 
 void shortage_tell(struct targets *targets)
 {
-	if (targets->shortage.is_told || !(fd_shortages(FD_FOR_PROC) + fd_shortages(FD_FOR_FILE)))
+	if (shortage_of(targets)->is_told ||
+	    !(fd_shortages(FD_FOR_PROC) + fd_shortages(FD_FOR_FILE)))
 		return;
 	struct error why;
 	fd_explain_shortage(&why);
 	notes_add(&targets->notes, "out-of-descriptors", "%s", why.text);
-	targets->shortage.is_told = true;
+	shortage_of(targets)->is_told = true;
 }
 
 bool shortage_recover(struct targets *targets)
 {
-	struct shortage *known = &targets->shortage;
+	struct shortage *known = shortage_of(targets);
 	bool missed = shortage_in_tick(targets);
 	if (!missed && fd_shortages(FD_FOR_FILE) == known->for_files)
 		return false;
@@ -38,16 +51,14 @@ bool shortage_recover(struct targets *targets)
 	shortage_tell(targets);
 	module_cache_give_back(targets->modules);
 	vec_each(process, &targets->processes) {
-		(*process)->relist |= missed;
+		live_process(*process)->relist |= missed;
 		vec_each(entry, &(*process)->threads) {
 			struct thread *thread = *entry;
-			proc_file_close(&thread->schedstat_file);
-			proc_file_close(&thread->stat_file);
-			proc_file_close(&thread->syscall_file);
-			sleeper_close_files(thread);
+			thread_close_files(thread);
 			// Its wait may have been decoded from files that could not be opened.
-			thread->settled &= !missed;
-			thread->may_have_forked |= missed;
+			if (missed)
+				sighting_unsettle(thread);
+			live_thread(thread)->may_have_forked |= missed;
 		}
 	}
 	return missed;

@@ -2,16 +2,7 @@
 // draws no conclusion from what it could not open.
 #pragma once
 
-#include "core/base.h"
-
-struct targets;
-struct thread;
-
-// The counts of core/fd_budget.h, as last dealt with.
-struct shortage {
-	uint64_t for_proc, for_files;
-	bool is_told;
-};
+#include "sampler/target.h"
 
 // Between ticks. True if /proc could not be read since the last call, so that nothing that the
 // next tick could skip may be trusted.

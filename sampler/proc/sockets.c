@@ -1,6 +1,7 @@
 #include "sampler/proc/sockets.h"
 
 #include <arpa/inet.h>
+#include <inttypes.h>
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
@@ -8,6 +9,31 @@
 #include <linux/unix_diag.h>
 
 #include "core/cursor.h"
+#include "sampler/proc/procfs.h"
+
+struct inet_socket {
+	uint64_t inode;
+	const char *protocol;
+	char local[56], remote[56]; // ADDRESS:PORT; remote is empty if there is none
+	uint64_t unsent_bytes;
+};
+
+// The tables of one network namespace, kept for one search.
+struct socket_tables {
+	char namespace[64];
+	VEC(struct inet_socket) inet;
+};
+
+static void tables_fini(void *tables)
+{
+	vec_fini(&((struct socket_tables *)tables)->inet);
+}
+
+static struct socket_tables *tables_of(struct search *search)
+{
+	static const struct part part = { sizeof(struct socket_tables), tables_fini };
+	return part_of(&search->parts, &part);
+}
 
 // "0100007F:1F90": the address as 32-bit words in host order, and the port.
 static void format_endpoint(const char *text, char *out, size_t size)
@@ -67,12 +93,6 @@ static const struct inet_socket *find_inet(struct socket_tables *tables, int tid
 	size_t count = vec_count_up_to(&tables->inet, inode);
 	return count && tables->inet.at[count - 1].inode == inode ? &tables->inet.at[count - 1]
 								  : NULL;
-}
-
-void socket_tables_fini(struct socket_tables *tables)
-{
-	vec_fini(&tables->inet);
-	tables->namespace[0] = '\0';
 }
 
 // Sends one sock_diag request to the kernel, and passes the body of each answer to `visit`.
@@ -169,21 +189,31 @@ bool socket_table_lists_unix(const char *table, uint64_t inode)
 	return false;
 }
 
-void socket_describe(struct socket_tables *tables, int tid, uint64_t inode, struct text *out)
+void socket_endpoints(struct search *search, const struct thread *thread, uint64_t inode,
+		      struct endpoints *out)
 {
 	struct unix_socket local = find_unix(inode);
-	if (local.found && !local.name[0])
+	const struct inet_socket *inet =
+		local.found ? NULL : find_inet(tables_of(search), thread->tid, inode);
+	if (inet) {
+		format_array(out->local, "%s", inet->local);
+		format_array(out->peer, "%s", inet->remote);
+		format_array(out->description, "%s socket %s%s%s", inet->protocol, inet->local,
+			     inet->remote[0] ? " to " : "", inet->remote);
+	}
+	if (!local.found)
+		return;
+	if (!local.name[0])
 		memcpy(local.name, find_unix(local.peer).name, sizeof(local.name));
-	if (local.found)
-		text_printf(out, "unix socket%s%s", local.name[0] ? " " : "", local.name);
-	const struct inet_socket *inet = local.found ? NULL : find_inet(tables, tid, inode);
-	if (inet)
-		text_printf(out, "%s socket %s%s%s", inet->protocol, inet->local,
-			    inet->remote[0] ? " to " : "", inet->remote);
+	format_array(out->local, "socket:[%" PRIu64 "]", inode);
+	if (local.peer)
+		format_array(out->peer, "socket:[%" PRIu64 "]", local.peer);
+	format_array(out->description, "unix socket%s%s", local.name[0] ? " " : "", local.name);
 }
 
-uint64_t socket_peer(struct socket_tables *tables, int tid, uint64_t inode, bool reading)
+uint64_t socket_peer(struct search *search, int tid, uint64_t inode, bool reading)
 {
+	struct socket_tables *tables = tables_of(search);
 	struct unix_socket local = find_unix(inode);
 	const struct inet_socket *inet = local.found ? NULL : find_inet(tables, tid, inode);
 	if (!inet || !same_string(inet->protocol, "TCP"))

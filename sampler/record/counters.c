@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "core/io.h"
+#include "sampler/proc/threads.h"
 
 // Counters may take one part in this many of the time. Among more processes than that, only those
 // that have run get rows.
@@ -106,14 +107,14 @@ static void sample_process(struct process *process, struct recorder *recorder)
 	struct rows rows = { recorder, "process", recorder_process_key(recorder, process) };
 	struct task_stat stat;
 	scoped_text text = { 0 };
-	if (process->risk.memory_blocked || !procfs_read(&text, "%d/stat", process->live_tid) ||
+	if (process->memory_blocked || !procfs_read(&text, "%d/stat", process->live_tid) ||
 	    !task_stat_parse(text_string(&text), &stat) || !stat.virtual_bytes)
 		return;
-	add("cpu_time", process->cpu_ns, "nanoseconds", &rows);
+	add("cpu_time", live_process(process)->cpu_ns, "nanoseconds", &rows);
 	add("rss", stat.resident_pages * PAGE_BYTES, "bytes", &rows);
 	add("minor_faults", stat.minor_faults, "count", &rows);
 	add("major_faults", stat.major_faults, "count", &rows);
-	add("context_switches", (int64_t)process->switches, "count", &rows);
+	add("context_switches", (int64_t)live_process(process)->switches, "count", &rows);
 	add("threads", stat.thread_count, "count", &rows);
 	add("descriptors", count_descriptors(process), "count", &rows);
 	if (!procfs_read(&text, "%d/io", process->live_tid))
@@ -177,12 +178,14 @@ void counters_sample(struct counters *counters, struct targets *targets, struct 
 	int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID),
 		period_ns = SECOND / config->counter_rate_hz;
 	vec_each(entry, &targets->processes) {
+		static const struct part counted_part = { .size = sizeof(int64_t) };
 		struct process *process = *entry;
+		int64_t *counted_cpu_ns = process_part(process, &counted_part);
 		if (!process->is_bystander && !process->ended &&
 		    (targets->processes.len <= FEW_PROCESSES ||
-		     process->cpu_ns != process->counted_cpu_ns))
+		     live_process(process)->cpu_ns != *counted_cpu_ns))
 			sample_process(process, recorder);
-		process->counted_cpu_ns = process->cpu_ns;
+		*counted_cpu_ns = live_process(process)->cpu_ns;
 	}
 	sample_cpus(counters, config->sysfs, recorder);
 	vec_each(entry, &counters->gpus) {

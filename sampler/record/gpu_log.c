@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "sampler/proc/procfs.h"
 #include "symbolize/names/demangle.h"
+#include "symbolize/runtimes/rocm/rocm.h"
 
 // The tree mostly learns of a fork or an exec at its next tick, and within this time at worst.
 #define OWNER_PATIENCE_NS (300 * MILLISECOND)
@@ -21,6 +23,22 @@ struct shim_link {
 	struct feed feed;
 	struct activity activity;
 };
+
+static bool *has_shim(const struct process *process)
+{
+	static const struct part part = { .size = sizeof(bool) };
+	return process_part(process, &part);
+}
+
+void gpu_note_missing_shim(const struct process *process)
+{
+	if (process->targets->config->shim_channel && rocm_of(&process->view)->has_run &&
+	    !*has_shim(process) && !process->is_bystander)
+		notes_add(
+			&process->targets->notes, "gpu-shim-not-started",
+			"%s loaded a ROCm runtime but the shim never started, so its kernels are not recorded; it found no GPU, or HSA_TOOLS_LIB or %s was changed",
+			process->stat.name, "PSAMP_SHIM_CHANNEL");
+}
 
 void gpu_log_init(struct gpu_log *log, struct targets *targets)
 {
@@ -39,7 +57,7 @@ static int64_t thread_key(void *context, int tid)
 	struct shim_link *link = context;
 	struct process *process = link->process;
 	for (size_t i = 0; process && i < process->threads.len; i++)
-		if (thread_namespace_id(process->threads.at[i]) == tid)
+		if (process->threads.at[i]->seen.own_tid == tid)
 			return recorder_thread_key(link->log->recorder, process->threads.at[i]);
 	return recorder_add_unseen_thread(link->log->recorder, link->activity.sink.process, tid);
 }
@@ -148,9 +166,9 @@ static void read_link(struct shim_link *link)
 	for (uint64_t limit = feed_written(&link->feed);
 	     feed_next(&link->feed, limit, &record, &text);)
 		activity_add(&link->activity, &record, text.at);
-	link->log->targets->gpu_steps += link->activity.kernels_ended - ended;
+	link->log->kernels_ended += link->activity.kernels_ended - ended;
 	if (link->process)
-		link->process->gpu.has_shim |= link->activity.started;
+		*has_shim(link->process) |= link->activity.started;
 }
 
 static void close_link(struct shim_link *link)

@@ -10,6 +10,7 @@ struct gpu_log {
 	struct recorder *recorder;
 	int listener;	// -1 without a shim
 	bool finishing; // no ring waits any longer for psamp to meet its owner
+	uint64_t kernels_ended;
 	VEC(struct shim_link *) links;
 };
 
@@ -19,3 +20,6 @@ void gpu_log_drain(struct gpu_log *log);
 // Writes the kernels and ranges that are still open.
 void gpu_log_finish(struct gpu_log *log);
 void gpu_log_fini(struct gpu_log *log);
+
+// Once a process has ended, or the recording has.
+void gpu_note_missing_shim(const struct process *process);

@@ -1,5 +1,6 @@
 #include "sampler/record/ledger.h"
 
+#include "sampler/perf/thread_perf.h"
 #include "sampler/record/recorder.h"
 
 // Children's CPU time comes in steps of 10 ms, so the tree's total may lag by a few of them.
@@ -19,6 +20,39 @@ enum {
 	// A claim is paid at most this many times what is expected of them.
 	MAX_CLAIM_FACTOR = 2,
 };
+
+// The stops between a wake-up and the next sleep.
+struct run {
+	int64_t stops;
+	int64_t paid_ns,
+		last_ns; // the kernel's count: at its first stop or as far as paid, and last
+	bool is_long;
+	VEC(struct sighting_record) unpaid; // its samples, until it is known to be long or short
+};
+
+struct cpu_account {
+	int64_t divided_ns;		 // of the kernel's count: given to samples
+	int64_t short_ns, short_samples; // what short runs have been given lately, and in how many
+	int64_t system_ns;		 // of the kernel's count of that: dealt with
+	uint64_t sleeps;		 // at the last stop
+	struct run run;
+	// `thread` is 0 in these while there is none.
+	struct sighting_record last, last_burst;
+	struct sighting_record heir; // takes what the thread uses after its last sample
+};
+
+static void account_fini(void *account)
+{
+	vec_fini(&((struct cpu_account *)account)->run.unpaid);
+}
+
+static struct cpu_account *account_of(const struct thread *thread)
+{
+	static const struct part part = { sizeof(struct cpu_account), account_fini };
+	struct cpu_account *account = thread_part(thread, &part);
+	account->divided_ns = MAX(account->divided_ns, thread->first_cpu_ns);
+	return account;
+}
 
 static void credit(struct ledger *ledger, struct thread *thread,
 		   const struct sighting_record *sample, struct moment at, int64_t cpu_ns)
@@ -54,18 +88,18 @@ static int64_t take(struct cpu_account *account, int64_t count_ns, int64_t most_
 
 static void pay_run(struct ledger *ledger, struct thread *thread, struct moment at, int64_t cpu_ns)
 {
-	struct run *run = &thread->account.run;
+	struct run *run = &account_of(thread)->run;
 	cpu_ns = MAX(cpu_ns, 0);
 	vec_each(sample, &run->unpaid)
 		credit(ledger, thread, sample, at, cpu_ns / (int64_t)run->unpaid.len);
-	thread->account.divided_ns += cpu_ns;
+	account_of(thread)->divided_ns += cpu_ns;
 	run->unpaid.len = 0;
 }
 
 // The two ends that lie outside its stops come to about one step between stops.
 static void pay_if_long(struct ledger *ledger, struct thread *thread, struct moment at)
 {
-	struct run *run = &thread->account.run;
+	struct run *run = &account_of(thread)->run;
 	int64_t span_ns = run->last_ns - run->paid_ns;
 	if (run->stops < 2 || !run->unpaid.len || span_ns < LONG_RUN_PERIODS * ledger->period_ns)
 		return;
@@ -81,7 +115,7 @@ static void pay_if_long(struct ledger *ledger, struct thread *thread, struct mom
 static void pay_short_run(struct ledger *ledger, struct thread *thread, struct moment at,
 			  int64_t count_ns)
 {
-	struct cpu_account *account = &thread->account;
+	struct cpu_account *account = account_of(thread);
 	int64_t samples = (int64_t)account->run.unpaid.len,
 		owed_ns = count_ns - account->divided_ns;
 	account->short_samples += samples;
@@ -101,7 +135,7 @@ static void pay_short_run(struct ledger *ledger, struct thread *thread, struct m
 static void end_run(struct ledger *ledger, struct thread *thread, struct moment at,
 		    int64_t count_ns)
 {
-	struct cpu_account *account = &thread->account;
+	struct cpu_account *account = account_of(thread);
 	struct run *run = &account->run;
 	if (run->is_long) {
 		credit(ledger, thread, &account->last, at, run->last_ns - run->paid_ns);
@@ -115,7 +149,7 @@ static void end_run(struct ledger *ledger, struct thread *thread, struct moment 
 // Returns what the stop's own sample gets for now.
 static int64_t add_to_run(struct ledger *ledger, struct thread *thread, struct weighing weighing)
 {
-	struct run *run = &thread->account.run;
+	struct run *run = &account_of(thread)->run;
 	run->last_ns = weighing.cpu_ns;
 	if (!run->stops++)
 		run->paid_ns = run->last_ns;
@@ -124,25 +158,25 @@ static int64_t add_to_run(struct ledger *ledger, struct thread *thread, struct w
 		return 0;
 	int64_t cpu_ns = run->last_ns - run->paid_ns;
 	run->paid_ns = run->last_ns;
-	thread->account.divided_ns += cpu_ns;
+	account_of(thread)->divided_ns += cpu_ns;
 	return cpu_ns;
 }
 
 // The system time that perf_event gave no samples for.
 static int64_t take_withheld(struct thread *thread)
 {
-	struct cpu_account *account = &thread->account;
+	struct cpu_account *account = account_of(thread);
 	int64_t system_ns = thread->stat.system_ns - thread->first_system_ns - account->system_ns;
-	int64_t cpu_ns = thread->perf.omits_kernel
+	int64_t cpu_ns = perf_of(thread)->omits_kernel
 				 ? take(account, thread->count.cpu_ns, MAX(system_ns, 0))
 				 : 0;
-	account->system_ns += thread->perf.omits_kernel ? cpu_ns : system_ns;
+	account->system_ns += perf_of(thread)->omits_kernel ? cpu_ns : system_ns;
 	return cpu_ns;
 }
 
 void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct weighing weighing)
 {
-	struct cpu_account *account = &thread->account;
+	struct cpu_account *account = account_of(thread);
 	enum weight weight = weighing.weight;
 	bool is_stop =
 		(weight == WEIGHT_ON_CPU || weight == WEIGHT_OFF_CPU) && !thread_is_blocked(thread);
@@ -181,12 +215,12 @@ void ledger_add_sighting(struct ledger *ledger, struct thread *thread, struct we
 
 int64_t ledger_owed_ns(const struct thread *thread)
 {
-	return thread->count.cpu_ns - thread->account.divided_ns;
+	return thread->count.cpu_ns - account_of(thread)->divided_ns;
 }
 
 void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment at)
 {
-	struct cpu_account *account = &thread->account;
+	struct cpu_account *account = account_of(thread);
 	int64_t period_ns = ledger->period_ns;
 	credit_marker(ledger, thread, MARKER_KERNEL, at, take_withheld(thread));
 	end_run(ledger, thread, at, thread->count.cpu_ns);
@@ -196,7 +230,7 @@ void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment a
 		credit(ledger, thread, heir, at, take(account, thread->count.cpu_ns, period_ns));
 	int64_t rest_ns = take(account, thread->count.cpu_ns, FOREVER);
 	bool by_chance = rest_ns <= CHANCE_PERIODS * period_ns;
-	if (thread->perf.omits_kernel && heir->thread)
+	if (perf_of(thread)->omits_kernel && heir->thread)
 		credit_marker(ledger, thread, MARKER_KERNEL, at, rest_ns);
 	else if (account->last_burst.thread)
 		credit(ledger, thread, &account->last_burst, at, rest_ns);
@@ -209,6 +243,7 @@ void ledger_settle(struct ledger *ledger, struct thread *thread, struct moment a
 	int64_t used_ns = thread->count.cpu_ns - thread->first_cpu_ns;
 	if (thread->ended && !thread->process->execed && heir->thread && ledger->recorder)
 		vec_push(&ledger->claims, { *heir, at, MAX(period_ns - used_ns, period_ns / 2) });
+	thread->sampled_cpu_ns = perf_of(thread)->sampled_tick ? account->divided_ns : 0;
 	*account = (struct cpu_account){ .divided_ns = account->divided_ns,
 					 .system_ns = account->system_ns,
 					 .sleeps = account->sleeps };

@@ -7,9 +7,7 @@
 #pragma once
 
 #include "core/journal.h"
-#include "core/moment.h"
-
-struct thread;
+#include "sampler/target.h"
 
 // How a sighting is weighed.
 enum weight {
@@ -25,27 +23,6 @@ struct weighing {
 	enum weight weight;
 	int64_t cpu_ns;	 // the kernel's count, or for WEIGHT_EXACT the sample's own
 	uint64_t sleeps; // grows with each of the thread's; as of its last stop
-};
-
-// The stops between a wake-up and the next sleep.
-struct run {
-	int64_t stops;
-	int64_t paid_ns,
-		last_ns; // the kernel's count: at its first stop or as far as paid, and last
-	bool is_long;
-	VEC(struct sighting_record) unpaid; // its samples, until it is known to be long or short
-};
-
-// Each thread's part. All zeros is a thread that has used nothing.
-struct cpu_account {
-	int64_t divided_ns;		 // of the kernel's count: given to samples
-	int64_t short_ns, short_samples; // what short runs have been given lately, and in how many
-	int64_t system_ns;		 // of the kernel's count of that: dealt with
-	uint64_t sleeps;		 // at the last stop
-	struct run run;
-	// `thread` is 0 in these while there is none.
-	struct sighting_record last, last_burst;
-	struct sighting_record heir; // takes what the thread uses after its last sample
 };
 
 struct claim {

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "sampler/record/site_log.h"
-#include "symbolize/runtimes/python/tasks.h"
+#include "symbolize/runtimes/runtimes.h"
 
 struct thread_track {
 	struct thread_row row;
@@ -32,13 +32,14 @@ struct recorder {
 
 struct task_listing {
 	struct recorder *recorder;
-	int64_t process;
+	struct process *process;
 };
 
 static void add_host(struct recorder *recorder)
 {
 	struct utsname host = { 0 };
-	uname(&host);
+	if (recorder->targets->system->is_this_host)
+		uname(&host);
 	int64_t age_ns = now_ns() - recorder->zero_ns;
 	recorder->boottime_at_zero_ns = clock_ns(CLOCK_BOOTTIME) - age_ns;
 	journal_add(recorder->journal, TABLE_HOSTS,
@@ -138,10 +139,9 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 			.end_ns = UNKNOWN,
 			.cpu_ns = UNKNOWN,
 			.system_ns = UNKNOWN,
-			.namespace_tid =
-				thread->process->in_pid_namespace && thread_namespace_id(thread)
-					? thread->namespace_tid
-					: UNKNOWN,
+			.namespace_tid = thread->process->in_pid_namespace && thread->seen.own_tid
+						 ? thread->seen.own_tid
+						 : UNKNOWN,
 		};
 		map_put_pointer(&recorder->threads, thread->id, 0, track);
 	}
@@ -177,8 +177,8 @@ static void add_record(struct recorder *recorder, struct thread_track *track, st
 
 static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 {
-	return site_log_stack(recorder->sites, thread->backtrace.frames.at,
-			      thread->backtrace.frames.len);
+	return site_log_stack(recorder->sites, thread->seen.backtrace.frames.at,
+			      thread->seen.backtrace.frames.len);
 }
 
 struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
@@ -188,10 +188,11 @@ struct sighting_record recorder_add_sighting(struct recorder *recorder, struct t
 	struct sighting_record record = {
 		.thread = track->row.thread,
 		.cpu_ns = cpu_ns,
-		.state = thread->state,
-		.syscall = strings_intern(&recorder->call_names, call_name(thread->call.number)),
+		.state = thread->seen.state,
+		.syscall =
+			strings_intern(&recorder->call_names, call_name(thread->seen.call.number)),
 		.stack = stack_key(recorder, thread),
-		.unwind = thread->backtrace.quality,
+		.unwind = thread->seen.backtrace.quality,
 	};
 	add_record(recorder, track, since, record);
 	return record;
@@ -244,9 +245,8 @@ void recorder_end_thread(struct recorder *recorder, struct thread *thread, struc
 	scoped_free struct thread_track *track = track_of(recorder, thread);
 	recorder_add_gap(recorder, thread, end);
 	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
-	// perf_event's samples can be later than the last reading of its count.
-	int64_t sampled_ns = thread->perf.sampled_tick ? thread->account.divided_ns : 0;
-	track->row.cpu_ns = MAX(thread->count.cpu_ns, sampled_ns) - thread->first_cpu_ns;
+	track->row.cpu_ns =
+		MAX(thread->count.cpu_ns, thread->sampled_cpu_ns) - thread->first_cpu_ns;
 	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
 	journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	map_remove(&recorder->threads, thread->id, 0);
@@ -268,10 +268,10 @@ void recorder_end_process(struct recorder *recorder, struct process *process, st
 
 static int64_t object_key(struct recorder *recorder, struct thread *thread)
 {
-	const struct wait *wait = &thread->wait;
+	const struct wait *wait = &thread->seen.wait;
 	struct object_row row = {
 		.process = recorder_process_key(recorder, thread->process),
-		.kind = wait_kinds[wait->kind].word,
+		.kind = wait->kind->word,
 		.name = wait->name,
 		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
 	};
@@ -302,14 +302,17 @@ static void set_holder(struct recorder *recorder, struct wait_row *row, const st
 void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
 		       const struct wait_detail *detail)
 {
-	const struct wait *wait = &thread->wait;
+	const struct wait *wait = &thread->seen.wait;
 	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
-	if (!track || !track->open || wait->kind == WAIT_NONE)
+	if (!track || !track->open || !wait->kind)
 		return;
 	scoped_vec VEC(struct wait_row) rows = { 0 };
-	vec_extend(&rows, MAX(wait->holders.len, 1));
-	for (size_t i = 0; i < wait->holders.len; i++)
-		set_holder(recorder, &rows.at[i], &wait->holders.at[i], wait->certainty);
+	bool is_guessed = detail && detail->guesses.len;
+	const struct holders *holders = is_guessed ? &detail->guesses : &wait->holders;
+	vec_extend(&rows, MAX(holders->len, 1));
+	for (size_t i = 0; i < holders->len; i++)
+		set_holder(recorder, &rows.at[i], &holders->at[i],
+			   is_guessed ? CERTAINTY_LIKELY : wait->certainty);
 	uint64_t hash =
 		rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
 	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
@@ -339,13 +342,13 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 	}
 }
 
-static void add_task(const struct python_task *task, void *context)
+static void add_task(const struct task *task, void *context)
 {
 	struct task_listing *listing = context;
 	struct recorder *recorder = listing->recorder;
 	struct task_row row = {
 		.time_ns = time_of(recorder, recorder->targets->current),
-		.process = listing->process,
+		.process = recorder_process_key(recorder, listing->process),
 		.name = task->name.at,
 		.awaits = task->awaits.at,
 		.stack = site_log_stack(recorder->sites, task->frames.at, task->frames.len),
@@ -355,14 +358,9 @@ static void add_task(const struct python_task *task, void *context)
 
 void recorder_add_tasks(struct recorder *recorder, struct process *process)
 {
-	struct targets *targets = recorder->targets;
-	if (!process->python.python || process->is_bystander)
-		return;
-	struct task_listing listing = { recorder, recorder_process_key(recorder, process) };
-	if (!python_each_task(process->python.python, &targets->python_sites, add_task, &listing))
-		notes_add(&targets->notes, "too-many-tasks",
-			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
-			  process->pid);
+	struct task_listing listing = { recorder, process };
+	if (!process->is_bystander)
+		runtimes_list_tasks(&process->view, &(struct task_visitor){ add_task, &listing });
 }
 
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)

@@ -2,8 +2,9 @@
 // its row, when it is first mentioned. Addresses are named in batches, on another thread.
 #pragma once
 
+#include "core/journal.h"
 #include "diagnose/finding.h"
-#include "sampler/target.h"
+#include "sampler/collect/describe.h"
 
 // Times in the journal count from zero_ns.
 struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns);
@@ -36,7 +37,7 @@ void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_
 void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
 		       const struct wait_detail *detail);
 
-// The asyncio tasks that are suspended now.
+// The tasks that are suspended now.
 void recorder_add_tasks(struct recorder *recorder, struct process *process);
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);

@@ -69,13 +69,17 @@ static int64_t site_key(struct site_log *log, struct frame frame)
 		module_hold(frame.module);
 		vec_push(&log->next->sites, { .site = site, .frame = frame });
 	} else if (added) {
-		const struct python_site *python = frame_python_site(&frame);
+		const struct source_site *named = frame_source_site(&frame);
+		struct source_site marker = {
+			FRAME_MARKER,
+			.function = named ? NULL : marker_name((enum marker)frame.address)
+		};
+		named = named ?: &marker;
 		struct name_record name = { .site = site,
-					    .line = python && python->line ? python->line
-									   : UNKNOWN };
-		name.kind = python ? FRAME_PYTHON : FRAME_MARKER;
-		name.function = python ? python->function : marker_name((enum marker)frame.address);
-		name.file = python ? python->file : NULL;
+					    .kind = named->kind,
+					    .function = named->function,
+					    .file = named->file,
+					    .line = named->line ?: UNKNOWN };
 		journal_add(log->journal, RECORD_SITE, &(struct site_record){ site, 0, UNKNOWN });
 		journal_add(log->journal, RECORD_NAME, &name);
 	}

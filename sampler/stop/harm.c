@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 
 #include "core/io.h"
+#include "sampler/collect/waits.h"
 #include "sampler/proc/descriptor.h"
-#include "sampler/proc/process_source.h"
+#include "sampler/proc/threads.h"
 #include "sampler/stop/detour.h"
 #include "symbolize/elf/image.h"
 
@@ -23,6 +24,29 @@ enum {
 	MAX_POLLED = 1024,
 	FIRST_THREADS = 100,
 	TELLING_SIGHTINGS = 16
+};
+
+struct thread_risk {
+	bool transfers; // it has been seen in a call that a stop cuts short beyond repair
+	int64_t back_off_ns, leave_until_ns;
+	int64_t had_children_ns, fragile_seen_ns;
+	int64_t traffic;			 // its bytes and sleeps together
+	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
+	bool assessed, in_fragile_wait;
+	bool must_not_fork; // between the search for its children and the stop
+	bool among_first;   // of the threads that were met just after their birth
+};
+
+struct process_risk {
+	bool sanitized;
+	bool cancels;			      // the program calls pthread_cancel
+	bool searched_for_place, lacks_place; // for the code that finishes a transfer
+	bool forks_workers;		      // its latest child to show it went on without an exec
+	int checked_last_pid;		      // as the last search for children began
+	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
+	int64_t new_threads; // met just after their birth
+	bool knows_program;
+	int64_t mappings_ns; // of the list that was last searched
 };
 
 enum program_trait {
@@ -59,55 +83,85 @@ static struct process *parent_of(const struct process *process)
 	return targets_process(process->targets, process->stat.parent_pid);
 }
 
+static struct thread_risk *risk_of(const struct thread *thread)
+{
+	static const struct part part = { .size = sizeof(struct thread_risk) };
+	return thread_part(thread, &part);
+}
+
+static struct process_risk *shared_risk(const struct process *process)
+{
+	static const struct part part = { .size = sizeof(struct process_risk) };
+	return process_part(process, &part);
+}
+
 // The answer is kept, since a build starts its compiler again and again, and that takes 2 ms to
 // search.
-void harm_note_program(struct process *process)
+static uint64_t traits_of_program(const struct process *process)
 {
-	if (!process->stat.has_not_execed && parent_of(process))
-		parent_of(process)->risk.forks_workers = false;
+	static const struct part programs = { sizeof(struct map), map_fini_part };
 	char path[48];
 	format_array(path, "/proc/%d/exe", process->live_tid);
-	scoped_fd fd = process->risk.memory_blocked ? -1 : open_regular(AT_FDCWD, path);
+	scoped_fd fd = open_regular(AT_FDCWD, path);
 	struct stat st;
 	if (fd < 0 || fstat(fd, &st) < 0)
-		return;
-	struct map *known = &process->targets->programs;
+		return 0;
+	struct map *known = targets_part(process->targets, &programs);
 	uint64_t version = st.st_dev ^ (uint64_t)(st.st_ctim.tv_sec * SECOND + st.st_ctim.tv_nsec);
 	if (!map_get(known, st.st_ino, version))
 		map_put(known, st.st_ino, version, find_traits(fd_take(&fd)));
-	uint64_t traits = map_get(known, st.st_ino, version);
-	process->risk.sanitized |= (traits & PROGRAM_SANITIZED) != 0;
-	process->risk.cancels = traits & PROGRAM_CANCELS;
+	return map_get(known, st.st_ino, version);
 }
 
-void harm_note_mappings(struct process *process, const char *maps)
+// The address is where the allocator of ASan and LSan lives, however they were linked.
+static bool is_sanitizers(const struct mapping *mapping)
 {
-	// The last is where the allocator of ASan and LSan lives, however they were linked.
-	process->risk.sanitized |= strstr(maps, "/libasan") || strstr(maps, "/liblsan") ||
-				   strstr(maps, "/libclang_rt.asan") ||
-				   strstr(maps, "\n600000000000-");
+	return mapping->start == 0x600000000000 || strstr(mapping->path, "/libasan") ||
+	       strstr(mapping->path, "/liblsan") || strstr(mapping->path, "/libclang_rt.asan");
+}
+
+// Brings what is known of the program and its libraries up to date.
+static void study(const struct process *process)
+{
+	struct process_risk *risk = shared_risk(process);
+	const struct space *space = process->view.space;
+	if (!process->readable || process->memory_blocked || process->ended)
+		return;
+	if (!risk->knows_program) {
+		uint64_t traits = traits_of_program(process);
+		risk->knows_program = true;
+		risk->sanitized = traits & PROGRAM_SANITIZED;
+		risk->cancels = traits & PROGRAM_CANCELS;
+		if (!process->stat.has_not_execed && parent_of(process))
+			shared_risk(parent_of(process))->forks_workers = false;
+	}
+	if (risk->mappings_ns != space->refreshed_ns)
+		vec_each(mapping, &space->mappings)
+			risk->sanitized |= is_sanitizers(mapping);
+	risk->mappings_ns = space->refreshed_ns;
 }
 
 // Cancellation unwinds the stack to run its clean-ups, and cannot unwind through psamp's code.
 static bool may_be_cancelled(const struct thread *thread)
 {
-	return thread->process->risk.cancels && thread->stat.thread_count > 1;
+	study(thread->process);
+	return shared_risk(thread->process)->cancels && thread->stat.thread_count > 1;
 }
 
 void harm_note_sighting(struct thread *thread, bool is_beyond_repair)
 {
-	struct process_risk *shared = &thread->process->risk;
-	bool sleeping = thread->state == STATE_SLEEPING && !thread->ended;
-	bool cuttable = sleeping && call_is_cut_by_stop(&thread->call);
+	struct process_risk *shared = shared_risk(thread->process);
+	bool sleeping = thread->seen.state == STATE_SLEEPING && !thread->ended;
+	bool cuttable = sleeping && call_is_cut_by_stop(&thread->seen.call);
 	bool is_plain_read =
-		thread->call.number == SYS_read && thread->wait.kind != WAIT_SOCKET_READ;
-	bool fragile =
-		cuttable || (sleeping && call_fails_on_stop(thread->call.number) && !is_plain_read);
-	shared->fragile_waiters += fragile - thread->risk.in_fragile_wait;
-	if (fragile || thread->risk.in_fragile_wait)
-		thread->risk.fragile_seen_ns = thread->process->targets->current.ns;
-	thread->risk.in_fragile_wait = fragile;
-	thread->risk.transfers |= cuttable && (is_beyond_repair || may_be_cancelled(thread));
+		thread->seen.call.number == SYS_read && thread->seen.wait.kind != &wait_socket_read;
+	bool fragile = cuttable ||
+		       (sleeping && call_fails_on_stop(thread->seen.call.number) && !is_plain_read);
+	shared->fragile_waiters += fragile - risk_of(thread)->in_fragile_wait;
+	if (fragile || risk_of(thread)->in_fragile_wait)
+		risk_of(thread)->fragile_seen_ns = thread->process->targets->current.ns;
+	risk_of(thread)->in_fragile_wait = fragile;
+	risk_of(thread)->transfers |= cuttable && (is_beyond_repair || may_be_cancelled(thread));
 }
 
 static bool is_newborn(const struct thread *thread)
@@ -123,20 +177,20 @@ static bool is_new_thread(const struct thread *thread)
 
 static void assess(struct thread *thread)
 {
-	thread->risk.assessed = true;
-	thread->risk.among_first =
-		is_new_thread(thread) && thread->process->risk.new_threads++ < FIRST_THREADS;
+	risk_of(thread)->assessed = true;
+	risk_of(thread)->among_first = is_new_thread(thread) &&
+				       shared_risk(thread->process)->new_threads++ < FIRST_THREADS;
 }
 
 // Any thread may begin a transfer at any moment.
 static bool cannot_be_repaired(struct process *process)
 {
-	struct process_risk *risk = &process->risk;
+	struct process_risk *risk = shared_risk(process);
 	struct task_stat stat;
 	if (risk->searched_for_place)
 		return risk->lacks_place;
 	if (tracer_may_not_write() ||
-	    !detour_find_place(process->live_tid, &process->space->source.memory)) {
+	    !detour_find_place(process->live_tid, &process->view.space->source.memory)) {
 		// That also fails while it exits or starts another program.
 		if (!task_stat_read(process->pid, process->live_tid, &stat) ||
 		    !stat.virtual_bytes || process_has_execed(process, &stat))
@@ -161,10 +215,10 @@ static bool has_ceased_to_transfer(struct thread *thread)
 	if (!procfs_read(&io, "%d/task/%d/io", thread->process->pid, thread->tid) ||
 	    !procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid))
 		return false;
-	struct thread_risk *risk = &thread->risk;
+	struct thread_risk *risk = risk_of(thread);
 	int64_t traffic = procfs_number(io.at, "rchar:", 10) + procfs_number(io.at, "wchar:", 10) +
 			  procfs_number(status.at, "voluntary_ctxt_switches:", 10) + 1 -
-			  (int64_t)thread->switches.stops;
+			  (int64_t)in_flight_of(thread)->stops;
 	if (traffic != risk->traffic) {
 		risk->traffic_cpu_ns = thread->count.cpu_ns;
 		risk->traffic_user_ns = thread->stat.user_ns;
@@ -176,10 +230,16 @@ static bool has_ceased_to_transfer(struct thread *thread)
 	       thread->stat.user_ns - risk->traffic_user_ns > quiet_ns / 20;
 }
 
+bool harm_leaves_alone(const struct thread *thread, int64_t *traffic_cpu_ns)
+{
+	*traffic_cpu_ns = risk_of(thread)->traffic_cpu_ns;
+	return risk_of(thread)->transfers;
+}
+
 bool harm_may_soon_pass(const struct thread *thread)
 {
-	const struct thread_risk *risk = &thread->risk;
-	return thread->state == STATE_RUNNING && risk->transfers && risk->traffic &&
+	const struct thread_risk *risk = risk_of(thread);
+	return thread->seen.state == STATE_RUNNING && risk->transfers && risk->traffic &&
 	       thread->count.cpu_ns - risk->traffic_cpu_ns >= QUIET_CPU_NS / 6;
 }
 
@@ -197,7 +257,7 @@ static bool is_starting_leak_check(const struct thread *thread)
 // At exit LeakSanitizer starts a child that must trace every thread. It alone has no exit signal.
 static bool is_checking_leaks(const struct thread *thread)
 {
-	thread->process->risk.checked_last_pid = procfs_last_pid();
+	shared_risk(thread->process)->checked_last_pid = procfs_last_pid();
 	if (is_starting_leak_check(thread))
 		return true;
 	scoped_vec struct ids children = { 0 };
@@ -212,22 +272,23 @@ static bool is_checking_leaks(const struct thread *thread)
 // A sibling with no past to be judged by is safe only if it has settled down to a long sleep.
 static bool is_known_harmless(struct thread *sibling, int64_t now)
 {
-	if (now - sibling->risk.fragile_seen_ns < SECOND)
+	if (now - risk_of(sibling)->fragile_seen_ns < SECOND)
 		return false;
 	// One that waits for its first core is sighted often, and shows nothing.
 	return (sibling->sightings >= TELLING_SIGHTINGS && sibling->count.cpu_ns >= YOUNG_CPU_NS) ||
-	       (thread_is_blocked(sibling) && !sibling->queued &&
-		(!sibling->last_ran_ns || now - sibling->last_ran_ns > YOUNG_AGE_NS) &&
+	       (thread_is_blocked(sibling) && !in_flight_of(sibling)->queued &&
+		(!live_thread(sibling)->last_ran_ns ||
+		 now - live_thread(sibling)->last_ran_ns > YOUNG_AGE_NS) &&
 		!is_newborn(sibling) && thread_is_unmoved(sibling));
 }
 
 static bool has_delicate_sibling(const struct thread *thread, int64_t now)
 {
 	const struct process *process = thread->process;
-	if (process->risk.fragile_waiters > thread->risk.in_fragile_wait ||
-	    (size_t)thread->stat.thread_count > process->threads.len + process->dead_threads)
+	if (shared_risk(process)->fragile_waiters > risk_of(thread)->in_fragile_wait ||
+	    thread_has_new_sibling(thread))
 		return true;
-	vec_each(sibling, &process->active)
+	vec_each(sibling, &live_process(process)->active)
 		if (*sibling != thread && !(*sibling)->ended && !is_known_harmless(*sibling, now))
 			return true;
 	return false;
@@ -236,7 +297,7 @@ static bool has_delicate_sibling(const struct thread *thread, int64_t now)
 // The kernel drops an ignored SIGCHLD, except for a traced thread; then a sibling is woken for it.
 static bool could_wake_sibling(struct thread *thread, int64_t now)
 {
-	struct thread_risk *risk = &thread->risk;
+	struct thread_risk *risk = risk_of(thread);
 	uint64_t not_default = thread->stat.caught_signals | thread->stat.ignored_signals;
 	risk->must_not_fork = thread->stat.thread_count > 1 &&
 			      !(not_default >> (SIGCHLD - 1) & 1) &&
@@ -244,7 +305,7 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 	if (!risk->must_not_fork)
 		return false;
 	scoped_vec struct ids children = { 0 };
-	thread->process->risk.checked_last_pid = procfs_last_pid();
+	shared_risk(thread->process)->checked_last_pid = procfs_last_pid();
 	if (procfs_features()->children)
 		procfs_children(thread->process->pid, thread->tid, &children);
 	if (children.len)
@@ -264,21 +325,21 @@ static bool is_young(const struct thread *thread)
 	struct process *parent = parent_of(thread->process);
 	bool is_worker = thread->count.cpu_ns >= YOUNG_CPU_NS;
 	if (parent && is_worker)
-		parent->risk.forks_workers = true;
-	return !is_worker && !(parent && parent->risk.forks_workers);
+		shared_risk(parent)->forks_workers = true;
+	return !is_worker && !(parent && shared_risk(parent)->forks_workers);
 }
 
 // A new thread has no past to be judged by. Where its siblings make calls that a stop harms, it
 // may well be on its way into one.
 static bool is_untried(const struct thread *thread)
 {
-	return thread->process->risk.fragile_waiters && is_new_thread(thread);
+	return shared_risk(thread->process)->fragile_waiters && is_new_thread(thread);
 }
 
 // Only the first, or a program whose threads are all short would have no stacks.
 bool harm_is_too_early_to_tell(const struct thread *thread)
 {
-	return thread->risk.among_first && is_new_thread(thread);
+	return risk_of(thread)->among_first && is_new_thread(thread);
 }
 
 static bool is_unsafe_in_any_state(struct thread *thread)
@@ -287,22 +348,23 @@ static bool is_unsafe_in_any_state(struct thread *thread)
 	return process->targets->config->no_stop || process->is_bystander ||
 	       cannot_be_repaired(process) ||
 	       could_wake_sibling(thread, process->targets->current.ns) ||
-	       (process->risk.sanitized &&
+	       (shared_risk(process)->sanitized &&
 		(thread->stat.exit_signal == 0 || is_checking_leaks(thread)));
 }
 
 enum marker harm_of_stopping(struct thread *thread)
 {
-	if (!thread->risk.assessed)
+	study(thread->process);
+	if (!risk_of(thread)->assessed)
 		assess(thread);
 	if (thread->process->targets->config->no_stop)
 		return MARKER_NOT_STOPPED;
 	if (is_young(thread))
 		return MARKER_YOUNG;
-	if (thread->risk.transfers && has_ceased_to_transfer(thread))
-		thread->risk.transfers = false;
-	if (thread->risk.transfers ||
-	    thread->process->targets->current.ns < thread->risk.leave_until_ns)
+	if (risk_of(thread)->transfers && has_ceased_to_transfer(thread))
+		risk_of(thread)->transfers = false;
+	if (risk_of(thread)->transfers ||
+	    thread->process->targets->current.ns < risk_of(thread)->leave_until_ns)
 		return MARKER_TRANSFER;
 	return is_untried(thread) || is_unsafe_in_any_state(thread) ? MARKER_NOT_STOPPED : 0;
 }
@@ -310,8 +372,9 @@ enum marker harm_of_stopping(struct thread *thread)
 // After psamp has lost its core, what it knows of the thread's siblings and children may be past.
 static bool may_have_forked(struct thread *thread)
 {
-	struct process_risk *shared = &thread->process->risk;
-	if (!thread->risk.must_not_fork && now_ns() - thread->stat_ns < STALE_STAT_NS)
+	struct process_risk *shared = shared_risk(thread->process);
+	if (!risk_of(thread)->must_not_fork &&
+	    now_ns() - live_thread(thread)->stat_ns < STALE_STAT_NS)
 		return false;
 	int earlier = shared->checked_last_pid;
 	shared->checked_last_pid = procfs_last_pid();
@@ -321,7 +384,7 @@ static bool may_have_forked(struct thread *thread)
 // A child can be up and running in less time than the search for it takes.
 bool harm_has_just_arisen(struct thread *thread)
 {
-	const struct process_risk *shared = &thread->process->risk;
+	const struct process_risk *shared = shared_risk(thread->process);
 	if (!shared->sanitized)
 		return may_have_forked(thread);
 	if (!thread_read_stat(thread) || is_starting_leak_check(thread))
@@ -333,7 +396,7 @@ bool harm_has_just_arisen(struct thread *thread)
 
 bool harm_prefers_perf(const struct thread *thread)
 {
-	return thread->risk.back_off_ns || thread->process->risk.sanitized;
+	return risk_of(thread)->back_off_ns || shared_risk(thread->process)->sanitized;
 }
 
 static bool is_open(const struct thread *thread, int fd)
@@ -346,7 +409,7 @@ static bool is_open(const struct thread *thread, int fd)
 static bool polled_files_are_open(struct thread *thread)
 {
 	scoped_vec struct ids fds = { 0 };
-	if (!descriptor_list_polled(thread, &fds) || fds.len > MAX_POLLED)
+	if (!thread_list_polled(thread, &fds) || fds.len > MAX_POLLED)
 		return false;
 	vec_each(fd, &fds)
 		if (!is_open(thread, *fd))
@@ -356,9 +419,9 @@ static bool polled_files_are_open(struct thread *thread)
 
 static bool restarts_unchanged(struct thread *thread)
 {
-	const uint64_t *args = thread->call.args;
+	const uint64_t *args = thread->seen.call.args;
 	uint32_t word;
-	switch (thread->call.number) {
+	switch (thread->seen.call.number) {
 	case SYS_futex:
 		if ((args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT &&
 		    (args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
@@ -381,11 +444,11 @@ static bool restarts_unchanged(struct thread *thread)
 	case SYS_pselect6:
 		// These start again with the time that is left, so each stop would lengthen them a
 		// little.
-		return thread->wait.timeout_ns == FOREVER && polled_files_are_open(thread);
+		return thread->seen.wait.timeout_ns == FOREVER && polled_files_are_open(thread);
 	case SYS_flock:
-		return thread->wait.kind == WAIT_FILE_LOCK;
+		return thread->seen.wait.kind == &wait_file_lock;
 	case SYS_read:
-		return thread->wait.kind == WAIT_PIPE_READ;
+		return thread->seen.wait.kind == &wait_pipe_read;
 	default:
 		return false;
 	}
@@ -393,22 +456,23 @@ static bool restarts_unchanged(struct thread *thread)
 
 bool harm_free_to_stop_blocked(struct thread *thread)
 {
-	if ((is_young(thread) && is_newborn(thread)) || thread->process->risk.sanitized ||
+	study(thread->process);
+	if ((is_young(thread) && is_newborn(thread)) || shared_risk(thread->process)->sanitized ||
 	    is_unsafe_in_any_state(thread))
 		return false;
 	// A short sleep is likely to end just as the stop lands, and the next call may be any.
-	if (thread->risk.transfers)
+	if (risk_of(thread)->transfers)
 		return false;
 	return thread->stat.state == 'T' ||
-	       (thread->state == STATE_SLEEPING && restarts_unchanged(thread));
+	       (thread->seen.state == STATE_SLEEPING && restarts_unchanged(thread));
 }
 
 void harm_learn(struct thread *thread, enum repair repair)
 {
-	struct thread_risk *risk = &thread->risk;
+	struct thread_risk *risk = risk_of(thread);
 	risk->transfers |= repair == HARM_NEAR_MISS || repair == HARM_SHORT_TRANSFER ||
 			   (repair == REPAIR_FINISHED && may_be_cancelled(thread));
-	thread->process->risk.lacks_place |= repair == HARM_REPAIR_REFUSED;
+	shared_risk(thread->process)->lacks_place |= repair == HARM_REPAIR_REFUSED;
 	if (repair == HARM_INTERRUPTED) {
 		risk->back_off_ns = MIN(MAX(2 * risk->back_off_ns, SECOND), 3600 * SECOND);
 		risk->leave_until_ns = thread->process->targets->current.ns + risk->back_off_ns;

@@ -1,39 +1,9 @@
 // When a thread may be stopped. docs/safety.md has the reasons.
 #pragma once
 
-#include <pthread.h>
-
 #include "sampler/stop/repair.h"
-#include "symbolize/unwind/unwind.h"
+#include "sampler/target.h"
 
-struct process;
-struct thread;
-
-struct thread_risk {
-	bool transfers; // it has been seen in a call that a stop cuts short beyond repair
-	int64_t back_off_ns, leave_until_ns;
-	int64_t had_children_ns, fragile_seen_ns;
-	int64_t traffic;			 // its bytes and sleeps together
-	int64_t traffic_cpu_ns, traffic_user_ns; // when that last grew
-	bool assessed, in_fragile_wait;
-	bool must_not_fork; // between the search for its children and the stop
-	bool among_first;   // of the threads that were met just after their birth
-};
-
-struct process_risk {
-	bool sanitized;
-	bool cancels;			      // the program calls pthread_cancel
-	bool searched_for_place, lacks_place; // for the code that finishes a transfer
-	bool forks_workers;		      // its latest child to show it went on without an exec
-	int checked_last_pid;		      // as the last search for children began
-	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
-	int64_t new_threads; // met just after their birth
-	bool memory_blocked;
-	pthread_t prober;
-};
-
-void harm_note_program(struct process *process);
-void harm_note_mappings(struct process *process, const char *maps);
 void harm_note_sighting(struct thread *thread, bool is_beyond_repair);
 
 // 0 if the running thread may be stopped now, and else the marker that stands for its stack.
@@ -42,6 +12,10 @@ enum marker harm_of_stopping(struct thread *thread);
 // Whether it is too early to know what calls this new thread and its siblings make. That passes
 // too soon to be worth opening a perf_event.
 bool harm_is_too_early_to_tell(const struct thread *thread);
+
+// Whether the thread is not stopped because of its transfers. If so, *traffic_cpu_ns is its CPU
+// time when it last moved data.
+bool harm_leaves_alone(const struct thread *thread, int64_t *traffic_cpu_ns);
 
 // Whether a thread that is left alone for its transfers has made none for a while.
 bool harm_may_soon_pass(const struct thread *thread);

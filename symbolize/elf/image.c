@@ -99,16 +99,18 @@ static void *copy_headers(const struct image *image, uint64_t offset, size_t *co
 	return *count ? memcpy(must_calloc(*count, size), range.bytes, range.size) : NULL;
 }
 
-static void find_build_id(struct image *image, struct cursor notes, uint64_t vaddr)
+static void read_notes(struct image *image, struct cursor notes, uint64_t vaddr)
 {
-	while (cursor_left(&notes) && !image->build_id_size) {
+	while (cursor_left(&notes)) {
 		uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
 		uint64_t type = cursor_unsigned(&notes, 4);
 		const uint8_t *name = cursor_take(&notes, roundup(name_size, 4));
 		size_t offset = notes.offset;
 		const uint8_t *id = cursor_take(&notes, roundup(size, 4));
-		if (!id || !name || type != NT_GNU_BUILD_ID || name_size != 4 ||
-		    memcmp(name, "GNU", 4) != 0 || size > MAX_BUILD_ID_BYTES)
+		if (!id || !name || name_size != 4 || memcmp(name, "GNU", 4) != 0)
+			continue;
+		image->has_gnu_abi_tag |= type == NT_GNU_ABI_TAG;
+		if (type != NT_GNU_BUILD_ID || size > MAX_BUILD_ID_BYTES || image->build_id_size)
 			continue;
 		memcpy(image->build_id, id, size);
 		image->build_id_size = size;
@@ -132,14 +134,13 @@ static void read_headers(struct image *image)
 	image->low_vaddr = image_segment(image, PT_LOAD) ? UINT64_MAX : 0;
 	for (size_t i = 0; i < image->section_count; i++)
 		if (image->sections[i].sh_type == SHT_NOTE)
-			find_build_id(image, image_section_bytes(image, &image->sections[i]),
-				      image->sections[i].sh_addr);
+			read_notes(image, image_section_bytes(image, &image->sections[i]),
+				   image->sections[i].sh_addr);
 	for (size_t i = 0; i < image->segment_count; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 		if (segment->p_type == PT_NOTE)
-			find_build_id(image,
-				      image_range(image, segment->p_offset, segment->p_filesz),
-				      segment->p_vaddr);
+			read_notes(image, image_range(image, segment->p_offset, segment->p_filesz),
+				   segment->p_vaddr);
 		if (segment->p_type != PT_LOAD)
 			continue;
 		image->low_vaddr = MIN(image->low_vaddr, segment->p_vaddr & -segment->p_align);
@@ -247,6 +248,18 @@ static struct cursor at_dynamic_pointer(const struct image *image, uint64_t poin
 {
 	struct cursor range = image_at_vaddr(image, pointer - image->relocated_by);
 	return range.size ? range : image_at_vaddr(image, pointer);
+}
+
+bool image_is_program(const struct image *image)
+{
+	const Elf64_Phdr *dynamic = image_segment(image, PT_DYNAMIC);
+	if (!dynamic || image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP))
+		return true;
+	struct cursor tags = image_range(image, dynamic->p_offset, dynamic->p_filesz);
+	for (uint64_t tag; (tag = cursor_unsigned(&tags, 8)) != DT_NULL;)
+		if (cursor_unsigned(&tags, 8) & DF_1_PIE && tag == DT_FLAGS_1)
+			return true;
+	return false;
 }
 
 void image_dynamic_symbols(const struct image *image, struct cursor *symbols, struct cursor *names)

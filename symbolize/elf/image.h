@@ -33,6 +33,7 @@ struct image {
 	uint64_t build_id_vaddr; // 0 if the id is not in memory
 	uint8_t build_id[MAX_BUILD_ID_BYTES];
 	size_t build_id_size;
+	bool has_gnu_abi_tag; // as glibc's files have, and every program that was linked with it
 	char build_id_hex[2 * MAX_BUILD_ID_BYTES + 1];
 };
 
@@ -57,6 +58,9 @@ struct cursor image_at_vaddr(const struct image *image, uint64_t vaddr); // to i
 const Elf64_Shdr *image_section(const struct image *image, const char *name);
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section);
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+// An executable, and not a library. libc.so, which can be run, is both.
+bool image_is_program(const struct image *image);
 
 // The dynamic symbols and their names, found without section headers if need be.
 void image_dynamic_symbols(const struct image *image, struct cursor *symbols, struct cursor *names);

@@ -32,6 +32,7 @@ static void module_free(struct module *module)
 {
 	if (module->preparing)
 		pthread_join(module->preparer, NULL);
+	parts_fini(&module->parts);
 	cfi_free(module->cfi);
 	module_free_names(module);
 	eh_frame_fini(&module->eh_frame);
@@ -171,6 +172,16 @@ const struct image *module_image(const struct module *module)
 	return module->image;
 }
 
+void *module_part(struct module *module, const struct part *part)
+{
+	return part_of(&module->parts, part);
+}
+
+void module_set_interpreter(struct module *module, const char *name)
+{
+	format_array(module->interpreter, "%s", name);
+}
+
 bool module_is_jit(const struct module *module)
 {
 	return module->process.pid != 0;
@@ -186,7 +197,7 @@ struct module_row module_describe(const struct module *module)
 	return (struct module_row){ .path = module->path,
 				    .build_id = module->build_id,
 				    .symbols = module->source,
-				    .interpreter = module->python.label };
+				    .interpreter = module->interpreter };
 }
 
 static bool is_slow_to_index(const struct module *module)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/journal.h"
+#include "core/parts.h"
 #include "symbolize/elf/debug_file.h"
 #include "symbolize/elf/symtab.h"
 
@@ -26,6 +27,10 @@ uint64_t module_id(const struct module *module);
 const char *module_path(const struct module *module);
 const struct image *module_image(const struct module *module); // NULL if there is no file
 bool module_is_jit(const struct module *module);
+
+// What a runtime has learnt of the file, and its `interpreter` column.
+void *module_part(struct module *module, const struct part *part);
+void module_set_interpreter(struct module *module, const char *name);
 
 // Its row in modules.csv, with `symbols` as far as it is known yet.
 struct module_row module_describe(const struct module *module);

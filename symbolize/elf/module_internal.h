@@ -18,14 +18,6 @@ struct module_problem {
 	bool reported;
 };
 
-// What python/find.c has learnt of the file.
-struct python_signs {
-	bool examined, is_python;
-	int minor;		// 0 if only the running interpreter can tell
-	uint64_t runtime_vaddr; // 0 if it has to be searched for
-	char label[16];		// the `interpreter` column
-};
-
 struct module {
 	struct module_cache *cache;
 	const struct debug_options *options;
@@ -35,7 +27,8 @@ struct module {
 	char *path;
 	char build_id[2 * MAX_BUILD_ID_BYTES + 1];
 	struct image *image;
-	struct python_signs python;
+	struct parts parts;
+	char interpreter[16];
 	int root_fd; // of the process that first mapped it, or -1
 
 	// A large module builds its indexes on a thread of its own, so that sampling goes on.

@@ -1,21 +1,51 @@
 #include "symbolize/runtimes/frames.h"
 
-const char *frame_function(const struct thread *thread, size_t depth)
+struct frame frame_at(const struct thread_view *thread, size_t depth)
 {
-	const struct frame *frame =
-		depth < thread->backtrace.frames.len ? &thread->backtrace.frames.at[depth] : NULL;
-	struct symbol symbol;
-	return frame && frame->module && module_symbol(frame->module, frame->address, &symbol)
-		       ? symbol.name
-		       : "";
+	return depth < thread->backtrace.frames.len ? thread->backtrace.frames.at[depth]
+						    : (struct frame){ 0 };
 }
 
-int frames_find(const struct thread *thread, size_t from, size_t to, const char *part)
+const char *frame_function(struct frame frame)
 {
-	for (size_t depth = from; depth < MIN(to, thread->backtrace.frames.len); depth++)
-		if (strstr(frame_function(thread, depth), part))
-			return (int)depth;
-	return -1;
+	struct symbol symbol;
+	return frame.module && module_symbol(frame.module, frame.address, &symbol) ? symbol.name
+										   : "";
+}
+
+bool symbol_is_among(const char *symbol, const char *const *names)
+{
+	for (; *names; names++)
+		if (starts_with(symbol, *names) && strchr(".@", symbol[strlen(*names)]))
+			return true;
+	return false;
+}
+
+bool symbol_has_prefix_among(const char *symbol, const char *const *prefixes)
+{
+	for (; *prefixes; prefixes++)
+		if (starts_with(symbol, *prefixes))
+			return true;
+	return false;
+}
+
+bool frame_is_in_file(struct frame frame, const char *prefix)
+{
+	return frame.module && starts_with(path_base(module_path(frame.module)), prefix);
+}
+
+bool frame_is_in_system(struct frame frame)
+{
+	static const char *const files[] = { "libc.so",	      "libc-2.",  "libpthread.so",
+					     "libpthread-2.", "ld-musl-", "libstdc++.",
+					     "[vdso]",	      NULL };
+	return frame.module && symbol_has_prefix_among(path_base(module_path(frame.module)), files);
+}
+
+bool frame_is_in_program(struct frame frame)
+{
+	const struct image *image = frame.module ? module_image(frame.module) : NULL;
+	return image && !frame_is_in_system(frame) && image_is_program(image);
 }
 
 bool frames_share_function(struct frame a, struct frame b)
@@ -25,10 +55,26 @@ bool frames_share_function(struct frame a, struct frame b)
 		       module_function_start(b.module, b.address);
 }
 
-int frames_find_signal(const struct thread *thread)
+int frames_find_signal(const struct thread_view *thread)
 {
 	vec_each(frame, &thread->backtrace.frames)
 		if (!frame->module && frame->address == MARKER_SIGNAL)
 			return (int)(frame - thread->backtrace.frames.at);
 	return -1;
 }
+
+static bool runs_initialiser(const struct thread_view *other, const struct thread_view *waiter)
+{
+	// All one-time initialisers go through the same function, but each static has its own.
+	bool waits_too =
+		other->wait.kind == waiter->wait.kind &&
+		(other->wait.address == waiter->wait.address || waiter->wait.kind == &wait_once);
+	for (size_t i = waits_too ? other->object.depth + 1 : 0; i < other->backtrace.frames.len;
+	     i++)
+		if (frames_share_function(frame_at(other, i),
+					  frame_at(waiter, waiter->object.depth)))
+			return true;
+	return false;
+}
+
+const struct object_reader initialiser_reader = { .is_inside = runs_initialiser };

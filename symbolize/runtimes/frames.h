@@ -1,16 +1,37 @@
-// Questions about a thread's latest stack. Names are as in the symbol table, so still mangled.
+// Questions that runtimes ask of frames. Names are as in the symbol table, so still mangled.
 #pragma once
 
-#include "sampler/target.h"
+#include "symbolize/runtimes/runtime.h"
 
-// The name of the function `depth` frames from the innermost, or "".
-const char *frame_function(const struct thread *thread, size_t depth);
+// The frame `depth` from the innermost; beyond the last, one with no module.
+struct frame frame_at(const struct thread_view *thread, size_t depth);
 
-// The depth of the first frame in [from, to) whose function's name contains `part`, or -1.
-int frames_find(const struct thread *thread, size_t from, size_t to, const char *part);
+// Its function's name, or "".
+const char *frame_function(struct frame frame);
+
+// Whether a symbol is one of these, which end in NULL, or is a part or a version of one: "f.cold"
+// and "f@@GLIBC_2.3" are both "f".
+bool symbol_is_among(const char *symbol, const char *const *names);
+bool symbol_has_prefix_among(const char *symbol, const char *const *prefixes);
+
+static inline bool symbol_is(const char *symbol, const char *name)
+{
+	return symbol_is_among(symbol, (const char *const[]){ name, NULL });
+}
+
+// Whether the name of the frame's file starts like this.
+bool frame_is_in_file(struct frame frame, const char *prefix);
+// The C library's, the C++ library's or the vDSO.
+bool frame_is_in_system(struct frame frame);
+// An executable, and so the user's own code, unless a library was linked into it.
+bool frame_is_in_program(struct frame frame);
 
 // Whether two frames are in the same function, named or not.
 bool frames_share_function(struct frame a, struct frame b);
 
 // The depth of the marker below the innermost signal handler, or -1.
-int frames_find_signal(const struct thread *thread);
+int frames_find_signal(const struct thread_view *thread);
+
+// For a wait until another thread has run an initialiser. `object.depth` is the frame of the
+// function that either runs it or waits.
+extern const struct object_reader initialiser_reader;

@@ -25,7 +25,6 @@ const char *marker_name(enum marker marker)
 		[MARKER_EXITING] = "[exiting]",
 		[MARKER_BETWEEN_SAMPLES] = "[between samples]",
 		[MARKER_TOO_SHORT] = "[threads too short to sample]",
-		[MARKER_PYTHON_TORN] = "[Python frames unreadable]",
 	};
 	return names[marker];
 }

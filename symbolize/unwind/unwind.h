@@ -22,24 +22,25 @@ enum marker {
 	MARKER_EXITING,
 	MARKER_BETWEEN_SAMPLES,
 	MARKER_TOO_SHORT,
-	MARKER_PYTHON_TORN,
 	MARKER_COUNT,
 };
 const char *marker_name(enum marker marker);
 
-struct python_site {
+// A frame that a runtime has named, such as one of an interpreter.
+struct source_site {
+	enum frame_kind kind;
 	const char *function, *file;
 	int line; // 0 if it has none
 };
 
 struct frame {
-	struct module *module; // the space holds it; NULL for a marker or a Python frame
-	uint64_t
-		address; // in the file, and minus 1 for a caller; or the marker; or the python_site
+	struct module *module; // the space holds it; NULL for a marker or a source_site
+	// In the file, and minus 1 for a caller; or the marker; or the source_site.
+	uint64_t address;
 	uint64_t sp;
 };
 
-static inline const struct python_site *frame_python_site(const struct frame *frame)
+static inline const struct source_site *frame_source_site(const struct frame *frame)
 {
 	return !frame->module && frame->address >= MARKER_COUNT
 		       ? (const void *)(uintptr_t)frame->address

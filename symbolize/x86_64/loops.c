@@ -125,6 +125,16 @@ bool x86_is_in_yield(struct cursor code, size_t offset)
 	return first < end && memmem(code.bytes + first, end - first, call, sizeof(call));
 }
 
+bool x86_ends_generic_syscall(struct cursor code)
+{
+	// mov 8(%rsp), %r9; syscall
+	static const uint8_t end[GENERIC_SYSCALL_BYTES] = {
+		0x4c, 0x8b, 0x4c, 0x24, 0x08, 0x0f, 0x05
+	};
+	const uint8_t *bytes = cursor_take(&code, sizeof(end));
+	return bytes && memcmp(bytes, end, sizeof(end)) == 0;
+}
+
 bool x86_reads_clock(struct cursor code)
 {
 	enum {

@@ -10,5 +10,10 @@ bool x86_is_wait_loop(struct cursor code, size_t offset);
 bool x86_is_in_plain_loop(struct cursor code, size_t offset);
 // Whether the instruction at `offset` is in libc's sched_yield, told by its code.
 bool x86_is_in_yield(struct cursor code, size_t offset);
+// Whether the code starts with the last bytes of glibc's syscall(), up to its return address.
+enum {
+	GENERIC_SYSCALL_BYTES = 7
+};
+bool x86_ends_generic_syscall(struct cursor code);
 // Whether any of these instructions reads the time stamp counter.
 bool x86_reads_clock(struct cursor code);

@@ -87,6 +87,18 @@ void call_take_arguments(struct call *call, const struct regs *regs)
 		call->args[i] = regs->value[argument_registers[i]];
 }
 
+// The arguments count too: within one run, a thread can leave a lock and sleep on another from the
+// very same place.
+bool call_is_same(const struct regs *a, const struct regs *b)
+{
+	static const uint8_t compared[] = { DWARF_SP, DWARF_PC, DWARF_RDI, DWARF_RSI, DWARF_RDX };
+	for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
+		if (regs_has(a, compared[i]) && regs_has(b, compared[i]) &&
+		    a->value[compared[i]] != b->value[compared[i]])
+			return false;
+	return true;
+}
+
 bool call_parse(const char *text, struct call *call, struct regs *regs)
 {
 	char *cursor;

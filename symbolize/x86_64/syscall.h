@@ -6,6 +6,9 @@
 
 #include "symbolize/x86_64/regs.h"
 
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
 #ifndef SYS_epoll_pwait2
 #define SYS_epoll_pwait2 441
 #endif
@@ -14,7 +17,8 @@
 #endif
 
 enum {
-	NO_CALL = -1
+	NO_CALL = -1,
+	SYSCALL_INSTRUCTION_BYTES = 2,
 };
 
 struct call {
@@ -39,6 +43,9 @@ bool call_fails_on_stop(long number);
 bool call_is_cut_by_stop(const struct call *call);
 
 void call_take_arguments(struct call *call, const struct regs *regs);
+
+// Whether two sets of registers, as far as both are known, show the same blocking call.
+bool call_is_same(const struct regs *a, const struct regs *b);
 
 // Parses /proc/PID/syscall. False while the thread is running.
 bool call_parse(const char *text, struct call *call, struct regs *regs);

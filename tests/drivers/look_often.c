@@ -35,11 +35,11 @@ int main(int argc, char **argv)
 	scoped_text first = { 0 };
 	for (; looks < strtol(argv[2], NULL, 10) && tree_is_alive(&watch.tree); looks++) {
 		watch_look(&watch, looks % 8 == 0);
-		vec_each(finding, &watch.judge.findings)
+		vec_each(finding, &watch.collector.diagnosis.findings)
 			if (!alarms)
 				text_printf(&first, "%s: %s\n", finding->cause,
 					    finding->summary.at);
-		alarms += watch.judge.findings.len > 0;
+		alarms += watch.collector.diagnosis.findings.len > 0;
 		tracer_sleep(now_ns() + 200 * MICROSECOND);
 	}
 	printf("%ld looks, %ld with a finding\n%s", looks, alarms, text_string(&first));

@@ -58,10 +58,11 @@ static const char *intern_field(struct python *python, uint64_t code, int32_t fi
 		       : NULL;
 }
 
-static struct python_site read_site(struct python *python, const struct python_link *link,
+static struct source_site read_site(struct python *python, const struct python_link *link,
 				    struct python_sites *sites)
 {
-	struct python_site site = { .line = line_of(python, link->code, offset_of(python, link)) };
+	struct source_site site = { FRAME_PYTHON,
+				    .line = line_of(python, link->code, offset_of(python, link)) };
 	site.function = intern_field(python, link->code, python->at.code_name, sites);
 	site.file = intern_field(python, link->code, python->at.code_file, sites);
 	return site;
@@ -69,29 +70,29 @@ static struct python_site read_site(struct python *python, const struct python_l
 
 // Code that was freed before or while it was read points to the strings of other code.
 static bool is_confirmed(struct python *python, const struct python_link *link,
-			 struct python_sites *sites, struct python_site site)
+			 struct python_sites *sites, struct source_site site)
 {
 	peek_afresh(python);
 	if (!is_code(python, link->code) || !object_is_alive(python, link->code) ||
 	    !python_code_is_unchanged(python, link))
 		return false;
-	struct python_site again = read_site(python, link, sites);
+	struct source_site again = read_site(python, link, sites);
 	return again.function == site.function && again.file == site.file &&
 	       again.line == site.line;
 }
 
 // A mixture of two code objects is a place that has never been seen, so only those are read twice.
-static const struct python_site *site_of(struct python *python, const struct python_link *link,
+static const struct source_site *site_of(struct python *python, const struct python_link *link,
 					 struct python_sites *sites)
 {
-	struct python_site site = read_site(python, link, sites);
+	struct source_site site = read_site(python, link, sites);
 	if (!site.function || !site.file || site.line < 0)
 		return NULL;
 	// A pointer leaves its top 16 bits free, and a line needs 31.
 	uint64_t line = (uint64_t)site.line;
 	uint64_t key1 = (uintptr_t)site.function | line << 48,
 		 key2 = (uintptr_t)site.file | line >> 16 << 48;
-	struct python_site *known = map_get_pointer(&sites->by_place, key1, key2);
+	struct source_site *known = map_get_pointer(&sites->by_place, key1, key2);
 	if (!known && (link->is_held || is_confirmed(python, link, sites, site))) {
 		known = memcpy(must_malloc(sizeof(site)), &site, sizeof(site));
 		map_put_pointer(&sites->by_place, key1, key2, known);
@@ -101,7 +102,7 @@ static const struct python_site *site_of(struct python *python, const struct pyt
 }
 
 bool python_name_link(struct python *python, const struct python_link *link,
-		      struct python_sites *sites, const struct python_site **site)
+		      struct python_sites *sites, const struct source_site **site)
 {
 	const struct python_layout *at = &python->at;
 	*site = NULL;

@@ -1,12 +1,24 @@
 // Tells an interpreter by what its file holds, whatever the file is called.
 #include <ctype.h>
 
-#include "symbolize/elf/module_internal.h"
 #include "symbolize/runtimes/python/objects.h"
 
 // An executable that exports nothing is searched only if that takes about a millisecond.
 #define MAX_SEARCHED_BYTES (16 * MIB)
 #define SEARCH_AGAIN_NS (50 * MILLISECOND)
+
+// What has been learnt of a file.
+struct signs {
+	bool examined, is_python;
+	int minor;		// 0 if only the running interpreter can tell
+	uint64_t runtime_vaddr; // 0 if it has to be searched for
+};
+
+static struct signs *signs_of(struct module *module)
+{
+	static const struct part part = { .size = sizeof(struct signs) };
+	return module_part(module, &part);
+}
 
 // Every build holds the suffix of its extension modules, such as
 // ".cpython-311-x86_64-linux-gnu.so".
@@ -34,8 +46,8 @@ static struct cursor constants_of(const struct image *image)
 // .PyRuntime is there from 3.10, and Py_Version from 3.11.
 static void examine(struct module *module)
 {
-	const struct image *image = module->image;
-	struct python_signs *signs = &module->python;
+	const struct image *image = module_image(module);
+	struct signs *signs = signs_of(module);
 	const Elf64_Shdr *section = image_section(image, ".PyRuntime");
 	struct cursor constants = constants_of(image);
 	signs->runtime_vaddr =
@@ -48,9 +60,9 @@ static void examine(struct module *module)
 				     : minor_by_suffix(constants);
 		return;
 	}
-	bool is_program =
-		image->header.e_type == ET_EXEC ||
-		(image_segment(image, PT_INTERP) && !starts_with(path_base(module->path), "libc."));
+	bool is_program = image->header.e_type == ET_EXEC ||
+			  (image_segment(image, PT_INTERP) &&
+			   !starts_with(path_base(module_path(module)), "libc."));
 	// Python's own tables of types take more than this.
 	bool has_room = image_section_bytes(image, image_section(image, ".data")).size > 64 * KIB;
 	if (is_program && has_room && constants.size <= MAX_SEARCHED_BYTES &&
@@ -62,7 +74,7 @@ static void examine(struct module *module)
 static bool choose_layout(struct python *python, struct error *why)
 {
 	uint64_t table[128] = { 0 };
-	int minor = python->module->python.minor;
+	int minor = signs_of(python->module)->minor;
 	bool has_table = peek(python, python->runtime, table, sizeof(table)) &&
 			 memcmp(table, "xdebugpy", 8) == 0;
 	// The table's own layout is settled only with the release candidates.
@@ -76,7 +88,7 @@ static bool choose_layout(struct python *python, struct error *why)
 		minor ? must_format("%sCPython 3.%d", is_early ? "a prerelease of " : "", minor)
 		      : must_strdup("an unknown CPython");
 	return fail(why, 0, "%s is %s, and psamp reads 3.8 to 3.14, so it shows only native frames",
-		    python->module->path, version);
+		    module_path(python->module), version);
 }
 
 static struct python *open_interpreter(struct space *space, const struct mapping *mapping,
@@ -87,14 +99,16 @@ static struct python *open_interpreter(struct space *space, const struct mapping
 	python->space = space;
 	python->module = module;
 	python->bias = mapping->bias;
-	python->runtime =
-		module->python.runtime_vaddr ? mapping->bias + module->python.runtime_vaddr : 0;
+	python->runtime = signs_of(module)->runtime_vaddr
+				  ? mapping->bias + signs_of(module)->runtime_vaddr
+				  : 0;
 	if (!choose_layout(python, why)) {
 		python_free(python);
 		return NULL;
 	}
-	format_array(module->python.label, "cpython-3.%d%s", python->at.minor,
-		     python->at.free_threaded ? "t" : "");
+	char name[32];
+	format_array(name, "cpython-3.%d%s", python->at.minor, python->at.free_threaded ? "t" : "");
+	module_set_interpreter(module, name);
 	return python;
 }
 
@@ -103,10 +117,10 @@ struct python *python_find(struct space *space, size_t *checked, struct error *w
 {
 	while (*checked < space->held.len) {
 		struct module *module = space->held.at[(*checked)++];
-		if (module->image && !module->python.examined)
+		if (module_image(module) && !signs_of(module)->examined)
 			examine(module);
-		module->python.examined = true;
-		for (size_t i = 0; module->python.is_python && i < space->mappings.len; i++)
+		signs_of(module)->examined = true;
+		for (size_t i = 0; signs_of(module)->is_python && i < space->mappings.len; i++)
 			if (space->mappings.at[i].module == module)
 				return open_interpreter(space, &space->mappings.at[i], why);
 	}
@@ -139,7 +153,7 @@ static bool is_runtime(struct python *python, const uint64_t heads[2])
 
 void python_search_runtime(struct python *python)
 {
-	const struct image *image = python->module->image;
+	const struct image *image = module_image(python->module);
 	const Elf64_Shdr *data = image_section(image, ".data");
 	if (!data || now_ns() < python->next_search_ns)
 		return;

@@ -70,4 +70,4 @@ bool python_read_link(struct python *python, uint64_t frame, struct python_link 
 // The frame's function, file and line. *site is NULL for a frame that has not started, which
 // Python leaves out too. False if it makes no sense, or its code is gone.
 bool python_name_link(struct python *python, const struct python_link *link,
-		      struct python_sites *sites, const struct python_site **site);
+		      struct python_sites *sites, const struct source_site **site);

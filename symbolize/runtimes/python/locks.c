@@ -63,7 +63,7 @@ static uint64_t self_of(struct python *python, const struct python_link *link)
 }
 
 static const struct library_call *match(struct python *python, const struct python_link *link,
-					const struct python_site *site)
+					const struct source_site *site)
 {
 	const char *dot = strrchr(site->function, '.');
 	for (const struct library_call *call = calls; call < calls + ARRAY_SIZE(calls); call++)
@@ -164,7 +164,7 @@ struct python_wait python_decode_wait(struct python *python, int tid, uint64_t s
 	struct python_wait wait = semaphore && chain.links.len ? find_lock(python, links, semaphore)
 							       : (struct python_wait){ 0 };
 	size_t caller = 0;
-	const struct python_site *site;
+	const struct source_site *site;
 	// An RLock says more than the call that wants it: it has an owner.
 	for (size_t i = 0; wait.kind != PYTHON_RLOCK && i < chain.links.len &&
 			   python_name_link(python, &links[i], sites, &site) && site &&

@@ -8,7 +8,7 @@ struct placed {
 	size_t before; // the index of a native frame, or their number
 	size_t order;
 	uint64_t anchor;
-	const struct python_site *site;
+	const struct source_site *site;
 };
 
 struct placements {
@@ -83,7 +83,9 @@ bool python_merge(struct python *python, struct python_chain *chain, struct pyth
 	scoped_vec struct placements placements = { 0 };
 	python_name_chain(python, chain, sites);
 	if (chain->status == CHAIN_TORN) {
-		vec_push(&backtrace->frames, { .address = MARKER_PYTHON_TORN });
+		static const struct source_site torn = { FRAME_MARKER,
+							 .function = "[Python frames unreadable]" };
+		vec_push(&backtrace->frames, { .address = (uintptr_t)&torn });
 		return false;
 	}
 	vec_each(link, &chain->links)

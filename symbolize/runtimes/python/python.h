@@ -26,7 +26,7 @@ struct python_link {
 	bool in_generator;
 	bool code_is_new; // not seen at this address before, or others have come and gone there
 	bool is_held, is_named;		// is_held: it is named while its thread cannot move
-	const struct python_site *site; // NULL for a frame that has not started
+	const struct source_site *site; // NULL for a frame that has not started
 };
 
 // Innermost first. All zeros is an empty one.
@@ -50,7 +50,7 @@ bool python_is_in_stack(const struct python *python, const struct backtrace *bac
 struct python_sites {
 	struct strings strings;
 	struct map by_place;
-	VEC(struct python_site *) owned;
+	VEC(struct source_site *) owned;
 };
 
 void python_sites_fini(struct python_sites *sites);

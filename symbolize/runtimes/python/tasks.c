@@ -13,8 +13,7 @@ enum {
 struct listing {
 	struct python *python;
 	struct python_sites *sites;
-	void (*visit)(const struct python_task *task, void *context);
-	void *context;
+	const struct task_visitor *visitor;
 	size_t count;
 };
 
@@ -96,8 +95,8 @@ static uint64_t awaited_by(struct python *python, uint64_t frame)
 static void list_task(struct listing *listing, struct task_fields fields)
 {
 	struct python *python = listing->python;
-	struct python_task task = { 0 };
-	const struct python_site *site;
+	struct task task = { 0 };
+	const struct source_site *site;
 	struct python_link link;
 	listing->count++;
 	for (uint64_t next = fields.coroutine;
@@ -122,7 +121,7 @@ static void list_task(struct listing *listing, struct task_fields fields)
 										  : type.text);
 	}
 	if (task.frames.len)
-		listing->visit(&task, listing->context);
+		listing->visitor->visit(&task, listing->visitor->context);
 	text_fini(&task.name);
 	text_fini(&task.awaits);
 	vec_fini(&task.frames);
@@ -170,9 +169,9 @@ static void list_linked(struct listing *listing, const struct image *image)
 }
 
 bool python_each_task(struct python *python, struct python_sites *sites,
-		      void (*visit)(const struct python_task *task, void *context), void *context)
+		      const struct task_visitor *visitor)
 {
-	struct listing listing = { python, sites, visit, context, 0 };
+	struct listing listing = { python, sites, visitor, 0 };
 	python_refresh(python, false);
 	python->next_modules_scan_ns = 0;
 	struct items globals = dict_items(python, python_module_globals(python, MODULE_ASYNCIO));

@@ -1,128 +1,150 @@
 #include "symbolize/runtimes/python/waits.h"
 
-#include <sys/syscall.h>
+#include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/python/locks.h"
 
-// Once the GIL has stayed with one thread for this long, its waiters are looked at again.
+// A proof needs a count of the GIL's changes of hands that is no older than the last of them. A
+// fresh one costs a look at every waiter, so that waits until the GIL has stayed with one thread
+// for ten of its usual turns.
 #define STANDSTILL_NS (50 * MILLISECOND)
 
-static const enum wait_kind kinds[] = {
-	[PYTHON_LOCK] = WAIT_PYTHON_LOCK,     [PYTHON_RLOCK] = WAIT_PYTHON_RLOCK,
-	[PYTHON_IMPORT] = WAIT_IMPORT_LOCK,   [PYTHON_JOIN] = WAIT_JOIN,
-	[PYTHON_SHUTDOWN] = WAIT_PYTHON_EXIT, [PYTHON_QUEUE] = WAIT_QUEUE,
-	[PYTHON_EVENT] = WAIT_EVENT,	      [PYTHON_CONDITION] = WAIT_CONDITION,
-	[PYTHON_SEMAPHORE] = WAIT_SEMAPHORE,  [PYTHON_BARRIER] = WAIT_BARRIER,
-	[PYTHON_FUTURE] = WAIT_FUTURE,
+// clang-format off
+static const struct wait_kind
+	gil = { "gil", CLASS_LOCK, "wants", .noun = "the" },
+	lock = { "python-lock", CLASS_LOCK, "wants", .noun = "the threading.Lock" },
+	rlock = { "python-rlock", CLASS_LOCK, "wants", .noun = "the threading.RLock" },
+	import_lock = { "import-lock", CLASS_LOCK, "wants", .noun = "the import lock of" },
+	shutdown = { "python-exit", CLASS_WAKE, "exits, and waits for", .noun = "the other threads" },
+	queue = { "queue", CLASS_WAKE, "waits on", "the queue", .waker = WAKER_THREAD },
+	event = { "event", CLASS_WAKE, "waits for", .noun = "the event" },
+	future = { "future", CLASS_WAKE, "waits for", "the future", WAKER_THREAD, .is_never_idle = true };
+// clang-format on
+
+struct waiter {
+	struct python_wait found;
+	uint64_t gil_switches, gil_switches_at_sighting;
 };
 
-static void become(struct wait *wait, enum wait_kind kind, uint64_t address, const char *name,
-		   int64_t timeout_ns)
+static struct waiter *waiter_of(const struct thread_view *thread)
 {
-	wait_clear(wait);
-	wait->kind = kind;
-	wait->address = address;
-	wait->name = name ? must_strdup(name) : NULL;
-	wait->timeout_ns = timeout_ns;
+	static const struct part part = { .size = sizeof(struct waiter) };
+	return part_of(&thread->parts, &part);
 }
 
-void python_wait_decode(struct thread *thread, uint64_t gil_switches)
+static struct owner read_owner(struct thread_view *thread)
 {
-	struct wait *wait = &thread->wait;
-	bool on_futex = thread->call.number == SYS_futex;
-	struct python *python = wait->kind || on_futex ? interpreter_of(thread->process) : NULL;
-	if (!python)
-		return;
-	const struct python_gil *gil =
-		on_futex ? python_gil_at(python, thread->call.args[0]) : NULL;
-	if (gil) {
-		// One that was just woken, or is handing it over, may wait long for a core. It does
-		// not have the GIL, but neither is it stuck.
-		become(wait, WAIT_GIL, gil->address, "GIL", wait->kind ? FOREVER : 0);
-		wait->gil_switches = wait->gil_switches_at_sighting = gil_switches;
-		thread->settled &= gil_switches != GIL_UNREAD;
-	} else if (thread->hint.python_links && wait->kind && wait->kind != WAIT_SLEEP) {
-		scoped_text name = { 0 };
-		bool on_semaphore = on_futex && !wait->shared && !wait->owner_address;
-		struct python_wait found =
-			python_decode_wait(python, thread_namespace_id(thread),
-					   on_semaphore ? thread->call.args[0] : 0,
-					   &thread->process->targets->python_sites, &name);
-		if (found.kind)
-			become(wait, kinds[found.kind],
-			       found.kind == PYTHON_JOIN ? 0 : found.object,
-			       name.len ? name.at : NULL, wait->timeout_ns);
-		wait->python = found;
-	}
-	python_wait_read_holder(thread);
+	struct python *python = interpreter_of(thread->process);
+	uint64_t ident = python_wait_owner(python, &waiter_of(thread)->found);
+	return (struct owner){ ident ? python_thread_id(python, ident) : 0, ident };
 }
 
-static int gil_holder(struct python *python, const struct wait *wait)
+static bool is_in_parent(struct thread_view *thread, struct process_view *parent)
 {
-	const struct python_gil *gil = python_gil_at(python, wait->address);
-	return gil && gil->locked ? gil->last_holder : 0;
-}
-
-bool python_wait_read_holder(struct thread *thread)
-{
-	struct wait *wait = &thread->wait;
-	struct process *process = thread->process;
-	enum python_wait_kind kind = wait->python.kind;
-	if (wait->kind != WAIT_GIL && kind != PYTHON_RLOCK && kind != PYTHON_IMPORT &&
-	    kind != PYTHON_JOIN)
-		return false;
-	struct python *python = interpreter_of(process);
-	uint64_t ident = python_wait_owner(python, &wait->python);
-	wait->owner = ident		       ? python_thread_id(python, ident)
-		      : wait->kind == WAIT_GIL ? gil_holder(python, wait)
-					       : 0;
-	wait->certainty = CERTAINTY_PROVED;
-	wait->holders.len = 0;
-	const struct thread *owner =
-		wait->owner ? process_thread_by_own_id(process, wait->owner) : NULL;
-	if (owner && !(owner == thread && wait->kind == WAIT_GIL))
-		vec_push(&wait->holders, { process->pid, owner->tid });
-	// It may have unlocked and exited just now. If it is still the owner afterwards, it did
-	// not.
-	wait->owner_gone = ident && !owner && kind != PYTHON_JOIN &&
-			   !(wait->owner && process_has_thread_now(process, wait->owner)) &&
-			   python_wait_owner(python, &wait->python) == ident;
-	return true;
-}
-
-bool python_wait_object_is_in(const struct thread *thread, struct process *other)
-{
-	struct python *theirs = interpreter_of(other);
-	uint64_t object = thread->wait.python.object;
+	struct python *theirs = interpreter_of(parent);
+	uint64_t object = waiter_of(thread)->found.object;
 	return theirs && python_live_type(theirs, object) ==
-				 python_live_type(thread->process->python.python, object);
+				 python_live_type(interpreter_of(thread->process), object);
 }
 
-static bool is_last_holder(struct python *python, struct thread *thread)
+static struct owner read_gil_holder(struct thread_view *thread)
 {
-	const struct python_gil *gil = python_gil_at(python, thread->wait.address);
-	return !gil || !gil->last_holder || gil->last_holder == thread_namespace_id(thread);
+	const struct python_gil *state =
+		python_gil_at(interpreter_of(thread->process), thread->wait.address);
+	bool is_held = state && state->locked && state->last_holder != thread->own_tid;
+	return (struct owner){ .tid = is_held ? state->last_holder : 0 };
 }
 
 // With one change of hands, it is known who got it. But that and the count are two words, so a
 // proof rests only on a count that has not changed at all.
-bool gil_is_still_wanted(struct thread *thread)
+static bool gil_is_still_wanted(struct thread_view *thread)
 {
-	struct wait *wait = &thread->wait;
-	struct process *process = thread->process;
-	bool asleep = thread->settled && thread->state != STATE_RUNNING;
-	struct python *python = wait->kind == WAIT_GIL && asleep ? interpreter_of(process) : NULL;
-	if (!python || is_last_holder(python, thread) ||
-	    python_gil_switches(python) - wait->gil_switches > 1)
+	struct waiter *waiter = waiter_of(thread);
+	struct python *python = interpreter_of(thread->process);
+	const struct python_gil *state = python_gil_at(python, thread->wait.address);
+	if (!state || !state->last_holder || state->last_holder == thread->own_tid ||
+	    python_gil_switches(python) - waiter->gil_switches > 1)
 		return false;
-	wait->gil_switches = python_gil_switches(python);
-	return wait->gil_switches == wait->gil_switches_at_sighting ||
-	       process->targets->current.ns - process->python.gil_changed_ns < STANDSTILL_NS;
+	waiter->gil_switches = python_gil_switches(python);
+	return waiter->gil_switches == waiter->gil_switches_at_sighting ||
+	       thread->process->context->now->ns - interpreter_gil_changed_ns(thread->process) <
+		       STANDSTILL_NS;
 }
 
-bool gil_is_still_withheld(struct thread *thread)
+static bool gil_is_still_withheld(struct thread_view *thread)
+{
+	struct python *python = interpreter_of(thread->process);
+	python_refresh(python, false);
+	return thread->wait.holders.len && read_gil_holder(thread).tid == thread->wait.owner &&
+	       python_gil_switches(python) == waiter_of(thread)->gil_switches_at_sighting;
+}
+
+static const struct object_reader gil_reader = { read_gil_holder,
+						 .is_still_wanted = gil_is_still_wanted,
+						 .is_still_withheld = gil_is_still_withheld },
+				  owned = { .owner = read_owner },
+				  ownerless = { .is_in_parent = is_in_parent };
+
+static const struct {
+	const struct wait_kind *kind;
+	const struct object_reader *reader;
+} kinds[] = {
+	[PYTHON_LOCK] = { &lock, &ownerless },
+	[PYTHON_RLOCK] = { &rlock, &owned },
+	[PYTHON_IMPORT] = { &import_lock, &owned },
+	[PYTHON_JOIN] = { &wait_join, &owned },
+	[PYTHON_SHUTDOWN] = { &shutdown, NULL },
+	[PYTHON_QUEUE] = { &queue, NULL },
+	[PYTHON_EVENT] = { &event, NULL },
+	[PYTHON_CONDITION] = { &wait_condition, NULL },
+	[PYTHON_SEMAPHORE] = { &wait_semaphore, NULL },
+	[PYTHON_BARRIER] = { &wait_barrier, NULL },
+	[PYTHON_FUTURE] = { &future, NULL },
+};
+
+static void become(struct thread_view *thread, const struct wait_kind *kind, uint64_t address,
+		   const char *name, int64_t timeout_ns)
+{
+	view_set_wait(thread, kind);
+	wait_set_name(&thread->wait, name);
+	thread->wait.address = address;
+	thread->wait.timeout_ns = timeout_ns;
+}
+
+static void decode_in_python(struct python *python, struct thread_view *thread)
 {
 	const struct wait *wait = &thread->wait;
-	struct python *python = thread->process->python.python;
-	python_refresh(python, false);
-	return wait->holders.len && gil_holder(python, wait) == wait->owner &&
-	       python_gil_switches(python) == wait->gil_switches_at_sighting;
+	scoped_text name = { 0 };
+	bool on_semaphore =
+		thread->call.number == SYS_futex && !wait->shared && !thread->object.reader->owner;
+	struct python_wait found =
+		python_decode_wait(python, thread->own_tid, on_semaphore ? thread->call.args[0] : 0,
+				   interpreter_sites(thread->process), &name);
+	bool joins = found.kind == PYTHON_JOIN;
+	if (found.kind)
+		become(thread, kinds[found.kind].kind, joins ? 0 : found.object, name.at,
+		       wait->timeout_ns);
+	thread->object.reader = kinds[found.kind].reader ?: thread->object.reader;
+	thread->object.call = joins ? NULL : found.call;
+	waiter_of(thread)->found = found;
+}
+
+void python_refine_wait(struct thread_view *thread, const struct thread_copy *copy)
+{
+	const struct wait_kind *kind = thread->wait.kind;
+	bool on_futex = thread->call.number == SYS_futex;
+	struct python *python = kind || on_futex ? interpreter_of(thread->process) : NULL;
+	const struct python_gil *state =
+		python && on_futex ? python_gil_at(python, thread->call.args[0]) : NULL;
+	if (state) {
+		// One that was just woken, or is handing it over, may wait long for a core. It does
+		// not have the GIL, but neither is it stuck.
+		become(thread, &gil, state->address, "GIL", kind ? FOREVER : 0);
+		uint64_t switches = interpreter_gil_switches(copy);
+		*waiter_of(thread) = (struct waiter){ .gil_switches = switches,
+						      .gil_switches_at_sighting = switches };
+		thread->object.reader = &gil_reader;
+		thread->object.needs_another_look = switches == GIL_UNREAD;
+	} else if (kind && kind != &wait_sleep && interpreter_runs_in(thread)) {
+		decode_in_python(python, thread);
+	}
 }

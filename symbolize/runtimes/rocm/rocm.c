@@ -1,8 +1,5 @@
 #include "symbolize/runtimes/rocm/rocm.h"
 
-#include <sys/syscall.h>
-
-#include "sampler/target.h"
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/x86_64/loops.h"
 
@@ -11,140 +8,127 @@ enum {
 	SEARCHED_FRAMES = 12
 };
 
-void gpu_find_runtimes(struct process *process)
+static const struct wait_kind gpu_wait = { "gpu", CLASS_OUTSIDE, "waits for",
+					   .noun = "a GPU signal" },
+			      gpu_spin = { "gpu", CLASS_OUTSIDE, "spins on",
+					   .noun = "a GPU signal" },
+			      gpu_idle = { "gpu-idle", CLASS_IDLE, "idles for",
+					   .noun = "the ROCm runtime" };
+
+static void rocm_fini(void *state)
 {
-	struct process_gpu *gpu = &process->gpu;
+	vec_fini(&((struct rocm *)state)->copies);
+}
+
+struct rocm *rocm_of(const struct process_view *process)
+{
+	static const struct part part = { sizeof(struct rocm), rocm_fini };
+	struct rocm *rocm = part_of(&process->parts, &part);
 	const struct space *space = process->space;
-	while (gpu->modules_checked < space->held.len) {
-		const struct module *module = space->held.at[gpu->modules_checked++];
-		uint64_t vaddr = module_image(module) ? image_exported_symbol(module_image(module),
-									      "_amdgpu_r_debug")
-						      : 0;
+	while (rocm->modules_checked < space->held.len) {
+		const struct module *module = space->held.at[rocm->modules_checked++];
+		const struct image *image = module_image(module);
+		uint64_t vaddr = image ? image_exported_symbol(image, "_amdgpu_r_debug") : 0;
 		for (size_t i = 0; vaddr && i < space->mappings.len; i++) {
 			if (space->mappings.at[i].module == module) {
-				vec_push(&gpu->runtimes,
+				vec_push(&rocm->copies,
 					 { module, space->mappings.at[i].bias + vaddr });
 				break;
 			}
 		}
 	}
+	return rocm;
 }
 
-static bool is_in_runtime(const struct process *process, const struct frame *frame)
+static bool is_in_runtime(const struct rocm *rocm, struct frame frame)
 {
-	vec_each(runtime, &process->gpu.runtimes)
-		if (runtime->module == frame->module)
+	vec_each(copy, &rocm->copies)
+		if (copy->module == frame.module)
 			return true;
 	return false;
 }
 
-static bool is_in(const struct frame *frame, const char *prefix)
+static bool is_in_rocm(const struct rocm *rocm, struct frame frame)
 {
-	return frame->module && starts_with(path_base(module_path(frame->module)), prefix);
+	return is_in_runtime(rocm, frame) || frame_is_in_file(frame, "libamdhip64");
 }
 
-static bool is_in_system(const struct frame *frame)
-{
-	return is_in(frame, "libc.so") || is_in(frame, "libc-") || is_in(frame, "libpthread") ||
-	       is_in(frame, "libstdc++") || is_in(frame, "[vdso]");
-}
-
-static bool is_in_rocm(const struct process *process, const struct frame *frame)
-{
-	return is_in_runtime(process, frame) || is_in(frame, "libamdhip64");
-}
-
-static bool is_runtimes_own(const struct thread *thread)
+static bool is_runtimes_own(const struct rocm *rocm, const struct thread_view *thread)
 {
 	size_t depth = thread->backtrace.frames.len;
-	while (depth > 1 && is_in_system(&thread->backtrace.frames.at[depth - 1]))
+	while (depth > 1 && frame_is_in_system(frame_at(thread, depth - 1)))
 		depth--;
-	return thread->tid != thread->process->pid &&
-	       is_in_rocm(thread->process, &thread->backtrace.frames.at[depth - 1]);
+	return !thread->is_main && is_in_rocm(rocm, frame_at(thread, depth - 1));
 }
 
-static const struct frame *innermost_in_runtime(const struct thread *thread)
+// The depth of the innermost frame in the runtime, or SEARCHED_FRAMES.
+static size_t depth_of_runtime(const struct rocm *rocm, const struct thread_view *thread)
 {
-	for (size_t depth = 0; depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES); depth++)
-		if (is_in_runtime(thread->process, &thread->backtrace.frames.at[depth]))
-			return &thread->backtrace.frames.at[depth];
-	return NULL;
+	size_t depth = rocm->copies.len ? 0 : SEARCHED_FRAMES;
+	while (depth < SEARCHED_FRAMES && !is_in_runtime(rocm, frame_at(thread, depth)))
+		depth++;
+	return depth;
 }
 
-static bool is_near_reading_of_clock(const struct frame *frame)
+static bool is_near_reading_of_clock(struct frame frame)
 {
 	enum {
 		MAX_FUNCTION_BYTES = 4096,
 		REACH_BYTES = 128
 	};
-	uint64_t start = module_function_start(frame->module, frame->address);
-	struct cursor code = image_at_vaddr(module_image(frame->module), start);
-	code.size = MIN(code.size, frame->address - start + REACH_BYTES);
+	uint64_t start = module_function_start(frame.module, frame.address);
+	struct cursor code = image_at_vaddr(module_image(frame.module), start);
+	code.size = MIN(code.size, frame.address - start + REACH_BYTES);
 	return code.size < MAX_FUNCTION_BYTES && x86_reads_clock(code);
 }
 
 // A stripped runtime has no name for its wait loop. It is the function that is found reading the
 // clock.
-static bool spins_on_signal(struct thread *thread, const struct frame *inside)
+static bool spins_on_signal(const struct rocm *rocm, struct thread_view *thread, size_t inside)
 {
-	const struct frame *frames = thread->backtrace.frames.at;
-	struct frame *loop = &thread->progress.gpu_loop;
-	if (frames_find(thread, 0, 8, "hsa_signal_wait") >= 0 ||
-	    frames_find(thread, 0, 8, "Signal11WaitRelaxed") >= 0)
-		return true;
-	if (inside && (inside == frames ? is_near_reading_of_clock(inside)
-					: inside - frames <= 3 && is_in(frames, "[vdso]")))
-		*loop = *inside;
-	for (size_t depth = 0; inside && depth < MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
-	     depth++)
-		if (frames[depth].sp == loop->sp && frames_share_function(frames[depth], *loop))
+	static const struct part loop_part = { .size = sizeof(struct frame) };
+	struct frame *loop = part_of(&thread->parts, &loop_part);
+	if (inside ? inside <= 3 && frame_is_in_file(frame_at(thread, 0), "[vdso]")
+		   : is_near_reading_of_clock(frame_at(thread, 0)))
+		*loop = frame_at(thread, inside);
+	for (size_t depth = inside; depth < SEARCHED_FRAMES; depth++) {
+		struct frame frame = frame_at(thread, depth);
+		const char *name = is_in_runtime(rocm, frame) ? frame_function(frame) : "";
+		if (strstr(name, "hsa_signal_wait") || strstr(name, "Signal11WaitRelaxed") ||
+		    (frame.sp == loop->sp && frames_share_function(frame, *loop)))
 			return true;
+	}
 	return false;
 }
 
-void gpu_wait_decode(struct thread *thread)
+// A running thread can be waiting for a GPU too.
+static void decode_wait(struct thread_view *thread, const struct thread_copy *copy)
 {
-	struct process *process = thread->process;
-	struct wait *wait = &thread->wait;
-	if (!process->readable || !thread->backtrace.frames.len)
-		return;
-	gpu_find_runtimes(process);
-	const struct frame *inside = innermost_in_runtime(thread);
-	process->gpu.runtime_ran |= inside != NULL;
+	struct rocm *rocm = rocm_of(thread->process);
+	size_t depth = depth_of_runtime(rocm, thread);
+	bool inside = depth < SEARCHED_FRAMES, runs = thread->state == STATE_RUNNING;
 	bool in_driver = thread->call.number == SYS_ioctl &&
 			 (thread->call.args[1] & 0xffff) == WAIT_EVENTS_REQUEST;
-	bool waits =
-		thread->state == STATE_RUNNING
-			? spins_on_signal(thread, inside)
-			: wait->kind && (in_driver || (inside && thread->call.number == SYS_futex &&
-						       wait_class(wait) == CLASS_WAKE));
-	if (!waits)
-		return;
-	wait_clear(wait);
-	wait->kind = is_runtimes_own(thread)	      ? WAIT_GPU_IDLE
-		     : thread->state == STATE_RUNNING ? WAIT_GPU_SPIN
-						      : WAIT_GPU;
+	bool on_futex = thread->wait.in_memory && wait_class(&thread->wait) == CLASS_WAKE;
+	rocm->has_run |= inside;
+	if (runs ? inside && spins_on_signal(rocm, thread, depth)
+		 : thread->wait.kind && (in_driver || (inside && on_futex)))
+		view_set_wait(thread, is_runtimes_own(rocm, thread) ? &gpu_idle
+				      : runs			    ? &gpu_spin
+								    : &gpu_wait);
 }
 
-bool gpu_is_awaited_by(const struct thread *thread)
+bool rocm_is_awaited_by(const struct thread_view *thread, bool spins)
 {
-	if (thread->wait.kind == WAIT_GPU || thread->wait.kind == WAIT_GPU_SPIN)
+	const struct rocm *rocm = rocm_of(thread->process);
+	if (thread->wait.kind == &gpu_wait || thread->wait.kind == &gpu_spin)
 		return true;
-	if (!thread->progress.spinning && wait_class(&thread->wait) != CLASS_WAKE &&
-	    thread->wait.kind != WAIT_SLEEP)
+	if (!spins && wait_class(&thread->wait) != CLASS_WAKE && thread->wait.kind != &wait_sleep)
 		return false;
 	vec_each(frame, &thread->backtrace.frames)
-		if (is_in_rocm(thread->process, frame))
-			return !is_runtimes_own(thread);
+		if (is_in_rocm(rocm, *frame))
+			return !is_runtimes_own(rocm, thread);
 	return false;
 }
 
-void gpu_note_missing_shim(struct process *process)
-{
-	if (process->targets->config->shim_channel && process->gpu.runtime_ran &&
-	    !process->gpu.has_shim && !process->is_bystander)
-		notes_add(
-			&process->targets->notes, "gpu-shim-not-started",
-			"%s loaded a ROCm runtime but the shim never started, so its kernels are not recorded; it found no GPU, or HSA_TOOLS_LIB or %s was changed",
-			process->stat.name, "PSAMP_SHIM_CHANNEL");
-}
+const struct runtime rocm_runtime = { "rocm", .decode_wait = decode_wait };

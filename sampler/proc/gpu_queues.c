@@ -1,4 +1,4 @@
-#include "sampler/collect/gpu_stall.h"
+#include "sampler/proc/gpu_queues.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,8 +6,11 @@
 #include "core/io.h"
 #include "gpu/activity.h"
 #include "gpu/code_objects.h"
-#include "sampler/proc/process_source.h"
+#include "gpu/queues.h"
+#include "sampler/collect/spin.h"
+#include "sampler/proc/procfs.h"
 #include "symbolize/names/demangle.h"
+#include "symbolize/runtimes/rocm/rocm.h"
 
 #define MAX_SCANNED_BYTES (16 * MIB)
 // Scans for queues may take one part in this many of the time.
@@ -16,13 +19,34 @@ enum {
 	MAX_QUEUES = 1024
 };
 
+struct watched_queue {
+	struct gpu_queue now;
+	int64_t since_ns; // from when it has been as it is
+};
+
+struct process_gpu {
+	VEC(struct watched_queue) queues;
+	int64_t scanned_ns, next_scan_ns, bound_ns;
+};
+
+static void gpu_fini(void *gpu)
+{
+	vec_fini(&((struct process_gpu *)gpu)->queues);
+}
+
+static struct process_gpu *gpu_of(const struct process *process)
+{
+	static const struct part part = { sizeof(struct process_gpu), gpu_fini };
+	return process_part(process, &part);
+}
+
 // A queue may lie in the driver's own memory, which only /proc/PID/mem can read.
 static bool read_target(void *context, uint64_t address, void *buffer, size_t size)
 {
 	struct process *process = context;
 	if (process_read(process, address, buffer, size))
 		return true;
-	const struct mapping *mapping = maps_find(&process->space->mappings, address);
+	const struct mapping *mapping = maps_find(&process->view.space->mappings, address);
 	scoped_fd fd = mapping && starts_with(mapping->path, "/dev/dri/")
 			       ? procfs_open(O_RDONLY, "%d/mem", process->live_tid)
 			       : -1;
@@ -61,57 +85,64 @@ static void scan_mapping(struct process *process, const struct mapping *mapping,
 	bool knows_use =
 		!starts_with(mapping->path, "/dev/dri/") &&
 		read_at(pagemap, pages, count * 8, mapping->start / PAGE_BYTES * 8) == count * 8;
-	for (size_t i = 0; i < count && process->gpu.queues.len < MAX_QUEUES; i++) {
+	for (size_t i = 0; i < count && gpu_of(process)->queues.len < MAX_QUEUES; i++) {
 		struct gpu_queue queue;
 		bool known = (knows_use && !(pages[i] >> 62)) ||
 			     !gpu_queue_read(&target, mapping->start + i * PAGE_BYTES, &queue);
-		vec_each(watched, &process->gpu.queues)
+		vec_each(watched, &gpu_of(process)->queues)
 			known = known || watched->now.address == queue.address;
 		if (!known)
-			vec_push(&process->gpu.queues, { queue, process->targets->current.ns });
+			vec_push(&gpu_of(process)->queues, { queue, process->targets->current.ns });
 	}
 }
 
 static void scan(struct process *process)
 {
 	int64_t start_ns = now_ns();
-	space_refresh(process->space);
+	space_refresh(process->view.space);
 	scoped_fd pagemap = procfs_open(O_RDONLY, "%d/pagemap", process->live_tid);
-	vec_each(mapping, &process->space->mappings)
+	vec_each(mapping, &process->view.space->mappings)
 		if (may_hold_queue(mapping))
 			scan_mapping(process, mapping, pagemap);
-	process->gpu.scanned_ns = now_ns();
-	process->gpu.next_scan_ns = now_ns() + MAX((now_ns() - start_ns) * SCAN_SHARE, SECOND);
+	gpu_of(process)->scanned_ns = now_ns();
+	gpu_of(process)->next_scan_ns = now_ns() + MAX((now_ns() - start_ns) * SCAN_SHARE, SECOND);
 }
 
-static void read_queues(struct process *process)
+static uint64_t read_queues(struct process *process)
 {
 	struct gpu_target target = target_of(process);
 	size_t kept = 0;
-	vec_each(watched, &process->gpu.queues) {
+	uint64_t steps = 0;
+	vec_each(watched, &gpu_of(process)->queues) {
 		struct gpu_queue was = watched->now;
 		if (!gpu_queue_read(&target, was.address, &watched->now))
 			continue;
-		process->targets->gpu_steps += watched->now.read != was.read;
+		steps += watched->now.read != was.read;
 		if (watched->now.read != was.read || !gpu_queue_is_busy(&was))
 			watched->since_ns = process->targets->current.ns;
-		process->gpu.queues.at[kept++] = *watched;
+		gpu_of(process)->queues.at[kept++] = *watched;
 	}
-	process->gpu.queues.len = kept;
+	gpu_of(process)->queues.len = kept;
+	return steps;
 }
 
-bool gpu_has_work(const struct process *process)
+static bool has_work(const struct process *process)
 {
-	vec_each(watched, &process->gpu.queues)
+	vec_each(watched, &gpu_of(process)->queues)
 		if (gpu_queue_is_busy(&watched->now))
 			return true;
 	return false;
 }
 
+static bool awaits_gpu(const struct thread *thread)
+{
+	return rocm_is_awaited_by(&thread->seen, spin_since_ns(thread));
+}
+
 static bool has_waiter(const struct process *process)
 {
 	vec_each(thread, &process->threads)
-		if (gpu_is_awaited_by(*thread))
+		if (awaits_gpu(*thread))
 			return true;
 	return false;
 }
@@ -119,42 +150,44 @@ static bool has_waiter(const struct process *process)
 // A second runtime may be on no thread's stack.
 static void bind_all_if_rocm(struct process *process)
 {
-	struct space *space = process->space;
-	bool suspect = process->gpu.runtimes.len;
-	if (process->gpu.bound_ns == space->refreshed_ns)
+	struct space *space = process->view.space;
+	bool suspect = rocm_of(&process->view)->copies.len;
+	if (gpu_of(process)->bound_ns == space->refreshed_ns)
 		return;
-	process->gpu.bound_ns = space->refreshed_ns;
+	gpu_of(process)->bound_ns = space->refreshed_ns;
 	vec_each(mapping, &space->mappings)
 		suspect = suspect || strstr(mapping->path, "libhsa-runtime");
 	vec_each(mapping, &space->mappings)
 		if (suspect && mapping->inode)
 			space_known_code(space, mapping->start);
-	gpu_find_runtimes(process);
 }
 
-void gpu_watch_queues(struct targets *targets, bool progressing, bool thorough)
+uint64_t gpu_watch_queues(struct targets *targets, bool progressing, bool is_urgent)
 {
+	uint64_t steps = 0;
 	int64_t now = targets->current.ns;
 	vec_each(entry, &targets->processes) {
 		struct process *process = *entry;
-		struct process_gpu *gpu = &process->gpu;
+		struct process_gpu *gpu = gpu_of(process);
 		if (process->ended || !process->readable || process->is_bystander)
 			continue;
-		read_queues(process);
+		steps += read_queues(process);
 		bool due = now >= gpu->next_scan_ns ||
-			   (thorough && now - gpu->scanned_ns > SECOND / 2);
-		if (gpu->runtime_ran && due && !gpu_has_work(process) &&
+			   (is_urgent && now - gpu->scanned_ns > SECOND / 2);
+		if (rocm_of(&process->view)->has_run && due && !has_work(process) &&
 		    (!progressing || has_waiter(process)))
 			scan(process);
 		if (!progressing)
 			bind_all_if_rocm(process);
 	}
+	return steps;
 }
 
 // The driver puts the GPU's id into the offset at which its doorbells are mapped.
 static void describe_gpu(struct process *process, const struct gpu_queue *queue, struct text *out)
 {
-	const struct mapping *doorbells = maps_find(&process->space->mappings, queue->doorbell);
+	const struct mapping *doorbells =
+		maps_find(&process->view.space->mappings, queue->doorbell);
 	uint64_t id = doorbells ? doorbells->offset >> 46 & 0xffff : 0;
 	vec_each(device, targets_gpus(process->targets)) {
 		if ((device->driver_id & 0xffff) == id) {
@@ -170,7 +203,7 @@ static void describe_kernel(struct process *process, uint64_t object, struct tex
 {
 	struct gpu_target target = target_of(process);
 	scoped_text symbol = { 0 };
-	vec_each(runtime, &process->gpu.runtimes) {
+	vec_each(runtime, &rocm_of(&process->view)->copies) {
 		if (gpu_find_kernel_symbol(&target, runtime->debug_list, object, &symbol)) {
 			activity_kernel_name(out, symbol.at, demangle_into);
 			return;
@@ -180,13 +213,13 @@ static void describe_kernel(struct process *process, uint64_t object, struct tex
 }
 
 // A queue that is at a kernel is the cause of any that wait for a signal.
-static void find_stuck_queue(struct process *process, struct findings *findings)
+static void describe_stuck_queue(struct process *process, struct snapshot_gpu *gpu)
 {
 	struct gpu_target target = target_of(process);
 	const struct watched_queue *stuck = NULL;
 	struct gpu_backlog backlog = { 0 };
 	size_t busy = 0;
-	vec_each(watched, &process->gpu.queues) {
+	vec_each(watched, &gpu_of(process)->queues) {
 		if (!gpu_queue_is_busy(&watched->now))
 			continue;
 		struct gpu_backlog at = gpu_queue_backlog(&target, &watched->now);
@@ -199,17 +232,11 @@ static void find_stuck_queue(struct process *process, struct findings *findings)
 	}
 	if (!stuck)
 		return;
-	struct finding *finding =
-		finding_add(findings, VERDICT_GPU_STALL,
-			    backlog.kernel_object ? "unfinished-kernel" : "unsatisfied-barrier",
-			    CERTAINTY_LIKELY);
-	vec_each(thread, &process->threads)
-		if (gpu_is_awaited_by(*thread))
-			finding_add_thread(finding, *thread);
-	finding->since_ns = stuck->since_ns;
+	gpu->is_at_kernel = backlog.kernel_object;
+	gpu->since_ns = stuck->since_ns;
 	if (stuck->since_ns == process->targets->current.ns)
 		return;
-	struct text *out = &finding->summary;
+	struct text *out = &gpu->where;
 	text_add(out, backlog.kernel_object ? "kernel " : "a barrier");
 	if (backlog.kernel_object)
 		describe_kernel(process, backlog.kernel_object, out);
@@ -226,18 +253,17 @@ static void find_stuck_queue(struct process *process, struct findings *findings)
 	describe_kernel(process, backlog.kernel_before, out);
 }
 
-void find_gpu_stalls(struct process *process, bool progressing, struct findings *findings)
+void gpu_describe(struct process *process, struct snapshot_process *out)
 {
-	if (gpu_has_work(process) && has_waiter(process))
-		find_stuck_queue(process, findings);
-	if (progressing || process->gpu.runtimes.len < 2 || !process->threads.len)
+	const struct rocm *rocm = process->readable ? rocm_of(&process->view) : NULL;
+	if (!rocm || !rocm->copies.len)
 		return;
-	struct finding *finding =
-		finding_add(findings, VERDICT_WAITING, "two-gpu-runtimes", CERTAINTY_LIKELY);
-	finding_add_thread(finding, process->threads.at[0]);
-	text_printf(
-		&finding->summary,
-		"process %d has two ROCm runtimes, which are known to hang each other: %s and %s",
-		process->pid, module_path(process->gpu.runtimes.at[0].module),
-		module_path(process->gpu.runtimes.at[1].module));
+	for (size_t i = 0; i < MIN(rocm->copies.len, ARRAY_SIZE(out->gpu.runtimes)); i++)
+		out->gpu.runtimes[i] = module_path(rocm->copies.at[i].module);
+	bool is_awaited = false;
+	for (size_t i = 0; i < process->threads.len; i++)
+		is_awaited |= out->threads.at[i].awaits_gpu = awaits_gpu(process->threads.at[i]);
+	out->gpu.has_work = has_work(process);
+	if (out->gpu.has_work && is_awaited)
+		describe_stuck_queue(process, &out->gpu);
 }

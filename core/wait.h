@@ -1,0 +1,90 @@
+// What a blocked thread waits for, and who could end that wait, as plain data. docs/hangs.md has
+// the methods.
+#pragma once
+
+#include "core/profile.h"
+#include "core/vec.h"
+
+// For a wait of CLASS_WAKE: what it takes to end it, and so whether it can be called lost.
+enum waker {
+	WAKER_UNKNOWN,
+	WAKER_THREAD,		 // no signal handler may
+	WAKER_THREAD_OR_HANDLER, // as with sem_post()
+};
+
+// The kinds below are the kernel's, and those that several runtimes share. A runtime defines its
+// others itself.
+struct wait_kind {
+	const char *word; // the `kind` column
+	enum wait_class class;
+	const char *verb, *noun; // "wants", "the mutex"
+	enum waker waker;
+	bool is_named_alone; // "audit_lock", and not "the mutex audit_lock"
+	bool is_never_idle;  // many threads that wait like this are no pool without work
+	const char *before_name;
+};
+
+extern const struct wait_kind wait_mutex, wait_rwlock, wait_stdio_lock, wait_once, wait_join,
+	wait_condition, wait_semaphore, wait_barrier, wait_futex, wait_file_lock, wait_pipe_read,
+	wait_pipe_write, wait_fifo_open, wait_socket_read, wait_socket_write, wait_accept,
+	wait_connect, wait_terminal_read, wait_terminal_write, wait_file, wait_descriptor_read,
+	wait_descriptor_write, wait_poll, wait_child, wait_vfork, wait_sleep, wait_signal,
+	wait_in_kernel;
+
+// It has one, but its length could not be read.
+#define TIMEOUT_UNKNOWN ((int64_t)-1)
+
+struct holder {
+	int pid;
+	int tid; // 0: any thread of the process
+};
+
+struct holders {
+	struct holder *at;
+	size_t len, cap;
+};
+
+enum owner_fate {
+	OWNER_PRESENT, // or not known
+	OWNER_EXITED,
+	OWNER_LEFT_BY_FORK,
+};
+
+struct wait {
+	const struct wait_kind *kind; // NULL if the thread is not waiting
+	uint64_t address;
+	char *name;	    // of the variable or file, or NULL
+	int64_t timeout_ns; // FOREVER if it has none
+
+	// An object in memory.
+	bool in_memory;
+	bool shared;  // with other processes
+	bool to_read; // a reader of an rwlock
+	uint32_t readers;
+	int owner; // in the process's own pid namespace, or 0; of a file lock, who took it
+	enum owner_fate owner_fate;
+	bool may_be_inherited; // it records no owner, and was there when the process was forked
+
+	// A descriptor.
+	int fd; // or -1
+	uint64_t device, inode;
+	bool is_named;	  // a FIFO, which anyone may yet open
+	bool leaked;	  // held only by processes that inherited it and were left behind
+	bool on_terminal; // only someone's typing ends it
+
+	struct holders holders; // any one of them could end the wait
+	enum certainty certainty;
+};
+
+void wait_clear(struct wait *wait);
+void wait_set_name(struct wait *wait, const char *name);
+// Once each.
+void wait_add_holder(struct wait *wait, struct holder holder);
+
+static inline enum wait_class wait_class(const struct wait *wait)
+{
+	return wait->kind ? wait->kind->class : CLASS_NONE;
+}
+
+// "audit_lock", "the mutex at 0x1234", "pipe:[77]".
+void wait_describe_object(const struct wait *wait, struct text *out);

@@ -1,0 +1,64 @@
+// Every number that decides a verdict, with its reason. docs/hangs.md tells them to users.
+#pragma once
+
+#include "core/base.h"
+
+// How long a finding must last.
+
+// A wait that ends by itself sooner than this is no hang. Services retry and time out within a
+// minute; longer timeouts are there as a last resort, and users do not wait for them.
+#define LONG_TIMEOUT_NS (60 * SECOND)
+// For what is not proved, in a recording: four looks in a row, which chance does not give.
+#define LASTING_NS SECOND
+// A busy disk keeps a thread in uninterruptible sleep for over a second.
+#define LASTING_IO_NS (2 * SECOND)
+// Healthy kernels run for longer still.
+#define LASTING_GPU_NS (3 * SECOND)
+
+// How long a dump watches. Someone is waiting for it, so all of these are short.
+
+// At most, if something may become a finding.
+#define DUMP_PATIENCE_NS (450 * MILLISECOND)
+// What is not proved must last this long, which leaves time to find it in the first place.
+#define DUMP_LASTING_NS (DUMP_PATIENCE_NS * 3 / 4)
+// A wait loop shows late in a thread that was first left alone, the more so if it shares its core.
+#define DUMP_SPIN_PATIENCE_NS (DUMP_PATIENCE_NS + 250 * MILLISECOND)
+// Before a thread that wakes now and then is called idle: two periods of the usual 100 ms timer.
+#define DUMP_IDLE_NS (200 * MILLISECOND)
+// For the stack of a thread that could not be stopped at first.
+#define DUMP_STACK_PATIENCE_NS (150 * MILLISECOND)
+
+// How often a recording looks.
+
+#define LOOK_PERIOD_NS (250 * MILLISECOND)
+// While a wait loop is suspected, since it takes many samples to tell one from work.
+#define DOUBT_PERIOD_NS (10 * MILLISECOND)
+// The search for a wait's holders is repeated when the wait is twice as old, but at least this
+// often.
+#define LONGEST_SEARCH_GAP_NS (30 * SECOND)
+// Counting bytes costs a few files for each thread, so every other look does it.
+#define TRAFFIC_PERIOD_NS (400 * MILLISECOND)
+// `attach` says what it sees once nothing has moved for this long.
+#define IDLE_REPORT_NS (3 * SECOND)
+
+// What counts as progress, per second.
+
+// 1 % of a core. Timers and housekeeping threads use less.
+#define PROGRESS_CPU_NS 1e7
+// More than a log grows by.
+#define PROGRESS_FILE_BYTES (64.0 * 1024)
+// By a thread that waits on a pipe, a socket or in poll, where the other end sets the pace.
+#define PROGRESS_PACED_BYTES 1024.0
+// Over a connection that lasts. Keep-alives and heartbeats are less.
+#define PROGRESS_TCP_BYTES 256.0
+// Where Linux counts no bytes. Heartbeats come once a second at most.
+#define PROGRESS_WAKE_UPS 3.0
+
+// Those rates are averages over this time.
+#define PROGRESS_WINDOW_NS SECOND
+// A wake-up now and then can look like work for one window, but not for two.
+#define PROGRESS_SUSTAINED_NS (2 * PROGRESS_WINDOW_NS)
+// Work that is enough for this long is progress at once, however long the pause before it.
+#define PROGRESS_BURST_NS (10.0 * PROGRESS_WINDOW_NS)
+// Children's CPU time comes in steps of 10 ms, so the total may fall back by a few of them.
+#define MAX_CPU_DEBT_NS (30 * MILLISECOND)

@@ -1,0 +1,99 @@
+#include "sampler/collect/collector.h"
+
+#include "core/fd_budget.h"
+#include "sampler/collect/holders.h"
+#include "sampler/collect/spin.h"
+#include "symbolize/runtimes/futex.h"
+
+static void add_process(struct snapshot *snapshot, struct process *process, bool afresh)
+{
+	struct snapshot_process out = {
+		.pid = process->pid,
+		.name = process->stat.name,
+		.is_bystander = process->is_bystander,
+		.is_unreadable = !process->readable,
+	};
+	int64_t newest_ns = INT64_MIN;
+	vec_reserve(&out.threads, process->threads.len);
+	vec_each(entry, &process->threads) {
+		const struct thread *thread = *entry;
+		int64_t spin_start_ns = spin_since_ns(thread);
+		vec_push(&out.threads,
+			 {
+				 .tid = thread->tid,
+				 .state = thread->seen.state,
+				 .since_ns = spin_start_ns ?: thread->seen_ns,
+				 .is_stale = thread->ended,
+				 .spins = spin_start_ns,
+				 .is_in_handler = wait_class(&thread->seen.wait) == CLASS_LOCK &&
+						  frames_find_signal(&thread->seen) >= 0,
+				 .wait = thread->seen.wait,
+			 });
+		if (thread->seen_ns > newest_ns)
+			out.caught_signals = thread->stat.caught_signals;
+		newest_ns = MAX(newest_ns, thread->seen_ns);
+	}
+	process->targets->system->describe(process, afresh, &out);
+	vec_push(&snapshot->processes, out);
+}
+
+static void answer(struct targets *targets, struct snapshot *snapshot, struct question question)
+{
+	struct thread *thread = targets_thread(targets, question.tid);
+	struct thread_check *check = &snapshot_thread(snapshot, question.tid)->check;
+	// The word comes first, so that a thread that is woken meanwhile is seen to have moved.
+	*check = (struct thread_check){ true, .word_changed = futex_word_changed(&thread->seen) };
+	targets->system->check(thread, question.since_ns, check,
+			       snapshot_process(snapshot, thread->process->pid));
+}
+
+static void search_and_judge(struct collector *collector, struct targets *targets,
+			     const struct snapshot *known, bool all)
+{
+	uint64_t shortages = fd_shortages(FD_FOR_PROC);
+	collector->searched_all = all;
+	collector->search.everyone = all || !known->is_moving;
+	holders_search(targets, &collector->search, all ? FOREVER : collector->last_look_ns);
+	scoped(snapshot_fini) struct snapshot snapshot = *known;
+	snapshot.time_ns = targets->current.ns;
+	snapshot.fatal = targets->fatal;
+	vec_each(process, &targets->processes)
+		if ((*process)->wanted && !(*process)->ended)
+			add_process(&snapshot, *process, known->patience != PATIENCE_RECORDING);
+	snapshot_link(&snapshot);
+	do {
+		vec_each(question, &collector->diagnosis.questions)
+			answer(targets, &snapshot, *question);
+		snapshot.has_gaps |= fd_shortages(FD_FOR_PROC) != shortages;
+		judge(&snapshot, &collector->diagnosis);
+	} while (collector->diagnosis.questions.len);
+}
+
+static bool has_new_finding(const struct collector *collector)
+{
+	vec_each(finding, &collector->diagnosis.findings)
+		if (!map_get(&collector->confirmed, finding_signature(finding), 0))
+			return true;
+	return false;
+}
+
+void collector_look(struct collector *collector, struct targets *targets, struct snapshot known)
+{
+	search_and_judge(collector, targets, &known, known.patience != PATIENCE_RECORDING);
+	// Holders that were searched a while ago may have changed, so nothing new is said on their
+	// word.
+	if (!collector->searched_all && has_new_finding(collector))
+		search_and_judge(collector, targets, &known, true);
+	map_fini(&collector->confirmed);
+	vec_each(finding, &collector->diagnosis.findings)
+		map_put(&collector->confirmed, finding_signature(finding), 0, 1);
+	vec_each(process, &targets->processes)
+		(*process)->ran_since_look = false;
+	collector->last_look_ns = targets->current.ns;
+}
+
+void collector_fini(struct collector *collector)
+{
+	diagnosis_fini(&collector->diagnosis);
+	map_fini(&collector->confirmed);
+}

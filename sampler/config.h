@@ -1,0 +1,29 @@
+// What a sampler is asked to do.
+#pragma once
+
+#include "symbolize/unwind/unwind.h"
+
+struct sampler_config {
+	const char *mode;    // the command's name
+	const char *command; // NULL for that of the first process
+	int rate_hz;
+	int64_t delay_ns, duration_ns; // when to record samples
+	int64_t stall_ns;	       // FOREVER not to report a stall
+	bool no_children, no_stop, no_args, catch_crash;
+	const char *without_runtime; // the name of one that is not to be read, or NULL
+	int64_t window_ns; // if not 0, the journal is turned into a profile and starts over this
+			   // often
+	bool reports_idle; // asks for EVENT_IDLE
+	bool one_look;	   // finish at once
+	enum unwinder unwinder;
+	struct debug_options debug;
+	struct ids pids;
+	int counter_rate_hz;
+	const char *cpus, *gpus; // NULL for the default
+	const char *sysfs;
+
+	// For `run`: the command, and the subreaper to which its orphans go.
+	int command_pid, adopter_pid;
+	const char *shim_channel; // NULL without a shim
+	struct ids not_adopted;	  // the adopter's other children
+};

@@ -1,0 +1,23 @@
+// The guard of a C++ function's static variable, in libstdc++ and libc++abi.
+#include "symbolize/runtimes/futex.h"
+
+static const struct wait_kind static_guard = { "static-guard", CLASS_LOCK, "waits for",
+					       .noun = "the initialiser of static" };
+
+static const struct wait_kind *decode_futex(struct futex *futex)
+{
+	enum {
+		PENDING_WITH_WAITERS = 0x10100
+	};
+	struct thread_view *thread = futex->thread;
+	if (!(futex->value == PENDING_WITH_WAITERS && futex->command == FUTEX_WAIT &&
+	      !futex->is_private) &&
+	    !symbol_is(frame_function(frame_at(thread, 1)), "__cxa_guard_acquire"))
+		return NULL;
+	thread->wait.shared = false;
+	// Outside syscall() and __cxa_guard_acquire().
+	thread->object = (struct wait_object){ &initialiser_reader, .depth = 2 };
+	return futex_found(futex, &static_guard, 0);
+}
+
+const struct runtime cxx_runtime = { "c++", .decode_futex = decode_futex };

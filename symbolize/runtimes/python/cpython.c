@@ -1,0 +1,28 @@
+// CPython as a runtime.
+#include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/python/tasks.h"
+#include "symbolize/runtimes/python/waits.h"
+
+static bool name_thread(struct thread_view *thread, struct text *name)
+{
+	return interpreter_runs_in(thread) &&
+	       python_thread_name(interpreter_of(thread->process), thread->own_tid, name) &&
+	       name->len;
+}
+
+static void list_tasks(struct process_view *process, const struct task_visitor *visitor)
+{
+	struct python *python = interpreter_of(process);
+	if (python && !python_each_task(python, interpreter_sites(process), visitor))
+		notes_add(process->context->notes, "too-many-tasks",
+			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
+			  process->pid);
+}
+
+const struct runtime python_runtime = {
+	"python",
+	.decode_wait = python_refine_wait,
+	.frames = &interpreter_frames,
+	.name_thread = name_thread,
+	.list_tasks = list_tasks,
+};

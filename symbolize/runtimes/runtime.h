@@ -1,0 +1,154 @@
+// What psamp knows of one libc, language or library. Each has a folder here, and one line in
+// runtimes.c. docs/architecture.md shows how to add one.
+//
+// A runtime reads memory and files, and never the system, so it serves core files too. It knows its
+// functions by module and exact name, or by their code, and only in the innermost frames: a user's
+// names must decide nothing. It checks an object's layout before it believes it.
+#pragma once
+
+#include "core/moment.h"
+#include "core/notes.h"
+#include "core/parts.h"
+#include "core/wait.h"
+#include "symbolize/unwind/unwind.h"
+#include "symbolize/x86_64/syscall.h"
+
+// What all processes share. A runtime keeps its own state in the `parts` of this and the next two.
+struct runtime_context {
+	struct notes *notes;
+	const struct moment *now;
+	const char *without; // the name of a runtime that the user has turned off, or NULL
+	struct parts parts;
+};
+
+struct process_view {
+	struct runtime_context *context;
+	struct space *space;
+	int pid;
+	int64_t start_ns;
+	struct parts parts;
+};
+
+struct thread_view;
+
+struct owner {
+	int tid; // in the process's own pid namespace; 0 if it is free, or has no id any more
+	uint64_t token; // what the object stores; 0 if that could never name a thread that is gone
+};
+
+// How to look again at what a thread waits for. Each function may be NULL.
+struct object_reader {
+	// Reads the owner afresh, as it changes while a waiter sleeps on.
+	struct owner (*owner)(struct thread_view *waiter);
+	// For an object that records none: whether the other thread's stack shows it inside.
+	bool (*is_inside)(const struct thread_view *other, const struct thread_view *waiter);
+	// Whether the process that forked the waiter's has the same object.
+	bool (*is_in_parent)(struct thread_view *waiter, struct process_view *parent);
+	// Adds to "waits at the barrier b".
+	void (*describe)(struct thread_view *waiter, struct text *out);
+
+	// Some waiters wake all the time to ask again, so the kernel cannot say whether they have
+	// moved, but their lock can. The first is asked at each tick: has it been waiting ever
+	// since its sighting? The second is for a proof: has one other thread had the lock all that
+	// time?
+	bool (*is_still_wanted)(struct thread_view *waiter);
+	bool (*is_still_withheld)(struct thread_view *waiter);
+};
+
+// The runtime's side of a wait.
+struct wait_object {
+	const struct object_reader *reader; // never NULL
+	uint64_t address;		    // for the reader
+	size_t depth;			    // for the reader: that of a frame
+	const char *call;		    // a literal, such as "Queue.get"; or NULL
+	int named_after_fd;		    // if not 0, it has the name of that descriptor's file
+	bool is_guessed;		    // the object was found by a search
+	bool needs_another_look;
+};
+
+// A thread as it was last seen.
+struct thread_view {
+	struct process_view *process;
+	int own_tid; // in the process's own pid namespace
+	bool is_main;
+	enum thread_state state;
+	struct call call;
+	struct regs regs;
+	struct backtrace backtrace;
+	struct wait wait;
+	struct wait_object object;
+	struct parts parts;
+};
+
+// What runtimes have copied of a thread at one instant, which is later than its view.
+struct thread_copy {
+	enum marker marker;		   // that stands for its native stack, or 0
+	bool is_asleep;			   // and has been ever since
+	const struct process_view *parent; // of its process, if that is known
+	struct parts parts;		   // these are used again, for any thread
+};
+
+// For a runtime whose frames are not on the native stack.
+struct frame_reader {
+	// Before the thread is held: makes room, so that copying allocates nothing.
+	void (*prepare)(struct thread_view *thread, struct thread_copy *copy);
+	// While it is held.
+	void (*copy)(struct thread_view *thread, struct thread_copy *copy);
+	// Soon after: reads what the program may free before the copy is unwound.
+	void (*secure)(struct thread_view *thread, struct thread_copy *copy);
+	// Returns whether the frames had to be read after the thread was let go.
+	bool (*add)(struct thread_view *thread, struct thread_copy *copy,
+		    struct backtrace *backtrace);
+};
+
+// Work that is suspended, and so on no thread's stack.
+struct task {
+	struct text name;
+	struct text awaits;	  // empty if it is ready to run
+	VEC(struct frame) frames; // innermost first
+};
+
+// The task holds during the call only.
+struct task_visitor {
+	void (*visit)(const struct task *task, void *context);
+	void *context;
+};
+
+enum frame_role {
+	FRAME_OF_OTHERS,
+	FRAME_IS_PLUMBING, // the runtime's own, or what its wait loops call
+	FRAME_POLLS,	   // a function that goes round until something happens
+};
+
+struct futex;
+
+// All but the name may be NULL.
+struct runtime {
+	const char *name;
+	// Knows the object behind a futex, or returns NULL. The first runtime that does has it.
+	const struct wait_kind *(*decode_futex)(struct futex *futex);
+	// After that, for every sighting: may make the thread's wait a more exact one.
+	void (*decode_wait)(struct thread_view *thread, const struct thread_copy *copy);
+	// A running thread is in a wait loop if there is only plumbing inside a frame that polls.
+	enum frame_role (*role_of)(const struct frame *frame);
+	const struct frame_reader *frames;
+	// False if the runtime has no name for the thread.
+	bool (*name_thread)(struct thread_view *thread, struct text *name);
+	void (*list_tasks)(struct process_view *process, const struct task_visitor *visitor);
+};
+
+static inline bool view_read(const struct thread_view *thread, uint64_t address, void *buffer,
+			     size_t size)
+{
+	return memory_read(&thread->process->space->source.memory, address, buffer, size);
+}
+
+// Forgets the thread's wait, and starts one of that kind, which may be NULL.
+static inline void view_set_wait(struct thread_view *thread, const struct wait_kind *kind)
+{
+	static const struct object_reader nothing;
+	wait_clear(&thread->wait);
+	thread->wait.kind = kind;
+	thread->wait.in_memory = thread->call.number == SYS_futex;
+	thread->object = (struct wait_object){ .reader = &nothing };
+}

@@ -1,0 +1,125 @@
+#include "symbolize/runtimes/runtimes.h"
+
+#include "symbolize/runtimes/futex.h"
+
+// Languages come before the C libraries that they are built on, except those that only refine what
+// a C library has found.
+#define RUNTIMES(X)                                                                                \
+	X(go)                                                                                      \
+	X(cxx)                                                                                     \
+	X(rust)                                                                                    \
+	X(glibc)                                                                                   \
+	X(musl)                                                                                    \
+	X(openmp)                                                                                  \
+	X(mpi)                                                                                     \
+	X(python)                                                                                  \
+	X(rocm)
+
+#define DECLARE(name) extern const struct runtime name##_runtime;
+#define LIST(name) &name##_runtime,
+RUNTIMES(DECLARE)
+static const struct runtime *const runtimes[] = { RUNTIMES(LIST) };
+
+// Each that has this member, and that the user has not turned off.
+#define each_runtime(runtime, member, process)                                                     \
+	for (const struct runtime *const *at_ = runtimes, *(runtime);                              \
+	     at_ < runtimes + ARRAY_SIZE(runtimes) && ((runtime) = *at_); at_++)                   \
+		if ((runtime)->member && !same_string((runtime)->name, (process)->context->without))
+
+enum {
+	POLLING_FRAMES = 8, // bounds the cost; no wait loop calls deeper
+	MAX_KNOWN_ROLES = 1 << 15,
+	// In a frame's roles: a bit for each runtime that it is plumbing of, and for each that it
+	// polls for.
+	POLLS_SHIFT = 31,
+};
+
+static void decode_futex(struct thread_view *thread)
+{
+	struct futex futex;
+	const struct wait_kind *kind = NULL;
+	bool readable = futex_init(&futex, thread);
+	each_runtime(runtime, decode_futex, thread->process) if (readable && !kind) kind =
+		runtime->decode_futex(&futex);
+	thread->wait.kind = kind ?: futex_found(&futex, &wait_futex, 0);
+	futex_name_variable(thread);
+}
+
+void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *copy)
+{
+	if (thread->wait.kind == &wait_futex)
+		decode_futex(thread);
+	each_runtime(runtime, decode_wait, thread->process) runtime->decode_wait(thread, copy);
+}
+
+static uint64_t roles_of(const struct process_view *process, const struct frame *frame)
+{
+	static const struct part roles_part = { sizeof(struct map), map_fini_part };
+	struct map *known = part_of(&process->context->parts, &roles_part);
+	uint64_t roles = map_get(known, module_id(frame->module), frame->address);
+	if (roles)
+		return roles;
+	roles = (uint64_t)1 << 63;
+	uint64_t bit = 1;
+	each_runtime(runtime, role_of, process)
+	{
+		enum frame_role role = runtime->role_of(frame);
+		roles |= role == FRAME_POLLS ? bit << POLLS_SHIFT : role ? bit : 0;
+		bit <<= 1;
+	}
+	if (known->len > MAX_KNOWN_ROLES)
+		map_fini(known);
+	map_put(known, module_id(frame->module), frame->address, roles);
+	return roles;
+}
+
+bool runtimes_find_wait_loop(const struct thread_view *thread)
+{
+	const struct frame *frames = thread->backtrace.frames.at;
+	uint64_t possible = ((uint64_t)1 << POLLS_SHIFT) - 1;
+	for (size_t depth = 0;
+	     possible && depth < MIN(thread->backtrace.frames.len, POLLING_FRAMES); depth++) {
+		uint64_t roles =
+			frames[depth].module ? roles_of(thread->process, &frames[depth]) : 0;
+		if (roles >> POLLS_SHIFT & possible)
+			return true;
+		possible &= roles;
+	}
+	return false;
+}
+
+void runtimes_prepare(struct thread_view *thread, struct thread_copy *copy)
+{
+	each_runtime(runtime, frames, thread->process) runtime->frames->prepare(thread, copy);
+}
+
+void runtimes_copy(struct thread_view *thread, struct thread_copy *copy)
+{
+	each_runtime(runtime, frames, thread->process) runtime->frames->copy(thread, copy);
+}
+
+void runtimes_secure(struct thread_view *thread, struct thread_copy *copy)
+{
+	each_runtime(runtime, frames, thread->process) runtime->frames->secure(thread, copy);
+}
+
+bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,
+			 struct backtrace *backtrace)
+{
+	bool read_late = false;
+	each_runtime(runtime, frames, thread->process) read_late |=
+		runtime->frames->add(thread, copy, backtrace);
+	return read_late;
+}
+
+bool runtimes_name_thread(struct thread_view *thread, struct text *name)
+{
+	each_runtime(runtime, name_thread,
+		     thread->process) if (runtime->name_thread(thread, name)) return true;
+	return false;
+}
+
+void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor)
+{
+	each_runtime(runtime, list_tasks, process) runtime->list_tasks(process, visitor);
+}

@@ -1,0 +1,19 @@
+// All runtimes at once. runtime.h says what each of these does.
+#pragma once
+
+#include "symbolize/runtimes/runtime.h"
+
+// For a thread whose wait is as its system call says.
+void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *copy);
+
+// Whether a running thread is in a function that only polls.
+bool runtimes_find_wait_loop(const struct thread_view *thread);
+
+void runtimes_prepare(struct thread_view *thread, struct thread_copy *copy);
+void runtimes_copy(struct thread_view *thread, struct thread_copy *copy);
+void runtimes_secure(struct thread_view *thread, struct thread_copy *copy);
+bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,
+			 struct backtrace *backtrace);
+
+bool runtimes_name_thread(struct thread_view *thread, struct text *name);
+void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor);
