@@ -127,11 +127,27 @@ static bool add_node(struct definitions *definitions, const struct stack_row *no
 	return true;
 }
 
+// A row keeps the journal's keys of stacks until the profile has its own.
+static bool has_valid_keys(const struct definitions *definitions, enum table_id id, const void *row)
+{
+	union any_row others;
+	memcpy(&others, row, table_schemas[id].row_size);
+	schema_each(column, &table_schemas[id])
+	{
+		if (!column_is_key_to(column, TABLE_STACKS))
+			continue;
+		if ((uint64_t)*cell_integer(row, column) > definitions->nodes.len)
+			return false;
+		*cell_integer(&others, column) = 0;
+	}
+	return !profile_dangling_key(definitions->profile, id, &others);
+}
+
 static bool add_row(struct definitions *definitions, enum table_id id, const void *row)
 {
 	struct profile *profile = definitions->profile;
 	reach_keys_of(definitions, id, row);
-	if (profile_dangling_key(profile, id, row))
+	if (!has_valid_keys(definitions, id, row))
 		return false;
 	int64_t key = table_schemas[id].keyed ? *(const int64_t *)row : 0;
 	if (is_key(key, profile->tables[id].len))
@@ -169,8 +185,7 @@ bool definitions_add(struct definitions *definitions, int type, const void *row)
 		reach(definitions, TABLE_STACKS, seen->stack);
 		return true;
 	case RECORD_WAIT:
-	case TABLE_TASKS:
-		reach_keys_of(definitions, type == RECORD_WAIT ? TABLE_WAITS : TABLE_TASKS, row);
+		reach_keys_of(definitions, TABLE_WAITS, row);
 		return true;
 	case TABLE_FRAMES:
 	case TABLE_SAMPLES:
@@ -232,8 +247,13 @@ void definitions_finish(struct definitions *definitions)
 	struct profile *profile = definitions->profile;
 	struct stack_builder builder = { .profile = profile };
 	build_frames(definitions, &builder);
-	vec_each(node, &definitions->nodes)
+	scoped_vec VEC(int64_t) stacks = { 0 };
+	vec_push(&stacks, 0);
+	vec_each(node, &definitions->nodes) {
 		build_stack(definitions, &builder, node);
+		vec_push(&stacks, node->stack);
+	}
+	profile_renumber(profile, TABLE_STACKS, stacks.at);
 	stack_builder_fini(&builder);
 	free_sites(definitions);
 	int64_t unknown_process = 0;

@@ -29,23 +29,27 @@ void profile_drop(struct profile **profile)
 }
 
 // An empty string and an unknown one are the same cell in a CSV file, so they are the same here.
-static void copy_row(struct profile *profile, const struct schema *schema, void *to,
-		     const void *from)
+void profile_keep_strings(struct profile *profile, enum table_id id, void *row)
 {
-	memmove(to, from, schema->row_size);
-	for (size_t i = 0; i < schema->column_count; i++) {
-		if (schema->columns[i].type != COLUMN_TEXT)
-			continue;
-		const char **cell = cell_text(to, &schema->columns[i]);
-		*cell = *cell && **cell ? strings_intern(&profile->strings, *cell) : NULL;
+	schema_each(column, &table_schemas[id])
+	{
+		const char **cell = cell_text(row, column);
+		if (column->type == COLUMN_TEXT)
+			*cell = *cell && **cell ? strings_intern(&profile->strings, *cell) : NULL;
 	}
+}
+
+static void copy_row(struct profile *profile, enum table_id id, void *to, const void *from)
+{
+	memmove(to, from, table_schemas[id].row_size);
+	profile_keep_strings(profile, id, to);
 }
 
 int64_t profile_add(struct profile *profile, enum table_id id, const void *row)
 {
 	struct table *table = &profile->tables[id];
 	union any_row copy;
-	copy_row(profile, table->schema, &copy, row);
+	copy_row(profile, id, &copy, row);
 	if (table->schema->keyed)
 		copy.cells[0] = (int64_t)table->len + 1;
 	table_append(table, &copy);
@@ -56,7 +60,30 @@ void profile_replace(struct profile *profile, enum table_id id, const void *row)
 {
 	void *old = profile_row(profile, id, *(const int64_t *)row);
 	if (old)
-		copy_row(profile, &table_schemas[id], old, row);
+		copy_row(profile, id, old, row);
+}
+
+struct renumbering {
+	const struct schema *schema;
+	int target;
+	const int64_t *new_keys;
+};
+
+static bool renumber_row(void *row, void *context)
+{
+	const struct renumbering *how = context;
+	schema_each(column, how->schema) if (column_is_key_to(column, how->target)) *
+		cell_integer(row, column) = how->new_keys[*cell_integer(row, column)];
+	return true;
+}
+
+void profile_renumber(struct profile *profile, enum table_id id, const int64_t *new_keys)
+{
+	for (int other = 0; other < TABLE_COUNT; other++)
+		if (other != (int)id && schema_key_to(&table_schemas[other], (int)id))
+			table_rewrite(
+				&profile->tables[other], renumber_row,
+				&(struct renumbering){ &table_schemas[other], (int)id, new_keys });
 }
 
 void *profile_row(const struct profile *profile, enum table_id id, int64_t key)
@@ -129,7 +156,7 @@ void profile_set_meta(struct profile *profile, const char *key, const char *valu
 {
 	struct meta_row row = { key, value }, *old = find_meta(profile, key);
 	if (old)
-		copy_row(profile, &table_schemas[TABLE_META], old, &row);
+		copy_row(profile, TABLE_META, old, &row);
 	else
 		profile_add(profile, TABLE_META, &row);
 }

@@ -236,6 +236,12 @@ int64_t profile_add(struct profile *profile, enum table_id id, const void *row);
 // Replaces the row of a keyed table that has this row's key.
 void profile_replace(struct profile *profile, enum table_id id, const void *row);
 
+// Makes the row's strings the profile's own.
+void profile_keep_strings(struct profile *profile, enum table_id id, void *row);
+
+// Changes every key of that table in the others: to new_keys[key].
+void profile_renumber(struct profile *profile, enum table_id id, const int64_t *new_keys);
+
 // The row with that key, or NULL for key 0.
 void *profile_row(const struct profile *profile, enum table_id id, int64_t key);
 #define profile_process(p, key) ((struct process_row *)profile_row(p, TABLE_PROCESSES, key))

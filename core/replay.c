@@ -120,15 +120,6 @@ static bool add_wait(struct replay *replay, struct wait_row *wait)
 	return true;
 }
 
-static bool add_task(struct replay *replay, struct task_row *task)
-{
-	if (!definitions_translate(&replay->definitions, &task->stack, NULL) ||
-	    profile_dangling_key(replay->profile, TABLE_TASKS, task))
-		return false;
-	profile_add(replay->profile, TABLE_TASKS, task);
-	return true;
-}
-
 static bool add_event(struct replay *replay, int type, void *row)
 {
 	switch (type) {
@@ -137,8 +128,6 @@ static bool add_event(struct replay *replay, int type, void *row)
 		return add_sighting(replay, type, row);
 	case RECORD_WAIT:
 		return add_wait(replay, row);
-	case TABLE_TASKS:
-		return add_task(replay, row);
 	case RECORD_CLOCK:
 	case RECORD_END:
 		replay->ended = type == RECORD_END;

@@ -146,7 +146,7 @@ static const struct column gpu_kernel_columns[] = {
 	COLUMN(gpu_kernel_row, thread, KEY, .target = TABLE_THREADS),
 	COLUMN(gpu_kernel_row, gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_kernel_row, queue, INTEGER),
-	COLUMN(gpu_kernel_row, kernel, TEXT),
+	COLUMN(gpu_kernel_row, kernel, TEXT, .is_subject = true),
 	COLUMN(gpu_kernel_row, status, TEXT),
 	COLUMN(gpu_kernel_row, submit_ns, INTEGER, .is_instant = true),
 	COLUMN(gpu_kernel_row, start_ns, INTEGER, .is_instant = true),
@@ -210,7 +210,7 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_STACKS] = SCHEMA("stacks", stack_row, stack_columns, .keyed = true),
 	[TABLE_FRAMES] = SCHEMA("frames", frame_row, frame_columns, .keyed = true),
 	[TABLE_MODULES] = SCHEMA("modules", module_row, module_columns, .keyed = true),
-	[TABLE_FUNCTIONS] = SCHEMA("functions", function_row, function_columns),
+	[TABLE_FUNCTIONS] = SCHEMA("functions", function_row, function_columns, .derived = true),
 	[TABLE_OBJECTS] = SCHEMA("objects", object_row, object_columns, .keyed = true),
 	[TABLE_WAITS] = SCHEMA("waits", wait_row, wait_columns, .streamed = true),
 	[TABLE_FINDINGS] = SCHEMA("findings", finding_row, finding_columns, .keyed = true),
@@ -222,6 +222,6 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_RANGES] = SCHEMA("ranges", range_row, range_columns, .streamed = true),
 	[TABLE_DIAGNOSTICS] = SCHEMA("diagnostics", diagnostic_row, diagnostic_columns),
 	[TABLE_TASKS] = SCHEMA("tasks", task_row, task_columns, .optional = true),
-	[TABLE_GPU_SUMMARY] =
-		SCHEMA("gpu_summary", gpu_summary_row, gpu_summary_columns, .optional = true),
+	[TABLE_GPU_SUMMARY] = SCHEMA("gpu_summary", gpu_summary_row, gpu_summary_columns,
+				     .optional = true, .derived = true),
 };

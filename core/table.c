@@ -14,6 +14,14 @@ void row_clear(const struct schema *schema, void *row)
 	}
 }
 
+const struct column *schema_key_to(const struct schema *schema, int target)
+{
+	for (size_t i = schema->keyed; i < schema->column_count; i++)
+		if (column_is_key_to(&schema->columns[i], target))
+			return &schema->columns[i];
+	return NULL;
+}
+
 void table_init(struct table *table, const struct schema *schema)
 {
 	*table = (struct table){ .schema = schema, .scratch_fd = -1 };

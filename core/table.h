@@ -23,6 +23,7 @@ struct column {
 	bool required;		  // a key that is never 0
 	bool optional;		  // a zip may lack it
 	bool is_instant;	  // a time from the recording's start
+	bool is_subject;	  // what --include and --exclude match in a row that has no stack
 	const char *const *words; // ends in NULL
 };
 
@@ -33,6 +34,7 @@ struct schema {
 	size_t column_count;
 	bool keyed;    // the first column numbers the rows
 	bool optional; // a zip may lack it
+	bool derived;  // totals of other tables, made afresh for each output and never read
 	bool streamed; // grows with time, so it moves to a scratch file and can only be scanned
 };
 
@@ -56,6 +58,18 @@ static inline int64_t *cell_integer(const void *row, const struct column *column
 static inline const char **cell_text(const void *row, const struct column *column)
 {
 	return (const char **)((const char *)row + column->offset);
+}
+
+// The first column after the row's own key that has keys of that table, or NULL.
+const struct column *schema_key_to(const struct schema *schema, int target);
+
+#define schema_each(column, schema)                                                                \
+	for (const struct column *(column) = (schema)->columns;                                    \
+	     (column) < (schema)->columns + (schema)->column_count; (column)++)
+
+static inline bool column_is_key_to(const struct column *column, int target)
+{
+	return column->type == COLUMN_KEY && column->target == target;
 }
 
 // Sets every cell to unknown.

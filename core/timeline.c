@@ -122,16 +122,13 @@ static int64_t begin_wait(struct timeline *timeline, struct track *track,
 void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 {
 	struct track *track = &timeline->tracks[wait->thread - 1];
-	struct strings *strings = &timeline->profile->strings;
 	struct wait_row row = *wait;
 	row.start_ns = MAX(row.start_ns, timeline->floor.time_ns);
 	bool first_holder = wait->end_ns == 0 || !track->waits.len;
 	row.start_ns =
 		first_holder ? begin_wait(timeline, track, &row) : track->waits.at[0].start_ns;
 	row.end_ns = UNKNOWN;
-	row.description = strings_intern(strings, row.description);
-	row.wait_channel = strings_intern(strings, row.wait_channel);
-	row.kernel_stack = strings_intern(strings, row.kernel_stack);
+	profile_keep_strings(timeline->profile, TABLE_WAITS, &row);
 	vec_push(&track->waits, row);
 }
 

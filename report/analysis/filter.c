@@ -61,25 +61,16 @@ static bool has_stack(const struct selection *selection, int64_t stack)
 	return selection->included[stack] && !selection->excluded[stack];
 }
 
-// *thread is the row's, or 0.
-static bool is_selected(const struct selection *selection, enum table_id id, const void *row,
-			int64_t *thread)
+static bool is_selected(const struct selection *selection, const struct schema *schema,
+			const void *row)
 {
-	const struct sample_row *sample = row;
-	const struct wait_row *wait = row;
-	const struct gpu_kernel_row *kernel = row;
-	*thread = id == TABLE_SAMPLES	    ? sample->thread
-		  : id == TABLE_WAITS	    ? wait->thread
-		  : id == TABLE_GPU_KERNELS ? kernel->thread
-		  : id == TABLE_RANGES	    ? ((const struct range_row *)row)->thread
-					    : ((const struct gpu_copy_row *)row)->thread;
-	if (!selection->threads[*thread])
-		return false;
-	if (id == TABLE_GPU_KERNELS)
-		return (!selection->include || matches(selection->include, kernel->kernel)) &&
-		       !(selection->exclude && matches(selection->exclude, kernel->kernel));
-	return id == TABLE_SAMPLES ? has_stack(selection, sample->stack)
-				   : id != TABLE_WAITS || has_stack(selection, wait->stack);
+	const struct column *stack = schema_key_to(schema, TABLE_STACKS);
+	if (stack)
+		return has_stack(selection, *cell_integer(row, stack));
+	schema_each(column, schema) if (column->is_subject) return (
+		!selection->include || matches(selection->include, *cell_text(row, column))) &&
+		!(selection->exclude && matches(selection->exclude, *cell_text(row, column)));
+	return true;
 }
 
 // A finding's threads, those that are stuck behind them, and each rank's main thread.
@@ -104,23 +95,25 @@ static bool *find_involved(const struct profile *profile)
 
 static void keep_selected(struct profile *profile, const struct selection *selection)
 {
-	static const enum table_id tables[] = { TABLE_SAMPLES, TABLE_WAITS, TABLE_GPU_KERNELS,
-						TABLE_GPU_COPIES, TABLE_RANGES };
 	scoped_free bool *involved = find_involved(profile);
 	scoped(window_fini) struct window looks;
 	window_init(&looks, profile, -1, -1);
-	for (const enum table_id *id = tables; id < tables + ARRAY_SIZE(tables); id++) {
+	for (int id = 0; id < TABLE_COUNT; id++) {
+		const struct schema *schema = &table_schemas[id];
+		const struct column *owner = schema_key_to(schema, TABLE_THREADS);
+		if (!schema->streamed || !owner)
+			continue;
 		struct table kept;
-		table_init(&kept, &table_schemas[*id]);
-		struct table_scan scan = { .table = &profile->tables[*id] };
-		int64_t thread;
+		table_init(&kept, schema);
+		struct table_scan scan = { .table = &profile->tables[id] };
 		for (const void *row; (row = table_scan_next(&scan));) {
-			if (is_selected(selection, *id, row, &thread))
+			int64_t thread = *cell_integer(row, owner);
+			if (selection->threads[thread] && is_selected(selection, schema, row))
 				table_append(&kept, row);
 			else if (involved[thread])
-				window_cut(&looks, *id, row, &kept);
+				window_cut(&looks, (enum table_id)id, row, &kept);
 		}
-		table_replace(&profile->tables[*id], &kept);
+		table_replace(&profile->tables[id], &kept);
 	}
 }
 

@@ -154,6 +154,22 @@ static void copy_findings(struct merge *merge, const struct input *input)
 	}
 }
 
+// A counter's id is a key of the table that its scope names.
+static void copy_counters(struct merge *merge, const struct input *input)
+{
+	const struct profile *profile = input->profile;
+	table_scan_each(counter_row, counter, &profile->tables[TABLE_COUNTERS]) {
+		union any_row copy = input_translate(input, TABLE_COUNTERS, counter);
+		enum table_id owner =
+			same_string(counter->scope, "gpu") ? TABLE_GPUS : TABLE_PROCESSES;
+		if (!same_string(counter->scope, "cpu") &&
+		    (uint64_t)counter->id <= profile->tables[owner].len)
+			copy.cells[offsetof(struct counter_row, id) / sizeof(int64_t)] =
+				input->keys[owner][counter->id];
+		profile_add(merge->profile, TABLE_COUNTERS, &copy);
+	}
+}
+
 static void note_outcome(struct merge *merge, const struct input *input, const char *name)
 {
 	const struct profile *profile = input->profile;
@@ -176,9 +192,6 @@ static void note_outcome(struct merge *merge, const struct input *input, const c
 bool merge_add_recording(struct merge *merge, const struct profile *profile, const char *name,
 			 struct error *err)
 {
-	static const enum table_id plain[] = { TABLE_OBJECTS,	  TABLE_SAMPLES,    TABLE_WAITS,
-					       TABLE_GPU_KERNELS, TABLE_GPU_COPIES, TABLE_RANGES,
-					       TABLE_TASKS };
 	int64_t start_utc_ns = profile_start_utc_ns(profile);
 	if (start_utc_ns < 0)
 		return fail(
@@ -190,23 +203,24 @@ bool merge_add_recording(struct merge *merge, const struct profile *profile, con
 	place_in_time(merge, &input, start_utc_ns);
 	if (!check_is_new(merge, &input, name, err))
 		return false;
+	// Every other table is copied row by row.
+	static const bool is_special[TABLE_COUNT] = {
+		[TABLE_META] = true,	   [TABLE_HOSTS] = true,    [TABLE_MODULES] = true,
+		[TABLE_FRAMES] = true,	   [TABLE_STACKS] = true,   [TABLE_PROCESSES] = true,
+		[TABLE_GPUS] = true,	   [TABLE_FINDINGS] = true, [TABLE_COUNTERS] = true,
+		[TABLE_DIAGNOSTICS] = true
+	};
+	for (int id = 0; id < TABLE_COUNT; id++)
+		if (!is_special[id])
+			merge_number_rows(merge, &input, (enum table_id)id);
 	copy_stacks(merge, &input);
 	copy_processes(merge, &input);
-	merge_copy_table(merge, &input, TABLE_THREADS);
 	merge_copy_gpus(merge, &input, 0);
 	copy_findings(merge, &input);
-	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
-		merge_copy_table(merge, &input, plain[i]);
-	table_scan_each(counter_row, counter, &profile->tables[TABLE_COUNTERS]) {
-		union any_row copy = input_translate(&input, TABLE_COUNTERS, counter);
-		enum table_id owner =
-			same_string(counter->scope, "gpu") ? TABLE_GPUS : TABLE_PROCESSES;
-		if (!same_string(counter->scope, "cpu") &&
-		    (uint64_t)counter->id <= profile->tables[owner].len)
-			copy.cells[offsetof(struct counter_row, id) / sizeof(int64_t)] =
-				input.keys[owner][counter->id];
-		profile_add(merge->profile, TABLE_COUNTERS, &copy);
-	}
+	copy_counters(merge, &input);
+	for (int id = 0; id < TABLE_COUNT; id++)
+		if (!is_special[id] && !table_schemas[id].derived)
+			merge_copy_table(merge, &input, (enum table_id)id);
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
 		profile_diagnose(merge->profile, row->code, row->count, row->message);
 	note_outcome(merge, &input, name);

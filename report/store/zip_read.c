@@ -80,9 +80,8 @@ static bool read_tables(struct archive *archive, struct profile *profile, struct
 			continue;
 		if (is_missing)
 			return fail(err, 0, "it has no %s, so it is not a whole recording", name);
-		// These are totals of the others, and made afresh for each output. People open them
-		// first.
-		if (id == TABLE_FUNCTIONS || id == TABLE_GPU_SUMMARY)
+		// People open these first, and so may have changed them.
+		if (table_schemas[id].derived)
 			continue;
 		struct byte_source source;
 		if (!archive_open_file(archive, name, &source, err) ||

@@ -50,21 +50,6 @@ static int64_t push_frame(struct renaming *renaming, int64_t stack, struct frame
 	return stack;
 }
 
-static bool move_sample(void *row, void *context)
-{
-	struct sample_row *sample = row;
-	sample->stack = ((const int64_t *)context)[sample->stack];
-	return true;
-}
-
-static bool move_wait(void *row, void *context)
-{
-	struct wait_row *wait = row;
-	wait->stack = ((const int64_t *)context)[wait->stack];
-	wait->holder_stack = ((const int64_t *)context)[wait->holder_stack];
-	return true;
-}
-
 static void note_problem(const struct diagnostic_row *problem, void *profile)
 {
 	profile_diagnose(profile, problem->code, problem->count, problem->message);
@@ -86,10 +71,7 @@ bool profile_rename(struct profile *profile, const struct debug_options *options
 		vec_push(&renaming.new_stacks,
 			 push_frame(&renaming, renaming.new_stacks.at[old->parent], *frame));
 	}
-	table_rewrite(&profile->tables[TABLE_SAMPLES], move_sample, renaming.new_stacks.at);
-	table_rewrite(&profile->tables[TABLE_WAITS], move_wait, renaming.new_stacks.at);
-	table_each(task_row, task, &profile->tables[TABLE_TASKS])
-		task->stack = renaming.new_stacks.at[task->stack];
+	profile_renumber(profile, TABLE_STACKS, renaming.new_stacks.at);
 	bool improved = false;
 	table_each(module_row, row, &profile->tables[TABLE_MODULES]) {
 		struct module *module = renaming.modules.at[row->module];
