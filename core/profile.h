@@ -62,6 +62,7 @@ enum certainty {
 
 extern const char *const state_words[], *const unwind_words[], *const frame_kind_words[],
 								       *const certainty_words[];
+extern const char *const class_words[];
 
 struct meta_row {
 	const char *key, *value;
@@ -123,6 +124,8 @@ struct wait_row {
 	int64_t start_ns, end_ns, thread, object, stack;
 	int64_t holder_process, holder_thread, holder_stack, certainty, finding;
 	const char *description, *wait_channel, *kernel_stack;
+	int64_t class, timeout_ns, descriptor;
+	const char *direction, *endpoint, *peer_endpoint;
 };
 
 struct finding_row {
@@ -209,7 +212,7 @@ enum table_id {
 };
 
 enum {
-	MAX_COLUMNS = 20
+	MAX_COLUMNS = 24
 };
 
 // Room for a row of any table.

@@ -5,6 +5,7 @@
 #include "core/definitions.h"
 #include "core/reweigh.h"
 #include "core/timeline.h"
+#include "core/upgrade.h"
 
 enum {
 	MAX_HOLES_TOLD = 32
@@ -182,6 +183,7 @@ struct profile *journal_replay(const struct journal *journal)
 	close_open_ends(profile, timeline_finish(replay.timeline));
 	profile_correct_skid(profile);
 	complete_meta(profile);
+	profile_upgrade(profile);
 	if (!replay.ended)
 		profile_diagnose(profile, "partial-recording", 1,
 				 "the recording was cut short; this is what its journal held");

@@ -5,6 +5,7 @@ const char *const state_words[] = { "", "running", "sleeping", "uninterruptible"
 const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
 const char *const frame_kind_words[] = { "native", "inline", "python", "jit", "marker", NULL };
 const char *const certainty_words[] = { "", "likely", "proved", NULL };
+const char *const class_words[] = { "", "lock", "data", "exit", "wake", "outside", "idle", NULL };
 
 static const struct column meta_columns[] = {
 	COLUMN(meta_row, key, TEXT),
@@ -110,6 +111,12 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, description, TEXT, .optional = true),
 	COLUMN(wait_row, wait_channel, TEXT, .optional = true),
 	COLUMN(wait_row, kernel_stack, TEXT, .optional = true),
+	COLUMN(wait_row, class, WORD, .words = class_words, .optional = true),
+	COLUMN(wait_row, timeout_ns, INTEGER, .optional = true),
+	COLUMN(wait_row, descriptor, INTEGER, .optional = true),
+	COLUMN(wait_row, direction, TEXT, .optional = true),
+	COLUMN(wait_row, endpoint, TEXT, .optional = true),
+	COLUMN(wait_row, peer_endpoint, TEXT, .optional = true),
 };
 
 static const struct column finding_columns[] = {

@@ -22,6 +22,7 @@ struct wait_kind {
 	bool is_named_alone; // "audit_lock", and not "the mutex audit_lock"
 	bool is_never_idle;  // many threads that wait like this are no pool without work
 	const char *before_name;
+	const char *direction; // "read" or "write", for a transfer
 };
 
 extern const struct wait_kind wait_mutex, wait_rwlock, wait_stdio_lock, wait_once, wait_join,

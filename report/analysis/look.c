@@ -125,20 +125,15 @@ void write_holders(struct text *out, const struct look *look, const struct look_
 	enum {
 		MAX_SHOWN = 4
 	};
-	const struct wait_row *first = seen->waits.len ? &seen->waits.at[0] : NULL;
-	const char *kind = first ? profile_object(look->profile, first->object)->kind : NULL;
-	bool is_exit = same_string(kind, "join") || same_string(kind, "child") ||
-		       same_string(kind, "vfork");
-	bool is_data = same_string(kind, "pipe") || same_string(kind, "socket") ||
-		       same_string(kind, "poll");
 	size_t shown = 0;
 	vec_each(wait, &seen->waits) {
 		if (!wait->holder_process || shown++ >= MAX_SHOWN)
 			continue;
 		if (shown > 1)
 			text_add(out, " or ");
-		else if (!is_exit)
-			text_add(out, is_data				    ? "other end in "
+		else if (wait->class != CLASS_EXIT)
+			text_add(out, wait->class == CLASS_DATA || wait->class == CLASS_OUTSIDE
+					      ? "other end in "
 				      : wait->certainty == CERTAINTY_PROVED ? "held by "
 									    : "likely held by ");
 		write_holder(out, look, seen, wait);

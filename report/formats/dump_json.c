@@ -33,6 +33,8 @@ static void write_wait(struct text *out, const struct profile *profile,
 	json_string(out, "description", first->description);
 	json_string(out, "wait_channel", first->wait_channel);
 	json_string(out, "kernel_stack", first->kernel_stack);
+	json_string(out, "class", class_words[first->class]);
+	json_integer(out, "timeout_ns", first->timeout_ns);
 	json_close(out, '}');
 }
 

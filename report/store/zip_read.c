@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "core/upgrade.h"
 #include "report/store/csv.h"
 #include "report/store/zip.h"
 
@@ -98,8 +99,10 @@ struct profile *zip_read_profile(struct archive *archive, struct error *err)
 	struct error why;
 	if (check_sizes(archive, &why) && read_tables(archive, profile, &why) &&
 	    profile_check(profile, &why) && check_depth(profile, &why) &&
-	    check_order(profile, &why))
+	    check_order(profile, &why)) {
+		profile_upgrade(profile);
 		return profile;
+	}
 	error_set(err, 0, "cannot read %s: %s", archive_name(archive), why.text);
 	profile_free(profile);
 	return NULL;

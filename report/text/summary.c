@@ -100,13 +100,6 @@ static int compare_waits(const void *a, const void *b)
 		       ((const struct wait_total *)a)->total_ns);
 }
 
-static bool is_lock(const struct object_row *object)
-{
-	return object->kind &&
-	       (ends_with(object->kind, "lock") || same_string(object->kind, "mutex") ||
-		same_string(object->kind, "gil"));
-}
-
 static const struct frame_row *cached_place(const struct profile *profile, struct map *cache,
 					    int64_t stack)
 {
@@ -137,8 +130,8 @@ static void total_waits(const struct profile *profile, bool locks, struct wait_t
 		bool another_holder =
 			wait->thread == last.thread && wait->start_ns == last.start_ns;
 		last = *wait;
-		if (another_holder || same_string(object->kind, "gpu-idle") ||
-		    is_lock(object) != locks || wait->start_ns < 0 ||
+		if (another_holder || wait->class == CLASS_IDLE ||
+		    (wait->class == CLASS_LOCK) != locks || wait->start_ns < 0 ||
 		    wait->end_ns <= wait->start_ns ||
 		    !thread_is_target(profile, profile_thread(profile, wait->thread)))
 			continue;

@@ -338,6 +338,14 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 		row->description = detail ? detail->description.at : NULL;
 		row->wait_channel = detail ? detail->channel.at : NULL;
 		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
+		row->class = wait->kind->class;
+		row->timeout_ns = wait->timeout_ns == FOREVER ? UNKNOWN : wait->timeout_ns;
+		row->descriptor = wait->fd < 0 ? UNKNOWN : wait->fd;
+		row->direction = wait->kind != &wait_rwlock ? wait->kind->direction
+				 : wait->to_read	    ? "read"
+							    : "write";
+		row->endpoint = detail ? detail->endpoints.local : NULL;
+		row->peer_endpoint = detail ? detail->endpoints.peer : NULL;
 		journal_add(recorder->journal, RECORD_WAIT, row);
 	}
 }
