@@ -1,5 +1,10 @@
 #include "core/reader.h"
 
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+
 #include "core/base.h"
 
 #define PIECE_BYTES (16 * KIB)
@@ -21,64 +26,76 @@ static void drop_front(struct text *text, size_t size)
 	text_truncate(text, text->len - size);
 }
 
-// With no mark, UTF-16 shows in the zero half of its first character.
-static void detect_encoding(struct reader *reader)
+// glibc loads a module for this, which must be of its own build. The tarball has its own glibc, and
+// like any other keeps the modules beside it. Their folder's name may have a colon, and its
+// descriptor's has none.
+static iconv_t open_converter(const char *encoding)
 {
-	const char *raw = text_string(&reader->raw);
-	bool has_pair = reader->raw.len >= 2;
-	if (starts_with(raw, "\xff\xfe") || (has_pair && raw[0] && !raw[1]))
-		reader->encoding = ENCODING_UTF16_LITTLE;
-	else if (starts_with(raw, "\xfe\xff") || (has_pair && !raw[0] && raw[1]))
-		reader->encoding = ENCODING_UTF16_BIG;
-	else
-		reader->encoding = ENCODING_UTF8;
-	if (starts_with(raw, "\xef\xbb\xbf"))
-		drop_front(&reader->raw, 3);
-	else if (starts_with(raw, "\xff\xfe") || starts_with(raw, "\xfe\xff"))
-		drop_front(&reader->raw, 2);
-}
-
-static uint32_t unit_at(const struct reader *reader, size_t offset)
-{
-	const uint8_t *bytes = (const uint8_t *)reader->raw.at + offset;
-	bool big = reader->encoding == ENCODING_UTF16_BIG;
-	return (uint32_t)(bytes[big] | bytes[!big] << 8);
-}
-
-// Returns how many raw bytes it used.
-static size_t decode_utf16(struct reader *reader)
-{
-	size_t used = 0;
-	for (; used + 2 <= reader->raw.len; used += 2) {
-		uint32_t c = unit_at(reader, used);
-		bool is_high = (c & 0xfc00) == 0xd800;
-		if (is_high && used + 4 > reader->raw.len)
-			break;
-		if (is_high && (unit_at(reader, used + 2) & 0xfc00) == 0xdc00) {
-			used += 2;
-			c = 0x10000 + ((c & 0x3ff) << 10 | (unit_at(reader, used) & 0x3ff));
-		}
-		text_codepoint(&reader->decoded, c >= 0xd800 && c <= 0xdfff ? 0xfffd : c);
+	static char *modules;
+	Dl_info libc;
+	if (!modules && dladdr((void *)iconv_open, &libc)) {
+		scoped_free char *folder = must_strdup(libc.dli_fname);
+		modules = must_format("/proc/self/fd/%d/gconv", open(dirname(folder), O_PATH | O_CLOEXEC));
 	}
-	return used;
+	scoped_free char *users = getenv("GCONV_PATH") ? must_strdup(getenv("GCONV_PATH")) : NULL;
+	setenv("GCONV_PATH", modules ?: "", 1);
+	iconv_t converter = iconv_open("UTF-8", encoding);
+	if (users)
+		setenv("GCONV_PATH", users, 1);
+	else
+		unsetenv("GCONV_PATH");
+	return converter;
+}
+
+// UTF-16 starts with its mark, or else with a character of which one half is zero.
+static const char *utf16_order(const struct text *raw)
+{
+	if (raw->len < 2)
+		return NULL;
+	if (starts_with(raw->at, "\xff\xfe") || (raw->at[0] && !raw->at[1]))
+		return "UTF-16LE";
+	return starts_with(raw->at, "\xfe\xff") || (!raw->at[0] && raw->at[1]) ? "UTF-16BE" : NULL;
+}
+
+static void decode(struct reader *reader)
+{
+	char *in = reader->raw.at;
+	size_t left = reader->raw.len, size = 2 * left, room = size;
+	if (!reader->converter) {
+		text_bytes(&reader->decoded, in, left);
+		left = 0;
+	} else {
+		char *out = text_room(&reader->decoded, size);
+		// EINVAL is a character whose rest is still to come.
+		reader->failed |= iconv(reader->converter, &in, &left, &out, &room) == (size_t)-1 &&
+				  errno != EINVAL;
+		text_commit(&reader->decoded, size - room);
+	}
+	drop_front(&reader->raw, reader->raw.len - left);
+}
+
+static void begin(struct reader *reader)
+{
+	const char *order = utf16_order(&reader->raw);
+	reader->has_begun = true;
+	reader->converter = order ? open_converter(order) : NULL;
+	decode(reader);
+	drop_front(&reader->decoded,
+		   starts_with(text_string(&reader->decoded), "\xef\xbb\xbf") ? 3 : 0);
 }
 
 size_t reader_fill(struct reader *reader, size_t size)
 {
 	drop_front(&reader->decoded, reader->next);
 	reader->next = 0;
-	for (int64_t got = 1; got > 0 && reader->decoded.len < size;) {
+	for (int64_t got = 1; got > 0 && !reader->failed && reader->decoded.len < size;) {
 		got = reader->source.read(reader->source.context,
 					  text_room(&reader->raw, PIECE_BYTES), PIECE_BYTES);
 		text_commit(&reader->raw, (size_t)MAX(got, 0));
-		if (reader->encoding == ENCODING_UNSEEN && got > 0 && reader->raw.len < 3)
-			continue;
-		if (reader->encoding == ENCODING_UNSEEN)
-			detect_encoding(reader);
-		if (reader->encoding == ENCODING_UTF8)
-			text_bytes(&reader->decoded, reader->raw.at, reader->raw.len);
-		drop_front(&reader->raw, reader->encoding == ENCODING_UTF8 ? reader->raw.len
-									   : decode_utf16(reader));
+		if (reader->has_begun)
+			decode(reader);
+		else if (got <= 0 || reader->raw.len >= 3)
+			begin(reader);
 		reader->failed |= got < 0 || (got == 0 && reader->raw.len);
 	}
 	return reader->decoded.len;
@@ -86,6 +103,8 @@ size_t reader_fill(struct reader *reader, size_t size)
 
 void reader_fini(struct reader *reader)
 {
+	if (reader->converter)
+		iconv_close(reader->converter);
 	text_fini(&reader->raw);
 	text_fini(&reader->decoded);
 }

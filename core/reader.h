@@ -1,6 +1,8 @@
 // Reads a text file as people save them, and gives UTF-8: a byte-order mark is dropped, and UTF-16
-// is converted. iconv is not used, since it loads modules that a relocated psamp does not have.
+// is converted.
 #pragma once
+
+#include <iconv.h>
 
 #include "core/text.h"
 
@@ -13,17 +15,11 @@ struct byte_source {
 // Borrows the descriptor and the variable that holds it.
 struct byte_source bytes_of_file(int *fd);
 
-enum encoding {
-	ENCODING_UNSEEN,
-	ENCODING_UTF8,
-	ENCODING_UTF16_LITTLE,
-	ENCODING_UTF16_BIG,
-};
-
 // Start it with only `source` set.
 struct reader {
 	struct byte_source source;
-	enum encoding encoding;
+	bool has_begun;
+	iconv_t converter; // NULL for UTF-8
 	struct text raw, decoded;
 	size_t next; // in `decoded`
 	bool failed;

@@ -18,3 +18,11 @@ ldd "$lib/psamp.bin" | sed -n 's|^[^/]*\(/.*\) (0x.*|\1|p' | while read -r libra
 		cp "/usr/share/doc/$package/copyright" "$notices/$package-$(dpkg-query -W -f '${Version}' "$package:amd64")"
 	fi
 done
+
+# What iconv loads for UTF-16. psamp looks for it beside its libc.
+modules=$(dirname "$(ldd "$lib/psamp.bin" | sed -n 's|.*=> \(/.*/libc\.so\.6\) .*|\1|p')")/gconv
+mkdir "$lib/gconv"
+install -m 644 "$modules/UTF-16.so" "$lib/gconv"
+for order in LE BE; do
+	echo "module UTF-16$order// INTERNAL UTF-16 1"
+done >"$lib/gconv/gconv-modules"

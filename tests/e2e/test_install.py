@@ -115,9 +115,10 @@ def test_the_relocatable_tarball(user, root, build, rocm, clone):
     # In a root that holds nothing else but a static program.
     root.call("tar", "-xf", tarball, "--strip-components=1")
     shutil.copy(build("bank.c", "-O2 -g -static"), root.folder)
+    (root.folder / "ci.conf").write_text("fail-on = deadlock # \U0001f512\n", encoding="utf-16")
     script = (
         "mkdir proc && mount -t proc none proc && "
-        "exec chroot . bin/psamp run --fail-on deadlock /bank"
+        "exec chroot . bin/psamp run --config ci.conf /bank"
     )
     assert "wants audit_lock" in root.call("unshare", "-m", "sh", "-c", script, status=3).stderr
 
