@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 
 #define FLUSH_BYTES (256 * KIB)
 #define MAX_UNWRITTEN_BYTES (16 * MIB)

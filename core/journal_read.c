@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 
 #define MAX_FRAME_BYTES (2 * MAX_RECORD_BYTES)
 // For a sign that a file without the first line is a journal.

@@ -1,5 +1,5 @@
 // One record, to and from bytes.
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 
 static const struct column site_columns[] = {
 	COLUMN(site_record, site, INTEGER),

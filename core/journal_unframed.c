@@ -1,6 +1,6 @@
 // Reads version 1, which psamp 0.1.0 wrote. It has no checksums, so damage shows only as bytes that
 // are not records, and the place to go on from only as bytes that are.
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 
 // Random bytes pass for a record about once in 5,000 places.
 enum {

@@ -1,5 +1,5 @@
 #include "core/io.h"
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 
 #define READ_BYTES (64 * KIB)
 #define SECTOR_BYTES 512

@@ -35,7 +35,8 @@ static iconv_t open_converter(const char *encoding)
 	Dl_info libc;
 	if (!modules && dladdr((void *)iconv_open, &libc)) {
 		scoped_free char *folder = must_strdup(libc.dli_fname);
-		modules = must_format("/proc/self/fd/%d/gconv", open(dirname(folder), O_PATH | O_CLOEXEC));
+		modules = must_format("/proc/self/fd/%d/gconv",
+				      open(dirname(folder), O_PATH | O_CLOEXEC));
 	}
 	scoped_free char *users = getenv("GCONV_PATH") ? must_strdup(getenv("GCONV_PATH")) : NULL;
 	setenv("GCONV_PATH", modules ?: "", 1);

@@ -1,7 +1,7 @@
 #include "symbolize/elf/space.h"
 
-#include "symbolize/elf/bind.h"
 #include "symbolize/elf/module_internal.h"
+#include "symbolize/elf/space_internal.h"
 #include "symbolize/unwind/unwind.h"
 
 // A list that did not have the address is not read again for this many times what it cost.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbolize/runtimes/futex.h"
-#include "symbolize/runtimes/glibc/glibc.h"
+#include "symbolize/runtimes/glibc/thread_block.h"
 #include "symbolize/runtimes/musl/musl.h"
 
 // The thread's id in its own pid namespace; 0 once it has exited, or was left behind by fork.

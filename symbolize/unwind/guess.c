@@ -2,7 +2,7 @@
 // checked against the call before it, and against the frames that it would lead to.
 #include "symbolize/elf/module_internal.h"
 #include "symbolize/unwind/cfi.h"
-#include "symbolize/unwind/walk.h"
+#include "symbolize/unwind/unwind_internal.h"
 #include "symbolize/x86_64/decode.h"
 
 #define MAX_FRAME_SCAN_BYTES MIB

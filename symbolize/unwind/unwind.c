@@ -2,7 +2,7 @@
 
 #include "symbolize/elf/module_internal.h"
 #include "symbolize/unwind/cfi.h"
-#include "symbolize/unwind/walk.h"
+#include "symbolize/unwind/unwind_internal.h"
 #include "symbolize/x86_64/detour.h"
 
 // A stack that loops, as a corrupt one can, ends here.

@@ -3,7 +3,7 @@
 #include <libunwind-ptrace.h>
 
 #include "symbolize/elf/module_internal.h"
-#include "symbolize/unwind/walk.h"
+#include "symbolize/unwind/unwind_internal.h"
 
 enum {
 	MAX_STEPS = 1 << 16

@@ -1,5 +1,5 @@
 // A journal, as `psamp recover` reads it.
-#include "core/journal_format.h"
+#include "core/journal_internal.h"
 #include "core/replay.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 #include "symbolize/runtimes/glibc/bare_locks.h"
 
 #include "symbolize/runtimes/glibc/calls.h"
-#include "symbolize/runtimes/glibc/glibc.h"
+#include "symbolize/runtimes/glibc/thread_block.h"
 
 enum {
 	FILE_NUMBER_OFFSET = 112,

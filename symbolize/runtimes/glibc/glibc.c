@@ -1,6 +1,6 @@
 // glibc's locks, from 2.17 on. A release may have a later one's layout as a patch, so nothing here
 // goes by the version.
-#include "symbolize/runtimes/glibc/glibc.h"
+#include "symbolize/runtimes/glibc/thread_block.h"
 
 #include "symbolize/runtimes/glibc/bare_locks.h"
 #include "symbolize/runtimes/glibc/calls.h"

@@ -1,4 +1,4 @@
-#include "symbolize/elf/bind.h"
+#include "symbolize/elf/space_internal.h"
 
 #include <fcntl.h>
 
