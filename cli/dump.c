@@ -3,7 +3,8 @@
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "report/analysis/look.h"
+#include "report/formats/dump_json.h"
+#include "report/text/look_text.h"
 
 int dump_main(const struct settings *settings)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cli/job.h"
-#include "cli/recording.h"
+#include "cli/recording_state.h"
 
 // Until failure_guard(), running out of memory ends psamp with this command's status for a failure.
 void failure_init(const struct settings *settings);

@@ -7,8 +7,8 @@
 #include "cli/printer.h"
 #include "cli/terminal.h"
 #include "core/io.h"
-#include "report/analysis/look.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 
 // GitHub shows ten annotations of a kind for each step.
 enum {

@@ -15,7 +15,7 @@
 #include "core/io.h"
 #include "core/replay.h"
 #include "core/verdict.h"
-#include "report/analysis/look.h"
+#include "report/text/look_text.h"
 #include "report/text/ranks.h"
 #include "report/text/summary.h"
 

@@ -2,26 +2,7 @@
 // output.
 #pragma once
 
-#include "cli/delivery.h"
-#include "cli/journal_file.h"
-#include "cli/options.h"
-#include "report/output.h"
-
-struct recording {
-	const struct settings *settings;
-	int text_fd; // where findings and the summary go
-	struct sampler *sampler;
-	struct output output; // not for `dump`
-	struct journal journal;
-	struct journal_file file;
-	struct delivery delivery;
-	int64_t start_ns, next_progress_ns;
-	bool looked, finished, stuck, saved, drops_dumps;
-	bool failed_on;		 // --fail-on is met
-	struct profile *profile; // after recording_collect()
-	struct text printed_verdict, printed_place;
-	struct text interruption; // what a second INT prints
-};
+#include "cli/recording_state.h"
 
 // Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is
 // left.

@@ -3,6 +3,7 @@
 #include "report/analysis/functions.h"
 #include "report/analysis/gpu.h"
 #include "report/analysis/look.h"
+#include "report/formats/dump_json.h"
 #include "report/output.h"
 #include "report/store/zip.h"
 #include "report/text/summary.h"

@@ -52,7 +52,7 @@ static void check_child(struct checks *checks)
 	if (tracer_hold(pid) == 0)
 		error_set(add(checks, "ptrace", CHECK_OK), 0,
 			  "psamp can sample programs that it runs");
-	else if (access_ptrace_is_filtered())
+	else if (tracer_is_filtered())
 		access_explain_seccomp("ptrace", add(checks, "ptrace", CHECK_FAILED));
 	else
 		access_explain_refusal(pid, pid, add(checks, "ptrace", CHECK_FAILED));

@@ -11,21 +11,8 @@ step() {
 step clang-format
 clang-format --dry-run --Werror "$@"
 
-step "one-way includes"
-forbid() {
-	if grep -rnE "#include [\"<]($2)" "$1"; then
-		echo "$1 may not include that; see docs/architecture.md" >&2
-		exit 1
-	fi
-}
-elfutils='elfutils/|libelf|dwarf\.h|libunwind'
-forbid core "cli/|sampler/|symbolize/|report/|gpu/|sys/ptrace|$elfutils"
-forbid symbolize 'cli/|sampler/|report/|gpu/|sys/ptrace'
-forbid gpu "cli/|sampler/|symbolize/|report/|sys/ptrace|$elfutils"
-forbid gpu/shim 'core/|gpu/[a-z_]*\.h'
-forbid sampler "cli/|report/|symbolize/elf/module_internal|$elfutils"
-forbid report "cli/|sampler/|symbolize/|gpu/|sys/ptrace|$elfutils"
-forbid cli "sys/ptrace|symbolize/elf/module_internal|$elfutils"
+step "layers, circles and system calls"
+/usr/bin/python3 tests/layers.py
 
 step shellcheck
 shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh
@@ -33,7 +20,7 @@ shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh
 step "black, flake8 and mypy"
 /usr/bin/python3 -m black -q --check --diff -l 100 tests symbolize
 /usr/bin/python3 -m flake8 tests fixtures symbolize
-/usr/bin/python3 -m mypy tests/bench tests/support symbolize/runtimes/python/generate_layouts.py
+/usr/bin/python3 -m mypy tests/layers.py tests/bench tests/support symbolize/runtimes/python/generate_layouts.py
 
 step "eslint and tsc"
 NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix report/formats/*.js report/formats/html/*.js fixtures/*.js

@@ -37,18 +37,6 @@ static inline int64_t look_time_ns(const struct look *look, const struct process
 // "wants audit_lock", or NULL if the thread was not waiting.
 const char *look_description(const struct look_thread *seen);
 
-// The verdict or findings, and then every thread's stack, with equal ones grouped.
-void write_dump_text(struct text *out, const struct profile *profile, bool colour);
-void write_dump_json(struct text *out, const struct profile *profile);
-
-// The parts of that text.
-void write_findings(struct text *out, const struct look *look, bool colour);
-void write_verdict(struct text *out, const struct look *look, bool colour);
-void write_stacks(struct text *out, const struct look *look, bool colour);
-void write_tasks(struct text *out, const struct look *look);
-void write_frame_list(struct text *out, const struct look *look, int64_t stack);
-void write_wait_overview(struct text *out, const struct look *look);
-
 // "held by 4103", "4102" after a join, and so on; nothing if there is no holder.
 void write_holders(struct text *out, const struct look *look, const struct look_thread *seen);
 // A pid or a tid, or "?" if a damaged journal has lost it.

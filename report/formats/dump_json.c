@@ -1,3 +1,4 @@
+#include "report/formats/dump_json.h"
 #include "report/analysis/look.h"
 #include "report/formats/json.h"
 

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "report/analysis/look.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 #include "report/text/ranks.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "report/analysis/labels.h"
-#include "report/analysis/look.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 
 enum {
 	CROWD = 9,

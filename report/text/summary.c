@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "report/analysis/gpu.h"
-#include "report/analysis/look.h"
 #include "report/analysis/view.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 
 struct totals {
 	int64_t samples, cpu_ns, wall_ns;

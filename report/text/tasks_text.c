@@ -1,7 +1,7 @@
 // The suspended asyncio tasks of a look, with equal ones told once.
 #include <inttypes.h>
 
-#include "report/analysis/look.h"
+#include "report/text/look_text.h"
 
 enum {
 	MAX_NAMES = 4

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "report/analysis/labels.h"
-#include "report/analysis/look.h"
 #include "report/analysis/view.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 
 struct busy_thread {
 	const struct look_thread *seen;

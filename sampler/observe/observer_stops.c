@@ -23,7 +23,7 @@ static void note_refusal(struct observer *observer, struct thread *thread)
 			notes, "already-traced",
 			"process %d is traced by %s (pid %d), so psamp cannot stop it; detach that for surer stacks",
 			process->pid, name, tracer);
-	} else if (access_ptrace_is_filtered()) {
+	} else if (tracer_is_filtered()) {
 		observer->ptrace_denied = true;
 		access_explain_seccomp("ptrace", &why);
 		notes_add(notes, "ptrace-denied", "%s. Meanwhile psamp stops no thread", why.text);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <signal.h>
-#include <sys/ptrace.h>
 #include <sys/stat.h>
 
 #include "core/fd_budget.h"
@@ -48,12 +47,6 @@ bool access_in_other_namespace(int pid, const char *kind)
 	       strcmp(ours, theirs) != 0 &&
 	       procfs_link(ours_again, sizeof(ours_again), "self/task/%d/ns/%s", getpid(), kind) &&
 	       strcmp(ours, ours_again) == 0;
-}
-
-bool access_ptrace_is_filtered(void)
-{
-	// No process has id 0, so the kernel itself would say ESRCH.
-	return ptrace(PTRACE_SEIZE, 0, 0, 0) < 0 && errno != ESRCH;
 }
 
 int access_tracer(int pid, int tid, char *name, size_t size)

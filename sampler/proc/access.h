@@ -24,9 +24,6 @@ bool access_check_pid(int *pid, struct error *err);
 // Says which call a seccomp filter denies psamp, and the fix.
 void access_explain_seccomp(const char *call, struct error *err);
 
-// Whether ptrace() is refused whatever its target.
-bool access_ptrace_is_filtered(void);
-
 // The process that traces the thread and its name, or 0.
 int access_tracer(int pid, int tid, char *name, size_t size);
 

@@ -66,30 +66,9 @@ uint64_t detour_find_place(int tid, const struct memory_reader *memory)
 
 bool detour_begin(struct detour *detour, int tid, const struct stopped_regs *stop)
 {
-	const uint64_t *regs = stop->regs.value;
 	struct memory_reader memory = tracer_memory(tid);
-	*detour = (struct detour){
-		.tid = tid, .stop = stop, .call = stop->call, .done = (uint64_t)stop->result
-	};
-	if (!detour_contains(&memory, regs[DWARF_PC])) {
-		detour->frame_address = (regs[DWARF_SP] - RED_ZONE_BYTES - sizeof(detour->frame)) &
-					-sizeof(uint64_t);
-		detour->frame.flags = stop->user.eflags;
-		detour->frame.number = (uint64_t)stop->call.number;
-		for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
-			detour->frame.saved[i] = regs[detour_saved[i]];
-		return true;
-	}
-	detour->frame_address = regs[DWARF_SP];
-	if (detour->done == regs[DWARF_R12] ||
-	    !memory_read(&memory, detour->frame_address, &detour->frame, sizeof(detour->frame)))
-		return false;
-	detour->done += regs[DWARF_RBX];
-	struct regs own = { 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
-		regs_set(&own, detour_saved[i], detour->frame.saved[i]);
-	call_take_arguments(&detour->call, &own);
-	return true;
+	detour->tid = tid;
+	return detour_plan_begin(&detour->plan, &memory, stop);
 }
 
 static bool is_writable(int tid, uint64_t first, uint64_t last)
@@ -106,21 +85,20 @@ static bool is_writable(int tid, uint64_t first, uint64_t last)
 // ptrace makes the main thread's stack grow.
 static bool write_frame(const struct detour *detour)
 {
-	uint64_t address = detour->frame_address;
-	size_t size = sizeof(detour->frame);
-	struct iovec local = { (void *)&detour->frame, size },
+	uint64_t address = detour->plan.frame_address;
+	size_t size = sizeof(detour->plan.frame);
+	struct iovec local = { (void *)&detour->plan.frame, size },
 		     remote = { (void *)(uintptr_t)address, size };
 	if (process_vm_writev(detour->tid, &local, 1, &remote, 1, 0) == (ssize_t)size)
 		return true;
 	uint64_t word;
 	return tracer_peek(detour->tid, address, &word) &&
 	       is_writable(detour->tid, address, address + size - 1) &&
-	       tracer_poke(detour->tid, address, &detour->frame, size);
+	       tracer_poke(detour->tid, address, &detour->plan.frame, size);
 }
 
 // The code is looked for each time: the program may have dropped or replaced that page.
-static enum detour_result commit(const struct detour *detour, struct user_regs_struct *user,
-				 uint64_t offset)
+enum detour_result detour_commit(const struct detour *detour)
 {
 	struct memory_reader memory = tracer_memory(detour->tid);
 	uint64_t place = detour_find_place(detour->tid, &memory);
@@ -129,37 +107,6 @@ static enum detour_result commit(const struct detour *detour, struct user_regs_s
 		return DETOUR_NO_CODE;
 	if (!write_frame(detour))
 		return DETOUR_NO_STACK;
-	user->rsp = detour->frame_address;
-	user->rcx = user->rip = place + offset;
-	user->rbx = detour->done;
-	return tracer_set_registers(detour->tid, user) ? DETOUR_TAKEN : DETOUR_NO_CODE;
-}
-
-enum detour_result detour_continue_call(struct detour *detour, const uint64_t args[6],
-					uint64_t then_if)
-{
-	struct user_regs_struct user = detour->stop->user;
-	user.rdi = args[0];
-	user.rsi = args[1];
-	user.rdx = args[2];
-	user.r10 = args[3];
-	user.r8 = args[4];
-	user.r9 = args[5];
-	user.r12 = then_if;
-	// As if the code's own call had been interrupted. The kernel then runs it again, or makes
-	// it fail if a handler runs, and in that case the short count is what the program was due.
-	user.rax = (uint64_t)RESTART_UNLESS_HANDLED;
-	return commit(detour, &user, DETOUR_AFTER_CALL);
-}
-
-// The kernel has yet to put the exec's result in rax, so the call's number comes from the frame.
-enum detour_result detour_repeat_exec(struct detour *detour, uint64_t path, uint64_t argv,
-				      uint64_t envp)
-{
-	struct user_regs_struct user = detour->stop->user;
-	user.rdi = path;
-	user.r12 = 0;
-	detour->frame.second_args[0] = argv;
-	detour->frame.second_args[1] = envp;
-	return commit(detour, &user, DETOUR_SECOND_CALL);
+	struct user_regs_struct user = detour_plan_registers(&detour->plan, place);
+	return tracer_set_registers(detour->tid, &user) ? DETOUR_TAKEN : DETOUR_NO_CODE;
 }

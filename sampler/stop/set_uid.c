@@ -53,11 +53,12 @@ static bool repeat_exec(int tid, const struct stopped_regs *stop, const struct s
 		scoped_fd in_proc = procfs_open(O_PATH | O_NOFOLLOW, "%d/root/proc/self", tid);
 		if (in_proc < 0)
 			return false;
-		path = detour_address_of(&detour,
-					 memcpy(detour.frame.scratch, itself, sizeof(itself)));
+		path = detour_address_of(&detour.plan,
+					 memcpy(detour.plan.frame.scratch, itself, sizeof(itself)));
 	}
-	return detour_repeat_exec(&detour, path, sp + sizeof(count),
-				  sp + (count + 2) * sizeof(count)) == DETOUR_TAKEN;
+	detour_plan_repeat_exec(&detour.plan, path, sp + sizeof(count),
+				sp + (count + 2) * sizeof(count));
+	return detour_commit(&detour) == DETOUR_TAKEN;
 }
 
 enum repair set_uid_restore(int tid, const struct stopped_regs *stop, bool stays_traced)

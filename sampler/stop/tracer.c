@@ -170,6 +170,12 @@ bool tracer_read_signal(int tid, siginfo_t *info)
 }
 
 // No thread has id 0, and the kernel says so if the request reaches it.
+bool tracer_is_filtered(void)
+{
+	// No process has id 0, so the kernel itself would say ESRCH.
+	return ptrace(PTRACE_SEIZE, 0, 0, 0) < 0 && errno != ESRCH;
+}
+
 bool tracer_may_not_write(void)
 {
 	bool may_read = ptrace(PTRACE_GETREGS, 0, 0, 0) < 0 && errno == ESRCH;

@@ -58,6 +58,9 @@ bool tracer_sleep(int64_t deadline_ns);
 bool tracer_read_registers(const struct trace_event *stop, struct stopped_regs *regs);
 bool tracer_read_signal(int tid, siginfo_t *info);
 
+// Whether ptrace() is refused whatever its target.
+bool tracer_is_filtered(void);
+
 // Whether a seccomp filter lets psamp stop threads but not change them.
 bool tracer_may_not_write(void);
 

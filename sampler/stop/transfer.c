@@ -200,8 +200,8 @@ static bool find_rest_of_vector(const struct memory_reader *memory, uint64_t add
 static bool find_rest(const struct detour *detour, const struct shape *shape, struct rest *rest)
 {
 	struct memory_reader memory = tracer_memory(detour->tid);
-	const uint64_t *data = &detour->call.args[shape->data];
-	uint64_t done = detour->done;
+	const uint64_t *data = &detour->plan.call.args[shape->data];
+	uint64_t done = detour->plan.done;
 	struct msghdr message;
 	if (done >= MAX_TRANSFER_BYTES)
 		return false;
@@ -234,10 +234,10 @@ static enum detour_result move_rest(struct detour *detour, const struct shape *s
 		struct iovec piece;
 		struct msghdr first, second;
 	} scratch = { .piece = rest->first };
-	_Static_assert(sizeof(scratch) <= sizeof(detour->frame.scratch), "it goes there");
-	uint64_t base = detour_address_of(detour, detour->frame.scratch);
-	struct call call = detour->call;
-	uint64_t *data = &call.args[shape->data], *second = detour->frame.second_args;
+	_Static_assert(sizeof(scratch) <= sizeof(detour->plan.frame.scratch), "it goes there");
+	uint64_t base = detour_address_of(&detour->plan, detour->plan.frame.scratch);
+	struct call call = detour->plan.call;
+	uint64_t *data = &call.args[shape->data], *second = detour->plan.frame.second_args;
 	// The call itself raises no SIGPIPE once it has sent something.
 	if (shape->flags && !shape->receives && !(call.args[shape->flags] & MSG_NOSIGNAL) &&
 	    !has_own_seccomp_filter(detour->tid))
@@ -269,8 +269,10 @@ static enum detour_result move_rest(struct detour *detour, const struct shape *s
 		second[1] = data[1];
 		break;
 	}
-	memcpy(detour->frame.scratch, &scratch, sizeof(scratch));
-	return detour_continue_call(detour, call.args, rest->later_count ? rest->first.iov_len : 0);
+	memcpy(detour->plan.frame.scratch, &scratch, sizeof(scratch));
+	detour_plan_continue_call(&detour->plan, call.args,
+				  rest->later_count ? rest->first.iov_len : 0);
+	return detour_commit(detour);
 }
 
 static enum repair judge_batch(int tid, const struct stopped_regs *stop)
@@ -320,15 +322,15 @@ enum repair transfer_finish(int tid, const struct stopped_regs *stop)
 		return REPAIR_NONE;
 	// The call held on to its file. The rest has only the number, which a sibling may have
 	// reused.
-	uint64_t inode = inode_of(tid, shape, &detour.call);
-	if (detour.frame.inode ? inode != detour.frame.inode
-			       : !inode && shape->subject != SUBJECT_ENDLESS)
+	uint64_t inode = inode_of(tid, shape, &detour.plan.call);
+	if (detour.plan.frame.inode ? inode != detour.plan.frame.inode
+				    : !inode && shape->subject != SUBJECT_ENDLESS)
 		return HARM_SHORT_TRANSFER;
-	detour.frame.inode = inode;
-	if (!would_have_gone_on(tid, (int)detour.call.args[shape->fd], shape->subject))
+	detour.plan.frame.inode = inode;
+	if (!would_have_gone_on(tid, (int)detour.plan.call.args[shape->fd], shape->subject))
 		return REPAIR_NONE;
 	struct memory_reader memory = tracer_memory(tid);
-	if (!can_be_split(&memory, shape, &detour.call))
+	if (!can_be_split(&memory, shape, &detour.plan.call))
 		return HARM_SHORT_TRANSFER;
 	enum detour_result result = move_rest(&detour, shape, &rest);
 	return result == DETOUR_TAKEN	   ? REPAIR_FINISHED

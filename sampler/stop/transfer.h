@@ -2,7 +2,8 @@
 // the thread must call to move the rest.
 #pragma once
 
-#include "sampler/stop/repair.h"
+#include "sampler/stop/outcome.h"
+#include "sampler/stop/tracer.h"
 #include "symbolize/elf/memory.h"
 
 // For a stopped thread at the end of a call whose result is positive.

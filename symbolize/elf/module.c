@@ -6,7 +6,6 @@
 #include "core/io.h"
 #include "core/thread.h"
 #include "symbolize/elf/module_internal.h"
-#include "symbolize/unwind/cfi.h"
 
 enum {
 	IDLE_MODULES = 48
@@ -33,7 +32,6 @@ static void module_free(struct module *module)
 	if (module->preparing)
 		pthread_join(module->preparer, NULL);
 	parts_fini(&module->parts);
-	cfi_free(module->cfi);
 	module_free_names(module);
 	eh_frame_fini(&module->eh_frame);
 	image_free(module->image);
@@ -224,7 +222,8 @@ static void *build_indexes(void *argument)
 	if (helped)
 		pthread_join(helper, NULL);
 	module_load_symbols(module);
-	cfi_load_debug_frame(module->cfi);
+	if (module->also_prepare)
+		module->also_prepare(module->also_context);
 	module->preparer_done = true;
 	return NULL;
 }
@@ -233,8 +232,7 @@ bool module_prepare(struct module *module, bool wait)
 {
 	if (module->prepared || !module->image)
 		return true;
-	if (!module->cfi) {
-		module->cfi = cfi_new(module);
+	if (!module->preparing) {
 		module->preparing =
 			(!wait || !module->eh_frame.header_table) && is_slow_to_index(module) &&
 			thread_create(&module->preparer, NULL, build_indexes, module) == 0;

@@ -33,7 +33,8 @@ struct module {
 
 	// A large module builds its indexes on a thread of its own, so that sampling goes on.
 	struct eh_frame eh_frame;
-	struct cfi *cfi;
+	void (*also_prepare)(void *context); // more for that thread to do, or NULL
+	void *also_context;
 	pthread_t preparer;
 	bool preparing, prepared;
 	atomic_bool preparer_done;

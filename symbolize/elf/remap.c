@@ -15,7 +15,7 @@ enum {
 #define NOT_THERE (-1.0)
 
 // The share of the file's bytes that the memory has, from probes that include both ends.
-static double likeness(const struct space *space, const struct image *image, uint64_t bias,
+static double likeness(const struct space_source *source, const struct image *image, uint64_t bias,
 		       uint64_t start, uint64_t end)
 {
 	size_t compared = 0, same = 0, size = MIN(end - start, PROBE_BYTES);
@@ -23,8 +23,7 @@ static double likeness(const struct space *space, const struct image *image, uin
 		uint64_t address = start + (end - size - start) * probe / (PROBES - 1);
 		struct cursor in_file = image_at_vaddr(image, address - bias);
 		uint8_t in_memory[PROBE_BYTES];
-		if (in_file.size < size ||
-		    !memory_read(&space->source.memory, address, in_memory, size))
+		if (in_file.size < size || !memory_read(&source->memory, address, in_memory, size))
 			return 0;
 		// Memory that has not been filled yet has the file's zeros too.
 		for (size_t i = 0; i < size; i++) {
@@ -35,7 +34,7 @@ static double likeness(const struct space *space, const struct image *image, uin
 	return compared ? (double)same / (double)compared : 0;
 }
 
-static double try_bias(const struct space *space, const struct mapping *code,
+static double try_bias(const struct space_source *source, const struct mapping *code,
 		       const struct image *image, uint64_t bias)
 {
 	double best = NOT_THERE;
@@ -44,18 +43,18 @@ static double try_bias(const struct space *space, const struct mapping *code,
 		uint64_t start = MAX(code->start, bias + text->p_vaddr),
 			 end = MIN(code->end, bias + text->p_vaddr + text->p_filesz);
 		if (text->p_type == PT_LOAD && text->p_flags & PF_X && start < end)
-			best = MAX(best, likeness(space, image, bias, start, end));
+			best = MAX(best, likeness(source, image, bias, start, end));
 	}
 	return best;
 }
 
 // Several segments may share the neighbour's page of the file, and their biases can differ by as
 // little as a page. So the best fit counts, and not the first.
-static enum remap_result try_file(struct space *space, const struct mapping *code,
+static enum remap_result try_file(const struct space_source *source, const struct mapping *code,
 				  const struct mapping *neighbour, struct remap *found)
 {
 	struct error ignored;
-	int fd = space->source.open_file(space->source.memory.context, neighbour);
+	int fd = source->open_file(source->memory.context, neighbour);
 	*found = (struct remap){ neighbour, fd < 0 ? NULL : image_open(fd, 0, &ignored), 0 };
 	double best = NOT_THERE;
 	for (size_t i = 0; found->image && i < found->image->segment_count; i++) {
@@ -66,7 +65,7 @@ static enum remap_result try_file(struct space *space, const struct mapping *cod
 			continue;
 		uint64_t bias =
 			neighbour->start - neighbour->offset + segment->p_offset - segment->p_vaddr;
-		double fit = try_bias(space, code, found->image, bias);
+		double fit = try_bias(source, code, found->image, bias);
 		if (fit > best) {
 			best = fit;
 			found->bias = bias;
@@ -79,21 +78,22 @@ static enum remap_result try_file(struct space *space, const struct mapping *cod
 }
 
 // The search starts after the text, where even a module whose header went with it has its data.
-enum remap_result remap_find(struct space *space, const struct mapping *code, struct remap *found)
+enum remap_result remap_find(const struct space_source *source, const struct mappings *mappings,
+			     const struct mapping *code, struct remap *found)
 {
 	enum remap_result result = REMAP_NONE;
-	ptrdiff_t own = code - space->mappings.at;
+	ptrdiff_t own = code - mappings->at;
 	for (ptrdiff_t step = 1; step >= -1; step -= 2) {
 		int files = 0;
 		for (ptrdiff_t i = own + step;
-		     (size_t)i < space->mappings.len && (i - own) * step <= MAX_DISTANCE &&
+		     (size_t)i < mappings->len && (i - own) * step <= MAX_DISTANCE &&
 		     files < FILES_PER_SIDE;
 		     i += step) {
-			const struct mapping *neighbour = &space->mappings.at[i];
+			const struct mapping *neighbour = &mappings->at[i];
 			if (!neighbour->inode || neighbour->shared || neighbour->executable)
 				continue;
 			files++;
-			enum remap_result here = try_file(space, code, neighbour, found);
+			enum remap_result here = try_file(source, code, neighbour, found);
 			if (here == REMAP_FOUND)
 				return here;
 			result = MAX(result, here);

@@ -3,7 +3,8 @@
 // mapped around it, and says where the text of its file belongs.
 #pragma once
 
-#include "symbolize/elf/space.h"
+#include "symbolize/elf/image.h"
+#include "symbolize/elf/space_source.h"
 
 struct remap {
 	const struct mapping *neighbour; // a part of the file that is still mapped
@@ -17,4 +18,5 @@ enum remap_result {
 	REMAP_DIFFERS, // a file's text belongs there, but it holds something else, at least for now
 };
 
-enum remap_result remap_find(struct space *space, const struct mapping *code, struct remap *found);
+enum remap_result remap_find(const struct space_source *source, const struct mappings *mappings,
+			     const struct mapping *code, struct remap *found);

@@ -2,7 +2,6 @@
 
 #include "symbolize/elf/module_internal.h"
 #include "symbolize/elf/space_internal.h"
-#include "symbolize/unwind/unwind.h"
 
 // A list that did not have the address is not read again for this many times what it cost.
 enum {
@@ -22,7 +21,7 @@ void space_free(struct space *space)
 {
 	if (!space)
 		return;
-	libunwind_forget(space);
+	parts_fini(&space->parts);
 	if (space->jit)
 		space->jit->has_ended = true;
 	vec_each(module, &space->held)
@@ -65,7 +64,6 @@ void space_refresh(struct space *space)
 	space->maps_text = text;
 	text = previous;
 	space->refreshed_ns = now_ns();
-	libunwind_forget(space);
 }
 
 struct mapping *space_known_code(struct space *space, uint64_t address)

@@ -3,23 +3,8 @@
 // A module that was ever bound stays held until the space is freed.
 #pragma once
 
-#include "symbolize/elf/maps.h"
-#include "symbolize/elf/memory.h"
 #include "symbolize/elf/module.h"
-#include "symbolize/names/perf_map.h"
-
-// What a space needs from the live process. Each function gets memory.context.
-struct space_source {
-	struct memory_reader memory;
-	bool (*read_maps)(void *context, struct text *out);
-	// Opens the very file behind the mapping, or returns -1.
-	int (*open_file)(void *context, const struct mapping *mapping);
-	// Whether the same file is still mapped there.
-	bool (*still_mapped)(void *context, const struct mapping *mapping);
-	// The process's root, or -1 if it is ours.
-	int (*open_root)(void *context);
-	struct perf_map_owner (*identify)(void *context);
-};
+#include "symbolize/elf/space_source.h"
 
 struct space {
 	struct space_source source;
@@ -30,7 +15,7 @@ struct space {
 	struct module *jit;
 	uint64_t walk, refreshed_walk;
 	int64_t refreshed_ns, no_refresh_until_ns;
-	void *libunwind; // see unwind_libunwind.c
+	struct parts parts;
 };
 
 struct space *space_new(struct module_cache *cache, const struct space_source *source);

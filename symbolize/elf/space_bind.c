@@ -203,7 +203,7 @@ static bool may_be_copy(const struct space *space, const struct mapping *mapping
 static bool bind_remapped(struct space *space, struct mapping *mapping)
 {
 	struct remap found;
-	enum remap_result result = remap_find(space, mapping, &found);
+	enum remap_result result = remap_find(&space->source, &space->mappings, mapping, &found);
 	mapping->provisional = result != REMAP_NONE;
 	if (result != REMAP_FOUND)
 		return false;

@@ -37,16 +37,14 @@ static bool libdw_finds_header(const struct module *module)
 	return module->eh_frame.header_table && (!entries || (header && header < entries));
 }
 
-struct cfi *cfi_new(struct module *module)
+static void cfi_init(struct cfi *cfi, struct module *module)
 {
-	struct cfi *cfi = must_calloc(1, sizeof(*cfi));
 	cfi->module = module;
 	if (libdw_finds_header(module)) {
 		image_dwfl_init(&cfi->handle, module->image);
 		Dwarf_Addr bias;
 		cfi->eh_frame = dwfl_module_eh_cfi(cfi->handle.module, &bias);
 	}
-	return cfi;
 }
 
 static void drop_entry(struct cfi *cfi)
@@ -55,10 +53,9 @@ static void drop_entry(struct cfi *cfi)
 	elf_end(cfi->entry_elf);
 }
 
-void cfi_free(struct cfi *cfi)
+static void cfi_fini(void *state)
 {
-	if (!cfi)
-		return;
+	struct cfi *cfi = state;
 	drop_entry(cfi);
 	text_fini(&cfi->entry_bytes);
 	image_dwfl_fini(&cfi->handle);
@@ -67,11 +64,11 @@ void cfi_free(struct cfi *cfi)
 	map_fini(&cfi->by_address);
 	map_fini(&cfi->spans);
 	vec_fini(&cfi->rules);
-	free(cfi);
 }
 
-void cfi_load_debug_frame(struct cfi *cfi)
+static void load_debug_frame(void *state)
 {
+	struct cfi *cfi = state;
 	if (cfi->debug_frame_loaded)
 		return;
 	cfi->debug_frame_loaded = true;
@@ -90,6 +87,19 @@ void cfi_load_debug_frame(struct cfi *cfi)
 		cfi->debug_frame = dwfl_module_dwarf_cfi(cfi->debug_handle.module, &bias);
 		return;
 	}
+}
+
+struct cfi *cfi_of(struct module *module, bool wait)
+{
+	static const struct part part = { sizeof(struct cfi), cfi_fini };
+	struct cfi *cfi = module_part(module, &part);
+	if (!cfi->module) {
+		cfi_init(cfi, module);
+		// Else the first address outside .eh_frame would cost that much.
+		module->also_prepare = load_debug_frame;
+		module->also_context = cfi;
+	}
+	return module_prepare(module, wait) ? cfi : NULL;
 }
 
 static Dwarf_CFI *table_with(struct cfi *cfi, const struct fde *fde)
@@ -119,7 +129,7 @@ static Dwarf_Frame *decode_row(struct cfi *cfi, uint64_t vaddr, struct fde *fde)
 	if (listed || eh_frame_is_damaged_at(&module->eh_frame, vaddr))
 		module_add_problem(module, "corrupt-module", "%s: its unwind tables are damaged",
 				   module->path);
-	cfi_load_debug_frame(cfi);
+	load_debug_frame(cfi);
 	return dwarf_cfi_addrframe(cfi->debug_frame, vaddr, &row) == 0 ? row : NULL;
 }
 

@@ -8,11 +8,9 @@
 #include "symbolize/unwind/stack_copy.h"
 #include "symbolize/x86_64/frame.h"
 
-struct cfi *cfi_new(struct module *module);
-void cfi_free(struct cfi *cfi);
-
-// Does ahead of time what the first address outside .eh_frame would cost.
-void cfi_load_debug_frame(struct cfi *cfi);
+// The first call starts to build the module's indexes. NULL until they are there, which `wait`
+// waits for. The module must have an image.
+struct cfi *cfi_of(struct module *module, bool wait);
 
 // For a caller, vaddr is the return address minus 1. The rule holds until the next call.
 const struct rule *cfi_rule(struct cfi *cfi, uint64_t vaddr, bool is_caller);

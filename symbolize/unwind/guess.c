@@ -38,7 +38,7 @@ static bool find_call(struct space *space, uint64_t address, uint64_t *target)
 	const struct mapping *mapping = space_known_code(space, address);
 	return mapping && mapping->module->prepared &&
 	       image_section(mapping->module->image, ".gopclntab") &&
-	       cfi_rule(mapping->module->cfi, address - 1 - mapping->bias, true)->kind ==
+	       cfi_rule(cfi_of(mapping->module, true), address - 1 - mapping->bias, true)->kind ==
 		       RULE_OUTERMOST;
 }
 
@@ -58,14 +58,14 @@ static bool may_jump_to(struct module *module, uint64_t vaddr, const struct walk
 	    (own->function_end ? vaddr >= own->function_start && vaddr < own->function_end
 			       : callee->vaddr - vaddr < 4 * KIB))
 		return true;
-	struct rule rule = *cfi_rule(module->cfi, vaddr, false);
+	struct rule rule = *cfi_rule(cfi_of(module, true), vaddr, false);
 	// Stubs share one unwind entry, and each is a jump through its slot.
 	uint64_t end = rule.function_end ? rule.function_end : vaddr + 16, target;
 	uint64_t start = rule.function_end ? rule.function_start : vaddr;
 	for (uint64_t at = vaddr;
 	     jumps_left && x86_next_exit(module->image, start, end, &at, &target); at++) {
 		// A jump with the frame still in place is that of a switch.
-		const struct rule *then = cfi_rule(module->cfi, at, false);
+		const struct rule *then = cfi_rule(cfi_of(module, true), at, false);
 		bool has_frame = then->kind == RULE_PLAIN &&
 				 (then->cfa_register != DWARF_SP || then->cfa_offset != 8);
 		if (target ? may_jump_to(module, target, callee, jumps_left - 1) : !has_frame)
@@ -100,7 +100,8 @@ static bool frame_has_its_size(const struct walk *walk)
 {
 	if (walk->rule.kind != RULE_PLAIN || walk->rule.cfa_register != DWARF_FP)
 		return true;
-	struct frame_span span = cfi_frame_span(walk->module->cfi, walk->vaddr, walk->is_caller);
+	struct frame_span span =
+		cfi_frame_span(cfi_of(walk->module, true), walk->vaddr, walk->is_caller);
 	uint64_t size = walk->regs.value[DWARF_FP] - walk->regs.value[DWARF_SP];
 	return span.exact ? size == span.bytes : size >= span.bytes;
 }
@@ -152,7 +153,8 @@ static bool passes_through(struct walk walk, uint64_t sp)
 // the function directly, and is not among its frames, can show it to be stale.
 bool guess_frame_pointer(struct walk *walk)
 {
-	struct frame_span span = cfi_frame_span(walk->module->cfi, walk->vaddr, walk->is_caller);
+	struct frame_span span =
+		cfi_frame_span(cfi_of(walk->module, true), walk->vaddr, walk->is_caller);
 	uint64_t first = walk->regs.value[DWARF_SP] + span.bytes, word;
 	struct walk caller, best = { 0 }, fallback = { 0 };
 	int trials = 0;

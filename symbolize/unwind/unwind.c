@@ -41,9 +41,10 @@ bool walk_locate(struct walk *walk, bool wait)
 		walk->rule = (struct rule){ .kind = RULE_NONE };
 		return true;
 	}
-	if (!module_prepare(walk->module, wait))
+	struct cfi *cfi = cfi_of(walk->module, wait);
+	if (!cfi)
 		return false;
-	walk->rule = *cfi_rule(walk->module->cfi, walk->vaddr, walk->is_caller);
+	walk->rule = *cfi_rule(cfi, walk->vaddr, walk->is_caller);
 	if (walk->rule.after_clone && regs_has(&walk->regs, DWARF_RAX) &&
 	    !walk->regs.value[DWARF_RAX])
 		walk->rule.kind = RULE_OUTERMOST;
@@ -86,8 +87,8 @@ bool walk_step(struct walk *walk)
 		stepped = x86_step_signal_frame(walk->stack, &walk->regs);
 	} else if (walk->rule.kind == RULE_GENERAL) {
 		struct regs regs = walk->regs;
-		stepped = cfi_step_general(walk->module->cfi, walk->vaddr, walk->stack, &regs,
-					   &interrupted) &&
+		stepped = cfi_step_general(cfi_of(walk->module, true), walk->vaddr, walk->stack,
+					   &regs, &interrupted) &&
 			  (regs.value[DWARF_SP] != walk->regs.value[DWARF_SP] ||
 			   regs.value[DWARF_PC] != walk->regs.value[DWARF_PC]);
 		if (stepped)

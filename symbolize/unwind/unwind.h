@@ -72,8 +72,3 @@ struct unwind_request {
 // False, with nothing in *out, if a module is still being indexed and `wait` is not set.
 // Memory that was read live makes no difference to the quality here: the caller knows if it moved.
 bool unwind(const struct unwind_request *request, struct backtrace *out);
-
-// For unwind.c and space.c.
-void libunwind_walk(const struct unwind_request *request, struct backtrace *out);
-void libunwind_forget(struct space *space);
-void backtrace_add(struct backtrace *backtrace, struct frame frame);

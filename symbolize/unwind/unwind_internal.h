@@ -35,3 +35,6 @@ bool guess_caller(struct walk *walk);
 
 // Whether an address could be returned to: it follows a call, or ends a signal handler or fiber.
 bool guess_is_return_address(struct space *space, uint64_t address);
+
+void libunwind_walk(const struct unwind_request *request, struct backtrace *out);
+void backtrace_add(struct backtrace *backtrace, struct frame frame);

@@ -81,29 +81,39 @@ static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
 	return UNW_OBJ(dwarf_search_unwind_table)(space, pc, &table, info, need_rules, argument);
 }
 
-static unw_addr_space_t address_space(struct space *space)
+// What libunwind has cached holds for one list of mappings.
+struct cache {
+	unw_addr_space_t addresses;
+	int64_t mappings_ns;
+};
+
+static void cache_fini(void *state)
 {
-	if (!space->libunwind) {
-		unw_accessors_t accessors = _UPT_accessors;
-		accessors.access_mem = access_memory;
-		accessors.access_reg = access_register;
-		accessors.find_proc_info = find_procedure;
-		space->libunwind = unw_create_addr_space(&accessors, 0);
-		if (space->libunwind) // without this a frame costs 165 us, not 1 us
-			unw_set_caching_policy(space->libunwind, UNW_CACHE_GLOBAL);
-	}
-	return space->libunwind;
+	struct cache *cache = state;
+	if (cache->addresses)
+		unw_destroy_addr_space(cache->addresses);
 }
 
-void libunwind_forget(struct space *space)
+static struct cache *cache_of(struct space *space)
 {
-	// A walk under way still uses it, and only needs its cache emptied.
-	if (space->libunwind && current && current->space == space) {
-		unw_flush_cache(space->libunwind, 0, 0);
-	} else if (space->libunwind) {
-		unw_destroy_addr_space(space->libunwind);
-		space->libunwind = NULL;
-	}
+	static const struct part part = { sizeof(struct cache), cache_fini };
+	return part_of(&space->parts, &part);
+}
+
+static unw_addr_space_t address_space(struct space *space)
+{
+	struct cache *cache = cache_of(space);
+	if (cache->addresses && cache->mappings_ns == space->refreshed_ns)
+		return cache->addresses;
+	cache_fini(cache);
+	unw_accessors_t accessors = _UPT_accessors;
+	accessors.access_mem = access_memory;
+	accessors.access_reg = access_register;
+	accessors.find_proc_info = find_procedure;
+	*cache = (struct cache){ unw_create_addr_space(&accessors, 0), space->refreshed_ns };
+	if (cache->addresses) // without this a frame costs 165 us, not 1 us
+		unw_set_caching_policy(cache->addresses, UNW_CACHE_GLOBAL);
+	return cache->addresses;
 }
 
 // libunwind returns 0 for a true end and for most failures alike, and silently falls back on the
@@ -116,6 +126,10 @@ static enum unwind_quality follow(unw_cursor_t *cursor, struct backtrace *out)
 		if (unw_get_reg(cursor, UNW_REG_IP, &walk.regs.value[DWARF_PC]) < 0 ||
 		    !walk_locate(&walk, true) || !walk.module)
 			break;
+		// That may have read the list again.
+		const struct cache *cache = cache_of(walk.space);
+		if (cache->mappings_ns != walk.space->refreshed_ns)
+			unw_flush_cache(cache->addresses, 0, 0);
 		unw_get_reg(cursor, UNW_REG_SP, &out->outermost_sp);
 		walk.is_caller = walk.rule.kind != RULE_SIGNAL;
 		backtrace_add(out,

@@ -79,3 +79,65 @@ bool detour_step_out(struct stack_copy *stack, struct regs *regs)
 	*regs = back;
 	return true;
 }
+
+bool detour_plan_begin(struct detour_plan *plan, const struct memory_reader *memory,
+		       const struct stopped_regs *stop)
+{
+	const uint64_t *regs = stop->regs.value;
+	*plan = (struct detour_plan){ .user = stop->user,
+				      .call = stop->call,
+				      .done = (uint64_t)stop->result };
+	if (!detour_contains(memory, regs[DWARF_PC])) {
+		plan->frame_address =
+			(regs[DWARF_SP] - RED_ZONE_BYTES - sizeof(plan->frame)) & -sizeof(uint64_t);
+		plan->frame.flags = stop->user.eflags;
+		plan->frame.number = (uint64_t)stop->call.number;
+		for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
+			plan->frame.saved[i] = regs[detour_saved[i]];
+		return true;
+	}
+	plan->frame_address = regs[DWARF_SP];
+	if (plan->done == regs[DWARF_R12] ||
+	    !memory_read(memory, plan->frame_address, &plan->frame, sizeof(plan->frame)))
+		return false;
+	plan->done += regs[DWARF_RBX];
+	struct regs own = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(detour_saved); i++)
+		regs_set(&own, detour_saved[i], plan->frame.saved[i]);
+	call_take_arguments(&plan->call, &own);
+	return true;
+}
+
+void detour_plan_continue_call(struct detour_plan *plan, const uint64_t args[6], uint64_t then_if)
+{
+	plan->user.rdi = args[0];
+	plan->user.rsi = args[1];
+	plan->user.rdx = args[2];
+	plan->user.r10 = args[3];
+	plan->user.r8 = args[4];
+	plan->user.r9 = args[5];
+	plan->user.r12 = then_if;
+	// As if the code's own call had been interrupted. The kernel then runs it again, or makes
+	// it fail if a handler runs, and in that case the short count is what the program was due.
+	plan->user.rax = (uint64_t)RESTART_UNLESS_HANDLED;
+	plan->entry = DETOUR_AFTER_CALL;
+}
+
+// The kernel has yet to put the exec's result in rax, so the call's number comes from the frame.
+void detour_plan_repeat_exec(struct detour_plan *plan, uint64_t path, uint64_t argv, uint64_t envp)
+{
+	plan->user.rdi = path;
+	plan->user.r12 = 0;
+	plan->frame.second_args[0] = argv;
+	plan->frame.second_args[1] = envp;
+	plan->entry = DETOUR_SECOND_CALL;
+}
+
+struct user_regs_struct detour_plan_registers(const struct detour_plan *plan, uint64_t place)
+{
+	struct user_regs_struct user = plan->user;
+	user.rsp = plan->frame_address;
+	user.rcx = user.rip = place + plan->entry;
+	user.rbx = plan->done;
+	return user;
+}

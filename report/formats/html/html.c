@@ -1,4 +1,5 @@
 #include "report/formats/html/html.h"
+#include "report/text/look_text.h"
 
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"

@@ -1,0 +1,23 @@
+// A recording that is under way. recording.h works on it, and failure.h saves what it can of it.
+#pragma once
+
+#include "cli/delivery.h"
+#include "cli/journal_file.h"
+#include "cli/options.h"
+#include "report/output.h"
+
+struct recording {
+	const struct settings *settings;
+	int text_fd; // where findings and the summary go
+	struct sampler *sampler;
+	struct output output; // not for `dump`
+	struct journal journal;
+	struct journal_file file;
+	struct delivery delivery;
+	int64_t start_ns, next_progress_ns;
+	bool looked, finished, stuck, saved, drops_dumps;
+	bool failed_on;		 // --fail-on is met
+	struct profile *profile; // after recording_collect()
+	struct text printed_verdict, printed_place;
+	struct text interruption; // what a second INT prints
+};

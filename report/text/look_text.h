@@ -1,0 +1,15 @@
+// A look as text.
+#pragma once
+
+#include "report/analysis/look.h"
+
+// The verdict or findings, and then every thread's stack, with equal ones grouped.
+void write_dump_text(struct text *out, const struct profile *profile, bool colour);
+
+// The parts of that text.
+void write_findings(struct text *out, const struct look *look, bool colour);
+void write_verdict(struct text *out, const struct look *look, bool colour);
+void write_stacks(struct text *out, const struct look *look, bool colour);
+void write_tasks(struct text *out, const struct look *look);
+void write_frame_list(struct text *out, const struct look *look, int64_t stack);
+void write_wait_overview(struct text *out, const struct look *look);
