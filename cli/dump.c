@@ -1,3 +1,6 @@
+#include <errno.h>
+#include <fcntl.h>
+
 #include "cli/github.h"
 #include "cli/live.h"
 #include "cli/recording.h"
@@ -5,10 +8,82 @@
 #include "cli/terminal.h"
 #include "report/formats/dump_json.h"
 #include "report/text/look_text.h"
+#include "sampler/corefile/core_dump.h"
+#include "sampler/proc/procfs.h"
+
+static int print_dump(const struct settings *settings, const struct profile *profile,
+		      bool failed_on)
+{
+	scoped_text text = { 0 };
+	if (settings->json)
+		write_dump_json(&text, profile);
+	else
+		write_dump_text(&text, profile, wants_colour(settings, STDOUT_FILENO));
+	if (!print_text(STDOUT_FILENO, &text))
+		return EXIT_FAILED;
+	github_report(profile, NULL);
+	return failed_on ? EXIT_FINDING : 0;
+}
+
+static int open_core(const char *path, struct error *err)
+{
+	int fd = same_string(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0)
+		return fd;
+	error_set(err, errno, "cannot open %s", path);
+	if (err->errnum == EACCES)
+		error_advise(err, "for a core of systemd's, try `coredumpctl dump | psamp dump -`");
+	return -1;
+}
+
+static int dump_core(const struct settings *settings, const char *path)
+{
+	struct error err;
+	scoped(sampler_config_fini) struct sampler_config config;
+	if (!sampler_config_from(settings, &config, &err))
+		return complain(&err, EXIT_USAGE);
+	if (settings->operands[1] || settings->pids.len) {
+		error_set(&err, 0, "give pids or one core file, and a core's program with --exe");
+		return complain(&err, EXIT_USAGE);
+	}
+	procfs_raise_file_limit();
+	scoped_fd fd = open_core(path, &err);
+	if (fd < 0 && err.errnum == ENOENT) {
+		error_set(
+			&err, 0,
+			"\"%s\" is not a pid, and there is no such core file; to find a process by name, use `pgrep NAME`",
+			path);
+		return complain(&err, EXIT_USAGE);
+	}
+	struct core_request request = { fd, same_string(path, "-") ? "stdin" : path, settings->exe,
+					settings->sysroot };
+	scoped_profile *profile = fd < 0 ? NULL : core_dump(&request, &config, &err);
+	if (!profile)
+		return complain(&err, EXIT_FAILED);
+	profile_filter(profile, &settings->filter);
+	return print_dump(settings, profile, meets_fail_on(settings, profile));
+}
+
+static bool has_flag_for_cores(const struct settings *settings)
+{
+	for (const struct setting *setting = setting_table; setting->name; setting++)
+		if ((same_string(setting->name, "exe") || same_string(setting->name, "sysroot")) &&
+		    settings->given[setting - setting_table].source == SOURCE_FLAG)
+			return true;
+	return false;
+}
 
 int dump_main(const struct settings *settings)
 {
 	struct error err;
+	if (core_operand(settings))
+		return dump_core(settings, core_operand(settings));
+	if (has_flag_for_cores(settings)) {
+		error_set(
+			&err, 0,
+			"--exe and --sysroot are for a core file; if its name is a number, put ./ before it");
+		return complain(&err, EXIT_USAGE);
+	}
 	scoped(sampler_config_fini) struct sampler_config config;
 	int status = live_prepare(settings, &config);
 	if (status)
@@ -33,13 +108,5 @@ int dump_main(const struct settings *settings)
 		say_harms(recording.profile);
 		return EXIT_FAILED;
 	}
-	scoped_text text = { 0 };
-	if (settings->json)
-		write_dump_json(&text, recording.profile);
-	else
-		write_dump_text(&text, recording.profile, wants_colour(settings, STDOUT_FILENO));
-	if (!print_text(STDOUT_FILENO, &text))
-		return EXIT_FAILED;
-	github_report(recording.profile, NULL);
-	return recording.failed_on ? EXIT_FINDING : 0;
+	return print_dump(settings, recording.profile, recording.failed_on);
 }

@@ -58,6 +58,14 @@ bool pids_from(const struct settings *settings, struct ids *pids, struct error *
 	return true;
 }
 
+const char *core_operand(const struct settings *settings)
+{
+	for (char **word = settings->operands; settings->command == DUMP && *word; word++)
+		if ((*word)[strspn(*word, "0123456789, \t\n")])
+			return *word;
+	return NULL;
+}
+
 bool sampler_config_from(const struct settings *settings, struct sampler_config *config,
 			 struct error *err)
 {
@@ -84,7 +92,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 	};
 	if (!debug_options_from(settings, &config->debug, err))
 		return false;
-	if (settings->command == RUN)
+	if (settings->command == RUN || core_operand(settings))
 		return true;
 	return pids_from(settings, &config->pids, err) &&
 	       (config->pids.len ||
@@ -183,4 +191,12 @@ bool select_part(const struct settings *settings, struct profile *profile, struc
 	}
 	profile_filter(profile, &settings->filter);
 	return true;
+}
+
+bool meets_fail_on(const struct settings *settings, const struct profile *profile)
+{
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
+		if (settings->fail_on >> verdict_named(finding->kind) & 1)
+			return true;
+	return false;
 }

@@ -25,3 +25,8 @@ bool output_open_for(const struct settings *settings, struct output *output, con
 		     struct error *err);
 // Applies --from, --to and the filters to a profile from a file.
 bool select_part(const struct settings *settings, struct profile *profile, struct error *err);
+
+bool meets_fail_on(const struct settings *settings, const struct profile *profile);
+
+// The first operand of `dump` that is no list of pids, or NULL.
+const char *core_operand(const struct settings *settings);

@@ -48,14 +48,6 @@ bool recording_start(struct recording *recording, const struct settings *setting
 	return false;
 }
 
-static bool meets_fail_on(const struct settings *settings, const struct profile *profile)
-{
-	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
-		if (settings->fail_on >> verdict_named(finding->kind) & 1)
-			return true;
-	return false;
-}
-
 static void print_findings(struct recording *recording, const struct profile *snapshot)
 {
 	scoped(look_fini) struct look look;

@@ -37,6 +37,10 @@ const struct setting setting_table[] = {
 	  .help = "Start sampling only after this long." },
 	{ "pid", "p", ONLY(ATTACH) | ONLY(DUMP) | ONLY(TOP) | ONLY(DOCTOR), VALUE_LIST, FIELD(pids), "PID",
 	  .help = "The same as giving PID." },
+	{ "exe", "", ONLY(DUMP), VALUE_TEXT, FIELD(exe), "FILE",
+	  .help = "The program of a core file, if it is not where it ran." },
+	{ "sysroot", "", ONLY(DUMP), VALUE_TEXT, FIELD(sysroot), "DIR",
+	  .help = "The root folder of the machine or container that a core file is from." },
 	{ "timeout", "", ONLY(RUN), VALUE_TIME, FIELD(timeout_ns), "T",
 	  .help = "After this long, diagnose, end COMMAND's tree and exit 124.", .initial = "forever" },
 	{ "stall-timeout", "", ONLY(RUN), VALUE_TIME, FIELD(stall_timeout_ns), "T",
@@ -139,11 +143,13 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		attach_main,
 	},
 	[DUMP] = {
-		"dump", "PID...", "Print a verdict and every thread's stack",
+		"dump", "PID... | CORE", "Print a verdict and every thread's stack",
 		"Equal stacks are grouped. It writes no file, and takes at most half a second to "
-		"tell a hang from a slow moment.",
+		"tell a hang from a slow moment. An argument that is not a number is a core file, which "
+		"may be compressed; - is stdin.",
 		"psamp dump 1234\n"
-		"psamp dump --json --no-lines 1234\n",
+		"psamp dump --json --no-lines 1234\n"
+		"psamp dump core.1234 --exe build/app\n",
 		dump_main,
 	},
 	[TOP] = {

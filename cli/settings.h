@@ -56,7 +56,7 @@ struct settings {
 	struct string_list debug_dirs;
 	bool debuginfod, sudo;
 	uint32_t fail_on; // a bit per enum verdict
-	const char *workdir;
+	const char *workdir, *exe, *sysroot;
 	struct string_list environment;
 	int64_t timeout_ns, stall_timeout_ns, kill_after_ns;
 	bool catch_crash, json, quiet, verbose, help, version;

@@ -6,7 +6,7 @@ set -eu
 packages_of() {
 	case $1 in
 	build) echo gcc make libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
-		liblzma-dev libzstd-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
+		liblzma-dev libzstd-dev liblz4-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
 	deb) echo dpkg-dev ;;
 	demo) echo xz-utils ;;
 	test) echo libcmocka-dev python3 python3-pytest python3-pytest-xdist g++ binutils elfutils \
@@ -17,7 +17,7 @@ packages_of() {
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
 		libpython3.11-testsuite python3-dev python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
-		debootstrap dpkg-dev git runsc postgresql ;;
+		debootstrap dpkg-dev git runsc postgresql zstd lz4 ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;
@@ -28,12 +28,12 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 	cat <<-EOF
 		This is not Debian or Ubuntu, so install what is missing yourself.
 		  Fedora, RHEL: gcc gcc-c++ make elfutils elfutils-devel libunwind-devel libzip-devel
-		                zlib-devel xz xz-devel libzstd-devel binutils-devel jansson-devel libdeflate-devel
+		                zlib-devel xz xz-devel libzstd-devel lz4-devel binutils-devel jansson-devel libdeflate-devel
 		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite libxml2 gdb strace
 		  openSUSE:     gcc gcc-c++ make elfutils libdw-devel libelf-devel libunwind-devel
-		                libzip-devel zlib-devel xz xz-devel libzstd-devel binutils-devel libjansson-devel libdeflate-devel
+		                libzip-devel zlib-devel xz xz-devel libzstd-devel liblz4-devel binutils-devel libjansson-devel libdeflate-devel
 		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite3 libxml2-tools gdb strace
-		  Arch:         base-devel elfutils libunwind libzip xz zstd jansson libdeflate
+		  Arch:         base-devel elfutils libunwind libzip xz zstd lz4 jansson libdeflate
 		                and for the tests: cmocka python-pytest-xdist sqlite libxml2 gdb strace
 	EOF
 	exit 0

@@ -1,8 +1,8 @@
 #!/bin/sh
 # install-tools.sh: installs what the tests and benchmarks take from conda-forge and npm, and is
-# missing: each CPython, the Python profilers that are our peers, a second ROCm runtime, RHEL 8's
-# headers and speedscope. It goes where every user can read it: $PSAMP_TEST_TOOLS, or else
-# /var/tmp/psamp-tools.
+# missing: each CPython, the Python profilers that are our peers, a second ROCm runtime, the C
+# libraries of RHEL 7 and 8, and speedscope. It goes where every user can read it:
+# $PSAMP_TEST_TOOLS, or else /var/tmp/psamp-tools.
 set -eu
 tools=${PSAMP_TEST_TOOLS:-/var/tmp/psamp-tools}
 if ! command -v micromamba >/dev/null; then
@@ -27,6 +27,7 @@ for minor in 13 14; do
 	create "3.$minor" "python=3.$minor.*=*_cp3$minor"
 	create "3.${minor}t" "python=3.$minor.*=*_cp3${minor}t"
 done
+create rhel7 sysroot_linux-64=2.17
 create rhel8 sysroot_linux-64=2.28 kernel-headers_linux-64=4.18
 create peers python=3.13 py-spy pystack
 create rocm rocr-runtime=6.3.3 hip-runtime-amd=6.3.3

@@ -173,7 +173,12 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	const char *verdict = profile_meta(look->profile, "verdict");
 	int64_t status = profile_meta_integer(look->profile, "exit_status");
 	char sentence[96] = "too little could be read to say more";
-	if (same_string(verdict, "running"))
+	bool is_core = same_string(profile_meta(look->profile, "mode"), "core");
+	if (is_core && same_string(verdict, "running"))
+		format_array(sentence, "a thread was at work when the core was written");
+	else if (is_core && same_string(verdict, "waiting"))
+		format_array(sentence, "every thread was waiting, and the core shows no cause");
+	else if (same_string(verdict, "running"))
 		format_array(sentence, "it is making progress");
 	else if (same_string(verdict, "waiting"))
 		format_array(sentence, "no progress, and no cause found");
@@ -187,7 +192,8 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS])
 		if (found_nothing && same_string(note->code, "out-of-descriptors"))
 			format_array(sentence, "%s", note->message);
-	if (!look->findings.len || !same_string(look->findings.at[0]->kind, verdict))
+	if (!look->findings.len || !(same_string(look->findings.at[0]->kind, verdict) ||
+				     (is_core && same_string(verdict, "exited"))))
 		write_headline(out, verdict, "", sentence, colour);
 	write_findings(out, look, colour);
 	scoped_text ranks = { 0 };

@@ -58,23 +58,16 @@ static struct capture *take_pending(struct observer *observer, struct thread *th
 	return capture;
 }
 
-// A stop that lands just as the thread goes to sleep is no sample of CPU time.
-static bool was_asleep(const struct stopped_regs *stop)
-{
-	return stop->call.number != NO_CALL &&
-	       (stop->result == -EINTR || stop->result == RESTART_UNLESS_HANDLER_FORBIDS ||
-		stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK);
-}
-
 static void fill_from_stop(struct capture *capture, const struct stopped_regs *stop,
 			   bool job_stopped)
 {
 	struct thread *thread = capture->thread;
 	capture->regs = stop->regs;
 	capture->call = stop->call;
-	capture->state = job_stopped	    ? STATE_STOPPED
-			 : was_asleep(stop) ? STATE_SLEEPING
-					    : STATE_RUNNING;
+	// A stop that lands just as the thread goes to sleep is no sample of CPU time.
+	capture->state = job_stopped		 ? STATE_STOPPED
+			 : stop_was_asleep(stop) ? STATE_SLEEPING
+						 : STATE_RUNNING;
 	if (stop->is_32_bit || stop_ends_an_exec(stop))
 		capture->marker = MARKER_KERNEL;
 	else

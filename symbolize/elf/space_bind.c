@@ -146,13 +146,13 @@ static struct module *vdso_module(struct space *space)
 	return module;
 }
 
-// gVisor's list of mappings gives the vDSO no name.
+// gVisor's list of mappings gives the vDSO no name. A core has its own, as a file.
 static bool is_vdso(const struct space *space, const struct mapping *mapping)
 {
 	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
 	char theirs[PAGE_BYTES];
 	if (*mapping->path || mapping->writable || !own)
-		return strcmp(mapping->path, "[vdso]") == 0;
+		return !mapping->inode && strcmp(mapping->path, "[vdso]") == 0;
 	return memory_read(&space->source.memory, mapping->start, theirs, sizeof(theirs)) &&
 	       memcmp(own, theirs, sizeof(theirs)) == 0;
 }

@@ -1,6 +1,8 @@
 #include "symbolize/x86_64/syscall.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <sys/socket.h>
 
 static const uint8_t argument_registers[] = { DWARF_RDI, DWARF_RSI, DWARF_RDX,
@@ -87,6 +89,21 @@ void call_take_arguments(struct call *call, const struct regs *regs)
 		call->args[i] = regs->value[argument_registers[i]];
 }
 
+void call_guess_restarted(struct call *call)
+{
+	const uint64_t *args = call->args;
+	uint32_t command = (uint32_t)args[1] & FUTEX_CMD_MASK;
+	if (call->number != SYS_restart_syscall)
+		return;
+	if (args[0] < PAGE_BYTES)
+		call->number = SYS_clock_nanosleep;
+	else if (args[1] && args[1] < PAGE_BYTES)
+		call->number = (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+					       args[3] >= PAGE_BYTES
+				       ? SYS_futex
+				       : SYS_poll;
+}
+
 // The arguments count too: within one run, a thread can leave a lock and sleep on another from the
 // very same place.
 bool call_is_same(const struct regs *a, const struct regs *b)
@@ -114,6 +131,14 @@ bool call_parse(const char *text, struct call *call, struct regs *regs)
 	regs_set(regs, DWARF_SP, strtoull(cursor, &cursor, 16));
 	regs_set(regs, DWARF_PC, strtoull(cursor, &cursor, 16));
 	return true;
+}
+
+bool stop_was_asleep(const struct stopped_regs *stop)
+{
+	return stop->call.number != NO_CALL &&
+	       (stop->result == -EINTR || stop->result == RESTART_UNLESS_HANDLER_FORBIDS ||
+		stop->result == RESTART_UNLESS_HANDLED || stop->result == RESTART_FROM_BLOCK ||
+		(stop->result == RESTART_ALWAYS && stop->call.number == SYS_futex));
 }
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out)

@@ -29,6 +29,7 @@ struct call {
 // The kernel's own results for a call that it will run again.
 enum {
 	RESTART_UNLESS_HANDLER_FORBIDS = -512, // ERESTARTSYS
+	RESTART_ALWAYS = -513,		       // ERESTARTNOINTR
 	RESTART_UNLESS_HANDLED = -514,	       // ERESTARTNOHAND
 	RESTART_FROM_BLOCK = -516,	       // ERESTART_RESTARTBLOCK
 };
@@ -43,6 +44,10 @@ bool call_fails_on_stop(long number);
 bool call_is_cut_by_stop(const struct call *call);
 
 void call_take_arguments(struct call *call, const struct regs *regs);
+
+// A call with a timeout that was stopped once goes on as restart_syscall, with its arguments still
+// in place. Tells by those which it was.
+void call_guess_restarted(struct call *call);
 
 // Whether two sets of registers, as far as both are known, show the same blocking call.
 bool call_is_same(const struct regs *a, const struct regs *b);
@@ -65,6 +70,9 @@ static inline bool stop_ends_an_exec(const struct stopped_regs *stop)
 {
 	return stop->call.number == SYS_execve && stop->result == 0;
 }
+
+// Whether the stop has woken the thread in a call.
+bool stop_was_asleep(const struct stopped_regs *stop);
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
 enum {

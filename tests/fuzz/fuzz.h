@@ -6,6 +6,7 @@
 #include "report/analysis/filter.h"
 #include "report/analysis/look.h"
 #include "report/analysis/window.h"
+#include "report/formats/dump_json.h"
 #include "report/merge/merge.h"
 #include "report/output.h"
 #include "report/text/diff.h"

@@ -14,6 +14,14 @@ cc -O0 -pthread -fno-asynchronous-unwind-tables -Wl,--no-eh-frame-hdr fixtures/c
 objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zstd"
 { cat "$corpus/module/bank" && echo; } >"$corpus/module/odd"
 
+# A small one, since most of a core is stacks that no thread has used.
+cc -O2 -pthread -static fixtures/bank.c -o "$fuzz/bank"
+# shellcheck disable=SC2016 # for the inner shell
+sh -c '"$0" & until "$1" dump --fail-on deadlock $!; [ $? = 3 ]; do :; done; gcore -o "$2" $!; kill -9 $!; mv "$2.$!" "$2"' \
+	"$fuzz/bank" "$psamp" "$fuzz/core" >/dev/null 2>&1
+python3 -m tests.support.cores "$fuzz/core" "$corpus/core/bank"
+xz -c "$corpus/core/bank" >"$corpus/core/bank.xz"
+
 cp /proc/self/maps /proc/self/stat /proc/self/status "$corpus/lines" -f
 echo '1000 20 JS:*work a.js:1' >"$corpus/lines/perf"
 echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$corpus/lines/name"

@@ -112,20 +112,28 @@ static const struct wait_kind *try_old_condition(struct futex *futex, bool is_na
 	return fits ? futex_found(futex, &wait_condition, 4) : NULL;
 }
 
+// Two counters come first: of the waiters that have ever come, times 2, and of those served.
+static bool starts_condition(const struct futex *futex, int offset, uint32_t waiters)
+{
+	uint64_t came = futex_pointer(futex, -offset), served = futex_pointer(futex, 8 - offset);
+	return is_count(waiters) && came / 2 >= waiters && came < (uint64_t)1 << 40 &&
+	       served <= came;
+}
+
 // From 2.25 the word is one of two, at 40 and 44, or at 32 and 36 from 2.41 on and in patched
-// releases. A count of waiters, times 8, comes just before them.
+// releases. A count of waiters, times 8, comes just before them. The first layout also counts those
+// who sleep on each word, times 2.
 static const struct wait_kind *try_condition(struct futex *futex, bool is_named)
 {
 	int second = futex->address % 8 ? 4 : 0;
-	uint32_t waiters = futex_word(futex, -4 - second) >> 3, references = futex_word(futex, -24);
-	int offset =
-		(futex->value == 0 && references >= 2 && references < MAX_TID ? 40 : 32) + second;
-	// Two counters come first: of the waiters that have ever come, times 2, and of those
-	// served.
-	uint64_t came = futex_pointer(futex, -offset), served = futex_pointer(futex, 8 - offset);
-	bool fits = is_count(waiters) && came / 2 >= waiters && came < (uint64_t)1 << 40 &&
-		    served <= came && (futex->command == FUTEX_WAIT_BITSET || offset >= 40);
-	return fits || is_named ? futex_found(futex, &wait_condition, offset) : NULL;
+	uint32_t waiters = futex_word(futex, -4 - second) >> 3,
+		 sleepers = futex_word(futex, -24) / 2;
+	if (futex->value == 0 && sleepers && sleepers <= waiters &&
+	    starts_condition(futex, 40 + second, waiters))
+		return futex_found(futex, &wait_condition, 40 + second);
+	bool fits = futex->command == FUTEX_WAIT_BITSET &&
+		    starts_condition(futex, 32 + second, waiters);
+	return fits || is_named ? futex_found(futex, &wait_condition, 32 + second) : NULL;
 }
 
 // Its value, its waiters, and whether it is shared. Before 2.21 the last two are the other way
