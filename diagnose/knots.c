@@ -85,13 +85,23 @@ static bool may_end_by_handler(const struct knot *knot, const struct snapshot_th
 		(catches(thread, SIGCHLD) && has_child_outside(knot, thread->process)));
 }
 
-// A new thread could end any wait but one for a known owner.
-static bool is_still_stuck(const struct snapshot_thread *thread)
+static bool is_awaited_whole(const struct knot *knot, const struct snapshot_process *process)
+{
+	vec_each(thread, &knot->threads)
+		vec_each(holder, &(*thread)->wait.holders)
+			if (holder->pid == process->pid && !holder->tid)
+				return true;
+	return false;
+}
+
+// A new thread could end any wait but one for a known owner, in its own process and for it.
+static bool is_still_stuck(const struct knot *knot, const struct snapshot_thread *thread)
 {
 	const struct wait *wait = &thread->wait;
 	return !thread->check.has_moved &&
 	       (!thread->check.has_new_sibling ||
-		(wait->holders.len == 1 && wait->owner && wait->fd < 0));
+		(wait->holders.len == 1 && wait->owner && wait->fd < 0 &&
+		 !is_awaited_whole(knot, thread->process)));
 }
 
 // False if the finding does not hold, or that is not known yet.
@@ -102,7 +112,8 @@ static bool confirm(const struct inquiry *inquiry, const struct knot *knot, stru
 	bool holds = true, overlap = true;
 	vec_each(entry, &knot->threads) {
 		const struct snapshot_thread *thread = *entry;
-		holds &= inquire(inquiry, thread, finding->since_ns) && is_still_stuck(thread);
+		holds &=
+			inquire(inquiry, thread, finding->since_ns) && is_still_stuck(knot, thread);
 		overlap &= !thread->check.is_by_glimpses ||
 			   thread->check.glimpsed_ns > finding->since_ns;
 		if (finding->certainty == CERTAINTY_PROVED &&

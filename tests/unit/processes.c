@@ -1,5 +1,8 @@
+#include <sys/wait.h>
+
 #include "sampler/proc/access.h"
-#include "sampler/proc/procfs.h"
+#include "sampler/proc/live_system.h"
+#include "sampler/proc/processes.h"
 #include "symbolize/elf/maps.h"
 #include "tests/unit/unit.h"
 
@@ -59,12 +62,50 @@ static void mappings_keep_awkward_paths_and_drop_repeats(void **state)
 	assert_true(maps_find(&mappings, 0x3000)->shared);
 }
 
+// A tick looks only at active threads, and at the others when their counts do not add up. Whoever
+// else reads such a count takes that sign away.
+static void an_idle_thread_that_a_check_finds_moved_is_looked_at_again(void **state)
+{
+	int there[2] = { 0 }, back[2] = { 0 };
+	char byte = 0;
+	assert_true(pipe(there) == 0 && pipe(back) == 0);
+	int pid = fork();
+	if (pid == 0) {
+		close(there[1]);
+		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+			continue;
+		_exit(0);
+	}
+	struct sampler_config config = { 0 };
+	scoped(targets_fini) struct targets targets;
+	targets_init(&targets, &config, &live_system);
+	struct process *process = process_add(&targets, (struct origin){ .pid = pid });
+	struct thread *thread = process->threads.at[0];
+	while (thread_read_stat(thread) && thread->stat.state != 'S')
+		usleep(1000);
+	thread_read_count(thread);
+	sighting_settle(thread);
+	thread_set_idle(thread);
+	live_process(process)->active.len = 0;
+	assert_true(write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+	while (thread_read_stat(thread) && thread->stat.state != 'S')
+		usleep(1000);
+	struct thread_check check = { 0 };
+	struct snapshot_process described = { .pid = pid };
+	live_system.check(thread, 0, &check, &described);
+	assert_true(check.has_moved);
+	assert_int_equal(live_process(process)->active.len, 1);
+	close(there[1]);
+	waitpid(pid, NULL, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest processes[] = {
 		cmocka_unit_test(each_refusal_names_its_cause_and_the_fix),
 		cmocka_unit_test(a_name_cannot_pass_for_other_fields),
 		cmocka_unit_test(mappings_keep_awkward_paths_and_drop_repeats),
+		cmocka_unit_test(an_idle_thread_that_a_check_finds_moved_is_looked_at_again),
 	};
 	return cmocka_run_group_tests(processes, NULL, NULL);
 }
