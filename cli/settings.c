@@ -11,11 +11,6 @@
 #define FIELD(name) offsetof(struct settings, name)
 
 // In the order of their enums.
-static const char *const tables[TABLE_COUNT + 1] = {
-	"meta",	       "hosts",	     "processes", "threads",	 "samples",  "stacks",	   "frames",
-	"modules",     "functions",  "objects",	  "waits",	 "findings", "counters",   "gpus",
-	"gpu_kernels", "gpu_copies", "ranges",	  "diagnostics", "tasks",    "gpu_summary"
-};
 static const char *const gpu_modes[] = { "auto", "on", "off", NULL };
 static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
 static const char *const colours[] = { "auto", "always", "never", NULL };
@@ -86,7 +81,7 @@ const struct setting setting_table[] = {
 	  .help = "Keep only what happened this long or more after the start." },
 	{ "to", "", READING, VALUE_TIME, FIELD(to_ns), "T",
 	  .help = "Keep only what happened before this long after the start.", .initial = "forever" },
-	{ "table", "t", ONLY(REPORT), VALUE_CHOICE, FIELD(table), "NAME", .choices = tables,
+	{ "table", "t", ONLY(REPORT), VALUE_CHOICE, FIELD(table), "NAME", .choices = table_names,
 	  .help = "Print that table, aligned." },
 	{ "fail-above", "", ONLY(DIFF), VALUE_PERCENT, FIELD(fail_above), "PERCENT",
 	  .help = "Exit 3 if the total time in the view grew by more." },

@@ -222,6 +222,7 @@ union any_row {
 };
 
 extern const struct schema table_schemas[TABLE_COUNT];
+extern const char *table_names[TABLE_COUNT + 1]; // ends in NULL
 
 struct profile {
 	struct table tables[TABLE_COUNT];

@@ -232,3 +232,11 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_GPU_SUMMARY] = SCHEMA("gpu_summary", gpu_summary_row, gpu_summary_columns,
 				     .optional = true, .derived = true),
 };
+
+const char *table_names[TABLE_COUNT + 1];
+
+__attribute__((constructor)) static void list_table_names(void)
+{
+	for (int id = 0; id < TABLE_COUNT; id++)
+		table_names[id] = table_schemas[id].name;
+}

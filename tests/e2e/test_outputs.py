@@ -22,7 +22,8 @@ TABLES = {
     "functions": "function,file,module_name,self_cpu_ns,total_cpu_ns,self_wall_ns,total_wall_ns",
     "objects": "object,process,kind,name,address",
     "waits": "start_ns,end_ns,thread,object,stack,holder_process,holder_thread,holder_stack,"
-    "certainty,finding,description,wait_channel,kernel_stack",
+    "certainty,finding,description,wait_channel,kernel_stack,class,timeout_ns,descriptor,"
+    "direction,endpoint,peer_endpoint",
     "findings": "finding,time_ns,kind,cause,certainty,threads,summary",
     "counters": "time_ns,host,scope,id,name,value,unit",
     "gpus": "gpu,host,node,name,architecture,index",
