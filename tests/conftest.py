@@ -135,6 +135,12 @@ def perf_user(machines):
 
 
 @pytest.fixture(scope="session")
+def offline(build):
+    """Goes before a command that would listen on every interface, as MPI and gloo do."""
+    return build("offline.c")
+
+
+@pytest.fixture(scope="session")
 def need():
     def check(*programs):
         """Skips the test unless they are all installed; returns the path of the first."""

@@ -45,8 +45,9 @@ def test_a_worker_that_inherited_a_lock(user, training):
     )
 
 
-def test_a_rank_that_skips_a_collective(user, training):
+def test_a_rank_that_skips_a_collective(user, training, offline):
     launcher = user.start(
+        offline,
         "sh",
         "-c",
         'RANK=0 "$@" & RANK=1 "$@" & wait',

@@ -15,9 +15,10 @@ ZIPS = [f"job-rank{rank}.zip" for rank in range(4)]
 
 
 @pytest.fixture
-def mpirun(need, user):
+def mpirun(need, user, offline):
     """Over shared memory, with the launcher's own channel on loopback."""
     return [
+        offline,
         need("mpirun.openmpi"),
         "--oversubscribe",
         "--mca",
@@ -96,8 +97,14 @@ def test_a_healthy_job_has_no_odd_rank(user, mpirun, job):
     assert user.record("run", "--fail-on", "odd-rank", *mpirun, job, 0.2).table("findings") == []
 
 
-def test_mpich_names_the_zips(user, need):
+def test_mpi_gets_loopback_alone(user, mpirun):
+    devices = user.call(*mpirun, "cat", "/proc/net/dev").stdout
+    assert set(re.findall(r"^ *(\S+):", devices, re.M)) == {"lo"}
+
+
+def test_mpich_names_the_zips(user, need, offline):
     user.call(
+        offline,
         need("mpiexec.mpich"),
         "-launcher",
         "fork",

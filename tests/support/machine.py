@@ -156,7 +156,8 @@ class Machine:
         )
         if status is not None:
             assert process.returncode == status, (process.returncode, out[-3000:], err[-3000:])
-        assert "runtime error:" not in err and "in main cli/" not in err, err
+        reports = "runtime error:", "in main cli/", "ThreadSanitizer"
+        assert not any(report in err for report in reports), err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     def call(
