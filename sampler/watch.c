@@ -135,18 +135,30 @@ void watch_tick(struct watch *watch, int64_t deadline_ns, bool thorough)
 	tick(watch, deadline_ns, thorough, false);
 }
 
-void watch_tally(struct watch *watch, bool roughly)
+// What a thread that is still spinning has used since its last sample is waiting too.
+static int64_t count_spinning(struct targets *targets)
 {
-	struct targets *targets = &watch->targets;
-	struct tally tally = { .cpu_ns = tree_cpu_ns(&watch->tree, roughly),
-			       .gpu_steps = watch->gpu_steps + watch->gpu_log.kernels_ended,
-			       .has_unread_process = watch->tree.starting.len > 0 };
-	// What a thread that is still spinning has used since its last sample is waiting too.
 	vec_each(process, &targets->processes)
 		vec_each(thread, &live_process(*process)->active)
 			if (spin_since_ns(*thread) && thread_read_count(*thread))
 				spin_discount(*thread, (*thread)->count.cpu_ns);
-	tally.spin_cpu_ns = spin_total_ns(targets);
+	return spin_total_ns(targets);
+}
+
+void watch_tally(struct watch *watch, bool roughly)
+{
+	struct targets *targets = &watch->targets;
+	struct tally tally = { .spin_cpu_ns = count_spinning(targets),
+			       .gpu_steps = watch->gpu_steps + watch->gpu_log.kernels_ended,
+			       .has_unread_process = watch->tree.starting.len > 0 };
+	// Both grow in steps of milliseconds, and a step between their readings would pass for
+	// work.
+	for (int64_t before_ns = -1, tries = 0; tally.spin_cpu_ns != before_ns && tries < 3;
+	     tries++) {
+		before_ns = tally.spin_cpu_ns;
+		tally.cpu_ns = tree_cpu_ns(&watch->tree, roughly);
+		tally.spin_cpu_ns = count_spinning(targets);
+	}
 	tally.time_ns = now_ns();
 	if (progress_wants_traffic(&watch->progress, &tally))
 		traffic_count(targets, &tally);

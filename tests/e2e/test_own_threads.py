@@ -21,7 +21,7 @@ def test_a_large_module_with_jit_code(user, build, need):
 
 def test_modules_that_come_and_go(user):
     """Each compiler is indexed while it runs, and may be gone before its addresses are named."""
-    script = f"for c in gcc g++ gcc g++; do $c -w -O2 -x c -c {FIXTURES.name}/*.c; done"
+    script = f"for level in 0 1 2; do gcc -O$level -c {FIXTURES.name}/*.c; done"
     (user.folder / FIXTURES.name).mkdir()
     for name in "fixture.h", "healthy.c", "thread_hangs.c":
         (user.folder / FIXTURES.name / name).write_bytes((FIXTURES / name).read_bytes())

@@ -105,7 +105,9 @@ static const struct wait_kind *try_mutex_after_condition(struct futex *futex, bo
 static const struct wait_kind *try_old_condition(struct futex *futex, bool is_named)
 {
 	uint64_t came = futex_pointer(futex, 4), signalled = futex_pointer(futex, 12);
-	bool fits = futex->address % 8 == 4 && futex_word(futex, -4) <= 2 && came &&
+	// The word counts both, but in a copy of a busy one they may be a step apart.
+	bool adds_up = is_named || futex_word(futex, 0) == (uint32_t)(came + signalled);
+	bool fits = adds_up && futex->address % 8 == 4 && futex_word(futex, -4) <= 2 && came &&
 		    came < (uint64_t)1 << 40 && signalled <= came &&
 		    futex_pointer(futex, 20) <= signalled &&
 		    futex_pointer(futex, 28) >= PAGE_BYTES && is_count(futex_word(futex, 36) / 2);
