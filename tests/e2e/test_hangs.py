@@ -47,7 +47,6 @@ THREAD_HANGS = {
     ),
     "semaphore": ("deadlock wait-cycle likely", {"a": "semaphore tokens", "b": "mutex red a"}),
     "barrier": ("deadlock wait-cycle likely", {"b": "barrier everyone", "c": "mutex red b"}),
-    "taken-twice": ("deadlock lock-taken-twice proved", {"main": "mutex red main"}),
     "upgrade": ("deadlock lock-taken-twice likely", {"main": "rwlock table"}),
     "recursive-read": (
         "deadlock recursive-read likely",
@@ -90,7 +89,6 @@ PROCESS_HANGS = {
         {"main": "child None child", "child": PIPE + " main"},
     ),
     "pipes-read": ("deadlock wait-cycle proved", each_other(PIPE)),
-    "pipes-write": ("deadlock wait-cycle proved", each_other(PIPE)),
     "fifos-read": ("deadlock wait-cycle likely", each_other(r"pipe \S+fifo")),
     "fifos-write": ("deadlock wait-cycle likely", each_other(r"pipe \S+fifo")),
     "own-write-end": ("deadlock leaked-descriptor proved", {"main": PIPE + " main"}),

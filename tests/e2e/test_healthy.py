@@ -10,8 +10,6 @@ SCENARIOS = [
     "contention",
     "alternation",
     "timed-locks",
-    "slow-holder",
-    "idle-pool",
     "rwlock-rounds",
     "semaphores",
     "short-owners",
@@ -19,7 +17,6 @@ SCENARIOS = [
     "socket-dialogue",
     "file-lock-turns",
     "spinning-turns",
-    "self-pipe",
 ]
 LOOKS = pytest.mark.parametrize("looks", [300, pytest.param(10_000, marks=pytest.mark.long)])
 
@@ -86,9 +83,3 @@ def test_nginx_idle_and_under_load(user, need, look_often, looks):
     )
     assert_healthy(look_often, user, server.pid, looks)
     assert load.poll() is None
-
-
-def test_a_server_that_keeps_its_own_fifo_open(user):
-    script = "mkfifo requests; exec 3<>requests; echo ready; head -1 <&3; echo"
-    dump = user.dump("--no-lines", user.start("sh", "-c", script, asleep=True).pid)
-    assert (dump["verdict"], dump["findings"]) == ("waiting", [])

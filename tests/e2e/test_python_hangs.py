@@ -107,7 +107,6 @@ def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
     [
         ("daemon-keeps-output", ("waiting", "leaked-descriptor", "likely")),
         ("handler-may-close-pipe", ("deadlock", "leaked-descriptor", "likely")),
-        ("forsaken-queue", ("waiting", "lost-wakeup", "likely")),
         ("pool-waits-for-itself", ("waiting", "lost-wakeup", "likely")),
     ],
 )

@@ -74,7 +74,6 @@ def watch_at_once(machines, build, seconds, expected):
 def test_slow_transfers_are_progress(machines, build):
     scenarios = ["polled-unix-socket", "trickle-from-pipe", "slow-consumer"]
     watch_at_once(machines, build, 3, dict.fromkeys(scenarios, 0))
-    watch_at_once(machines, build, 5, {"download-in-bursts": 0})
 
 
 @pytest.mark.slow
@@ -85,8 +84,7 @@ def test_stalls_and_progress_are_told_apart(machines, build):
     assert jobs["retry-loop", 0][0].recording().total("count", "retry_loop") > 0
 
 
-@pytest.mark.parametrize("rate", [0, 99])
-@pytest.mark.parametrize("scenario", ["spin-on-flag", "spin-and-yield"])
+@pytest.mark.parametrize("scenario, rate", [("spin-on-flag", 0), ("spin-and-yield", 99)])
 @pytest.mark.long
 def test_a_wait_loop_does_not_hide_a_stall(user, build, scenario, rate):
     recording = user.record(

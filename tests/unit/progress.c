@@ -42,6 +42,7 @@ static const struct job jobs[] = {
 	{ "writing to a slow pipe", GOES_ON, .traffic = { &wait_pipe_write, .written_bytes = 2 * KIB } },
 	{ "a log of one who reads a pipe", STALLS, .traffic = { &wait_pipe_read, .written_bytes = 2 * KIB } },
 	{ "a slow download", GOES_ON, .tcp_bytes = 512 },
+	{ "a download in bursts", GOES_ON, .tcp_bytes = 2 * KIB, .period = 4 },
 	{ "keep-alives", STALLS, .tcp_bytes = 128 },
 	{ "messages that Linux does not count", GOES_ON, .traffic = { .wake_ups = 8, .stays_on_uncounted_channel = true } },
 	{ "heartbeats there", STALLS, .traffic = { .wake_ups = 1, .stays_on_uncounted_channel = true }, .period = 1 },
