@@ -4,8 +4,8 @@
 
 // The kinds of the time before waits had a class. Later ones need no entry.
 static const char *const old_kinds[CLASS_COUNT] = {
-	[CLASS_LOCK] = " mutex rwlock stdio-lock malloc-lock internal-lock loader-lock file-lock"
-		       " once static-guard gil python-lock python-rlock import-lock ",
+	[CLASS_LOCK] = (" mutex rwlock stdio-lock malloc-lock internal-lock loader-lock file-lock"
+			" once static-guard gil python-lock python-rlock import-lock "),
 	[CLASS_DATA] = " pipe socket ",
 	[CLASS_EXIT] = " join child vfork ",
 	[CLASS_WAKE] = " condition semaphore barrier futex park queue event future python-exit ",
@@ -15,9 +15,9 @@ static const char *const old_kinds[CLASS_COUNT] = {
 static enum wait_class class_of_old(const char *kind)
 {
 	scoped_free char *word = must_format(" %s ", kind ?: "");
-	for (int class = 0; class < CLASS_COUNT; class ++)
-		if (old_kinds[class] && strstr(old_kinds[class], word))
-			return (enum wait_class) class;
+	for (enum wait_class each = 0; each < CLASS_COUNT; each++)
+		if (old_kinds[each] && strstr(old_kinds[each], word))
+			return each;
 	return CLASS_OUTSIDE;
 }
 

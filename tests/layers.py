@@ -33,8 +33,8 @@ MAY_USE = {
     "report/": ("core/", "report/"),
     "cli/": ("",),
 }
-# All that diagnose/ may need of the C library, through core/ too. The last line is for ending psamp,
-# when memory runs out or an assertion fails.
+# All that diagnose/ may need of the C library, through core/ too. The last line is for ending
+# psamp, when memory runs out or an assertion fails.
 PURE = re.compile(
     r"_*(mem\w+|str\w+|v?a?sn?printf(_chk)?|[mc]alloc|realloc(array)?|free|qsort(_r)?"
     r"|errno_location"

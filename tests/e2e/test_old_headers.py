@@ -9,10 +9,11 @@ from tests.support.builder import PSAMP, ROOT
 from tests.support.tools import TOOLS
 
 SYSROOT = TOOLS / "rhel8/x86_64-conda-linux-gnu/sysroot"
-PRODUCT = ["cli", "core", "gpu", "report", "sampler", "symbolize"]
+PRODUCT = ["cli", "core", "diagnose", "gpu", "report", "sampler", "symbolize"]
 # What the product takes from packages other than glibc and the kernel.
 LIBRARY_HEADERS = """dwarf.h elfutils gelf.h libelf.h libunwind* zip.h zipconf.h zlib.h zconf.h lzma
-    lzma.h lz4frame.h zstd.h zstd_errors.h libdeflate.h libiberty jansson.h jansson_config.h hsa""".split()
+    lzma.h lz4frame.h zstd.h zstd_errors.h libdeflate.h libiberty jansson.h jansson_config.h
+    hsa""".split()
 
 
 @pytest.mark.long

@@ -51,10 +51,16 @@ def test_an_initialiser_is_a_lock_to_the_judge_and_to_the_summary(user, build, s
     assert f" {scenario} " in locks[1]
 
 
-@pytest.mark.parametrize("command, name", [("report", "format-1.zip"), ("recover", "journal-1.bin")])
-def test_the_waits_of_0_1_0_get_their_class(user, command, name):
+@pytest.mark.parametrize(
+    "command, name, classes",
+    [
+        ("report", "format-1.zip", {("join", "exit"), ("mutex", "lock")}),
+        ("recover", "journal-1.bin", {("join", "exit")}),
+    ],
+)
+def test_the_waits_of_0_1_0_get_their_class(user, command, name, classes):
     shutil.copy(FIXTURES / name, user.folder)
     recording = user.record(command, name)
     objects = recording.keyed("objects")
-    classes = {(objects[wait["object"]]["kind"], wait["class"]) for wait in recording.table("waits")}
-    assert classes == {}
+    waits = recording.table("waits")
+    assert {(objects[wait["object"]]["kind"], wait["class"]) for wait in waits} == classes

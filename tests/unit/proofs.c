@@ -37,7 +37,8 @@ static bool one_in(uint64_t *seed, uint64_t count)
 static struct wait make_wait(uint64_t *seed, int tid, struct actor *actor)
 {
 	uint64_t other = random_below(seed, THREADS), choice = random_below(seed, 10);
-	struct wait wait = { .holders = { actor->holders, 1 }, .certainty = CERTAINTY_PROVED };
+	struct wait wait = { .holders = { .at = actor->holders, .len = 1 },
+			     .certainty = CERTAINTY_PROVED };
 	if (choice < 6) {
 		wait.kind = choice ? &wait_mutex : &wait_join;
 		wait.address = 8 * (other + 1);

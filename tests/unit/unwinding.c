@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "core/io.h"
-#include "symbolize/unwind.h"
+#include "symbolize/unwind/unwind.h"
 #include "tests/unit/unit.h"
 
 // The target is this process, until *has_exited is set.

@@ -62,7 +62,8 @@ const struct wait_kind *glibc_try_mutex(struct futex *futex, bool is_named)
 	if (!inherits && !(futex->address % 8 == 0 && is_mutex(words) && (robust || plain)))
 		return NULL;
 	futex_set_owner_word(futex->thread,
-			     futex->address + 4 * (inherits || robust ? LOCK : OWNER));
+			     futex->address +
+				     sizeof(uint32_t) * (inherits || robust ? LOCK : OWNER));
 	futex->thread->wait.shared = robust ? words[KIND] & KIND_SHARED : !futex->is_private;
 	return futex_found(futex, is_in_loader(futex) ? &loader_lock : &wait_mutex, 0);
 }

@@ -65,7 +65,7 @@ static void examine(struct module *module)
 			   !starts_with(path_base(module_path(module)), "libc."));
 	// Python's own tables of types take more than this.
 	bool has_room = image_section_bytes(image, image_section(image, ".data")).size > 64 * KIB;
-	if (is_program && has_room && constants.size <= MAX_SEARCHED_BYTES &&
+	if (is_program && has_room && constants.bytes && constants.size <= MAX_SEARCHED_BYTES &&
 	    (signs->minor = minor_by_suffix(constants)))
 		signs->is_python =
 			memmem(constants.bytes, constants.size, "Fatal Python error", 18);
