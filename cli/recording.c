@@ -48,11 +48,11 @@ bool recording_start(struct recording *recording, const struct settings *setting
 	return false;
 }
 
-static void print_findings(struct recording *recording, const struct profile *snapshot)
+static void print_findings(struct recording *recording, const struct profile *profile)
 {
 	scoped(look_fini) struct look look;
-	look_init_last(&look, snapshot);
-	recording->failed_on |= meets_fail_on(recording->settings, snapshot);
+	look_init_last(&look, profile);
+	recording->failed_on |= meets_fail_on(recording->settings, profile);
 	// Someone at a prompt, or who stopped a job, needs no telling while it goes on.
 	const char *kind = look.findings.len ? look.findings.at[0]->kind : NULL;
 	if (recording->settings->command == DUMP ||
@@ -68,7 +68,7 @@ static void print_findings(struct recording *recording, const struct profile *sn
 	print_text(recording->text_fd, &text);
 }
 
-static void print_dump(struct recording *recording, struct profile *snapshot)
+static void print_dump(struct recording *recording, struct profile *profile)
 {
 	bool drops = printer_backlog() > MAX_UNREAD_BYTES;
 	if (drops && !recording->drops_dumps)
@@ -77,9 +77,9 @@ static void print_dump(struct recording *recording, struct profile *snapshot)
 	if (drops)
 		return;
 	scoped_text text = { 0 };
-	profile_find_odd_ranks(snapshot);
-	profile_filter(snapshot, &recording->settings->filter);
-	write_dump_text(&text, snapshot, wants_colour(recording->settings, STDERR_FILENO));
+	profile_find_odd_ranks(profile);
+	profile_filter(profile, &recording->settings->filter);
+	write_dump_text(&text, profile, wants_colour(recording->settings, STDERR_FILENO));
 	print_text(STDERR_FILENO, &text);
 }
 
@@ -140,13 +140,13 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 			update_progress(recording);
 		return false;
 	}
-	scoped_profile *snapshot = event->snapshot;
+	scoped_profile *profile = event->profile;
 	if (event->kind == EVENT_FINDING)
-		print_findings(recording, snapshot);
+		print_findings(recording, profile);
 	else if (event->kind == EVENT_IDLE)
-		recording->failed_on |= profile_find_odd_ranks(snapshot);
+		recording->failed_on |= profile_find_odd_ranks(profile);
 	else if (event->kind == EVENT_DUMP)
-		print_dump(recording, snapshot);
+		print_dump(recording, profile);
 	else if (event->kind == EVENT_JOURNAL_FAILED)
 		say("cannot write the journal: %s; the target runs on, and psamp keeps what it can in memory",
 		    strerror(event->errnum));

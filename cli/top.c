@@ -73,11 +73,11 @@ static void step(struct top *top, int signal_fd)
 {
 	for (struct sampler_event event; sampler_next_event(top->sampler, &event);) {
 		if (event.kind == EVENT_WINDOW)
-			profile_add_harms(top->harms, event.snapshot);
+			profile_add_harms(top->harms, event.profile);
 		if (event.kind == EVENT_WINDOW && !top->over)
-			add_window(top, event.snapshot);
+			add_window(top, event.profile);
 		else
-			profile_free(event.snapshot);
+			profile_free(event.profile);
 		top->gone |= event.kind == EVENT_ALL_GONE;
 		top->finished |= event.kind == EVENT_FINISHED;
 	}

@@ -89,10 +89,10 @@ static bool on_trace_event(void *context, const struct trace_event *event)
 
 static void report_findings(struct sampler *sampler)
 {
-	struct profile *snapshot = watch_record_findings(&sampler->watch);
-	if (snapshot)
+	struct profile *look = watch_record_findings(&sampler->watch);
+	if (look)
 		send_event(sampler,
-			   (struct sampler_event){ .kind = EVENT_FINDING, .snapshot = snapshot });
+			   (struct sampler_event){ .kind = EVENT_FINDING, .profile = look });
 }
 
 static void report_crashes(struct sampler *sampler)
@@ -116,7 +116,7 @@ static void look(struct sampler *sampler)
 	report_findings(sampler);
 	if (for_dump)
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP,
-							    .snapshot = watch_snapshot(watch) });
+							    .profile = watch_last_look(watch) });
 	if (diagnosis->verdict == VERDICT_DEADLOCK &&
 	    diagnosis->findings.at[0].certainty == CERTAINTY_PROVED && !watch->progress.moving &&
 	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
@@ -128,12 +128,12 @@ static void look(struct sampler *sampler)
 	    since_ns != sampler->idle_since_ns && now_ns() - since_ns >= IDLE_REPORT_NS) {
 		sampler->idle_since_ns = since_ns;
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_IDLE,
-							    .snapshot = watch_snapshot(watch) });
+							    .profile = watch_last_look(watch) });
 	}
 	if (sampler->config->window_ns &&
 	    now_ns() + LOOK_PERIOD_NS / 2 >= watch->zero_ns + sampler->config->window_ns)
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_WINDOW,
-							    .snapshot = watch_start_over(watch) });
+							    .profile = watch_start_over(watch) });
 }
 
 static void flush(struct sampler *sampler)
@@ -432,7 +432,7 @@ void sampler_free(struct sampler *sampler)
 		pthread_join(sampler->thread, NULL);
 	watch_fini(&sampler->watch);
 	vec_each(event, &sampler->events)
-		profile_free(event->snapshot);
+		profile_free(event->profile);
 	vec_fini(&sampler->events);
 	vec_fini(&sampler->crashes);
 	fd_drop(&sampler->event_fd);

@@ -9,10 +9,10 @@
 #include "sampler/task_stat.h"
 
 enum sampler_event_kind {
-	EVENT_FINDING, // with a snapshot whose findings are the new ones
-	EVENT_DUMP,    // with a snapshot
+	EVENT_FINDING, // with the look, whose findings are the new ones
+	EVENT_DUMP,    // with the look
 	EVENT_WINDOW,  // with the profile of the time since the last
-	EVENT_IDLE,    // with a snapshot, once each time that progress has ended for a while
+	EVENT_IDLE,    // with the look, once each time that progress has ended for a while
 	EVENT_SETTLED, // a deadlock is proved, and nothing else moves
 	EVENT_STALLED,
 	EVENT_COMMAND_STOPPED, // by `signal`
@@ -25,7 +25,7 @@ enum sampler_event_kind {
 
 struct sampler_event {
 	enum sampler_event_kind kind;
-	struct profile *snapshot; // the receiver's to free
+	struct profile *profile; // the receiver's to free
 	int signal, exit_status, errnum;
 };
 

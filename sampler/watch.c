@@ -222,7 +222,7 @@ void watch_look(struct watch *watch, bool thorough)
 		look_for_hangs(watch, thorough);
 }
 
-struct profile *watch_snapshot(struct watch *watch)
+struct profile *watch_last_look(struct watch *watch)
 {
 	shortage_tell(&watch->targets);
 	return look_as_profile(&watch->targets, &watch->collector.diagnosis, watch->zero_ns);

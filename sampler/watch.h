@@ -54,11 +54,11 @@ void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns);
 // Whether it takes more than four looks a second to tell work from a stall.
 bool watch_needs_close_look(const struct watch *watch);
 
-// Records the last look's findings that are new, and returns a snapshot of just those, or NULL.
+// Records the last look's findings that are new, and returns a profile of just those, or NULL.
 struct profile *watch_record_findings(struct watch *watch);
 
 // The last look as a profile of its own.
-struct profile *watch_snapshot(struct watch *watch);
+struct profile *watch_last_look(struct watch *watch);
 
 // Records the last look as the verdict, and closes the journal. Names may take a while after
 // `looked`.

@@ -27,7 +27,7 @@ struct recorder {
 	struct map objects;
 	struct strings call_names;
 	struct map gpus; // node: its key, and whether it has a name
-	int64_t process_count, thread_count, finding_count, gpu_count;
+	int64_t last_key[TABLE_COUNT];
 };
 
 struct task_listing {
@@ -108,7 +108,7 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 		map_get_pointer(&recorder->processes, process->parent_id, 0);
 	row = must_malloc(sizeof(*row));
 	*row = (struct process_row){
-		.process = ++recorder->process_count,
+		.process = ++recorder->last_key[TABLE_PROCESSES],
 		.host = 1,
 		.pid = process->pid,
 		.parent = parent ? parent->process : 0,
@@ -132,7 +132,7 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 	if (!track) {
 		track = must_calloc(1, sizeof(*track));
 		track->row = (struct thread_row){
-			.thread = ++recorder->thread_count,
+			.thread = ++recorder->last_key[TABLE_THREADS],
 			.process = recorder_process_key(recorder, thread->process),
 			.tid = thread->tid,
 			.start_ns = time_of(recorder, thread->start),
@@ -232,7 +232,7 @@ struct sighting_record recorder_marker(struct recorder *recorder, struct thread 
 
 void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
 {
-	if (!recorder->thread_count)
+	if (!recorder->last_key[TABLE_THREADS])
 		return;
 	struct sighting_record sample = marker_sample(recorder, 1, MARKER_TOO_SHORT);
 	recorder_add_cpu(recorder, NULL, &sample, at, cpu_ns);
@@ -381,7 +381,7 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 				    track_of(recorder, thread)->row.thread);
 	}
 	struct finding_row row = {
-		.finding = ++recorder->finding_count,
+		.finding = ++recorder->last_key[TABLE_FINDINGS],
 		.time_ns = time_of(recorder, recorder->targets->current),
 		.kind = verdict_words[finding->kind],
 		.cause = finding->cause,
@@ -404,7 +404,7 @@ int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu)
 	struct gpu_row row = *gpu;
 	uint64_t known = map_get(&recorder->gpus, (uint64_t)gpu->node, 0);
 	bool has_name = gpu->name && *gpu->name;
-	row.gpu = known ? (int64_t)known / 2 : ++recorder->gpu_count;
+	row.gpu = known ? (int64_t)known / 2 : ++recorder->last_key[TABLE_GPUS];
 	if (known && (known % 2 || !has_name))
 		return row.gpu;
 	vec_each(device, targets_gpus(recorder->targets))
@@ -422,7 +422,7 @@ int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder)
 int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name)
 {
 	int64_t now = time_of(recorder, recorder->targets->previous);
-	struct process_row row = { ++recorder->process_count,
+	struct process_row row = { ++recorder->last_key[TABLE_PROCESSES],
 				   1,
 				   pid,
 				   0,
@@ -442,7 +442,7 @@ int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, i
 {
 	int64_t now = time_of(recorder, recorder->targets->previous);
 	struct thread_row row = {
-		++recorder->thread_count, process, tid, NULL, now, now, 0, UNKNOWN, UNKNOWN
+		++recorder->last_key[TABLE_THREADS], process, tid, NULL, now, now, 0, UNKNOWN, UNKNOWN
 	};
 	journal_add(recorder->journal, TABLE_THREADS, &row);
 	return row.thread;
@@ -451,7 +451,7 @@ int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, i
 void recorder_ensure_command(struct recorder *recorder)
 {
 	const struct sampler_config *config = recorder->targets->config;
-	if (!config->command_pid || recorder->process_count)
+	if (!config->command_pid || recorder->last_key[TABLE_PROCESSES])
 		return;
 	scoped_free char *program =
 		must_format("%.*s", (int)strcspn(config->command, " "), config->command);
@@ -460,9 +460,14 @@ void recorder_ensure_command(struct recorder *recorder)
 	recorder_add_unseen_thread(recorder, process, config->command_pid);
 }
 
-void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
+int64_t recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
 {
-	journal_add(recorder->journal, (int)table, row);
+	union any_row copy;
+	memcpy(&copy, row, table_schemas[table].row_size);
+	if (table_schemas[table].keyed)
+		copy.cells[0] = ++recorder->last_key[table];
+	journal_add(recorder->journal, (int)table, &copy);
+	return recorder->last_key[table];
 }
 
 void recorder_add_counter(struct recorder *recorder, struct counter_row row)

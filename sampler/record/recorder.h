@@ -52,6 +52,7 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid);
 // Gives the command of `run` its rows, if it was gone before any process was met.
 void recorder_ensure_command(struct recorder *recorder);
-void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row);
+// In a keyed table, the row gets the next key, which is returned.
+int64_t recorder_add_row(struct recorder *recorder, enum table_id table, const void *row);
 // Fills in its time and host.
 void recorder_add_counter(struct recorder *recorder, struct counter_row row);
