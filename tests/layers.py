@@ -30,9 +30,13 @@ MAY_USE = {
         *("core/", "diagnose/", "symbolize/"),
         *("sampler/collect/", "sampler/corefile/", "sampler/record/", "sampler/*"),
     ),
-    "report/": ("core/", "report/"),
+    "report/": ("core/", "report/", "symbolize/runtimes/origin.h"),
     "cli/": ("",),
 }
+# The only files outside symbolize/runtimes/ that know one runtime. They read the GPU's queues.
+KNOW_A_RUNTIME = {"sampler/proc/gpu_queues.c", "sampler/record/gpu_log.c"}
+# These serve core files too.
+OFFLINE = ("diagnose/", "sampler/collect/", "sampler/corefile/", "symbolize/runtimes/")
 # All that diagnose/ may need of the C library, through core/ too. The last line is for ending
 # psamp, when memory runs out or an assertion fails.
 PURE = re.compile(
@@ -72,6 +76,14 @@ def check_layers() -> Iterator[str]:
             is_allowed = not Path(name).exists() or any(is_under(name, each) for each in allowed)
             if not is_allowed or re.match(forbidden, name):
                 yield f"{path} may not include {name}"
+            knows_runtime = re.match(r"symbolize/runtimes/\w+/", name)
+            if knows_runtime and not str(path).startswith(("symbolize/runtimes/", *KNOW_A_RUNTIME)):
+                yield f"{path} may not know one runtime, through {name}"
+        for name in re.findall(r'^#include "(.+\.h)"', path.read_text(), re.M):
+            if ".." in name or not Path(name).exists():
+                yield f"{path} must include {name} by its path from the project's top"
+        if str(path).startswith(OFFLINE) and re.search(r'"/(proc|sys)\b', path.read_text()):
+            yield f"{path} may not read the live system"
 
 
 def module_of(path: Path) -> str:
@@ -115,7 +127,7 @@ def check_purity() -> Iterator[str]:
         subprocess.run(["objcopy", "-R", ".rela.data.rel.local.on_out_of_memory", core], check=True)
         subprocess.run(
             [*common, "-shared", "-nostdlib", "-Wl,--gc-sections", "-o", library, core]
-            + list(Path("diagnose").glob("*.c")),
+            + list(Path("diagnose").rglob("*.c")),
             check=True,
         )
         for symbol in subprocess.check_output(["nm", "-Duj", library], text=True).split():

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "report/text/frame_text.h"
+#include "symbolize/runtimes/origin.h"
 
 #define DYING_NS (50 * MILLISECOND)
 
@@ -138,11 +139,6 @@ static void list_ranks(const struct look *look, struct ranks *ranks)
 	vec_sort(ranks, compare_ranks);
 }
 
-static bool is_mpi_call(const struct frame_row *frame)
-{
-	return starts_with(frame_name(frame), "MPI_") || starts_with(frame_name(frame), "PMPI_");
-}
-
 // Within a library, ranks that wait for the same thing are at different points of its loop. So
 // what counts is the program's own stack, and the call that it makes. Returns a hash of those.
 static uint64_t locate(const struct look *look, int64_t stack, struct rank_group *place)
@@ -150,7 +146,7 @@ static uint64_t locate(const struct look *look, int64_t stack, struct rank_group
 	const struct profile *profile = look->profile;
 	int64_t outside = stack;
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
-		if (is_mpi_call(profile_leaf(profile, at))) {
+		if (frame_origin(profile, profile_leaf(profile, at), false) == ORIGIN_COLLECTIVE) {
 			place->call = profile_leaf(profile, at);
 			outside = profile_stack(profile, at)->parent;
 		}

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "symbolize/runtimes/origin.h"
+
 static bool is_word_character(char c)
 {
 	return isalnum((unsigned char)c) || c == '_';
@@ -120,74 +122,29 @@ void frame_add_place(struct text *out, const struct frame_row *frame)
 		text_printf(out, ":%" PRId64, frame->line);
 }
 
-static bool starts_with_any(const char *string, const char *const *prefixes)
-{
-	for (; string && *prefixes; prefixes++)
-		if (starts_with(string, *prefixes))
-			return true;
-	return false;
-}
-
-static bool belongs_to_runtime(const struct profile *profile, const struct frame_row *frame)
-{
-	static const char *const modules[] = {
-		"libc.so",  "libc-",   "libpthread", "ld-",	 "libstdc++",	"libc++",
-		"libgcc_s", "libstd-", "[vdso]",     "libhsa",	 "libamdhip64", "libpsamp-shim",
-		"libmpi.",  "libmpi_", "libmpich",   "libopen-", "mca_",	"libucp",
-		"libuct",   "libucs",  "libucc",     NULL
-	};
-	static const char *const files[] = { "/usr/include/",
-					     "/usr/lib/gcc/",
-					     "/usr/bin/../lib/gcc/",
-					     "/rustc/",
-					     "/usr/src/rustc",
-					     "/build/rustc",
-					     NULL };
-	static const char *const functions[] = { "__",	     "_IO_",	 "_dl_",  "_int_",
-						 "pthread_", "sem_",	 "std::", "<std::",
-						 "core::",   "runtime.", NULL };
-	// In a static program only their names tell these from its own.
-	static const char wrappers[] =
-		" read write open close syscall sleep usleep nanosleep clock_nanosleep pause poll ppoll select epoll_wait wait "
-		"wait4 waitpid flock fcntl recv send accept connect malloc free raise gsignal abort sched_yield vfork flockfile ";
-	const char *module = profile_frame_module(profile, frame), *name = frame_name(frame);
-	const char *wrapper = frame->file ? NULL : strstr(wrappers, name);
-	return frame->kind == FRAME_MARKER ||
-	       starts_with_any(module ? path_base(module) : NULL, modules) ||
-	       starts_with_any(frame->file, files) || starts_with_any(name, functions) ||
-	       (wrapper && wrapper > wrappers && wrapper[-1] == ' ' &&
-		wrapper[strlen(name)] == ' ');
-}
-
-// The user's own Python code is worth 3, a package's 2 and the standard library's 1.
-static int python_worth(const struct frame_row *frame)
-{
-	const char *file = frame->file ?: "";
-	if (frame->kind != FRAME_PYTHON)
-		return 0;
-	if (strstr(file, "-packages/"))
-		return 2;
-	return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
-			       starts_with(file, "<frozen ")
-		       ? 1
-		       : 3;
-}
-
-// Above Python frames, a native one counts only if it has a line and is not the interpreter's.
+// The user's own Python comes before a package's, and that before the standard library's. Above it,
+// a native frame counts only if it has a line.
 static const struct frame_row *own_frame_with_python(const struct profile *profile, int64_t stack)
 {
 	const struct frame_row *native = NULL, *python = NULL;
+	enum code_origin best = ORIGIN_LIBRARY;
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
-		const struct module_row *module = profile_module(profile, frame->module);
-		if (python_worth(frame) > (python ? python_worth(python) : 0))
+		enum code_origin origin =
+			frame->kind == FRAME_PYTHON ? frame_origin(profile, frame, false) : best;
+		if (origin < best) {
 			python = frame;
-		if (!python && !native && frame->file && module && !module->interpreter &&
-		    !strstr(module->path ?: "", "/lib-dynload/") &&
-		    !belongs_to_runtime(profile, frame))
+			best = origin;
+		}
+	}
+	for (; python && !native && profile_leaf(profile, stack)->kind != FRAME_PYTHON;
+	     stack = profile_stack(profile, stack)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, stack);
+		if (frame->file && frame->module &&
+		    frame_origin(profile, frame, false) == ORIGIN_USER)
 			native = frame;
 	}
-	return python && native ? native : python;
+	return native ?: python;
 }
 
 const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack)
@@ -195,9 +152,12 @@ const struct frame_row *stack_own_frame(const struct profile *profile, int64_t s
 	const struct frame_row *own = own_frame_with_python(profile, stack);
 	if (own)
 		return own;
+	bool is_static = stack_is_static(profile, stack);
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
-		if (belongs_to_runtime(profile, frame))
+		enum code_origin origin = frame_origin(profile, frame, is_static);
+		if (frame->kind == FRAME_MARKER || origin == ORIGIN_LIBRARY ||
+		    origin == ORIGIN_COLLECTIVE)
 			continue;
 		// In one module, code with no lines below code with lines is a library that was
 		// linked in.

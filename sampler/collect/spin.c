@@ -6,7 +6,6 @@
 
 enum {
 	FIRST_STACKS = 5,
-	LOOP_REACH_BYTES = 2048,
 	MAX_KNOWN = 1 << 15
 };
 enum code {
@@ -51,23 +50,9 @@ static struct all_spins *all_spins_of(const struct targets *targets)
 	return targets_part(targets, &part);
 }
 
-// The cursor is at the frame's instruction, with code before it. Empty if there is no image.
-static struct cursor code_around(const struct frame *frame)
-{
-	const struct image *image = frame->module ? module_image(frame->module) : NULL;
-	if (!image)
-		return (struct cursor){ 0 };
-	size_t before = LOOP_REACH_BYTES;
-	while (before && image_at_vaddr(image, frame->address - before).size <= before)
-		before /= 2;
-	struct cursor code = image_at_vaddr(image, frame->address - before);
-	code.offset = before;
-	return code;
-}
-
 static enum code classify(const struct frame *frame)
 {
-	struct cursor code = code_around(frame);
+	struct cursor code = frame_code(*frame);
 	// A third of the stops in a loop around it can land just after the system call.
 	if (x86_is_in_yield(code, code.offset) || symbol_is(frame_function(*frame), "sched_yield"))
 		return CODE_WAIT_FUNCTION;
@@ -104,6 +89,14 @@ static bool registers_repeat(struct spin *spin, const struct regs *regs)
 	return spin->state_count <= ARRAY_SIZE(spin->states);
 }
 
+static bool stays_put(struct thread *thread, struct spin_evidence evidence)
+{
+	if (!evidence.is_only_sighting)
+		return registers_repeat(spin_of(thread), &thread->seen.regs);
+	struct cursor code = frame_code(frame_at(&thread->seen, 0));
+	return !x86_wait_loop_advances(code, code.offset);
+}
+
 // In the function that calls the wait function, or in that call's wrapper, which may have no name.
 static bool was_in_loop(const struct spin *spin)
 {
@@ -112,7 +105,7 @@ static bool was_in_loop(const struct spin *spin)
 		return loop->module && frames[1].module == loop->module &&
 		       frames[1].address == loop->address;
 	// That function may also work, in a loop of its own.
-	struct cursor code = code_around(&frames[0]);
+	struct cursor code = frame_code(frames[0]);
 	return !x86_is_in_plain_loop(code, code.offset);
 }
 
@@ -185,7 +178,7 @@ void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
 	spin->recent_waits = (uint16_t)(spin->recent_waits << 1 | (code == CODE_WAIT_FUNCTION));
 	bool spinning = code == CODE_WAIT_FUNCTION ||
 			is_between_calls(thread, has_stack, evidence.omits_kernel) ||
-			(code == CODE_TIGHT_LOOP && registers_repeat(spin, &thread->seen.regs));
+			(code == CODE_TIGHT_LOOP && stays_put(thread, evidence));
 	spin->since_ns = spinning ? spin->since_ns ?: thread->process->targets->current.ns : 0;
 	if (spinning)
 		spin_discount(thread, evidence.cpu_ns);

@@ -7,6 +7,7 @@
 struct spin_evidence {
 	int64_t cpu_ns;	   // that the thread had used
 	bool omits_kernel; // its samples come from perf_event, which withholds those in the kernel
+	bool is_only_sighting; // as in a core file
 	// A thread that is not stopped for its transfers, and its CPU time when it last moved data.
 	bool is_left_alone;
 	int64_t traffic_cpu_ns;

@@ -134,7 +134,7 @@ static void add_threads(struct process *process, const struct elf_core *core)
 		if (thread->seen.object.needs_another_look)
 			sight(thread, stops.at[i]);
 		thread_ask_name(thread);
-		spin_note_sighting(thread, (struct spin_evidence){ 0 });
+		spin_note_sighting(thread, (struct spin_evidence){ .is_only_sighting = true });
 	}
 	vec_sort(&process->threads, compare_tids);
 }
@@ -173,6 +173,11 @@ static void note_signal(struct targets *targets, const struct elf_core *core)
 		notes_add(&targets->notes, "core-signal",
 			  "the process did not crash: the core was written because it was sent %s",
 			  crash_signal_name(fatal.number));
+	if (fatal.number == SIGXCPU || fatal.number == SIGXFSZ)
+		notes_add(&targets->notes, "core-signal", "the process was ended by %s",
+			  fatal.number == SIGXCPU
+				  ? "SIGXCPU, for using more CPU time than `ulimit -t` allows"
+				  : "SIGXFSZ, for writing a larger file than `ulimit -f` allows");
 }
 
 static void note_limits(struct targets *targets, const struct elf_core *core, const char *name)
@@ -207,6 +212,8 @@ static struct profile *look_at(struct core_space *space, struct targets *targets
 		       (struct snapshot){ .patience = PATIENCE_NONE,
 					  .is_moving = has_working_thread(process),
 					  .has_gaps = space->core->missed_memory });
+	if (space->missed_file && collector.diagnosis.verdict == VERDICT_WAITING)
+		collector.diagnosis.verdict = VERDICT_UNKNOWN;
 	if (crash_signal_name(targets->fatal.number) &&
 	    collector.diagnosis.verdict > VERDICT_ABANDONED_LOCK)
 		collector.diagnosis.verdict = VERDICT_EXITED;

@@ -241,6 +241,7 @@ static int open_file(void *context, const struct mapping *mapping)
 			"the core lacks the first page of %s, so psamp cannot tell whether that is the build that ran",
 			file->path);
 	file->is_told = true;
+	space->missed_file |= !file->image && file->is_sought;
 	return file->image ? image_reopen(file->image) : -1;
 }
 

@@ -14,6 +14,7 @@ struct core_space {
 	int sysroot_fd;	 // or -1
 	VEC(struct core_file) files;
 	struct mappings mappings; // `inode` is the number of a file, from 1
+	bool missed_file;	  // one that a stack goes through
 };
 
 // Fails only if --exe cannot be used.

@@ -90,6 +90,7 @@ static const struct codec {
 	bool (*step)(struct unpacker *);
 } codecs[] = {
 	{ "\x28\xb5\x2f\xfd", step_zstd },
+	{ "\x50\x2a\x4d\x18", step_zstd }, // as pzstd starts
 	{ "\x04\x22\x4d\x18", step_lz4 },
 	{ "\xfd"
 	  "7zXZ",
@@ -138,8 +139,10 @@ static bool unpack(int fd, const char *name, const struct codec *codec, struct t
 		state.in_size = piece->len - used;
 		state.out_size = PIECE_BYTES;
 		if (!codec->step(&state))
-			return fail(err, 0, "%s is damaged, and cannot be unpacked; copy it again",
-				    name);
+			return fail(
+				err, 0,
+				"%s is damaged, or was packed with a window of over 128 MiB; copy it again, or unpack it first",
+				name);
 		if (!write_sparsely(to, out, state.out_size, size))
 			return lacks_room(name, err);
 		size += state.out_size;

@@ -441,9 +441,15 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid)
 {
 	int64_t now = time_of(recorder, recorder->targets->previous);
-	struct thread_row row = {
-		++recorder->last_key[TABLE_THREADS], process, tid, NULL, now, now, 0, UNKNOWN, UNKNOWN
-	};
+	struct thread_row row = { ++recorder->last_key[TABLE_THREADS],
+				  process,
+				  tid,
+				  NULL,
+				  now,
+				  now,
+				  0,
+				  UNKNOWN,
+				  UNKNOWN };
 	journal_add(recorder->journal, TABLE_THREADS, &row);
 	return row.thread;
 }

@@ -1,5 +1,7 @@
 #include "symbolize/runtimes/frames.h"
 
+#include "symbolize/x86_64/loops.h"
+
 struct frame frame_at(const struct thread_view *thread, size_t depth)
 {
 	return depth < thread->backtrace.frames.len ? thread->backtrace.frames.at[depth]
@@ -11,6 +13,22 @@ const char *frame_function(struct frame frame)
 	struct symbol symbol;
 	return frame.module && module_symbol(frame.module, frame.address, &symbol) ? symbol.name
 										   : "";
+}
+
+struct cursor frame_code(struct frame frame)
+{
+	enum {
+		LOOP_REACH_BYTES = 2048
+	};
+	const struct image *image = frame.module ? module_image(frame.module) : NULL;
+	if (!image)
+		return (struct cursor){ 0 };
+	size_t before = LOOP_REACH_BYTES;
+	while (before && image_at_vaddr(image, frame.address - before).size <= before)
+		before /= 2;
+	struct cursor code = image_at_vaddr(image, frame.address - before);
+	code.offset = before;
+	return code;
 }
 
 bool symbol_is_among(const char *symbol, const char *const *names)
@@ -46,6 +64,16 @@ bool frame_is_in_program(struct frame frame)
 {
 	const struct image *image = frame.module ? module_image(frame.module) : NULL;
 	return image && !frame_is_in_system(frame) && image_is_program(image);
+}
+
+// In a stripped library, memcpy and its kin have no names.
+bool frame_moves_memory(struct frame frame)
+{
+	struct cursor code = frame_code(frame);
+	return frame_is_in_system(frame) && !frame_is_in_file(frame, "[vdso]") &&
+	       (symbol_is_among(frame_function(frame),
+				NAMES("process_vm_readv", "process_vm_writev")) ||
+		x86_is_in_plain_loop(code, code.offset));
 }
 
 bool frames_share_function(struct frame a, struct frame b)

@@ -9,6 +9,11 @@ struct frame frame_at(const struct thread_view *thread, size_t depth);
 // Its function's name, or "".
 const char *frame_function(struct frame frame);
 
+// The cursor is at the frame's instruction, with code before it. Empty if there is no image.
+struct cursor frame_code(struct frame frame);
+
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 // Whether a symbol is one of these, which end in NULL, or is a part or a version of one: "f.cold"
 // and "f@@GLIBC_2.3" are both "f".
 bool symbol_is_among(const char *symbol, const char *const *names);
@@ -16,7 +21,7 @@ bool symbol_has_prefix_among(const char *symbol, const char *const *prefixes);
 
 static inline bool symbol_is(const char *symbol, const char *name)
 {
-	return symbol_is_among(symbol, (const char *const[]){ name, NULL });
+	return symbol_is_among(symbol, NAMES(name));
 }
 
 // Whether the name of the frame's file starts like this.
@@ -25,6 +30,9 @@ bool frame_is_in_file(struct frame frame, const char *prefix);
 bool frame_is_in_system(struct frame frame);
 // An executable, and so the user's own code, unless a library was linked into it.
 bool frame_is_in_program(struct frame frame);
+
+// Whether the C library is copying or searching memory there, in this process or from another.
+bool frame_moves_memory(struct frame frame);
 
 // Whether two frames are in the same function, named or not.
 bool frames_share_function(struct frame a, struct frame b);

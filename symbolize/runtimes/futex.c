@@ -79,9 +79,13 @@ void futex_name_variable(struct thread_view *thread)
 {
 	struct wait *wait = &thread->wait;
 	struct symbol symbol;
+	// The word is certain, and the object's start is worked out from it.
+	uint64_t word = thread->call.args[0];
+	bool has_word = wait->in_memory && word - wait->address <= FUTEX_AROUND_BYTES;
 	if (wait->name || !wait->address ||
-	    !space_variable(thread->process->space, wait->address, &symbol))
+	    !space_variable(thread->process->space, has_word ? word : wait->address, &symbol))
 		return;
+	wait->address = MAX(wait->address, symbol.start);
 	scoped_text name = { 0 };
 	demangle_into(&name, symbol.name);
 	// gcc numbers a function's static variables: lock.0.

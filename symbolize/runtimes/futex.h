@@ -32,6 +32,12 @@ bool futex_init(struct futex *futex, struct thread_view *thread);
 uint32_t futex_word(const struct futex *futex, int offset);
 uint64_t futex_pointer(const struct futex *futex, int offset);
 
+// Whether it could be a number of threads that is not 0.
+static inline bool is_count(uint64_t number)
+{
+	return number && number < MAX_TID;
+}
+
 // Makes the object that has the word at that offset the one that is waited for. Returns `kind`.
 const struct wait_kind *futex_found(struct futex *futex, const struct wait_kind *kind, int offset);
 

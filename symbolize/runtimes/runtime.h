@@ -10,6 +10,7 @@
 #include "core/notes.h"
 #include "core/parts.h"
 #include "core/wait.h"
+#include "symbolize/runtimes/origin.h"
 #include "symbolize/unwind/unwind.h"
 #include "symbolize/x86_64/syscall.h"
 
@@ -135,6 +136,8 @@ struct runtime {
 	// False if the runtime has no name for the thread.
 	bool (*name_thread)(struct thread_view *thread, struct text *name);
 	void (*list_tasks)(struct process_view *process, const struct task_visitor *visitor);
+	// For reports. ORIGIN_USER if the frame is not its own.
+	enum code_origin (*origin_of)(const struct stored_frame *frame);
 };
 
 static inline bool view_read(const struct thread_view *thread, uint64_t address, void *buffer,

@@ -123,3 +123,36 @@ void runtimes_list_tasks(struct process_view *process, const struct task_visitor
 {
 	each_runtime(runtime, list_tasks, process) runtime->list_tasks(process, visitor);
 }
+
+bool stack_is_static(const struct profile *profile, int64_t stack)
+{
+	for (; stack; stack = profile_stack(profile, stack)->parent)
+		if (strstr(path_base(profile_frame_module(profile, profile_leaf(profile, stack))
+					     ?: ""),
+			   ".so"))
+			return false;
+	return true;
+}
+
+enum code_origin frame_origin(const struct profile *profile, const struct frame_row *frame,
+			      bool is_in_static_program)
+{
+	const struct module_row *module = profile_module(profile, frame->module);
+	const char *path = profile_frame_module(profile, frame) ?: "";
+	struct stored_frame stored = { .kind = frame->kind,
+				       .function = frame->function ?: "",
+				       .file = frame->file ?: "",
+				       .module = path,
+				       .module_name = path_base(path),
+				       .interpreter = module && module->interpreter
+							      ? module->interpreter
+							      : "",
+				       .is_in_static_program = is_in_static_program };
+	enum code_origin origin = ORIGIN_USER;
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+		enum code_origin its =
+			runtimes[i]->origin_of ? runtimes[i]->origin_of(&stored) : ORIGIN_USER;
+		origin = MAX(origin, its);
+	}
+	return origin;
+}

@@ -79,7 +79,8 @@ static void read_modrm(struct cursor *code, uint8_t rex, struct instruction *out
 	bool has_sib = out->in_memory && base == X86_SP;
 	if (has_sib) {
 		uint8_t sib = next_byte(code);
-		out->indexed = ((sib >> 3 & 7) | (rex & 2) << 2) != X86_SP;
+		out->index = (sib >> 3 & 7) | (rex & 2) << 2;
+		out->indexed = out->index != X86_SP;
 		base = sib & 7;
 	}
 	out->base = base | (rex & 1) << 3;

@@ -20,6 +20,7 @@ struct instruction {
 	bool repeat;	 // an f3 prefix
 	bool in_memory;	 // the r/m operand is memory at base + displacement (+ an index)
 	bool indexed;
+	uint8_t index;
 	uint8_t reg;  // the ModRM register or opcode extension
 	uint8_t base; // the r/m register, or the one in the opcode
 	int64_t displacement, immediate;

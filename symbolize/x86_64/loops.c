@@ -5,7 +5,8 @@
 
 enum {
 	MAX_LOOP_INSTRUCTIONS = 12,
-	MAX_SEARCHED_INSTRUCTIONS = 512
+	MAX_SEARCHED_INSTRUCTIONS = 512,
+	STACK_SLOTS = 64
 };
 
 static bool only_polls(const struct instruction *instruction)
@@ -48,26 +49,76 @@ static bool only_polls(const struct instruction *instruction)
 	}
 }
 
-static bool returns_to(struct cursor code, size_t goal, int steps_left)
+struct loop {
+	struct instruction at[MAX_LOOP_INSTRUCTIONS];
+	size_t len;
+};
+
+static bool returns_to(struct cursor code, size_t goal, struct loop *loop, size_t step)
 {
 	struct instruction instruction;
-	if (!steps_left || !x86_decode(code, &instruction))
+	if (step == MAX_LOOP_INSTRUCTIONS || !x86_decode(code, &instruction))
 		return false;
+	loop->at[step] = instruction;
 	enum flow flow = x86_flow(&instruction);
 	struct cursor next = code, taken = code;
 	next.offset += instruction.length;
 	taken.offset = next.offset + (size_t)instruction.immediate;
+	loop->len = step + 1;
 	if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) &&
-	    (taken.offset == goal || returns_to(taken, goal, steps_left - 1)))
+	    (taken.offset == goal || returns_to(taken, goal, loop, step + 1)))
 		return true;
+	loop->len = step + 1;
 	return (flow == FLOW_BRANCH || only_polls(&instruction)) &&
-	       (next.offset == goal || returns_to(next, goal, steps_left - 1));
+	       (next.offset == goal || returns_to(next, goal, loop, step + 1));
 }
 
 bool x86_is_wait_loop(struct cursor code, size_t offset)
 {
 	code.offset = offset;
-	return returns_to(code, offset, MAX_LOOP_INSTRUCTIONS);
+	return returns_to(code, offset, &(struct loop){ 0 }, 0);
+}
+
+// Where in `depths` the r/m operand is: a register, or one of a few slots on the stack.
+static size_t place_of(const struct instruction *instruction)
+{
+	bool on_own_stack = instruction->in_memory &&
+			    (instruction->base == X86_SP || instruction->base == X86_BP);
+	return on_own_stack
+		       ? X86_NO_REGISTER + 1 + (uint64_t)instruction->displacement / 4 % STACK_SLOTS
+		       : instruction->base;
+}
+
+// Counts for each place how many loads in a row its value has come from. In a loop that follows
+// pointers, that grows with each round.
+bool x86_wait_loop_advances(struct cursor code, size_t offset)
+{
+	struct loop loop = { 0 };
+	code.offset = offset;
+	if (!returns_to(code, offset, &loop, 0))
+		return true;
+	unsigned depths[X86_NO_REGISTER + 1 + STACK_SLOTS] = { 0 };
+	for (size_t step = 0; step < 2 * MAX_LOOP_INSTRUCTIONS * loop.len; step++) {
+		const struct instruction *each = &loop.at[step % loop.len];
+		size_t place = place_of(each);
+		unsigned value =
+			each->in_memory && place <= X86_NO_REGISTER
+				? MAX(depths[place], each->indexed ? depths[each->index] : 0) + 1
+				: depths[place];
+		if (each->opcode == 0x8b || each->opcode == 0x8d) // load, lea
+			depths[each->reg] = value;
+		else if (each->opcode == 0x89) // store
+			depths[place] = depths[each->reg];
+		else if (each->opcode == 0x31 || each->opcode == 0xc7 ||
+			 (each->opcode & ~0xf) == 0xb0) // a constant
+			depths[place] = 0;
+		else if (each->opcode == 0x0fb1 && depths[0]++)
+			return true; // a cmpxchg that expects what was read tries again, and does
+				     // not wait
+		if (value > MAX_LOOP_INSTRUCTIONS)
+			return true;
+	}
+	return false;
 }
 
 struct step {
@@ -102,6 +153,9 @@ bool x86_is_in_plain_loop(struct cursor code, size_t offset)
 		code.offset = step.offset;
 		if (!fresh || !x86_decode(code, &instruction))
 			continue;
+		if (!i && instruction.repeat && instruction.opcode >= 0xa4 &&
+		    instruction.opcode <= 0xaf)
+			return true; // rep movs and its kin
 		enum flow flow = x86_flow(&instruction);
 		bool waits = may_wait(&instruction);
 		step.has_waited |= waits;

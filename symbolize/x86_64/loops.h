@@ -6,6 +6,8 @@
 // Whether the instruction at `offset` is in a short loop that only reads or swaps memory and tests
 // it.
 bool x86_is_wait_loop(struct cursor code, size_t offset);
+// Whether that loop gets somewhere all the same, as one does that walks a list.
+bool x86_wait_loop_advances(struct cursor code, size_t offset);
 // Whether the shortest loop through the instruction at `offset` has no call, system call or pause.
 bool x86_is_in_plain_loop(struct cursor code, size_t offset);
 // Whether the instruction at `offset` is in libc's sched_yield, told by its code.

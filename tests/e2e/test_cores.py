@@ -1,5 +1,6 @@
 """A core file gives the verdict, findings and stacks that the live process gave."""
 
+import os
 import re
 import shutil
 import struct
@@ -116,6 +117,19 @@ def test_what_is_no_deadlock(user, build, source, scenario, verdict):
         assert "kernel" not in {t["wait"]["kind"] for t in threads_of(dump) if t["wait"]}
 
 
+@pytest.mark.parametrize("flags", ["-O2 -g", "-O0 -g"])
+def test_a_walk_along_a_list_is_work(user, build, flags):
+    target = user.start(build("misleading.c", flags), "walk-list")
+    dump = user.dump(gcore(user, target.pid))
+    assert (dump["verdict"], dump["findings"]) == ("running", [])
+
+
+@needs_kernel_cores
+def test_a_limit_that_ended_it_is_named(user, build):
+    user.call(*MAY_DUMP, "prlimit", "--cpu=1:9", build("misleading.c"), "walk-list", status=None)
+    assert "ended by SIGXCPU" in user.psamp("dump", take_core(user)).stdout
+
+
 def test_it_says_what_a_core_cannot_know(user, build):
     target = start_hung(user, build("process_hangs.c"), "pipes-read")
     text = user.psamp("dump", gcore(user, target.pid)).stdout
@@ -144,7 +158,7 @@ def test_a_crash_names_its_signal_and_line(user, build, scenario, words, functio
 
 
 @needs_kernel_cores
-@pytest.mark.parametrize("packer", ["zstd", "lz4", "xz", "gzip", "cat"])
+@pytest.mark.parametrize("packer", ["zstd", "pzstd", "lz4", "xz", "gzip", "cat"])
 def test_compressed_and_from_a_pipe(user, need, bank, packer):
     live, core = bank
     user.call("sh", "-c", f"{need(packer)} <{core} >packed")
@@ -183,6 +197,13 @@ def test_on_another_machine(user, build):
     assert essence(user.dump(core, "--sysroot", "root", "--exe", "renamed")) == essence(live)
     text = user.psamp("dump", core).stdout
     assert re.search(r"old/libc.so.6 is not here, .* with --sysroot\n", text)
+
+
+def test_without_the_program_no_cause_is_no_verdict(user, build):
+    program = shutil.copy(build("process_hangs.c"), user.folder)
+    core = gcore(user, start_hung(user, program, "idle").pid)
+    os.remove(program)
+    assert user.dump(core)["verdict"] == "unknown"
 
 
 @needs_kernel_cores

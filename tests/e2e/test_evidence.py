@@ -1,7 +1,9 @@
 """A diagnosis rests on what a runtime's own state shows, and is proved only if nobody is unseen."""
 
 import re
+import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -34,16 +36,47 @@ def test_a_users_names_decide_nothing(user, build, flags):
             "deadlock lock-order proved",
             {"a": "mutex green main", "main": "mutex red a"},
         )
+        assert re.search(rf'"a" .* in {name} ', user.psamp("dump", target.pid).stdout)
         target = user.start(build("misleading.c", flags), "named-work", name)
         assert user.dump("--no-lines", target.pid)["findings"] == [], name
         user.end_all()
 
 
-@pytest.mark.parametrize("flags", ["-O2 -g -fopenmp -static", "-O2 -g -fopenmp"])
-def test_openmp_tasks_are_work(user, build, flags):
-    program = build("misleading.c", flags)
-    recording = user.record("run", "--timeout", 2, program, "openmp-tasks", status=124)
+@pytest.mark.parametrize("module", ["queue", "threading"])
+def test_a_users_module_is_not_the_standard_librarys(user, module):
+    (user.folder / "app").mkdir()
+    shutil.copy(FIXTURES / "python/own_queue.py", user.folder / f"app/{module}.py")
+    target = user.start("python3", "-c", f"from app.{module} import wait; wait()", asleep=True)
+    assert_diagnosis(
+        user.dump("--no-lines", target.pid),
+        "deadlock lock-order likely",
+        {"a": "python-lock green MainThread", "MainThread": "python-lock red a"},
+    )
+
+
+@pytest.mark.parametrize(
+    "scenario, flags",
+    [
+        ("openmp-tasks", "-static"),
+        ("openmp-tasks", ""),
+        ("openmp-copies", "-l:libgomp.a"),
+    ],
+)
+def test_openmp_tasks_are_work(user, build, scenario, flags):
+    program = build("misleading.c", f"-O2 -g -fopenmp {flags}")
+    recording = user.record("run", "--timeout", 2, program, scenario, 64, status=124)
     assert recording.table("findings") == [] and recording.meta["verdict"] == "running"
+
+
+@pytest.mark.parametrize("glibc", ["system", *OLD_GLIBCS])
+def test_a_busy_condition_variable_keeps_its_name(user, builds, glibc):
+    program = builds("misleading.c", flags_for(glibc))
+    recording = user.record("run", "-F", 499, "--timeout", 1, program, "busy-condition", status=124)
+    objects = recording.keyed("objects")
+    waited = [objects[wait["object"]] for wait in recording.table("waits")]
+    names = Counter(row["name"] for row in waited if row["kind"] == "condition")
+    assert {name.split("+")[0] for name in names} == {"turn_changed"}
+    assert names.most_common(1)[0][0] == "turn_changed"
 
 
 @pytest.mark.parametrize("glibc", ["system", *OLD_GLIBCS])

@@ -220,27 +220,26 @@ def test_an_exec_by_an_older_process_keeps_its_rights(root, user, build, rights)
 
 @pytest.mark.alone
 def test_debuggers_can_attach_meanwhile(user, build):
-    """Each sample locks them out for a few microseconds, so one in a hundred tries may fail."""
+    """Each sample locks them out for a moment. How often that happens is in the benchmarks."""
 
-    def trace_a_while():
-        tracer = user.spawn("strace", "-e", "clock_gettime", "-p", target)
+    def backtrace():
+        result = user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None)
+        return "ptrace: Operation not permitted" not in result.stderr and result.stdout
+
+    def start_strace():
+        tracer = user.spawn("strace", "-e", "clock_gettime", "-e", "signal=none", "-p", target)
         text = read_line(tracer.stderr)
-        if "attached" in text:
-            text = read_line(tracer.stderr)
-            time.sleep(0.1)  # for psamp to meet it
-            tracer.terminate()
-        user.finish(tracer, status=None)
-        return text
+        assert "attached" in text or "Operation not permitted" in text
+        return "attached" in text and tracer
 
     process = user.start(*user.command, "run", "-o", "out.zip", build("split.c"), 60)
     target = children(process.pid)[0]
-    gdb = [
-        user.call("gdb", "-nx", "-batch", "-p", target, "-ex", "bt", status=None).stdout
-        for _ in range(3)
-    ]
-    strace = [trace_a_while() for _ in range(3)]
-    assert sum("descend" in text for text in gdb) >= 2
-    assert sum("clock_gettime" in text for text in strace) >= 2
+    assert "descend" in wait_until(backtrace)
+    tracer = wait_until(start_strace)
+    for _ in range(20):  # for psamp to meet it
+        assert "clock_gettime" in read_line(tracer.stderr)
+    tracer.terminate()
+    user.finish(tracer, status=None)
     process.terminate()
     user.finish(process, status=143)
     assert user.recording().diagnostics()["already-traced"] > 0

@@ -97,6 +97,15 @@ def test_a_healthy_job_has_no_odd_rank(user, mpirun, job):
     assert user.record("run", "--fail-on", "odd-rank", *mpirun, job, 0.2).table("findings") == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("copy", ["cma", "none"])
+def test_copying_messages_is_work(user, mpirun, job, copy):
+    """It happens inside the library's wait loop: by process_vm_readv, or else by memcpy."""
+    words = [*mpirun[:-1], 2, "--mca", "btl_vader_single_copy_mechanism", copy, job, 0, 64]
+    recording = user.record("run", "--stall-timeout", 2, "--timeout", 4, *words, status=124)
+    assert "no progress" not in user.last.stderr and recording.meta["verdict"] == "running"
+
+
 def test_mpi_gets_loopback_alone(user, mpirun):
     devices = user.call(*mpirun, "cat", "/proc/net/dev").stdout
     assert set(re.findall(r"^ *(\S+):", devices, re.M)) == {"lo"}

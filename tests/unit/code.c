@@ -55,6 +55,23 @@ static void only_a_loop_that_changes_nothing_is_a_wait(void **state)
 	assert_false(x86_is_wait_loop(cursor_over("\xff\x06\x83\x3f\x00\x74\xf9", 7), 2));
 }
 
+static void a_loop_that_follows_pointers_advances(void **state)
+{
+#define ADVANCES(code) x86_wait_loop_advances(cursor_over(code, sizeof(code) - 1), 0)
+	// mov (%rdi), %eax; test %eax, %eax; je back. Then mov (%rax), %rax, with jne.
+	assert_false(ADVANCES("\x8b\x07\x85\xc0\x74\xfa"));
+	assert_true(ADVANCES("\x48\x8b\x00\x85\xc0\x75\xf9"));
+	// mov (%rdi,%rcx,4), %eax. Then with %rax for the index.
+	assert_false(ADVANCES("\x8b\x04\x8f\x85\xc0\x74\xf9"));
+	assert_true(ADVANCES("\x8b\x04\x87\x85\xc0\x75\xf9"));
+	// mov -8(%rbp), %rax; mov (%rax), %rax; test; je back. Then with mov %rax, -8(%rbp).
+	assert_false(ADVANCES("\x48\x8b\x45\xf8\x48\x8b\x00\x85\xc0\x74\xf5"));
+	assert_true(ADVANCES("\x48\x8b\x45\xf8\x48\x8b\x00\x48\x89\x45\xf8\x85\xc0\x75\xf1"));
+	// xor %eax, %eax; lock cmpxchg %edx, (%rdi); jne back. Then with lea 1(%rax), %edx first.
+	assert_false(ADVANCES("\x31\xc0\xf0\x0f\xb1\x17\x75\xf8"));
+	assert_true(ADVANCES("\x8d\x50\x01\xf0\x0f\xb1\x17\x75\xf7"));
+}
+
 static void work_is_told_from_the_wait_beside_it(void **state)
 {
 	char text[] = "\xe8\0\0\0\x40" // 0: call
@@ -106,6 +123,7 @@ int main(void)
 		cmocka_unit_test(lengths_agree_with_objdump),
 		cmocka_unit_test(a_call_can_read_both_ways),
 		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
+		cmocka_unit_test(a_loop_that_follows_pointers_advances),
 		cmocka_unit_test(work_is_told_from_the_wait_beside_it),
 		cmocka_unit_test(sched_yield_is_known_without_its_name),
 		cmocka_unit_test(a_stack_copy_has_bounds),

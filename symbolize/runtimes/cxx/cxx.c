@@ -20,4 +20,17 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return futex_found(futex, &static_guard, 0);
 }
 
-const struct runtime cxx_runtime = { "c++", .decode_futex = decode_futex };
+// Its templates are compiled into the program, under names that the language reserves.
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	bool is_library =
+		symbol_has_prefix_among(frame->module_name, NAMES("libstdc++", "libc++")) ||
+		symbol_has_prefix_among(frame->file,
+					NAMES("/usr/lib/gcc/", "/usr/bin/../lib/gcc/")) ||
+		symbol_has_prefix_among(
+			frame->function,
+			NAMES("std::", "__gnu_cxx::", "__cxxabiv1::", "__cxa_", "__gthread_"));
+	return is_library ? ORIGIN_LIBRARY : ORIGIN_USER;
+}
+
+const struct runtime cxx_runtime = { "c++", .decode_futex = decode_futex, .origin_of = origin_of };

@@ -4,17 +4,14 @@
 
 #include "symbolize/runtimes/glibc/bare_locks.h"
 #include "symbolize/runtimes/glibc/calls.h"
+#include "symbolize/runtimes/glibc/condition.h"
 #include "symbolize/runtimes/glibc/mutex.h"
+#include "symbolize/runtimes/glibc/origin.h"
 
 // How glibc stores that an object is not shared with other processes, or is.
 static uint32_t shared_flag(const struct futex *futex)
 {
 	return futex->is_private ? 0 : FUTEX_PRIVATE_FLAG;
-}
-
-static bool is_count(uint64_t number)
-{
-	return number && number < MAX_TID;
 }
 
 // To 2.42 the word is the thread's id; later it is another field of the same block.
@@ -100,44 +97,6 @@ static const struct wait_kind *try_mutex_after_condition(struct futex *futex, bo
 	return glibc_try_mutex(futex, false);
 }
 
-// To 2.24: a lock, the word, counts of the waiters that have come, been signalled and woken, their
-// mutex, and how many there are now, times 2.
-static const struct wait_kind *try_old_condition(struct futex *futex, bool is_named)
-{
-	uint64_t came = futex_pointer(futex, 4), signalled = futex_pointer(futex, 12);
-	// The word counts both, but in a copy of a busy one they may be a step apart.
-	bool adds_up = is_named || futex_word(futex, 0) == (uint32_t)(came + signalled);
-	bool fits = adds_up && futex->address % 8 == 4 && futex_word(futex, -4) <= 2 && came &&
-		    came < (uint64_t)1 << 40 && signalled <= came &&
-		    futex_pointer(futex, 20) <= signalled &&
-		    futex_pointer(futex, 28) >= PAGE_BYTES && is_count(futex_word(futex, 36) / 2);
-	return fits ? futex_found(futex, &wait_condition, 4) : NULL;
-}
-
-// Two counters come first: of the waiters that have ever come, times 2, and of those served.
-static bool starts_condition(const struct futex *futex, int offset, uint32_t waiters)
-{
-	uint64_t came = futex_pointer(futex, -offset), served = futex_pointer(futex, 8 - offset);
-	return is_count(waiters) && came / 2 >= waiters && came < (uint64_t)1 << 40 &&
-	       served <= came;
-}
-
-// From 2.25 the word is one of two, at 40 and 44, or at 32 and 36 from 2.41 on and in patched
-// releases. A count of waiters, times 8, comes just before them. The first layout also counts those
-// who sleep on each word, times 2.
-static const struct wait_kind *try_condition(struct futex *futex, bool is_named)
-{
-	int second = futex->address % 8 ? 4 : 0;
-	uint32_t waiters = futex_word(futex, -4 - second) >> 3,
-		 sleepers = futex_word(futex, -24) / 2;
-	if (futex->value == 0 && sleepers && sleepers <= waiters &&
-	    starts_condition(futex, 40 + second, waiters))
-		return futex_found(futex, &wait_condition, 40 + second);
-	bool fits = futex->command == FUTEX_WAIT_BITSET &&
-		    starts_condition(futex, 32 + second, waiters);
-	return fits || is_named ? futex_found(futex, &wait_condition, 32 + second) : NULL;
-}
-
 // Its value, its waiters, and whether it is shared. Before 2.21 the last two are the other way
 // round.
 static const struct wait_kind *try_semaphore(struct futex *futex, bool is_named)
@@ -205,12 +164,12 @@ static const struct wait_kind *try_once(struct futex *futex, bool is_named)
 	return futex_found(futex, &wait_once, 0);
 }
 
-#define CALLS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 static const char *const rwlock_calls[] = {
-	"pthread_rwlock_rdlock",      "pthread_rwlock_wrlock",	    "pthread_rwlock_timedrdlock",
-	"pthread_rwlock_timedwrlock", "pthread_rwlock_clockrdlock", "pthread_rwlock_clockwrlock",
-	"pthread_rwlock_rdlock_slow", "pthread_rwlock_wrlock_slow", NULL,
+	"pthread_rwlock_rdlock",      "pthread_rwlock_wrlock",
+	"pthread_rwlock_timedrdlock", "pthread_rwlock_timedwrlock",
+	"pthread_rwlock_clockrdlock", "pthread_rwlock_clockwrlock",
+	"pthread_rwlock_rdlock_slow", "pthread_rwlock_wrlock_slow",
+	"pthread_rwlock_unlock",      NULL,
 };
 static const char *const condition_calls[] = { "pthread_cond_wait", "pthread_cond_timedwait",
 					       "pthread_cond_clockwait", "pthread_cond_wait_common",
@@ -222,18 +181,17 @@ static const struct lock_kind {
 	const struct wait_kind *(*try)(struct futex *futex, bool is_named);
 	const char *const *calls;
 } kinds[] = {
-	{ try_join, CALLS("pthread_join", "pthread_clockjoin_ex", "pthread_timedjoin_ex") },
+	{ try_join, NAMES("pthread_join", "pthread_clockjoin_ex", "pthread_timedjoin_ex") },
 	{ glibc_try_mutex, glibc_mutex_calls },
 	{ try_rwlock, rwlock_calls },
 	{ try_mutex_after_condition, condition_calls },
-	{ try_old_condition, condition_calls },
-	{ try_condition, condition_calls },
+	{ glibc_try_condition, condition_calls },
 	{ try_old_rwlock, rwlock_calls },
-	{ try_semaphore, CALLS("sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait",
+	{ try_semaphore, NAMES("sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait",
 			       "new_sem_wait_slow", "new_sem_wait_slow64") },
-	{ try_barrier, CALLS("pthread_barrier_wait") },
+	{ try_barrier, NAMES("pthread_barrier_wait") },
 	{ try_once, once_calls },
-	{ glibc_try_bare_lock, CALLS("lll_lock_wait_private") },
+	{ glibc_try_bare_lock, NAMES("lll_lock_wait_private") },
 };
 
 static const struct wait_kind *decode_futex(struct futex *futex)
@@ -255,4 +213,5 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 }
 
 const struct runtime glibc_runtime = { "glibc", .decode_futex = decode_futex,
-				       .decode_wait = glibc_decode_given_up_mutex };
+				       .decode_wait = glibc_decode_given_up_mutex,
+				       .origin_of = glibc_origin_of };

@@ -19,4 +19,9 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return futex_found(futex, &idle, 0);
 }
 
-const struct runtime go_runtime = { "go", .decode_futex = decode_futex };
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	return starts_with(frame->function, "runtime.") ? ORIGIN_LIBRARY : ORIGIN_USER;
+}
+
+const struct runtime go_runtime = { "go", .decode_futex = decode_futex, .origin_of = origin_of };

@@ -70,4 +70,10 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return NULL;
 }
 
-const struct runtime musl_runtime = { "musl", .decode_futex = decode_futex };
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	return starts_with(frame->module_name, "ld-musl-") ? ORIGIN_LIBRARY : ORIGIN_USER;
+}
+
+const struct runtime musl_runtime = { "musl", .decode_futex = decode_futex,
+				      .origin_of = origin_of };

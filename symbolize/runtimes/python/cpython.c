@@ -1,5 +1,6 @@
 // CPython as a runtime.
 #include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/python/origin.h"
 #include "symbolize/runtimes/python/tasks.h"
 #include "symbolize/runtimes/python/waits.h"
 
@@ -25,4 +26,5 @@ const struct runtime python_runtime = {
 	.frames = &interpreter_frames,
 	.name_thread = name_thread,
 	.list_tasks = list_tasks,
+	.origin_of = python_origin_of,
 };

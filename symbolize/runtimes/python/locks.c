@@ -10,45 +10,50 @@ enum {
 // The outermost of these on top of the stack gives a wait its meaning. `type` is that of `self`,
 // since before 3.11 a function does not know its class.
 static const struct library_call {
-	const char *file, *function, *type;
+	const char *module, *function, *type;
 	enum python_wait_kind kind;
 	const char *call;
 } calls[] = {
-	{ "/threading.py", "join", NULL, PYTHON_JOIN, "Thread.join" },
-	{ "/threading.py", "_shutdown", NULL, PYTHON_SHUTDOWN, NULL },
-	{ "/threading.py", "wait", "Event", PYTHON_EVENT, "Event.wait" },
-	{ "/threading.py", "wait", "Barrier", PYTHON_BARRIER, "Barrier.wait" },
-	{ "/threading.py", "wait", NULL, PYTHON_CONDITION, "Condition.wait" },
-	{ "/threading.py", "wait_for", NULL, PYTHON_CONDITION, "Condition.wait_for" },
-	{ "/threading.py", "acquire", NULL, PYTHON_SEMAPHORE, "Semaphore.acquire" },
-	{ "/queue.py", "get", NULL, PYTHON_QUEUE, "Queue.get" },
-	{ "/queue.py", "put", NULL, PYTHON_QUEUE, "Queue.put" },
-	{ "/queue.py", "join", NULL, PYTHON_QUEUE, "Queue.join" },
-	{ "/futures/_base.py", "result", NULL, PYTHON_FUTURE, "Future.result" },
-	{ "importlib._bootstrap>", "acquire", NULL, PYTHON_IMPORT, NULL },
-	{ "/subprocess.py", "wait", NULL, PYTHON_OTHER, "subprocess.Popen.wait" },
-	{ "/subprocess.py", "communicate", NULL, PYTHON_OTHER, "subprocess.Popen.communicate" },
-	{ "/subprocess.py", "run", NULL, PYTHON_OTHER, "subprocess.run" },
-	{ "/multiprocessing/process.py", "join", NULL, PYTHON_OTHER,
-	  "multiprocessing.Process.join" },
-	{ "/multiprocessing/connection.py", "recv", NULL, PYTHON_OTHER,
+	{ "threading", "join", NULL, PYTHON_JOIN, "Thread.join" },
+	{ "threading", "_shutdown", NULL, PYTHON_SHUTDOWN, NULL },
+	{ "threading", "wait", "Event", PYTHON_EVENT, "Event.wait" },
+	{ "threading", "wait", "Barrier", PYTHON_BARRIER, "Barrier.wait" },
+	{ "threading", "wait", NULL, PYTHON_CONDITION, "Condition.wait" },
+	{ "threading", "wait_for", NULL, PYTHON_CONDITION, "Condition.wait_for" },
+	{ "threading", "acquire", NULL, PYTHON_SEMAPHORE, "Semaphore.acquire" },
+	{ "queue", "get", NULL, PYTHON_QUEUE, "Queue.get" },
+	{ "queue", "put", NULL, PYTHON_QUEUE, "Queue.put" },
+	{ "queue", "join", NULL, PYTHON_QUEUE, "Queue.join" },
+	{ "concurrent.futures._base", "result", NULL, PYTHON_FUTURE, "Future.result" },
+	{ "importlib._bootstrap", "acquire", NULL, PYTHON_IMPORT, NULL },
+	{ "_frozen_importlib", "acquire", NULL, PYTHON_IMPORT, NULL },
+	{ "subprocess", "wait", NULL, PYTHON_OTHER, "subprocess.Popen.wait" },
+	{ "subprocess", "communicate", NULL, PYTHON_OTHER, "subprocess.Popen.communicate" },
+	{ "subprocess", "run", NULL, PYTHON_OTHER, "subprocess.run" },
+	{ "multiprocessing.process", "join", NULL, PYTHON_OTHER, "multiprocessing.Process.join" },
+	{ "multiprocessing.connection", "recv", NULL, PYTHON_OTHER,
 	  "multiprocessing.Connection.recv" },
-	{ "/multiprocessing/connection.py", "send", NULL, PYTHON_OTHER,
+	{ "multiprocessing.connection", "send", NULL, PYTHON_OTHER,
 	  "multiprocessing.Connection.send" },
-	{ "/multiprocessing/synchronize.py", "__enter__", NULL, PYTHON_OTHER,
-	  "multiprocessing.Lock" },
-	{ "/multiprocessing/queues.py", "get", NULL, PYTHON_OTHER, "multiprocessing.Queue.get" },
-	{ "/multiprocessing/queues.py", "put", NULL, PYTHON_OTHER, "multiprocessing.Queue.put" },
-	{ "/multiprocessing/pool.py", "get", NULL, PYTHON_FUTURE, "multiprocessing.Pool result" },
+	{ "multiprocessing.synchronize", "__enter__", NULL, PYTHON_OTHER, "multiprocessing.Lock" },
+	{ "multiprocessing.queues", "get", NULL, PYTHON_OTHER, "multiprocessing.Queue.get" },
+	{ "multiprocessing.queues", "put", NULL, PYTHON_OTHER, "multiprocessing.Queue.put" },
+	{ "multiprocessing.pool", "get", NULL, PYTHON_FUTURE, "multiprocessing.Pool result" },
 };
 
-// A wait in any other file is that file's own, whatever called it.
-static bool is_library_file(const char *file)
+// A wait in any other module is that module's own, whatever called it. The file's name would not
+// tell, since a user's package may have a queue.py too.
+static bool is_in_library(struct python *python, const struct python_link *link,
+			  struct text *module)
 {
+	uint64_t globals = peek_word(python, link->frame, python->at.frame_globals);
+	text_truncate(module, 0);
+	object_string(python, items_find(python, dict_items(python, globals), "__name__"), module);
+	const char *name = text_string(module);
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-		if (ends_with(file, calls[i].file))
+		if (same_string(name, calls[i].module))
 			return true;
-	return ends_with(file, "/selectors.py") || strstr(file, "/multiprocessing/popen_");
+	return same_string(name, "selectors") || starts_with(name, "multiprocessing.popen_");
 }
 
 static uint64_t slot_of(struct python *python, const struct python_link *link, size_t index)
@@ -63,11 +68,11 @@ static uint64_t self_of(struct python *python, const struct python_link *link)
 }
 
 static const struct library_call *match(struct python *python, const struct python_link *link,
-					const struct source_site *site)
+					const char *module, const struct source_site *site)
 {
 	const char *dot = strrchr(site->function, '.');
 	for (const struct library_call *call = calls; call < calls + ARRAY_SIZE(calls); call++)
-		if (ends_with(site->file, call->file) &&
+		if (same_string(module, call->module) &&
 		    same_string(dot ? dot + 1 : site->function, call->function) &&
 		    (!call->type || object_is(python, self_of(python, link), call->type)))
 			return call;
@@ -165,12 +170,13 @@ struct python_wait python_decode_wait(struct python *python, int tid, uint64_t s
 							       : (struct python_wait){ 0 };
 	size_t caller = 0;
 	const struct source_site *site;
+	scoped_text module = { 0 };
 	// An RLock says more than the call that wants it: it has an owner.
 	for (size_t i = 0; wait.kind != PYTHON_RLOCK && i < chain.links.len &&
 			   python_name_link(python, &links[i], sites, &site) && site &&
-			   is_library_file(site->file);
+			   is_in_library(python, &links[i], &module);
 	     i++) {
-		const struct library_call *call = match(python, &links[i], site);
+		const struct library_call *call = match(python, &links[i], module.at, site);
 		if (!call || (call->kind && !semaphore))
 			continue;
 		wait = (struct python_wait){ call->kind, call->call,

@@ -131,4 +131,12 @@ bool rocm_is_awaited_by(const struct thread_view *thread, bool spins)
 	return false;
 }
 
-const struct runtime rocm_runtime = { "rocm", .decode_wait = decode_wait };
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	return symbol_has_prefix_among(frame->module_name,
+				       NAMES("libhsa", "libamdhip64", "libpsamp-shim"))
+		       ? ORIGIN_LIBRARY
+		       : ORIGIN_USER;
+}
+
+const struct runtime rocm_runtime = { "rocm", .decode_wait = decode_wait, .origin_of = origin_of };

@@ -68,4 +68,18 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return kind;
 }
 
-const struct runtime rust_runtime = { "rust", .decode_futex = decode_futex };
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	// A C++ program may have a namespace `core`, but its names have their parameters.
+	bool has_only_name = !*frame->file && !strchr(frame->function, '(');
+	bool is_library = starts_with(frame->module_name, "libstd-") ||
+			  symbol_has_prefix_among(frame->file, NAMES("/rustc/", "/usr/src/rustc",
+								     "/build/rustc")) ||
+			  (has_only_name &&
+			   symbol_has_prefix_among(frame->function,
+						   NAMES("std::", "<std::", "core::", "__rust_")));
+	return is_library ? ORIGIN_LIBRARY : ORIGIN_USER;
+}
+
+const struct runtime rust_runtime = { "rust", .decode_futex = decode_futex,
+				      .origin_of = origin_of };

@@ -1,0 +1,6 @@
+// Which stored frames are CPython's own, its packages' and the user's.
+#pragma once
+
+#include "symbolize/runtimes/origin.h"
+
+enum code_origin python_origin_of(const struct stored_frame *frame);
