@@ -2,7 +2,7 @@
 # make demo       a deadlock diagnosed and a real program profiled
 # make test       unit and end-to-end tests
 # make install    under PREFIX; also uninstall, deb and dist: see docs/install.md
-# make lint, bench, fuzz, soak, clean: see CONTRIBUTING.md
+# make lint, thorough, bench, fuzz, soak, clean: see CONTRIBUTING.md
 
 PREFIX ?= /usr/local
 BUILD ?= build
@@ -36,7 +36,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: all install uninstall deb dist clean demo test test-gpu test-clean check unit-tests fuzzers fuzz lint format bench soak
+.PHONY: all install uninstall deb dist clean demo test test-gpu test-clean check check-memory check-threads thorough \
+	unit-tests fuzzers fuzz lint format bench soak
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -147,6 +148,23 @@ check:
 	@for test in $(UNIT_TESTS); do $$test || exit; done
 	PSAMP=$(abspath $(BUILD))/psamp $(PYTHON) -m pytest -n $(TEST_JOBS) $(PYTEST_FLAGS)
 
+SANITIZED = $(MAKE) --no-print-directory check WERROR=1 CFLAGS="-O1 -g"
+
+check-memory:
+	@$(SANITIZED) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
+
+check-threads:
+	@$(SANITIZED) BUILD=$(BUILD)/threads SANITIZE=thread UNIT_TESTS= DRIVERS= PYTEST_FLAGS="-m threads"
+
+# What takes too long for CI.
+thorough:
+	@tests/install-packages.sh build test optional lint
+	@tests/install-tools.sh
+	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m long"
+	@$(MAKE) --no-print-directory check-memory PYTEST_FLAGS="-m '(slow or alone) and not long'"
+	@$(MAKE) --no-print-directory lint ANALYZER_STEPS=225000
+	@$(MAKE) --no-print-directory fuzz
+
 FUZZ_SECONDS ?= 20
 fuzz:
 	@tests/install-packages.sh build test lint
@@ -178,9 +196,13 @@ soak:
 
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 
+# How far clang-tidy follows the paths of one function. Its own limit, 225000, takes three times as long.
+ANALYZER_STEPS ?= 75000
+
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint
-	@tests/lint.sh "$(LANGUAGE) -Ifixtures/gpu $$($(PYTHON)-config --includes) $$(mpicc.openmpi --showme:compile)" $(C_FILES)
+	@tests/lint.sh "$(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) \
+		-Ifixtures/gpu $$($(PYTHON)-config --includes) $$(mpicc.openmpi --showme:compile)" $(C_FILES)
 
 format:
 	clang-format -i $(C_FILES)

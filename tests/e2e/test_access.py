@@ -211,7 +211,7 @@ def test_a_fifo_in_place_of_a_file_does_not_block(anyone, build):
         assert anyone.dump("--unwinder", unwinder, bank.pid)["verdict"] == "deadlock"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_process_that_cannot_be_read_and_wakes_is_no_evidence_of_a_stall(user, build):
     """Its counts of bytes are hidden, so its trickle from a pipe shows only as wake-ups."""
     user.call("install", "-m", 111, build("pace.c"), "pace")

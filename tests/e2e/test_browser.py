@@ -50,7 +50,7 @@ def test_zoom_search_and_details(open_picture):
     assert page.get_log("browser") == []
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_readable_without_scripts(open_picture):
     page = open_picture(scripts=False)
     assert page.find_elements("id", "search") == []

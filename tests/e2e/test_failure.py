@@ -115,7 +115,7 @@ def test_threads_that_cannot_be_started(user, build, failing):
     assert user.recording().total("count") > 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes", [40, 70, 80])
 def test_an_address_limit(user, build, megabytes):
     """AddressSanitizer cannot start under one, and it runs none of the long tests."""

@@ -65,7 +65,7 @@ def test_perfetto_gives_overlapping_kernels_their_own_lanes(user, build, need):
 
 
 @pytest.mark.gpu
-@pytest.mark.long
+@pytest.mark.slow
 def test_perfetto_has_what_the_shim_saw(user, rocm, need):
     need("protoc", "hipcc")
     recording = user.record("run", *rocm.options, rocm.vectors())
@@ -99,7 +99,7 @@ def test_pprof(user, build, need):
 
 
 @pytest.mark.parametrize("name, unit", [("x.speedscope.json", "750.00ms"), ("x.folded", "750,000")])
-@pytest.mark.long
+@pytest.mark.slow
 def test_speedscope(user, browser, name, unit):
     viewer = TOOLS / "node_modules/speedscope/dist/release/index.html"
     if not viewer.exists():

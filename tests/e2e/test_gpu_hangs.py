@@ -82,7 +82,7 @@ def test_attach_to_a_hip_program_that_hangs_in_synchronize(user, rocm, need):
     "prefix, options",
     [([], []), ([], ["--gpu=off", "--rate=0"]), (["env", "-u", "PSAMP_SHIM_CHANNEL"], [])],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_watchdog_sees_it(user, rocm, prefix, options):
     recording = user.record(
         "run",
@@ -101,7 +101,7 @@ def test_the_watchdog_sees_it(user, rocm, prefix, options):
 
 
 @pytest.mark.parametrize("options", [[], ["--gpu=off", "--rate=0"]])
-@pytest.mark.long
+@pytest.mark.slow
 def test_kernels_that_finish_are_progress(user, rocm, options):
     recording = user.record(
         "run", *rocm.options, *options, "--stall-timeout", 1.2, *rocm.launcher("slow", 12)

@@ -25,7 +25,7 @@ def span(row):
     return int(row["end_ns"]) - int(row["start_ns"])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_100000_dispatches_over_two_gpus_and_four_queues(user, rocm):
     recording = record(user, rocm, *rocm.launcher("many", 25_000))
     kernels, gpus = recording.table("gpu_kernels"), recording.keyed("gpus")
@@ -138,7 +138,7 @@ def test_the_shims_own_packets_never_block_a_program_for_good(user, rocm):
     assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("every", [1, 2, 3, 1000])
 def test_a_queue_that_stays_full_for_longer_than_the_shim_waits(user, rocm, every):
     recording = record(user, rocm, *rocm.launcher("behind-a-long-kernel", every))

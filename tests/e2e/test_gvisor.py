@@ -116,7 +116,7 @@ def test_a_process_whose_main_thread_has_exited(sandbox, build):
     assert "outlive_main" in functions(survivor)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_work_that_leaves_little_trace_is_no_stall(sandboxes, build):
     """Each has a sandbox of its own, since one's clock and traffic would speak for the others."""
     jobs = []

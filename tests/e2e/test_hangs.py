@@ -179,7 +179,7 @@ def test_a_wait_loop_that_shows_late_because_it_shares_its_core(user, build):
     assert user.dump("--no-lines", target.pid)["verdict"] == "spinning"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("source, scenario", EVERY_HANG)
 def test_stripped_static_and_in_a_pid_namespace(user, build, source, scenario):
     outer = start_hung(
@@ -233,7 +233,7 @@ def test_a_process_that_has_been_stopped_before(user, build, scenario):
         ),
     ],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_musl(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("thread_hangs.c", flags + " -w", "musl-gcc"), scenario)
     assert_diagnosis(user.dump(target.pid), headline, waits)
@@ -255,7 +255,7 @@ def test_musl(user, builds, flags, scenario, headline, waits):
         ),
     ],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_rust(user, builds, flags, scenario, headline, waits):
     target = start_hung(user, builds("rust_hangs.rs", flags), scenario)
     dump = user.dump(target.pid)
@@ -263,7 +263,7 @@ def test_rust(user, builds, flags, scenario, headline, waits):
     assert ("(1 reader)" in thread_named(dump, "b")["wait"]["description"]) == ("read" in scenario)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_go_threads_are_told_as_the_runtimes(user, builds):
     dump = user.dump(user.start(builds("go_hangs.go", ""), asleep=True).pid)
     assert (dump["verdict"], dump["findings"]) == ("waiting", [])

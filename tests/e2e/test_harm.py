@@ -171,7 +171,7 @@ def test_a_sanitized_program_is_still_profiled(anyone, build):
     assert recording.share("descend") > 80
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_forked_set_uid_child_keeps_its_rights(root, machines, build):
     privileged = shutil.copy(build("races.c"), root.folder)
     root.call("chmod", "4755", privileged)

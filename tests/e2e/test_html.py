@@ -74,7 +74,7 @@ def test_the_flamegraph_and_tables(two_phases):
     assert page.get_log("browser") == []
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_range_and_the_keyboard(two_phases):
     from selenium.webdriver import ActionChains
 
@@ -140,7 +140,7 @@ def test_names_stay_text(user, awkward, browser):
     assert any(row[0].startswith(LONG_NAME[:12]) for row in rows(page, "functions"))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_gpu_lanes(user, build, browser):
     user.psamp("merge", "-o", "x.html", build.copy("rocprof/v1_results.json"))
     page = browser("x.html")
@@ -153,7 +153,7 @@ def test_gpu_lanes(user, build, browser):
     ) == [0, 255]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_million_samples(user, browser):
     write_large(user.folder / "in.zip", 1_000_000)
     user.psamp("report", "in.zip", "-o", "x.html", seconds=200)

@@ -76,7 +76,7 @@ def test_a_map_written_at_exit_names_only_what_had_no_name(user, build):
     assert jit == {"known_early", "known_late"}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_jvm_that_writes_its_map_at_exit(user, build, need):
     user.call(need("javac"), "-d", ".", build.copy("Hot.java"))
     flags = ["UnlockDiagnosticVMOptions", "DumpPerfMapAtExit", "PreserveFramePointer"]

@@ -138,7 +138,7 @@ def assert_inlined_frames(thread):
     "flags", ["-O2 -g", "-O0 -gdwarf-4", "-O2 -g -gsplit-dwarf", "-O2 -gdwarf-4 -gsplit-dwarf"]
 )
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-@pytest.mark.long
+@pytest.mark.slow
 def test_inlined_frames(user, build, need, compiler, flags):
     need(compiler)
     target = user.start(build("inlines.cpp", flags, compiler), asleep=True)
@@ -199,7 +199,7 @@ def test_code_that_the_linker_discards_lends_no_lines(user, build):
         ),
     ],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_rust(user, builds, flags, name):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
@@ -226,7 +226,7 @@ def test_report_names_a_stripped_recording_afterwards(user, build):
     assert "bank+0x" in user.psamp("report", "stripped.zip", "--debug-dir", "empty").stdout
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_debuginfod_only_on_request_and_with_a_deadline(user, build):
     server = user.start(
         "python3",
@@ -412,7 +412,7 @@ def test_node_perf_map_in_another_namespace(user, build, need):
     assert recording.share("node::Start(int, char**)") > 60
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_java_perf_map(user, build, need):
     java = user.start(need("java", "jcmd"), "-XX:+PreserveFramePointer", build.copy("Hot.java"))
     try:

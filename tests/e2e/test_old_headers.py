@@ -16,7 +16,7 @@ LIBRARY_HEADERS = """dwarf.h elfutils gelf.h libelf.h libunwind* zip.h zipconf.h
     hsa""".split()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_every_source_compiles(tmp_path):
     if not SYSROOT.exists():
         pytest.skip("RHEL 8's headers are not installed")

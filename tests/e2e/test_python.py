@@ -218,7 +218,7 @@ def test_a_venv_in_a_container(user, build, python):
     assert python_names(thread_named(dump, "a"))[0] == "cross" and dump["verdict"] == "deadlock"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_table_of_layouts_is_what_the_headers_give(user, need):
     pythons = [
         need(str(TOOLS / name / "bin/python3"))

@@ -80,7 +80,7 @@ def test_a_cycle_through_the_gil(user, build, python, scenario):
 
 
 @pytest.mark.parametrize("rate", [0, 99])
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
     recording = user.record(
         "run",

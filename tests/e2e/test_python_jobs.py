@@ -8,7 +8,7 @@ import pytest
 from tests.support.builder import line_of
 from tests.support.machine import read_line, wait_until
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.slow
 SOURCE = "python/training.py"
 
 

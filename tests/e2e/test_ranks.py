@@ -55,7 +55,7 @@ def assert_odd_rank_first(text):
     ), text
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_ranks_that_the_launcher_ends_are_told_by_their_last_place(user, mpirun, job):
     launcher = user.start(*mpirun, *user.command, "run", "-q", "-o", "job.zip", job)
     wait_until(lambda: b"SPINNING" in os.read(launcher.stderr.fileno(), 4096))
@@ -79,7 +79,7 @@ def test_a_zip_for_each_rank_and_their_merge(user, mpirun, job):
     assert merged.total("cpu_ns") == sum(user.recording(name).total("cpu_ns") for name in ZIPS)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_dump_and_run_group_one_hosts_ranks(user, mpirun, job):
     launcher = user.start(*mpirun, "sh", "-c", '"$0"; true', job)
     wait_until(lambda: ODD in user.psamp("dump", launcher.pid).stdout)

@@ -84,7 +84,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
     return recording
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.alone
 def test_xz(root, need):
     generator = random.Random(1)
@@ -100,7 +100,7 @@ def test_xz(root, need):
     assert_agrees_with_eu_stack(root, blocked.pid)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.alone
 def test_make_and_gcc(root, need):
     folder = root.folder

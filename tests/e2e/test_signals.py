@@ -16,7 +16,7 @@ import pytest
 from tests.support.machine import DEADLINE, children, read_line, state, tids, wait_until
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_queued_signals_arrive_once_each_with_their_siginfo(user, build):
     recording = user.record("run", "-F", 5000, build("races.c"), "queued-signals", 100_000)
     assert user.last.stdout == "ready\n0 100000\n"

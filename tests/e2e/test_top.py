@@ -84,7 +84,7 @@ def test_in_tmux_with_a_finding_on_top_and_job_control(user, build, need):
         tmux("kill-server")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.alone
 def test_into_a_pipe(user, build):
     target = user.start(build("split.c"), 99)

@@ -104,7 +104,7 @@ def test_matrix(user, build, need, compiler, optimisation, linking, linker, tabl
     "flags",
     ["-Copt-level=0 -g", "-O", "-O -Cforce-frame-pointers=yes", "-O -Ctarget-feature=+crt-static"],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_rust(user, builds, flags):
     target = user.start(builds("chain.rs", flags))
     wait_until(lambda: [state(tid) for tid in tids(target.pid)] == ["S", "S", "R"])
@@ -116,7 +116,7 @@ def test_rust(user, builds, flags):
 
 
 @pytest.mark.parametrize("flags", ["", "-buildmode=pie", "-ldflags=-w", "-ldflags=-s"])
-@pytest.mark.long
+@pytest.mark.slow
 def test_go(user, builds, flags):
     program = builds("chain.go", flags)
     names_of = named_by(user, builds("chain.go", "" if flags == "-ldflags=-s" else flags))
@@ -219,7 +219,7 @@ def test_an_inferred_stack_is_marked_in_pictures_and_text(user, build):
 
 @pytest.mark.parametrize("options", [[], ["--no-stop"], ["--unwinder", "libunwind"]])
 @pytest.mark.parametrize("flags", ["-O0 -fno-builtin", "-O2 -fno-builtin -fuse-ld=gold"])
-@pytest.mark.long
+@pytest.mark.slow
 def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options):
     recording = perf_user.record(
         "run", "-F", 5000, *options, build("frames.c", flags), "small_calls"
@@ -246,7 +246,7 @@ def test_prologues_epilogues_stubs_and_the_vdso(perf_user, build, flags, options
         ("clang++", "-O2 -fno-omit-frame-pointer"),
     ],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_frame_pointer_recovery_against_a_real_stop(user, build, need, compiler, flags):
     need(compiler)
     library = build("maze.cpp", f"{flags} -DLIBRARY -shared -fPIC", compiler)
@@ -291,7 +291,7 @@ def test_real_runtimes_without_a_stop_against_a_real_stop(user, builds, need, la
         pytest.param("-O2 -fuse-ld=lld", marks=pytest.mark.long),
     ],
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_two_unwinders_agree(user, build, flags):
     def stacks(unwinder, pid):
         dump = user.dump("--unwinder", unwinder, pid)

@@ -70,7 +70,7 @@ def watch_at_once(machines, build, seconds, expected):
     return jobs, results
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_slow_transfers_are_progress(machines, build):
     scenarios = ["polled-unix-socket", "trickle-from-pipe", "slow-consumer"]
     watch_at_once(machines, build, 3, dict.fromkeys(scenarios, 0))
@@ -85,7 +85,7 @@ def test_stalls_and_progress_are_told_apart(machines, build):
 
 
 @pytest.mark.parametrize("scenario, rate", [("spin-on-flag", 0), ("spin-and-yield", 99)])
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_wait_loop_does_not_hide_a_stall(user, build, scenario, rate):
     recording = user.record(
         "run", "-F", rate, "--stall-timeout", 1.5, build("thread_hangs.c"), scenario, status=124
@@ -223,7 +223,7 @@ def test_github_actions_gets_an_annotation_and_a_summary(user, build):
     assert "::" not in user.psamp("run", "--timeout", 0.2, "sleep", 9, status=124).stderr
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_passing_findings_do_not_crowd_out_the_last_ones_annotation(user, build):
     script = (
         'for i in $(seq 11); do sleep 30 & p="$p $!"; done;'
