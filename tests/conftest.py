@@ -26,7 +26,7 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 QUICK_VARIANTS = {
     "anyone": ["container"],
     "rocm": ["system"],
-    "python": ["3.8", "debian", "3.14t"],
+    "python": ["3.7", "3.8", "debian", "3.14t"],
 }
 
 

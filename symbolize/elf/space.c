@@ -142,24 +142,33 @@ bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t
 	return true;
 }
 
+// The file whose data segment is the last of these mappings, or has it for its .bss; or 0.
+static uint64_t file_of_data(const struct space *space, size_t end)
+{
+	end -= end && !space->mappings.at[end - 1].inode;
+	const struct mapping *data = end ? &space->mappings.at[end - 1] : NULL;
+	return data && data->writable && !data->shared ? data->inode : 0;
+}
+
 bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 {
-	// A module's data, with its anonymous .bss, comes within a few mappings after its code.
+	// An old loader has a hole between its code and its data, which other mappings fill. Data
+	// that has been moved to anonymous memory comes within a few mappings after its code.
 	enum {
 		MAPPINGS_BACK = 6
 	};
 	size_t end = vec_count_up_to(&space->mappings, address);
-	for (size_t i = end; i > 0 && end - i < MAPPINGS_BACK; i--) {
+	uint64_t file = file_of_data(space, end);
+	for (size_t i = end; i > 0 && (file || end - i < MAPPINGS_BACK); i--) {
 		struct mapping *code = &space->mappings.at[i - 1];
-		if (!code->executable)
+		if (!code->executable || (file && code->inode && code->inode != file))
 			continue;
 		if (!code->module)
 			bind_module(space, code);
-		if (module_is_jit(code->module))
-			continue;
 		const struct image *image = code->module->image;
-		if (!image || address - code->bias >= image->high_vaddr ||
-		    !module_prepare(code->module, true) ||
+		if (!image || address - code->bias >= image->high_vaddr)
+			continue;
+		if (!module_prepare(code->module, true) ||
 		    !module_symbol(code->module, address - code->bias, found) ||
 		    !found->is_variable)
 			return false;
