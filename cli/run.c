@@ -10,6 +10,7 @@
 #include "core/verdict.h"
 #include "report/analysis/functions.h"
 #include "report/analysis/gpu.h"
+#include "sampler/proc/procfs.h"
 #include "sampler/proc/rank.h"
 
 // After a TERM the zip is due within 2 s, so the command's status is waited for only this long.
@@ -249,6 +250,7 @@ int run_main(const struct settings *settings)
 	if (!job_init(&job, settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);
 	failure_guard(&job);
+	procfs_raise_file_limit();
 	printer_start();
 	int status = sudo_is_wanted(settings) ? sudo_record_job(&job) : record(&job, &config);
 	failure_unguard();

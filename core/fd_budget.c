@@ -12,7 +12,6 @@ enum {
 static _Atomic uint64_t shortages[FD_FOR_FILE + 1];
 static atomic_bool machine_ran_out;
 
-// It is read each time, since prlimit can change it.
 static rlim_t own_limit(void)
 {
 	struct rlimit limit;
@@ -21,7 +20,11 @@ static rlim_t own_limit(void)
 
 bool fd_may_keep(int fd)
 {
-	return !machine_ran_out && (rlim_t)fd + RESERVE < own_limit();
+	// prlimit can change the limit, so it is read again before the reserve could be used up.
+	static _Atomic rlim_t limit;
+	if (fd % (RESERVE / 3) == 0 || (rlim_t)fd + RESERVE >= limit)
+		limit = own_limit();
+	return !machine_ran_out && (rlim_t)fd + RESERVE < limit;
 }
 
 bool fd_is_shortage(int errnum)

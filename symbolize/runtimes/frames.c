@@ -34,7 +34,8 @@ struct cursor frame_code(struct frame frame)
 bool symbol_is_among(const char *symbol, const char *const *names)
 {
 	for (; *names; names++)
-		if (starts_with(symbol, *names) && strchr(".@", symbol[strlen(*names)]))
+		if (*symbol == **names && starts_with(symbol, *names) &&
+		    strchr(".@", symbol[strlen(*names)]))
 			return true;
 	return false;
 }
@@ -42,7 +43,7 @@ bool symbol_is_among(const char *symbol, const char *const *names)
 bool symbol_has_prefix_among(const char *symbol, const char *const *prefixes)
 {
 	for (; *prefixes; prefixes++)
-		if (starts_with(symbol, *prefixes))
+		if (*symbol == **prefixes && starts_with(symbol, *prefixes))
 			return true;
 	return false;
 }

@@ -114,7 +114,7 @@ def own_cpu(bench: Bench) -> None:
 
 
 def build(bench: Bench) -> None:
-    for folder in "core", "report":
+    for folder in "core", "report", "symbolize":
         shutil.copytree(ROOT / folder, bench.folder / "source" / folder)
     (bench.folder / "source/Makefile").write_text(
         "CFLAGS = -O2 -D_GNU_SOURCE -I.\n"

@@ -1,10 +1,5 @@
 #include "symbolize/runtimes/glibc/calls.h"
 
-// From a system call out to the function that the program called.
-enum {
-	OWN_FRAMES = 6
-};
-
 bool glibc_has_frame(struct frame frame)
 {
 	static const char *const files[] = { "libc.so.6", "libc-2.", "libpthread",
@@ -14,37 +9,49 @@ bool glibc_has_frame(struct frame frame)
 			 (image->has_gnu_abi_tag && !image_segment(image, PT_INTERP)));
 }
 
-static const char *bare_name(struct frame frame)
+static const char *bare_name(const char *name)
 {
-	const char *name = frame_function(frame);
 	name += starts_with(name, "__GI_") ? strlen("__GI_") : 0;
 	return name + strspn(name, "_");
 }
 
 bool glibc_function_is_among(struct frame frame, const char *const *names)
 {
-	return glibc_has_frame(frame) && symbol_is_among(bare_name(frame), names);
+	return glibc_has_frame(frame) && symbol_is_among(bare_name(frame_function(frame)), names);
 }
 
 // No program may have a name that starts with an underscore, but for C++ and Rust's "_Z" and "_R".
-static bool is_helper(struct frame frame)
+static bool is_helper(const char *name)
 {
-	static const char *const helpers[] = { "do_futex_wait", "futex_wait", "futex_wait_simple",
-					       "lll_mutex_lock_optimized", NULL };
-	const char *name = frame_function(frame);
-	return glibc_has_frame(frame) &&
-	       (!*name || (name[0] == '_' && name[1] != 'Z' && name[1] != 'R') ||
-		symbol_is_among(name, helpers));
+	return !*name || (name[0] == '_' && name[1] != 'Z' && name[1] != 'R') ||
+	       symbol_is_among(name, NAMES("do_futex_wait", "futex_wait", "futex_wait_simple",
+					   "lll_mutex_lock_optimized"));
+}
+
+struct glibc_calls glibc_calls_of(const struct thread_view *thread)
+{
+	struct glibc_calls calls = { 0 };
+	while (calls.len < ARRAY_SIZE(calls.names) &&
+	       glibc_has_frame(frame_at(thread, calls.len))) {
+		const char *name = frame_function(frame_at(thread, calls.len));
+		calls.names[calls.len++] = bare_name(name);
+		if (!is_helper(name))
+			break;
+	}
+	return calls;
+}
+
+size_t glibc_calls_find(const struct glibc_calls *calls, const char *const *names)
+{
+	for (size_t depth = 0; depth < calls->len; depth++)
+		if (symbol_is_among(calls->names[depth], names))
+			return depth;
+	return SIZE_MAX;
 }
 
 bool glibc_is_called_as(const struct thread_view *thread, const char *const *names, size_t *depth)
 {
-	for (*depth = 0; *depth < OWN_FRAMES; ++*depth) {
-		struct frame frame = frame_at(thread, *depth);
-		if (glibc_function_is_among(frame, names))
-			return true;
-		if (!is_helper(frame))
-			break;
-	}
-	return false;
+	struct glibc_calls calls = glibc_calls_of(thread);
+	*depth = glibc_calls_find(&calls, names);
+	return *depth != SIZE_MAX;
 }

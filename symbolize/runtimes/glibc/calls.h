@@ -10,6 +10,16 @@ bool glibc_has_frame(struct frame frame);
 // written without the underscores and "__GI_" that its aliases start with.
 bool glibc_function_is_among(struct frame frame, const char *const *names);
 
-// Whether one of the innermost frames is such a function, with nothing but glibc's helpers inside
-// it. *depth is then that frame's.
+// From a system call out to the function that the program called: the innermost frames that have
+// nothing but glibc's helpers inside them.
+struct glibc_calls {
+	const char *names[6];
+	size_t len;
+};
+
+struct glibc_calls glibc_calls_of(const struct thread_view *thread);
+// The depth of the first that is among the names, or SIZE_MAX.
+size_t glibc_calls_find(const struct glibc_calls *calls, const char *const *names);
+
+// Both in one. False for SIZE_MAX.
 bool glibc_is_called_as(const struct thread_view *thread, const char *const *names, size_t *depth);

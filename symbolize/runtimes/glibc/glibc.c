@@ -196,13 +196,13 @@ static const struct lock_kind {
 
 static const struct wait_kind *decode_futex(struct futex *futex)
 {
-	if (futex->is_from_outside_libc || !glibc_has_frame(frame_at(futex->thread, 0)))
+	struct glibc_calls calls = glibc_calls_of(futex->thread);
+	if (futex->is_from_outside_libc || !calls.len)
 		return NULL;
 	// One such function may call another, so the innermost counts.
 	size_t depths[ARRAY_SIZE(kinds)], innermost = SIZE_MAX;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (!glibc_is_called_as(futex->thread, kinds[i].calls, &depths[i]))
-			depths[i] = SIZE_MAX;
+		depths[i] = glibc_calls_find(&calls, kinds[i].calls);
 		innermost = MIN(innermost, depths[i]);
 	}
 	const struct wait_kind *kind = NULL;
