@@ -12,7 +12,8 @@ struct proc_file {
 	int fd_plus_one;
 };
 
-// Raises the descriptor limit as far as allowed. Call it after the command has been forked.
+// Raises the descriptor limit as far as allowed. Call it after the command has been forked, and
+// before the first thread is started.
 void procfs_raise_file_limit(void);
 
 // Fills `buffer` with a string.
