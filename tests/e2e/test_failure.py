@@ -116,9 +116,10 @@ def test_threads_that_cannot_be_started(user, build, failing):
 
 
 @pytest.mark.slow
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("megabytes", [40, 70, 80])
 def test_an_address_limit(user, build, megabytes):
-    """AddressSanitizer cannot start under one, and it runs none of the long tests."""
+    """AddressSanitizer cannot start under one."""
     words = ["run", "--timeout", 0.7, "-o", "out.zip", build("split.c"), 99]
     result = user.call("prlimit", f"--as={megabytes}000000", *user.command, *words, status=124)
     assert os.listdir(user.folder) or "nothing had been recorded yet" in result.stderr

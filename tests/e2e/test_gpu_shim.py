@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
@@ -27,7 +28,12 @@ def span(row):
 
 @pytest.mark.slow
 def test_100000_dispatches_over_two_gpus_and_four_queues(user, rocm):
-    recording = record(user, rocm, *rocm.launcher("many", 25_000))
+    words = ["run", "-o", "out.zip", *rocm.options, "--", *rocm.launcher("many", 25_000)]
+    process = user.spawn(*user.command, *words, stdin=subprocess.PIPE)
+    feeders = {f"feeder-{n}" for n in range(4)}
+    user.wait_until_recorded(lambda so_far: feeders <= {t["name"] for t in so_far.threads.values()})
+    user.finish(process)
+    recording = user.recording()
     kernels, gpus = recording.table("gpu_kernels"), recording.keyed("gpus")
     assert "gpu-records-dropped" not in recording.diagnostics()
     assert Counter(row["status"] for row in kernels) == {"finished": 100_000}

@@ -9,7 +9,11 @@ import pytest
 
 from tests.support.builder import PATH, ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("rocm", ["system"], indirect=True)]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unsanitized,
+    pytest.mark.parametrize("rocm", ["system"], indirect=True),
+]
 
 
 def run(*words, cwd):
