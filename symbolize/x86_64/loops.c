@@ -98,7 +98,7 @@ bool x86_wait_loop_advances(struct cursor code, size_t offset)
 	if (!returns_to(code, offset, &loop, 0))
 		return true;
 	unsigned depths[X86_NO_REGISTER + 1 + STACK_SLOTS] = { 0 };
-	for (size_t step = 0; step < 2 * MAX_LOOP_INSTRUCTIONS * loop.len; step++) {
+	for (size_t step = 0; step < loop.len * 2 * MAX_LOOP_INSTRUCTIONS; step++) {
 		const struct instruction *each = &loop.at[step % loop.len];
 		size_t place = place_of(each);
 		unsigned value =
