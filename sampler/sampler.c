@@ -111,7 +111,11 @@ static void look(struct sampler *sampler)
 	struct watch *watch = &sampler->watch;
 	const struct diagnosis *diagnosis = &watch->collector.diagnosis;
 	bool for_dump = atomic_exchange(&sampler->dump_wanted, false);
-	watch_look(watch, for_dump);
+	// In a recording's first moments, one look may show neither stacks nor progress.
+	if (for_dump)
+		watch_look_until_sure(watch);
+	else
+		watch_look(watch, false);
 	sampler->next_look_ns = watch->targets.current.ns + LOOK_PERIOD_NS;
 	report_findings(sampler);
 	if (for_dump)

@@ -37,8 +37,8 @@ class FullPipe:
 
 
 def assert_in_order(text, *parts):
-    places = [text.index(part) for part in parts]
-    assert places == sorted(places), text
+    places = [text.find(part) for part in parts]
+    assert -1 not in places and places == sorted(places), text
 
 
 def test_every_limit_ends_the_job_and_psamp(machines, sudoer, build):  # noqa: F811
@@ -71,14 +71,11 @@ def test_signals_go_on_and_a_pager_is_waited_for(user, build):
     process = user.start(*user.command, *words, stdin=subprocess.PIPE, stderr=pipe.fd)
     target = children(process.pid)[0]
     process.send_signal(signal.SIGRTMIN)
-    journal = user.folder / "out.zip.partial"
-    for _ in range(2):  # The sampler has taken the dump before it has written twice more.
-        size = journal.stat().st_size
-        wait_until(lambda: journal.stat().st_size > size)
+    user.wait_until_recorded(lambda so_far: so_far.total("count", "report_signals") > 100)
     process.send_signal(signal.SIGUSR1)
     assert int(read_line(process.stdout)) == signal.SIGUSR1
     process.stdin.close()
-    wait_until(lambda: os.listdir(user.folder) == ["out.zip"])
+    wait_until(lambda: [path.name for path in user.folder.glob("out.zip*")] == ["out.zip"])
     assert state(target) == "" and process.poll() is None
     assert_in_order(pipe.read(), f"thread {target} ", "Hottest functions", "Wrote out.zip")
     assert process.wait(DEADLINE) == 0
