@@ -21,7 +21,7 @@ def test_split_of_50_30_20(anyone, build):
     assert totals["descend"] == recording.total("cpu_ns", "descend")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_more_busy_threads_than_cores(user, build):
     recording = user.record("run", "--", "taskset", "-c", "0,1", build("split.c"), 0.6, 8)
     kernel_seconds = float(user.last.stdout.split()[1])

@@ -153,7 +153,7 @@ def test_gpu_lanes(user, build, browser):
     ) == [0, 255]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_million_samples(user, browser):
     write_large(user.folder / "in.zip", 1_000_000)
     user.psamp("report", "in.zip", "-o", "x.html", seconds=200)

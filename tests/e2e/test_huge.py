@@ -30,7 +30,7 @@ def test_dump_of_a_700_mb_static_program(user, huge):
     assert sum("wait_for_work" in functions(thread) for thread in threads) == 100
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.alone
 def test_sampling_goes_on_while_it_is_indexed(user, huge):
     """Had the sampler waited for the index, one sample would stand for all that time."""
@@ -89,7 +89,7 @@ def test_chromium(user, need):
     assert_stacks_are_complete(recording, ("complete", "inferred"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_pytorch(user):
     if user.call("python3", "-c", "import torch", status=None).returncode:
         pytest.skip("python3-torch is not installed")
@@ -101,7 +101,7 @@ def test_pytorch(user):
     assert any(frame["function"].startswith("at::") for frame in recording.frames.values())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.alone
 def test_short_processes_share_their_libraries(user, build):
     """A module has a row for each time that it is opened and parsed."""

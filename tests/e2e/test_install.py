@@ -93,6 +93,7 @@ def test_the_deb(user, build, rocm, clone, need):
     assert_does_the_main_job(user, build, rocm, user.folder / "tree/usr/bin/psamp")
 
 
+@pytest.mark.long
 def test_the_source_tarball(user, build, rocm, clone):
     [tarball] = clone.glob("build/psamp-*.?.tar.gz")
     user.call("tar", "-xf", tarball, "--one-top-level=source", "--strip-components=1")

@@ -84,7 +84,7 @@ def assert_agrees_with_perf(machine, perf, program, command):
     return recording
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.alone
 def test_xz(root, need):
     generator = random.Random(1)
@@ -119,6 +119,7 @@ def test_make_and_gcc(root, need):
     assert_agrees_with_eu_stack(root, make.pid)
 
 
+@pytest.mark.long
 @pytest.mark.alone
 def test_python(root, need):
     work = (

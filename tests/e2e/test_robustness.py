@@ -213,7 +213,7 @@ def test_a_proc_that_lacks_a_file(user, build, name, code):
     assert "limited  proc" in user.psamp("doctor", env=env).stdout
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_main_threads_that_exit_just_as_they_are_met(user, build):
     recording = user.record("run", "-F", 999, "--no-lines", build("lifecycle.c"), "mains-exit")
     stacks = [

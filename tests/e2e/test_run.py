@@ -129,7 +129,7 @@ def test_a_daemon_outlives_the_run(user):
     wait_until(lambda: state(daemon) == "S")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_status_survives_a_race_with_exiting_threads(user, build):
     for _ in range(200):
         user.psamp(

@@ -57,6 +57,7 @@ def test_with_every_core_oversubscribed(user, build):
         check(user, process, workload)
 
 
+@pytest.mark.long
 def test_bursts_on_busy_cores(user, build):
     occupy_cores(user, 2)
     check(user, start(user, build, "bursty", 1.6, "-F", 499), "bursty")
@@ -130,7 +131,8 @@ def test_no_stop_has_the_samples_and_children_of_a_time_when_psamp_did_not_run(p
         assert recording.total("cpu_ns", function, unwind="complete") > 0.06e9
 
 
-@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.alone
 def test_postgres_under_pgbench(user):
     if not (programs := postgres_programs()):
         pytest.skip("PostgreSQL is not installed")
