@@ -161,7 +161,7 @@ thorough:
 	@tests/install-packages.sh build test optional lint
 	@tests/install-tools.sh
 	@$(MAKE) --no-print-directory check PYTEST_FLAGS="-m long"
-	@$(MAKE) --no-print-directory check-memory PYTEST_FLAGS="-m '(slow or alone) and not (long or unsanitized)'"
+	@$(MAKE) --no-print-directory check-memory PYTEST_FLAGS="-m 'not (long or soak or unsanitized)'"
 	@$(MAKE) --no-print-directory lint ANALYZER_STEPS=225000
 	@$(MAKE) --no-print-directory fuzz
 

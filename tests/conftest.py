@@ -30,14 +30,21 @@ QUICK_VARIANTS = {
 }
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--one-variant", action="store_true", help="run each test only once")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if any(
             parameters.get(name, quick[0]) not in quick for name, quick in QUICK_VARIANTS.items()
         ):
             item.add_marker(pytest.mark.long)
+    yield  # -m and -k choose here
+    if config.getoption("one_variant"):
+        items[:] = {(item.path, item.originalname): item for item in items}.values()
 
 
 @pytest.hookimpl(hookwrapper=True)

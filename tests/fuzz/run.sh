@@ -18,8 +18,8 @@ objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zst
 cc -O2 -pthread -static fixtures/bank.c -o "$fuzz/bank"
 # shellcheck disable=SC2016 # for the inner shell
 sh -c '"$0" & until "$1" dump --fail-on deadlock $!; [ $? = 3 ]; do :; done; gcore -o "$2" $!; kill -9 $!; mv "$2.$!" "$2"' \
-	"$fuzz/bank" "$psamp" "$fuzz/core" >/dev/null 2>&1
-python3 -m tests.support.cores "$fuzz/core" "$corpus/core/bank"
+	"$fuzz/bank" "$psamp" "$fuzz/bank.core" >/dev/null 2>&1
+python3 -m tests.support.cores "$fuzz/bank.core" "$corpus/core/bank"
 xz -c "$corpus/core/bank" >"$corpus/core/bank.xz"
 
 cp /proc/self/maps /proc/self/stat /proc/self/status "$corpus/lines" -f
