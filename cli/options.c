@@ -82,6 +82,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.no_stop = settings->no_stop,
 		.no_args = settings->no_args,
 		.without_runtime = settings->no_python ? "python" : NULL,
+		.locals = settings->locals,
 		.catch_crash = settings->catch_crash,
 		.reports_idle = settings->fail_on >> FINDING_ODD_RANK & 1,
 		.counter_rate_hz = settings->counter_rate_hz,

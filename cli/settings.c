@@ -91,6 +91,8 @@ const struct setting setting_table[] = {
 	  .help = "Leave out files, lines and inlined frames, which is faster." },
 	{ "no-python", "", LIVE, VALUE_NONE, FIELD(no_python),
 	  .help = "Show a Python program's raw native stacks." },
+	{ "locals", "", RECORDING | ONLY(DUMP), VALUE_NONE, FIELD(locals),
+	  .help = "Show and store Python's arguments and local variables. They may hold secrets." },
 	{ "debug-dir", "", LIVE | ONLY(REPORT) | ONLY(RECOVER), VALUE_LIST, FIELD(debug_dirs), "DIR",
 	  .help = "Look for debug files there too. May be repeated." },
 	{ "debuginfod", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(debuginfod),

@@ -50,7 +50,7 @@ struct settings {
 	int format, view;
 	int rate_hz;
 	int64_t duration_ns, delay_ns; // duration_ns is -1 unless given
-	bool no_children, no_stop, no_args, no_lines, no_python;
+	bool no_children, no_stop, no_args, no_lines, no_python, locals;
 	struct filter filter;
 	int unwinder;
 	struct string_list debug_dirs;

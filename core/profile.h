@@ -58,11 +58,20 @@ enum certainty {
 	CERTAINTY_NONE,
 	CERTAINTY_LIKELY,
 	CERTAINTY_PROVED,
+	CERTAINTY_POSSIBLE, // the least sure; journals store these numbers
+};
+
+// What a waiting thread is there for, where that is known.
+enum wait_role {
+	ROLE_UNKNOWN,
+	ROLE_HOUSEKEEPING, // a library's own thread, which ends no wait of the program's
+	ROLE_WORKER,	   // it waits for work, and ends no wait until it gets some
+	ROLE_SERVER,	   // it waits for clients
 };
 
 extern const char *const state_words[], *const unwind_words[], *const frame_kind_words[],
 								       *const certainty_words[];
-extern const char *const class_words[];
+extern const char *const class_words[], *const role_words[];
 
 struct meta_row {
 	const char *key, *value;
@@ -80,6 +89,7 @@ struct process_row {
 	int64_t start_ns, end_ns, exit_status;
 	const char *name, *role;
 	int64_t last_look_ns; // after a merge; else meta has it
+	const char *test;
 };
 
 struct thread_row {
@@ -126,13 +136,14 @@ struct wait_row {
 	const char *description, *wait_channel, *kernel_stack;
 	int64_t class, timeout_ns, descriptor;
 	const char *direction, *endpoint, *peer_endpoint;
+	int64_t role;
 };
 
 struct finding_row {
 	int64_t finding, time_ns;
 	const char *kind, *cause;
 	int64_t certainty;
-	const char *threads, *summary;
+	const char *threads, *summary, *advice;
 };
 
 struct counter_row {
@@ -178,7 +189,22 @@ struct diagnostic_row {
 struct task_row {
 	int64_t time_ns, process;
 	const char *name, *awaits;
+	int64_t stack, finding;
+};
+
+struct departure_row {
+	int64_t time_ns, process;
+	const char *kind;
+	int64_t id;
+	const char *name;
+	int64_t end_ns, failed;
+	const char *description;
 	int64_t stack;
+};
+
+struct local_row {
+	int64_t time_ns, thread, depth;
+	const char *function, *name, *value;
 };
 
 struct gpu_summary_row {
@@ -208,6 +234,8 @@ enum table_id {
 	TABLE_DIAGNOSTICS,
 	TABLE_TASKS,
 	TABLE_GPU_SUMMARY,
+	TABLE_DEPARTURES,
+	TABLE_LOCALS,
 	TABLE_COUNT,
 };
 

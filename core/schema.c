@@ -4,7 +4,8 @@
 const char *const state_words[] = { "", "running", "sleeping", "uninterruptible", "stopped", NULL };
 const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
 const char *const frame_kind_words[] = { "native", "inline", "python", "jit", "marker", NULL };
-const char *const certainty_words[] = { "", "likely", "proved", NULL };
+const char *const certainty_words[] = { "", "likely", "proved", "possible", NULL };
+const char *const role_words[] = { "", "housekeeping", "worker", "server", NULL };
 const char *const class_words[] = { "", "lock", "data", "exit", "wake", "outside", "idle", NULL };
 
 static const struct column meta_columns[] = {
@@ -32,6 +33,7 @@ static const struct column process_columns[] = {
 	COLUMN(process_row, name, TEXT, .optional = true),
 	COLUMN(process_row, role, TEXT, .optional = true),
 	COLUMN(process_row, last_look_ns, INTEGER, .optional = true, .is_instant = true),
+	COLUMN(process_row, test, TEXT, .optional = true),
 };
 
 static const struct column thread_columns[] = {
@@ -117,6 +119,7 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, direction, TEXT, .optional = true),
 	COLUMN(wait_row, endpoint, TEXT, .optional = true),
 	COLUMN(wait_row, peer_endpoint, TEXT, .optional = true),
+	COLUMN(wait_row, role, WORD, .words = role_words, .optional = true),
 };
 
 static const struct column finding_columns[] = {
@@ -127,6 +130,7 @@ static const struct column finding_columns[] = {
 	COLUMN(finding_row, certainty, WORD, .words = certainty_words),
 	COLUMN(finding_row, threads, TEXT),
 	COLUMN(finding_row, summary, TEXT),
+	COLUMN(finding_row, advice, TEXT, .optional = true),
 };
 
 static const struct column counter_columns[] = {
@@ -199,6 +203,28 @@ static const struct column task_columns[] = {
 	COLUMN(task_row, name, TEXT),
 	COLUMN(task_row, awaits, TEXT),
 	COLUMN(task_row, stack, KEY, .target = TABLE_STACKS),
+	COLUMN(task_row, finding, KEY, .target = TABLE_FINDINGS, .optional = true),
+};
+
+static const struct column departure_columns[] = {
+	COLUMN(departure_row, time_ns, INTEGER, .is_instant = true),
+	COLUMN(departure_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
+	COLUMN(departure_row, kind, TEXT),
+	COLUMN(departure_row, id, INTEGER),
+	COLUMN(departure_row, name, TEXT),
+	COLUMN(departure_row, end_ns, INTEGER, .is_instant = true),
+	COLUMN(departure_row, failed, INTEGER),
+	COLUMN(departure_row, description, TEXT),
+	COLUMN(departure_row, stack, KEY, .target = TABLE_STACKS),
+};
+
+static const struct column local_columns[] = {
+	COLUMN(local_row, time_ns, INTEGER, .is_instant = true),
+	COLUMN(local_row, thread, KEY, .target = TABLE_THREADS, .required = true),
+	COLUMN(local_row, depth, INTEGER),
+	COLUMN(local_row, function, TEXT),
+	COLUMN(local_row, name, TEXT),
+	COLUMN(local_row, value, TEXT),
 };
 
 static const struct column gpu_summary_columns[] = {
@@ -231,6 +257,9 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_TASKS] = SCHEMA("tasks", task_row, task_columns, .optional = true),
 	[TABLE_GPU_SUMMARY] = SCHEMA("gpu_summary", gpu_summary_row, gpu_summary_columns,
 				     .optional = true, .derived = true),
+	[TABLE_DEPARTURES] =
+		SCHEMA("departures", departure_row, departure_columns, .optional = true),
+	[TABLE_LOCALS] = SCHEMA("locals", local_row, local_columns, .optional = true),
 };
 
 const char *table_names[TABLE_COUNT + 1];

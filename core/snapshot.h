@@ -1,5 +1,5 @@
-// All that diagnose/ knows of the target: its processes and threads at one look, and what they did
-// since the look before. It is plain data, so it can come from a live process, a core file or a
+// All that diagnose/ knows of the target: its processes and threads at one look.
+// It is plain data, so it can come from a live process, a core file or a
 // test. Pointers to strings and holders are borrowed from whoever fills it.
 #pragma once
 
@@ -27,9 +27,12 @@ struct snapshot_thread {
 	int tid;
 	enum thread_state state;
 	int64_t since_ns; // when it was first seen as it is now
-	bool is_stale;	  // it may well be elsewhere by now
-	bool is_unseen;	  // it is asleep, but where could not be seen
-	bool spins;	  // it is running in a wait loop
+	// How often it has come back to sleep in the same few places, and since when.
+	uint32_t rounds;
+	int64_t loop_since_ns;
+	bool is_stale;	// it may well be elsewhere by now
+	bool is_unseen; // it is asleep, but where could not be seen
+	bool spins;	// it is running in a wait loop
 	bool awaits_gpu;
 	bool is_in_handler; // of a signal
 	struct wait wait;
@@ -46,8 +49,11 @@ struct snapshot_gpu {
 };
 
 struct snapshot_process {
-	int pid;
+	int pid, parent_pid;
 	const char *name;
+	// The latest of its children, threads or tasks to fail, or NULL: "process 7 (worker) was
+	// killed by SIGKILL".
+	const char *loss;
 	bool is_bystander; // not asked for: it holds something that a target waits for
 	bool is_unreadable;
 	bool is_frozen;
@@ -108,27 +114,3 @@ static inline struct snapshot_thread *snapshot_thread(const struct snapshot *sna
 {
 	return map_get_pointer(&snapshot->by_tid, (uint64_t)tid, 0);
 }
-
-// What one thread has moved since it was last counted.
-struct traffic {
-	const struct wait_kind *waits_on; // now; NULL if nothing
-	bool wait_is_unknown;
-	int64_t read_bytes, written_bytes;
-	uint64_t wake_ups;
-	bool stays_on_uncounted_channel; // whose bytes Linux does not count
-	bool is_unreadable;
-};
-
-// What the whole tree has done. The totals count from any time before the first look.
-struct tally {
-	int64_t time_ns;
-	int64_t cpu_ns, spin_cpu_ns; // the second is the part that was used in wait loops
-	uint64_t gpu_steps;
-	bool has_unread_process, has_gaps; // as in a snapshot
-
-	// Counted only when the judge asks for it.
-	bool has_traffic;
-	bool may_miss_traffic;
-	int64_t tcp_bytes; // over connections that last, since the last count
-	VEC(struct traffic) threads;
-};

@@ -12,6 +12,14 @@ enum waker {
 	WAKER_THREAD_OR_HANDLER, // as with sem_post()
 };
 
+// Why a wait will never end, in words. Its sentence is "thread N", `before`, the object that the
+// thread waits for, and `after`.
+struct cause {
+	const char *word; // the `cause` column
+	const char *before, *after;
+	const char *advice; // the usual fix, in one line
+};
+
 // The kinds below are the kernel's, and those that several runtimes share. A runtime defines its
 // others itself.
 struct wait_kind {
@@ -38,6 +46,7 @@ extern const struct wait_kind wait_mutex, wait_rwlock, wait_stdio_lock, wait_onc
 struct holder {
 	int pid;
 	int tid; // 0: any thread of the process
+	int fd;	 // for the holder of a pipe's other end: the highest descriptor that it has on it
 };
 
 struct holders {
@@ -57,6 +66,14 @@ struct wait {
 	char *name;	    // of the variable or file, or NULL
 	int64_t timeout_ns; // FOREVER if it has none
 
+	// What a runtime knows of the purpose of this wait.
+	enum wait_role role;
+	bool is_in_exit; // its process has begun to exit
+	bool is_polled;	 // the thread only sleeps between its tries, and so is always on the move
+	// What it means if nobody can end the wait, or its owner is gone. A wait that has one is
+	// never taken for idleness.
+	const struct cause *cause;
+
 	// An object in memory.
 	bool in_memory;
 	bool shared;  // with other processes
@@ -73,7 +90,8 @@ struct wait {
 	bool leaked;	  // held only by processes that inherited it and were left behind
 	bool on_terminal; // only someone's typing ends it
 
-	struct holders holders; // any one of them could end the wait
+	struct holders holders;	   // any one of them could end the wait
+	bool holders_are_suspects; // they are merely all who have the object, which names nobody
 	enum certainty certainty;
 };
 

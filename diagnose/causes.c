@@ -1,55 +1,6 @@
 #include "diagnose/causes.h"
 
-static const struct snapshot_thread *find_kind(const struct knot *knot,
-					       const struct wait_kind *kind)
-{
-	vec_each(thread, &knot->threads)
-		if ((*thread)->wait.kind == kind)
-			return *thread;
-	return NULL;
-}
-
-static const struct snapshot_thread *find_class(const struct knot *knot, enum wait_class class)
-{
-	vec_each(thread, &knot->threads)
-		if (wait_class(&(*thread)->wait) == class)
-			return *thread;
-	return NULL;
-}
-
-// The thread that a holder stands for, if that is just one.
-static const struct snapshot_thread *thread_of(const struct knot *knot, const struct holder *holder)
-{
-	if (holder->tid)
-		return snapshot_thread(knot->snapshot, holder->tid);
-	const struct snapshot_process *process = snapshot_process(knot->snapshot, holder->pid);
-	return process && process->threads.len == 1 ? process->threads.at : NULL;
-}
-
-// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to
-// exit.
-static const struct snapshot_thread *starved_reader(const struct knot *knot,
-						    const struct finding *finding)
-{
-	vec_each(reader, &knot->threads) {
-		if ((*reader)->wait.kind != &wait_pipe_read)
-			continue;
-		vec_each(holder, &(*reader)->wait.holders) {
-			const struct snapshot_thread *writer = thread_of(knot, holder);
-			if (holder->pid == (*reader)->process->pid ||
-			    (writer && (writer->wait.kind == &wait_child ||
-					waits_share_object(writer, *reader))))
-				return *reader;
-		}
-	}
-	return NULL;
-}
-
-static const struct snapshot_thread *undrained_writer(const struct knot *knot,
-						      const struct finding *finding)
-{
-	return find_kind(knot, &wait_child) ? find_kind(knot, &wait_pipe_write) : NULL;
-}
+#include "diagnose/pipes.h"
 
 static const struct snapshot_thread *reader_behind_writer(const struct knot *knot,
 							  const struct finding *finding)
@@ -63,7 +14,7 @@ static const struct snapshot_thread *reader_behind_writer(const struct knot *kno
 static const struct snapshot_thread *lone_locker(const struct knot *knot,
 						 const struct finding *finding)
 {
-	return finding->tids.len == 1 ? find_class(knot, CLASS_LOCK) : NULL;
+	return finding->tids.len == 1 ? knot_find_class(knot, CLASS_LOCK) : NULL;
 }
 
 static const struct snapshot_thread *locker_in_handler(const struct knot *knot,
@@ -83,7 +34,8 @@ static const struct snapshot_thread *second_locker(const struct knot *knot,
 static const struct snapshot_thread *lone_waiter(const struct knot *knot,
 						 const struct finding *finding)
 {
-	return finding->tids.len == 1 ? find_class(knot, CLASS_DATA) ?: knot->threads.at[0] : NULL;
+	return finding->tids.len == 1 ? knot_find_class(knot, CLASS_DATA) ?: knot->threads.at[0]
+				      : NULL;
 }
 
 // The first that finds a thread is the cause. Its sentence is "thread N", `before`, the object that
@@ -93,10 +45,6 @@ static const struct {
 	const struct snapshot_thread *(*find)(const struct knot *, const struct finding *);
 	const char *before, *after;
 } deadlocks[] = {
-	{ "leaked-descriptor", starved_reader, "never gets end-of-file from ",
-	  ", because a write end was left open" },
-	{ "undrained-pipe", undrained_writer, "has filled ",
-	  ", and its parent waits for it to exit before reading" },
 	{ "recursive-read", reader_behind_writer, "queues behind a writer for ",
 	  ", which it probably holds for reading already" },
 	{ "signal-handler", locker_in_handler, "is in a signal handler and wants ",
@@ -110,6 +58,8 @@ static const struct {
 
 static void name_cause(const struct knot *knot, struct finding *finding)
 {
+	if (blame_pipe(knot, finding))
+		return;
 	for (size_t i = 0; i < ARRAY_SIZE(deadlocks); i++) {
 		const struct snapshot_thread *thread = deadlocks[i].find(knot, finding);
 		if (thread) {
@@ -155,7 +105,8 @@ static void pair_ownerless_locks(const struct knot *knot, struct finding *findin
 	for (size_t i = 0; i < 2; i++)
 		if (!pair[i]->wait.holders.len)
 			vec_push(&finding->guesses,
-				 { pair[i]->tid, { pair[i]->process->pid, pair[1 - i]->tid } });
+				 { pair[i]->tid,
+				   { pair[i]->process->pid, .tid = pair[1 - i]->tid } });
 }
 
 // A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
@@ -198,19 +149,19 @@ static void explain_sleepers(const struct knot *knot, struct findings *findings)
 // own process.
 static bool is_self_pipe(const struct knot *knot)
 {
-	const struct snapshot_thread *reader = find_class(knot, CLASS_DATA);
+	const struct snapshot_thread *reader = knot_find_class(knot, CLASS_DATA);
 	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
 	    reader->wait.kind == &wait_pipe_write)
 		return false;
 	return reader->wait.is_named ||
-	       (!find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
+	       (!knot_find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
 		reader->check.is_done && !reader->process->has_dead_child);
 }
 
 // If a lock without an owner is all that a forked child waits for, it most likely came over locked.
 static bool explain_inherited_lock(const struct knot *knot, struct findings *findings)
 {
-	const struct snapshot_thread *first = find_class(knot, CLASS_LOCK);
+	const struct snapshot_thread *first = knot_find_class(knot, CLASS_LOCK);
 	if (!first || !first->wait.may_be_inherited)
 		return false;
 	vec_each(thread, &knot->threads)

@@ -23,6 +23,14 @@ void finding_say(struct finding *finding, const struct snapshot_thread *thread, 
 	text_add(&finding->summary, after);
 }
 
+void finding_blame(struct finding *finding, const struct snapshot_thread *thread,
+		   const struct cause *cause)
+{
+	finding->cause = cause->word;
+	finding->advice = cause->advice;
+	finding_say(finding, thread, cause->before, cause->after);
+}
+
 uint64_t finding_signature(const struct finding *finding)
 {
 	uint64_t signature = hash_bytes(finding->cause, strlen(finding->cause)) + finding->kind;

@@ -12,7 +12,7 @@ struct guess {
 
 struct finding {
 	enum verdict kind;
-	const char *cause; // a literal
+	const char *cause, *advice; // literals; the second is the usual fix, or NULL
 	enum certainty certainty;
 	struct ids tids;
 	struct text summary;
@@ -32,6 +32,10 @@ void finding_add_thread(struct finding *finding, const struct snapshot_thread *t
 // Adds the thread, and "thread 4101 BEFORE OBJECT AFTER" to the summary.
 void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,
 		 const char *after);
+
+// Gives the finding that cause, and its sentence about that thread.
+void finding_blame(struct finding *finding, const struct snapshot_thread *thread,
+		   const struct cause *cause);
 
 // The same for a finding that is seen again, however sure it is.
 uint64_t finding_signature(const struct finding *finding);

@@ -3,6 +3,7 @@
 #include "diagnose/abandoned.h"
 #include "diagnose/crash.h"
 #include "diagnose/knots.h"
+#include "diagnose/spinning.h"
 #include "diagnose/stalls.h"
 
 static void (*const rules[])(const struct inquiry *) = {

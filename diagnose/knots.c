@@ -39,7 +39,8 @@ static void add_wait_edges(const struct knots *knots, struct graph *graph,
 	vec_each(holder, &wait->holders)
 		graph_add_edge(graph, node_of(knots, *holder));
 	if (waits_within_process(wait))
-		graph_add_edge(graph, node_of(knots, (struct holder){ thread->process->pid, 0 }));
+		graph_add_edge(graph,
+			       node_of(knots, (struct holder){ thread->process->pid, .tid = 0 }));
 }
 
 static void build_graph(struct knots *knots, struct graph *graph)

@@ -3,7 +3,7 @@
 // neither.
 #pragma once
 
-#include "core/snapshot.h"
+#include "core/tally.h"
 
 struct progress_point {
 	int64_t time_ns;

@@ -90,7 +90,7 @@ struct thread *thread_new(struct process *process, int tid)
 		.id = ++process->targets->last_id,
 		.tid = tid,
 		.start = process->targets->previous,
-		.seen = { &process->view, tid, tid == process->pid, .call.number = NO_CALL },
+		.seen = { &process->view, tid, tid == process->pid, tid, .call.number = NO_CALL },
 	};
 	view_set_wait(&thread->seen, NULL);
 	return thread;

@@ -23,7 +23,7 @@ create() {
 for version in 3.7 3.8 3.9 3.10 3.11 3.12; do
 	create "$version" "python=$version.*=*_cpython"
 done
-for minor in 13 14; do
+for minor in 13 14 15; do
 	create "3.$minor" "python=3.$minor.*=*_cp3$minor"
 	create "3.${minor}t" "python=3.$minor.*=*_cp3${minor}t"
 done

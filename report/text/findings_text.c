@@ -72,9 +72,9 @@ static void write_rows(struct text *out, struct text (*rows)[CELLS], size_t coun
 }
 
 enum role {
-	ROLE_NONE,
-	ROLE_INVOLVED,
-	ROLE_BEHIND
+	PART_NONE,
+	PART_INVOLVED,
+	PART_BEHIND
 };
 
 // All its holders are stuck. For a holder that is a whole process, that is each of its threads.
@@ -104,7 +104,7 @@ static void write_behind(struct text *out, const struct look *look, uint8_t *rol
 			if (!seen->thread || !seen->sample.thread || roles[seen->thread->thread] ||
 			    !waits_behind(look, seen, roles, free_threads))
 				continue;
-			roles[seen->thread->thread] = ROLE_BEHIND;
+			roles[seen->thread->thread] = PART_BEHIND;
 			free_threads[seen->process->process]--;
 			if (count++ >= MAX_BEHIND)
 				continue;
@@ -140,7 +140,7 @@ static void write_finding(struct text *out, const struct look *look,
 	const char *list = finding->threads;
 	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));
 	     count++) {
-		roles[thread->thread] = ROLE_INVOLVED;
+		roles[thread->thread] = PART_INVOLVED;
 		if (count < MAX_ROWS)
 			fill_row(rows[count], look, &look->threads.at[thread->thread]);
 	}

@@ -2,6 +2,7 @@
 
 #include "core/fd_budget.h"
 #include "sampler/collect/holders.h"
+#include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
 #include "symbolize/runtimes/futex.h"
 
@@ -9,6 +10,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 {
 	struct snapshot_process out = {
 		.pid = process->pid,
+		.parent_pid = process->stat.parent_pid,
 		.name = process->stat.name,
 		.is_bystander = process->is_bystander,
 		.is_unreadable = !process->readable,
@@ -23,6 +25,8 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 				 .tid = thread->tid,
 				 .state = thread->seen.state,
 				 .since_ns = spin_start_ns ?: thread->seen_ns,
+				 .rounds = rounds_of(thread).count,
+				 .loop_since_ns = rounds_of(thread).since_ns,
 				 .is_stale = thread->ended,
 				 .spins = spin_start_ns,
 				 .is_in_handler = wait_class(&thread->seen.wait) == CLASS_LOCK &&

@@ -2,6 +2,7 @@
 
 #include "diagnose/thresholds.h"
 #include "sampler/collect/waits.h"
+#include "symbolize/runtimes/runtimes.h"
 
 // Of the wait in one sighting.
 struct searched {
@@ -58,8 +59,9 @@ static void infer_holders(struct thread *thread)
 	vec_each(other, &thread->process->threads)
 		if (!(*other)->ended &&
 		    thread->seen.object.reader->is_inside(&(*other)->seen, &thread->seen))
-			wait_add_holder(&thread->seen.wait,
-					(struct holder){ thread->process->pid, (*other)->tid });
+			wait_add_holder(
+				&thread->seen.wait,
+				(struct holder){ thread->process->pid, .tid = (*other)->tid });
 }
 
 static bool may_be_inherited(struct thread *thread)
@@ -85,14 +87,31 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 	if (reader->owner &&
 	    (due || wait->shared || thread->process->ran_since_look || reader->is_still_wanted))
 		find_owner(search, thread, due);
-	if (reader->owner || !due)
+	if (!due)
 		return;
-	wait->holders.len = 0;
-	wait->may_be_inherited = reader->is_in_parent && may_be_inherited(thread);
-	if (reader->is_inside)
-		infer_holders(thread);
-	else if (!wait->in_memory && targets->system->find_holders)
-		targets->system->find_holders(search, thread);
+	if (!reader->owner) {
+		wait->holders.len = 0;
+		wait->may_be_inherited = reader->is_in_parent && may_be_inherited(thread);
+		if (reader->is_inside)
+			infer_holders(thread);
+		else if (!wait->in_memory && targets->system->find_holders)
+			targets->system->find_holders(search, thread);
+	}
+	if (thread->process->readable)
+		runtimes_examine(&thread->seen);
+}
+
+// Lets the runtimes see the process and its threads.
+static void introduce(struct process *process)
+{
+	struct process *parent = targets_process(process->targets, process->stat.parent_pid);
+	process->view.parent = parent && !parent->ended && parent->readable ? &parent->view : NULL;
+	process->view.is_forked = process->stat.has_not_execed;
+	vec_each(thread, &process->threads)
+		if (!(*thread)->ended)
+			vec_push(&process->view.threads, &(*thread)->seen);
+	if (process->readable && !process->ended)
+		vec_push(&process->targets->context.processes, &process->view);
 }
 
 static void search_process(struct search *search, struct process *process, int64_t last_look_ns)
@@ -116,8 +135,14 @@ void holders_search(struct targets *targets, struct search *search, int64_t last
 	vec_each(process, &targets->processes)
 		(*process)->wanted = !(*process)->is_bystander;
 	// A bystander comes after whoever first wanted it.
-	for (size_t i = 0; i < targets->processes.len; i++)
+	for (size_t i = 0, introduced = 0; i < targets->processes.len; i++) {
+		while (introduced < targets->processes.len)
+			introduce(targets->processes.at[introduced++]);
 		if (targets->processes.at[i]->wanted && !targets->processes.at[i]->ended)
 			search_process(search, targets->processes.at[i], last_look_ns);
+	}
+	vec_each(process, &targets->processes)
+		vec_fini(&(*process)->view.threads);
+	vec_fini(&targets->context.processes);
 	parts_fini(&search->parts);
 }

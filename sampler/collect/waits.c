@@ -212,7 +212,7 @@ uint64_t thread_read_owner(struct thread *thread)
 	const struct thread *found =
 		owner.tid ? process_thread_by_own_id(thread->process, owner.tid) : NULL;
 	if (found)
-		wait_add_holder(wait, (struct holder){ thread->process->pid, found->tid });
+		wait_add_holder(wait, (struct holder){ thread->process->pid, .tid = found->tid });
 	return owner.token;
 }
 

@@ -1,4 +1,5 @@
 // From the queue of copies to each thread's sighting, and to the recording.
+#include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
 #include "sampler/collect/waits.h"
 #include "sampler/observe/observer_internal.h"
@@ -39,6 +40,8 @@ static void adopt(struct observer *observer, struct capture *capture)
 	thread_decode_wait(thread, &capture->copy);
 	if (thread->seen.object.needs_another_look)
 		sighting_unsettle(thread);
+	if (!capture->refines)
+		rounds_note_sighting(thread);
 	if (!thread->given_name)
 		thread_ask_name(thread);
 	harm_note_sighting(thread, capture->is_beyond_repair);

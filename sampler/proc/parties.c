@@ -35,7 +35,7 @@ static void find_children(struct thread *thread)
 			continue;
 		if (wait->kind != &wait_vfork ||
 		    (process_stat_read(*child, &stat) && stat.has_not_execed))
-			wait_add_holder(wait, (struct holder){ *child, 0 });
+			wait_add_holder(wait, (struct holder){ *child, .tid = 0 });
 	}
 }
 
@@ -75,7 +75,7 @@ static void find_other_end(struct search *search, struct thread *thread)
 		if (file.device == wait->device &&
 		    (!is_pipe || (descriptor_read(file.tid, file.fd, &other) &&
 				  (reading ? other.writable : other.readable))))
-			wait_add_holder(wait, (struct holder){ file.pid, 0 });
+			wait_add_holder(wait, (struct holder){ file.pid, .tid = 0 });
 	}
 	wait->leaked = is_pipe && reading && !wait->is_named && search->everyone &&
 		       is_held_by_orphans(thread);
@@ -173,7 +173,7 @@ static void find_file_lock(struct search *search, struct thread *thread)
 			    (own_process && file.fd == wait->fd &&
 			     held.is_posix == wanted.is_posix))
 				continue;
-			wait_add_holder(wait, (struct holder){ file.pid, 0 });
+			wait_add_holder(wait, (struct holder){ file.pid, .tid = 0 });
 			// `flock 9` in a shell also exits, but leaves the lock with an older
 			// process.
 			struct task_stat creator;

@@ -52,7 +52,7 @@ static bool add_unreadable_heirs(const struct open_files *files, struct thread *
 			continue;
 		none = false;
 		if (watched && !watched->is_bystander)
-			wait_add_holder(&thread->seen.wait, (struct holder){ *pid, 0 });
+			wait_add_holder(&thread->seen.wait, (struct holder){ *pid, .tid = 0 });
 	}
 	struct stat st;
 	return none && descriptor_stat(thread->tid, thread->seen.wait.fd, &st) &&
@@ -69,7 +69,7 @@ bool add_unseen_holders(struct search *search, struct thread *thread, uint64_t i
 	vec_each(pid, &files->receivers) {
 		none = false;
 		if (targets_process(thread->process->targets, *pid))
-			wait_add_holder(&thread->seen.wait, (struct holder){ *pid, 0 });
+			wait_add_holder(&thread->seen.wait, (struct holder){ *pid, .tid = 0 });
 	}
 	// Where the kernel does not count them, a watched process that has a socket may have sent
 	// it.
@@ -97,7 +97,8 @@ static void consider(struct sharing *sharing, int pid, int tid)
 	sharing->is_hidden |= !theirs.len;
 	vec_each(mapping, &theirs)
 		if (mapping->shared && mapping_same_file(mapping, &sharing->memory))
-			wait_add_holder(&sharing->waiter->seen.wait, (struct holder){ pid, tid });
+			wait_add_holder(&sharing->waiter->seen.wait,
+					(struct holder){ pid, .tid = tid });
 }
 
 // "NSpid:" lists the ids from psamp's namespace inwards.

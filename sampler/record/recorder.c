@@ -175,6 +175,11 @@ static void add_record(struct recorder *recorder, struct thread_track *track, st
 	track->finding = 0;
 }
 
+int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames, size_t count)
+{
+	return site_log_stack(recorder->sites, frames, count);
+}
+
 static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 {
 	return site_log_stack(recorder->sites, thread->seen.backtrace.frames.at,
@@ -338,6 +343,7 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 		row->description = detail ? detail->description.at : NULL;
 		row->wait_channel = detail ? detail->channel.at : NULL;
 		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
+		row->role = wait->role;
 		row->class = wait->kind->class;
 		row->timeout_ns = wait->timeout_ns == FOREVER ? UNKNOWN : wait->timeout_ns;
 		row->descriptor = wait->fd < 0 ? UNKNOWN : wait->fd;
@@ -388,6 +394,7 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 		.certainty = finding->certainty,
 		.threads = threads.at,
 		.summary = finding->summary.at,
+		.advice = finding->advice,
 	};
 	journal_add(recorder->journal, TABLE_FINDINGS, &row);
 	return row.finding;
@@ -422,18 +429,17 @@ int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder)
 int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name)
 {
 	int64_t now = time_of(recorder, recorder->targets->previous);
-	struct process_row row = { ++recorder->last_key[TABLE_PROCESSES],
-				   1,
-				   pid,
-				   0,
-				   UNKNOWN,
-				   name,
-				   now,
-				   now,
-				   UNKNOWN,
-				   name,
-				   "target",
-				   UNKNOWN };
+	struct process_row row = { .process = ++recorder->last_key[TABLE_PROCESSES],
+				   .host = 1,
+				   .pid = pid,
+				   .rank = UNKNOWN,
+				   .command = name,
+				   .start_ns = now,
+				   .end_ns = now,
+				   .exit_status = UNKNOWN,
+				   .name = name,
+				   .role = "target",
+				   .last_look_ns = UNKNOWN };
 	journal_add(recorder->journal, TABLE_PROCESSES, &row);
 	return row.process;
 }

@@ -45,6 +45,7 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 // For rows that others make.
 int64_t recorder_process_key(struct recorder *recorder, struct process *process);
 int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread);
+int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames, size_t count);
 int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu);
 int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder);
 // Keys for what a shim tells of, and no tick has met.

@@ -19,6 +19,7 @@ struct runtime_context {
 	struct notes *notes;
 	const struct moment *now;
 	const char *without; // the name of a runtime that the user has turned off, or NULL
+	VEC(struct process_view *) processes; // only during `examine`
 	struct parts parts;
 };
 
@@ -28,9 +29,11 @@ struct process_view {
 	int pid;
 	int64_t start_ns;
 	struct parts parts;
+	// Only during `examine`.
+	struct process_view *parent; // NULL if it is not watched
+	bool is_forked;		     // and has not called exec since
+	VEC(struct thread_view *) threads;
 };
-
-struct thread_view;
 
 struct owner {
 	int tid; // in the process's own pid namespace; 0 if it is free, or has no id any more
@@ -72,6 +75,7 @@ struct thread_view {
 	struct process_view *process;
 	int own_tid; // in the process's own pid namespace
 	bool is_main;
+	int tid; // in psamp's, as holders are
 	enum thread_state state;
 	struct call call;
 	struct regs regs;
@@ -115,6 +119,23 @@ struct task_visitor {
 	void *context;
 };
 
+// A child, a thread or a task that has ended.
+struct departure {
+	const char *kind; // "process", "thread" or "task"
+	int id;		  // 0 if it has none, or that is not known
+	struct text name;
+	struct text description; // "was killed by SIGKILL", "ended with KeyError"
+	bool failed;
+	int64_t end_ns;		  // 0 if it is not known
+	VEC(struct frame) frames; // where it was last seen, innermost first
+};
+
+// The departure holds during the call only.
+struct departure_visitor {
+	void (*visit)(const struct departure *departure, void *context);
+	void *context;
+};
+
 enum frame_role {
 	FRAME_OF_OTHERS,
 	FRAME_IS_PLUMBING, // the runtime's own, or what its wait loops call
@@ -130,12 +151,18 @@ struct runtime {
 	const struct wait_kind *(*decode_futex)(struct futex *futex);
 	// After that, for every sighting: may make the thread's wait a more exact one.
 	void (*decode_wait)(struct thread_view *thread, const struct thread_copy *copy);
+	// Once a wait has lasted, and again from time to time: what costs too much for every
+	// sighting, or takes other threads to tell, such as its role, its cause and its holders.
+	// The last start out empty, unless the object has an owner.
+	void (*examine)(struct thread_view *thread);
 	// A running thread is in a wait loop if there is only plumbing inside a frame that polls.
 	enum frame_role (*role_of)(const struct frame *frame);
 	const struct frame_reader *frames;
 	// False if the runtime has no name for the thread.
 	bool (*name_thread)(struct thread_view *thread, struct text *name);
 	void (*list_tasks)(struct process_view *process, const struct task_visitor *visitor);
+	void (*list_departures)(struct process_view *process,
+				const struct departure_visitor *visitor);
 	// For reports. ORIGIN_USER if the frame is not its own.
 	enum code_origin (*origin_of)(const struct stored_frame *frame);
 };
@@ -144,6 +171,11 @@ static inline bool view_read(const struct thread_view *thread, uint64_t address,
 			     size_t size)
 {
 	return memory_read(&thread->process->space->source.memory, address, buffer, size);
+}
+
+static inline void view_add_holder(struct thread_view *waiter, const struct thread_view *holder)
+{
+	wait_add_holder(&waiter->wait, (struct holder){ holder->process->pid, .tid = holder->tid });
 }
 
 // Forgets the thread's wait, and starts one of that kind, which may be NULL.

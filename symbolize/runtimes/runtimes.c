@@ -52,6 +52,11 @@ void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *
 	each_runtime(runtime, decode_wait, thread->process) runtime->decode_wait(thread, copy);
 }
 
+void runtimes_examine(struct thread_view *thread)
+{
+	each_runtime(runtime, examine, thread->process) runtime->examine(thread);
+}
+
 static uint64_t roles_of(const struct process_view *process, const struct frame *frame)
 {
 	static const struct part roles_part = { sizeof(struct map), map_fini_part };
@@ -122,6 +127,11 @@ bool runtimes_name_thread(struct thread_view *thread, struct text *name)
 void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor)
 {
 	each_runtime(runtime, list_tasks, process) runtime->list_tasks(process, visitor);
+}
+
+void runtimes_list_departures(struct process_view *process, const struct departure_visitor *visitor)
+{
+	each_runtime(runtime, list_departures, process) runtime->list_departures(process, visitor);
 }
 
 bool stack_is_static(const struct profile *profile, int64_t stack)

@@ -6,6 +6,8 @@
 // For a thread whose wait is as its system call says.
 void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *copy);
 
+void runtimes_examine(struct thread_view *thread);
+
 // Whether a running thread is in a function that only polls.
 bool runtimes_find_wait_loop(const struct thread_view *thread);
 
@@ -17,3 +19,5 @@ bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,
 
 bool runtimes_name_thread(struct thread_view *thread, struct text *name);
 void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor);
+void runtimes_list_departures(struct process_view *process,
+			      const struct departure_visitor *visitor);

@@ -13,7 +13,7 @@ TABLES = {
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
     "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"
-    "last_look_ns",
+    "last_look_ns,test",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid",
     "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind",
     "stacks": "stack,parent,frame",
@@ -23,8 +23,8 @@ TABLES = {
     "objects": "object,process,kind,name,address",
     "waits": "start_ns,end_ns,thread,object,stack,holder_process,holder_thread,holder_stack,"
     "certainty,finding,description,wait_channel,kernel_stack,class,timeout_ns,descriptor,"
-    "direction,endpoint,peer_endpoint",
-    "findings": "finding,time_ns,kind,cause,certainty,threads,summary",
+    "direction,endpoint,peer_endpoint,role",
+    "findings": "finding,time_ns,kind,cause,certainty,threads,summary,advice",
     "counters": "time_ns,host,scope,id,name,value,unit",
     "gpus": "gpu,host,node,name,architecture,index",
     "gpu_kernels": "process,thread,gpu,queue,kernel,status,submit_ns,start_ns,end_ns,grid_x,"
@@ -32,7 +32,9 @@ TABLES = {
     "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns",
     "ranges": "process,thread,domain,name,start_ns,end_ns,bytes",
     "diagnostics": "code,count,message",
-    "tasks": "time_ns,process,name,awaits,stack",
+    "tasks": "time_ns,process,name,awaits,stack,finding",
+    "departures": "time_ns,process,kind,id,name,end_ns,failed,description,stack",
+    "locals": "time_ns,thread,depth,function,name,value",
     "gpu_summary": "kernel,count,finished,total_ns,mean_ns,min_ns,max_ns",
 }
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
