@@ -43,7 +43,7 @@ static struct wait make_wait(uint64_t *seed, int tid, struct actor *actor)
 		wait.kind = choice ? &wait_mutex : &wait_join;
 		wait.address = 8 * (other + 1);
 		wait.owner = tid_of(other);
-		actor->holders[0] = (struct holder){ PID(wait.owner), wait.owner };
+		actor->holders[0] = (struct holder){ PID(wait.owner), .tid = wait.owner };
 		actor->enders = 1U << other;
 	} else if (choice < 9) {
 		wait.kind = choice == 6 ? &wait_pipe_write : &wait_pipe_read;
