@@ -36,6 +36,7 @@ static void write_wait(struct text *out, const struct profile *profile,
 	json_string(out, "kernel_stack", first->kernel_stack);
 	json_string(out, "class", class_words[first->class]);
 	json_integer(out, "timeout_ns", first->timeout_ns);
+	json_string(out, "role", role_words[first->role]);
 	json_close(out, '}');
 }
 
@@ -56,6 +57,14 @@ static void write_frames(struct text *out, const struct profile *profile, int64_
 	json_close(out, ']');
 }
 
+static int64_t finding_index(const struct look *look, int64_t key)
+{
+	for (size_t i = 0; i < look->findings.len; i++)
+		if (look->findings.at[i]->finding == key)
+			return (int64_t)i;
+	return UNKNOWN;
+}
+
 static void write_task_list(struct text *out, const struct look *look,
 			    const struct process_row *process)
 {
@@ -67,14 +76,66 @@ static void write_task_list(struct text *out, const struct look *look,
 		json_open(out, NULL, '{');
 		json_string(out, "name", task->name);
 		json_string(out, "awaits", task->awaits);
+		json_integer(out, "finding", finding_index(look, task->finding));
 		write_frames(out, look->profile, task->stack);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
 }
 
+static void write_departure_list(struct text *out, const struct look *look,
+				 const struct process_row *process)
+{
+	json_open(out, "departures", '[');
+	table_each(departure_row, row, &look->profile->tables[TABLE_DEPARTURES]) {
+		if (row->process != process->process || row->time_ns != look_time_ns(look, process))
+			continue;
+		json_open(out, NULL, '{');
+		json_string(out, "kind", row->kind);
+		json_integer(out, "id", row->id);
+		json_string(out, "name", row->name);
+		json_boolean(out, "failed", row->failed > 0);
+		json_string(out, "description", row->description);
+		json_integer(out, "ago_ns",
+			     row->end_ns >= 0 && row->end_ns <= row->time_ns
+				     ? row->time_ns - row->end_ns
+				     : UNKNOWN);
+		write_frames(out, look->profile, row->stack);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+// Maps each thread to its first row of locals at the look. Its others follow that one.
+static void index_locals(const struct look *look, struct map *locals)
+{
+	table_each(local_row, row, &look->profile->tables[TABLE_LOCALS])
+		if (row->time_ns == look_time_ns(look, look->threads.at[row->thread].process) &&
+		    !map_get(locals, (uint64_t)row->thread, 0))
+			map_put_pointer(locals, (uint64_t)row->thread, 0, row);
+}
+
+static void write_locals(struct text *out, const struct profile *profile,
+			 const struct local_row *first)
+{
+	json_open(out, "locals", '[');
+	const struct table *table = &profile->tables[TABLE_LOCALS];
+	const struct local_row *last = first ? table_at(table, table->len - 1) : NULL;
+	for (const struct local_row *row = first;
+	     row && row <= last && row->thread == first->thread && row->time_ns == first->time_ns;
+	     row++) {
+		json_open(out, NULL, '{');
+		json_integer(out, "depth", row->depth);
+		json_string(out, "function", row->function);
+		json_string(out, "name", row->name);
+		json_string(out, "value", row->value);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
 static void write_thread(struct text *out, const struct profile *profile,
-			 const struct look_thread *seen)
+			 const struct look_thread *seen, const struct map *locals)
 {
 	json_open(out, NULL, '{');
 	json_integer(out, "tid", seen->thread->tid);
@@ -85,11 +146,14 @@ static void write_thread(struct text *out, const struct profile *profile,
 	json_integer(out, "namespace_tid", seen->thread->namespace_tid);
 	write_wait(out, profile, seen);
 	write_frames(out, profile, seen->sample.stack);
+	write_locals(out, profile, map_get_pointer(locals, (uint64_t)seen->thread->thread, 0));
 	json_close(out, '}');
 }
 
 static void write_processes(struct text *out, const struct look *look, bool holders)
 {
+	scoped(map_fini) struct map locals = { 0 };
+	index_locals(look, &locals);
 	json_open(out, holders ? "other_processes" : "processes", '[');
 	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
 		if (same_string(process->role, "holder") != holders ||
@@ -102,12 +166,14 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 		const struct host_row *host =
 			profile_row(look->profile, TABLE_HOSTS, process->host);
 		json_string(out, "host", host ? host->name : NULL);
+		json_string(out, "test", process->test);
 		json_open(out, "threads", '[');
 		vec_each(seen, &look->threads)
 			if (seen->process == process && seen->sample.thread)
-				write_thread(out, look->profile, seen);
+				write_thread(out, look->profile, seen, &locals);
 		json_close(out, ']');
 		write_task_list(out, look, process);
+		write_departure_list(out, look, process);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
@@ -126,6 +192,7 @@ static void write_finding(struct text *out, const struct profile *profile,
 		json_integer(out, NULL, thread->tid);
 	json_close(out, ']');
 	json_string(out, "summary", finding->summary);
+	json_string(out, "advice", finding->advice);
 	json_close(out, '}');
 }
 

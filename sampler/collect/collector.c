@@ -1,6 +1,7 @@
 #include "sampler/collect/collector.h"
 
 #include "core/fd_budget.h"
+#include "sampler/collect/departures.h"
 #include "sampler/collect/holders.h"
 #include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
@@ -12,6 +13,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 		.pid = process->pid,
 		.parent_pid = process->stat.parent_pid,
 		.name = process->stat.name,
+		.loss = departures_loss(process, afresh || !snapshot->is_moving),
 		.is_bystander = process->is_bystander,
 		.is_unreadable = !process->readable,
 	};

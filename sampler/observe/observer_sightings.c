@@ -1,4 +1,5 @@
 // From the queue of copies to each thread's sighting, and to the recording.
+#include "sampler/collect/departures.h"
 #include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
 #include "sampler/collect/waits.h"
@@ -26,6 +27,8 @@ static void refine(struct observer *observer, struct thread *thread)
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
+	if (capture->marker == MARKER_EXITING)
+		departures_keep_stack(thread);
 	struct backtrace old = thread->seen.backtrace;
 	thread->seen.backtrace = observer->spare;
 	observer->spare = old;

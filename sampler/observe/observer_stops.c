@@ -2,8 +2,11 @@
 #include <errno.h>
 #include <sched.h>
 
+#include <sys/wait.h>
+
 #include "sampler/observe/observer_internal.h"
 #include "sampler/proc/access.h"
+#include "sampler/proc/endings.h"
 
 #define POLL_NS (60 * MICROSECOND)
 #define MAX_POLL_PAUSE 255
@@ -159,6 +162,9 @@ void observer_serve(struct observer *observer)
 				: NULL;
 		if (capture)
 			capture_recycle(&observer->queue, capture);
+		struct process *process = targets_process(observer->targets, event.tid);
+		if (process && event.kind == TRACE_EXITED)
+			ending_note(process, event.signal ?: W_EXITCODE(event.exit_status, 0));
 		observer->listener(observer->listener_context, &event);
 	}
 }

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 
 #include "sampler/collect/spin.h"
+#include "sampler/proc/endings.h"
+#include "sampler/proc/oom.h"
 #include "sampler/proc/probe.h"
 #include "sampler/proc/shortage.h"
 #include "sampler/record/gpu_log.h"
@@ -36,6 +38,14 @@ static bool is_known(const struct tree *tree, int pid)
 	return known && !known->ended && !known->is_bystander;
 }
 
+static void note_zombie(struct targets *targets, int pid, const struct task_stat *stat)
+{
+	struct process *parent = targets_process(targets, stat->parent_pid);
+	const struct process *watched = targets_process(targets, pid);
+	if (parent && (!watched || watched->execed) && !departures_know(parent, pid, stat))
+		departures_add_zombie(parent, pid, stat, ending_of_zombie(parent, stat));
+}
+
 void tree_add(struct tree *tree, struct origin origin)
 {
 	int pid = origin.pid;
@@ -47,10 +57,12 @@ void tree_add(struct tree *tree, struct origin origin)
 	struct process *process = process_add(tree->targets, origin);
 	struct task_stat stat;
 	if (!process) {
-		if (process_stat_read(pid, &stat)
-			    ? stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)
-			    : shortage_in_tick(tree->targets))
+		bool exists = process_stat_read(pid, &stat);
+		if (exists ? stat.thread_count > 1 || (!task_is_dead(&stat) && !stat.is_exiting)
+			   : shortage_in_tick(tree->targets))
 			vec_push(&tree->starting, origin);
+		else if (exists && task_is_dead(&stat))
+			note_zombie(tree->targets, pid, &stat);
 		return;
 	}
 	if (tree->observer->recorder)
@@ -185,10 +197,11 @@ static void visit_thread(struct tree *tree, struct thread *thread, bool thorough
 	bool as_found = !thread->sightings && live_thread(thread)->first_runs &&
 			thread->count.runs == live_thread(thread)->first_runs;
 	if (!as_found && (!thread_read_stat(thread) || task_is_dead(&thread->stat))) {
+		// A parent may reap it before it is buried.
 		if (thread->tid == process->pid && thread->stat.state == 'Z' &&
 		    thread->stat.thread_count == 1 && process->readable &&
 		    procfs_features()->full_stat)
-			process->exit_status = shell_status(thread->stat.wait_status);
+			ending_note(process, thread->stat.wait_status);
 		end_thread(thread);
 		return;
 	}
@@ -324,6 +337,7 @@ void tree_visit(struct tree *tree, bool thorough, bool bystanders)
 {
 	struct targets *targets = tree->targets;
 	size_t next = 0;
+	oom_refresh(targets);
 	for (int pass = 0; pass < 2; pass++) {
 		for (; next < targets->processes.len; next++) {
 			struct process *process = targets->processes.at[next];
@@ -367,12 +381,28 @@ static void bury_threads(struct tree *tree, struct process *process)
 			continue;
 		}
 		lost_live_thread |= (*thread)->tid == process->live_tid;
+		if (!process->ended)
+			departures_add_thread(*thread);
 		bury_thread(tree, *thread);
 	}
 	process->threads.len = kept;
 	if (lost_live_thread && kept) {
 		process->live_tid = process->threads.at[0]->tid;
 		thread_set_active(process->threads.at[0]);
+	}
+}
+
+// Children come first, so that a parent that has ended too hands on what became of them.
+static void note_endings(struct targets *targets)
+{
+	for (size_t i = targets->processes.len; i--;) {
+		struct process *process = targets->processes.at[i];
+		if (!process->ended || process->is_bystander)
+			continue;
+		struct ending ending = ending_of(process);
+		if (ending.wait_status != STATUS_UNKNOWN)
+			process->exit_status = shell_status(ending.wait_status);
+		departures_add_process(process, ending);
 	}
 }
 
@@ -383,6 +413,7 @@ void tree_bury(struct tree *tree)
 		return;
 	targets->has_ended = false;
 	observer_record_waits(tree->observer);
+	note_endings(targets);
 	size_t kept = 0;
 	vec_each(entry, &targets->processes) {
 		struct process *process = *entry;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "sampler/proc/access.h"
+#include "sampler/proc/endings.h"
 #include "sampler/proc/process_source.h"
 #include "sampler/proc/rank.h"
 #include "sampler/proc/sleeper.h"
@@ -86,6 +87,7 @@ struct process *process_add(struct targets *targets, struct origin origin)
 		return NULL;
 	}
 	live_process(process)->found_ns = now_ns();
+	ending_prepare(process);
 	describe(process);
 	// The thread through which it was reached has exited just now, and others may go on.
 	if (process->refusal && process->refusal->errnum == ESRCH &&

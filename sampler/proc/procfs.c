@@ -103,6 +103,15 @@ bool procfs_list(struct ids *out, const char *fmt, ...)
 	return true;
 }
 
+bool proc_file_keep(struct proc_file *file, int fd)
+{
+	if (!spare_descriptors || !fd_may_keep(fd))
+		return false;
+	spare_descriptors--;
+	file->fd_plus_one = fd + 1;
+	return true;
+}
+
 bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer,
 		    size_t size)
 {
@@ -113,12 +122,8 @@ bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, 
 	ssize_t length = pread(fd, buffer, size - 1, 0);
 	int saved = errno;
 	buffer[MAX(length, 0)] = '\0';
-	if (!file->fd_plus_one && spare_descriptors && fd_may_keep(fd)) {
-		spare_descriptors--;
-		file->fd_plus_one = fd + 1;
-	} else if (!file->fd_plus_one) {
+	if (!file->fd_plus_one && !proc_file_keep(file, fd))
 		close(fd);
-	}
 	errno = saved;
 	return length >= 0;
 }

@@ -19,6 +19,8 @@ void procfs_raise_file_limit(void);
 // Fills `buffer` with a string.
 bool proc_file_read(struct proc_file *file, int pid, int tid, const char *name, char *buffer,
 		    size_t size);
+// Takes over a descriptor that only saves or adds something, if there are some to spare.
+bool proc_file_keep(struct proc_file *file, int fd);
 void proc_file_close(struct proc_file *file);
 
 // Each takes a path below /proc. procfs_read() replaces *out.

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/fd_budget.h"
+#include "sampler/proc/endings.h"
 #include "sampler/proc/threads.h"
 
 // The counts of core/fd_budget.h, as last dealt with.
@@ -52,6 +53,7 @@ bool shortage_recover(struct targets *targets)
 	module_cache_give_back(targets->modules);
 	vec_each(process, &targets->processes) {
 		live_process(*process)->relist |= missed;
+		ending_close_files(*process);
 		vec_each(entry, &(*process)->threads) {
 			struct thread *thread = *entry;
 			thread_close_files(thread);

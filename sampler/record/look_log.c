@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/replay.h"
+#include "sampler/collect/departures.h"
 
 enum {
 	MAX_BYSTANDER_THREADS = 8 // of a larger one, only those in a finding are stored
@@ -45,6 +46,43 @@ static void add_wait(struct look_log *log, struct search *search, struct thread 
 	recorder_add_wait(log->recorder, thread, finding ? key_of(log, finding) : 0, &detail);
 }
 
+struct departure_listing {
+	struct look_log *log;
+	struct process *process;
+};
+
+static void add_departure(const struct departure *departure, void *context)
+{
+	const struct departure_listing *listing = context;
+	struct look_log *log = listing->log;
+	struct departure_row row = {
+		.time_ns = log->targets->current.ns - log->zero_ns,
+		.process = recorder_process_key(log->recorder, listing->process),
+		.kind = departure->kind,
+		.id = departure->id ?: UNKNOWN,
+		.name = departure->name.at,
+		.end_ns = departure->end_ns && departure->end_ns >= log->zero_ns
+				  ? departure->end_ns - log->zero_ns
+				  : UNKNOWN,
+		.failed = departure->failed,
+		.description = departure->description.at,
+		.stack = recorder_stack_key(log->recorder, departure->frames.at,
+					    departure->frames.len),
+	};
+	recorder_add_row(log->recorder, TABLE_DEPARTURES, &row);
+}
+
+static void add_departures(struct look_log *log)
+{
+	if (log->departures_ns == log->targets->current.ns)
+		return;
+	log->departures_ns = log->targets->current.ns;
+	vec_each(process, &log->targets->processes) {
+		struct departure_listing listing = { log, *process };
+		departures_list(*process, &(struct departure_visitor){ add_departure, &listing });
+	}
+}
+
 static void add_threads(struct look_log *log, const struct diagnosis *diagnosis, bool in_stream)
 {
 	scoped(map_fini) struct map findings = { 0 };
@@ -70,6 +108,7 @@ static void add_threads(struct look_log *log, const struct diagnosis *diagnosis,
 		recorder_add_tasks(log->recorder, *process);
 	}
 	parts_fini(&search.parts);
+	add_departures(log);
 }
 
 struct profile *look_log_add_news(struct look_log *log, const struct diagnosis *diagnosis,

@@ -10,7 +10,8 @@ struct look_log {
 	struct journal *journal;
 	struct recorder *recorder;
 	int64_t zero_ns;
-	struct map keys; // of the findings that the journal has
+	struct map keys;       // of the findings that the journal has
+	int64_t departures_ns; // the look for which it has those
 };
 
 // Writes the findings that the journal lacks, and the look if there are any. Returns a profile of

@@ -6,6 +6,9 @@
 
 #include "symbolize/x86_64/regs.h"
 
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
 #ifndef SYS_clone3
 #define SYS_clone3 435
 #endif

@@ -16,6 +16,8 @@ def test_deadlock_names_threads_locks_holders_and_lines(anyone, build, flags):
     poster, auditor = thread_named(dump, "poster"), thread_named(dump, "auditor")
     assert (dump["format_version"], dump["host"]) == (1, os.uname().nodename)
     assert dump["verdict"] == "deadlock"
+    assert "advice" in dump["findings"][0]
+    del dump["findings"][0]["advice"]
     assert dump["findings"] == [
         {
             "kind": "deadlock",
