@@ -1,23 +1,28 @@
 #include "sampler/collect/holders.h"
 
 #include "diagnose/thresholds.h"
+#include "sampler/collect/revisits.h"
+#include "sampler/collect/rounds.h"
 #include "sampler/collect/waits.h"
 #include "symbolize/runtimes/runtimes.h"
 
 // Of the wait in one sighting.
-struct searched {
+struct inquest {
 	uint64_t sighting;
-	int64_t next_ns;
-	uint64_t token; // of the owner that the last search was for
+	uint64_t revisit; // its key, or 0
+	struct searched searched;
 };
 
-static struct searched *searched_of(const struct thread *thread)
+static struct inquest *inquest_of(struct thread *thread)
 {
-	static const struct part part = { .size = sizeof(struct searched) };
-	struct searched *searched = thread_part(thread, &part);
-	if (searched->sighting != thread->sightings)
-		*searched = (struct searched){ .sighting = thread->sightings };
-	return searched;
+	static const struct part part = { .size = sizeof(struct inquest) };
+	struct inquest *inquest = thread_part(thread, &part);
+	if (inquest->sighting == thread->sightings)
+		return inquest;
+	*inquest = (struct inquest){ thread->sightings, .revisit = revisit_key(thread) };
+	if (inquest->revisit)
+		revisit_recall(thread, inquest->revisit, &inquest->searched);
+	return inquest;
 }
 
 static uint64_t token_now(struct thread *thread)
@@ -30,7 +35,7 @@ static void find_owner(struct search *search, struct thread *thread, bool due)
 	struct wait *wait = &thread->seen.wait;
 	const struct process *process = thread->process;
 	const struct system *system = process->targets->system;
-	struct searched *searched = searched_of(thread);
+	struct searched *searched = &inquest_of(thread)->searched;
 	bool was_searched = searched->token && (wait->shared || wait->owner_fate != OWNER_PRESENT);
 	if (!due && was_searched && token_now(thread) == searched->token)
 		return;
@@ -76,13 +81,14 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 {
 	struct wait *wait = &thread->seen.wait;
 	const struct targets *targets = thread->process->targets;
+	struct inquest *inquest = inquest_of(thread);
 	const struct object_reader *reader = thread->seen.object.reader;
-	struct searched *searched = searched_of(thread);
 	int64_t now = targets->current.ns;
+	int64_t since_ns = inquest->revisit ? rounds_of(thread).since_ns : thread->seen_ns;
 	bool due = last_look_ns == FOREVER ||
-		   (thread->seen_ns <= last_look_ns && now >= searched->next_ns);
+		   (since_ns <= last_look_ns && now >= inquest->searched.next_ns);
 	if (due)
-		searched->next_ns = now + MIN(now - thread->seen_ns, LONGEST_SEARCH_GAP_NS);
+		inquest->searched.next_ns = now + MIN(now - since_ns, LONGEST_SEARCH_GAP_NS);
 	// A lock changes hands only if something runs.
 	if (reader->owner &&
 	    (due || wait->shared || thread->process->ran_since_look || reader->is_still_wanted))
@@ -99,6 +105,8 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 	}
 	if (thread->process->readable)
 		runtimes_examine(&thread->seen);
+	if (inquest->revisit)
+		revisit_remember(thread, inquest->revisit, inquest->searched);
 }
 
 // Lets the runtimes see the process and its threads.

@@ -5,5 +5,6 @@
 
 // Brings the holders of every thread's wait up to date, those of the holders included. A search can
 // be costly, so a wait gets its first only if it was there at `last_look_ns` too, and then fewer
-// the older it is. With FOREVER, all get one.
+// the older it is. A wait that times out and is begun again counts as one. With FOREVER, all get
+// one.
 void holders_search(struct targets *targets, struct search *search, int64_t last_look_ns);

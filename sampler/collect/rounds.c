@@ -2,7 +2,7 @@
 
 struct loop {
 	struct rounds rounds;
-	uint64_t places[4]; // hashes of stacks
+	uint64_t places[MAX_PLACES]; // hashes of stacks
 	size_t place_count;
 };
 
@@ -22,11 +22,12 @@ static uint64_t place_of(const struct thread *thread)
 
 void rounds_note_sighting(const struct thread *thread)
 {
+	struct loop *loop = loop_of(thread);
+	loop->rounds.place = 0;
 	// On its way round it may want a lock for a moment, which is no place of rest.
 	if (!thread_is_blocked(thread) || thread->seen.object.reader->is_still_wanted)
 		return;
-	struct loop *loop = loop_of(thread);
-	uint64_t place = place_of(thread);
+	uint64_t place = loop->rounds.place = place_of(thread);
 	for (size_t i = 0; i < MIN(loop->place_count, ARRAY_SIZE(loop->places)); i++) {
 		if (loop->places[i] == place) {
 			loop->rounds.count++;
@@ -34,7 +35,7 @@ void rounds_note_sighting(const struct thread *thread)
 		}
 	}
 	loop->places[loop->place_count++ % ARRAY_SIZE(loop->places)] = place;
-	loop->rounds = (struct rounds){ .since_ns = thread->seen_ns };
+	loop->rounds = (struct rounds){ .since_ns = thread->seen_ns, .place = place };
 }
 
 struct rounds rounds_of(const struct thread *thread)
