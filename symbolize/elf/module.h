@@ -45,6 +45,12 @@ bool module_symbol(struct module *module, uint64_t vaddr, struct symbol *found);
 // Where the function at an address starts, by its unwind entry or its symbol; else the address.
 uint64_t module_function_start(struct module *module, uint64_t vaddr);
 
+// The same with its end. Empty if that is not known.
+struct code_range {
+	uint64_t start, end;
+};
+struct code_range module_function_range(struct module *module, uint64_t vaddr);
+
 // The frames at an address: at least one, outermost first, with `site` left 0. Their strings are
 // interned in `strings`.
 struct name_list {

@@ -130,6 +130,14 @@ struct mapping *space_code(struct space *space, uint64_t address)
 	return mapping;
 }
 
+uint64_t space_bias_of(const struct space *space, const struct module *module)
+{
+	vec_each(mapping, &space->mappings)
+		if (mapping->module == module)
+			return mapping->bias;
+	return 0;
+}
+
 bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t size)
 {
 	const struct mapping *mapping = space_known_code(space, address);

@@ -32,6 +32,9 @@ struct mapping *space_code(struct space *space, uint64_t address);
 // The same for what may be any number: the list is not read again for it.
 struct mapping *space_known_code(struct space *space, uint64_t address);
 
+// What to add to the module's addresses to get the process's. 0 if it is not mapped.
+uint64_t space_bias_of(const struct space *space, const struct module *module);
+
 // Reads code from its file if it has one, and else from the process.
 bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t size);
 

@@ -86,13 +86,20 @@ bool module_symbol(struct module *module, uint64_t vaddr, struct symbol *found)
 	       find_in(module, &module->mini_symbols, false, vaddr, found);
 }
 
-uint64_t module_function_start(struct module *module, uint64_t vaddr)
+struct code_range module_function_range(struct module *module, uint64_t vaddr)
 {
 	struct fde fde;
 	struct symbol symbol;
 	if (eh_frame_find(&module->eh_frame, vaddr, &fde))
-		return fde.start;
-	return module_symbol(module, vaddr, &symbol) ? symbol.start : vaddr;
+		return (struct code_range){ fde.start, fde.end };
+	if (module_symbol(module, vaddr, &symbol))
+		return (struct code_range){ symbol.start, symbol.start + symbol.size };
+	return (struct code_range){ vaddr, vaddr };
+}
+
+uint64_t module_function_start(struct module *module, uint64_t vaddr)
+{
+	return module_function_range(module, vaddr).start;
 }
 
 static const struct image *dwarf_image(const struct module *module)

@@ -206,3 +206,28 @@ bool unwind(const struct unwind_request *request, struct backtrace *out)
 		cut_middle(out);
 	return true;
 }
+
+void unwind_again(struct space *space, const struct regs *regs, const struct backtrace *backtrace,
+		  size_t count, struct frame_states *out)
+{
+	out->len = 0;
+	vec_extend(out, count);
+	count = MIN(count, backtrace->frames.len);
+	struct stack_copy stack;
+	stack_copy_init(&stack, (struct stack_range[2]){ 0 }, space->source.memory);
+	// As a trial, it leaves the list of mappings alone.
+	struct walk walk = { space, &stack, *regs, .trial = true };
+	for (size_t depth = 0; depth < count && regs_has(regs, DWARF_SP); depth++) {
+		const struct frame *frame = &backtrace->frames.at[depth];
+		if (frame_source_site(frame))
+			continue;
+		if (!walk_locate(&walk, true) || frame->sp != walk.regs.value[DWARF_SP] ||
+		    (frame->module && frame->module != walk.module))
+			return;
+		out->at[depth] = (struct frame_state){ walk.regs, .bias = walk.bias };
+		if (walk.rule.kind == RULE_OUTERMOST ||
+		    advance(&walk, &(struct backtrace){ 0 }) == UNWIND_TRUNCATED)
+			return;
+		out->at[depth].cfa = walk.regs.value[DWARF_SP];
+	}
+}

@@ -72,3 +72,20 @@ struct unwind_request {
 // False, with nothing in *out, if a module is still being indexed and `wait` is not set.
 // Memory that was read live makes no difference to the quality here: the caller knows if it moved.
 bool unwind(const struct unwind_request *request, struct backtrace *out);
+
+// What it takes to find a frame's variables. Sampling does not keep this.
+struct frame_state {
+	struct regs regs;
+	uint64_t cfa; // 0 if it is not known
+	uint64_t bias;
+};
+
+struct frame_states {
+	struct frame_state *at;
+	size_t len, cap;
+};
+
+// Walks a thread that has not moved once more, and gives the states of its innermost `count`
+// frames. That of a frame which it does not come to again is all zeros.
+void unwind_again(struct space *space, const struct regs *regs, const struct backtrace *backtrace,
+		  size_t count, struct frame_states *out);

@@ -1,26 +1,22 @@
-// The locks of Rust's standard library, which store no owners. Their layouts say too little, so
-// these are known by the library's functions alone.
-#include "symbolize/names/demangle.h"
-#include "symbolize/runtimes/futex.h"
+// Rust's standard library, from 1.62 on, when it took to futexes. Its layouts alone say too little,
+// so a wait is known by the function that makes the call.
+#include <inttypes.h>
+
+#include "symbolize/runtimes/rust/channels.h"
+#include "symbolize/runtimes/rust/functions.h"
+#include "symbolize/runtimes/rust/once.h"
+#include "symbolize/runtimes/rust/ownerless.h"
+#include "symbolize/runtimes/rust/scope.h"
+#include "symbolize/runtimes/rust/streams.h"
+#include "symbolize/runtimes/rust/threads.h"
 
 static const struct wait_kind park = { "park", CLASS_WAKE, "is parked on", "a channel or the like",
 				       .waker = WAKER_THREAD_OR_HANDLER };
 
-// "<std::sync::Once>::call::<F>" becomes "std::sync::Once::call::", so that each part of the path
-// stands between two "::".
-static void path_of(struct frame frame, struct text *path)
+static const struct wait_kind *found_mutex(struct futex *futex)
 {
-	scoped_text name = { 0 };
-	demangle_into(&name, frame_function(frame));
-	const char *at = text_string(&name);
-	int depth = 0;
-	for (at += *at == '<'; *at && *at != ' '; at++) {
-		depth += *at == '<';
-		if (!depth && *at != '>')
-			text_char(path, *at);
-		depth -= depth && *at == '>';
-	}
-	text_add(path, "::");
+	futex->thread->object.reader = &rust_lock_reader;
+	return futex_found(futex, &wait_mutex, 0);
 }
 
 static const struct wait_kind *found_rwlock(struct futex *futex, bool to_read)
@@ -32,40 +28,84 @@ static const struct wait_kind *found_rwlock(struct futex *futex, bool to_read)
 	uint32_t readers = futex_word(futex, -offset) & WRITE_LOCKED;
 	futex->thread->wait.to_read = to_read;
 	futex->thread->wait.readers = readers == WRITE_LOCKED ? 0 : readers;
+	futex->thread->object.reader = &rust_lock_reader;
 	return futex_found(futex, &wait_rwlock, offset);
 }
 
-static const struct wait_kind *decode_in(struct futex *futex, const char *path, size_t depth)
+// A mutex; how many are there, and the round; how many it needs; and the condition variable.
+enum {
+	BARRIER_ARRIVED = 8,
+	BARRIER_ROUND = 16,
+	BARRIER_NEEDED = 24,
+	BARRIER_WORD = 32,
+};
+
+static void describe_barrier(struct thread_view *waiter, struct text *out)
 {
-	if (strstr(path, "::lock_contended::"))
-		return futex_found(futex, &wait_mutex, 0);
-	if (strstr(path, "::read_contended::") || strstr(path, "::write_contended::"))
-		return found_rwlock(futex, strstr(path, "::read_contended::"));
-	if (strstr(path, "::Condvar::"))
+	text_printf(out, " (%" PRIu64 " of %" PRIu64 " are there)",
+		    word_at(waiter, waiter->wait.address + BARRIER_ARRIVED),
+		    word_at(waiter, waiter->wait.address + BARRIER_NEEDED));
+}
+
+static const struct wait_kind *found_condvar(struct futex *futex, size_t depth)
+{
+	static const struct object_reader reader = { .describe = describe_barrier };
+	uint64_t arrived = futex_pointer(futex, BARRIER_ARRIVED - BARRIER_WORD),
+		 needed = futex_pointer(futex, BARRIER_NEEDED - BARRIER_WORD);
+	if (!arrived || arrived >= needed || !is_count(needed) ||
+	    futex_word(futex, BARRIER_ROUND - BARRIER_WORD) != futex->value ||
+	    !rust_find_function(futex->thread, RUST_BARRIER, depth + 3))
 		return futex_found(futex, &wait_condition, 0);
-	if (strstr(path, "::Once::")) {
-		futex->thread->object = (struct wait_object){ &initialiser_reader, .depth = depth };
-		return futex_found(futex, &wait_once, 0);
-	}
-	return strstr(path, "::park::") || strstr(path, "::park_timeout::") ? &park : NULL;
+	futex->thread->object.reader = &reader;
+	return futex_found(futex, &wait_barrier, BARRIER_WORD);
+}
+
+static const struct wait_kind *found_parker(struct futex *futex)
+{
+	scoped_vec struct words pointers = { 0 };
+	words_near_top(futex->thread, &pointers);
+	return rust_try_old_once(futex, &pointers)
+		       ?: rust_try_scope(futex, &pointers)
+		       ?: rust_try_channel(futex, &pointers)
+		       ?: &park;
 }
 
 static const struct wait_kind *decode_futex(struct futex *futex)
 {
+	enum {
+		CONTENDED = 2
+	};
+	struct thread_view *thread = futex->thread;
 	if (!futex->is_from_outside_libc || futex->command != FUTEX_WAIT_BITSET ||
-	    !futex->is_private)
+	    !futex->is_private || !rust_is_in_module(frame_at(thread, 1).module))
 		return NULL;
-	const struct wait_kind *kind = NULL;
-	for (size_t depth = 1; !kind; depth++) {
-		struct frame frame = frame_at(futex->thread, depth);
-		scoped_text path = { 0 };
-		path_of(frame, &path);
-		// C++ abbreviates its own std.
-		if (!starts_with(path.at, "std::") || starts_with(frame_function(frame), "_ZNSt"))
-			break;
-		kind = decode_in(futex, path.at, depth);
+	if (futex->value == UINT32_MAX)
+		return found_parker(futex);
+	size_t depth = rust_function_at(thread, 1) == RUST_FUTEX_WAIT ? 2 : 1;
+	switch (rust_function_at(thread, depth)) {
+	case RUST_LOCK:
+		return futex->value == CONTENDED ? rust_try_stream(futex) ?: found_mutex(futex)
+						 : NULL;
+	case RUST_READ:
+		return found_rwlock(futex, true);
+	case RUST_WRITE:
+		return found_rwlock(futex, false);
+	case RUST_CONDVAR:
+	case RUST_BARRIER:
+		return found_condvar(futex, depth);
+	case RUST_ONCE:
+		return rust_found_once(futex, depth, futex->address);
+	default:
+		return NULL;
 	}
-	return kind;
+}
+
+static void examine(struct thread_view *thread)
+{
+	rust_examine_stream(thread);
+	rust_examine_once(thread);
+	rust_examine_scope(thread);
+	rust_examine_ownerless(thread);
 }
 
 static enum code_origin origin_of(const struct stored_frame *frame)
@@ -73,13 +113,25 @@ static enum code_origin origin_of(const struct stored_frame *frame)
 	// A C++ program may have a namespace `core`, but its names have their parameters.
 	bool has_only_name = !*frame->file && !strchr(frame->function, '(');
 	bool is_library = starts_with(frame->module_name, "libstd-") ||
-			  symbol_has_prefix_among(frame->file, NAMES("/rustc/", "/usr/src/rustc",
-								     "/build/rustc")) ||
+			  symbol_has_prefix_among(frame->file,
+						  NAMES("/rustc/", "/usr/src/rustc", "/build/rustc",
+							"library/std/src/", "library/core/src/",
+							"library/alloc/src/")) ||
+			  strstr(frame->file, "/lib/rustlib/src/rust/library/") ||
 			  (has_only_name &&
 			   symbol_has_prefix_among(frame->function,
-						   NAMES("std::", "<std::", "core::", "__rust_")));
-	return is_library ? ORIGIN_LIBRARY : ORIGIN_USER;
+						   NAMES("std::", "<std::", "core::", "<core::",
+							 "alloc::", "<alloc::", "__rust_")));
+	if (is_library)
+		return ORIGIN_LIBRARY;
+	// Wherever CARGO_HOME is. The last two are Debian's crates and the library's own.
+	bool is_crate =
+		ends_with(frame->file, ".rs") &&
+		(strstr(frame->file, "/registry/src/") || strstr(frame->file, "/git/checkouts/") ||
+		 starts_with(frame->file, "/usr/share/cargo/registry/") ||
+		 starts_with(frame->file, "/rust/deps/"));
+	return is_crate ? ORIGIN_PACKAGE : ORIGIN_USER;
 }
 
-const struct runtime rust_runtime = { "rust", .decode_futex = decode_futex,
-				      .origin_of = origin_of };
+const struct runtime rust_runtime = { "rust", .decode_futex = decode_futex, .examine = examine,
+				      .name_thread = rust_name_thread, .origin_of = origin_of };
