@@ -22,9 +22,12 @@ struct thread_check {
 	int64_t glimpsed_ns;
 };
 
+// A thread, or a suspended task, which waits and is waited for in the same way.
 struct snapshot_thread {
 	const struct snapshot_process *process;
 	int tid;
+	const char *name;
+	int runner; // of a task: the thread that would run it. Else 0.
 	enum thread_state state;
 	int64_t since_ns; // when it was first seen as it is now
 	// How often it has come back to sleep in the same few places, and since when.
@@ -55,6 +58,7 @@ struct snapshot_process {
 	// killed by SIGKILL".
 	const char *loss;
 	bool is_bystander; // not asked for: it holds something that a target waits for
+	bool is_forked;	   // and has not called exec since
 	bool is_unreadable;
 	bool is_frozen;
 	int tracer; // other than psamp, if it is stopped

@@ -69,6 +69,7 @@ struct wait {
 	// What a runtime knows of the purpose of this wait.
 	enum wait_role role;
 	bool is_in_exit; // its process has begun to exit
+	bool runs_tasks; // an event loop. Its holder is the task that it runs until that is done.
 	bool is_polled;	 // the thread only sleeps between its tries, and so is always on the move
 	// What it means if nobody can end the wait, or its owner is gone. A wait that has one is
 	// never taken for idleness.
@@ -91,7 +92,7 @@ struct wait {
 	bool on_terminal; // only someone's typing ends it
 
 	struct holders holders;	   // any one of them could end the wait
-	bool holders_are_suspects; // they are merely all who have the object, which names nobody
+	bool holders_are_suspects; // it is not known which of them matter
 	enum certainty certainty;
 };
 

@@ -1,11 +1,21 @@
 #include "diagnose/abandoned.h"
 
-static struct finding *add_finding(struct findings *findings, const struct wait *wait, bool certain)
+static struct finding *add_finding(struct findings *findings, const struct snapshot_thread *thread,
+				   enum certainty certainty)
 {
+	const struct wait *wait = &thread->wait;
 	bool inherited = wait->owner_fate == OWNER_LEFT_BY_FORK;
-	struct finding *finding = finding_add(findings, VERDICT_ABANDONED_LOCK,
-					      inherited ? "inherited-over-fork" : "owner-exited",
-					      certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
+	struct finding *finding =
+		finding_add(findings, VERDICT_ABANDONED_LOCK,
+			    inherited ? "inherited-over-fork" : "owner-exited", certainty);
+	if (wait->cause) {
+		finding_blame(finding, thread, wait->cause);
+		return finding;
+	}
+	finding->advice =
+		inherited
+			? FORK_ADVICE
+			: "release it on every way out, errors and cancellation included; between processes, use a robust mutex";
 	wait_describe_object(wait, &finding->summary);
 	char owner[32] = "a thread";
 	if (wait->owner)
@@ -17,29 +27,46 @@ static struct finding *add_finding(struct findings *findings, const struct wait 
 	return finding;
 }
 
+// CERTAINTY_NONE if the thread has moved on, or that is not known yet.
+static enum certainty certainty_for(const struct inquiry *inquiry,
+				    const struct snapshot_thread *thread)
+{
+	const struct snapshot_thread *leader =
+		snapshot_thread(inquiry->snapshot, thread->process->pid);
+	bool inherited = thread->wait.owner_fate == OWNER_LEFT_BY_FORK;
+	// The thread that forked keeps its locks under a new id, and may yet release them.
+	if (!is_stuck_waiting(thread) || (inherited && leader && !is_stuck_waiting(leader)) ||
+	    thread->wait.certainty == CERTAINTY_POSSIBLE)
+		return keeps_waiting(thread) ? CERTAINTY_POSSIBLE : CERTAINTY_NONE;
+	const struct thread_check *check = inquire(inquiry, thread, 0);
+	if (!check->is_done || check->has_moved)
+		return CERTAINTY_NONE;
+	bool is_proved = thread->wait.certainty == CERTAINTY_PROVED && !check->is_by_glimpses &&
+			 !may_time_out(thread) && (!inherited || thread == leader);
+	return is_proved ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
+}
+
 static void find_in_process(const struct inquiry *inquiry, const struct snapshot_process *process)
 {
-	const struct snapshot *snapshot = inquiry->snapshot;
-	const struct snapshot_thread *leader = snapshot_thread(snapshot, process->pid);
 	struct findings *findings = inquiry->findings;
 	size_t first = findings->len;
 	vec_each(thread, &process->threads) {
-		const struct wait *wait = &thread->wait;
-		bool inherited = wait->owner_fate == OWNER_LEFT_BY_FORK;
-		// The thread that forked keeps its locks under a new id, and may yet release them.
-		if (wait->owner_fate == OWNER_PRESENT || !is_stuck_waiting(thread) ||
-		    (inherited && leader && !is_stuck_waiting(leader)) ||
-		    !inquire(inquiry, thread, 0) || thread->check.has_moved)
+		enum certainty certainty = thread->wait.owner_fate == OWNER_PRESENT
+						   ? CERTAINTY_NONE
+						   : certainty_for(inquiry, thread);
+		if (!certainty)
 			continue;
 		struct finding *finding = NULL;
 		for (size_t i = first; i < findings->len; i++)
 			if (waits_share_object(
-				    snapshot_thread(snapshot, findings->at[i].tids.at[0]), thread))
+				    snapshot_thread(inquiry->snapshot, findings->at[i].tids.at[0]),
+				    thread) &&
+			    (findings->at[i].certainty != CERTAINTY_POSSIBLE ||
+			     certainty == CERTAINTY_POSSIBLE))
 				finding = &findings->at[i];
-		bool certain = wait->certainty == CERTAINTY_PROVED &&
-			       !thread->check.is_by_glimpses && !may_time_out(thread) &&
-			       (!inherited || thread == leader);
-		finding_add_thread(finding ?: add_finding(findings, wait, certain), thread);
+		if (!finding || certainty != CERTAINTY_POSSIBLE || finding->certainty == certainty)
+			finding_add_thread(finding ?: add_finding(findings, thread, certainty),
+					   thread);
 	}
 }
 

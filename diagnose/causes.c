@@ -1,6 +1,35 @@
 #include "diagnose/causes.h"
 
 #include "diagnose/pipes.h"
+#include "diagnose/sleepers.h"
+
+static bool has_one_lock(const struct knot *knot)
+{
+	const struct snapshot_thread *first = knot_find_class(knot, CLASS_LOCK);
+	vec_each(thread, &knot->threads)
+		if (class_in_knot(*thread) == CLASS_LOCK && !waits_share_object(*thread, first))
+			return false;
+	return first;
+}
+
+// A runtime speaks for one wait. A lock or a full pipe beside it says more about the knot.
+static const struct snapshot_thread *explained_by_runtime(const struct knot *knot)
+{
+	bool is_lone_lock = has_one_lock(knot);
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *thread = *entry;
+		const struct wait *wait = &thread->wait;
+		if (!wait->cause || wait->role || thread->is_in_handler)
+			continue;
+		if (wait_class(wait) == CLASS_LOCK
+			    ? is_lone_lock || (wait->holders.len && !wait->holders_are_suspects)
+			    : !knot->by_class[CLASS_LOCK] &&
+				      (wait->kind == &wait_pipe_write ||
+				       !knot_find_kind(knot, &wait_pipe_write)))
+			return thread;
+	}
+	return NULL;
+}
 
 static const struct snapshot_thread *reader_behind_writer(const struct knot *knot,
 							  const struct finding *finding)
@@ -17,11 +46,15 @@ static const struct snapshot_thread *lone_locker(const struct knot *knot,
 	return finding->tids.len == 1 ? knot_find_class(knot, CLASS_LOCK) : NULL;
 }
 
+// Others may queue for the same lock.
 static const struct snapshot_thread *locker_in_handler(const struct knot *knot,
 						       const struct finding *finding)
 {
-	const struct snapshot_thread *thread = lone_locker(knot, finding);
-	return thread && thread->is_in_handler ? thread : NULL;
+	vec_each(thread, &knot->threads)
+		if ((*thread)->is_in_handler && has_one_lock(knot) &&
+		    (finding->tids.len == 1 || !(*thread)->wait.holders.len))
+			return *thread;
+	return NULL;
 }
 
 static const struct snapshot_thread *second_locker(const struct knot *knot,
@@ -38,57 +71,113 @@ static const struct snapshot_thread *lone_waiter(const struct knot *knot,
 				      : NULL;
 }
 
-// The first that finds a thread is the cause. Its sentence is "thread N", `before`, the object that
-// the thread waits for, and `after`.
+// Of threads that all want one lock which records no owner.
+static const struct snapshot_thread *one_of_its_lockers(const struct knot *knot,
+							const struct finding *finding)
+{
+	const struct snapshot_thread *first = knot_find_class(knot, CLASS_LOCK);
+	return has_one_lock(knot) && !first->wait.holders.len &&
+			       knot->by_class[CLASS_LOCK] == finding->tids.len
+		       ? first
+		       : NULL;
+}
+
+// The first that finds a thread is the cause.
+// clang-format off
 static const struct {
-	const char *cause;
 	const struct snapshot_thread *(*find)(const struct knot *, const struct finding *);
-	const char *before, *after;
+	struct cause cause;
 } deadlocks[] = {
-	{ "recursive-read", reader_behind_writer, "queues behind a writer for ",
-	  ", which it probably holds for reading already" },
-	{ "signal-handler", locker_in_handler, "is in a signal handler and wants ",
-	  ", which the code that it interrupted holds" },
-	{ "lock-taken-twice", second_locker, "wants ", ", which it holds already" },
-	{ "wait-cycle", lone_locker, "wants ",
-	  ", and no thread that could release it will ever run" },
-	{ "wait-cycle", lone_waiter, "waits for ",
-	  ", which only its own stuck process could serve" },
+	{ reader_behind_writer, { "recursive-read", "queues behind a writer for ", ", which it probably holds for reading already",
+	  "take a read lock only once in a thread, or let go of it before taking it again" } },
+	{ locker_in_handler, { "signal-handler", "is in a signal handler and wants ", ", which the code that it interrupted holds",
+	  "only set a flag or write to a pipe in the handler, and do the work outside it" } },
+	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
+	  "release it before the inner call, or have that call use the lock that is held" } },
+	{ one_of_its_lockers, { "wait-cycle", "wants ", ", and no thread that could release it will ever run",
+	  "look for a thread here that takes it twice, or holds it while it waits, or for a path that never releases it" } },
+	{ lone_waiter, { "wait-cycle", "waits for ", ", which only its own stuck process could serve",
+	  "have another thread or process serve it, or do not block on it" } },
 };
+// clang-format on
+
+static bool blame_waiting_holder(const struct knot *knot, struct finding *finding)
+{
+	vec_each(entry, &knot->threads) {
+		const struct wait *wait = &(*entry)->wait;
+		const struct snapshot_thread *holder =
+			wait->holders.len == 1 ? holder_in(knot->snapshot, wait->holders.at) : NULL;
+		if (class_in_knot(*entry) != CLASS_LOCK || !knot_has(knot, holder) ||
+		    class_in_knot(holder) == CLASS_LOCK)
+			continue;
+		describe_party(holder, &finding->summary);
+		text_add(&finding->summary, " holds ");
+		wait_describe_object(wait, &finding->summary);
+		text_add(&finding->summary, " while it waits, and ");
+		describe_party(*entry, &finding->summary);
+		text_add(&finding->summary, ", which would have to end that wait, needs it first");
+		finding->cause = "wait-cycle";
+		finding->advice = "release the lock before waiting";
+		return true;
+	}
+	return false;
+}
+
+static void name_cycle(const struct knot *knot, struct finding *finding)
+{
+	size_t involved = finding->tids.len;
+	bool of_locks = knot->by_class[CLASS_LOCK] == involved,
+	     of_joins = knot->by_class[CLASS_EXIT] == involved;
+	text_printf(&finding->summary, "%zu %s wait for each other", involved,
+		    knot->threads.at[0]->runner ? "tasks" : "threads");
+	finding->cause = of_locks ? "lock-order" : of_joins ? "join-cycle" : "wait-cycle";
+	finding->advice =
+		of_locks
+			? "take these locks in the same order everywhere, or release one before taking the next"
+		: of_joins
+			? "let only one of them wait for the other's end"
+			: "let one of them do its part before it waits, or move that wait to another thread";
+}
 
 static void name_cause(const struct knot *knot, struct finding *finding)
 {
+	const struct snapshot_thread *thread = explained_by_runtime(knot);
+	if (thread) {
+		finding_blame(finding, thread, thread->wait.cause);
+		return;
+	}
 	if (blame_pipe(knot, finding))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(deadlocks); i++) {
-		const struct snapshot_thread *thread = deadlocks[i].find(knot, finding);
+		thread = deadlocks[i].find(knot, finding);
 		if (thread) {
-			finding->cause = deadlocks[i].cause;
-			finding_say(finding, thread, deadlocks[i].before, deadlocks[i].after);
+			finding_blame(finding, thread, &deadlocks[i].cause);
 			return;
 		}
 	}
-	size_t involved = finding->tids.len;
-	text_printf(&finding->summary, "%zu threads wait for each other", involved);
-	finding->cause = knot->by_class[CLASS_LOCK] == involved	  ? "lock-order"
-			 : knot->by_class[CLASS_EXIT] == involved ? "join-cycle"
-								  : "wait-cycle";
+	if (!blame_waiting_holder(knot, finding))
+		name_cycle(knot, finding);
 }
 
 // Where a wait has no recorded holder the knot is its whole process, idle workers and all.
-static bool is_involved(const struct knot *knot, const struct snapshot_thread *thread)
+static void add_involved(const struct knot *knot, struct finding *finding)
 {
-	enum wait_class class = wait_class(&thread->wait);
-	if (class == CLASS_LOCK || class == CLASS_DATA || thread->wait.kind == &wait_child ||
-	    thread->wait.kind == &wait_vfork || knot->by_class[CLASS_EXIT] == knot->threads.len)
-		return true;
-	vec_each(other, &knot->threads) {
-		const struct wait *wait = &(*other)->wait;
-		if (wait->holders.len && wait->holders.at[0].tid == thread->tid &&
-		    (wait_class(wait) == CLASS_LOCK || (class != CLASS_WAKE && knot->certain)))
-			return true;
+	scoped(map_fini) struct map awaited = { 0 };
+	vec_each(thread, &knot->threads) {
+		const struct wait *wait = &(*thread)->wait;
+		vec_each(holder, &wait->holders)
+			if (wait_class(wait) == CLASS_LOCK && !wait->holders_are_suspects)
+				map_put(&awaited, (uint64_t)holder->tid, 0, 1);
 	}
-	return false;
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *thread = *entry;
+		enum wait_class class = class_in_knot(thread);
+		if (class == CLASS_LOCK || class == CLASS_DATA ||
+		    thread->wait.kind == &wait_child || thread->wait.kind == &wait_vfork ||
+		    (!knot->is_open_ended && !thread->wait.role) ||
+		    map_get(&awaited, (uint64_t)thread->tid, 0))
+			finding_add_thread(finding, thread);
+	}
 }
 
 // Two threads that want two locks, with nobody else to hold them, most likely hold each other's.
@@ -97,7 +186,7 @@ static void pair_ownerless_locks(const struct knot *knot, struct finding *findin
 	const struct snapshot_thread *pair[2];
 	size_t count = 0;
 	vec_each(thread, &knot->threads)
-		if (wait_class(&(*thread)->wait) == CLASS_LOCK && count++ < 2)
+		if (class_in_knot(*thread) == CLASS_LOCK && count++ < 2)
 			pair[count - 1] = *thread;
 	if (count != 2 || waits_share_object(pair[0], pair[1]) ||
 	    pair[0]->process != pair[1]->process)
@@ -109,89 +198,64 @@ static void pair_ownerless_locks(const struct knot *knot, struct finding *findin
 				   { pair[i]->process->pid, .tid = pair[1 - i]->tid } });
 }
 
-// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
-static bool needs_a_thread(const struct snapshot_thread *thread)
-{
-	enum waker waker = thread->wait.kind->waker;
-	if (waker == WAKER_THREAD_OR_HANDLER)
-		return !catches_outside_signals(thread);
-	return waker == WAKER_THREAD && !takes_orders_by_signal(thread) &&
-	       !catches(thread, SIGCHLD);
-}
-
-// Nothing is held, so this may be an idle pool. It is a finding only with a sign that it is not.
-static void explain_sleepers(const struct knot *knot, struct findings *findings)
-{
-	const struct snapshot_thread *sleeper = NULL;
-	const char *reason = NULL;
-	size_t never_idle = 0;
-	vec_each(thread, &knot->threads)
-		never_idle += (*thread)->wait.kind->is_never_idle;
-	vec_each(entry, &knot->threads) {
-		const struct snapshot_thread *thread = *entry;
-		const struct wait_kind *kind = thread->wait.kind;
-		bool is_alone =
-			knot->by_class[CLASS_WAKE] == (kind->is_never_idle ? never_idle : 1);
-		if (kind == &wait_futex && (thread->check.word_changed || !thread->check.is_done))
-			reason = ", whose value has changed, but nobody woke it";
-		else if (is_alone && needs_a_thread(thread))
-			reason = ", and no thread is left that could wake it";
-		else
-			continue;
-		sleeper = thread;
-	}
-	if (sleeper)
-		finding_say(finding_add(findings, VERDICT_WAITING, "lost-wakeup", CERTAINTY_LIKELY),
-			    sleeper, "sleeps on ", reason);
-}
-
 // A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its
 // own process.
 static bool is_self_pipe(const struct knot *knot)
 {
 	const struct snapshot_thread *reader = knot_find_class(knot, CLASS_DATA);
 	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
-	    reader->wait.kind == &wait_pipe_write)
+	    reader->wait.kind == &wait_pipe_write || reader->wait.cause)
 		return false;
 	return reader->wait.is_named ||
 	       (!knot_find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
-		reader->check.is_done && !reader->process->has_dead_child);
+		(reader->check.is_done || knot->certainty == CERTAINTY_POSSIBLE) &&
+		!reader->process->has_dead_child);
 }
 
 // If a lock without an owner is all that a forked child waits for, it most likely came over locked.
 static bool explain_inherited_lock(const struct knot *knot, struct findings *findings)
 {
 	const struct snapshot_thread *first = knot_find_class(knot, CLASS_LOCK);
-	if (!first || !first->wait.may_be_inherited)
+	if (!has_one_lock(knot) || !first->wait.may_be_inherited || first->wait.holders.len)
 		return false;
-	vec_each(thread, &knot->threads)
-		if (wait_class(&(*thread)->wait) == CLASS_LOCK &&
-		    !waits_share_object(*thread, first))
-			return false;
-	struct finding *finding = finding_add(findings, VERDICT_ABANDONED_LOCK,
-					      "inherited-over-fork", CERTAINTY_LIKELY);
+	struct finding *finding = finding_add(
+		findings, VERDICT_ABANDONED_LOCK, "inherited-over-fork",
+		knot->certainty == CERTAINTY_POSSIBLE ? CERTAINTY_POSSIBLE : CERTAINTY_LIKELY);
+	finding->advice = FORK_ADVICE;
 	wait_describe_object(&first->wait, &finding->summary);
 	text_add(&finding->summary,
 		 " was inherited over fork, and no thread of this process is left to release it");
 	vec_each(thread, &knot->threads)
-		if (wait_class(&(*thread)->wait) == CLASS_LOCK)
+		if (class_in_knot(*thread) == CLASS_LOCK)
 			finding_add_thread(finding, *thread);
 	return true;
 }
 
+// While a main thread is free to act, its helpers' waits for each other are their normal state.
+static bool is_led_by_bystander(const struct knot *knot)
+{
+	vec_each(thread, &knot->threads)
+		if (class_in_knot(*thread) == CLASS_LOCK ||
+		    ((*thread)->wait.cause && class_in_knot(*thread) != CLASS_DATA))
+			return false;
+	vec_each(thread, &knot->bystanders)
+		if (is_main(*thread) && !(*thread)->wait.runs_tasks)
+			return true;
+	return false;
+}
+
 void explain_knot(const struct knot *knot, struct findings *findings)
 {
-	if (!knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] &&
-	    knot->by_class[CLASS_WAKE]) {
+	bool only_joins = knot->by_class[CLASS_EXIT] == knot->threads.len && !knot->bystanders.len;
+	if (is_led_by_bystander(knot))
+		return;
+	if (!knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] && !only_joins) {
 		explain_sleepers(knot, findings);
 	} else if (!explain_inherited_lock(knot, findings) && !is_self_pipe(knot)) {
 		struct finding *finding =
-			finding_add(findings, VERDICT_DEADLOCK, NULL,
-				    knot->certain ? CERTAINTY_PROVED : CERTAINTY_LIKELY);
+			finding_add(findings, VERDICT_DEADLOCK, NULL, knot->certainty);
 		pair_ownerless_locks(knot, finding);
-		vec_each(thread, &knot->threads)
-			if (is_involved(knot, *thread))
-				finding_add_thread(finding, *thread);
+		add_involved(knot, finding);
 		name_cause(knot, finding);
 	}
 }

@@ -9,16 +9,26 @@ struct finding *finding_add(struct findings *findings, enum verdict kind, const 
 
 void finding_add_thread(struct finding *finding, const struct snapshot_thread *thread)
 {
+	if (ids_contain(&finding->tids, thread->tid))
+		return;
 	vec_push(&finding->tids, thread->tid);
 	finding->since_ns = MAX(finding->since_ns, thread->since_ns);
+}
+
+void describe_party(const struct snapshot_thread *thread, struct text *out)
+{
+	if (thread->runner)
+		text_printf(out, "task \"%s\"", thread->name ?: "");
+	else
+		text_printf(out, "thread %d", thread->tid);
 }
 
 void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,
 		 const char *after)
 {
-	if (!ids_contain(&finding->tids, thread->tid))
-		finding_add_thread(finding, thread);
-	text_printf(&finding->summary, "thread %d %s", thread->tid, before);
+	finding_add_thread(finding, thread);
+	describe_party(thread, &finding->summary);
+	text_printf(&finding->summary, " %s", before);
 	wait_describe_object(&thread->wait, &finding->summary);
 	text_add(&finding->summary, after);
 }

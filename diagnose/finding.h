@@ -28,6 +28,9 @@ struct findings {
 // The pointer holds until the next one is added.
 struct finding *finding_add(struct findings *findings, enum verdict kind, const char *cause,
 			    enum certainty certainty);
+// "thread 4101", or a task's name.
+void describe_party(const struct snapshot_thread *thread, struct text *out);
+// Once each.
 void finding_add_thread(struct finding *finding, const struct snapshot_thread *thread);
 // Adds the thread, and "thread 4101 BEFORE OBJECT AFTER" to the summary.
 void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,

@@ -3,20 +3,20 @@
 #include "diagnose/abandoned.h"
 #include "diagnose/crash.h"
 #include "diagnose/knots.h"
+#include "diagnose/servers.h"
 #include "diagnose/spinning.h"
 #include "diagnose/stalls.h"
 
 static void (*const rules[])(const struct inquiry *) = {
-	find_knots,
-	find_abandoned_locks,
-	find_stalls,
-	find_spinning,
+	find_knots, find_abandoned_locks, find_stalls, find_awaited_servers, find_spinning,
 };
 
 // How long it must have stayed the same.
 static int64_t lasting_ns(const struct finding *finding, enum patience patience)
 {
 	bool proved = finding->certainty == CERTAINTY_PROVED;
+	if (finding->certainty == CERTAINTY_POSSIBLE)
+		return 0;
 	if (patience != PATIENCE_RECORDING)
 		return proved || patience == PATIENCE_NONE ? 0 : DUMP_LASTING_NS;
 	if (proved && finding->kind <= VERDICT_ABANDONED_LOCK)
@@ -33,7 +33,8 @@ static void keep_what_lasted(const struct snapshot *snapshot, struct diagnosis *
 		bool lasted = snapshot->time_ns - finding->since_ns >=
 			      lasting_ns(finding, snapshot->patience);
 		diagnosis->in_doubt |= !lasted;
-		if (lasted && finding->tids.len)
+		if (lasted && finding->tids.len &&
+		    (finding->certainty != CERTAINTY_POSSIBLE || wants_possible(snapshot)))
 			diagnosis->findings.at[kept++] = *finding;
 		else
 			finding_fini(finding);
@@ -44,6 +45,10 @@ static void keep_what_lasted(const struct snapshot *snapshot, struct diagnosis *
 static int compare_findings(const void *first, const void *second)
 {
 	const struct finding *a = first, *b = second;
+	bool a_is_possible = a->certainty == CERTAINTY_POSSIBLE,
+	     b_is_possible = b->certainty == CERTAINTY_POSSIBLE;
+	if (a_is_possible != b_is_possible)
+		return COMPARE(a_is_possible, b_is_possible);
 	return a->kind != b->kind ? COMPARE(a->kind, b->kind)
 				  : COMPARE(a->tids.at[0], b->tids.at[0]);
 }
@@ -59,14 +64,15 @@ static enum verdict decide(const struct snapshot *snapshot, const struct finding
 		vec_each(thread, &process->threads)
 			unseen |= thread->is_unseen;
 	}
-	enum verdict first = findings->len ? findings->at[0].kind : VERDICT_WAITING;
+	bool has_cause = findings->len && findings->at[0].certainty != CERTAINTY_POSSIBLE;
+	enum verdict first = has_cause ? findings->at[0].kind : VERDICT_WAITING;
 	if (!alive)
 		return VERDICT_EXITED;
 	if (first <= VERDICT_ABANDONED_LOCK)
 		return first;
 	if (snapshot->is_moving)
 		return VERDICT_RUNNING;
-	bool saw_enough = readable && !snapshot->has_gaps && (!unseen || findings->len);
+	bool saw_enough = readable && !snapshot->has_gaps && (!unseen || has_cause);
 	return saw_enough || first < VERDICT_WAITING ? first : VERDICT_UNKNOWN;
 }
 

@@ -1,70 +1,11 @@
 #include "diagnose/knots.h"
 
 #include "diagnose/causes.h"
-#include "diagnose/graph.h"
+#include "diagnose/wait_graph.h"
 
-// Node 0 is whatever psamp cannot see. Each process has a node that points at all its threads,
-// whose nodes follow it.
-struct knots {
-	const struct inquiry *inquiry;
-	VEC(const struct snapshot_thread *) nodes; // NULL for a process
-	VEC(size_t) node_of_process;
+enum {
+	MAX_NAMED_BYSTANDERS = 3
 };
-
-// No holder is on record, but only a thread of the same process could end the wait. An owner that
-// is not known yet may be a thread that has only just started.
-static bool waits_within_process(const struct wait *wait)
-{
-	return !wait->holders.len && !wait->owner && !wait->shared && wait->fd < 0 &&
-	       (wait_class(wait) == CLASS_LOCK || wait_class(wait) == CLASS_WAKE);
-}
-
-static size_t node_of(const struct knots *knots, struct holder holder)
-{
-	const struct snapshot *snapshot = knots->inquiry->snapshot;
-	const struct snapshot_thread *thread = snapshot_thread(snapshot, holder.tid);
-	const struct snapshot_process *process = snapshot_process(snapshot, holder.pid);
-	if (!process || (holder.tid && (!thread || thread->process != process)))
-		return 0;
-	size_t node = *vec_item(&knots->node_of_process, process - snapshot->processes.at);
-	return holder.tid ? node + 1 + (size_t)(thread - process->threads.at) : node;
-}
-
-static void add_wait_edges(const struct knots *knots, struct graph *graph,
-			   const struct snapshot_thread *thread)
-{
-	const struct wait *wait = &thread->wait;
-	if (!is_stuck_waiting(thread) || wait->owner_fate != OWNER_PRESENT)
-		return;
-	vec_each(holder, &wait->holders)
-		graph_add_edge(graph, node_of(knots, *holder));
-	if (waits_within_process(wait))
-		graph_add_edge(graph,
-			       node_of(knots, (struct holder){ thread->process->pid, .tid = 0 }));
-}
-
-static void build_graph(struct knots *knots, struct graph *graph)
-{
-	const struct snapshot *snapshot = knots->inquiry->snapshot;
-	vec_push(&knots->nodes, NULL);
-	vec_each(process, &snapshot->processes) {
-		vec_push(&knots->node_of_process, knots->nodes.len);
-		vec_push(&knots->nodes, NULL);
-		vec_each(thread, &process->threads)
-			vec_push(&knots->nodes, thread);
-	}
-	graph_add_node(graph);
-	vec_each(process, &snapshot->processes) {
-		graph_add_node(graph);
-		size_t first = graph->first_edge.len;
-		for (size_t i = 0; i < process->threads.len; i++)
-			graph_add_edge(graph, first + i);
-		vec_each(thread, &process->threads) {
-			graph_add_node(graph);
-			add_wait_edges(knots, graph, thread);
-		}
-	}
-}
 
 static bool has_child_outside(const struct knot *knot, const struct snapshot_process *process)
 {
@@ -96,30 +37,34 @@ static bool is_awaited_whole(const struct knot *knot, const struct snapshot_proc
 }
 
 // A new thread could end any wait but one for a known owner, in its own process and for it.
-static bool is_still_stuck(const struct knot *knot, const struct snapshot_thread *thread)
+static bool is_still_stuck(const struct knot *knot, const struct snapshot_thread *thread,
+			   const struct thread_check *check)
 {
 	const struct wait *wait = &thread->wait;
-	return !thread->check.has_moved &&
-	       (!thread->check.has_new_sibling ||
-		(wait->holders.len == 1 && wait->owner && wait->fd < 0 &&
-		 !is_awaited_whole(knot, thread->process)));
+	return check->is_done && !check->has_moved &&
+	       (!check->has_new_sibling || (wait->holders.len == 1 && wait->owner && wait->fd < 0 &&
+					    !is_awaited_whole(knot, thread->process)));
 }
 
 // False if the finding does not hold, or that is not known yet.
 static bool confirm(const struct inquiry *inquiry, const struct knot *knot, struct finding *finding)
 {
-	vec_each(thread, &knot->threads)
-		finding->since_ns = MAX(finding->since_ns, (*thread)->since_ns);
+	const struct party_list *lists[] = { &knot->threads, &knot->idlers };
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		vec_each(thread, lists[i])
+			finding->since_ns = MAX(finding->since_ns, (*thread)->since_ns);
 	bool holds = true, overlap = true;
-	vec_each(entry, &knot->threads) {
-		const struct snapshot_thread *thread = *entry;
-		holds &=
-			inquire(inquiry, thread, finding->since_ns) && is_still_stuck(knot, thread);
-		overlap &= !thread->check.is_by_glimpses ||
-			   thread->check.glimpsed_ns > finding->since_ns;
-		if (finding->certainty == CERTAINTY_PROVED &&
-		    (may_time_out(thread) || may_end_by_handler(knot, thread)))
-			finding->certainty = CERTAINTY_LIKELY;
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		vec_each(entry, lists[i]) {
+			const struct snapshot_thread *thread = *entry;
+			const struct thread_check *check =
+				inquire(inquiry, thread, finding->since_ns);
+			holds &= is_still_stuck(knot, thread, check);
+			overlap &= !check->is_by_glimpses || check->glimpsed_ns > finding->since_ns;
+			if (finding->certainty == CERTAINTY_PROVED &&
+			    (may_time_out(thread) || may_end_by_handler(knot, thread)))
+				finding->certainty = CERTAINTY_LIKELY;
+		}
 	}
 	// Sightings that are not known to overlap have not begun to last.
 	if (!overlap)
@@ -127,43 +72,62 @@ static bool confirm(const struct inquiry *inquiry, const struct knot *knot, stru
 	return holds;
 }
 
-static int compare_tids(const void *a, const void *b)
+// Returns how many there are. One that is a party already needs no second mention.
+static size_t name_bystanders(const struct knot *knot, const struct finding *finding,
+			      struct text *out)
 {
-	return COMPARE((*(const struct snapshot_thread *const *)a)->tid,
-		       (*(const struct snapshot_thread *const *)b)->tid);
+	size_t count = 0;
+	vec_each(entry, &knot->bystanders) {
+		const struct snapshot_thread *thread = *entry;
+		if (ids_contain(&finding->tids, thread->tid) || count++ >= MAX_NAMED_BYSTANDERS)
+			continue;
+		text_add(out, count > 1 ? " or " : "");
+		describe_party(thread, out);
+		if (thread->name && !thread->runner)
+			text_printf(out, " \"%s\"", thread->name);
+	}
+	if (count > MAX_NAMED_BYSTANDERS)
+		text_printf(out, " or one of %zu more", count - MAX_NAMED_BYSTANDERS);
+	return count;
 }
 
-static void visit_knot(const size_t *nodes, size_t count, void *context)
+static void say_unless(const struct knot *knot, struct finding *finding)
 {
-	const struct knots *knots = context;
-	const struct snapshot *snapshot = knots->inquiry->snapshot;
-	struct knot knot = { snapshot, .certain = !snapshot->presumes_waits };
-	for (size_t i = 0; i < count; i++) {
-		const struct snapshot_thread *thread = knots->nodes.at[nodes[i]];
-		if (!thread)
-			continue;
-		vec_push(&knot.threads, thread);
-		knot.by_class[wait_class(&thread->wait)]++;
-		knot.certain &=
-			thread->wait.holders.len && thread->wait.certainty == CERTAINTY_PROVED;
-	}
-	vec_sort(&knot.threads, compare_tids);
-	struct findings *findings = knots->inquiry->findings;
+	scoped_text names = { 0 };
+	const struct snapshot_thread *locker = knot_find_class(knot, CLASS_LOCK);
+	bool may_hold = locker && (!locker->wait.holders.len || locker->wait.holders_are_suspects);
+	bool may_give_up = false;
+	vec_each(thread, &knot->threads)
+		may_give_up |= !is_stuck_waiting(*thread) && !(*thread)->wait.runs_tasks;
+	if (name_bystanders(knot, finding, &names))
+		text_printf(&finding->summary, ", unless %s, so far only waiting, %s", names.at,
+			    may_hold ? "holds it" : "steps in");
+	else if (may_give_up)
+		text_add(&finding->summary, ", unless a timeout ends that");
+	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
+		text_add(&finding->summary, ", unless a signal handler steps in");
+	else if (!knot->bystanders.len)
+		text_add(&finding->summary, ", unless something that psamp cannot see steps in");
+}
+
+static void visit_knot(const struct knot *knot, const void *context)
+{
+	const struct inquiry *inquiry = context;
+	struct findings *findings = inquiry->findings;
 	size_t before = findings->len;
-	if (knot.threads.len)
-		explain_knot(&knot, findings);
-	if (findings->len > before && !confirm(knots->inquiry, &knot, &vec_last(findings)))
+	explain_knot(knot, findings);
+	if (findings->len == before)
+		return;
+	struct finding *finding = &vec_last(findings);
+	if (finding->certainty == CERTAINTY_POSSIBLE)
+		say_unless(knot, finding);
+	else if (!confirm(inquiry, knot, finding))
 		finding_fini(&findings->at[--findings->len]);
-	vec_fini(&knot.threads);
 }
 
 void find_knots(const struct inquiry *inquiry)
 {
-	struct knots knots = { .inquiry = inquiry };
-	struct graph graph = { 0 };
-	build_graph(&knots, &graph);
-	graph_each_knot(&graph, visit_knot, &knots);
-	graph_fini(&graph);
-	vec_fini(&knots.nodes);
-	vec_fini(&knots.node_of_process);
+	wait_graph_each_knot(inquiry->snapshot, GRAPH_STRICT, visit_knot, inquiry);
+	if (wants_possible(inquiry->snapshot))
+		wait_graph_each_knot(inquiry->snapshot, GRAPH_LENIENT, visit_knot, inquiry);
 }

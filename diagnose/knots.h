@@ -1,4 +1,4 @@
-// Builds the wait graph, finds its knots, and says how sure each is.
+// Makes findings of the knots of the wait graph, and says how sure each is.
 //
 // A finding is proved only if every holder was read from the target or the kernel, no wait in it
 // can time out, and none of its threads has been on a CPU from before its holders were read until

@@ -6,6 +6,9 @@
 #include "diagnose/finding.h"
 #include "diagnose/thresholds.h"
 
+#define FORK_ADVICE                                                                                \
+	"fork before any thread is started, or spawn a new program instead, or make the lock anew in the child"
+
 // A request for a thread's `check`.
 struct question {
 	int tid;
@@ -23,21 +26,52 @@ struct inquiry {
 	struct questions *questions;
 };
 
-// Whether the thread has been checked. If not, that is asked for.
-static inline bool inquire(const struct inquiry *inquiry, const struct snapshot_thread *thread,
-			   int64_t since_ns)
+// The thread's check, which for a task is its runner's. If it is not done, it is asked for.
+static inline const struct thread_check *
+inquire(const struct inquiry *inquiry, const struct snapshot_thread *thread, int64_t since_ns)
 {
+	thread = thread->runner ? snapshot_thread(inquiry->snapshot, thread->runner) : thread;
 	if (!thread->check.is_done)
 		vec_push(inquiry->questions, { thread->tid, since_ns });
-	return thread->check.is_done;
+	return &thread->check;
 }
 
-static inline bool is_stuck_waiting(const struct snapshot_thread *thread)
+// Healthy programs pass through such states all the time, so they are told only to someone who asks
+// why nothing moves.
+static inline bool wants_possible(const struct snapshot *snapshot)
+{
+	return snapshot->patience != PATIENCE_RECORDING && !snapshot->is_moving;
+}
+
+static inline bool is_main(const struct snapshot_thread *thread)
+{
+	return thread->tid == thread->process->pid;
+}
+
+static inline bool waits_for_someone(const struct snapshot_thread *thread)
 {
 	enum wait_class class = wait_class(&thread->wait);
+	return class == CLASS_LOCK || class == CLASS_DATA || class == CLASS_EXIT ||
+	       class == CLASS_WAKE;
+}
+
+// Only someone else can end its wait.
+static inline bool is_stuck_waiting(const struct snapshot_thread *thread)
+{
 	return !thread->is_stale && thread->wait.timeout_ns >= LONG_TIMEOUT_NS &&
-	       (class == CLASS_LOCK || class == CLASS_DATA || class == CLASS_EXIT ||
-		class == CLASS_WAKE);
+	       !thread->wait.is_polled && waits_for_someone(thread);
+}
+
+// It is stuck, unless it gives up. A wake-up with a timeout is most often just a way to sleep.
+static inline bool keeps_waiting(const struct snapshot_thread *thread)
+{
+	const struct wait *wait = &thread->wait;
+	if (wait->is_polled || (wait->runs_tasks && wait->holders.len))
+		return true;
+	bool is_meant = wait_class(wait) != CLASS_WAKE || wait->cause || thread->runner;
+	return is_stuck_waiting(thread) ||
+	       (waits_for_someone(thread) && is_meant && wait->role == ROLE_UNKNOWN &&
+		wait->timeout_ns && (!thread->is_stale || thread->rounds));
 }
 
 static inline bool catches(const struct snapshot_thread *thread, int signal)

@@ -15,6 +15,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 		.name = process->stat.name,
 		.loss = departures_loss(process, afresh || !snapshot->is_moving),
 		.is_bystander = process->is_bystander,
+		.is_forked = process->stat.has_not_execed,
 		.is_unreadable = !process->readable,
 	};
 	int64_t newest_ns = INT64_MIN;
@@ -25,6 +26,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 		vec_push(&out.threads,
 			 {
 				 .tid = thread->tid,
+				 .name = thread_name(thread),
 				 .state = thread->seen.state,
 				 .since_ns = spin_start_ns ?: thread->seen_ns,
 				 .rounds = rounds_of(thread).count,

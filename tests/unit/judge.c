@@ -123,7 +123,7 @@ static const struct scene abandoned[] = {
 static const struct scene sleepers[] = {
 	{ "nobody left to signal", "waiting; waiting lost-wakeup likely 10", { { .tid = 10, ON(condition, RED) } } },
 	{ "an idle pool", "waiting", { { .tid = 10, ON(condition, RED) }, { .tid = 11, ON(condition, RED) } } },
-	{ "a pool that waits for itself", "waiting; waiting lost-wakeup likely 11",
+	{ "a pool that waits for itself", "waiting; waiting lost-wakeup likely 10 11",
 	  { { .tid = 10, ON(future, RED) }, { .tid = 11, ON(future, GREEN) } } },
 	{ "a server that takes signals", "waiting", { { .tid = 10, ON(condition, RED) } }, { { 10, CATCHES(SIGTERM) } } },
 	{ "INT signals no condition", "waiting; waiting lost-wakeup likely 10",
@@ -138,6 +138,68 @@ static const struct scene sleepers[] = {
 	  { { .tid = 10, ON_FILE(terminal_read, PIPE, .on_terminal = true) } } },
 	{ "a prompt beside work", "running",
 	  { { .tid = 10, ON_FILE(terminal_read, PIPE, .on_terminal = true) }, RUNS(11) }, .known.is_moving = true },
+};
+
+#define DUMP .known.patience = PATIENCE_DUMP
+#define OWNERLESS_PAIR { .tid = 11, ON(mutex, RED) }, { .tid = 12, ON(mutex, GREEN) }
+#define JOINS(id, other, ...) { .tid = (id), ON(join, 0x300, BY_THREAD(other), __VA_ARGS__) }
+#define HOUSEKEEPS(id) { .tid = (id), ON(sleep, 0, .timeout_ns = SECOND, .role = ROLE_HOUSEKEEPING) }
+#define SERVES(id) { .tid = (id), ON_FILE(accept, OTHER_PIPE, .role = ROLE_SERVER) }
+#define IDLES(id, ...) { .tid = (id), ON(condition, GREEN, .role = ROLE_WORKER), __VA_ARGS__ }
+#define AWAITS_RESULT(id, ...) { .tid = (id), ON(future, RED + (id), .cause = &told, HOLDERS(LIKELY, __VA_ARGS__)) }
+
+static const struct cause told = { "told", "waits for ", "", "" };
+
+static const struct scene bystanders[] = {
+	{ "a sleeper", "waiting; deadlock lock-order possible 11 12 11>12 12>11", { SLEEPS(10), OWNERLESS_PAIR }, DUMP },
+	{ "is not told in a recording", "waiting", { SLEEPS(10), OWNERLESS_PAIR } },
+	{ "nor beside progress", "running", { RUNS(10), OWNERLESS_PAIR },
+	  .known = { .patience = PATIENCE_DUMP, .is_moving = true } },
+	{ "housekeeping", "deadlock; deadlock lock-order likely 11 12 11>12 12>11", { OWNERLESS_PAIR, HOUSEKEEPS(13) } },
+	{ "which leaves no proof", "deadlock; deadlock wait-cycle likely 10 20", { PIPES_CROSSED(), HOUSEKEEPS(21) } },
+	{ "one that reads the outside", "waiting; deadlock lock-order possible 11 12 11>12 12>11",
+	  { JOINS(10, 13), OWNERLESS_PAIR, READS(13, PIPE) }, DUMP },
+	{ "a sleeper in the holder's process", "waiting; deadlock wait-cycle possible 10 20", { PIPES_CROSSED(), SLEEPS(21) }, DUMP },
+	{ "a known holder that sleeps is none", "waiting", { WANTS(10, RED, 11), SLEEPS(11) }, DUMP },
+	{ "nor a main thread that leads its helpers", "waiting",
+	  { SLEEPS(10), { .tid = 11, ON(child, 0, BY_PROCESS(20)) }, READS(20, PIPE, BY_PROCESS(10)) }, DUMP },
+	{ "a cycle with a timeout", "waiting; deadlock lock-order possible 11 12",
+	  { { .tid = 11, ON(mutex, RED, BY_THREAD(12), .timeout_ns = SECOND) }, WANTS(12, GREEN, 11) }, DUMP },
+	{ "a holder that may be out of sight", "waiting; deadlock wait-cycle possible 10 20",
+	  { READS(10, PIPE, HOLDERS(POSSIBLE, { 20, 0 })), READS(20, OTHER_PIPE, BY_PROCESS(10)) }, DUMP },
+	{ "suspects that sleep", "waiting; deadlock told possible 20",
+	  { SLEEPS(10), { .tid = 20, ON(rwlock, RED, HOLDERS(LIKELY, { 10, 0 }, { 20, 0 }), .holders_are_suspects = true, .cause = &told) } }, DUMP },
+	{ "what is sure comes first", "deadlock; deadlock lock-taken-twice proved 20; deadlock lock-taken-twice possible 10",
+	  { { .tid = 10, ON(mutex, RED) }, SLEEPS(11), WANTS(20, RED, 20) }, DUMP },
+	{ "and is told once", "deadlock; deadlock lock-order proved 11 12", { SLEEPS(10), CROSSED() }, DUMP },
+	{ "the thread that forked sleeps", "waiting; abandoned-lock inherited-over-fork possible 11",
+	  { SLEEPS(10), LEFT(11, LEFT_BY_FORK) }, DUMP },
+};
+
+static const struct scene chains[] = {
+	{ "a join of a sleeper", "waiting; waiting lost-wakeup likely 10 11", { JOINS(10, 11), { .tid = 11, ON(condition, RED) } } },
+	{ "which another may wake", "waiting; waiting lost-wakeup possible 10 11",
+	  { JOINS(10, 11), { .tid = 11, ON(condition, RED) }, SLEEPS(12) }, DUMP },
+	{ "or a handler", "waiting; waiting lost-wakeup possible 10", { { .tid = 10, ON(condition, RED) } }, { { 10, CATCHES(SIGTERM) } }, DUMP },
+	{ "but a client is the outside", "waiting", { { .tid = 10, ON(condition, RED) }, SERVES(11) }, DUMP },
+	{ "idle workers beside a main loop", "waiting", { SLEEPS(10), IDLES(11), { .tid = 12, ON(condition, RED) } }, DUMP },
+	{ "a join of an idle worker", "waiting; waiting idle-worker likely 10 11", { JOINS(10, 11), IDLES(11) } },
+	{ "in another process", "waiting; waiting idle-worker likely 10 20",
+	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, READS(20, PIPE, BY_PROCESS(10), .role = ROLE_WORKER) } },
+	{ "at exit", "waiting; waiting exit-waits-for-worker likely 10 11", { JOINS(10, 11, .is_in_exit = true), IDLES(11) } },
+	{ "of one that keeps sleeping", "waiting; waiting exit-waits-for-worker possible 10 11",
+	  { JOINS(10, 11, .is_in_exit = true), SLEEPS(11) }, DUMP },
+	{ "which before exit is no finding", "waiting", { JOINS(10, 11), SLEEPS(11) }, DUMP },
+	{ "a partner has failed", "waiting; waiting partner-failed likely 10", { { .tid = 10, ON(condition, RED) } }, { { 10, .loss = "it" } } },
+	{ "all workers are idle", "waiting; waiting told likely 10", { AWAITS_RESULT(10, { 10, 11 }), IDLES(11), SLEEPS(12) } },
+	{ "but one has just been woken", "waiting", { AWAITS_RESULT(10, { 10, 11 }), IDLES(11, .check.has_moved = true) } },
+	{ "or is at work", "waiting", { AWAITS_RESULT(10, { 10, 11 }, { 10, 12 }), IDLES(11), SLEEPS(12) }, DUMP },
+	{ "workers wait for their own queue", "deadlock; deadlock told likely 11 12",
+	  { SLEEPS(10), AWAITS_RESULT(11, { 10, 11 }, { 10, 12 }), AWAITS_RESULT(12, { 10, 11 }, { 10, 12 }) } },
+	{ "a script waits for a server", "waiting; waiting waits-for-server possible 10 20",
+	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, SERVES(20) }, DUMP },
+	{ "a server for its own workers", "waiting",
+	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, SERVES(20) }, { { 20, .is_forked = true } }, DUMP },
 };
 
 #define STOPPED { .tid = 10, .state = STATE_STOPPED }
@@ -223,8 +285,9 @@ static void check_table(void **state)
 int main(void)
 {
 	const struct CMUnitTest tables[] = {
-		TABLE(deadlocks), TABLE(only_likely), TABLE(no_deadlocks), TABLE(abandoned),
-		TABLE(sleepers),  TABLE(stalls),      TABLE(lasting),	   TABLE(verdicts),
+		TABLE(bystanders),   TABLE(chains),    TABLE(deadlocks), TABLE(only_likely),
+		TABLE(no_deadlocks), TABLE(abandoned), TABLE(sleepers),	 TABLE(stalls),
+		TABLE(lasting),	     TABLE(verdicts),
 	};
 	return cmocka_run_group_tests(tables, NULL, NULL);
 }

@@ -1,0 +1,200 @@
+#include "diagnose/sleepers.h"
+
+// clang-format off
+static const struct cause
+	missed_change = { "lost-wakeup", "sleeps on ", ", whose value has changed, but nobody woke it",
+		"wake the sleepers after each change of the value" },
+	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it",
+		"make sure that whoever is to wake it does so on every path, errors included, and that it cannot miss that" },
+	joined_sleeper = { "lost-wakeup", "sleeps on ", ", and only those who wait for it to end could wake it",
+		"tell it to stop before waiting for it; with a condition variable, set the flag and notify while holding the mutex" },
+	idle_worker = { "idle-worker", "has no work and waits on ", ", and only those who wait for it to end could tell it to stop",
+		"tell workers to stop, or close their pool, before waiting for them" },
+	partner_failed = { "partner-failed", "waits on ", ", and nobody is left to end that",
+		"pass a worker's failure on to whoever waits for it, or wait with a timeout and check that it lives" };
+// clang-format on
+
+// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
+static bool needs_a_thread(const struct snapshot_thread *thread)
+{
+	enum waker waker = thread->wait.kind->waker;
+	if (waker == WAKER_THREAD_OR_HANDLER)
+		return !catches_outside_signals(thread);
+	return (waker == WAKER_THREAD || thread->wait.cause || thread->wait.role) &&
+	       !takes_orders_by_signal(thread) && !catches(thread, SIGCHLD);
+}
+
+static const struct snapshot_thread *next_in_chain(const struct knot *knot,
+						   const struct snapshot_thread *thread)
+{
+	vec_each(holder, &thread->wait.holders) {
+		const struct snapshot_thread *next = holder_in(knot->snapshot, holder);
+		if (knot_has(knot, next))
+			return next;
+	}
+	return NULL;
+}
+
+// From the oldest main thread in the knot, through those that it waits for by name.
+static void follow_main_thread(const struct knot *knot, struct party_list *chain)
+{
+	const struct snapshot_thread *thread = NULL;
+	vec_each(member, &knot->threads)
+		if (!thread && is_main(*member) && !(*member)->process->is_bystander &&
+		    (*member)->wait.role == ROLE_UNKNOWN)
+			thread = *member;
+	while (thread) {
+		vec_push(chain, thread);
+		thread = thread->wait.role ? NULL : next_in_chain(knot, thread);
+		vec_each(earlier, chain)
+			thread = *earlier == thread ? NULL : thread;
+	}
+}
+
+static struct finding *add_chain(const struct knot *knot, const struct party_list *chain,
+				 const struct snapshot_thread *end, struct findings *findings)
+{
+	// With no holder to go by, what a signal handler may do is all that is left to doubt.
+	bool is_sure = knot->certainty != CERTAINTY_POSSIBLE &&
+		       (!knot->is_open_ended || needs_a_thread(end));
+	bool is_cycle = !knot->is_open_ended && !knot->idlers.len && !end->wait.role &&
+			next_in_chain(knot, end);
+	struct finding *finding =
+		finding_add(findings, is_cycle ? VERDICT_DEADLOCK : VERDICT_WAITING, NULL,
+			    is_sure ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE);
+	vec_each(thread, chain)
+		finding_add_thread(finding, *thread);
+	finding_add_thread(finding, end);
+	return finding;
+}
+
+// The last such wait that the main thread depends on, or else any.
+static const struct snapshot_thread *find_telling(const struct knot *knot,
+						  const struct party_list *chain)
+{
+	const struct snapshot_thread *found = NULL;
+	vec_each(thread, chain)
+		found = (*thread)->wait.cause && !(*thread)->wait.role ? *thread : found;
+	vec_each(thread, &knot->threads)
+		if (!found && (*thread)->wait.cause && !(*thread)->wait.role)
+			found = *thread;
+	return found;
+}
+
+static void explain_by_runtime(const struct knot *knot, const struct party_list *chain,
+			       const struct snapshot_thread *telling, struct findings *findings)
+{
+	struct finding *finding = add_chain(knot, chain, telling, findings);
+	vec_each(thread, &knot->threads)
+		if ((*thread)->wait.cause == telling->wait.cause)
+			finding_add_thread(finding, *thread);
+	finding_blame(finding, telling, telling->wait.cause);
+}
+
+static const struct snapshot_thread *find_exiting(const struct party_list *chain)
+{
+	vec_each(thread, chain)
+		if ((*thread)->wait.is_in_exit && wait_class(&(*thread)->wait) == CLASS_EXIT)
+			return *thread;
+	return NULL;
+}
+
+static void explain_exit(const struct knot *knot, const struct party_list *chain,
+			 const struct snapshot_thread *exiting, struct findings *findings)
+{
+	struct finding *finding = add_chain(knot, chain, vec_last(chain), findings);
+	const struct snapshot_thread *first = next_in_chain(knot, exiting);
+	vec_each(holder, &exiting->wait.holders) {
+		const struct snapshot_thread *awaited = holder_in(knot->snapshot, holder);
+		if (awaited)
+			finding_add_thread(finding, awaited);
+		first = first ?: awaited;
+	}
+	finding->cause = "exit-waits-for-worker";
+	finding->advice =
+		"stop or close it on every path before the program ends, or make it a daemon thread";
+	text_printf(&finding->summary, "process %d is exiting, and waits for ",
+		    exiting->process->pid);
+	describe_party(first ?: exiting, &finding->summary);
+	text_add(&finding->summary, ", which nobody has told to stop");
+}
+
+// Then the chain goes on through them, and the report follows it.
+static bool bystanders_await_outside(const struct knot *knot)
+{
+	vec_each(entry, &knot->bystanders) {
+		const struct wait *wait = &(*entry)->wait;
+		if (wait->kind && wait->kind != &wait_sleep && wait->kind != &wait_signal &&
+		    wait_class(wait) != CLASS_WAKE && wait_class(wait) != CLASS_IDLE &&
+		    (!wait->runs_tasks || wait->role))
+			return true;
+	}
+	return false;
+}
+
+static bool is_one_of_a_pool(const struct knot *knot, const struct snapshot_thread *thread)
+{
+	vec_each(other, &knot->threads)
+		if (*other != thread && waits_share_object(*other, thread))
+			return !thread->wait.kind->is_never_idle;
+	return false;
+}
+
+static const struct snapshot_thread *find_never_idle(const struct knot *knot)
+{
+	const struct snapshot_thread *found = NULL;
+	vec_each(thread, &knot->threads)
+		found = (*thread)->wait.kind->is_never_idle ? *thread : found;
+	return found;
+}
+
+static bool explain_missed_change(const struct knot *knot, struct findings *findings)
+{
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *thread = *entry;
+		if (knot->certainty == CERTAINTY_POSSIBLE || thread->wait.kind != &wait_futex ||
+		    (thread->check.is_done && !thread->check.word_changed))
+			continue;
+		finding_blame(finding_add(findings, VERDICT_WAITING, NULL, CERTAINTY_LIKELY),
+			      thread, &missed_change);
+		return true;
+	}
+	return false;
+}
+
+static void explain_unwoken(const struct knot *knot, const struct party_list *chain,
+			    struct findings *findings)
+{
+	const struct snapshot_thread *end = chain->len ? vec_last(chain) : find_never_idle(knot);
+	const char *loss = end ? end->process->loss : NULL;
+	bool is_joined = chain->len > 1 && !chain->at[chain->len - 2]->wait.runs_tasks;
+	if (!end || class_in_knot(end) != CLASS_WAKE ||
+	    (chain->len == 1 && is_one_of_a_pool(knot, end)) ||
+	    (!loss && bystanders_await_outside(knot)))
+		return;
+	struct finding *finding = add_chain(knot, chain, end, findings);
+	vec_each(thread, &knot->threads)
+		if ((*thread)->wait.kind->is_never_idle)
+			finding_add_thread(finding, *thread);
+	finding_blame(finding, end,
+		      end->wait.role ? &idle_worker
+		      : loss	     ? &partner_failed
+		      : is_joined    ? &joined_sleeper
+				     : &nobody_left);
+}
+
+void explain_sleepers(const struct knot *knot, struct findings *findings)
+{
+	if (explain_missed_change(knot, findings))
+		return;
+	scoped_vec struct party_list chain = { 0 };
+	follow_main_thread(knot, &chain);
+	const struct snapshot_thread *telling = find_telling(knot, &chain),
+				     *exiting = find_exiting(&chain);
+	if (exiting && (!telling || !telling->wait.holders.len))
+		explain_exit(knot, &chain, exiting, findings);
+	else if (telling)
+		explain_by_runtime(knot, &chain, telling, findings);
+	else
+		explain_unwoken(knot, &chain, findings);
+}
