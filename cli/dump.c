@@ -18,7 +18,9 @@ static int print_dump(const struct settings *settings, const struct profile *pro
 	if (settings->json)
 		write_dump_json(&text, profile);
 	else
-		write_dump_text(&text, profile, wants_colour(settings, STDOUT_FILENO));
+		write_dump_text(&text, profile,
+				(struct look_style){ wants_colour(settings, STDOUT_FILENO),
+						     settings->verbose });
 	if (!print_text(STDOUT_FILENO, &text))
 		return EXIT_FAILED;
 	github_report(profile, NULL);

@@ -64,7 +64,8 @@ static void print_findings(struct recording *recording, const struct profile *pr
 	write_findings(&text, &look, colour);
 	text_add(&recording->printed_verdict, text_string(&text));
 	if (same_string(kind, "crash"))
-		write_stacks(&text, &look, colour);
+		write_stacks(&text, &look,
+			     (struct look_style){ colour, recording->settings->verbose });
 	print_text(recording->text_fd, &text);
 }
 
@@ -79,7 +80,9 @@ static void print_dump(struct recording *recording, struct profile *profile)
 	scoped_text text = { 0 };
 	profile_find_odd_ranks(profile);
 	profile_filter(profile, &recording->settings->filter);
-	write_dump_text(&text, profile, wants_colour(recording->settings, STDERR_FILENO));
+	write_dump_text(&text, profile,
+			(struct look_style){ wants_colour(recording->settings, STDERR_FILENO),
+					     recording->settings->verbose });
 	print_text(STDERR_FILENO, &text);
 }
 

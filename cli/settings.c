@@ -112,7 +112,7 @@ const struct setting setting_table[] = {
 	{ "quiet", "q", ALL, VALUE_NONE, FIELD(quiet),
 	  .help = "No progress line or summary; findings and errors still show." },
 	{ "verbose", "v", ALL, VALUE_NONE, FIELD(verbose),
-	  .help = "Print the whole summary, as in summary.txt." },
+	  .help = "Print the whole summary, as in summary.txt, and every frame of every thread." },
 	{ "color", "", ALL, VALUE_CHOICE, FIELD(colour), "WHEN", .choices = colours,
 	  .help = "Bold headings; auto means on a terminal, unless NO_COLOR is set.", .initial = "auto" },
 	{ "help", "h", ALL, VALUE_NONE, FIELD(help), .help = "Print this." },

@@ -41,6 +41,8 @@ static int compare_findings(const void *first, const void *second)
 {
 	const struct finding_row *a = *(const struct finding_row *const *)first,
 				 *b = *(const struct finding_row *const *)second;
+	if ((a->certainty == CERTAINTY_POSSIBLE) != (b->certainty == CERTAINTY_POSSIBLE))
+		return a->certainty == CERTAINTY_POSSIBLE ? 1 : -1;
 	return a->kind != b->kind ? COMPARE(verdict_named(a->kind), verdict_named(b->kind))
 				  : COMPARE(a->finding, b->finding);
 }
@@ -131,6 +133,8 @@ void write_holders(struct text *out, const struct look *look, const struct look_
 			continue;
 		if (shown > 1)
 			text_add(out, " or ");
+		else if (wait->class == CLASS_WAKE)
+			text_add(out, "which is up to ");
 		else if (wait->class != CLASS_EXIT)
 			text_add(out, wait->class == CLASS_DATA || wait->class == CLASS_OUTSIDE
 					      ? "other end in "

@@ -1,203 +1,275 @@
 // The head of every text report: the answer, in a few lines.
-#include <ctype.h>
 #include <inttypes.h>
 
-#include "report/text/frame_text.h"
+#include "core/verdict.h"
+#include "report/text/departures_text.h"
 #include "report/text/look_text.h"
 #include "report/text/ranks.h"
+#include "report/text/waiting_text.h"
 
 enum {
-	MAX_ROWS = 12,
-	MAX_BEHIND = 6,
-	CELLS = 5
+	MAX_PATH = 3,	       // threads between a main thread and a finding
+	LINES_PER_FINDING = 7, // kept for each of the next two, as two parties need that
+	MAX_DEPARTURES = 3
 };
 
-static void write_headline(struct text *out, const char *word, const char *certainty,
-			   const char *sentence, bool colour)
+static void write_advice(struct headline *headline, const char *label, const char *advice)
 {
-	text_add(out, colour ? "\033[1m" : "");
-	size_t start = out->len;
-	text_printable(out, word ?: "unknown");
-	for (size_t i = start; i < out->len; i++)
-		out->at[i] = (char)toupper((unsigned char)out->at[i]);
-	if (*certainty)
-		text_printf(out, " (%s)", certainty);
-	text_add(out, ": ");
-	text_printable(out, sentence ?: "");
-	text_add(out, colour ? "\033[0m\n" : "\n");
-}
-
-static bool is_join(const struct look *look, const struct look_thread *seen)
-{
-	return seen->waits.len && seen->waits.at[0].holder_process &&
-	       same_string(profile_object(look->profile, seen->waits.at[0].object)->kind, "join");
-}
-
-static void fill_row(struct text cells[CELLS], const struct look *look,
-		     const struct look_thread *seen)
-{
-	text_add(&cells[0], "thread ");
-	write_thread_label(&cells[0], seen->thread);
-	write_holders(&cells[2], look, seen);
-	text_printable(&cells[1], is_join(look, seen) ? "joins" : look_description(seen) ?: state_words[seen->sample.state]);
-	text_add(&cells[1], cells[2].len && !is_join(look, seen) ? "," : "");
-	const struct frame_row *frame = stack_own_frame(look->profile, seen->sample.stack);
-	if (!frame)
+	if (!advice || !headline_room(headline))
 		return;
-	text_add(&cells[3], "in ");
-	frame_add_name(&cells[3], frame, 60);
-	frame_add_place(&cells[4], frame);
+	text_printf(headline->out, "  %s: ", label);
+	text_printable(headline->out, advice);
+	text_add(headline->out, ".\n");
 }
 
-static void write_rows(struct text *out, struct text (*rows)[CELLS], size_t count)
+static bool waits_for_someone(const struct look_thread *seen)
 {
-	static const size_t gaps[CELLS] = { 3, 1, 3, 3, 0 };
-	size_t widths[CELLS] = { 0 };
-	for (size_t row = 0; row < count; row++)
-		for (size_t cell = 0; cell < CELLS; cell++)
-			widths[cell] =
-				MAX(widths[cell], utf8_length(text_string(&rows[row][cell])));
-	for (size_t row = 0; row < count; row++) {
-		text_add(out, "  ");
-		for (size_t cell = 0; cell < CELLS; cell++) {
-			size_t start = out->len;
-			text_add(out, text_string(&rows[row][cell]));
-			text_pad(out, start, widths[cell] + gaps[cell]);
-			text_fini(&rows[row][cell]);
-		}
-		while (out->at[out->len - 1] == ' ')
-			text_truncate(out, out->len - 1);
-		text_char(out, '\n');
+	return seen_class(seen) != CLASS_NONE && seen_class(seen) != CLASS_OUTSIDE &&
+	       !seen_is_idle(seen);
+}
+
+// The way from the top of the tree to the finding. Where a wait on it names nobody, the way goes on
+// from the main thread of the party's process, and of each process above that.
+static void find_path(const struct chains *chains, const struct seen_list *parties,
+		      struct seen_list *path)
+{
+	const struct look_thread *nearest = NULL;
+	scoped(map_fini) struct map is_party = { 0 };
+	vec_each(seen, parties)
+		map_put(&is_party, (uintptr_t)*seen, 0, 1);
+	vec_each(seen, &chains->reached)
+		nearest = !nearest && map_get(&is_party, (uintptr_t)*seen, 0) ? *seen : nearest;
+	if (nearest) {
+		chains_lead_to(chains, nearest, path);
+		return;
+	}
+	for (const struct process_row *process = parties->len ? parties->at[0]->process : NULL;
+	     process; process = process->parent < process->process
+					? profile_process(chains->look->profile, process->parent)
+					: NULL) {
+		const struct look_thread *main = chains->main_threads[process->process];
+		if (main && !seen_is_idle(main))
+			vec_push(path, main);
 	}
 }
 
-enum role {
-	PART_NONE,
-	PART_INVOLVED,
-	PART_BEHIND
-};
-
-// All its holders are stuck. For a holder that is a whole process, that is each of its threads.
-static bool waits_behind(const struct look *look, const struct look_thread *seen,
-			 const uint8_t *roles, const size_t *free_threads)
+// Those that want a lock of a party's, or of one that does, and so on.
+static void find_queued(const struct chains *chains, struct seen_list *stuck,
+			struct seen_list *queued)
 {
-	vec_each(wait, &seen->waits)
-		if (wait->holder_thread
-			    ? !roles[wait->holder_thread]
-			    : !wait->holder_process || free_threads[wait->holder_process])
-			return false;
-	return seen->waits.len > 0;
-}
-
-static void write_behind(struct text *out, const struct look *look, uint8_t *roles, size_t involved)
-{
-	scoped_free size_t *free_threads =
-		must_calloc(look->profile->tables[TABLE_PROCESSES].len + 1, sizeof(*free_threads));
-	vec_each(seen, &look->threads)
-		if (seen->thread && !roles[seen->thread->thread] &&
-		    (seen->sample.thread || same_string(seen->process->role, "holder")))
-			free_threads[seen->process->process]++;
-	size_t count = 0;
-	for (size_t before = SIZE_MAX, passes = 0; before != count && passes < 100; passes++) {
-		before = count;
-		vec_each(seen, &look->threads) {
-			if (!seen->thread || !seen->sample.thread || roles[seen->thread->thread] ||
-			    !waits_behind(look, seen, roles, free_threads))
+	scoped(map_fini) struct map is_stuck = { 0 };
+	vec_each(seen, stuck)
+		map_put(&is_stuck, (uintptr_t)*seen, 0, 1);
+	for (size_t before = SIZE_MAX, passes = 0; before != queued->len && passes < 100;
+	     passes++) {
+		before = queued->len;
+		vec_each(seen, &chains->look->threads) {
+			bool is_behind = seen->sample.thread && waits_for_someone(seen) &&
+					 !map_get(&is_stuck, (uintptr_t)seen, 0);
+			vec_each(wait, &seen->waits)
+				is_behind &=
+					map_get(&is_stuck, (uintptr_t)chains_holder(chains, wait),
+						0) != 0;
+			if (!is_behind)
 				continue;
-			roles[seen->thread->thread] = PART_BEHIND;
-			free_threads[seen->process->process]--;
-			if (count++ >= MAX_BEHIND)
-				continue;
-			text_add(out, count > 1	     ? ", "
-				      : involved > 1 ? "  stuck behind them: "
-						     : "  stuck behind it: ");
-			write_thread_label(out, seen->thread);
-			text_add(out, " (");
-			text_printable(out,
-				       is_join(look, seen) ? "joins " : look_description(seen));
-			if (is_join(look, seen))
-				write_holders(out, look, seen);
-			text_char(out, ')');
+			map_put(&is_stuck, (uintptr_t)seen, 0, 1);
+			vec_push(queued, seen);
 		}
 	}
-	if (count > MAX_BEHIND)
-		text_printf(out, " and %zu more", count - MAX_BEHIND);
-	text_add(out, count ? "\n" : "");
 }
 
-static void write_finding(struct text *out, const struct look *look,
-			  const struct finding_row *finding, bool colour)
+// As where a pipe is kept open by a process that waits for nothing in the finding.
+static void write_holders_beyond(struct headline *headline, const struct seen_list *parties)
 {
-	write_headline(out, finding->kind, certainty_words[finding->certainty], finding->summary,
-		       colour);
+	scoped_vec struct seen_list holders = { 0 };
+	vec_each(seen, parties) {
+		vec_each(wait, &(*seen)->waits) {
+			const struct look_thread *holder = chains_holder(&headline->chains, wait);
+			if (holder && holder->process != (*seen)->process &&
+			    !seen_is_idle(holder) && holders.len < MAX_PATH &&
+			    !seen_list_has(&holders, holder))
+				vec_push(&holders, holder);
+		}
+	}
+	write_parties(headline, "", &holders);
+}
+
+static void write_those_behind(struct headline *headline, struct seen_list *parties)
+{
+	scoped_vec struct seen_list path = { 0 }, queued = { 0 }, above = { 0 };
+	find_path(&headline->chains, parties, &path);
+	bool is_reached = false;
+	vec_each(seen, parties)
+		is_reached |= headline->chains.waiters[(*seen)->thread->thread] != NULL;
+	// The nearest are the user's own, and the rest are shells and launchers.
+	for (size_t i = 0; i < MIN(path.len, MAX_PATH); i++)
+		vec_push(is_reached ? &queued : &above, path.at[is_reached ? path.len - 1 - i : i]);
+	write_parties(headline, "stuck behind that: ", &queued);
+	write_parties(headline, "meanwhile ", &above);
+	queued.len = 0;
+	find_queued(&headline->chains, parties, &queued);
+	size_t reserved = headline->reserved;
+	headline->reserved +=
+		headline_room(headline) - MIN(headline_room(headline), LINES_PER_FINDING);
+	write_parties(headline, "stuck behind that: ", &queued);
+	headline->reserved = reserved;
+}
+
+static void write_finding(struct headline *headline, const struct finding_row *finding)
+{
+	const struct look *look = headline->look;
+	write_title(headline, finding->kind, certainty_words[finding->certainty], finding->summary);
 	if (same_string(finding->kind, "odd-rank")) {
-		write_ranks(out, look);
+		write_ranks(headline->out, look);
 		return;
 	}
-	scoped_free uint8_t *roles = must_calloc(look->threads.len, sizeof(*roles));
-	struct text rows[MAX_ROWS][CELLS] = { 0 };
-	size_t count = 0;
+	scoped_vec struct seen_list parties = { 0 };
 	const char *list = finding->threads;
-	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));
-	     count++) {
-		roles[thread->thread] = PART_INVOLVED;
-		if (count < MAX_ROWS)
-			fill_row(rows[count], look, &look->threads.at[thread->thread]);
-	}
-	write_rows(out, rows, MIN(count, MAX_ROWS));
-	if (count > MAX_ROWS)
-		text_printf(out, "  and %zu more threads\n", count - MAX_ROWS);
+	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));)
+		vec_push(&parties, &look->threads.at[thread->thread]);
+	headline->reserved += finding->advice != NULL;
+	write_task_parties(headline, finding->finding, NULL);
+	write_parties(headline, "", &parties);
 	if (!same_string(finding->kind, "crash"))
-		write_behind(out, look, roles, count);
+		write_those_behind(headline, &parties);
+	write_holders_beyond(headline, &parties);
+	headline->reserved -= finding->advice != NULL;
+	write_advice(headline, "Usual fix", finding->advice);
+}
+
+// Each of a thousand ranks or workers may have the same, in the same place.
+static bool is_alike(const struct look *look, const struct finding_row *a,
+		     const struct finding_row *b)
+{
+	const char *a_list = a->threads, *b_list = b->threads;
+	const struct thread_row *first = profile_next_thread(look->profile, &a_list),
+				*second = profile_next_thread(look->profile, &b_list);
+	return a->kind == b->kind && a->cause == b->cause && a->certainty == b->certainty &&
+	       first && second &&
+	       (same_string(profile_meta(look->profile, "mode"), "merge") ||
+		look->threads.at[first->thread].sample.stack ==
+			look->threads.at[second->thread].sample.stack);
+}
+
+static void write_each_finding(struct headline *headline)
+{
+	const struct look *look = headline->look;
+	scoped_vec VEC(const struct finding_row *) distinct = { 0 };
+	vec_each(finding, &look->findings) {
+		bool is_new = distinct.len < MAX_HEADLINE_LINES;
+		vec_each(earlier, &distinct)
+			is_new &= !is_alike(look, *earlier, *finding);
+		if (is_new)
+			vec_push(&distinct, *finding);
+	}
+	size_t reserved = headline->reserved, shown = 0;
+	for (size_t i = 0; i < distinct.len; i++) {
+		headline->reserved = reserved + (look->findings.len > 1);
+		if (headline_room(headline) < LINES_PER_FINDING / 2 &&
+		    !same_string(distinct.at[i]->kind, "odd-rank"))
+			continue;
+		if (i + 1 < distinct.len &&
+		    headline_room(headline) >= 2 * (size_t)LINES_PER_FINDING)
+			headline->reserved += LINES_PER_FINDING;
+		write_finding(headline, distinct.at[i]);
+		shown++;
+	}
+	headline->reserved = reserved;
+	if (shown < look->findings.len)
+		text_printf(headline->out, "  and %zu more %s, in findings.csv and in --json\n",
+			    look->findings.len - shown,
+			    shown == distinct.len ? "such" : "findings");
+}
+
+// Those who have ended are part of a hang's story, and of no other.
+static bool tells_of_hang(const struct look *look)
+{
+	return same_string(profile_meta(look->profile, "verdict"), "waiting") ||
+	       (look->findings.len && verdict_named(look->findings.at[0]->kind) <= VERDICT_WAITING);
+}
+
+// Keeps room for what the headline ends with.
+static void begin(struct headline *headline, struct text *out, const struct look *look, bool colour)
+{
+	headline_init(headline, out, look, colour);
+	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES])
+		headline->reserved |= process->test != NULL;
+	scoped_text departures = { 0 };
+	if (tells_of_hang(look))
+		headline->reserved += write_departures(&departures, look, MAX_DEPARTURES);
+}
+
+// `more` lines will follow.
+static void end(struct headline *headline, size_t more)
+{
+	headline->reserved = more;
+	write_running_tests(headline);
+	if (tells_of_hang(headline->look))
+		write_departures(headline->out, headline->look,
+				 MIN(headline_room(headline), MAX_DEPARTURES));
+	headline->reserved = 0;
 }
 
 void write_findings(struct text *out, const struct look *look, bool colour)
 {
-	// In a merge, each of a thousand ranks may have found the same.
-	size_t limit = same_string(profile_meta(look->profile, "mode"), "merge") ? 1 : SIZE_MAX;
-	for (size_t i = 0, alike = 0; i < look->findings.len; i++) {
-		const struct finding_row *finding = look->findings.at[i];
-		if (alike++ < limit)
-			write_finding(out, look, finding, colour);
-		if (i + 1 < look->findings.len && look->findings.at[i + 1]->kind == finding->kind &&
-		    look->findings.at[i + 1]->cause == finding->cause)
-			continue;
-		if (alike > limit)
-			text_printf(out, "  and %zu more such, in findings.csv\n", alike - limit);
-		alike = 0;
-	}
+	scoped(headline_fini) struct headline headline;
+	begin(&headline, out, look, colour);
+	write_each_finding(&headline);
+	end(&headline, 0);
+}
+
+static void describe_verdict(const struct look *look, struct text *out)
+{
+	const char *verdict = profile_meta(look->profile, "verdict");
+	int64_t status = profile_meta_integer(look->profile, "exit_status");
+	bool is_core = same_string(profile_meta(look->profile, "mode"), "core");
+	bool found_nothing = same_string(verdict, "waiting") || same_string(verdict, "unknown");
+	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS])
+		if (found_nothing && same_string(note->code, "out-of-descriptors") && !out->len)
+			text_add(out, note->message ?: "");
+	if (out->len)
+		return;
+	if (same_string(verdict, "running"))
+		text_add(out, is_core ? "a thread was at work when the core was written"
+				      : "it is making progress");
+	else if (same_string(verdict, "waiting"))
+		text_add(out,
+			 look->findings.len && !same_string(look->findings.at[0]->kind, "odd-rank")
+				 ? "no progress, possibly for this reason"
+				 : "");
+	else if (!same_string(verdict, "exited"))
+		text_add(out, "too little could be read to say more");
+	else if (status > 128 && status <= 128 + 64)
+		text_printf(out, "it ended with status %" PRId64 " (%s)", status,
+			    strsignal((int)status - 128));
+	else if (status >= 0)
+		text_printf(out, "it ended with status %" PRId64, status);
+	else
+		text_add(out, "it ended");
 }
 
 void write_verdict(struct text *out, const struct look *look, bool colour)
 {
 	const char *verdict = profile_meta(look->profile, "verdict");
-	int64_t status = profile_meta_integer(look->profile, "exit_status");
-	char sentence[96] = "too little could be read to say more";
 	bool is_core = same_string(profile_meta(look->profile, "mode"), "core");
-	if (is_core && same_string(verdict, "running"))
-		format_array(sentence, "a thread was at work when the core was written");
-	else if (is_core && same_string(verdict, "waiting"))
-		format_array(sentence, "every thread was waiting, and the core shows no cause");
-	else if (same_string(verdict, "running"))
-		format_array(sentence, "it is making progress");
-	else if (same_string(verdict, "waiting"))
-		format_array(sentence, "no progress, and no cause found");
-	else if (same_string(verdict, "exited") && status > 128 && status <= 128 + 64)
-		format_array(sentence, "it ended with status %" PRId64 " (%s)", status,
-			     strsignal((int)status - 128));
-	else if (same_string(verdict, "exited"))
-		format_array(sentence, status >= 0 ? "it ended with status %" PRId64 : "it ended",
-			     status);
-	bool found_nothing = same_string(verdict, "waiting") || same_string(verdict, "unknown");
-	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS])
-		if (found_nothing && same_string(note->code, "out-of-descriptors"))
-			format_array(sentence, "%s", note->message);
-	if (!look->findings.len || !(same_string(look->findings.at[0]->kind, verdict) ||
-				     (is_core && same_string(verdict, "exited"))))
-		write_headline(out, verdict, "", sentence, colour);
-	write_findings(out, look, colour);
-	scoped_text ranks = { 0 };
-	if (!look->findings.len || !same_string(vec_last(&look->findings)->kind, "odd-rank"))
+	const struct finding_row *first = look->findings.len ? look->findings.at[0] : NULL;
+	bool is_told = first && (same_string(first->kind, verdict) ||
+				 (is_core && same_string(verdict, "exited")));
+	scoped(headline_fini) struct headline headline;
+	begin(&headline, out, look, colour);
+	scoped_text sentence = { 0 }, ranks = { 0 };
+	describe_verdict(look, &sentence);
+	const char *advice = NULL;
+	if (!sentence.len) {
+		headline.reserved++;
+		advice = write_waiting(&headline);
+	} else if (!is_told) {
+		write_title(&headline, verdict, "", sentence.at);
+	}
+	write_each_finding(&headline);
+	end(&headline, advice != NULL);
+	write_advice(&headline, "What to try", advice);
+	if (!first || !same_string(vec_last(&look->findings)->kind, "odd-rank"))
 		write_ranks(&ranks, look);
 	if (ranks.len)
 		text_printf(out, "Ranks, by where they are\n%s", ranks.at);

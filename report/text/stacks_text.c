@@ -1,22 +1,32 @@
-// Every thread's stack, with equal ones told once: those of a finding first, then the rarest.
-#include <ctype.h>
+// Every thread's stack, with equal ones told once: those that the hang involves first, then the
+// rarest, and the idle last.
 #include <inttypes.h>
 
 #include "report/analysis/labels.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
+#include "report/text/parties_text.h"
+#include "symbolize/runtimes/origin.h"
 
 enum {
 	CROWD = 9,
 	LINE_COLUMNS = 110,
-	MAX_RANGES = 8,
 	MAX_OVERVIEW = 8
 };
 
+// In the order in which they are shown.
+enum standing {
+	IN_FINDING,
+	IN_CHAIN, // a main thread, or one that it waits for
+	UNINVOLVED,
+	OUTSIDER,
+	IDLE,
+};
+
 struct group {
-	VEC(const struct look_thread *) members;
-	bool involved, outside;
+	struct seen_list members;
+	enum standing standing;
 };
 
 struct groups {
@@ -27,8 +37,8 @@ struct groups {
 static int compare_groups(const void *first, const void *second)
 {
 	const struct group *a = first, *b = second;
-	if (a->involved != b->involved || a->outside != b->outside)
-		return COMPARE(!a->involved * 2 + a->outside, !b->involved * 2 + b->outside);
+	if (a->standing != b->standing)
+		return COMPARE(a->standing, b->standing);
 	if (a->members.len != b->members.len)
 		return COMPARE(a->members.len, b->members.len);
 	return COMPARE(a->members.at[0]->thread->tid, b->members.at[0]->thread->tid);
@@ -43,20 +53,25 @@ static void group_threads(const struct look *look, struct groups *groups)
 		     (thread = profile_next_thread(look->profile, &list));)
 			involved[thread->thread] = true;
 	}
+	scoped(chains_fini) struct chains chains;
+	chains_init(&chains, look);
 	scoped(map_fini) struct map numbers = { 0 };
 	vec_each(seen, &look->threads) {
 		const struct sample_row *sample = &seen->sample;
 		if (!sample->thread)
 			continue;
-		bool added, outside = same_string(seen->process->role, "holder");
-		uint64_t kind = (uint64_t)(sample->state << 4 | sample->unwind << 2 |
-					   involved[sample->thread] << 1 | outside);
+		enum standing standing = involved[sample->thread]		      ? IN_FINDING
+					 : same_string(seen->process->role, "holder") ? OUTSIDER
+					 : seen_is_idle(seen)			      ? IDLE
+					 : chains.waiters[sample->thread]	      ? IN_CHAIN
+										      : UNINVOLVED;
+		bool added;
+		uint64_t kind = (uint64_t)(sample->state << 5 | sample->unwind << 3 | standing);
 		size_t number =
 			map_number(&numbers, (uint64_t)look->fold.shown[sample->stack] << 8 | kind,
 				   (uintptr_t)sample->syscall, &added);
 		if (added)
-			vec_push(groups,
-				 { .involved = involved[sample->thread], .outside = outside });
+			vec_push(groups, { .standing = standing });
 		vec_push(&vec_item(groups, number - 1)->members, seen);
 	}
 	vec_sort(groups, compare_groups);
@@ -83,70 +98,51 @@ static void write_activity(struct text *out, const struct look *look,
 		text_printf(out, ", %s", holders.at);
 }
 
-// worker-1 and worker-22 become worker-*.
-static void write_crowd_names(struct text *out, const struct group *group)
+static bool is_librarys(const struct look *look, int64_t stack)
 {
-	scoped(strings_fini) struct strings patterns = { 0 };
-	scoped_text pattern = { 0 };
-	bool all_same = true;
-	vec_each(seen, &group->members)
-		all_same &= (*seen)->thread->name == group->members.at[0]->thread->name;
-	vec_each(seen, &group->members) {
-		text_truncate(&pattern, 0);
-		for (const char *at = (*seen)->thread->name ?: ""; *at; at++)
-			if (all_same || !isdigit((unsigned char)*at))
-				text_char(&pattern, *at);
-			else if (!isdigit((unsigned char)at[1]))
-				text_char(&pattern, '*');
-		strings_intern(&patterns, text_string(&pattern));
-	}
-	vec_each(name, &patterns.owned) {
-		text_add(out, name == patterns.owned.at ? " \"" : ", \"");
-		text_printable(out, *name);
-		text_char(out, '"');
-	}
+	return stack && fold_leaf(&look->fold, stack)->kind != FRAME_MARKER &&
+	       frame_origin(look->profile, fold_leaf(&look->fold, stack), false) == ORIGIN_LIBRARY;
 }
 
-static void write_crowd(struct text *out, const struct group *group)
+// Of a run of frames in a native runtime, the outermost is what the program called, and the rest is
+// plumbing. So is all that starts a thread. Returns the first frame from there on that is neither.
+static int64_t skip_plumbing(const struct look *look, int64_t stack, bool is_innermost)
 {
-	text_printf(out, "%zu threads", group->members.len);
-	write_crowd_names(out, group);
-	for (size_t i = 0, ranges = 0; i < group->members.len && ranges <= MAX_RANGES;
-	     i++, ranges++) {
-		int64_t first = group->members.at[i]->thread->tid, last = first;
-		for (; i + 1 < group->members.len &&
-		       group->members.at[i + 1]->thread->tid != UNKNOWN &&
-		       group->members.at[i + 1]->thread->tid - 1 == last;
-		     i++)
-			last++;
-		text_add(out, ranges ? ", " : " (");
-		if (ranges == MAX_RANGES)
-			text_add(out, "...");
-		else if (first == last)
-			write_id(out, first);
-		else
-			text_printf(out, "%" PRId64 "-%" PRId64, first, last);
-	}
-	text_char(out, ')');
+	int64_t at = stack, named = stack;
+	for (; is_librarys(look, at); at = fold_parent(&look->fold, at))
+		named = at;
+	bool is_start = !at || (!fold_parent(&look->fold, at) &&
+				same_string(fold_leaf(&look->fold, at)->function, "_start"));
+	return !is_start ? named : is_innermost ? stack : 0;
 }
 
-void write_frame_list(struct text *out, const struct look *look, int64_t stack)
+void write_frame_list(struct text *out, const struct look *look, int64_t stack, bool in_full)
 {
 	const struct fold *fold = &look->fold;
-	stack = fold->shown[stack];
+	scoped_vec VEC(int64_t) depths = { 0 };
+	scoped_vec VEC(const struct frame_row *) frames = { 0 };
+	int64_t top = fold->shown[stack], next = in_full ? top : skip_plumbing(look, top, true);
+	// A stack that is all a library's has nothing else to show.
+	in_full |= next == top && is_librarys(look, top) && !skip_plumbing(look, top, false);
 	size_t width = 0;
 	scoped_text name = { 0 };
-	for (int64_t at = stack; at; at = fold_parent(fold, at)) {
+	for (int64_t at = top, depth = 0; at && next; at = fold_parent(fold, at), depth++) {
+		if (at != next)
+			continue;
+		next = in_full ? fold_parent(fold, at)
+			       : skip_plumbing(look, fold_parent(fold, at), false);
+		vec_push(&depths, depth);
+		vec_push(&frames, fold_leaf(fold, at));
 		text_truncate(&name, 0);
 		frame_add_name(&name, fold_leaf(fold, at), 200);
 		width = MAX(width, MIN(utf8_length(name.at), 48));
 	}
-	for (int64_t at = stack, depth = 0; at; at = fold_parent(fold, at), depth++) {
-		const struct frame_row *frame = fold_leaf(fold, at);
+	for (size_t i = 0; i < frames.len; i++) {
+		const struct frame_row *frame = frames.at[i];
 		const char *module = frame->kind == FRAME_PYTHON
 					     ? "Python"
 					     : profile_frame_module(look->profile, frame);
-		text_printf(out, "    #%-3" PRId64 " ", depth);
+		text_printf(out, "    #%-3" PRId64 " ", depths.at[i]);
 		size_t start = out->len;
 		frame_add_name(out, frame, 200);
 		if (module) {
@@ -186,20 +182,20 @@ static void write_frame_chain(struct text *out, const struct look *look, int64_t
 }
 
 static void write_group(struct text *out, const struct look *look, const struct group *group,
-			bool many_processes, bool colour)
+			bool many_processes, struct look_style style)
 {
 	const struct look_thread *first = group->members.at[0];
 	bool is_crowd = group->members.len >= CROWD;
 	for (size_t i = 0; i < (is_crowd ? 1 : group->members.len); i++) {
 		const struct look_thread *seen = group->members.at[i];
-		text_add(out, colour ? "\033[1m" : "");
+		text_add(out, style.colour ? "\033[1m" : "");
 		if (is_crowd) {
-			write_crowd(out, group);
+			write_crowd(out, &group->members);
 		} else {
 			text_add(out, "thread ");
 			write_thread_label(out, seen->thread);
 		}
-		text_add(out, colour ? "\033[0m" : "");
+		text_add(out, style.colour ? "\033[0m" : "");
 		if (many_processes &&
 		    (!is_crowd || vec_last(&group->members)->process == seen->process)) {
 			text_add(out, " of process ");
@@ -222,8 +218,10 @@ static void write_group(struct text *out, const struct look *look, const struct 
 					    : wait->wait_channel);
 		text_char(out, '\n');
 	}
-	(is_crowd && !group->involved ? write_frame_chain : write_frame_list)(out, look,
-									      first->sample.stack);
+	if (is_crowd && group->standing != IN_FINDING && !style.in_full)
+		write_frame_chain(out, look, first->sample.stack);
+	else
+		write_frame_list(out, look, first->sample.stack, style.in_full);
 	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
 		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
 }
@@ -255,14 +253,42 @@ static size_t write_processes(struct text *out, const struct look *look)
 	return total;
 }
 
-void write_stacks(struct text *out, const struct look *look, bool colour)
+static void write_in_brief(struct text *out, const struct look *look, const struct group *group)
+{
+	const struct look_thread *first = group->members.at[0];
+	const struct frame_row *frame = stack_own_frame(look->profile, first->sample.stack);
+	text_add(out, group->members.len > 1 ? "  " : "  thread ");
+	if (group->members.len > 1)
+		write_crowd(out, &group->members);
+	else
+		write_thread_label(out, first->thread);
+	text_add(out, ", ");
+	write_activity(out, look, first);
+	if (frame) {
+		text_add(out, "; in ");
+		frame_add_name(out, frame, 60);
+		text_add(out, frame->file ? " " : "");
+		frame_add_place(out, frame);
+	}
+	text_char(out, '\n');
+}
+
+void write_stacks(struct text *out, const struct look *look, struct look_style style)
 {
 	bool many_processes = write_processes(out, look) > 1;
 	scoped(groups_fini) struct groups groups = { 0 };
 	group_threads(look, &groups);
 	vec_each(group, &groups) {
-		text_char(out, '\n');
-		write_group(out, look, group, many_processes, colour);
+		if (group->standing != IDLE || style.in_full) {
+			text_char(out, '\n');
+			write_group(out, look, group, many_processes, style);
+			continue;
+		}
+		if (group == groups.at || group[-1].standing != IDLE)
+			text_add(
+				out,
+				"\nIdle workers and housekeeping threads (-v shows their stacks)\n");
+		write_in_brief(out, look, group);
 	}
 	write_tasks(out, look);
 }
@@ -271,36 +297,24 @@ void write_wait_overview(struct text *out, const struct look *look)
 {
 	scoped(groups_fini) struct groups groups = { 0 };
 	group_threads(look, &groups);
-	for (size_t i = 0; i < MIN(groups.len, MAX_OVERVIEW); i++) {
-		const struct group *group = &groups.at[i];
-		const struct look_thread *first = group->members.at[0];
-		const struct frame_row *frame = stack_own_frame(look->profile, first->sample.stack);
-		text_add(out, group->members.len > 1 ? "  " : "  thread ");
-		if (group->members.len > 1)
-			write_crowd(out, group);
-		else
-			write_thread_label(out, first->thread);
-		text_add(out, ", ");
-		write_activity(out, look, first);
-		if (frame) {
-			text_add(out, "; in ");
-			frame_add_name(out, frame, 60);
-			text_add(out, frame->file ? " " : "");
-			frame_add_place(out, frame);
-		}
-		text_char(out, '\n');
-	}
+	// The headline has told of a lone thread.
+	if (groups.len == 1 && groups.at[0].members.len == 1 &&
+	    same_string(profile_meta(look->profile, "verdict"), "waiting"))
+		return;
+	text_add(out, groups.len ? "\nThreads\n" : "");
+	for (size_t i = 0; i < MIN(groups.len, MAX_OVERVIEW); i++)
+		write_in_brief(out, look, &groups.at[i]);
 	if (groups.len > MAX_OVERVIEW)
 		text_printf(out, "  and %zu more groups of threads, in summary.txt\n",
 			    groups.len - MAX_OVERVIEW);
 }
 
-void write_dump_text(struct text *out, const struct profile *profile, bool colour)
+void write_dump_text(struct text *out, const struct profile *profile, struct look_style style)
 {
 	scoped(look_fini) struct look look;
 	look_init_last(&look, profile);
-	write_verdict(out, &look, colour);
-	write_stacks(out, &look, colour);
+	write_verdict(out, &look, style.colour);
+	write_stacks(out, &look, style);
 	text_add(out, profile->tables[TABLE_DIAGNOSTICS].len ? "\nNotes\n" : "");
 	write_diagnostics(out, profile, SIZE_MAX);
 }

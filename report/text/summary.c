@@ -282,7 +282,8 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 		look_init_finding(&look, profile, finding);
 		write_findings(out, &look, options.colour);
 		if (same_string(finding->kind, "crash"))
-			write_stacks(out, &look, options.colour);
+			write_stacks(out, &look,
+				     (struct look_style){ options.colour, options.full });
 	}
 }
 
@@ -302,7 +303,7 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	if (same_string(verdict, "waiting") && !options.with_stacks)
 		write_wait_overview(out, &look);
 	if (options.with_stacks && !options.full)
-		write_stacks(out, &look, options.colour);
+		write_stacks(out, &look, (struct look_style){ options.colour, options.full });
 	write_earlier_findings(out, profile, options);
 	struct totals totals = add_up(profile);
 	write_extent(out, profile, &totals);
@@ -317,6 +318,6 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 		text_printf(out, "\nWhat psamp could not see, or did\n%s", unseen.at);
 	if (options.full && !same_string(verdict, "exited")) {
 		text_add(out, "\nThe last look");
-		write_stacks(out, &look, options.colour);
+		write_stacks(out, &look, (struct look_style){ options.colour, options.full });
 	}
 }

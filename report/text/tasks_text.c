@@ -44,7 +44,7 @@ void write_tasks(struct text *out, const struct look *look)
 			    group->first->awaits ? "awaiting " : "ready to run");
 		text_printable(out, group->first->awaits ?: "");
 		text_char(out, '\n');
-		write_frame_list(out, look, group->first->stack);
+		write_frame_list(out, look, group->first->stack, true);
 		text_fini(&group->names);
 	}
 }

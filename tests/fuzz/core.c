@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (!profile_check(profile, &err))
 		abort();
 	scoped_text text = { 0 };
-	write_dump_text(&text, profile, false);
+	write_dump_text(&text, profile, (struct look_style){ 0 });
 	write_dump_json(&text, profile);
 	return 0;
 }

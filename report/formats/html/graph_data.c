@@ -85,7 +85,8 @@ static void add_edge(struct drawing *drawing, const struct wait_row *wait)
 	json_integer(&drawing->edges, "from", from);
 	json_integer(&drawing->edges, "to", to);
 	json_string(&drawing->edges, "label", label.at);
-	json_boolean(&drawing->edges, "proved", wait->certainty != CERTAINTY_LIKELY);
+	json_boolean(&drawing->edges, "proved",
+		     wait->certainty != CERTAINTY_LIKELY && wait->certainty != CERTAINTY_POSSIBLE);
 	json_close(&drawing->edges, '}');
 }
 

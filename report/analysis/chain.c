@@ -1,0 +1,82 @@
+#include "report/analysis/chain.h"
+
+static void reach(struct chains *chains, const struct look_thread *seen,
+		  const struct look_thread *waiter)
+{
+	if (!seen || chains->waiters[seen->thread->thread])
+		return;
+	chains->waiters[seen->thread->thread] = waiter;
+	vec_push(&chains->reached, seen);
+}
+
+static bool is_root(const struct chains *chains, const struct look_thread *seen)
+{
+	// An exec starts a new row, whose parent is that of the old one.
+	return !same_string(seen->process->role, "holder") &&
+	       !chains->main_threads[seen->process->parent];
+}
+
+void chains_init(struct chains *chains, const struct look *look)
+{
+	size_t processes = look->profile->tables[TABLE_PROCESSES].len;
+	*chains = (struct chains){ look, must_calloc(processes + 1, sizeof(void *)),
+				   .waiters = must_calloc(look->threads.len, sizeof(void *)) };
+	vec_each(seen, &look->threads)
+		if (seen->sample.thread && (!chains->main_threads[seen->process->process] ||
+					    seen->thread->tid == seen->process->pid))
+			chains->main_threads[seen->process->process] = seen;
+	for (size_t key = 1; key <= processes; key++) {
+		const struct look_thread *seen = chains->main_threads[key];
+		if (!seen || !is_root(chains, seen))
+			continue;
+		vec_push(&chains->roots, seen);
+		reach(chains, seen, seen);
+	}
+	for (size_t i = 0; i < chains->reached.len; i++) {
+		const struct look_thread *seen = chains->reached.at[i];
+		vec_each(wait, &seen->waits)
+			reach(chains, chains_holder(chains, wait), seen);
+	}
+}
+
+void chains_fini(struct chains *chains)
+{
+	free((void *)chains->main_threads);
+	free((void *)chains->waiters);
+	vec_fini(&chains->roots);
+	vec_fini(&chains->reached);
+}
+
+const struct look_thread *chains_holder(const struct chains *chains, const struct wait_row *wait)
+{
+	const struct look_thread *seen = &chains->look->threads.at[wait->holder_thread];
+	return seen->sample.thread ? seen : chains->main_threads[wait->holder_process];
+}
+
+void chains_lead_to(const struct chains *chains, const struct look_thread *seen,
+		    struct seen_list *path)
+{
+	size_t first = path->len;
+	for (const struct look_thread *waiter;
+	     (waiter = chains->waiters[seen->thread->thread]) && waiter != seen; seen = waiter)
+		vec_push(path, waiter);
+	for (size_t low = first, high = path->len; low + 1 < high; low++, high--) {
+		const struct look_thread *swapped = path->at[low];
+		path->at[low] = path->at[high - 1];
+		path->at[high - 1] = swapped;
+	}
+}
+
+bool seen_list_has(const struct seen_list *list, const struct look_thread *seen)
+{
+	vec_each(member, list)
+		if (*member == seen)
+			return true;
+	return false;
+}
+
+const char *seen_kind(const struct look *look, const struct look_thread *seen)
+{
+	return seen->waits.len ? profile_object(look->profile, seen->waits.at[0].object)->kind
+			       : NULL;
+}

@@ -1,0 +1,23 @@
+// The frames of a stack that tell its story in the user's terms: where it is, and the handler,
+// destructor, callback or import that brought it there.
+#pragma once
+
+#include "core/profile.h"
+
+enum {
+	MAX_STORY_FRAMES = 6
+};
+
+struct story_frame {
+	const struct frame_row *frame;
+	bool is_handler;  // of a signal
+	bool follows_gap; // frames of the user's were left out just inside it
+};
+
+// Innermost first. It is empty if the stack has nothing but its runtimes' frames.
+struct story {
+	struct story_frame at[MAX_STORY_FRAMES];
+	size_t len;
+};
+
+struct story story_of(const struct profile *profile, int64_t stack);

@@ -1,0 +1,44 @@
+// The lines of a headline: who waits for what, and where in their own code.
+#pragma once
+
+#include "report/analysis/chain.h"
+
+// A headline fits a small terminal, and the top of a CI log.
+enum {
+	MAX_HEADLINE_LINES = 25
+};
+
+struct headline {
+	struct text *out;
+	const struct look *look;
+	struct chains chains;
+	bool colour, has_many_processes;
+	size_t start;	       // of its text in `out`
+	size_t reserved;       // lines that what comes later needs
+	struct seen_list told; // those that have had their lines
+};
+
+void headline_init(struct headline *headline, struct text *out, const struct look *look,
+		   bool colour);
+void headline_fini(struct headline *headline);
+
+// How many more lines there is room for.
+size_t headline_room(const struct headline *headline);
+
+// "DEADLOCK (proved): SENTENCE". The certainty may be "".
+void write_title(struct headline *headline, const char *word, const char *certainty,
+		 const char *sentence);
+
+// Gives each of them that has not had them its lines, with equal ones told once, for as long as
+// there is room. `before` starts the first line of each.
+void write_parties(struct headline *headline, const char *before, const struct seen_list *parties);
+
+// The same for the tasks of a finding, or with 0 for those of a process that are in none.
+void write_task_parties(struct headline *headline, int64_t finding,
+			const struct process_row *process);
+
+// The tests that the processes of those told so far are running.
+void write_running_tests(struct headline *headline);
+
+// "4 threads "worker-*" (11-14)"
+void write_crowd(struct text *out, const struct seen_list *members);
