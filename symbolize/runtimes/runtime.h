@@ -68,6 +68,8 @@ struct wait_object {
 	int named_after_fd;		    // if not 0, it has the name of that descriptor's file
 	bool is_guessed;		    // the object was found by a search
 	bool needs_another_look;
+	// How the names of types start that point at the object but do not name it, to a NULL.
+	const char *const *foreign_types;
 };
 
 // A thread as it was last seen.
