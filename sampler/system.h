@@ -28,6 +28,7 @@ struct descriptor {
 struct endpoints {
 	char local[112], peer[112];
 	char description[160]; // "TCP socket 127.0.0.1:4000 to 127.0.0.1:80", "unix socket /run/x"
+	bool is_listening;
 };
 
 // One search for the holders of all waits.

@@ -17,11 +17,14 @@ static void describe_descriptor(struct search *search, const struct thread *thre
 	if (open && descriptor.kind == DESCRIPTOR_UNKNOWN)
 		text_printf(out, "fd %d", fd);
 	else
-		text_printf(out, "%s (fd %d)",
+		text_printf(out, "%s (fd %d%s)",
 			    *ends->description ? ends->description
 			    : open	       ? descriptor.link
 					       : "a closed descriptor",
-			    fd);
+			    fd,
+			    ends->is_listening && thread->seen.wait.kind != &wait_accept
+				    ? ", listening"
+				    : "");
 }
 
 static int compare_ints(const void *a, const void *b)

@@ -11,11 +11,16 @@
 #include "core/cursor.h"
 #include "sampler/proc/procfs.h"
 
+enum {
+	LISTENING = 10 // the state, of a unix socket too
+};
+
 struct inet_socket {
 	uint64_t inode;
 	const char *protocol;
 	char local[56], remote[56]; // ADDRESS:PORT; remote is empty if there is none
 	uint64_t unsent_bytes;
+	bool is_listening;
 };
 
 // The tables of one network namespace, kept for one search.
@@ -71,6 +76,7 @@ static void load_table(struct socket_tables *tables, int tid, const char *file,
 			continue;
 		format_endpoint(fields[1], socket.local, sizeof(socket.local));
 		format_endpoint(fields[2], socket.remote, sizeof(socket.remote));
+		socket.is_listening = strtol(fields[3], NULL, 16) == LISTENING;
 		socket.unsent_bytes = strtoull(fields[4], NULL, 16);
 		vec_push(&tables->inet, socket);
 	}
@@ -139,7 +145,7 @@ static struct cursor find_attribute(struct cursor body, size_t header_size, uint
 }
 
 struct unix_socket {
-	bool found;
+	bool found, is_listening;
 	uint64_t peer;
 	char name[112];
 };
@@ -150,6 +156,8 @@ static void read_unix(struct cursor body, void *context)
 	struct cursor peer = find_attribute(body, sizeof(struct unix_diag_msg), UNIX_DIAG_PEER);
 	struct cursor name = find_attribute(body, sizeof(struct unix_diag_msg), UNIX_DIAG_NAME);
 	socket->found = true;
+	body.offset = offsetof(struct unix_diag_msg, udiag_state);
+	socket->is_listening = cursor_unsigned(&body, 1) == LISTENING;
 	socket->peer = cursor_unsigned(&peer, 4);
 	if (name.size)
 		format_array(socket->name, "%c%.*s", name.bytes[0] ? name.bytes[0] : '@',
@@ -195,6 +203,7 @@ void socket_endpoints(struct search *search, const struct thread *thread, uint64
 	struct unix_socket local = find_unix(inode);
 	const struct inet_socket *inet =
 		local.found ? NULL : find_inet(tables_of(search), thread->tid, inode);
+	out->is_listening = inet ? inet->is_listening : local.is_listening;
 	if (inet) {
 		format_array(out->local, "%s", inet->local);
 		format_array(out->peer, "%s", inet->remote);

@@ -302,8 +302,8 @@ def test_other_waits_are_told_in_plain_words(user, build):
         "main": "sleeps for 50m00s",
         "acceptor": r"waits for a connection on TCP socket 127.0.0.1:\d+ \(fd \d+\)",
         "opener": "waits for the other end to open lonely.fifo",
-        "epoller": r"polls unix socket Poll.socket \(fd \d+\)",
-        "poller": r"polls unix socket poll.socket \(fd \d+\), for at most 90.00 s",
+        "epoller": r"polls unix socket Poll.socket \(fd \d+, listening\)",
+        "poller": r"polls unix socket poll.socket \(fd \d+, listening\), for at most 90.00 s",
     }.items():
         assert re.fullmatch(words, thread_named(dump, name)["wait"]["description"])
     assert thread_named(dump, "epoller")["wait"]["wait_channel"]
