@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "core/map.h"
+#include "core/retry.h"
 #include "core/wait.h"
 
 // What costs too much to read of every thread at every look. The judge asks for it where a finding
@@ -33,9 +34,10 @@ struct snapshot_thread {
 	// How often it has come back to sleep in the same few places, and since when.
 	uint32_t rounds;
 	int64_t loop_since_ns;
-	bool is_stale;	// it may well be elsewhere by now
-	bool is_unseen; // it is asleep, but where could not be seen
-	bool spins;	// it is running in a wait loop
+	bool is_stale;	    // it may well be elsewhere by now
+	bool is_unseen;	    // it is asleep, but where could not be seen
+	bool spins;	    // it is running in a wait loop
+	struct retry retry; // of that loop
 	bool awaits_gpu;
 	bool is_in_handler; // of a signal
 	struct wait wait;

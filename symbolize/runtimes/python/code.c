@@ -17,8 +17,7 @@ static bool is_code(struct python *python, uint64_t object)
 	       peek_word(python, object, python->at.object_type) == python->code_type;
 }
 
-// In bytes, and negative before the first instruction.
-static int64_t offset_of(struct python *python, const struct python_link *link)
+int64_t python_offset_of(struct python *python, const struct python_link *link)
 {
 	const struct python_layout *at = &python->at;
 	if (at->minor < 11)
@@ -61,8 +60,8 @@ static const char *intern_field(struct python *python, uint64_t code, int32_t fi
 static struct source_site read_site(struct python *python, const struct python_link *link,
 				    struct python_sites *sites)
 {
-	struct source_site site = { FRAME_PYTHON,
-				    .line = line_of(python, link->code, offset_of(python, link)) };
+	struct source_site site = { FRAME_PYTHON, .line = line_of(python, link->code,
+								  python_offset_of(python, link)) };
 	site.function = intern_field(python, link->code, python->at.code_name, sites);
 	site.file = intern_field(python, link->code, python->at.code_file, sites);
 	return site;
@@ -108,7 +107,7 @@ bool python_name_link(struct python *python, const struct python_link *link,
 	*site = NULL;
 	if (!is_code(python, link->code) || !python_code_is_unchanged(python, link))
 		return false;
-	int64_t offset = offset_of(python, link);
+	int64_t offset = python_offset_of(python, link);
 	if (at->minor >= 11 && !link->in_generator && offset >= -2 &&
 	    offset < 2 * (int64_t)peek_number(python, link->code, at->code_first_traceable, 4))
 		return true;

@@ -66,6 +66,8 @@ void python_identify_code(struct python *python, struct python_link *link);
 bool python_code_is_unchanged(struct python *python, const struct python_link *link);
 
 bool python_read_link(struct python *python, uint64_t frame, struct python_link *link);
+// How far the frame is in its code: in bytes, and negative before the first instruction.
+int64_t python_offset_of(struct python *python, const struct python_link *link);
 
 // The frame's function, file and line. *site is NULL for a frame that has not started, which
 // Python leaves out too. False if it makes no sense, or its code is gone.

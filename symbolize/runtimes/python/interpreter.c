@@ -68,6 +68,11 @@ uint64_t interpreter_gil_switches(const struct thread_copy *copy)
 	return copied_in(copy)->gil_switches;
 }
 
+const struct python_chain *interpreter_chain(const struct thread_copy *copy)
+{
+	return &copied_in(copy)->chain;
+}
+
 bool interpreter_runs_in(const struct thread_view *thread)
 {
 	return state_of(thread->process)->python && *links_of(thread);

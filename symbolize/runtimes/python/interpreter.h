@@ -16,6 +16,9 @@ int64_t interpreter_gil_changed_ns(const struct process_view *process);
 // How often that had happened just before the copy was made.
 uint64_t interpreter_gil_switches(const struct thread_copy *copy);
 
+// The frames in a copy that has been unwound.
+const struct python_chain *interpreter_chain(const struct thread_copy *copy);
+
 // Whether the thread had Python frames when it was last seen.
 bool interpreter_runs_in(const struct thread_view *thread);
 
