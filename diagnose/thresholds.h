@@ -62,3 +62,17 @@
 #define PROGRESS_BURST_NS (10.0 * PROGRESS_WINDOW_NS)
 // Children's CPU time comes in steps of 10 ms, so the total may fall back by a few of them.
 #define MAX_CPU_DEBT_NS (30 * MILLISECOND)
+
+// What it takes to believe that a loop only tries again.
+
+// Sightings in a row on a CPU, if its code has calls that could work. Work of a quarter of its time
+// would show in 99 of 100 such series.
+#define RETRY_SIGHTINGS 16
+// The same, once it has been seen at work. That holds for work of a fourteenth.
+#define RETRY_SIGHTINGS_AFTER_WORK 64
+// After so many elsewhere, the thread has left the loop, and what it did since says nothing of it.
+#define RETRY_LEFT_SIGHTINGS 32
+// The most that one round of a loop with a sleep costs, in an interpreter with cold caches.
+#define WAKE_UP_CPU_NS (250 * MICROSECOND)
+// With longer sleeps than this, such rounds cannot pass for progress.
+#define RETRY_SHORT_SLEEP_NS ((int64_t)(WAKE_UP_CPU_NS / PROGRESS_CPU_NS * SECOND))

@@ -208,7 +208,8 @@ static void sample(struct sampler *sampler)
 		    watch->collector.diagnosis.verdict != VERDICT_SPINNING &&
 		    !watch->progress.moving)
 			period_ns = DOUBT_PERIOD_NS;
-		if (config->stall_ns != FOREVER && watch_needs_close_look(watch))
+		if (watch_doubts_work(watch) ||
+		    (config->stall_ns != FOREVER && watch_needs_close_look(watch)))
 			period_ns = MIN(period_ns, DOUBT_PERIOD_NS);
 		sampler->spin_cpu_ns = spin_total_ns(&watch->targets);
 		next_ns = MAX(next_ns, now - period_ns) + jittered(&sampler->jitter, period_ns);

@@ -2,6 +2,7 @@
 
 #include "core/fd_budget.h"
 #include "core/replay.h"
+#include "sampler/collect/retrying.h"
 #include "sampler/collect/spin.h"
 #include "sampler/proc/gpu_queues.h"
 #include "sampler/proc/live_system.h"
@@ -209,6 +210,19 @@ static void look_for_hangs(struct watch *watch, bool thorough)
 bool watch_needs_close_look(const struct watch *watch)
 {
 	return !watch->progress.moving && !procfs_shows_wake_ups();
+}
+
+bool watch_doubts_work(const struct watch *watch)
+{
+	bool matters = watch->targets.config->stall_ns != FOREVER;
+	if (!watch->progress.moving)
+		return false;
+	vec_each(process, &watch->targets.processes)
+		vec_each(thread, &live_process(*process)->active)
+			if (retrying_is_in_doubt(*thread) &&
+			    (matters || !thread_is_blocked(*thread)))
+				return true;
+	return false;
 }
 
 void watch_look(struct watch *watch, bool thorough)

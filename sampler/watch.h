@@ -54,6 +54,9 @@ void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns);
 // Whether it takes more than four looks a second to tell work from a stall.
 bool watch_needs_close_look(const struct watch *watch);
 
+// Whether it takes more than that to tell if what passes for work is only a loop that tries again.
+bool watch_doubts_work(const struct watch *watch);
+
 // Records the last look's findings that are new, and returns a profile of just those, or NULL.
 struct profile *watch_record_findings(struct watch *watch);
 

@@ -1,5 +1,7 @@
 #include "sampler/collect/spin.h"
 
+#include "diagnose/thresholds.h"
+#include "sampler/collect/retrying.h"
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/runtimes.h"
 #include "symbolize/x86_64/loops.h"
@@ -24,6 +26,8 @@ struct spin {
 	uint64_t stacks;	     // sightings that found it running, and had one
 	struct frame last_frames[2]; // the innermost of the latest such stack
 	int64_t counted_before_ns;   // counted_cpu_ns before its first stacks in that function
+	uint64_t counted_runs;	     // as of counted_cpu_ns
+	bool is_in_tight_loop, retries_busily;
 };
 
 struct all_spins {
@@ -136,14 +140,23 @@ static bool is_between_calls(const struct thread *thread, bool has_stack, bool o
 
 int64_t spin_since_ns(const struct thread *thread)
 {
-	return thread->seen.state == STATE_RUNNING ? spin_of(thread)->since_ns : 0;
+	const struct spin *spin = spin_of(thread);
+	return thread->seen.state == STATE_RUNNING || spin->retries_busily ? spin->since_ns : 0;
+}
+
+struct retry spin_retry(const struct thread *thread)
+{
+	if (!spin_since_ns(thread))
+		return (struct retry){ 0 };
+	return spin_of(thread)->is_in_tight_loop ? (struct retry){ .kind = RETRY_MEMORY }
+						 : retrying_what(thread);
 }
 
 bool spin_needs_more_stacks(const struct thread *thread)
 {
 	return thread->seen.state == STATE_RUNNING && !spin_of(thread)->since_ns &&
 	       (thread->seen.backtrace.quality == UNWIND_NONE ||
-		spin_of(thread)->stacks < FIRST_STACKS);
+		spin_of(thread)->stacks < FIRST_STACKS || retrying_is_in_doubt(thread));
 }
 
 int64_t spin_total_ns(const struct targets *targets)
@@ -157,6 +170,14 @@ void spin_discount(struct thread *thread, int64_t cpu_ns)
 	spin_of(thread)->counted_cpu_ns += more_ns;
 	all_spins_of(thread->process->targets)->cpu_ns +=
 		thread->process->is_bystander ? 0 : more_ns;
+}
+
+// Whatever a thread uses beyond the cost of its wake-ups may be work that no sighting has met.
+static void discount_wake_ups(struct thread *thread, int64_t cpu_ns)
+{
+	struct spin *spin = spin_of(thread);
+	uint64_t runs = thread->count.runs - MIN(spin->counted_runs, thread->count.runs);
+	spin_discount(thread, MIN(cpu_ns, spin->counted_cpu_ns + (int64_t)runs * WAKE_UP_CPU_NS));
 }
 
 void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
@@ -179,9 +200,19 @@ void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
 	bool spinning = code == CODE_WAIT_FUNCTION ||
 			is_between_calls(thread, has_stack, evidence.omits_kernel) ||
 			(code == CODE_TIGHT_LOOP && stays_put(thread, evidence));
+	spin->is_in_tight_loop = spinning && code == CODE_TIGHT_LOOP;
+	enum retrying retrying =
+		evidence.is_only_sighting ? RETRYING_NO : retrying_note_sighting(thread, spinning);
+	spin->retries_busily = retrying == RETRYING_BUSILY;
+	spinning |= spin->retries_busily;
 	spin->since_ns = spinning ? spin->since_ns ?: thread->process->targets->current.ns : 0;
 	if (spinning)
 		spin_discount(thread, evidence.cpu_ns);
+	else if (retrying == RETRYING_WITH_SLEEPS)
+		discount_wake_ups(thread, evidence.cpu_ns);
+	else if (retrying == RETRYING_PERHAPS)
+		return;
+	spin->counted_runs = thread->count.runs;
 	// The next stack speaks for all the time in which it was left alone but moved no data.
 	bool left_alone =
 		thread->seen.state == STATE_RUNNING && evidence.is_left_alone && !has_stack;

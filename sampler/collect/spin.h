@@ -1,6 +1,7 @@
 // Tells a thread that burns CPU while it waits from one that works.
 #pragma once
 
+#include "core/retry.h"
 #include "sampler/target.h"
 
 // How a sighting came about. All zeros is an ordinary one.
@@ -21,6 +22,9 @@ void spin_discount(struct thread *thread, int64_t cpu_ns);
 
 // Since when the thread has been in a wait loop, or 0 if it is in none.
 int64_t spin_since_ns(const struct thread *thread);
+
+// What that loop keeps trying, as far as that is known.
+struct retry spin_retry(const struct thread *thread);
 
 // Whether the thread has shown too few stacks to tell work from a wait loop.
 bool spin_needs_more_stacks(const struct thread *thread);

@@ -5,6 +5,7 @@
 
 enum {
 	MAX_LOOP_INSTRUCTIONS = 12,
+	MAX_RETRY_INSTRUCTIONS = 96, // in a loop with calls, and the ways out of it
 	MAX_SEARCHED_INSTRUCTIONS = 512,
 	STACK_SLOTS = 64
 };
@@ -50,7 +51,7 @@ static bool only_polls(const struct instruction *instruction)
 }
 
 struct loop {
-	struct instruction at[MAX_LOOP_INSTRUCTIONS];
+	struct instruction at[MAX_RETRY_INSTRUCTIONS];
 	size_t len;
 };
 
@@ -79,6 +80,11 @@ bool x86_is_wait_loop(struct cursor code, size_t offset)
 	return returns_to(code, offset, &(struct loop){ 0 }, 0);
 }
 
+static bool is_call(const struct instruction *instruction)
+{
+	return x86_flow(instruction) == FLOW_CALL || x86_flow(instruction) == FLOW_CALL_INDIRECT;
+}
+
 // Where in `depths` the r/m operand is: a register, or one of a few slots on the stack.
 static size_t place_of(const struct instruction *instruction)
 {
@@ -91,15 +97,11 @@ static size_t place_of(const struct instruction *instruction)
 
 // Counts for each place how many loads in a row its value has come from. In a loop that follows
 // pointers, that grows with each round.
-bool x86_wait_loop_advances(struct cursor code, size_t offset)
+static bool advances(const struct loop *loop)
 {
-	struct loop loop = { 0 };
-	code.offset = offset;
-	if (!returns_to(code, offset, &loop, 0))
-		return true;
 	unsigned depths[X86_NO_REGISTER + 1 + STACK_SLOTS] = { 0 };
-	for (size_t step = 0; step < loop.len * 2 * MAX_LOOP_INSTRUCTIONS; step++) {
-		const struct instruction *each = &loop.at[step % loop.len];
+	for (size_t step = 0; step < loop->len * 2 * MAX_LOOP_INSTRUCTIONS; step++) {
+		const struct instruction *each = &loop->at[step % loop->len];
 		size_t place = place_of(each);
 		unsigned value =
 			each->in_memory && place <= X86_NO_REGISTER
@@ -112,6 +114,8 @@ bool x86_wait_loop_advances(struct cursor code, size_t offset)
 		else if (each->opcode == 0x31 || each->opcode == 0xc7 ||
 			 (each->opcode & ~0xf) == 0xb0) // a constant
 			depths[place] = 0;
+		else if (is_call(each))
+			depths[0] = 0;
 		else if (each->opcode == 0x0fb1 && depths[0]++)
 			return true; // a cmpxchg that expects what was read tries again, and does
 				     // not wait
@@ -119,6 +123,152 @@ bool x86_wait_loop_advances(struct cursor code, size_t offset)
 			return true;
 	}
 	return false;
+}
+
+bool x86_wait_loop_advances(struct cursor code, size_t offset)
+{
+	struct loop loop = { 0 };
+	code.offset = offset;
+	return !returns_to(code, offset, &loop, 0) || advances(&loop);
+}
+
+// What it takes to make a call and to test its result.
+static bool only_tries(const struct instruction *instruction)
+{
+	bool on_own_stack = instruction->base == X86_SP || instruction->base == X86_BP;
+	unsigned extension = instruction->reg & 7;
+	switch (instruction->opcode) {
+	case 0x81:
+	case 0x83: // or on a register; add and sub on the stack pointer
+		return only_polls(instruction) ||
+		       (!instruction->in_memory && (extension == 1 || instruction->base == X86_SP));
+	case 0x09:
+	case 0x21: // or, and
+		return !instruction->in_memory;
+	case 0x0f11:
+	case 0x0f29:
+	case 0x0f7f:
+	case 0x0fd6: // stores of vectors, as for a timespec
+		return on_own_stack;
+	case 0x0d:
+	case 0x24:
+	case 0x25:	    // or and and with a constant
+	case 0x50 ... 0x5f: // push, pop
+	case 0x63:
+	case 0x98:
+	case 0x0fbe:
+	case 0x0fbf:		// sign extensions
+	case 0xc9:		// leave
+	case 0x0f1e:		// endbr64
+	case 0x0f40 ... 0x0f4f: // cmov
+	case 0x0f10:
+	case 0x0f28:
+	case 0x0f6f:
+	case 0x0f7e: // loads of vectors
+	case 0x0f57:
+	case 0x0fef: // their xor
+		return true;
+	default:
+		return is_call(instruction) || only_polls(instruction);
+	}
+}
+
+// All that can be reached from one instruction by such ones, nearest first.
+struct reach {
+	struct {
+		size_t offset, from;
+		struct instruction instruction;
+	} at[MAX_RETRY_INSTRUCTIONS];
+	size_t len;
+	bool returns, meets_work, meets_interruption;
+	size_t before_goal; // 1 + the index of the first that leads to the goal, or 0
+};
+
+static void reach_add(struct reach *reach, size_t offset, size_t from, size_t goal)
+{
+	if (offset == goal && !reach->before_goal)
+		reach->before_goal = from + 1;
+	for (size_t i = 0; i < reach->len; i++)
+		if (reach->at[i].offset == offset)
+			return;
+	if (reach->len == ARRAY_SIZE(reach->at))
+		return;
+	reach->at[reach->len].offset = offset;
+	reach->at[reach->len++].from = from;
+}
+
+static bool tests_for_interruption(const struct instruction *instruction)
+{
+	enum {
+		INTERRUPTED = 4 // EINTR
+	};
+	return instruction->opcode == 0x83 && (instruction->reg & 7) == 7 &&
+	       instruction->immediate == INTERRUPTED;
+}
+
+static void explore(struct cursor code, size_t start, size_t goal, bool after_sleep,
+		    struct reach *reach)
+{
+	*reach = (struct reach){ .at[0].offset = start, .len = 1 };
+	for (size_t i = 0; i < reach->len; i++) {
+		struct instruction *instruction = &reach->at[i].instruction;
+		code.offset = reach->at[i].offset;
+		if (!x86_decode(code, instruction))
+			continue;
+		if (after_sleep && tests_for_interruption(instruction)) {
+			reach->meets_interruption = true;
+			continue;
+		}
+		enum flow flow = x86_flow(instruction);
+		size_t next = code.offset + instruction->length;
+		// The second is how a library's function is reached.
+		reach->returns |= flow == FLOW_RETURN ||
+				  (flow == FLOW_JUMP_INDIRECT && instruction->base == X86_RIP);
+		if (flow == FLOW_BRANCH || only_tries(instruction))
+			reach_add(reach, next, i, goal);
+		else
+			reach->meets_work |= flow == FLOW_NEXT;
+		if (flow == FLOW_BRANCH || flow == FLOW_JUMP)
+			reach_add(reach, next + (size_t)instruction->immediate, i, goal);
+	}
+}
+
+static void describe_loop(const struct reach *reach, struct polling_way *way)
+{
+	struct loop loop = { .len = 1 };
+	bool looks_outside = false;
+	for (size_t i = reach->before_goal - 1; i; i = reach->at[i].from)
+		loop.len++;
+	for (size_t i = reach->before_goal - 1, left = loop.len; left; i = reach->at[i].from) {
+		const struct instruction *each = &reach->at[i].instruction;
+		loop.at[--left] = *each;
+		way->calls += is_call(each);
+		looks_outside |= each->in_memory && each->base != X86_SP && each->base != X86_BP &&
+				 !is_call(each);
+	}
+	// Unoptimised, the loop that resumes a sleep has a way round its test, which is never
+	// taken.
+	bool only_resumes = reach->meets_interruption && way->calls == 1 && !looks_outside;
+	way->loops = !only_resumes && !advances(&loop);
+}
+
+struct polling_way x86_follow_polling(struct cursor code, size_t offset, size_t function,
+				      bool after_sleep)
+{
+	struct polling_way way = { 0 };
+	struct reach reach;
+	explore(code, offset, offset, after_sleep, &reach);
+	if (reach.before_goal)
+		describe_loop(&reach, &way);
+	bool is_stub = x86_flow(&reach.at[0].instruction) == FLOW_JUMP_INDIRECT;
+	way.returns = reach.returns;
+	way.resumes_sleep = reach.meets_interruption;
+	if (way.returns && !is_stub && function != offset) {
+		explore(code, function, offset, false, &reach);
+		way.returns = reach.before_goal;
+	}
+	way.may_work = reach.meets_work;
+	return way;
 }
 
 struct step {
@@ -132,8 +282,7 @@ static bool may_wait(const struct instruction *instruction)
 		NOP = 0x90,
 		SYSCALL = 0x0f05
 	};
-	enum flow flow = x86_flow(instruction);
-	return flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT || instruction->opcode == SYSCALL ||
+	return is_call(instruction) || instruction->opcode == SYSCALL ||
 	       (instruction->opcode == NOP && instruction->repeat);
 }
 

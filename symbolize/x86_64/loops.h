@@ -8,6 +8,20 @@
 bool x86_is_wait_loop(struct cursor code, size_t offset);
 // Whether that loop gets somewhere all the same, as one does that walks a list.
 bool x86_wait_loop_advances(struct cursor code, size_t offset);
+
+// Where the code leads from the instruction at `offset` without counting or storing anything, if
+// calls are taken to do neither.
+struct polling_way {
+	bool loops;    // back to it
+	bool returns;  // and it is reached in the same way from `function`, which is its start
+	bool may_work; // on another way through a function that returns
+	bool resumes_sleep;
+	unsigned calls; // in the shortest such loop
+};
+// `after_sleep`: a loop that resumes a sleep which a signal has cut short does not count.
+struct polling_way x86_follow_polling(struct cursor code, size_t offset, size_t function,
+				      bool after_sleep);
+
 // Whether the shortest loop through the instruction at `offset` has no call, system call or pause.
 bool x86_is_in_plain_loop(struct cursor code, size_t offset);
 // Whether the instruction at `offset` is in libc's sched_yield, told by its code.

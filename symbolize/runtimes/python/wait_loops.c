@@ -1,0 +1,210 @@
+#include "symbolize/runtimes/python/wait_loops.h"
+
+#include "symbolize/runtimes/frames.h"
+#include "symbolize/runtimes/python/bytecode.h"
+#include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/python/objects.h"
+#include "symbolize/runtimes/python/origin.h"
+#include "symbolize/runtimes/retries.h"
+
+enum {
+	MAX_CODES = 1024,
+	MAX_DEPTH = 8,
+	MAX_REACHED = 128,
+};
+
+struct codes {
+	struct map numbers; // by address and identity
+	VEC(struct ops) decoded;
+};
+
+static void codes_fini(void *state)
+{
+	struct codes *codes = state;
+	vec_each(ops, &codes->decoded)
+		vec_fini(ops);
+	vec_fini(&codes->decoded);
+	map_fini(&codes->numbers);
+}
+
+static struct codes *codes_of(const struct process_view *process)
+{
+	static const struct part part = { sizeof(struct codes), codes_fini };
+	return part_of(&process->parts, &part);
+}
+
+static struct ops ops_of(struct codes *codes, struct python *python, const struct python_link *link)
+{
+	bool added;
+	uint64_t number = map_number(&codes->numbers, link->code, link->code_identity, &added);
+	if (added) {
+		vec_push(&codes->decoded, { 0 });
+		peek_afresh(python);
+		python_decode(python, link->code, &vec_last(&codes->decoded));
+	}
+	return *vec_item(&codes->decoded, number - 1);
+}
+
+// The instructions that can follow one without any work, nearest first.
+struct reach {
+	struct {
+		uint32_t op, from;
+	} at[MAX_REACHED];
+	uint32_t len;
+	bool returns;
+	uint32_t before_goal; // 1 + the index in `at` of the first that leads to the goal, or 0
+};
+
+static void reach_add(struct reach *reach, size_t op, uint32_t from, size_t goal)
+{
+	if (op == goal && !reach->before_goal)
+		reach->before_goal = from + 1;
+	for (uint32_t i = 0; i < reach->len; i++)
+		if (reach->at[i].op == op)
+			return;
+	if (reach->len == MAX_REACHED)
+		return;
+	reach->at[reach->len].op = (uint32_t)op;
+	reach->at[reach->len++].from = from;
+}
+
+static struct reach explore(const struct ops *ops, size_t start, size_t goal, bool trusts_calls)
+{
+	struct reach reach = { .at[0].op = (uint32_t)start, .len = 1 };
+	for (uint32_t i = 0; i < reach.len; i++) {
+		size_t index = reach.at[i].op;
+		const struct op *op = &ops->at[index];
+		reach.returns |= op->kind == OP_RETURNS;
+		if (op->kind == OP_WORKS || (op->kind == OP_CALLS && !op->retry && !trusts_calls))
+			continue;
+		if (op->falls_through && !op->waits_if_it_raises && index + 1 < ops->len)
+			reach_add(&reach, index + 1, i, goal);
+		if (op->target)
+			reach_add(&reach, op->target - 1, i, goal);
+		if (op->handler)
+			reach_add(&reach, op->handler - 1, i, goal);
+	}
+	return reach;
+}
+
+static bool only_answers(const struct ops *ops, size_t index)
+{
+	return explore(ops, index, index, false).returns &&
+	       (!index || explore(ops, 0, index, false).before_goal);
+}
+
+// The most telling of the loop's calls and tests.
+static struct retry describe(struct python *python, const struct ops *ops,
+			     const struct reach *reach)
+{
+	struct retry retry = { .kind = RETRY_MEMORY };
+	const struct op *chosen = NULL;
+	for (uint32_t i = reach->before_goal - 1, is_last = false; !is_last;
+	     i = reach->at[i].from) {
+		const struct op *op = &ops->at[reach->at[i].op];
+		bool tests_name = op->kind == OP_READS && op->name && (!chosen || op < chosen);
+		if (op->retry > retry.kind || (retry.kind == RETRY_MEMORY && tests_name)) {
+			retry.kind = MAX(retry.kind, op->retry);
+			chosen = op;
+		}
+		is_last = i == 0;
+	}
+	scoped_text name = { 0 };
+	if (chosen && object_string(python, chosen->name, &name))
+		format_array(retry.subject, "%.64s%s", text_string(&name),
+			     chosen->kind == OP_CALLS ? "()" : "");
+	return retry;
+}
+
+static bool is_standard(const struct source_site *site)
+{
+	struct stored_frame frame = { .kind = FRAME_PYTHON,
+				      .function = site->function,
+				      .file = site->file,
+				      .module = "",
+				      .module_name = "",
+				      .interpreter = "" };
+	return python_origin_of(&frame) == ORIGIN_LANGUAGE;
+}
+
+// An extension's code is not for the bytecode to speak of.
+static bool is_in_interpreter(const struct thread_view *thread, const struct python *python)
+{
+	vec_each(frame, &thread->backtrace.frames) {
+		if (frame_source_site(frame))
+			return true;
+		if (!frame->module ||
+		    (frame->module != python->module && !frame_is_in_system(*frame) &&
+		     !strstr(module_path(frame->module), "/lib-dynload/")))
+			return false;
+	}
+	return false;
+}
+
+// What is known to go on inside the frame that is being looked at.
+enum inside {
+	INSIDE_NOTHING, // or a function in C
+	INSIDE_LIBRARY,
+	INSIDE_ANSWER, // functions that compute and store nothing
+};
+
+// A call is trusted once it has been seen to do no more than ask.
+static void learn(struct op *op, enum inside inside, enum retry_kind of_call)
+{
+	if (op->kind != OP_CALLS || op->retry)
+		return;
+	if (inside == INSIDE_ANSWER)
+		op->retry = RETRY_QUESTION;
+	else if (inside == INSIDE_NOTHING && of_call != RETRY_MEMORY)
+		op->retry = of_call == RETRY_END_OF_FILE ? RETRY_READ : of_call;
+}
+
+static struct loop_reading read_chain(struct thread_view *thread, struct python *python,
+				      const struct python_chain *chain, enum retry_kind of_call)
+{
+	struct codes *codes = codes_of(thread->process);
+	if (codes->decoded.len > MAX_CODES)
+		codes_fini(codes);
+	enum inside inside = INSIDE_NOTHING;
+	for (size_t depth = 0; depth < MIN(chain->links.len, MAX_DEPTH); depth++) {
+		const struct python_link *link = &chain->links.at[depth];
+		if (!link->site)
+			continue;
+		if (inside != INSIDE_ANSWER && is_standard(link->site)) {
+			inside = INSIDE_LIBRARY;
+			continue;
+		}
+		struct ops ops = ops_of(codes, python, link);
+		if (!ops.len)
+			break;
+		size_t index =
+			ops_find(&ops, (uint32_t)(MAX(python_offset_of(python, link), 0) / 2));
+		index += ops.at[index].is_precall && index + 1 < ops.len;
+		learn(&ops.at[index], inside, of_call);
+		struct reach reach = explore(&ops, index, index, false);
+		if (reach.before_goal)
+			return (struct loop_reading){ LOOP_SURE, link->code,
+						      .retry = describe(python, &ops, &reach) };
+		if (explore(&ops, index, index, true).before_goal)
+			return (struct loop_reading){ .evidence = LOOP_DOUBTED, .key = link->code };
+		if (!only_answers(&ops, index))
+			break;
+		inside = INSIDE_ANSWER;
+	}
+	return (struct loop_reading){ 0 };
+}
+
+void python_read_loop(struct thread_view *thread, const struct thread_copy *copy)
+{
+	struct python *python = interpreter_of(thread->process);
+	enum retry_kind of_call = python && copy ? retry_of_call(thread) : RETRY_NONE;
+	if (!of_call || !is_in_interpreter(thread, python))
+		return;
+	const struct python_chain *chain = interpreter_chain(copy);
+	struct loop_reading reading = { 0 };
+	if (chain->status == CHAIN_WHOLE)
+		reading = read_chain(thread, python, chain, of_call);
+	if (of_call == RETRY_END_OF_FILE)
+		reading.retry.kind = of_call;
+	retries_tell(thread, &reading);
+}
