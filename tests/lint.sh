@@ -20,7 +20,7 @@ shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh
 step "black, flake8 and mypy"
 /usr/bin/python3 -m black -q --check --diff -l 100 tests symbolize
 /usr/bin/python3 -m flake8 tests fixtures symbolize
-/usr/bin/python3 -m mypy tests/layers.py tests/bench tests/support symbolize/runtimes/python/generate_layouts.py
+/usr/bin/python3 -m mypy tests/layers.py tests/bench tests/support symbolize/runtimes/python/generate_*.py
 
 step "eslint and tsc"
 NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix report/formats/*.js report/formats/html/*.js fixtures/*.js

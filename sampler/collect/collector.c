@@ -33,6 +33,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 				 .loop_since_ns = rounds_of(thread).since_ns,
 				 .is_stale = thread->ended,
 				 .spins = spin_start_ns,
+				 .retry = spin_retry(thread),
 				 .is_in_handler = wait_class(&thread->seen.wait) == CLASS_LOCK &&
 						  frames_find_signal(&thread->seen) >= 0,
 				 .wait = thread->seen.wait,

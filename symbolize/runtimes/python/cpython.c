@@ -2,7 +2,14 @@
 #include "symbolize/runtimes/python/interpreter.h"
 #include "symbolize/runtimes/python/origin.h"
 #include "symbolize/runtimes/python/tasks.h"
+#include "symbolize/runtimes/python/wait_loops.h"
 #include "symbolize/runtimes/python/waits.h"
+
+static void decode_wait(struct thread_view *thread, const struct thread_copy *copy)
+{
+	python_refine_wait(thread, copy);
+	python_read_loop(thread, copy);
+}
 
 static bool name_thread(struct thread_view *thread, struct text *name)
 {
@@ -22,7 +29,7 @@ static void list_tasks(struct process_view *process, const struct task_visitor *
 
 const struct runtime python_runtime = {
 	"python",
-	.decode_wait = python_refine_wait,
+	.decode_wait = decode_wait,
 	.frames = &interpreter_frames,
 	.name_thread = name_thread,
 	.list_tasks = list_tasks,
