@@ -27,10 +27,12 @@ static struct finding *add_finding(struct findings *findings, const struct snaps
 	return finding;
 }
 
-// CERTAINTY_NONE if the thread has moved on, or that is not known yet.
+// CERTAINTY_NONE if its owner is there, if the thread has moved on, or that is not known yet.
 static enum certainty certainty_for(const struct inquiry *inquiry,
 				    const struct snapshot_thread *thread)
 {
+	if (thread->wait.owner_fate == OWNER_PRESENT)
+		return CERTAINTY_NONE;
 	const struct snapshot_thread *leader =
 		snapshot_thread(inquiry->snapshot, thread->process->pid);
 	bool inherited = thread->wait.owner_fate == OWNER_LEFT_BY_FORK;
@@ -46,27 +48,27 @@ static enum certainty certainty_for(const struct inquiry *inquiry,
 	return is_proved ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
 }
 
+// Those who may yet give up come last, and get a finding only for a lock that has none.
 static void find_in_process(const struct inquiry *inquiry, const struct snapshot_process *process)
 {
 	struct findings *findings = inquiry->findings;
 	size_t first = findings->len;
-	vec_each(thread, &process->threads) {
-		enum certainty certainty = thread->wait.owner_fate == OWNER_PRESENT
-						   ? CERTAINTY_NONE
-						   : certainty_for(inquiry, thread);
-		if (!certainty)
-			continue;
-		struct finding *finding = NULL;
-		for (size_t i = first; i < findings->len; i++)
-			if (waits_share_object(
-				    snapshot_thread(inquiry->snapshot, findings->at[i].tids.at[0]),
-				    thread) &&
-			    (findings->at[i].certainty != CERTAINTY_POSSIBLE ||
-			     certainty == CERTAINTY_POSSIBLE))
-				finding = &findings->at[i];
-		if (!finding || certainty != CERTAINTY_POSSIBLE || finding->certainty == certainty)
-			finding_add_thread(finding ?: add_finding(findings, thread, certainty),
-					   thread);
+	for (int are_unsure = 0; are_unsure < 2; are_unsure++) {
+		vec_each(thread, &process->threads) {
+			enum certainty certainty = certainty_for(inquiry, thread);
+			if (!certainty || (certainty == CERTAINTY_POSSIBLE) != are_unsure)
+				continue;
+			struct finding *finding = NULL;
+			for (size_t i = first; i < findings->len; i++)
+				if (waits_share_object(snapshot_thread(inquiry->snapshot,
+								       findings->at[i].tids.at[0]),
+						       thread))
+					finding = &findings->at[i];
+			if (!finding || !are_unsure || finding->certainty == CERTAINTY_POSSIBLE)
+				finding_add_thread(
+					finding ?: add_finding(findings, thread, certainty),
+					thread);
+		}
 	}
 }
 

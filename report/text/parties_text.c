@@ -19,6 +19,7 @@ void headline_init(struct headline *headline, struct text *out, const struct loo
 		   bool colour)
 {
 	*headline = (struct headline){ out, look, .colour = colour, .start = out->len };
+	headline->is_told = must_calloc(look->threads.len, sizeof(bool));
 	chains_init(&headline->chains, look);
 	size_t processes = 0;
 	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES])
@@ -30,6 +31,7 @@ void headline_fini(struct headline *headline)
 {
 	chains_fini(&headline->chains);
 	vec_fini(&headline->told);
+	free(headline->is_told);
 }
 
 static size_t count_lines(const char *text)
@@ -199,12 +201,19 @@ static bool are_alike(const struct look_thread *a, const struct look_thread *b)
 	       (a->process == b->process || same_string(a->process->command, b->process->command));
 }
 
+static void mark_as_told(struct headline *headline, const struct seen_list *group)
+{
+	vec_push(&headline->told, group->at[0]);
+	vec_each(seen, group)
+		headline->is_told[(*seen)->thread->thread] = true;
+}
+
 void write_parties(struct headline *headline, const char *before, const struct seen_list *parties)
 {
 	struct seen_list groups[MAX_GROUPS] = { 0 };
-	size_t count = 0, left_out = 0, told_before = headline->told.len;
+	size_t count = 0, left_out = 0;
 	vec_each(seen, parties) {
-		if (seen_list_has(&(struct seen_list){ headline->told.at, told_before, 0 }, *seen))
+		if (headline->is_told[(*seen)->thread->thread])
 			continue;
 		size_t i = 0;
 		while (i < count && !are_alike(groups[i].at[0], *seen))
@@ -222,8 +231,7 @@ void write_parties(struct headline *headline, const char *before, const struct s
 		if (!add_if_it_fits(headline, &lines, i + 1 == count && !left_out))
 			left_out += groups[i].len;
 		else
-			vec_each(seen, &groups[i])
-				vec_push(&headline->told, *seen);
+			mark_as_told(headline, &groups[i]);
 		vec_fini(&groups[i]);
 	}
 	if (left_out && headline_room(headline))

@@ -15,7 +15,8 @@ struct headline {
 	bool colour, has_many_processes;
 	size_t start;	       // of its text in `out`
 	size_t reserved;       // lines that what comes later needs
-	struct seen_list told; // those that have had their lines
+	struct seen_list told; // the first of each group that has had its lines
+	bool *is_told;	       // by the key of a thread
 };
 
 void headline_init(struct headline *headline, struct text *out, const struct look *look,

@@ -133,7 +133,7 @@ def test_a_limit_that_ended_it_is_named(user, build):
 def test_it_says_what_a_core_cannot_know(user, build):
     target = start_hung(user, build("process_hangs.c"), "pipes-read")
     text = user.psamp("dump", gcore(user, target.pid)).stdout
-    assert text.startswith("WAITING: every thread was waiting, and the core shows no cause\n")
+    assert text.startswith("WAITING: no progress; the main thread reads from fd ")
     assert re.search(r"reads from fd \d+\n", text) and "who has their other ends" in text
 
 
@@ -151,7 +151,7 @@ def test_a_crash_names_its_signal_and_line(user, build, scenario, words, functio
     core = take_core(user)
     lines = user.psamp("dump", "--fail-on", "crash", core, status=3).stdout.splitlines()
     assert re.fullmatch(rf"CRASH \(proved\): thread .* \(crashing\) got {words}", lines[0])
-    assert re.search(rf"in {function} +crashing.c:{line_of('crashing.c', marker)}$", lines[1])
+    assert re.search(rf"^ +in {function} crashing.c:{line_of('crashing.c', marker)}\b", lines[2])
     dump = user.dump(core)
     assert dump["verdict"] == "exited"
     assert {thread["unwind"] for thread in threads_of(dump)} == {"complete"}

@@ -29,7 +29,7 @@ def test_deadlock_names_threads_locks_holders_and_lines(anyone, build, flags):
     ]
     text = anyone.psamp("dump", "-p", bank.pid).stdout
     assert text.startswith("DEADLOCK (proved): 2 threads wait for each other\n")
-    assert f'stuck behind them: {bank.pid} "bank" (joins {poster["tid"]})' in text
+    assert f'stuck behind that: thread {bank.pid} "bank" joins {poster["tid"]}\n' in text
     for thread, holder, lock, function in [
         (poster, auditor, "audit_lock", "post_entry"),
         (auditor, poster, "ledger_lock", "audit_books"),
@@ -45,7 +45,7 @@ def test_deadlock_names_threads_locks_holders_and_lines(anyone, build, flags):
         assert (os.path.basename(frame["file"]), frame["line"]) == ("bank.c", line)
         assert re.search(
             rf'thread {thread["tid"]} "{thread["name"]}" +wants {lock}, +held by '
-            rf'{holder["tid"]} +in {function} +bank.c:{line}\n',
+            rf'{holder["tid"]}\n +in {function} bank.c:{line}\b',
             text,
         )
     assert os.listdir(anyone.folder) == []
@@ -92,7 +92,7 @@ def test_equal_stacks_are_told_once(user, build):
     target = user.start(build("crowd.c"), 1000, asleep=True)
     text = user.psamp("dump", target.pid).stdout
     assert text.startswith("WAITING")
-    [workers] = [part for part in text.split("\n\n") if "wait_for_work" in part]
+    [workers] = [part for part in text.split("\n\n")[1:] if "wait_for_work" in part]
     assert workers.startswith('1000 threads "worker-*"') and len(workers.splitlines()) <= 5
     assert "queue_has_work" in workers and "crowd.c:" in workers
     assert text.index('"crowd"') < text.index('"worker-*"')

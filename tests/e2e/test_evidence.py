@@ -36,7 +36,7 @@ def test_a_users_names_decide_nothing(user, build, flags):
             "deadlock lock-order proved",
             {"a": "mutex green main", "main": "mutex red a"},
         )
-        assert re.search(rf'"a" .* in {name} ', user.psamp("dump", target.pid).stdout)
+        assert re.search(rf'"a" .*\n +in {name} ', user.psamp("dump", target.pid).stdout)
         target = user.start(build("misleading.c", flags), "named-work", name)
         assert user.dump("--no-lines", target.pid)["findings"] == [], name
         user.end_all()

@@ -275,14 +275,18 @@ def test_go_threads_are_told_as_the_runtimes(user, builds):
 def test_the_report_leads_with_the_answer(user, build):
     bank = user.start(build("bank.c"), asleep=True)
     poster, auditor = (thread["tid"] for thread in threads_of(user.dump(bank.pid))[1:])
-    assert user.psamp("dump", bank.pid).stdout.splitlines()[:4] == [
-        "DEADLOCK (proved): 2 threads wait for each other",
-        f'  thread {poster} "poster"    wants audit_lock,  held by {auditor}   in post_entry    '
-        f'bank.c:{line_of("bank.c", "poster hangs")}',
-        f'  thread {auditor} "auditor"   wants ledger_lock, held by {poster}   in audit_books   '
-        f'bank.c:{line_of("bank.c", "auditor hangs")}',
-        f'  stuck behind them: {bank.pid} "bank" (joins {poster})',
-    ]
+    headline = user.psamp("dump", bank.pid).stdout.split("\n\n")[0]
+    assert re.fullmatch(
+        rf"""DEADLOCK \(proved\): 2 threads wait for each other
+  thread {poster} "poster" wants audit_lock, held by {auditor}
+      in post_entry bank.c:{line_of("bank.c", "poster hangs")}\b.*
+  thread {auditor} "auditor" wants ledger_lock, held by {poster}
+      in audit_books bank.c:{line_of("bank.c", "auditor hangs")}\b.*
+  stuck behind that: thread {bank.pid} "bank" joins {poster}
+      in main bank.c:\d+
+  Usual fix: take these locks in the same order everywhere.*""",
+        headline,
+    ), headline
 
 
 def test_a_handler_that_hangs_shows_what_it_interrupted(user, build):
@@ -371,7 +375,14 @@ def test_random_lock_graphs(user, build, seeds):
             for finding in dump["findings"]
             if finding["certainty"] == "proved"
         } == truth, seed
-        assert len(dump["findings"]) == len(truth), seed
+        # Nothing else is found but what would be stuck too if the timeouts did not count.
+        others = [finding for finding in dump["findings"] if finding["certainty"] != "proved"]
+        patient = [(i + 1) % count if lock == -3 else lock for i, lock in enumerate(wanted)]
+        for finding in others:
+            parties = {int(names[tid]) for tid in finding["tids"]}
+            assert finding["certainty"] == "possible" and -3 in {wanted[i] for i in parties}, seed
+            assert (finding["kind"], frozenset(parties)) in expected_findings(patient), seed
+        assert len(dump["findings"]) == len(truth) + len(others), seed
         assert dump["verdict"] == max((kind for kind, _ in truth), default="waiting"), seed
         verdicts.add(dump["verdict"])
     assert len(verdicts) == 3

@@ -98,7 +98,7 @@ def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
     assert user.last.stderr.count("DEADLOCK (proved)") == 1
     line = line_of("python/callback.c", "wants it with")
     assert re.search(
-        rf"wants library_lock, +held by \d+ +in want_lock +callback.c:{line}\n", user.last.stderr
+        rf"wants library_lock, held by \d+\n +in want_lock callback.c:{line}\b", user.last.stderr
     )
 
 
@@ -120,8 +120,7 @@ def test_the_report_names_the_users_own_line(user, build):
     target = user.start("python3", build.copy("python/hangs.py"), "rlocks", asleep=True)
     line = line_of("python/hangs.py", "# crossed")
     assert re.search(
-        rf'"a" +wants the threading.RLock green_again, +held by \d+ +in cross '
-        rf"+hangs.py:{line}\n",
+        rf'"a" wants the threading.RLock green_again, held by \d+\n +in cross hangs.py:{line}\b',
         user.psamp("dump", target.pid).stdout,
     )
 

@@ -48,7 +48,7 @@ def test_a_module_filter_and_a_time_filter_keep_the_diagnosis(user):
 def test_no_filter_changes_the_diagnosis_or_is_overruled_by_it(user):
     write_zip(user.folder / "in.zip", KEPT.files)
     headline = user.psamp("report", "in.zip").stdout.split("\n\n")[0]
-    assert "stuck behind them" in headline
+    assert "stuck behind that" in headline
     for words in ["--threads", "poster"], ["--threads", "none"], ["--exclude", "post_entry"]:
         assert user.psamp("report", "in.zip", *words).stdout.split("\n\n")[0] == headline
     assert "post_entry" in user.psamp("report", "in.zip", "-f", "folded").stdout
