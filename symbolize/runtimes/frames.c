@@ -1,5 +1,6 @@
 #include "symbolize/runtimes/frames.h"
 
+#include "symbolize/x86_64/callees.h"
 #include "symbolize/x86_64/loops.h"
 
 struct frame frame_at(const struct thread_view *thread, size_t depth)
@@ -13,6 +14,22 @@ const char *frame_function(struct frame frame)
 	struct symbol symbol;
 	return frame.module && module_symbol(frame.module, frame.address, &symbol) ? symbol.name
 										   : "";
+}
+
+const char *frame_callee(struct frame frame)
+{
+	return frame.module && module_image(frame.module)
+		       ? x86_callee_before(frame.module, frame.address + 1).name
+		       : "";
+}
+
+uint64_t frame_bias(const struct thread_view *thread, struct frame frame)
+{
+	vec_each(mapping, &thread->process->space->mappings)
+		if (mapping->module == frame.module &&
+		    frame.address + mapping->bias - mapping->start < mapping->end - mapping->start)
+			return mapping->bias;
+	return 0;
 }
 
 struct cursor frame_code(struct frame frame)
@@ -46,6 +63,19 @@ bool symbol_has_prefix_among(const char *symbol, const char *const *prefixes)
 		if (*symbol == **prefixes && starts_with(symbol, *prefixes))
 			return true;
 	return false;
+}
+
+const char *function_without_type(const char *function)
+{
+	const char *name = function;
+	int depth = 0;
+	for (const char *at = function; *at && (depth || *at != '(') && *at != '['; at++) {
+		if (!depth && starts_with(at, "operator"))
+			break;
+		depth += (*at == '<') - (*at == '>');
+		name = !depth && *at == ' ' ? at + 1 : name;
+	}
+	return name;
 }
 
 bool frame_is_in_file(struct frame frame, const char *prefix)
@@ -82,6 +112,43 @@ bool frames_share_function(struct frame a, struct frame b)
 	return a.module && a.module == b.module &&
 	       module_function_start(a.module, a.address) ==
 		       module_function_start(b.module, b.address);
+}
+
+size_t frames_leave_system(const struct thread_view *thread)
+{
+	size_t depth = 0;
+	while (frame_is_in_system(frame_at(thread, depth)))
+		depth++;
+	return depth;
+}
+
+struct frame frames_find_start(const struct thread_view *thread)
+{
+	size_t count = thread->backtrace.frames.len, depth = count;
+	while (depth && frame_is_in_system(frame_at(thread, depth - 1)))
+		depth--;
+	return thread->is_main || depth == count ? (struct frame){ 0 }
+						 : frame_at(thread, depth - 1);
+}
+
+uint64_t frames_find_pointer(const struct thread_view *thread, size_t frames,
+			     bool (*fits)(const struct thread_view *thread, uint64_t address))
+{
+	enum {
+		MAX_WORDS = 192
+	};
+	uint64_t words[CALLEE_SAVED_COUNT + MAX_WORDS], sp = frame_at(thread, 0).sp;
+	size_t count = 0;
+	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++)
+		if (regs_has(&thread->regs, callee_saved[i]))
+			words[count++] = thread->regs.value[callee_saved[i]];
+	size_t size = MIN(frame_at(thread, frames).sp - sp, MAX_WORDS * sizeof(*words));
+	count += memory_read_some(&thread->process->space->source.memory, sp, words + count, size) /
+		 sizeof(*words);
+	for (size_t i = 0; i < count; i++)
+		if (words[i] >= PAGE_BYTES && !(words[i] >> 47) && fits(thread, words[i]))
+			return words[i];
+	return 0;
 }
 
 int frames_find_signal(const struct thread_view *thread)

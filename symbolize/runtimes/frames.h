@@ -9,6 +9,13 @@ struct frame frame_at(const struct thread_view *thread, size_t depth);
 // Its function's name, or "".
 const char *frame_function(struct frame frame);
 
+// The name of the function that the frame has called, or "". A tail call makes that another than
+// the next frame's. The frame must be a caller's.
+const char *frame_callee(struct frame frame);
+
+// An address in the thread's process less the same in the frame's file.
+uint64_t frame_bias(const struct thread_view *thread, struct frame frame);
+
 // The cursor is at the frame's instruction, with code before it. Empty if there is no image.
 struct cursor frame_code(struct frame frame);
 
@@ -24,6 +31,9 @@ static inline bool symbol_is(const char *symbol, const char *name)
 	return symbol_is_among(symbol, NAMES(name));
 }
 
+// A demangled template starts with its return type: "void std::sort<T>(T)" gives "std::sort<T>(T)".
+const char *function_without_type(const char *function);
+
 // Whether the name of the frame's file starts like this.
 bool frame_is_in_file(struct frame frame, const char *prefix);
 // The C library's, the C++ library's or the vDSO.
@@ -36,6 +46,18 @@ bool frame_moves_memory(struct frame frame);
 
 // Whether two frames are in the same function, named or not.
 bool frames_share_function(struct frame a, struct frame b);
+
+// The depth of the innermost frame outside the system's libraries; the number of frames if none is.
+size_t frames_leave_system(const struct thread_view *thread);
+
+// The frame of the function that a thread was started with, unless that is the C library's. It has
+// no module for the main thread, and if the stack does not reach so far.
+struct frame frames_find_start(const struct thread_view *thread);
+
+// Finds addresses that the innermost frames or the registers hold, nearest first, and returns the
+// first that `fits`; or 0.
+uint64_t frames_find_pointer(const struct thread_view *thread, size_t frames,
+			     bool (*fits)(const struct thread_view *thread, uint64_t address));
 
 // The depth of the marker below the innermost signal handler, or -1.
 int frames_find_signal(const struct thread_view *thread);

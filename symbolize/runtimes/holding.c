@@ -1,0 +1,184 @@
+#include "symbolize/runtimes/holding.h"
+
+#include "core/map.h"
+#include "symbolize/unwind/cfi.h"
+
+enum {
+	SEARCHED_FRAMES = 64,
+	STEPS_PER_LOOK = 200000, // instructions, for one process
+};
+
+// What one look has found out, as many threads may want one lock.
+struct found {
+	bool is_begun;
+	int64_t look_ns;
+	size_t steps_left;
+	struct map first_by_lock; // an index into `tids`, from 1
+	struct ids tids;	  // lists that end in 0
+};
+
+static void found_fini(void *state)
+{
+	struct found *found = state;
+	map_fini(&found->first_by_lock);
+	vec_fini(&found->tids);
+}
+
+static struct found *found_in(const struct process_view *process)
+{
+	static const struct part part = { sizeof(struct found), found_fini };
+	struct found *found = part_of(&process->parts, &part);
+	if (!found->is_begun || found->look_ns != process->context->now->ns) {
+		found_fini(found);
+		*found = (struct found){ true, process->context->now->ns,
+					 .steps_left = STEPS_PER_LOOK };
+	}
+	return found;
+}
+
+// Backtraces keep no registers, so they are read again from where each frame has saved its
+// caller's.
+static void step_out(const struct thread_view *thread, size_t depth, struct regs *regs)
+{
+	struct frame frame = frame_at(thread, depth);
+	struct rule rule = *cfi_rule(cfi_of(frame.module, true), frame.address, depth > 0);
+	uint64_t cfa = regs->value[rule.cfa_register] + (uint64_t)rule.cfa_offset;
+	if (rule.kind != RULE_PLAIN || rule.from_code || !regs_has(regs, rule.cfa_register)) {
+		regs->known = 0;
+		return;
+	}
+	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++) {
+		uint64_t value;
+		if (rule.saved_at[i] &&
+		    view_read(thread, cfa + (uint64_t)rule.saved_at[i], &value, sizeof(value)))
+			regs_set(regs, callee_saved[i], value);
+	}
+}
+
+static void step_in(const struct thread_view *thread, size_t depth, struct regs *regs)
+{
+	struct frame frame = frame_at(thread, depth), caller = frame_at(thread, depth + 1);
+	const struct rule *rule = cfi_rule(cfi_of(frame.module, true), frame.address, depth > 0);
+	regs_set(regs, DWARF_SP, frame.sp);
+	if (rule->kind == RULE_PLAIN && rule->cfa_register == DWARF_FP && caller.module)
+		regs_set(regs, DWARF_FP, caller.sp - (uint64_t)rule->cfa_offset);
+}
+
+// The return addresses from which no such lock is ever touched.
+static struct map *unconcerned_in(struct module *module)
+{
+	static const struct part part = { sizeof(struct map), map_fini_part };
+	return module_part(module, &part);
+}
+
+static bool has_code(struct frame frame)
+{
+	return frame.module && module_image(frame.module);
+}
+
+struct search {
+	const struct lock_family *family;
+	uint64_t lock; // as in `struct lookahead`
+	size_t *steps_left;
+};
+
+// Frame 0 and one that a signal has interrupted are not at a call.
+static bool is_programs_call(const struct thread_view *thread, size_t depth,
+			     const struct lock_family *family)
+{
+	struct frame frame = frame_at(thread, depth), inner = frame_at(thread, depth - 1);
+	return depth && has_code(frame) && (inner.module || inner.address != MARKER_SIGNAL) &&
+	       !frame_is_in_system(frame) &&
+	       !(family->files &&
+		 symbol_has_prefix_among(path_base(module_path(frame.module)), family->files));
+}
+
+static bool is_worth_a_look(const struct thread_view *thread, size_t depth,
+			    const struct lock_family *family)
+{
+	struct frame frame = frame_at(thread, depth);
+	return is_programs_call(thread, depth, family) &&
+	       !map_get(unconcerned_in(frame.module), frame.address, (uintptr_t)family);
+}
+
+static struct outlook look_at(const struct thread_view *thread, struct frame frame,
+			      const struct regs *regs, struct machine *before,
+			      struct search *search)
+{
+	struct lookahead request = { .module = frame.module,
+				     .bias = frame_bias(thread, frame),
+				     .vaddr = frame.address + 1,
+				     .regs = regs,
+				     .memory = &thread->process->space->source.memory,
+				     .call_of = search->family->call_of,
+				     .lock = search->lock,
+				     .steps_left = search->steps_left,
+				     .before = before };
+	struct outlook outlook = x86_look_ahead(&request);
+	if (outlook.is_unconcerned)
+		map_put(unconcerned_in(frame.module), frame.address, (uintptr_t)search->family, 1);
+	search->lock = request.lock;
+	return outlook;
+}
+
+static bool will_release(const struct thread_view *thread, struct search *search, int times)
+{
+	size_t end = MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
+	while (end && !is_worth_a_look(thread, end - 1, search->family))
+		end--;
+	struct regs regs = thread->regs;
+	struct machine before = { 0 };
+	for (size_t depth = 0; depth < end && *search->steps_left; depth++) {
+		struct frame frame = frame_at(thread, depth);
+		if (!has_code(frame)) {
+			regs.known = frame_source_site(&frame) ? regs.known : 0;
+			continue;
+		}
+		step_in(thread, depth, &regs);
+		// A guard that is taking its lock has yet to note that it owns it.
+		if (times > 1 ? is_programs_call(thread, depth, search->family)
+			      : is_worth_a_look(thread, depth, search->family)) {
+			struct outlook outlook = look_at(thread, frame, &regs, &before, search);
+			times -= outlook.releases;
+			if (times <= 0 || outlook.may_take)
+				break;
+		}
+		step_out(thread, depth, &regs);
+	}
+	return times <= 0;
+}
+
+// Those who want the lock come last, as they may be many and use up the steps.
+static void list_holders(const struct process_view *process, struct search *search,
+			 struct ids *tids)
+{
+	for (int times = 1; times <= 2; times++)
+		vec_each(thread, &process->threads)
+			// The stack of a thread that runs is no longer what its frames say.
+			if ((*thread)->wait.kind &&
+			    times == 1 + search->family->is_taking(*thread, search->lock) &&
+			    will_release(*thread, search, times))
+				vec_push(tids, (*thread)->tid);
+	vec_push(tids, 0);
+}
+
+void holding_find(struct thread_view *waiter, const struct lock_family *family, uint64_t lock)
+{
+	struct found *found = found_in(waiter->process);
+	if (!map_get(&found->first_by_lock, lock, (uintptr_t)family)) {
+		map_put(&found->first_by_lock, lock, (uintptr_t)family, found->tids.len + 1);
+		list_holders(waiter->process, &(struct search){ family, lock, &found->steps_left },
+			     &found->tids);
+	}
+	size_t first = map_get(&found->first_by_lock, lock, (uintptr_t)family) - 1;
+	for (const int *tid = vec_item(&found->tids, first); *tid; tid++)
+		wait_add_holder(&waiter->wait,
+				(struct holder){ waiter->process->pid, .tid = *tid });
+	waiter->wait.certainty = CERTAINTY_LIKELY;
+}
+
+uint64_t holding_next_release(const struct thread_view *thread, const struct lock_family *family)
+{
+	struct search search = { family, 0, &found_in(thread->process)->steps_left };
+	return will_release(thread, &search, 1) ? search.lock : 0;
+}
