@@ -17,9 +17,10 @@ packages_of() {
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
 		libpython3.11-testsuite python3-dev python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
-		debootstrap dpkg-dev git runsc postgresql zstd lz4 ;;
+		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
-		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless ;;
+		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless \
+		libabsl-dev libomp-dev ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;
 	esac
 }

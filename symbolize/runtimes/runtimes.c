@@ -7,10 +7,12 @@
 #define RUNTIMES(X)                                                                                \
 	X(go)                                                                                      \
 	X(cxx)                                                                                     \
+	X(absl)                                                                                    \
+	X(openmp)                                                                                  \
 	X(rust)                                                                                    \
 	X(glibc)                                                                                   \
 	X(musl)                                                                                    \
-	X(openmp)                                                                                  \
+	X(background)                                                                              \
 	X(mpi)                                                                                     \
 	X(python)                                                                                  \
 	X(rocm)
@@ -43,6 +45,10 @@ static void decode_futex(struct thread_view *thread)
 		runtime->decode_futex(&futex);
 	thread->wait.kind = kind ?: futex_found(&futex, &wait_futex, 0);
 	futex_name_variable(thread);
+	// Many libraries do not trouble to tell the kernel that a futex is private.
+	const struct mapping *memory = maps_find(&thread->process->space->mappings, futex.address);
+	if (!kind && memory && !memory->shared)
+		thread->wait.shared = false;
 }
 
 void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *copy)

@@ -1,6 +1,7 @@
 #include "symbolize/runtimes/glibc/bare_locks.h"
 
 #include "symbolize/runtimes/glibc/calls.h"
+#include "symbolize/runtimes/glibc/internal_locks.h"
 #include "symbolize/runtimes/glibc/thread_block.h"
 
 enum {
@@ -11,9 +12,7 @@ enum {
 };
 
 static const struct wait_kind malloc_lock = { "malloc-lock", CLASS_LOCK, "wants",
-					      .noun = "malloc's lock" },
-			      internal_lock = { "internal-lock", CLASS_LOCK, "wants",
-						.noun = "the C library's lock" };
+					      .noun = "malloc's lock" };
 
 static const char *const allocator[] = {
 	"malloc",
@@ -107,7 +106,7 @@ static bool is_inside_malloc(const struct thread_view *other, const struct threa
 		return false;
 	size_t from = waits_too ? (size_t)signal : 0;
 	for (size_t depth = from; depth < other->backtrace.frames.len; depth++)
-		if (glibc_function_is_among(frame_at(other, depth), allocator))
+		if (glibc_find_name(other, depth, allocator))
 			return true;
 	// With no names, the handler and the interrupted code being in the same library must do.
 	return waits_too && frame_at(other, from + 1).module == frame_at(other, 0).module;
@@ -142,7 +141,7 @@ const struct wait_kind *glibc_try_bare_lock(struct futex *futex, bool is_named)
 	}
 	size_t depth;
 	if (!is_arena(futex) && !glibc_is_called_as(thread, allocator, &depth))
-		return futex_found(futex, &internal_lock, 0);
+		return glibc_found_internal_lock(futex);
 	thread->object.reader = &arena_reader;
 	return futex_found(futex, &malloc_lock, 0);
 }

@@ -9,7 +9,7 @@ bool glibc_has_frame(struct frame frame)
 			 (image->has_gnu_abi_tag && !image_segment(image, PT_INTERP)));
 }
 
-static const char *bare_name(const char *name)
+const char *glibc_bare_name(const char *name)
 {
 	name += starts_with(name, "__GI_") ? strlen("__GI_") : 0;
 	return name + strspn(name, "_");
@@ -17,7 +17,21 @@ static const char *bare_name(const char *name)
 
 bool glibc_function_is_among(struct frame frame, const char *const *names)
 {
-	return glibc_has_frame(frame) && symbol_is_among(bare_name(frame_function(frame)), names);
+	return glibc_has_frame(frame) &&
+	       symbol_is_among(glibc_bare_name(frame_function(frame)), names);
+}
+
+const char *glibc_find_name(const struct thread_view *thread, size_t depth,
+			    const char *const *names)
+{
+	if (!glibc_has_frame(frame_at(thread, depth)))
+		return NULL;
+	const char *own = glibc_bare_name(frame_function(frame_at(thread, depth))),
+		   *called = glibc_bare_name(frame_callee(frame_at(thread, depth + 1)));
+	for (; *names; names++)
+		if (symbol_is(own, *names) || symbol_is(called, *names))
+			return *names;
+	return NULL;
 }
 
 // No program may have a name that starts with an underscore, but for C++ and Rust's "_Z" and "_R".
@@ -34,7 +48,7 @@ struct glibc_calls glibc_calls_of(const struct thread_view *thread)
 	while (calls.len < ARRAY_SIZE(calls.names) &&
 	       glibc_has_frame(frame_at(thread, calls.len))) {
 		const char *name = frame_function(frame_at(thread, calls.len));
-		calls.names[calls.len++] = bare_name(name);
+		calls.names[calls.len++] = glibc_bare_name(name);
 		if (!is_helper(name))
 			break;
 	}

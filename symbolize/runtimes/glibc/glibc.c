@@ -3,16 +3,14 @@
 #include "symbolize/runtimes/glibc/thread_block.h"
 
 #include "symbolize/runtimes/glibc/bare_locks.h"
+#include "symbolize/runtimes/glibc/barrier.h"
 #include "symbolize/runtimes/glibc/calls.h"
 #include "symbolize/runtimes/glibc/condition.h"
+#include "symbolize/runtimes/glibc/internal_locks.h"
 #include "symbolize/runtimes/glibc/mutex.h"
 #include "symbolize/runtimes/glibc/origin.h"
-
-// How glibc stores that an object is not shared with other processes, or is.
-static uint32_t shared_flag(const struct futex *futex)
-{
-	return futex->is_private ? 0 : FUTEX_PRIVATE_FLAG;
-}
+#include "symbolize/runtimes/glibc/rwlock.h"
+#include "symbolize/runtimes/glibc/threads.h"
 
 // To 2.42 the word is the thread's id; later it is another field of the same block.
 static const struct wait_kind *try_join(struct futex *futex, bool is_named)
@@ -37,60 +35,6 @@ static const struct wait_kind *try_join(struct futex *futex, bool is_named)
 	return &wait_join;
 }
 
-static const struct wait_kind *found_rwlock(struct futex *futex, int offset, bool to_read,
-					    uint32_t readers)
-{
-	enum {
-		WRITER_OFFSET = 24
-	};
-	futex_set_owner_word(futex->thread, futex->address - (uint64_t)offset + WRITER_OFFSET);
-	futex->thread->wait.to_read = to_read;
-	futex->thread->wait.readers = readers;
-	return futex_found(futex, &wait_rwlock, offset);
-}
-
-// To 2.24: a lock, the readers, a word each for readers and writers to sleep on, how many of each
-// do, the writer's id, and whether it is shared.
-static const struct wait_kind *try_old_rwlock(struct futex *futex, bool is_named)
-{
-	int offset = futex->address % 8 ? 12 : 8;
-	uint32_t readers = futex_word(futex, 4 - offset), writer = futex_word(futex, 24 - offset);
-	bool fits = futex_word(futex, -offset) <= 2 && is_count(futex_word(futex, 8)) &&
-		    is_count(readers + writer) && !(readers && writer) &&
-		    futex_word(futex, 28 - offset) == shared_flag(futex) &&
-		    !futex_pointer(futex, 32 - offset) && futex_word(futex, 48 - offset) <= 2;
-	return fits ? found_rwlock(futex, offset, offset == 8, readers) : NULL;
-}
-
-// From 2.25: the state, the writers, a word for the phase, one for later writers, two of padding,
-// the writer's id, and whether it is shared.
-static const struct wait_kind *try_rwlock(struct futex *futex, bool is_named)
-{
-	enum {
-		WRITE_PHASE = 1,
-		WRITE_LOCKED = 2,
-		READERS_QUEUE = 4,
-		READERS_SHIFT = 3,
-		PREFERS_WRITERS = 2
-	};
-	// Readers that queue behind a waiting writer sleep on the state itself.
-	bool queues = futex->value % 8 == (WRITE_LOCKED | READERS_QUEUE) && futex->value > 8;
-	int offset = queues ? 0 : futex->address % 8 ? 12 : 8;
-	bool to_read = queues || (offset == 8 && futex->value == 3);
-	uint32_t state = futex_word(futex, -offset), flags = futex_word(futex, 48 - offset);
-	// Whoever waits has left a mark in the state, which a condition variable never has there.
-	bool is_marked = state & (to_read && !queues ? WRITE_PHASE : WRITE_LOCKED);
-	bool fits = futex->command == FUTEX_WAIT_BITSET &&
-		    (queues ? futex->address % 8 == 0 && flags == PREFERS_WRITERS
-			    : futex->value / 2 == 1 && flags <= PREFERS_WRITERS) &&
-		    (is_marked || is_named) && !futex_pointer(futex, 16 - offset) &&
-		    futex_word(futex, 24 - offset) < MAX_TID &&
-		    futex_word(futex, 28 - offset) == !futex->is_private;
-	return fits ? found_rwlock(futex, offset, to_read,
-				   state & WRITE_PHASE ? 0 : state >> READERS_SHIFT)
-		    : NULL;
-}
-
 // The helper that takes the mutex back after a wait has no name in a stripped library.
 static const struct wait_kind *try_mutex_after_condition(struct futex *futex, bool is_named)
 {
@@ -103,51 +47,10 @@ static const struct wait_kind *try_semaphore(struct futex *futex, bool is_named)
 {
 	uint32_t second = futex_word(futex, 4), third = futex_word(futex, 8);
 	bool is_new = futex->command == FUTEX_WAIT_BITSET && is_count(second) &&
-		      third == shared_flag(futex);
+		      third == glibc_shared_flag(futex);
 	bool is_old = futex->is_private && second == FUTEX_PRIVATE_FLAG && is_count(third);
 	bool fits = futex->value == 0 && futex->address % 8 == 0 && (is_new || is_old);
 	return fits || is_named ? futex_found(futex, &wait_semaphore, 0) : NULL;
-}
-
-static void describe_arrivals(uint32_t arrived, uint32_t needed, struct text *out)
-{
-	if (arrived && arrived < needed && needed < MAX_TID)
-		text_printf(out, " (%u of %u are there)", arrived, needed);
-}
-
-// From 2.23: how many have ever entered, how many had at the start of this round, how many it
-// needs.
-static void describe_barrier(struct thread_view *waiter, struct text *out)
-{
-	uint32_t words[3] = { 0 };
-	view_read(waiter, waiter->wait.address, words, sizeof(words));
-	describe_arrivals(words[0] - words[1], words[2], out);
-}
-
-// Before: the round, a lock, how many are missing, how many it needs.
-static void describe_old_barrier(struct thread_view *waiter, struct text *out)
-{
-	uint32_t words[4] = { 0 };
-	view_read(waiter, waiter->wait.address, words, sizeof(words));
-	describe_arrivals(words[3] - words[2], words[3], out);
-}
-
-static const struct wait_kind *try_barrier(struct futex *futex, bool is_named)
-{
-	static const struct object_reader reader = { .describe = describe_barrier },
-					  old_reader = { .describe = describe_old_barrier };
-	bool is_old = futex->address % 8 == 0;
-	uint32_t needed = futex_word(futex, is_old ? 12 : 4),
-		 arrived = is_old ? needed - futex_word(futex, 8)
-				  : futex_word(futex, -4) - futex->value;
-	bool fits =
-		futex->command == FUTEX_WAIT && arrived && arrived < needed && needed < MAX_TID &&
-		(is_old ? futex_word(futex, 4) <= 2 && futex_word(futex, 16) == shared_flag(futex)
-			: futex_word(futex, 8) == shared_flag(futex));
-	if (!fits && !is_named)
-		return NULL;
-	futex->thread->object.reader = is_old ? &old_reader : &reader;
-	return futex_found(futex, &wait_barrier, is_old ? 0 : 4);
 }
 
 static const char *const once_calls[] = { "pthread_once", "pthread_once_slow", NULL };
@@ -183,13 +86,16 @@ static const struct lock_kind {
 } kinds[] = {
 	{ try_join, NAMES("pthread_join", "pthread_clockjoin_ex", "pthread_timedjoin_ex") },
 	{ glibc_try_mutex, glibc_mutex_calls },
-	{ try_rwlock, rwlock_calls },
+	{ glibc_try_rwlock, rwlock_calls },
 	{ try_mutex_after_condition, condition_calls },
 	{ glibc_try_condition, condition_calls },
-	{ try_old_rwlock, rwlock_calls },
+	{ glibc_try_old_rwlock, rwlock_calls },
 	{ try_semaphore, NAMES("sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait",
 			       "new_sem_wait_slow", "new_sem_wait_slow64") },
-	{ try_barrier, NAMES("pthread_barrier_wait") },
+	{ glibc_try_barrier, NAMES("pthread_barrier_wait") },
+	{ glibc_try_barrier_destroy, NAMES("pthread_barrier_destroy") },
+	{ glibc_try_condition_destroy, NAMES("pthread_cond_destroy") },
+	{ glibc_try_condition_signal, NAMES("pthread_cond_signal", "pthread_cond_broadcast") },
 	{ try_once, once_calls },
 	{ glibc_try_bare_lock, NAMES("lll_lock_wait_private") },
 };
@@ -212,6 +118,15 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return kind;
 }
 
+static void examine(struct thread_view *thread)
+{
+	glibc_examine_thread(thread);
+	glibc_examine_condition(thread);
+	glibc_examine_barrier(thread);
+	glibc_examine_rwlock(thread);
+	glibc_examine_internal_lock(thread);
+}
+
 const struct runtime glibc_runtime = { "glibc", .decode_futex = decode_futex,
 				       .decode_wait = glibc_decode_given_up_mutex,
-				       .origin_of = glibc_origin_of };
+				       .examine = examine, .origin_of = glibc_origin_of };

@@ -2,6 +2,7 @@
 #include "symbolize/runtimes/musl/musl.h"
 
 #include "symbolize/runtimes/futex.h"
+#include "symbolize/runtimes/parties.h"
 
 enum {
 	JOIN_OFFSET = 56, // in the control block
@@ -10,6 +11,10 @@ enum {
 	// From the futex call out to the function that the program called.
 	OWN_FRAMES = 5,
 };
+
+// What fork leaves as the id of each thread that it has not copied. glibc marks them as ended.
+#define LEFT_BY_FORK UINT32_MAX
+static const struct object_reader ghost_reader;
 
 // A static musl has no mark of its own.
 static bool may_be_in_musl(struct frame frame)
@@ -49,7 +54,10 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	uint64_t block = futex->address - JOIN_OFFSET;
 	if (value == 2 && futex_pointer(futex, -JOIN_OFFSET) == block &&
 	    is_musl_control_block(&thread->process->space->source.memory, block)) {
-		futex_set_owner_word(thread, block + MUSL_TID_OFFSET);
+		if (futex_word(futex, MUSL_TID_OFFSET - JOIN_OFFSET) == LEFT_BY_FORK)
+			thread->object.reader = &ghost_reader;
+		else
+			futex_set_owner_word(thread, block + MUSL_TID_OFFSET);
 		return &wait_join;
 	}
 	if (is_called_as(futex, rwlock_calls))
@@ -70,10 +78,24 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return NULL;
 }
 
+static void examine(struct thread_view *thread)
+{
+	struct wait *wait = &thread->wait;
+	if (thread->object.reader == &ghost_reader) {
+		wait->owner_fate = OWNER_LEFT_BY_FORK;
+		wait->certainty = CERTAINTY_LIKELY;
+		wait->cause = &cause_left_by_fork;
+	}
+	if (may_be_in_musl(frame_at(thread, 0)))
+		vec_each(frame, &thread->backtrace.frames)
+			wait->is_in_exit |= frame->module == frame_at(thread, 0).module &&
+					    symbol_is(frame_function(*frame), "exit");
+}
+
 static enum code_origin origin_of(const struct stored_frame *frame)
 {
 	return starts_with(frame->module_name, "ld-musl-") ? ORIGIN_LIBRARY : ORIGIN_USER;
 }
 
-const struct runtime musl_runtime = { "musl", .decode_futex = decode_futex,
+const struct runtime musl_runtime = { "musl", .decode_futex = decode_futex, .examine = examine,
 				      .origin_of = origin_of };

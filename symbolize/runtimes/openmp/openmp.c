@@ -1,7 +1,9 @@
-// The barriers of libgomp and of LLVM's and Intel's OpenMP. A thread that waits at one also runs
-// tasks there, so whatever else is inside it is work.
-#include "symbolize/runtimes/frames.h"
+// OpenMP: gcc's libgomp, and LLVM's and Intel's libomp.
+#include "symbolize/runtimes/openmp/gomp.h"
+#include "symbolize/runtimes/openmp/kmp.h"
+#include "symbolize/runtimes/openmp/team.h"
 
+// A thread that waits at a barrier also runs tasks there, so whatever else is inside one is work.
 // libgomp's loops call nothing. The others' call their own helpers, and read the clock.
 static enum frame_role role_of(const struct frame *frame)
 {
@@ -14,10 +16,31 @@ static enum frame_role role_of(const struct frame *frame)
 		return FRAME_POLLS;
 	bool runs_task =
 		symbol_has_prefix_among(name, NAMES("__kmp_invoke_task", "_ZL17__kmp_invoke_task"));
-	bool is_helper = starts_with(name, "__kmp_") || frame_is_in_file(*frame, "libomp") ||
-			 frame_is_in_file(*frame, "libiomp") ||
+	bool is_helper = starts_with(name, "__kmp_") || kmp_has_frame(*frame) ||
 			 (frame_is_in_system(*frame) && !frame_moves_memory(*frame));
 	return is_helper && !runs_task ? FRAME_IS_PLUMBING : FRAME_OF_OTHERS;
 }
 
-const struct runtime openmp_runtime = { "openmp", .role_of = role_of };
+static void examine(struct thread_view *thread)
+{
+	if (thread->wait.kind == &openmp_idle)
+		thread->wait.role = ROLE_WORKER;
+	gomp_examine(thread);
+	kmp_examine(thread);
+}
+
+static enum code_origin origin_of(const struct stored_frame *frame)
+{
+	bool is_library =
+		symbol_has_prefix_among(frame->module_name, NAMES(GOMP_FILES, KMP_FILES)) ||
+		symbol_has_prefix_among(frame->function, NAMES("__kmp_", "__kmpc_")) ||
+		symbol_is_among(frame->function, gomp_functions);
+	return is_library ? ORIGIN_LIBRARY : ORIGIN_USER;
+}
+
+const struct runtime openmp_runtime = { "openmp",
+					.decode_futex = gomp_decode_futex,
+					.decode_wait = kmp_decode_wait,
+					.examine = examine,
+					.role_of = role_of,
+					.origin_of = origin_of };

@@ -1,0 +1,17 @@
+// What the OpenMP libraries have in common.
+#pragma once
+
+#include "symbolize/runtimes/holding.h"
+
+// Python's wheels add a hash to the name.
+#define GOMP_FILES "libgomp.", "libgomp-"
+#define KMP_FILES "libomp.", "libomp-", "libiomp5"
+
+extern const struct wait_kind openmp_idle, openmp_barrier, openmp_lock, openmp_critical;
+extern const struct lock_family openmp_locks;
+
+// Makes holders of the threads that are in a parallel region, or may be, and not at a barrier.
+void team_find_latecomers(struct thread_view *waiter, bool (*has_frame)(struct frame frame));
+
+// A critical section is named as in the source, and not after the variable that the compiler made.
+void team_name_critical(struct thread_view *waiter);
