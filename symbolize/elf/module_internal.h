@@ -77,5 +77,10 @@ bool module_prepare(struct module *module, bool wait);
 void module_load_symbols(struct module *module);
 void module_free_names(struct module *module);
 
+// Takes the lock on the module's DWARF, and sets *lines, to NULL if there is none. False, with no
+// lock, if that would take long. It never waits for the network.
+bool module_borrow_lines(struct module *module, struct lines **lines);
+void module_return_lines(struct module *module);
+
 // Keeps the first message for each code.
 void module_add_problem(struct module *module, const char *code, const char *fmt, ...) PRINTF(3, 4);

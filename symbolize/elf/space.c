@@ -158,7 +158,7 @@ static uint64_t file_of_data(const struct space *space, size_t end)
 	return data && data->writable && !data->shared ? data->inode : 0;
 }
 
-bool space_variable(struct space *space, uint64_t address, struct symbol *found)
+const struct mapping *space_variable(struct space *space, uint64_t address, struct symbol *found)
 {
 	// An old loader has a hole between its code and its data, which other mappings fill. Data
 	// that has been moved to anonymous memory comes within a few mappings after its code.
@@ -179,9 +179,9 @@ bool space_variable(struct space *space, uint64_t address, struct symbol *found)
 		if (!module_prepare(code->module, true) ||
 		    !module_symbol(code->module, address - code->bias, found) ||
 		    !found->is_variable)
-			return false;
+			return NULL;
 		found->start += code->bias;
-		return true;
+		return code;
 	}
-	return false;
+	return NULL;
 }

@@ -39,4 +39,5 @@ uint64_t space_bias_of(const struct space *space, const struct module *module);
 bool space_read_code(struct space *space, uint64_t address, void *buffer, size_t size);
 
 // The variable at an address, if a symbol covers it. Its start is an address in the process.
-bool space_variable(struct space *space, uint64_t address, struct symbol *found);
+// Returns the mapping of its file's code, or NULL.
+const struct mapping *space_variable(struct space *space, uint64_t address, struct symbol *found);

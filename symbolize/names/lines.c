@@ -279,6 +279,35 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 	}
 }
 
+void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out)
+{
+	out->len = 0;
+	scoped_vec struct source_frames frames = { 0 };
+	lines_find(lines, vaddr, &frames);
+	const struct range *unit = find_range(&lines->unit_ranges, vaddr);
+	const struct range *function =
+		unit ? find_range(&lines->units.at[unit->unit].functions, vaddr) : NULL;
+	if (!function || !frames.len)
+		return;
+	struct scope scope = { function->die, 0, frames.at[0].line };
+	for (size_t calls = 0; out->len < MAX_NESTING;) {
+		vec_push(out, scope);
+		if (!enter_scope(&scope.die, vaddr))
+			return;
+		if (dwarf_tag(&scope.die) == DW_TAG_inlined_subroutine && ++calls < frames.len) {
+			scope.function = out->len;
+			scope.line = frames.at[calls].line;
+		}
+	}
+}
+
+bool lines_unit(const struct lines *lines, size_t index, Dwarf_Die *unit)
+{
+	if (index < lines->units.len)
+		*unit = lines->units.at[index].die;
+	return index < lines->units.len;
+}
+
 struct lines_flaws lines_flaws(const struct lines *lines)
 {
 	return lines->flaws;

@@ -1,6 +1,8 @@
 // Source files, lines and inlined calls from an image's DWARF. Use each from one thread at a time.
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "core/vec.h"
 #include "symbolize/elf/debug_file.h"
 
@@ -22,6 +24,24 @@ void lines_free(struct lines *lines);
 
 // Leaves *out empty if nothing is known. Its strings belong to `lines`.
 void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out);
+
+// A function, an inlined call or a block.
+struct scope {
+	Dwarf_Die die;
+	size_t function; // the index of the function or inlined call that it is, or is a block of
+	int line;	 // that this has come to; 0 if unknown
+};
+
+struct scopes {
+	struct scope *at;
+	size_t len, cap;
+};
+
+// Those that hold the address, outermost first.
+void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out);
+
+// False beyond the last unit.
+bool lines_unit(const struct lines *lines, size_t index, Dwarf_Die *unit);
 
 // What the lookups so far have met.
 struct lines_flaws {

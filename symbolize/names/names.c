@@ -11,6 +11,8 @@
 
 // How often a run of lookups checks that the files are still the same.
 #define RECHECK_NS (2 * MILLISECOND)
+// The namer holds a module for less, unless it is reading a large file's DWARF.
+#define MAX_LOCK_WAIT_NS (2 * MILLISECOND)
 
 static struct debug_query query_for(const struct module *module,
 				    const struct debug_options *options)
@@ -131,6 +133,23 @@ static void load_names(struct module *module)
 		module_add_problem(module, "corrupt-module",
 				   "%s: its DWARF cannot be read, so it has no files or lines",
 				   module->path);
+}
+
+bool module_borrow_lines(struct module *module, struct lines **lines)
+{
+	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + MAX_LOCK_WAIT_NS);
+	if (pthread_mutex_timedlock(&module->names_lock, &deadline) != 0)
+		return false;
+	module_load_symbols(module);
+	if (!module->names_loaded && !module->changed && dwarf_image(module))
+		load_names(module);
+	*lines = module->changed ? NULL : module->lines;
+	return true;
+}
+
+void module_return_lines(struct module *module)
+{
+	pthread_mutex_unlock(&module->names_lock);
 }
 
 void module_free_names(struct module *module)

@@ -75,6 +75,18 @@ void futex_set_owner_word(struct thread_view *thread, uint64_t address)
 	thread->object.address = address;
 }
 
+void futex_variable_name(const struct symbol *symbol, struct text *out)
+{
+	scoped_text name = { 0 };
+	demangle_into(&name, symbol->name);
+	// gcc numbers a function's static variables: lock.0.
+	char *dot = strrchr(name.at, '.');
+	if (dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
+		text_truncate(&name, (size_t)(dot - name.at));
+	const char *prefix = "guard variable for ";
+	text_add(out, name.at + (starts_with(name.at, prefix) ? strlen(prefix) : 0));
+}
+
 void futex_name_variable(struct thread_view *thread)
 {
 	struct wait *wait = &thread->wait;
@@ -87,15 +99,10 @@ void futex_name_variable(struct thread_view *thread)
 		return;
 	wait->address = MAX(wait->address, symbol.start);
 	scoped_text name = { 0 };
-	demangle_into(&name, symbol.name);
-	// gcc numbers a function's static variables: lock.0.
-	char *dot = strrchr(name.at, '.');
-	if (dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
-		text_truncate(&name, (size_t)(dot - name.at));
+	futex_variable_name(&symbol, &name);
 	if (wait->address != symbol.start)
 		text_printf(&name, "+0x%" PRIx64, wait->address - symbol.start);
-	const char *prefix = "guard variable for ";
-	wait_set_name(wait, name.at + (starts_with(name.at, prefix) ? strlen(prefix) : 0));
+	wait_set_name(wait, name.at);
 }
 
 bool futex_word_changed(const struct thread_view *thread)

@@ -44,6 +44,9 @@ const struct wait_kind *futex_found(struct futex *futex, const struct wait_kind 
 // For an object that keeps its owner's thread id in a word at this address.
 void futex_set_owner_word(struct thread_view *thread, uint64_t address);
 
+// Appends a variable's name as it is in the source.
+void futex_variable_name(const struct symbol *symbol, struct text *out);
+
 // Names the thread's wait after the variable that holds its object, if there is one.
 void futex_name_variable(struct thread_view *thread);
 

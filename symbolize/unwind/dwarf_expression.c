@@ -79,6 +79,13 @@ static void execute(struct machine *machine, const Dwarf_Op *op,
 	case DW_OP_regx:
 		push_register(machine, input->regs, op->number, 0);
 		break;
+	case DW_OP_reg0 ... DW_OP_reg31:
+		push_register(machine, input->regs, (uint64_t)op->atom - DW_OP_reg0, 0);
+		break;
+	case DW_OP_fbreg:
+		machine->failed |= !input->frame_base;
+		push(machine, input->frame_base + op->number);
+		break;
 	case DW_OP_call_frame_cfa:
 		push(machine, input->cfa);
 		break;
@@ -110,12 +117,17 @@ bool expression_value(const Dwarf_Op *ops, size_t count, const struct expression
 	return !machine.failed;
 }
 
+bool expression_gives_value(const Dwarf_Op *ops, size_t count)
+{
+	uint8_t last = ops[count - 1].atom;
+	return last == DW_OP_stack_value || last == DW_OP_regx ||
+	       (last >= DW_OP_reg0 && last <= DW_OP_reg31);
+}
+
 bool expression_load(const Dwarf_Op *ops, size_t count, const struct expression_input *input,
 		     uint64_t *value)
 {
 	if (!expression_value(ops, count, input, value))
 		return false;
-	uint8_t last = ops[count - 1].atom;
-	return last == DW_OP_stack_value || last == DW_OP_regx ||
-	       stack_copy_read(input->stack, *value, value);
+	return expression_gives_value(ops, count) || stack_copy_read(input->stack, *value, value);
 }

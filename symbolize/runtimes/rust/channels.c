@@ -187,6 +187,8 @@ static void describe(struct thread_view *waiter, struct text *out)
 const struct wait_kind *rust_try_channel(struct futex *futex, const struct words *pointers)
 {
 	static const struct object_reader reader = { .describe = describe };
+	static const char *const senders[] = { "Sender<", "SyncSender<", NULL },
+				 *const receivers[] = { "Receiver<", NULL };
 	// A part of a buffered channel looks like a whole one without a buffer, so the order
 	// counts.
 	static bool (*const tries[])(const struct seeker *, uint64_t,
@@ -199,6 +201,8 @@ const struct wait_kind *rust_try_channel(struct futex *futex, const struct words
 				continue;
 			futex->thread->object =
 				(struct wait_object){ &reader, .address = channel.senders_at };
+			futex->thread->object.foreign_types =
+				channel.kind == &rust_send ? receivers : senders;
 			futex->thread->wait.address = channel.address;
 			return channel.kind;
 		}

@@ -35,21 +35,3 @@ bool words_contain(const struct words *words, uint64_t word)
 			return true;
 	return false;
 }
-
-uint64_t block_size_at(const struct thread_view *thread, uint64_t address)
-{
-	enum {
-		MIN_BLOCK_BYTES = 32,
-		MAX_BLOCK_BYTES = 1 << 30,
-		FLAGS = 7,
-		PREVIOUS_IN_USE = 1,
-		IS_MAPPED = 2,
-	};
-	uint64_t header = address % 16 ? 0 : word_at(thread, address - 8);
-	uint64_t size = header & ~(uint64_t)FLAGS;
-	if (size % 16 || size < MIN_BLOCK_BYTES || size > MAX_BLOCK_BYTES)
-		return 0;
-	if (header & IS_MAPPED)
-		return address % PAGE_BYTES == 16 ? size - 16 : 0;
-	return word_at(thread, address + size - 8) & PREVIOUS_IN_USE ? size - 8 : 0;
-}

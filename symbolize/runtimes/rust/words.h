@@ -1,6 +1,7 @@
 // Memory as 64-bit words. Rust's objects are found through the pointers that a stack has to them.
 #pragma once
 
+#include "symbolize/names/heap_block.h"
 #include "symbolize/runtimes/futex.h"
 
 struct words {
@@ -28,5 +29,7 @@ void words_near_top(const struct thread_view *thread, struct words *out);
 
 bool words_contain(const struct words *words, uint64_t word);
 
-// How many bytes glibc's malloc has given out at that address. 0 if it does not look like that.
-uint64_t block_size_at(const struct thread_view *thread, uint64_t address);
+static inline uint64_t block_size_at(const struct thread_view *thread, uint64_t address)
+{
+	return heap_block_size(&thread->process->space->source.memory, address);
+}
