@@ -14,6 +14,7 @@ struct thread_track {
 	int64_t stack;
 	int64_t wait_start_ns; // UNKNOWN until this sighting's wait is recorded
 	uint64_t holders_hash;
+	struct object_row object; // of that wait, without its name
 	int64_t finding;
 };
 
@@ -271,7 +272,9 @@ void recorder_end_process(struct recorder *recorder, struct process *process, st
 	map_remove(&recorder->processes, process->id, 0);
 }
 
-static int64_t object_key(struct recorder *recorder, struct thread *thread)
+// An object in memory may get a better name once its wait has lasted, and is still the same.
+static int64_t object_key(struct recorder *recorder, struct thread *thread,
+			  struct object_row *before)
 {
 	const struct wait *wait = &thread->seen.wait;
 	struct object_row row = {
@@ -280,6 +283,13 @@ static int64_t object_key(struct recorder *recorder, struct thread *thread)
 		.name = wait->name,
 		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
 	};
+	if (before->object && wait->in_memory && wait->address && before->address == row.address &&
+	    before->kind == row.kind) {
+		row.object = before->object;
+		if (wait->name)
+			journal_add(recorder->journal, TABLE_OBJECTS, &row);
+		return row.object;
+	}
 	bool added;
 	uint64_t identity = wait->name ? hash_bytes(wait->name, strlen(wait->name)) ^ wait->address
 				       : wait->address;
@@ -288,6 +298,8 @@ static int64_t object_key(struct recorder *recorder, struct thread *thread)
 					 &added);
 	if (added)
 		journal_add(recorder->journal, TABLE_OBJECTS, &row);
+	*before = row;
+	before->name = NULL;
 	return row.object;
 }
 
@@ -332,7 +344,8 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 			MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
 	track->holders_hash = hash;
 	track->finding = finding ? finding : track->finding;
-	int64_t object = object_key(recorder, thread);
+	track->object.object = first ? 0 : track->object.object;
+	int64_t object = object_key(recorder, thread, &track->object);
 	vec_each(row, &rows) {
 		row->start_ns = track->wait_start_ns;
 		row->end_ns = row - rows.at;

@@ -1,6 +1,7 @@
 #include "symbolize/runtimes/runtimes.h"
 
 #include "symbolize/runtimes/futex.h"
+#include "symbolize/runtimes/object_names.h"
 
 // Languages come before the C libraries that they are built on, except those that only refine what
 // a C library has found.
@@ -61,6 +62,7 @@ void runtimes_decode_wait(struct thread_view *thread, const struct thread_copy *
 void runtimes_examine(struct thread_view *thread)
 {
 	each_runtime(runtime, examine, thread->process) runtime->examine(thread);
+	object_names_examine(thread);
 }
 
 static uint64_t roles_of(const struct process_view *process, const struct frame *frame)
