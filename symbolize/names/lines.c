@@ -289,13 +289,14 @@ void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out)
 		unit ? find_range(&lines->units.at[unit->unit].functions, vaddr) : NULL;
 	if (!function || !frames.len)
 		return;
-	struct scope scope = { function->die, 0, frames.at[0].line };
+	struct scope scope = { function->die, 0, frames.at[0].file, frames.at[0].line };
 	for (size_t calls = 0; out->len < MAX_NESTING;) {
 		vec_push(out, scope);
 		if (!enter_scope(&scope.die, vaddr))
 			return;
 		if (dwarf_tag(&scope.die) == DW_TAG_inlined_subroutine && ++calls < frames.len) {
 			scope.function = out->len;
+			scope.file = frames.at[calls].file;
 			scope.line = frames.at[calls].line;
 		}
 	}

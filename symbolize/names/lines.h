@@ -29,7 +29,9 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out);
 struct scope {
 	Dwarf_Die die;
 	size_t function; // the index of the function or inlined call that it is, or is a block of
-	int line;	 // that this has come to; 0 if unknown
+	// Where that has come to.
+	const char *file; // may be NULL
+	int line;	  // 0 if unknown
 };
 
 struct scopes {

@@ -63,6 +63,7 @@ static bool is_library_crate(const char *name)
 		"once_cell",
 		"lazy_static",
 		"parking_lot",
+		"parking_lot_core",
 		"lock_api",
 		"tokio",
 		"rayon_core",

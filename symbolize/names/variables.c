@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "symbolize/elf/module_internal.h"
+#include "symbolize/names/crate_path.h"
 #include "symbolize/names/lines.h"
 #include "symbolize/names/paths.h"
 #include "symbolize/unwind/dwarf_expression.h"
@@ -214,7 +215,8 @@ static void search_frame(struct path_search *search, struct lines *lines,
 	    locate(&scopes.at[0].die, DW_AT_frame_base, live->frame.address, &input, &base))
 		input.frame_base = base.address | base.word;
 	for (size_t i = scopes.len; i-- > 0;)
-		if (!is_librarys(search->crates, scopes.at[scopes.at[i].function].die))
+		if (!path_is_in_crate(scopes.at[i].file ?: "") &&
+		    !is_librarys(search->crates, scopes.at[scopes.at[i].function].die))
 			search_scope(search, &scopes.at[i], live, &input);
 }
 

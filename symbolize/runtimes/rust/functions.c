@@ -2,7 +2,7 @@
 
 #include "core/map.h"
 #include "symbolize/names/demangle.h"
-#include "symbolize/runtimes/rust/words.h"
+#include "symbolize/runtimes/futex.h"
 #include "symbolize/x86_64/decode.h"
 
 enum {
@@ -79,25 +79,31 @@ static void path_of(const char *symbol, struct text *path)
 static enum rust_function by_name(const char *symbol)
 {
 	static const struct {
-		const char *ending;
+		const char *crate, *ending;
 		enum rust_function function;
 	} names[] = {
-		{ "::futex_wait", RUST_FUTEX_WAIT },
-		{ "::Mutex::lock_contended", RUST_LOCK },
-		{ "::RwLock::read_contended", RUST_READ },
-		{ "::RwLock::write_contended", RUST_WRITE },
-		{ "::Condvar::wait", RUST_CONDVAR },
-		{ "::Condvar::wait_timeout", RUST_CONDVAR },
-		{ "::Condvar::wait_optional_timeout", RUST_CONDVAR },
-		{ "::Once::call", RUST_ONCE },
-		{ "::Once::call_inner", RUST_ONCE },
-		{ "::Barrier::wait", RUST_BARRIER },
-		{ "::scoped::scope", RUST_SCOPE },
+		{ "std::", "::futex_wait", RUST_FUTEX_WAIT },
+		{ "std::", "::Mutex::lock_contended", RUST_LOCK },
+		{ "std::", "::RwLock::read_contended", RUST_READ },
+		{ "std::", "::RwLock::write_contended", RUST_WRITE },
+		{ "std::", "::Condvar::wait", RUST_CONDVAR },
+		{ "std::", "::Condvar::wait_timeout", RUST_CONDVAR },
+		{ "std::", "::Condvar::wait_optional_timeout", RUST_CONDVAR },
+		{ "std::", "::Once::call", RUST_ONCE },
+		{ "std::", "::Once::call_inner", RUST_ONCE },
+		{ "std::", "::Barrier::wait", RUST_BARRIER },
+		{ "std::", "::scoped::scope", RUST_SCOPE },
+		{ "parking_lot::", "::RawMutex::lock_slow", RUST_LOT_LOCK },
+		{ "parking_lot::", "::RawRwLock::lock_shared_slow", RUST_LOT_READ },
+		{ "parking_lot::", "::RawRwLock::lock_exclusive_slow", RUST_LOT_WRITE },
+		{ "parking_lot::", "::RawRwLock::wait_for_readers", RUST_LOT_WRITE },
+		{ "parking_lot::", "::Condvar::wait_until_internal", RUST_LOT_CONDVAR },
 	};
 	scoped_text path = { 0 };
 	path_of(symbol, &path);
-	for (size_t i = 0; starts_with(text_string(&path), "std::") && i < ARRAY_SIZE(names); i++)
-		if (ends_with(text_string(&path), names[i].ending))
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (starts_with(text_string(&path), names[i].crate) &&
+		    ends_with(text_string(&path), names[i].ending))
 			return names[i].function;
 	return RUST_OTHER;
 }
@@ -127,14 +133,32 @@ static enum rust_function by_message(struct cursor text)
 	return 0;
 }
 
+// A panic says which file it is in. A crate's folder has its version.
+static enum rust_function by_file(struct cursor text, uint64_t length)
+{
+	static const struct {
+		const char *folder, *file;
+	} sleeps[] = {
+		{ "/tokio-", "/src/runtime/scheduler/multi_thread/park.rs" },
+		{ "/rayon-core-", "/src/sleep/mod.rs" },
+	};
+	text.size = length <= MIN(text.size, PATH_MAX) ? length : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(sleeps); i++)
+		if (has_text(text, sleeps[i].folder) && has_text(text, sleeps[i].file))
+			return RUST_POOL_SLEEP;
+	return 0;
+}
+
 // Code refers to a message itself, or to a pointer that the loader has filled in.
 static enum rust_function by_reference(const struct thread_view *thread, struct module *module,
 				       uint64_t vaddr)
 {
 	const struct image *image = module_image(module);
 	uint64_t bias = space_bias_of(thread->process->space, module);
-	return by_message(image_at_vaddr(image, vaddr))
-		       ?: by_message(image_at_vaddr(image, word_at(thread, bias + vaddr) - bias));
+	uint64_t slice[2] = { 0 };
+	view_read(thread, bias + vaddr, slice, sizeof(slice));
+	struct cursor text = image_at_vaddr(image, slice[0] - bias);
+	return by_message(image_at_vaddr(image, vaddr)) ?: by_message(text) ?: by_file(text, slice[1]);
 }
 
 static void note_instruction(struct traits *traits, const struct instruction *instruction)
@@ -174,6 +198,8 @@ static enum rust_function by_code(const struct thread_view *thread, struct modul
 	// It unlocks the mutex, and locks it again.
 	if (traits.swaps && traits.wakes && traits.compares && !traits.spins)
 		return traits.wakes_all ? RUST_BARRIER : RUST_CONDVAR;
+	if (traits.swaps && traits.wakes && traits.compares && !traits.counts_readers)
+		return RUST_INLINED_WAIT;
 	return traits.waits && !traits.compares && !traits.swaps ? RUST_FUTEX_WAIT : RUST_OTHER;
 }
 

@@ -14,6 +14,13 @@ enum rust_function {
 	RUST_ONCE, // runs the initialiser, or waits for it
 	RUST_BARRIER,
 	RUST_SCOPE,
+	RUST_INLINED_WAIT, // a larger one, with a Condvar's wait or a Mutex's inside
+	RUST_POOL_SLEEP,   // where a worker of tokio or rayon waits for work
+	// The parking_lot crate's.
+	RUST_LOT_LOCK,
+	RUST_LOT_READ,
+	RUST_LOT_WRITE,
+	RUST_LOT_CONDVAR,
 };
 
 bool rust_is_in_module(struct module *module);

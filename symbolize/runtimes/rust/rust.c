@@ -2,10 +2,12 @@
 // so a wait is known by the function that makes the call.
 #include <inttypes.h>
 
+#include "symbolize/names/crate_path.h"
 #include "symbolize/runtimes/rust/channels.h"
 #include "symbolize/runtimes/rust/functions.h"
 #include "symbolize/runtimes/rust/once.h"
 #include "symbolize/runtimes/rust/ownerless.h"
+#include "symbolize/runtimes/rust/parking_lot.h"
 #include "symbolize/runtimes/rust/scope.h"
 #include "symbolize/runtimes/rust/streams.h"
 #include "symbolize/runtimes/rust/threads.h"
@@ -76,9 +78,11 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 		CONTENDED = 2
 	};
 	struct thread_view *thread = futex->thread;
-	if (!futex->is_from_outside_libc || futex->command != FUTEX_WAIT_BITSET ||
-	    !futex->is_private || !rust_is_in_module(frame_at(thread, 1).module))
+	if (!futex->is_from_outside_libc || !futex->is_private ||
+	    !rust_is_in_module(frame_at(thread, 1).module))
 		return NULL;
+	if (futex->command != FUTEX_WAIT_BITSET)
+		return futex->command == FUTEX_WAIT ? rust_try_parking_lot(futex) : NULL;
 	if (futex->value == UINT32_MAX)
 		return found_parker(futex);
 	size_t depth = rust_function_at(thread, 1) == RUST_FUTEX_WAIT ? 2 : 1;
@@ -93,6 +97,9 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	case RUST_CONDVAR:
 	case RUST_BARRIER:
 		return found_condvar(futex, depth);
+	case RUST_INLINED_WAIT:
+	case RUST_POOL_SLEEP:
+		return futex->value == CONTENDED ? NULL : found_condvar(futex, depth);
 	case RUST_ONCE:
 		return rust_found_once(futex, depth, futex->address);
 	default:
@@ -100,8 +107,22 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	}
 }
 
+// One that has a timeout, or polls, keeps the runtime's timers and sockets, and so can end a wait.
+static bool is_idle_in_pool(const struct thread_view *thread)
+{
+	enum {
+		MAX_DEPTH = 10
+	};
+	const struct wait *wait = &thread->wait;
+	return (wait->kind == &wait_condition || wait->kind == &wait_futex) &&
+	       wait->timeout_ns == FOREVER && !thread->is_main &&
+	       rust_find_function(thread, RUST_POOL_SLEEP, MAX_DEPTH);
+}
+
 static void examine(struct thread_view *thread)
 {
+	if (is_idle_in_pool(thread))
+		thread->wait.role = ROLE_WORKER;
 	rust_examine_stream(thread);
 	rust_examine_once(thread);
 	rust_examine_scope(thread);
@@ -124,13 +145,7 @@ static enum code_origin origin_of(const struct stored_frame *frame)
 							 "alloc::", "<alloc::", "__rust_")));
 	if (is_library)
 		return ORIGIN_LIBRARY;
-	// Wherever CARGO_HOME is. The last two are Debian's crates and the library's own.
-	bool is_crate =
-		ends_with(frame->file, ".rs") &&
-		(strstr(frame->file, "/registry/src/") || strstr(frame->file, "/git/checkouts/") ||
-		 starts_with(frame->file, "/usr/share/cargo/registry/") ||
-		 starts_with(frame->file, "/rust/deps/"));
-	return is_crate ? ORIGIN_PACKAGE : ORIGIN_USER;
+	return path_is_in_crate(frame->file) ? ORIGIN_PACKAGE : ORIGIN_USER;
 }
 
 const struct runtime rust_runtime = { "rust", .decode_futex = decode_futex, .examine = examine,

@@ -24,13 +24,27 @@ struct known_owner {
 
 static const struct part known_part = { .size = sizeof(struct known_owner) };
 
+static int only_thread_like(const struct process_view *process, uint64_t owner)
+{
+	int tid = 0;
+	vec_each(thread, &process->threads) {
+		if (!rust_thread_is(*thread, owner))
+			continue;
+		if (tid)
+			return 0;
+		tid = (*thread)->own_tid;
+	}
+	return tid;
+}
+
 static struct owner read_owner(struct thread_view *waiter)
 {
 	struct known_owner *known = part_of(&waiter->parts, &known_part);
 	uint64_t stored = word_at(waiter, waiter->object.address);
-	vec_each(other, &waiter->process->threads)
-		if (stored && stored != known->stored && rust_thread_is(*other, stored))
-			*known = (struct known_owner){ stored, (*other)->own_tid };
+	if (stored && stored != known->stored) {
+		int tid = only_thread_like(waiter->process, stored);
+		*known = (struct known_owner){ tid ? stored : 0, tid };
+	}
 	return (struct owner){ .tid = stored && stored == known->stored ? known->tid : 0 };
 }
 

@@ -95,8 +95,9 @@ bool rust_name_thread(struct thread_view *thread, struct text *name)
 		return false;
 	struct identity identity;
 	for (size_t i = locals.len; i-- > 0;)
-		if (read_identity(thread, locals.at[i], &identity))
-			return read_name(thread, &identity, name);
+		if (read_identity(thread, locals.at[i], &identity) &&
+		    read_name(thread, &identity, name))
+			return true;
 	return false;
 }
 
@@ -138,7 +139,7 @@ bool rust_thread_is(const struct thread_view *thread, uint64_t owner)
 		return false;
 	struct identity identity;
 	for (size_t i = locals.len; i-- > 0;)
-		if (read_identity(thread, locals.at[i], &identity))
-			return identity.id == owner;
+		if (read_identity(thread, locals.at[i], &identity) && identity.id == owner)
+			return true;
 	return false;
 }

@@ -9,5 +9,5 @@ bool rust_read_locals(const struct thread_view *thread, struct words *locals);
 // For `struct runtime`. The kernel has the first 15 bytes, so this is only for longer names.
 bool rust_name_thread(struct thread_view *thread, struct text *name);
 
-// Whether it is the thread that a ReentrantLock with this owner means.
+// Whether it looks like the thread that a ReentrantLock with this owner means.
 bool rust_thread_is(const struct thread_view *thread, uint64_t owner);
