@@ -353,8 +353,8 @@ static void visit(struct path_search *search, struct place place)
 			offer(search, &place);
 		break;
 	default:
-		if (is_at_start && size >= sizeof(uint32_t) &&
-		    (place.is_in_library || search->sought->may_be_number))
+		if (is_at_start && (place.is_in_library ||
+				    (search->sought->may_be_number && size >= sizeof(uint32_t))))
 			offer(search, &place);
 	}
 }

@@ -11,7 +11,8 @@
 enum {
 	MAX_POINTERS = 3,
 	MAX_STEPS = 20000, // for each number of pointers; about 3 ms
-	// Beyond the units that a stack is in, a file's statics are looked for in so many entries.
+	// Statics are looked for in so many entries of each unit that a stack is in, and of all
+	// others together.
 	MAX_INDEXED_ENTRIES = 200000,
 	MAX_NESTING = 32,
 };
@@ -55,10 +56,12 @@ static bool address_of_static(Dwarf_Die *variable, uint64_t *vaddr)
 	return ops->atom == DW_OP_addr && *vaddr;
 }
 
-static void index_children(struct index *index, Dwarf_Die *parent, int nesting, bool is_in_function)
+static void index_children(struct index *index, Dwarf_Die *parent, size_t limit, int nesting,
+			   bool is_in_function)
 {
 	Dwarf_Die die;
-	for (int end = dwarf_child(parent, &die); !end && nesting < MAX_NESTING;
+	for (int end = dwarf_child(parent, &die);
+	     !end && nesting < MAX_NESTING && index->entries < limit;
 	     end = dwarf_siblingof(&die, &die)) {
 		int tag = dwarf_tag(&die);
 		uint64_t vaddr;
@@ -67,7 +70,7 @@ static void index_children(struct index *index, Dwarf_Die *parent, int nesting, 
 			vec_push(&index->statics, { vaddr, die, is_in_function });
 		else if (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
 			 tag == DW_TAG_lexical_block)
-			index_children(index, &die, nesting + 1,
+			index_children(index, &die, limit, nesting + 1,
 				       is_in_function || tag != DW_TAG_namespace);
 	}
 }
@@ -79,7 +82,7 @@ static void index_unit_of(struct index *index, Dwarf_Die *die)
 	if (dwarf_diecu(die, &unit, NULL, NULL))
 		map_number(&index->indexed_units, (uintptr_t)unit.addr, 0, &is_new);
 	if (is_new)
-		index_children(index, &unit, 0, false);
+		index_children(index, &unit, index->entries + MAX_INDEXED_ENTRIES, 0, false);
 }
 
 // False if there is no more, or that is enough.
@@ -214,10 +217,16 @@ static void search_frame(struct path_search *search, struct lines *lines,
 	if (scopes.len &&
 	    locate(&scopes.at[0].die, DW_AT_frame_base, live->frame.address, &input, &base))
 		input.frame_base = base.address | base.word;
-	for (size_t i = scopes.len; i-- > 0;)
-		if (!path_is_in_crate(scopes.at[i].file ?: "") &&
-		    !is_librarys(search->crates, scopes.at[scopes.at[i].function].die))
+	// Of two that are as good, the earlier in a function wins: the later is often a clone that
+	// has been given away.
+	for (size_t end = scopes.len; end; end = scopes.at[end - 1].function) {
+		size_t first = scopes.at[end - 1].function;
+		if (path_is_in_crate(scopes.at[first].file ?: "") ||
+		    is_librarys(search->crates, scopes.at[first].die))
+			continue;
+		for (size_t i = first; i < end; i++)
 			search_scope(search, &scopes.at[i], live, &input);
+	}
 }
 
 static void search_statics(struct path_search *search, struct lines *lines,

@@ -8,10 +8,13 @@
 
 enum {
 	MAX_FRAMES_SEARCHED = 48,
-	// At one look at one process, for locks and for the rest. Others have their turn at the
-	// next.
+	// At one look at one process, for locks and for the rest: so many are always searched for,
+	// and more while there is time. Others have their turn at the next look.
+	MIN_SEARCHES = 4,
 	MAX_SEARCHES = 16,
 };
+
+#define SEARCH_CPU_NS (50 * MILLISECOND)
 
 // What is known of a thread's last wait that lasted.
 struct known_name {
@@ -31,6 +34,7 @@ struct look {
 	int64_t time_ns;
 	struct map named; // from an address to a waiter that knows its name
 	int searches[2];
+	int64_t cpu_ns;
 };
 
 static void look_fini(void *look)
@@ -151,9 +155,12 @@ static bool learn(struct thread_view *thread, struct known_name *known)
 		text_add(&known->name, text_string(&others->name));
 		return true;
 	}
-	if (look->searches[wait_class(&thread->wait) == CLASS_LOCK]++ >= MAX_SEARCHES)
+	int searches = look->searches[wait_class(&thread->wait) == CLASS_LOCK]++;
+	if (searches >= (look->cpu_ns < SEARCH_CPU_NS ? MAX_SEARCHES : MIN_SEARCHES))
 		return false;
+	look->cpu_ns -= clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	enum naming naming = search(thread, &known->name);
+	look->cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	if (naming == NAMING_FOUND) {
 		map_put(&look->named, thread->wait.address, 0, (uint64_t)thread->tid);
 		tell_apart(thread, known);

@@ -39,15 +39,25 @@ static void scan(struct trace *trace, uint64_t start, uint64_t end)
 		words_read(trace->thread, start, end, &trace->pending);
 }
 
-static bool is_on_a_stack(const struct process_view *process, uint64_t address)
+static const struct thread_view *stack_owner(const struct process_view *process, uint64_t address)
 {
+	const struct mapping *mapping = maps_find(&process->space->mappings, address);
 	vec_each(thread, &process->threads) {
-		const struct mapping *stack =
-			maps_find(&process->space->mappings, (*thread)->regs.value[DWARF_SP]);
-		if (stack && address >= stack->start && address < stack->end)
-			return true;
+		uint64_t sp = (*thread)->regs.value[DWARF_SP];
+		if (mapping && sp >= mapping->start && sp < mapping->end)
+			return *thread;
 	}
-	return false;
+	return NULL;
+}
+
+// A small block still counts as in use when it is on one of glibc's quick lists. Since 2.32 its
+// link there is mixed with its own address.
+static bool is_freed(const struct thread_view *thread, uint64_t block)
+{
+	uint64_t link = word_at(thread, block) ^ block >> 12;
+	const struct mapping *mapping = maps_find(&thread->process->space->mappings, link);
+	return !link || (link % 16 == 0 && mapping && mapping->writable &&
+			 word_at(thread, link - 8) >> 4 == word_at(thread, block - 8) >> 4);
 }
 
 // What is not the start of a block is a borrow of a part of one.
@@ -57,8 +67,13 @@ static void follow(struct trace *trace, uint64_t pointer)
 		BORROWED_BYTES = 32
 	};
 	const struct thread_view *thread = trace->thread;
-	uint64_t size =
-		is_on_a_stack(thread->process, pointer) ? 0 : block_size_at(thread, pointer);
+	const struct thread_view *owner = stack_owner(thread->process, pointer);
+	// That frame has returned. Padding carries many such pointers from thread to thread.
+	if (owner && pointer < owner->regs.value[DWARF_SP])
+		return;
+	uint64_t size = owner ? 0 : block_size_at(thread, pointer);
+	if (size && is_freed(thread, pointer))
+		return;
 	uint64_t end = pointer + (size ?: BORROWED_BYTES);
 	for (size_t i = 0; i < trace->census->count; i++)
 		if (trace->census->objects[i] >= pointer && trace->census->objects[i] < end)

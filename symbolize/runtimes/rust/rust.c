@@ -1,8 +1,7 @@
 // Rust's standard library, from 1.62 on, when it took to futexes. Its layouts alone say too little,
 // so a wait is known by the function that makes the call.
-#include <inttypes.h>
-
 #include "symbolize/names/crate_path.h"
+#include "symbolize/runtimes/parties.h"
 #include "symbolize/runtimes/rust/channels.h"
 #include "symbolize/runtimes/rust/functions.h"
 #include "symbolize/runtimes/rust/once.h"
@@ -44,21 +43,28 @@ enum {
 
 static void describe_barrier(struct thread_view *waiter, struct text *out)
 {
-	text_printf(out, " (%" PRIu64 " of %" PRIu64 " are there)",
-		    word_at(waiter, waiter->wait.address + BARRIER_ARRIVED),
-		    word_at(waiter, waiter->wait.address + BARRIER_NEEDED));
+	parties_describe((uint32_t)word_at(waiter, waiter->wait.address + BARRIER_ARRIVED),
+			 (uint32_t)word_at(waiter, waiter->wait.address + BARRIER_NEEDED), out);
+}
+
+static const struct object_reader barrier_reader = { .describe = describe_barrier };
+
+static void examine_barrier(struct thread_view *thread)
+{
+	uint32_t arrived = (uint32_t)word_at(thread, thread->wait.address + BARRIER_ARRIVED),
+		 needed = (uint32_t)word_at(thread, thread->wait.address + BARRIER_NEEDED);
+	parties_blame_missing(thread, arrived < needed ? needed - arrived : 0, needed);
 }
 
 static const struct wait_kind *found_condvar(struct futex *futex, size_t depth)
 {
-	static const struct object_reader reader = { .describe = describe_barrier };
 	uint64_t arrived = futex_pointer(futex, BARRIER_ARRIVED - BARRIER_WORD),
 		 needed = futex_pointer(futex, BARRIER_NEEDED - BARRIER_WORD);
 	if (!arrived || arrived >= needed || !is_count(needed) ||
 	    futex_word(futex, BARRIER_ROUND - BARRIER_WORD) != futex->value ||
 	    !rust_find_function(futex->thread, RUST_BARRIER, depth + 3))
 		return futex_found(futex, &wait_condition, 0);
-	futex->thread->object.reader = &reader;
+	futex->thread->object.reader = &barrier_reader;
 	return futex_found(futex, &wait_barrier, BARRIER_WORD);
 }
 
@@ -123,6 +129,8 @@ static void examine(struct thread_view *thread)
 {
 	if (is_idle_in_pool(thread))
 		thread->wait.role = ROLE_WORKER;
+	if (thread->object.reader == &barrier_reader)
+		examine_barrier(thread);
 	rust_examine_stream(thread);
 	rust_examine_once(thread);
 	rust_examine_scope(thread);
