@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.cores import gcore
-from tests.support.machine import thread_named, threads_of
+from tests.support.machine import thread_named, threads_of, wait_until
 
 DEBUG, STRIPPED = "-g", "-O -Cstrip=symbols"
 MAIN = "rust_hangs"
@@ -77,7 +77,9 @@ def test_alone(user, builds, flags, scenario):
 @variants(HANGS, list(HANGS)[::2], list(HANGS)[1::2])
 def test_with_a_sleeper_and_a_logger(user, builds, flags, scenario):
     target = user.start(builds("rust_hangs.rs", flags), scenario, "company", asleep=True)
-    assert_hang(user.dump(target.pid), scenario, flags)
+    # At a look at which the logger is awake, it might be about to end the wait.
+    dump = wait_until(lambda: (latest := user.dump(target.pid))["findings"] and latest)
+    assert_hang(dump, scenario, flags)
 
 
 @pytest.mark.slow

@@ -10,6 +10,10 @@ enum {
 
 const struct object_reader rust_lock_reader;
 
+// A Mutex that only gives workers their turn at a Receiver. An idle one waits like this too.
+static const struct wait_kind turn = { "mutex", CLASS_WAKE, "wants", "the mutex",
+				       .is_named_alone = true };
+
 #define DROP_THE_GUARD                                                                             \
 	"drop the guard first: one made in the head of a match, if let or while let lives to its end"
 
@@ -47,7 +51,7 @@ static struct thread_view *thread_by_id(const struct process_view *process, int 
 static struct thread_view *receiver_ahead(const struct thread_view *thread)
 {
 	uint64_t words[3];
-	if (!is_at_lock(thread) || thread->wait.kind != &wait_mutex ||
+	if (!is_at_lock(thread) || thread->wait.kind == &wait_rwlock ||
 	    !view_read(thread, thread->wait.address, words, sizeof(words)))
 		return NULL;
 	vec_each(other, &thread->process->threads)
@@ -129,13 +133,15 @@ static void examine_channel(struct thread_view *thread)
 static void examine_lock(struct thread_view *thread)
 {
 	const struct thread_view *ahead = receiver_ahead(thread);
+	scoped_vec struct ids met = { 0 };
 	if (ahead) {
 		view_add_holder(thread, ahead);
+		thread->wait.kind = &turn;
 		thread->wait.certainty = CERTAINTY_LIKELY;
-		thread->wait.role = ROLE_WORKER;
+		if (!is_awaited(thread) || !is_shut_in(ahead, ahead, &met))
+			thread->wait.role = ROLE_WORKER;
 		return;
 	}
-	scoped_vec struct ids met = { 0 };
 	// The judge knows a reader behind a writer.
 	if ((thread->wait.to_read && thread->wait.readers) || !is_shut_in(thread, thread, &met))
 		return;
@@ -158,6 +164,8 @@ void rust_examine_ownerless(struct thread_view *thread)
 {
 	if (!is_at_channel(thread) && !is_at_lock(thread))
 		return;
+	if (thread->wait.kind == &turn)
+		thread->wait.kind = &wait_mutex;
 	thread->wait.cause = NULL;
 	thread->wait.role = ROLE_UNKNOWN;
 	thread->wait.holders.len = 0;
