@@ -4,7 +4,6 @@
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "sampler/proc/procfs.h"
 
 #define DEFAULT_DURATION_NS (10 * SECOND)
 
@@ -49,7 +48,6 @@ int attach_main(const struct settings *settings)
 		return status;
 	signals_block(NULL);
 	printer_defer();
-	procfs_raise_file_limit();
 	printer_start();
 	scoped_fd signal_fd = signals_open();
 	struct sampler *sampler = sampler_new(&config, &err);

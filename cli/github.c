@@ -7,6 +7,7 @@
 #include "cli/printer.h"
 #include "cli/terminal.h"
 #include "core/io.h"
+#include "report/analysis/repeats.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
 
@@ -92,13 +93,16 @@ void github_report(const struct profile *profile, const char *cut_short_by)
 		return;
 	bool explained = false;
 	int counts[2] = { 0 };
-	scoped(map_fini) struct map last = { 0 };
+	scoped(map_fini) struct map last = { 0 }, passed = { 0 };
 	map_current_findings(profile, &last);
+	repeats_map_passed(profile, &passed);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
 		bool current = map_get(&last, (uint64_t)finding->finding, 0);
-		bool is_error = current || same_string(finding->kind, "crash");
-		explained |= current;
-		if (counts[is_error]++ >= MAX_ANNOTATIONS)
+		bool is_sure = current && finding->certainty != CERTAINTY_POSSIBLE;
+		bool is_error = is_sure || same_string(finding->kind, "crash");
+		explained |= is_sure;
+		if (!(current || map_get(&passed, (uint64_t)finding->finding, 0)) ||
+		    counts[is_error]++ >= MAX_ANNOTATIONS)
 			continue;
 		scoped(look_fini) struct look look;
 		scoped_text body = { 0 };
@@ -117,6 +121,7 @@ void github_report(const struct profile *profile, const char *cut_short_by)
 	scoped(look_fini) struct look look;
 	scoped_text body = { 0 };
 	look_init_last(&look, profile);
+	look.findings.len = 0; // any that is only possible has had its warning
 	write_verdict(&body, &look, false);
 	write_wait_overview(&body, &look);
 	report(cut_short_by, true, NULL, &body);

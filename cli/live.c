@@ -5,6 +5,7 @@
 #include "cli/signals.h"
 #include "cli/sudo.h"
 #include "cli/terminal.h"
+#include "sampler/proc/procfs.h"
 
 int live_prepare(const struct settings *settings, struct sampler_config *config)
 {
@@ -18,6 +19,7 @@ int live_prepare(const struct settings *settings, struct sampler_config *config)
 	// `top` has no recording to keep.
 	if (settings->command != TOP)
 		failure_guard(NULL);
+	procfs_raise_file_limit();
 	return 0;
 }
 

@@ -78,6 +78,7 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 				       ? settings->duration_ns
 				       : FOREVER,
 		.stall_ns = settings->stall_timeout_ns,
+		.output_is_progress = settings->progress == PROGRESS_BY_OUTPUT,
 		.no_children = settings->no_children,
 		.no_stop = settings->no_stop,
 		.no_args = settings->no_args,
@@ -197,7 +198,8 @@ bool select_part(const struct settings *settings, struct profile *profile, struc
 bool meets_fail_on(const struct settings *settings, const struct profile *profile)
 {
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
-		if (settings->fail_on >> verdict_named(finding->kind) & 1)
+		if (settings->fail_on >> verdict_named(finding->kind) & 1 &&
+		    finding->certainty != CERTAINTY_POSSIBLE)
 			return true;
 	return false;
 }

@@ -15,6 +15,7 @@
 #include "core/io.h"
 #include "core/replay.h"
 #include "core/verdict.h"
+#include "report/analysis/repeats.h"
 #include "report/text/look_text.h"
 #include "report/text/ranks.h"
 #include "report/text/summary.h"
@@ -48,22 +49,38 @@ bool recording_start(struct recording *recording, const struct settings *setting
 	return false;
 }
 
+// Someone at a prompt, or who stopped a job, needs no telling while it goes on.
+static bool is_urgent(const struct recording *recording, const struct finding_row *finding)
+{
+	enum verdict kind = verdict_named(finding->kind);
+	return finding->certainty != CERTAINTY_POSSIBLE && recording->settings->command != DUMP &&
+	       (recording->settings->command != RUN ||
+		(kind != VERDICT_WAITING && kind != VERDICT_STOPPED));
+}
+
 static void print_findings(struct recording *recording, const struct profile *profile)
 {
 	scoped(look_fini) struct look look;
 	look_init_last(&look, profile);
 	recording->failed_on |= meets_fail_on(recording->settings, profile);
-	// Someone at a prompt, or who stopped a job, needs no telling while it goes on.
-	const char *kind = look.findings.len ? look.findings.at[0]->kind : NULL;
-	if (recording->settings->command == DUMP ||
-	    (recording->settings->command == RUN &&
-	     (same_string(kind, "waiting") || same_string(kind, "stopped"))))
+	repeats_drop(&recording->told, &look);
+	size_t kept = 0;
+	bool has_crash = false;
+	vec_each(finding, &look.findings) {
+		if (!is_urgent(recording, *finding))
+			continue;
+		repeats_add(&recording->told, profile, *finding);
+		repeats_add(&recording->ever_told, profile, *finding);
+		has_crash |= verdict_named((*finding)->kind) == FINDING_CRASH;
+		look.findings.at[kept++] = *finding;
+	}
+	look.findings.len = kept;
+	if (!kept)
 		return;
 	bool colour = wants_colour(recording->settings, recording->text_fd);
 	scoped_text text = { 0 };
 	write_findings(&text, &look, colour);
-	text_add(&recording->printed_verdict, text_string(&text));
-	if (same_string(kind, "crash"))
+	if (has_crash)
 		write_stacks(&text, &look,
 			     (struct look_style){ colour, recording->settings->verbose });
 	print_text(recording->text_fd, &text);
@@ -148,6 +165,10 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 		print_findings(recording, profile);
 	else if (event->kind == EVENT_IDLE)
 		recording->failed_on |= profile_find_odd_ranks(profile);
+	else if (event->kind == EVENT_RECOVERED)
+		map_fini(&recording->told);
+	else if (event->kind == EVENT_STALLED)
+		recording->stalled = *event;
 	else if (event->kind == EVENT_DUMP)
 		print_dump(recording, profile);
 	else if (event->kind == EVENT_JOURNAL_FAILED)
@@ -309,22 +330,22 @@ void recording_print_summary(struct recording *recording, const char *cut_short_
 {
 	bool with_stacks = cut_short_by;
 	const struct settings *settings = recording->settings;
-	scoped(look_fini) struct look look;
-	look_init_last(&look, recording->profile);
 	struct summary_options options = { .full = settings->verbose,
 					   .with_stacks = with_stacks,
+					   .told = &recording->told,
+					   .ever_told = &recording->ever_told,
 					   .colour = wants_colour(settings, recording->text_fd) };
-	scoped_text text = { 0 }, verdict = { 0 };
-	write_verdict(&verdict, &look, options.colour);
-	// A finding is told once. The headline is enough to know it by.
-	text_truncate(&verdict, strcspn(verdict.at, "\n"));
-	options.without_verdict = strstr(text_string(&recording->printed_verdict), verdict.at) &&
-				  look.findings.len == 1;
+	scoped_text text = { 0 };
 	bool has_summary = !settings->quiet || with_stacks;
-	if (has_summary)
+	if (has_summary) {
 		write_summary(&text, recording->profile, options);
-	else if (!options.without_verdict)
-		write_findings(&text, &look, options.colour);
+	} else {
+		scoped(look_fini) struct look look;
+		look_init_last(&look, recording->profile);
+		repeats_drop(&recording->told, &look);
+		if (look.findings.len)
+			write_findings(&text, &look, options.colour);
+	}
 	print_text(recording->text_fd, &text);
 	if (!has_summary)
 		say_harms(recording->profile);
@@ -334,7 +355,8 @@ void recording_print_summary(struct recording *recording, const char *cut_short_
 
 void recording_fini(struct recording *recording)
 {
-	text_fini(&recording->printed_verdict);
+	map_fini(&recording->told);
+	map_fini(&recording->ever_told);
 	text_fini(&recording->printed_place);
 	text_fini(&recording->interruption);
 	profile_drop(&recording->profile);

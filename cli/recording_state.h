@@ -5,6 +5,7 @@
 #include "cli/journal_file.h"
 #include "cli/options.h"
 #include "report/output.h"
+#include "sampler/sampler.h"
 
 struct recording {
 	const struct settings *settings;
@@ -18,6 +19,10 @@ struct recording {
 	bool looked, finished, stuck, saved, drops_dumps;
 	bool failed_on;		 // --fail-on is met
 	struct profile *profile; // after recording_collect()
-	struct text printed_verdict, printed_place;
+	struct sampler_event stalled;
+	// The findings that have been printed, in the way of report/analysis/repeats.h: those that
+	// may still last, and all.
+	struct map told, ever_told;
+	struct text printed_place;
 	struct text interruption; // what a second INT prints
 };

@@ -47,7 +47,7 @@ static enum ending supervise(struct job *job, struct recording *recording)
 			return BY_TERM;
 		if (recording->failed_on)
 			return BY_FINDING;
-		if (has_event && event.kind == EVENT_STALLED)
+		if (recording->stalled.stall)
 			return BY_STALL;
 		if (now_ns() >= job->deadline_ns)
 			return BY_TIMEOUT;
@@ -71,15 +71,28 @@ static void wait_for_job(struct job *job, struct recording *recording, int64_t d
 	}
 }
 
-static void announce(const struct job *job, enum ending ending)
+static void say_stalled(const struct recording *recording)
 {
-	scoped_text span = { 0 };
-	text_duration(&span, job->settings->stall_timeout_ns);
+	scoped_text span = { 0 }, age = { 0 };
+	text_duration(&span, recording->settings->stall_timeout_ns);
+	text_duration(&age, now_ns() - recording->stalled.output_ns);
+	if (recording->stalled.stall == STALL_DEADLOCKED)
+		say("the command has made no progress for %s (--stall-timeout): its main thread can never go on; ending it",
+		    span.at);
+	else
+		say("the command has made no progress for %s (--stall-timeout); ending it",
+		    span.at);
+	if (recording->stalled.stall == STALL_PRINTING)
+		say("it was still printing, last %s ago; if that is its sign of life, give --progress output",
+		    age.at);
+}
+
+static void announce(const struct job *job, const struct recording *recording, enum ending ending)
+{
 	if (ending == BY_TIMEOUT)
 		job_say_timed_out(job);
 	else if (ending == BY_STALL)
-		say("the command has made no progress for %s (--stall-timeout); ending it",
-		    span.at);
+		say_stalled(recording);
 	else
 		say("this finding is in --fail-on; ending the command");
 }
@@ -129,7 +142,7 @@ static void see_out(struct job *job, struct recording *recording)
 		wait_for_job(job, recording, job->deadline_ns);
 	if (!job->ending && !job->exited) {
 		job->ending = EXIT_TIMED_OUT;
-		announce(job, BY_TIMEOUT);
+		announce(job, recording, BY_TIMEOUT);
 	}
 	if (job->ending)
 		job_end_tree(job);
@@ -152,7 +165,7 @@ static int finish(struct job *job, struct recording *recording, enum ending endi
 		journal_file_keep(&recording->file);
 	}
 	if (job->ending)
-		announce(job, ending);
+		announce(job, recording, ending);
 	recording_print_summary(recording, ending == BY_TERM	  ? "terminated"
 					   : ending == BY_FINDING ? "finding"
 					   : job->ending	  ? "timeout"

@@ -13,6 +13,7 @@
 // In the order of their enums.
 static const char *const gpu_modes[] = { "auto", "on", "off", NULL };
 static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
+static const char *const progress_signs[] = { "work", "output", NULL };
 static const char *const colours[] = { "auto", "always", "never", NULL };
 
 // clang-format off
@@ -40,6 +41,9 @@ const struct setting setting_table[] = {
 	  .help = "After this long, diagnose, end COMMAND's tree and exit 124.", .initial = "forever" },
 	{ "stall-timeout", "", ONLY(RUN), VALUE_TIME, FIELD(stall_timeout_ns), "T",
 	  .help = "The same, once the tree has made no progress for this long.", .initial = "forever" },
+	{ "progress", "", ONLY(RUN), VALUE_CHOICE, FIELD(progress), "SIGN", .choices = progress_signs,
+	  .help = "What --stall-timeout takes for progress; with output, anything on COMMAND's stdout "
+		  "or stderr counts too.", .initial = "work" },
 	{ "kill-after", "", ONLY(RUN), VALUE_TIME, FIELD(kill_after_ns), "T",
 	  .help = "Time from TERM to KILL when psamp ends the tree.", .initial = "5s" },
 	{ "fail-on", "", RECORDING | ONLY(DUMP), VALUE_FINDINGS, FIELD(fail_on), "KIND,...",

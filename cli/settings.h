@@ -62,7 +62,7 @@ struct settings {
 	bool catch_crash, json, quiet, verbose, help, version;
 	int gpu, counter_rate_hz;
 	const char *cpus, *gpus, *sysfs;
-	int colour;
+	int colour, progress;
 	int64_t from_ns, to_ns;
 	int table; // an enum table_id
 	double fail_above;
@@ -75,6 +75,11 @@ enum {
 	COLOUR_AUTO,
 	COLOUR_ALWAYS,
 	COLOUR_NEVER
+};
+
+enum {
+	PROGRESS_BY_WORK,
+	PROGRESS_BY_OUTPUT
 };
 
 enum value_type {

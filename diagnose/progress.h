@@ -1,6 +1,4 @@
-// Whether the tree is getting anywhere: CPU time outside wait loops above 1 % of a core, a GPU
-// kernel that finishes, or a sustained transfer of data. Periodic wake-ups and log lines are
-// neither.
+// Whether the tree is getting anywhere. docs/progress.md lists what counts, and what does not.
 #pragma once
 
 #include "core/tally.h"
@@ -20,13 +18,25 @@ struct progress {
 	bool moving;
 	int64_t moving_since_ns;
 	struct progress_point last; // the latest time up to which there was progress
+	int64_t own_cpu_ns;
+	// Of the time since then, and of that since the command was first deadlocked, only what
+	// psamp has watched.
+	int64_t idle_ns, deadlocked_ns;
+	int64_t output_ns; // when the command was last seen to print
 };
 
 // Whether the tally should have its traffic counted before it is added.
 bool progress_wants_traffic(const struct progress *progress, const struct tally *tally);
 void progress_add(struct progress *progress, const struct tally *tally);
 
-// Whether psamp has seen all of the tree make no progress for that long.
-bool progress_has_stalled(const struct progress *progress, int64_t now_ns, int64_t span_ns);
+enum stall {
+	STALL_NONE,
+	STALL_IDLE,	  // psamp has seen all of the tree make no progress
+	STALL_PRINTING,	  // the same, but the command has gone on printing
+	STALL_DEADLOCKED, // whatever the rest of the tree does
+};
+
+// What has lasted that long, as of the last tally.
+enum stall progress_stall(const struct progress *progress, int64_t span_ns);
 
 void progress_fini(struct progress *progress);

@@ -1,4 +1,5 @@
-// Every number that decides a verdict, with its reason. docs/hangs.md tells them to users.
+// Every number that decides a verdict, with its reason. docs/hangs.md and progress.md tell them to
+// users.
 #pragma once
 
 #include "core/base.h"
@@ -38,21 +39,46 @@
 #define LONGEST_SEARCH_GAP_NS (30 * SECOND)
 // Counting bytes costs a few files for each thread, so every other look does it.
 #define TRAFFIC_PERIOD_NS (400 * MILLISECOND)
+// A look that is due comes by this time after the last, if psamp is let run.
+#define LATE_LOOK_NS (2 * LOOK_PERIOD_NS)
+// A finding that comes back after progress this long after its end is another hang, and is told.
+#define RECOVERED_NS (3 * SECOND)
 // `attach` says what it sees once nothing has moved for this long.
 #define IDLE_REPORT_NS (3 * SECOND)
 
 // What counts as progress, per second.
 
-// 1 % of a core. Timers and housekeeping threads use less.
+// 1 % of a core, or of the time in waits for a disk. Timers and housekeeping threads use less.
 #define PROGRESS_CPU_NS 1e7
 // More than a log grows by.
 #define PROGRESS_FILE_BYTES (64.0 * 1024)
 // By a thread that waits on a pipe, a socket or in poll, where the other end sets the pace.
 #define PROGRESS_PACED_BYTES 1024.0
-// Over a connection that lasts. Keep-alives and heartbeats are less.
+// A page that is committed every few seconds. The kernel flushes a log only every thirty.
+#define PROGRESS_FLUSHED_BYTES 512.0
+// Over TCP. Keep-alives and heartbeats are less.
 #define PROGRESS_TCP_BYTES 256.0
-// Where Linux counts no bytes. Heartbeats come once a second at most.
-#define PROGRESS_WAKE_UPS 3.0
+// Where Linux counts no bytes, and beyond a thread's own timers. Heartbeats come once a second at
+// most.
+#define PROGRESS_WAKE_UPS 1.5
+
+// What the loader and the C library read for any program, even `sleep`.
+#define PROGRAM_START_BYTES ((int64_t)8 * 1024)
+// The share of a thread's turns on a CPU that come after a preemption, above which it causes them
+// itself. One for each sleep makes a half.
+#define PREEMPTED_BY_SERVER 0.3
+// How long one sign of where a thread's data comes from holds. A poll that data ends now and then
+// still mostly times out.
+#define LATELY_NS (10 * SECOND)
+
+// Whether brief connections are a thread's own.
+
+// The share of its bursts of work that must have one. By chance it takes some 30 a second.
+#define CLIENT_SHARE 0.5
+// A longer tick than this says too little of what came together.
+#define CLIENT_TICK_NS (3 * DOUBT_PERIOD_NS)
+// How long the ticks wait for its next request.
+#define CLIENT_WATCH_NS (30 * SECOND)
 
 // Those rates are averages over this time.
 #define PROGRESS_WINDOW_NS SECOND
@@ -68,6 +94,8 @@
 // Sightings in a row on a CPU, if its code has calls that could work. Work of a quarter of its time
 // would show in 99 of 100 such series.
 #define RETRY_SIGHTINGS 16
+// If it has none, but may have other ways round.
+#define RETRY_SIGHTINGS_IF_PLAIN 8
 // The same, once it has been seen at work. That holds for work of a fourteenth.
 #define RETRY_SIGHTINGS_AFTER_WORK 64
 // After so many elsewhere, the thread has left the loop, and what it did since says nothing of it.

@@ -9,6 +9,7 @@ struct sampler_config {
 	int rate_hz;
 	int64_t delay_ns, duration_ns; // when to record samples
 	int64_t stall_ns;	       // FOREVER not to report a stall
+	bool output_is_progress;
 	bool no_children, no_stop, no_args, catch_crash, locals;
 	const char *without_runtime; // the name of one that is not to be read, or NULL
 	int64_t window_ns; // if not 0, the journal is turned into a profile and starts over this

@@ -32,6 +32,7 @@ struct sampler {
 	struct jitter jitter;
 	int64_t spin_cpu_ns;
 	int64_t idle_since_ns; // as last reported
+	int64_t finding_ns;    // of the latest look that had one, until that is said to be over
 	bool command_exited;
 	uint32_t said; // a bit for each kind of event that is sent only once
 	VEC(struct crash) crashes;
@@ -56,10 +57,14 @@ static void send_event(struct sampler *sampler, struct sampler_event event)
 
 static void send_once(struct sampler *sampler, enum sampler_event_kind kind)
 {
+	const struct progress *progress = &sampler->watch.progress;
 	if (!(sampler->said >> kind & 1))
 		send_event(sampler,
-			   (struct sampler_event){ .kind = kind,
-						   .errnum = sampler->watch.journal->write_errno });
+			   (struct sampler_event){
+				   .kind = kind,
+				   .errnum = sampler->watch.journal->write_errno,
+				   .stall = progress_stall(progress, sampler->config->stall_ns),
+				   .output_ns = progress->output_ns });
 	sampler->said |= 1U << kind;
 }
 
@@ -106,6 +111,19 @@ static void report_crashes(struct sampler *sampler)
 	sampler->crashes.len = 0;
 }
 
+// A finding may be missing from a look or two, and still be the same when it is back.
+static void report_recovery(struct sampler *sampler)
+{
+	const struct watch *watch = &sampler->watch;
+	if (watch->collector.diagnosis.findings.len) {
+		sampler->finding_ns = watch->targets.current.ns;
+	} else if (sampler->finding_ns &&
+		   watch->progress.last.time_ns - sampler->finding_ns > RECOVERED_NS) {
+		sampler->finding_ns = 0;
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_RECOVERED });
+	}
+}
+
 static void look(struct sampler *sampler)
 {
 	struct watch *watch = &sampler->watch;
@@ -118,6 +136,7 @@ static void look(struct sampler *sampler)
 		watch_look(watch, false);
 	sampler->next_look_ns = watch->targets.current.ns + LOOK_PERIOD_NS;
 	report_findings(sampler);
+	report_recovery(sampler);
 	if (for_dump)
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_DUMP,
 							    .profile = watch_last_look(watch) });
@@ -125,11 +144,11 @@ static void look(struct sampler *sampler)
 	    diagnosis->findings.at[0].certainty == CERTAINTY_PROVED && !watch->progress.moving &&
 	    watch->targets.current.ns > watch->zero_ns + LOOK_PERIOD_NS / 2)
 		send_once(sampler, EVENT_SETTLED);
-	if (progress_has_stalled(&watch->progress, now_ns(), sampler->config->stall_ns))
+	if (progress_stall(&watch->progress, sampler->config->stall_ns))
 		send_once(sampler, EVENT_STALLED);
 	int64_t since_ns = watch->progress.last.time_ns;
 	if (sampler->config->reports_idle && !watch->progress.moving &&
-	    since_ns != sampler->idle_since_ns && now_ns() - since_ns >= IDLE_REPORT_NS) {
+	    since_ns != sampler->idle_since_ns && watch->progress.idle_ns >= IDLE_REPORT_NS) {
 		sampler->idle_since_ns = since_ns;
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_IDLE,
 							    .profile = watch_last_look(watch) });
@@ -163,8 +182,6 @@ static void hold_still(struct sampler *sampler)
 		observer_serve(observer);
 	}
 	sampler->paused = false;
-	// The time for which the whole job was suspended is no stall.
-	sampler->watch.progress.last.time_ns = now_ns();
 }
 
 static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
@@ -321,7 +338,6 @@ static bool add_named(struct sampler *sampler, struct error *err)
 
 struct sampler *sampler_new(const struct sampler_config *config, struct error *err)
 {
-	procfs_raise_file_limit();
 	struct sampler *sampler = must_calloc(1, sizeof(*sampler));
 	sampler->config = config;
 	sampler->jitter = jitter_new();

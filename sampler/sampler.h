@@ -5,16 +5,18 @@
 #pragma once
 
 #include "core/journal.h"
+#include "diagnose/progress.h"
 #include "sampler/config.h"
 #include "sampler/task_stat.h"
 
 enum sampler_event_kind {
-	EVENT_FINDING, // with the look, whose findings are the new ones
-	EVENT_DUMP,    // with the look
-	EVENT_WINDOW,  // with the profile of the time since the last
-	EVENT_IDLE,    // with the look, once each time that progress has ended for a while
-	EVENT_SETTLED, // a deadlock is proved, and nothing else moves
-	EVENT_STALLED,
+	EVENT_FINDING,	       // with the look, whose findings are the new ones
+	EVENT_RECOVERED,       // all findings are over, and there has been progress since
+	EVENT_DUMP,	       // with the look
+	EVENT_WINDOW,	       // with the profile of the time since the last
+	EVENT_IDLE,	       // with the look, once each time that progress has ended for a while
+	EVENT_SETTLED,	       // a deadlock is proved, and nothing else moves
+	EVENT_STALLED,	       // with `stall` and `output_ns`
 	EVENT_COMMAND_STOPPED, // by `signal`
 	EVENT_COMMAND_EXITED,  // with `exit_status`, and `signal` if one ended it
 	EVENT_ALL_GONE,
@@ -27,6 +29,8 @@ struct sampler_event {
 	enum sampler_event_kind kind;
 	struct profile *profile; // the receiver's to free
 	int signal, exit_status, errnum;
+	enum stall stall;
+	int64_t output_ns; // when the command last printed
 };
 
 #define SAMPLER_STUCK_MESSAGE                                                                      \
@@ -38,6 +42,7 @@ struct sampler_status {
 };
 
 // Finds the processes, and fails if none of config->pids can be read. Borrows the config.
+// procfs_raise_file_limit() must have been called.
 struct sampler *sampler_new(const struct sampler_config *config, struct error *err);
 
 // For `attach`, before the start: the first process that was named.

@@ -4,8 +4,10 @@
 #include "core/replay.h"
 #include "sampler/collect/retrying.h"
 #include "sampler/collect/spin.h"
+#include "sampler/proc/connections.h"
 #include "sampler/proc/gpu_queues.h"
 #include "sampler/proc/live_system.h"
+#include "sampler/proc/printing.h"
 #include "sampler/proc/shortage.h"
 #include "sampler/proc/sleeper.h"
 #include "sampler/proc/traffic.h"
@@ -72,6 +74,8 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 	tree_init(&watch->tree, &watch->observer);
 	if (config->no_stop && config->command_pid && config->rate_hz && !config->delay_ns)
 		family_open(&watch->family, &watch->tree, config->command_pid);
+	if (config->command_pid && config->stall_ns != FOREVER)
+		printing_watch(&watch->targets, config->command_pid);
 	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
 	if (config->catch_crash && !procfs_features()->full_stat)
@@ -122,6 +126,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	if (thorough)
 		sleepers_expire(targets);
 	tree_visit(&watch->tree, thorough, for_look);
+	connections_note_tick(targets);
 	if (targets->has_ended)
 		family_read(&watch->family, &watch->tree);
 	see_through(watch, deadline_ns, thorough);
@@ -151,7 +156,9 @@ void watch_tally(struct watch *watch, bool roughly)
 	struct targets *targets = &watch->targets;
 	struct tally tally = { .spin_cpu_ns = count_spinning(targets),
 			       .gpu_steps = watch->gpu_steps + watch->gpu_log.kernels_ended,
-			       .has_unread_process = watch->tree.starting.len > 0 };
+			       .has_unread_process = watch->tree.starting.len > 0,
+			       .own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID),
+			       .is_deadlocked = watch_command_is_deadlocked(watch) };
 	// Both grow in steps of milliseconds, and a step between their readings would pass for
 	// work.
 	for (int64_t before_ns = -1, tries = 0; tally.spin_cpu_ns != before_ns && tries < 3;
@@ -209,7 +216,8 @@ static void look_for_hangs(struct watch *watch, bool thorough)
 // runs. A job that works for 3 ms in every 50 is charged nothing, unless psamp keeps it ticking.
 bool watch_needs_close_look(const struct watch *watch)
 {
-	return !watch->progress.moving && !procfs_shows_wake_ups();
+	return (!watch->progress.moving && !procfs_shows_wake_ups()) ||
+	       connections_are_in_doubt(&watch->targets);
 }
 
 bool watch_doubts_work(const struct watch *watch)

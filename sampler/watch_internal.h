@@ -13,3 +13,7 @@ void watch_record_tick(struct watch *watch);
 
 // Tells the progress what the tree has done. `roughly`: by the clocks as the last tick read them.
 void watch_tally(struct watch *watch, bool roughly);
+
+// Whether the last look found the command's main thread in or behind a deadlock or an abandoned
+// lock that is proved.
+bool watch_command_is_deadlocked(const struct watch *watch);

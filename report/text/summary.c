@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/analysis/gpu.h"
+#include "report/analysis/repeats.h"
 #include "report/analysis/view.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
@@ -264,10 +265,11 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 				   struct summary_options options)
 {
 	size_t shown = 0;
-	scoped(map_fini) struct map current = { 0 };
-	map_current_findings(profile, &current);
+	scoped(map_fini) struct map passed = { 0 };
+	repeats_map_passed(profile, &passed);
 	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS]) {
-		if (map_get(&current, (uint64_t)finding->finding, 0) ||
+		if (!map_get(&passed, (uint64_t)finding->finding, 0) ||
+		    (options.ever_told && repeats_has(options.ever_told, profile, finding)) ||
 		    shown++ >= (options.full ? 16 : 4))
 			continue;
 		text_add(out, "\nAfter ");
@@ -287,6 +289,24 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 	}
 }
 
+// The verdict and the last look's findings, less what has been told.
+static void write_news(struct text *out, const struct profile *profile,
+		       struct summary_options options)
+{
+	scoped(look_fini) struct look look;
+	look_init_last(&look, profile);
+	const struct finding_row *first = look.findings.len ? look.findings.at[0] : NULL;
+	bool is_told = options.told && first &&
+		       same_string(first->kind, profile_meta(profile, "verdict")) &&
+		       repeats_has(options.told, profile, first);
+	if (options.told)
+		repeats_drop(options.told, &look);
+	if (!is_told)
+		write_verdict(out, &look, options.colour);
+	else if (look.findings.len)
+		write_findings(out, &look, options.colour);
+}
+
 void write_unseen_list(struct text *out, const struct profile *profile)
 {
 	struct totals totals = add_up(profile);
@@ -298,8 +318,7 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	scoped(look_fini) struct look look;
 	look_init_last(&look, profile);
 	const char *verdict = profile_meta(profile, "verdict");
-	if (!options.without_verdict)
-		write_verdict(out, &look, options.colour);
+	write_news(out, profile, options);
 	if (same_string(verdict, "waiting") && !options.with_stacks)
 		write_wait_overview(out, &look);
 	if (options.with_stacks && !options.full)

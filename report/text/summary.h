@@ -1,12 +1,15 @@
 // The verdict, the hottest functions, the longest waits, and what could not be seen.
 #pragma once
 
+#include "core/map.h"
 #include "core/profile.h"
 
 struct summary_options {
 	bool full; // as in summary.txt: longer lists, and the stacks of the last look
 	bool with_stacks;
-	bool without_verdict; // it has just been printed
+	// Findings that have been printed, as repeats.h keeps them, or NULL: those that may still
+	// last, and all.
+	const struct map *told, *ever_told;
 	bool colour;
 };
 

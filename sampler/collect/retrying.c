@@ -2,6 +2,7 @@
 
 #include "diagnose/thresholds.h"
 #include "sampler/system.h"
+#include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/retries.h"
 
 enum {
@@ -83,6 +84,16 @@ static enum retrying leave(struct state *state, bool works)
 	return RETRYING_NO;
 }
 
+static uint32_t sightings_needed(const struct loop *loop)
+{
+	if (loop->has_worked)
+		return RETRY_SIGHTINGS_AFTER_WORK;
+	if (!loop->is_sure)
+		return RETRY_SIGHTINGS;
+	// One that sleeps is seldom seen on a CPU, and gets no finding.
+	return loop->sleeps ? 0 : RETRY_SIGHTINGS_IF_PLAIN;
+}
+
 static enum retrying stay(struct loop *loop, const struct thread *thread,
 			  const struct loop_reading *reading)
 {
@@ -103,9 +114,7 @@ static enum retrying stay(struct loop *loop, const struct thread *thread,
 	}
 	loop->is_sure |= reading->evidence == LOOP_SURE;
 	loop->clean += thread->seen.state == STATE_RUNNING || of_call == RETRY_POLL;
-	if (loop->clean < (loop->has_worked ? RETRY_SIGHTINGS_AFTER_WORK
-			   : loop->is_sure  ? 0
-					    : RETRY_SIGHTINGS))
+	if (loop->clean < sightings_needed(loop))
 		return RETRYING_PERHAPS;
 	return loop->sleeps ? RETRYING_WITH_SLEEPS : RETRYING_BUSILY;
 }
@@ -115,7 +124,8 @@ static enum retrying judge_sighting(struct state *state, struct thread *thread, 
 	const struct thread_view *seen = &thread->seen;
 	struct loop_reading reading = retries_read(&thread->seen);
 	bool runs = seen->state == STATE_RUNNING;
-	bool is_blind = runs && (!seen->backtrace.frames.len || !seen->backtrace.frames.at->module);
+	struct frame innermost = frame_at(seen, 0);
+	bool is_blind = runs && !innermost.module && !frame_source_site(&innermost);
 	if (is_blind && state->loop && state->loop->blind++ < MAX_BLIND_SIGHTINGS)
 		return state->latest;
 	state->is_in_doubt = false;

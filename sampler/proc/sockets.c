@@ -180,6 +180,11 @@ static struct unix_socket find_unix(uint64_t inode)
 	return socket;
 }
 
+uint64_t socket_unix_peer(uint64_t inode)
+{
+	return find_unix(inode).peer;
+}
+
 bool socket_table_lists_unix(const char *table, uint64_t inode)
 {
 	enum {

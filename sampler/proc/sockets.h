@@ -9,6 +9,9 @@ void socket_endpoints(struct search *search, const struct thread *thread, uint64
 // The inode of the other end, or 0. It is 0 as well while data is on its way to a reader.
 uint64_t socket_peer(struct search *search, int tid, uint64_t inode, bool reading);
 
+// The same for a unix socket alone.
+uint64_t socket_unix_peer(uint64_t inode);
+
 // Maps the inode of each TCP socket in psamp's network namespace to 1 + the bytes it has moved.
 void socket_count_bytes(struct map *bytes);
 

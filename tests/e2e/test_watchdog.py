@@ -1,14 +1,16 @@
 """Hangs in CI: timeouts, stalls, --fail-on, TERM, crashes, and what GitHub Actions is told."""
 
+import os
 import re
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
 
 from tests.support.builder import FIXTURES, line_of
-from tests.support.machine import children, family, read_line, state, wait_until_asleep
+from tests.support.machine import children, family, read_line, state, wait_until, wait_until_asleep
 
 
 def kinds(recording):
@@ -91,6 +93,106 @@ def test_a_wait_loop_does_not_hide_a_stall(user, build, scenario, rate):
         "run", "-F", rate, "--stall-timeout", 1.5, build("thread_hangs.c"), scenario, status=124
     )
     assert recording.meta["verdict"] == "spinning"
+
+
+def watch_python(machines, seconds, jobs, rate=0):
+    """All at once. A job is a scenario, and may have options after it."""
+    started = {}
+    for job in jobs:
+        machine = machines("container")
+        scenario, *options = job.split()
+        script = shutil.copy(FIXTURES / "python/pace.py", machine.folder)
+        words = ["run", "-q", "-F", rate, "--stall-timeout", seconds, *options]
+        started[job] = machine, machine.spawn(*machine.command, *words, "python3", script, scenario)
+    return {job: machine.finish(each, status=None) for job, (machine, each) in started.items()}
+
+
+@pytest.mark.parametrize("rate", [0, pytest.param(99, marks=pytest.mark.long)])
+@pytest.mark.slow
+def test_slow_jobs_are_left_alone(user, machines, rate):
+    jobs = "copies steps mapping requests queries polled-pipe sleepy-tests".split()
+    jobs.append("printing --progress output")
+    if user.call("stat", "-fc", "%T", ".").stdout != "tmpfs\n":  # which flushes nothing
+        jobs.append("commits")
+    results = watch_python(machines, 3, jobs, rate)
+    assert {job: each.returncode for job, each in results.items()} == dict.fromkeys(jobs, 0)
+
+
+@pytest.mark.parametrize("rate", [0, pytest.param(99, marks=pytest.mark.long)])
+@pytest.mark.slow
+def test_ticking_is_no_progress_and_the_message_says_if_it_printed(machines, rate):
+    jobs = ["prints-for-ever", "logs-to-file --progress output", "reads-proc", "shell-polls"]
+    results = watch_python(machines, 2, jobs, rate)
+    assert {job: each.returncode for job, each in results.items()} == dict.fromkeys(jobs, 124)
+    assert "give --progress output" in results["prints-for-ever"].stderr
+    assert "printing" not in "".join(results[job].stderr for job in jobs[1:])
+
+
+def test_watching_the_output_leaves_it_what_it_is(user):
+    script = 'for fd in 1 2; do echo "$(readlink /proc/$$/fd/$fd)"; done'
+    words = ["run", "-q", "--stall-timeout", 99, "sh", "-c", script]
+    process = user.spawn(*user.command, *words, env={"PSAMP_PROGRESS": "output"})
+    pipes = [
+        f"pipe:[{os.fstat(each.fileno()).st_ino}]" for each in (process.stdout, process.stderr)
+    ]
+    assert user.finish(process).stdout.split() == pipes
+
+
+@pytest.mark.slow
+def test_time_in_which_psamp_was_suspended_too_is_no_stall(user):
+    words = ["run", "-q", "--stall-timeout", 3, "sh", "-c", "echo ready; read -r line"]
+    process = user.start(*user.command, *words, stdin=subprocess.PIPE)
+    os.killpg(process.pid, signal.SIGSTOP)
+    time.sleep(3.5)  # the very thing that is tested
+    os.killpg(process.pid, signal.SIGCONT)
+    process.send_signal(signal.SIGRTMIN)  # for a look
+    assert not read_line(process.stderr).startswith("psamp:")
+    process.stdin.write(b"\n")
+    user.finish(process)
+
+
+@pytest.mark.long
+@pytest.mark.alone
+def test_a_job_that_gets_no_cpu_is_left_alone(user):
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    for _ in range(4):
+        user.spawn(*pinned, "sh", "-c", "while :; do :; done")
+    work = "import time\nend = time.time() + 8\nwhile time.time() < end: sum(range(99))"
+    user.psamp("run", "-F", 0, "--stall-timeout", 3, *pinned, "nice", "-19", "python3", "-c", work)
+
+
+@pytest.mark.parametrize("start", ['exec "$0"', '"$0"; :'])
+def test_a_sidecar_does_not_hide_a_deadlock(user, build, start):
+    script = f"(while :; do :; done) & {start}"
+    log = user.psamp("run", "--stall-timeout", 0.5, "sh", "-c", script, build("bank.c"), status=124)
+    assert "its main thread can never go on" in log.stderr
+
+
+def test_a_deadlock_in_the_background_ends_no_command_that_works(user, build):
+    script = '"$0" & while [ ! -e enough ]; do i=$((i + 1)); done; kill $!'
+    words = ["run", "--stall-timeout", 0.5, "sh", "-c", script, build("bank.c")]
+    process = user.start(*user.command, *words)
+    assert read_line(process.stderr).startswith("DEADLOCK (proved)")
+    time.sleep(1)  # twice the timeout
+    (user.folder / "enough").touch()
+    user.finish(process)
+
+
+@pytest.mark.parametrize("words", ["run --timeout 1", "run -v --timeout 1", "attach -d 1"])
+def test_each_of_two_findings_is_printed_once(user, build, words):
+    command = [
+        "sh",
+        "-c",
+        '"$0" & "$1" signal-handler; :',
+        build("bank.c"),
+        build("thread_hangs.c"),
+    ]
+    if words.startswith("attach"):
+        shell = user.start(*command)
+        wait_until(lambda: len(user.dump(shell.pid)["findings"]) == 2)
+        command = [shell.pid]
+    log = user.psamp(*words.split(), *command, status=None)
+    assert (log.stdout + log.stderr).count("DEADLOCK (proved)") == 2
 
 
 def test_fail_on(user, build):

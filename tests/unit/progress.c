@@ -11,15 +11,17 @@ enum {
 // What a job does in each second, or with `period` all at once in every so many.
 struct job {
 	const char *title;
-	bool stalls; // for --stall-timeout 5s
+	enum stall stall; // for --stall-timeout 5s
 	int64_t cpu_ms, spin_ms, gpu_steps, tcp_bytes;
+	int64_t departed_bytes, flushed_bytes, touched_bytes;
+	int64_t new_places, lines;
 	struct traffic traffic;
 	int period;
 	struct tally flags;
 };
 
-#define STALLS true
-#define GOES_ON false
+#define STALLS STALL_IDLE
+#define GOES_ON STALL_NONE
 
 // clang-format off
 static const struct job jobs[] = {
@@ -36,7 +38,10 @@ static const struct job jobs[] = {
 	{ "a slow copy", GOES_ON, .traffic.written_bytes = 128 * KIB },
 	{ "reading a file now and then", STALLS, .traffic.read_bytes = 4 * KIB },
 	{ "reading a slow pipe", GOES_ON, .traffic = { &wait_pipe_read, .read_bytes = 2 * KIB } },
-	{ "or what a poll brings", GOES_ON, .traffic = { &wait_poll, .read_bytes = 2 * KIB } },
+	{ "or what a poll brings", GOES_ON, .traffic = { &wait_poll, .read_bytes = 2 * KIB, .is_fed_from_outside = true } },
+	{ "or what a child has written for it", GOES_ON, .traffic = { &wait_poll, .read_bytes = 2 * KIB }, .departed_bytes = 2 * KIB },
+	{ "reading /proc when a poll times out", STALLS, .traffic = { &wait_poll, .read_bytes = 8 * KIB } },
+	{ "and logging it", STALLS, .traffic = { &wait_poll, .read_bytes = 8 * KIB, .written_bytes = 8 * KIB } },
 	{ "or what may be either", GOES_ON, .traffic = { .wait_is_unknown = true, .read_bytes = 2 * KIB } },
 	{ "a trickle from a pipe", STALLS, .traffic = { &wait_pipe_read, .read_bytes = 512 } },
 	{ "writing to a slow pipe", GOES_ON, .traffic = { &wait_pipe_write, .written_bytes = 2 * KIB } },
@@ -44,8 +49,24 @@ static const struct job jobs[] = {
 	{ "a slow download", GOES_ON, .tcp_bytes = 512 },
 	{ "a download in bursts", GOES_ON, .tcp_bytes = 2 * KIB, .period = 4 },
 	{ "keep-alives", STALLS, .tcp_bytes = 128 },
-	{ "messages that Linux does not count", GOES_ON, .traffic = { .wake_ups = 8, .stays_on_uncounted_channel = true } },
-	{ "heartbeats there", STALLS, .traffic = { .wake_ups = 1, .stays_on_uncounted_channel = true }, .period = 1 },
+	{ "messages that Linux does not count", GOES_ON, .traffic = { .early_wake_ups = 4, .stays_on_uncounted_channel = true } },
+	{ "heartbeats there", STALLS, .traffic = { .early_wake_ups = 1, .stays_on_uncounted_channel = true }, .period = 1 },
+	{ "timeouts there", STALLS, .traffic = { .wake_ups = 8, .stays_on_uncounted_channel = true } },
+	{ "children that copy", GOES_ON, .departed_bytes = MIB, .period = 4 },
+	{ "children that print the date", STALLS, .departed_bytes = 4 * KIB },
+	{ "a commit every four seconds", GOES_ON, .flushed_bytes = 4 * KIB, .period = 4 },
+	{ "a log that the kernel flushes", STALLS, .flushed_bytes = 4 * KIB, .period = 15 },
+	{ "going through a mapping", GOES_ON, .touched_bytes = 128 * KIB },
+	{ "a slow leak", STALLS, .touched_bytes = 8 * KIB },
+	{ "a slow disk", GOES_ON, .traffic.disk_ns = 4 * SECOND, .period = 4 },
+	{ "a log that meets the disk", STALLS, .traffic.disk_ns = 2 * MILLISECOND },
+	{ "no CPU for its work", GOES_ON, .cpu_ms = 3, .traffic.denied_ns = SECOND },
+	{ "tests that sleep", GOES_ON, .new_places = 1, .period = 4 },
+	{ "one that sleeps too long", STALLS, .new_places = 1, .period = 6 },
+	{ "printing", STALL_PRINTING, .lines = 1, .period = 3 },
+	{ "with --progress output", GOES_ON, .lines = 1, .period = 3, .flags.output_is_progress = true },
+	{ "too seldom for that", STALLS, .lines = 1, .period = 6, .flags.output_is_progress = true },
+	{ "a deadlock beside work", STALL_DEADLOCKED, .cpu_ms = 1000, .flags.is_deadlocked = true },
 	{ "a timer", STALLS, .traffic.wake_ups = 100 },
 	{ "a thread that may not be read, and wakes", GOES_ON, .traffic = { .wake_ups = 1, .is_unreadable = true }, .period = 2 },
 	{ "one that does not", STALLS, .traffic.is_unreadable = true },
@@ -66,7 +87,27 @@ static int64_t since(const struct job *job, int64_t amount, int counted, int loo
 	return total_at(job, amount, look) - total_at(job, amount, counted);
 }
 
-static bool is_ended(const struct job *job)
+static void count_traffic(const struct job *job, int counted, int look, struct tally *tally,
+			  struct traffic *traffic)
+{
+	tally->tcp_bytes = since(job, job->tcp_bytes, counted, look);
+	tally->departed_bytes = since(job, job->departed_bytes, counted, look);
+	tally->flushed_bytes = since(job, job->flushed_bytes, counted, look);
+	tally->touched_bytes = since(job, job->touched_bytes, counted, look);
+	tally->has_new_place = since(job, job->new_places, counted, look);
+	tally->has_output = since(job, job->lines, counted, look);
+	traffic->read_bytes = since(job, traffic->read_bytes, counted, look);
+	traffic->written_bytes = since(job, traffic->written_bytes, counted, look);
+	traffic->disk_ns = since(job, traffic->disk_ns, counted, look);
+	traffic->denied_ns = since(job, traffic->denied_ns, counted, look);
+	traffic->wake_ups = (uint64_t)since(job, (int64_t)traffic->wake_ups, counted, look);
+	traffic->early_wake_ups =
+		(uint64_t)since(job, (int64_t)traffic->early_wake_ups, counted, look);
+	tally->threads.at = traffic;
+	tally->threads.len = 1;
+}
+
+static enum stall stall_of(const struct job *job)
 {
 	scoped(progress_fini) struct progress progress = { 0 };
 	for (int look = 0, counted = 0; look < SECONDS * LOOKS_A_SECOND; look++) {
@@ -78,30 +119,44 @@ static bool is_ended(const struct job *job)
 		struct traffic traffic = job->traffic;
 		tally.has_traffic = progress_wants_traffic(&progress, &tally);
 		if (tally.has_traffic) {
-			tally.tcp_bytes = since(job, job->tcp_bytes, counted, look);
-			traffic.read_bytes = since(job, traffic.read_bytes, counted, look);
-			traffic.written_bytes = since(job, traffic.written_bytes, counted, look);
-			traffic.wake_ups =
-				(uint64_t)since(job, (int64_t)traffic.wake_ups, counted, look);
-			tally.threads.at = &traffic;
-			tally.threads.len = 1;
+			count_traffic(job, counted, look, &tally, &traffic);
 			counted = look;
 		}
 		progress_add(&progress, &tally);
-		if (progress_has_stalled(&progress, tally.time_ns, 5 * SECOND))
-			return true;
+		if (progress_stall(&progress, 5 * SECOND))
+			return progress_stall(&progress, 5 * SECOND);
 	}
-	return false;
+	return STALL_NONE;
 }
 
 static void each_rule(void **state)
 {
+	static const char *const words[] = { "progress", "a stall", "a stall that prints",
+					     "a deadlock" };
 	size_t wrong = 0;
 	for (const struct job *job = jobs; job < jobs + ARRAY_SIZE(jobs); job++)
-		if (is_ended(job) != job->stalls && ++wrong)
-			print_error("%s is taken for %s\n", job->title,
-				    job->stalls ? "progress" : "a stall");
+		if (stall_of(job) != job->stall && ++wrong)
+			print_error("%s is taken for %s\n", job->title, words[stall_of(job)]);
 	assert_int_equal(wrong, 0);
+}
+
+static enum stall stall_after(struct progress *progress, int64_t time_s, int64_t own_cpu_s,
+			      bool is_deadlocked)
+{
+	progress_add(progress, &(struct tally){ time_s * SECOND, .own_cpu_ns = own_cpu_s * SECOND,
+						.is_deadlocked = is_deadlocked });
+	return progress_stall(progress, 5 * SECOND);
+}
+
+static void only_time_that_psamp_has_watched_counts(void **state)
+{
+	for (int is_deadlocked = 0; is_deadlocked <= 1; is_deadlocked++) {
+		scoped(progress_fini) struct progress progress = { 0 };
+		assert_int_equal(stall_after(&progress, 1, 0, is_deadlocked), STALL_NONE);
+		assert_int_equal(stall_after(&progress, 100, 0, is_deadlocked), STALL_NONE);
+		// A look at a huge tree is slow, but no absence.
+		assert_int_not_equal(stall_after(&progress, 105, 5, is_deadlocked), STALL_NONE);
+	}
 }
 
 static bool moves_after(struct progress *progress, int64_t time_ms, int64_t cpu_ms, int64_t spin_ms)
@@ -132,6 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest progress[] = {
 		cmocka_unit_test(each_rule),
+		cmocka_unit_test(only_time_that_psamp_has_watched_counts),
 		cmocka_unit_test(work_that_turns_out_to_be_a_wait_loop_is_taken_back),
 		cmocka_unit_test(a_total_that_falls_back_hides_little_later_work),
 	};
