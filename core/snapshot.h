@@ -28,6 +28,7 @@ struct snapshot_thread {
 	const struct snapshot_process *process;
 	int tid;
 	const char *name;
+	bool leads; // a task that the main thread runs until it is done
 	int runner; // of a task: the thread that would run it. Else 0.
 	enum thread_state state;
 	int64_t since_ns; // when it was first seen as it is now

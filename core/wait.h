@@ -29,6 +29,7 @@ struct wait_kind {
 	enum waker waker;
 	bool is_named_alone; // "audit_lock", and not "the mutex audit_lock"
 	bool is_never_idle;  // many threads that wait like this are no pool without work
+	bool brings_work;    // a thread that waits like this, for good, was not told to stop
 	const char *before_name;
 	const char *direction; // "read" or "write", for a transfer
 };
@@ -69,11 +70,13 @@ struct wait {
 	// What a runtime knows of the purpose of this wait.
 	enum wait_role role;
 	bool is_in_exit; // its process has begun to exit
-	bool runs_tasks; // an event loop. Its holder is the task that it runs until that is done.
+	bool runs_tasks; // it is an event loop's wait for something to do
 	bool is_polled;	 // the thread only sleeps between its tries, and so is always on the move
 	// What it means if nobody can end the wait, or its owner is gone. A wait that has one is
 	// never taken for idleness.
 	const struct cause *cause;
+	// For a result that workers owe: what it means if all of them are idle.
+	const struct cause *cause_if_idle;
 
 	// An object in memory.
 	bool in_memory;

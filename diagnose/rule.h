@@ -66,9 +66,10 @@ static inline bool is_stuck_waiting(const struct snapshot_thread *thread)
 static inline bool keeps_waiting(const struct snapshot_thread *thread)
 {
 	const struct wait *wait = &thread->wait;
-	if (wait->is_polled || (wait->runs_tasks && wait->holders.len))
+	if (wait->is_polled || (wait->runs_tasks && waits_for_someone(thread)))
 		return true;
-	bool is_meant = wait_class(wait) != CLASS_WAKE || wait->cause || thread->runner;
+	bool is_meant = wait_class(wait) != CLASS_WAKE || wait->cause || wait->cause_if_idle ||
+			thread->runner;
 	return is_stuck_waiting(thread) ||
 	       (waits_for_someone(thread) && is_meant && wait->role == ROLE_UNKNOWN &&
 		wait->timeout_ns && (!thread->is_stale || thread->rounds));

@@ -40,8 +40,8 @@ static void follow_main_thread(const struct knot *knot, struct party_list *chain
 {
 	const struct snapshot_thread *thread = NULL;
 	vec_each(member, &knot->threads)
-		if (!thread && is_main(*member) && !(*member)->process->is_bystander &&
-		    (*member)->wait.role == ROLE_UNKNOWN)
+		if (!thread && (is_main(*member) || (*member)->leads) &&
+		    !(*member)->process->is_bystander && (*member)->wait.role == ROLE_UNKNOWN)
 			thread = *member;
 	while (thread) {
 		vec_push(chain, thread);
@@ -91,6 +91,17 @@ static void explain_by_runtime(const struct knot *knot, const struct party_list 
 	finding_blame(finding, telling, telling->wait.cause);
 }
 
+static bool explain_lost_work(const struct knot *knot, struct findings *findings)
+{
+	const struct snapshot_thread *waiter = knot->threads.at[0];
+	if (knot->threads.len > 1 || !waiter->wait.cause_if_idle ||
+	    knot->idlers.len != waiter->wait.holders.len)
+		return false;
+	finding_blame(finding_add(findings, VERDICT_WAITING, NULL, knot->certainty), waiter,
+		      waiter->wait.cause_if_idle);
+	return true;
+}
+
 static const struct snapshot_thread *find_exiting(const struct party_list *chain)
 {
 	vec_each(thread, chain)
@@ -125,8 +136,7 @@ static bool bystanders_await_outside(const struct knot *knot)
 	vec_each(entry, &knot->bystanders) {
 		const struct wait *wait = &(*entry)->wait;
 		if (wait->kind && wait->kind != &wait_sleep && wait->kind != &wait_signal &&
-		    wait_class(wait) != CLASS_WAKE && wait_class(wait) != CLASS_IDLE &&
-		    (!wait->runs_tasks || wait->role))
+		    wait_class(wait) != CLASS_WAKE && wait_class(wait) != CLASS_IDLE)
 			return true;
 	}
 	return false;
@@ -177,10 +187,11 @@ static void explain_unwoken(const struct knot *knot, const struct party_list *ch
 		if ((*thread)->wait.kind->is_never_idle)
 			finding_add_thread(finding, *thread);
 	finding_blame(finding, end,
-		      end->wait.role ? &idle_worker
-		      : loss	     ? &partner_failed
-		      : is_joined    ? &joined_sleeper
-				     : &nobody_left);
+		      end->wait.role || (is_joined && end->wait.kind->brings_work && !loss)
+			      ? &idle_worker
+		      : loss	  ? &partner_failed
+		      : is_joined ? &joined_sleeper
+				  : &nobody_left);
 }
 
 void explain_sleepers(const struct knot *knot, struct findings *findings)
@@ -189,6 +200,8 @@ void explain_sleepers(const struct knot *knot, struct findings *findings)
 		return;
 	scoped_vec struct party_list chain = { 0 };
 	follow_main_thread(knot, &chain);
+	if (explain_lost_work(knot, findings))
+		return;
 	const struct snapshot_thread *telling = find_telling(knot, &chain),
 				     *exiting = find_exiting(&chain);
 	if (exiting && (!telling || !telling->wait.holders.len))

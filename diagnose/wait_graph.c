@@ -52,8 +52,7 @@ static bool is_waiting(const struct wait_graph *graph, const struct snapshot_thr
 static bool is_idler(const struct wait_graph *graph, const struct wait *wait, size_t holder)
 {
 	const struct snapshot_thread *thread = graph->nodes.at[holder].thread;
-	return thread && thread->wait.role == ROLE_WORKER && wait->cause &&
-	       wait_class(wait) != CLASS_EXIT && wait_class(wait) != CLASS_LOCK &&
+	return thread && thread->wait.role == ROLE_WORKER && wait->cause_if_idle &&
 	       (graph->is_lenient || is_stuck_waiting(thread));
 }
 

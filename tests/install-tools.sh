@@ -23,10 +23,11 @@ create() {
 for version in 3.7 3.8 3.9 3.10 3.11 3.12; do
 	create "$version" "python=$version.*=*_cpython"
 done
-for minor in 13 14 15; do
+for minor in 13 14; do
 	create "3.$minor" "python=3.$minor.*=*_cp3$minor"
 	create "3.${minor}t" "python=3.$minor.*=*_cp3${minor}t"
 done
+create 3.15 "python=3.15.*=*_cp315"
 create rhel7 sysroot_linux-64=2.17
 create rhel8 sysroot_linux-64=2.28 kernel-headers_linux-64=4.18
 create peers python=3.13 py-spy pystack

@@ -86,7 +86,7 @@ static void write_holders_beyond(struct headline *headline, const struct seen_li
 		vec_each(wait, &(*seen)->waits) {
 			const struct look_thread *holder = chains_holder(&headline->chains, wait);
 			if (holder && holder->process != (*seen)->process &&
-			    !seen_is_idle(holder) && holders.len < MAX_PATH &&
+			    seen_role(holder) != ROLE_HOUSEKEEPING && holders.len < MAX_PATH &&
 			    !seen_list_has(&holders, holder))
 				vec_push(&holders, holder);
 		}

@@ -181,6 +181,30 @@ static void write_frame_chain(struct text *out, const struct look *look, int64_t
 	text_char(out, '\n');
 }
 
+static void write_locals(struct text *out, const struct look *look, const struct look_thread *seen,
+			 bool is_one_of_many)
+{
+	int64_t depth = -1;
+	table_each(local_row, local, &look->profile->tables[TABLE_LOCALS]) {
+		if (local->thread != seen->thread->thread ||
+		    local->time_ns != look_time_ns(look, seen->process))
+			continue;
+		if (local->depth != depth) {
+			text_add(out, "    variables of ");
+			text_printable(out, local->function ?: "");
+			if (is_one_of_many)
+				text_printf(out, " in thread %" PRId64, seen->thread->tid);
+			text_char(out, '\n');
+		}
+		depth = local->depth;
+		text_add(out, "      ");
+		text_printable(out, local->name ?: "");
+		text_add(out, " = ");
+		text_printable(out, local->value ?: "");
+		text_char(out, '\n');
+	}
+}
+
 static void write_group(struct text *out, const struct look *look, const struct group *group,
 			bool many_processes, struct look_style style)
 {
@@ -224,6 +248,8 @@ static void write_group(struct text *out, const struct look *look, const struct 
 		write_frame_list(out, look, first->sample.stack, style.in_full);
 	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
 		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
+	for (size_t i = 0; i < (is_crowd ? 1 : group->members.len); i++)
+		write_locals(out, look, group->members.at[i], group->members.len > 1);
 }
 
 // Returns how many there are.

@@ -5,6 +5,7 @@
 #include "sampler/collect/holders.h"
 #include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
+#include "sampler/collect/tasks.h"
 #include "symbolize/runtimes/futex.h"
 
 static void add_process(struct snapshot *snapshot, struct process *process, bool afresh)
@@ -43,6 +44,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 		newest_ns = MAX(newest_ns, thread->seen_ns);
 	}
 	process->targets->system->describe(process, afresh, &out);
+	tasks_add(process, afresh && !snapshot->is_moving, &out);
 	vec_push(&snapshot->processes, out);
 }
 

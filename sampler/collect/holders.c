@@ -142,6 +142,7 @@ void holders_search(struct targets *targets, struct search *search, int64_t last
 {
 	vec_each(process, &targets->processes)
 		(*process)->wanted = !(*process)->is_bystander;
+	targets->context.searches++;
 	// A bystander comes after whoever first wanted it.
 	for (size_t i = 0, introduced = 0; i < targets->processes.len; i++) {
 		while (introduced < targets->processes.len)

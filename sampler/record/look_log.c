@@ -4,6 +4,7 @@
 
 #include "core/replay.h"
 #include "sampler/collect/departures.h"
+#include "symbolize/runtimes/runtimes.h"
 
 enum {
 	MAX_BYSTANDER_THREADS = 8 // of a larger one, only those in a finding are stored
@@ -72,14 +73,57 @@ static void add_departure(const struct departure *departure, void *context)
 	recorder_add_row(log->recorder, TABLE_DEPARTURES, &row);
 }
 
-static void add_departures(struct look_log *log)
+struct local_listing {
+	struct look_log *log;
+	struct thread *thread;
+};
+
+static void add_local(const struct local *local, void *context)
+{
+	const struct local_listing *listing = context;
+	struct look_log *log = listing->log;
+	struct local_row row = { log->targets->current.ns - log->zero_ns,
+				 recorder_thread_key(log->recorder, listing->thread),
+				 local->depth,
+				 local->function,
+				 local->name,
+				 local->value };
+	recorder_add_row(log->recorder, TABLE_LOCALS, &row);
+}
+
+static void add_test_and_locals(struct look_log *log, struct process *process)
+{
+	scoped_text test = { 0 };
+	vec_each(thread, &process->threads) {
+		if (!is_stored(*thread, NULL))
+			continue;
+		if (!test.len)
+			runtimes_name_test(&(*thread)->seen, &test);
+		if (log->targets->config->locals)
+			runtimes_list_locals(
+				&(*thread)->seen,
+				&(struct local_visitor){ add_local,
+							 &(struct local_listing){ log, *thread } });
+	}
+	recorder_set_test(log->recorder, process, test.at);
+}
+
+// Once for each look, which may be stored both for a finding and as the last.
+static void add_what_runtimes_know(struct look_log *log, const struct diagnosis *diagnosis)
 {
 	if (log->departures_ns == log->targets->current.ns)
 		return;
 	log->departures_ns = log->targets->current.ns;
+	scoped(map_fini) struct map keys = { 0 };
+	vec_each(finding, &diagnosis->findings)
+		vec_each(tid, &finding->tids)
+			map_put(&keys, (uint64_t)*tid, 0, (uint64_t)key_of(log, finding));
 	vec_each(process, &log->targets->processes) {
 		struct departure_listing listing = { log, *process };
 		departures_list(*process, &(struct departure_visitor){ add_departure, &listing });
+		recorder_add_tasks(log->recorder, *process, &keys);
+		if (!(*process)->is_bystander && (*process)->readable && !(*process)->ended)
+			add_test_and_locals(log, *process);
 	}
 }
 
@@ -105,10 +149,9 @@ static void add_threads(struct look_log *log, const struct diagnosis *diagnosis,
 			if (!streamed)
 				recorder_add_gap(log->recorder, thread, log->targets->current);
 		}
-		recorder_add_tasks(log->recorder, *process);
 	}
 	parts_fini(&search.parts);
-	add_departures(log);
+	add_what_runtimes_know(log, diagnosis);
 }
 
 struct profile *look_log_add_news(struct look_log *log, const struct diagnosis *diagnosis,

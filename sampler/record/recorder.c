@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 
+#include "sampler/collect/tasks.h"
 #include "sampler/record/site_log.h"
 #include "symbolize/runtimes/runtimes.h"
 
@@ -26,7 +27,7 @@ struct recorder {
 	struct map processes; // id: its row
 	struct map threads;   // id: its track
 	struct map objects;
-	struct strings call_names;
+	struct strings words;
 	struct map gpus; // node: its key, and whether it has a name
 	int64_t last_key[TABLE_COUNT];
 };
@@ -34,6 +35,7 @@ struct recorder {
 struct task_listing {
 	struct recorder *recorder;
 	struct process *process;
+	const struct map *findings;
 };
 
 static void add_host(struct recorder *recorder)
@@ -95,7 +97,7 @@ void recorder_finish(struct recorder *recorder, struct moment end)
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
 	map_fini(&recorder->objects);
-	strings_fini(&recorder->call_names);
+	strings_fini(&recorder->words);
 	map_fini(&recorder->gpus);
 	free(recorder);
 }
@@ -195,8 +197,7 @@ struct sighting_record recorder_add_sighting(struct recorder *recorder, struct t
 		.thread = track->row.thread,
 		.cpu_ns = cpu_ns,
 		.state = thread->seen.state,
-		.syscall =
-			strings_intern(&recorder->call_names, call_name(thread->seen.call.number)),
+		.syscall = strings_intern(&recorder->words, call_name(thread->seen.call.number)),
 		.stack = stack_key(recorder, thread),
 		.unwind = thread->seen.backtrace.quality,
 	};
@@ -379,15 +380,28 @@ static void add_task(const struct task *task, void *context)
 		.name = task->name.at,
 		.awaits = task->awaits.at,
 		.stack = site_log_stack(recorder->sites, task->frames.at, task->frames.len),
+		.finding = (int64_t)map_get(listing->findings,
+					    (uint64_t)task_id(listing->process, task->address), 0),
 	};
 	journal_add(recorder->journal, TABLE_TASKS, &row);
 }
 
-void recorder_add_tasks(struct recorder *recorder, struct process *process)
+void recorder_add_tasks(struct recorder *recorder, struct process *process,
+			const struct map *findings)
 {
-	struct task_listing listing = { recorder, process };
+	struct task_listing listing = { recorder, process, findings };
 	if (!process->is_bystander)
 		runtimes_list_tasks(&process->view, &(struct task_visitor){ add_task, &listing });
+}
+
+void recorder_set_test(struct recorder *recorder, struct process *process, const char *test)
+{
+	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	test = test ? strings_intern(&recorder->words, test) : NULL;
+	if (!row || row->test == test)
+		return;
+	row->test = test;
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
 }
 
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)

@@ -37,8 +37,11 @@ void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_
 void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
 		       const struct wait_detail *detail);
 
-// The tasks that are suspended now.
-void recorder_add_tasks(struct recorder *recorder, struct process *process);
+// The tasks that are suspended now. `findings` has their findings' keys, by task_id().
+void recorder_add_tasks(struct recorder *recorder, struct process *process,
+			const struct map *findings);
+// The test that it is running, or NULL.
+void recorder_set_test(struct recorder *recorder, struct process *process, const char *test);
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);
 

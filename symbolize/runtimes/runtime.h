@@ -20,6 +20,7 @@ struct runtime_context {
 	const struct moment *now;
 	const char *without; // the name of a runtime that the user has turned off, or NULL
 	VEC(struct process_view *) processes; // only during `examine`
+	int64_t searches;		      // counts the rounds of that
 	struct parts parts;
 };
 
@@ -113,6 +114,23 @@ struct task {
 	struct text name;
 	struct text awaits;	  // empty if it is ready to run
 	VEC(struct frame) frames; // innermost first
+	uint64_t address;
+
+	int runner;	  // the thread whose loop has it, in the process's own pid namespace; or 0
+	bool leads;	  // the runner goes on only when this task is done
+	struct wait wait; // it has no holders, but for these
+	VEC(uint64_t) awaited; // the addresses of other tasks
+};
+
+// A variable of one of a thread's frames, as text.
+struct local {
+	int depth; // of the frame, among those of its runtime
+	const char *function, *name, *value;
+};
+
+struct local_visitor {
+	void (*visit)(const struct local *local, void *context);
+	void *context;
 };
 
 // The task holds during the call only.
@@ -165,6 +183,9 @@ struct runtime {
 	void (*list_tasks)(struct process_view *process, const struct task_visitor *visitor);
 	void (*list_departures)(struct process_view *process,
 				const struct departure_visitor *visitor);
+	void (*list_locals)(struct thread_view *thread, const struct local_visitor *visitor);
+	// False if the thread is running no test.
+	bool (*name_test)(struct thread_view *thread, struct text *name);
 	// For reports. ORIGIN_USER if the frame is not its own.
 	enum code_origin (*origin_of)(const struct stored_frame *frame);
 };

@@ -142,6 +142,18 @@ void runtimes_list_departures(struct process_view *process, const struct departu
 	each_runtime(runtime, list_departures, process) runtime->list_departures(process, visitor);
 }
 
+void runtimes_list_locals(struct thread_view *thread, const struct local_visitor *visitor)
+{
+	each_runtime(runtime, list_locals, thread->process) runtime->list_locals(thread, visitor);
+}
+
+bool runtimes_name_test(struct thread_view *thread, struct text *name)
+{
+	each_runtime(runtime, name_test,
+		     thread->process) if (runtime->name_test(thread, name)) return true;
+	return false;
+}
+
 bool stack_is_static(const struct profile *profile, int64_t stack)
 {
 	for (; stack; stack = profile_stack(profile, stack)->parent)

@@ -21,3 +21,5 @@ bool runtimes_name_thread(struct thread_view *thread, struct text *name);
 void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor);
 void runtimes_list_departures(struct process_view *process,
 			      const struct departure_visitor *visitor);
+void runtimes_list_locals(struct thread_view *thread, const struct local_visitor *visitor);
+bool runtimes_name_test(struct thread_view *thread, struct text *name);

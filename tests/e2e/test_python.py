@@ -222,7 +222,7 @@ def test_a_venv_in_a_container(user, build, python):
 def test_the_table_of_layouts_is_what_the_headers_give(user, need):
     pythons = [
         need(str(TOOLS / name / "bin/python3"))
-        for name in ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t")
+        for name in ("3.11" if name == "debian" else name for name in PYTHONS)
     ]
     script = shutil.copy(ROOT / "symbolize/runtimes/python/generate_layouts.py", user.folder)
     table = (ROOT / "symbolize/runtimes/python/layouts.inc").read_text()

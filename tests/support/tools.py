@@ -17,7 +17,7 @@ CHROMIUM_FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
-PYTHONS = ["3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
+PYTHONS = ["3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
 
 def python_path(name: str) -> str:

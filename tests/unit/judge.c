@@ -146,7 +146,7 @@ static const struct scene sleepers[] = {
 #define HOUSEKEEPS(id) { .tid = (id), ON(sleep, 0, .timeout_ns = SECOND, .role = ROLE_HOUSEKEEPING) }
 #define SERVES(id) { .tid = (id), ON_FILE(accept, OTHER_PIPE, .role = ROLE_SERVER) }
 #define IDLES(id, ...) { .tid = (id), ON(condition, GREEN, .role = ROLE_WORKER), __VA_ARGS__ }
-#define AWAITS_RESULT(id, ...) { .tid = (id), ON(future, RED + (id), .cause = &told, HOLDERS(LIKELY, __VA_ARGS__)) }
+#define AWAITS_RESULT(id, ...) { .tid = (id), ON(future, RED + (id), .cause = &told, .cause_if_idle = &told, HOLDERS(LIKELY, __VA_ARGS__)) }
 
 static const struct cause told = { "told", "waits for ", "", "" };
 

@@ -1,7 +1,10 @@
 // CPython as a runtime.
-#include "symbolize/runtimes/python/interpreter.h"
+#include "symbolize/runtimes/python/awaits.h"
+#include "symbolize/runtimes/python/departed.h"
+#include "symbolize/runtimes/python/examine.h"
+#include "symbolize/runtimes/python/locals.h"
 #include "symbolize/runtimes/python/origin.h"
-#include "symbolize/runtimes/python/tasks.h"
+#include "symbolize/runtimes/python/study.h"
 #include "symbolize/runtimes/python/wait_loops.h"
 #include "symbolize/runtimes/python/waits.h"
 
@@ -21,10 +24,18 @@ static bool name_thread(struct thread_view *thread, struct text *name)
 static void list_tasks(struct process_view *process, const struct task_visitor *visitor)
 {
 	struct python *python = interpreter_of(process);
-	if (python && !python_each_task(python, interpreter_sites(process), visitor))
+	if (python && !python_each_task(process, visitor))
 		notes_add(process->context->notes, "too-many-tasks",
 			  "process %d has more than 100,000 asyncio tasks; the rest are left out",
 			  process->pid);
+}
+
+// The id of a test has its parameters.
+static bool name_test(struct thread_view *thread, struct text *name)
+{
+	const struct python_call *call = study_running_test(thread);
+	struct python *python = interpreter_of(thread->process);
+	return call && object_string(python, call_get(python, call, "item._nodeid"), name);
 }
 
 const struct runtime python_runtime = {
@@ -33,5 +44,9 @@ const struct runtime python_runtime = {
 	.frames = &interpreter_frames,
 	.name_thread = name_thread,
 	.list_tasks = list_tasks,
+	.examine = python_examine,
+	.list_departures = python_list_departures,
+	.list_locals = python_list_locals,
+	.name_test = name_test,
 	.origin_of = python_origin_of,
 };

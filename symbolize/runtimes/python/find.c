@@ -73,7 +73,7 @@ static void examine(struct module *module)
 
 static bool choose_layout(struct python *python, struct error *why)
 {
-	uint64_t table[128] = { 0 };
+	uint64_t table[256] = { 0 };
 	int minor = signs_of(python->module)->minor;
 	bool has_table = peek(python, python->runtime, table, sizeof(table)) &&
 			 memcmp(table, "xdebugpy", 8) == 0;
@@ -87,7 +87,7 @@ static bool choose_layout(struct python *python, struct error *why)
 	scoped_free char *version =
 		minor ? must_format("%sCPython 3.%d", is_early ? "a prerelease of " : "", minor)
 		      : must_strdup("an unknown CPython");
-	return fail(why, 0, "%s is %s, and psamp reads 3.8 to 3.14, so it shows only native frames",
+	return fail(why, 0, "%s is %s, and psamp reads 3.8 to 3.15, so it shows only native frames",
 		    module_path(python->module), version);
 }
 

@@ -26,6 +26,7 @@ enum known_module {
 	MODULE_THREADING,
 	MODULE_MULTIPROCESSING,
 	MODULE_ASYNCIO,
+	MODULE_PYTEST,
 	KNOWN_MODULE_COUNT
 };
 
@@ -60,6 +61,14 @@ void python_search_runtime(struct python *python);
 size_t python_states_of(const struct python *python, int tid, size_t *first);
 // The globals of that module in the main interpreter, or 0 if it has not been imported.
 uint64_t python_module_globals(struct python *python, enum known_module module);
+
+// A global of that module, or 0.
+uint64_t python_module_variable(struct python *python, enum known_module module, const char *name);
+// Has the next question look for modules that were imported since the last.
+static inline void python_expect_modules(struct python *python)
+{
+	python->next_modules_scan_ns = 0;
+}
 
 // The first is for while the frame keeps its code alive, the second for when it is named.
 void python_identify_code(struct python *python, struct python_link *link);

@@ -17,7 +17,10 @@
 	X(type_flags) X(type_size) X(type_dict_offset) X(type_keys) X(string_length) \
 	X(string_state) X(string_kind_bit) X(string_ascii) X(string_wide) X(bytes_data) \
 	X(tuple_items) X(dict_used) X(dict_keys) X(dict_values) X(keys_size) X(keys_kind) \
-	X(keys_count) X(keys_indices) X(values_items) X(set_mask) X(set_table) X(method_self)
+	X(keys_count) X(keys_indices) X(values_items) X(set_mask) X(set_table) X(method_self) \
+	X(code_handlers) X(code_free_names) X(code_cell_names) X(frame_block_count) \
+	X(frame_blocks) X(function_name) X(function_closure) X(exception_traceback) X(type_base) \
+	X(type_dict) X(generator_name)
 // clang-format on
 
 // A field that a version does not have is 0.

@@ -26,16 +26,20 @@ static bool is_glue(const struct stored_frame *frame)
 			     "binary_op", "binary_iop"));
 }
 
+enum code_origin python_file_origin(const char *file)
+{
+	if (strstr(file, "-packages/"))
+		return ORIGIN_PACKAGE;
+	bool is_standard = strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
+			   starts_with(file, "<frozen ");
+	return is_standard ? ORIGIN_LANGUAGE : ORIGIN_USER;
+}
+
 enum code_origin python_origin_of(const struct stored_frame *frame)
 {
 	if (starts_with(frame->interpreter, "cpython"))
 		return is_glue(frame) ? ORIGIN_GLUE : ORIGIN_LANGUAGE;
 	if (frame->kind != FRAME_PYTHON)
 		return strstr(frame->module, "/lib-dynload/") ? ORIGIN_LANGUAGE : ORIGIN_USER;
-	if (strstr(frame->file, "-packages/"))
-		return ORIGIN_PACKAGE;
-	bool is_standard = strstr(frame->file, "/lib/python3") ||
-			   strstr(frame->file, "/lib64/python3") ||
-			   starts_with(frame->file, "<frozen ");
-	return is_standard ? ORIGIN_LANGUAGE : ORIGIN_USER;
+	return python_file_origin(frame->file);
 }

@@ -4,3 +4,5 @@
 #include "symbolize/runtimes/origin.h"
 
 enum code_origin python_origin_of(const struct stored_frame *frame);
+// Of Python code, by its file.
+enum code_origin python_file_origin(const char *file);

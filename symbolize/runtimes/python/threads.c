@@ -117,7 +117,7 @@ uint64_t python_module_globals(struct python *python, enum known_module module)
 {
 	static const char *const names[KNOWN_MODULE_COUNT] = { "threading",
 							       "multiprocessing.process",
-							       "asyncio.tasks" };
+							       "asyncio.tasks", "_pytest.runner" };
 	uint64_t modules =
 		peek_word(python, python->main_interpreter, python->at.interpreter_modules);
 	uint64_t used = peek_word(python, modules, python->at.dict_used);
@@ -139,7 +139,7 @@ uint64_t python_module_globals(struct python *python, enum known_module module)
 	return python->globals[module];
 }
 
-static uint64_t module_variable(struct python *python, enum known_module module, const char *name)
+uint64_t python_module_variable(struct python *python, enum known_module module, const char *name)
 {
 	return items_find(python, dict_items(python, python_module_globals(python, module)), name);
 }
@@ -147,8 +147,8 @@ static uint64_t module_variable(struct python *python, enum known_module module,
 // An int of this size is its own hash.
 static uint64_t thread_object(struct python *python, uint64_t ident)
 {
-	for (struct items items =
-		     dict_items(python, module_variable(python, MODULE_THREADING, "_active"));
+	for (struct items items = dict_items(
+		     python, python_module_variable(python, MODULE_THREADING, "_active"));
 	     items_next(python, &items);)
 		if (items.hash == ident)
 			return items.value;
@@ -162,9 +162,10 @@ bool python_thread_name(struct python *python, int tid, struct text *out)
 		return false;
 	peek_afresh(python);
 	uint64_t thread = thread_object(python, python->states.at[first].ident);
-	if (thread && thread == module_variable(python, MODULE_THREADING, "_main_thread")) {
+	if (thread && thread == python_module_variable(python, MODULE_THREADING, "_main_thread")) {
 		uint64_t name = object_attribute(
-			python, module_variable(python, MODULE_MULTIPROCESSING, "_current_process"),
+			python,
+			python_module_variable(python, MODULE_MULTIPROCESSING, "_current_process"),
 			"_name");
 		if (!key_is(python, name, "MainProcess") && object_string(python, name, out))
 			return true;

@@ -1,27 +1,16 @@
 #include "symbolize/runtimes/python/waits.h"
 
 #include "symbolize/runtimes/python/interpreter.h"
-#include "symbolize/runtimes/python/locks.h"
+#include "symbolize/runtimes/python/study.h"
 
 // A proof needs a count of the GIL's changes of hands that is no older than the last of them. A
 // fresh one costs a look at every waiter, so that waits until the GIL has stayed with one thread
 // for ten of its usual turns.
 #define STANDSTILL_NS (50 * MILLISECOND)
 
-// clang-format off
-static const struct wait_kind
-	gil = { "gil", CLASS_LOCK, "wants", .noun = "the" },
-	lock = { "python-lock", CLASS_LOCK, "wants", .noun = "the threading.Lock" },
-	rlock = { "python-rlock", CLASS_LOCK, "wants", .noun = "the threading.RLock" },
-	import_lock = { "import-lock", CLASS_LOCK, "wants", .noun = "the import lock of" },
-	shutdown = { "python-exit", CLASS_WAKE, "exits, and waits for", .noun = "the other threads" },
-	queue = { "queue", CLASS_WAKE, "waits on", "the queue", .waker = WAKER_THREAD },
-	event = { "event", CLASS_WAKE, "waits for", .noun = "the event" },
-	future = { "future", CLASS_WAKE, "waits for", "the future", WAKER_THREAD, .is_never_idle = true };
-// clang-format on
+static const struct wait_kind gil = { "gil", CLASS_LOCK, "wants", .noun = "the" };
 
 struct waiter {
-	struct python_wait found;
 	uint64_t gil_switches, gil_switches_at_sighting;
 };
 
@@ -34,16 +23,25 @@ static struct waiter *waiter_of(const struct thread_view *thread)
 static struct owner read_owner(struct thread_view *thread)
 {
 	struct python *python = interpreter_of(thread->process);
-	uint64_t ident = python_wait_owner(python, &waiter_of(thread)->found);
+	uint64_t ident = python_wait_owner(python, &study_of(thread)->found);
 	return (struct owner){ ident ? python_thread_id(python, ident) : 0, ident };
 }
 
 static bool is_in_parent(struct thread_view *thread, struct process_view *parent)
 {
 	struct python *theirs = interpreter_of(parent);
-	uint64_t object = waiter_of(thread)->found.object;
-	return theirs && python_live_type(theirs, object) ==
-				 python_live_type(interpreter_of(thread->process), object);
+	uint64_t object = study_of(thread)->found.object;
+	return theirs && object &&
+	       python_live_type(theirs, object) ==
+		       python_live_type(interpreter_of(thread->process), object);
+}
+
+static void describe(struct thread_view *thread, struct text *out)
+{
+	struct python *python = interpreter_of(thread->process);
+	peek_afresh(python);
+	python_describe_state(python, &study_of(thread)->found, out);
+	study_describe(thread, out);
 }
 
 static struct owner read_gil_holder(struct thread_view *thread)
@@ -82,24 +80,8 @@ static const struct object_reader gil_reader = { read_gil_holder,
 						 .is_still_wanted = gil_is_still_wanted,
 						 .is_still_withheld = gil_is_still_withheld },
 				  owned = { .owner = read_owner },
-				  ownerless = { .is_in_parent = is_in_parent };
-
-static const struct {
-	const struct wait_kind *kind;
-	const struct object_reader *reader;
-} kinds[] = {
-	[PYTHON_LOCK] = { &lock, &ownerless },
-	[PYTHON_RLOCK] = { &rlock, &owned },
-	[PYTHON_IMPORT] = { &import_lock, &owned },
-	[PYTHON_JOIN] = { &wait_join, &owned },
-	[PYTHON_SHUTDOWN] = { &shutdown, NULL },
-	[PYTHON_QUEUE] = { &queue, NULL },
-	[PYTHON_EVENT] = { &event, NULL },
-	[PYTHON_CONDITION] = { &wait_condition, NULL },
-	[PYTHON_SEMAPHORE] = { &wait_semaphore, NULL },
-	[PYTHON_BARRIER] = { &wait_barrier, NULL },
-	[PYTHON_FUTURE] = { &future, NULL },
-};
+				  ownerless = { .is_in_parent = is_in_parent,
+						.describe = describe };
 
 static void become(struct thread_view *thread, const struct wait_kind *kind, uint64_t address,
 		   const char *name, int64_t timeout_ns)
@@ -116,21 +98,24 @@ static void decode_in_python(struct python *python, struct thread_view *thread)
 	scoped_text name = { 0 };
 	bool on_semaphore =
 		thread->call.number == SYS_futex && !wait->shared && !thread->object.reader->owner;
-	struct python_wait found =
-		python_decode_wait(python, thread->own_tid, on_semaphore ? thread->call.args[0] : 0,
-				   interpreter_sites(thread->process), &name);
+	struct python_wait found = python_decode_wait(
+		python, thread->own_tid, on_semaphore ? thread->call.args[0] : 0, &name);
 	bool joins = found.kind == PYTHON_JOIN;
 	if (found.kind)
-		become(thread, kinds[found.kind].kind, joins ? 0 : found.object, name.at,
+		become(thread, python_wait_kind(found.kind), joins ? 0 : found.object, name.at,
 		       wait->timeout_ns);
-	thread->object.reader = kinds[found.kind].reader ?: thread->object.reader;
+	if (joins || found.kind == PYTHON_RLOCK || found.kind == PYTHON_IMPORT)
+		thread->object.reader = &owned;
+	else if (found.kind)
+		thread->object.reader = &ownerless;
 	thread->object.call = joins ? NULL : found.call;
-	waiter_of(thread)->found = found;
+	study_of(thread)->found = found;
 }
 
 void python_refine_wait(struct thread_view *thread, const struct thread_copy *copy)
 {
 	const struct wait_kind *kind = thread->wait.kind;
+	study_forget(thread);
 	bool on_futex = thread->call.number == SYS_futex;
 	struct python *python = kind || on_futex ? interpreter_of(thread->process) : NULL;
 	const struct python_gil *state =

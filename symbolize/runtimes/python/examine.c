@@ -1,0 +1,128 @@
+#include "symbolize/runtimes/python/examine.h"
+
+#include "symbolize/runtimes/frames.h"
+#include "symbolize/runtimes/python/departed.h"
+#include "symbolize/runtimes/python/holders.h"
+#include "symbolize/runtimes/python/naming.h"
+#include "symbolize/runtimes/python/pools.h"
+#include "symbolize/runtimes/python/roles.h"
+
+// clang-format off
+static const struct wait_kind idle_loop = { "poll", CLASS_WAKE, "runs", "an event loop that has nothing to do", .waker = WAKER_THREAD };
+
+static const struct cause
+	never_fed = { "queue-never-fed", "waits for an item from ", ", into which nobody is left to put one",
+		"have the producers put a marker on every way out, errors included, or get() with a timeout and check that they live" },
+	left_by_fork = { "inherited-over-fork", "waits on ", ", which came over a fork, while the threads that served it did not",
+		"make it and its threads anew in the child, or start the child with spawn" };
+// clang-format on
+
+static bool is_exiting(const struct thread_view *thread)
+{
+	const struct python_calls *calls = study_calls(thread);
+	if (calls_find(calls, "threading", "_shutdown") ||
+	    calls_find(calls, "multiprocessing.util", "_exit_function"))
+		return true;
+	const struct python *python = interpreter_of(thread->process);
+	vec_each(frame, &thread->backtrace.frames)
+		if (thread->is_main && frame->module == python->module &&
+		    symbol_is_among(frame_function(*frame), NAMES("Py_FinalizeEx", "_Py_Finalize")))
+			return true;
+	return false;
+}
+
+// A Condition's lock goes by the name of the Condition.
+static void name_object(struct thread_view *thread)
+{
+	struct python *python = interpreter_of(thread->process);
+	const struct python_calls *calls = study_calls(thread);
+	const struct python_wait *found = &study_of(thread)->found;
+	scoped_text name = { 0 };
+	if (found->kind == PYTHON_JOIN || found->kind == PYTHON_IMPORT ||
+	    (found->kind && thread->wait.name))
+		return;
+	bool is_named = found->kind && name_in_calls(python, calls, found->object, &name);
+	for (size_t i = calls->len; !is_named && i--;) {
+		bool is_innermost_run = true;
+		for (size_t inner = 0; inner <= i && is_innermost_run; inner++)
+			is_innermost_run = python_module_waits(calls->at[inner].module);
+		is_named = is_innermost_run &&
+			   name_in_calls(python, calls, call_self(python, &calls->at[i]), &name);
+	}
+	if (is_named && thread->wait.in_memory)
+		wait_set_name(&thread->wait, name.at);
+	else if (is_named)
+		text_printf(study_new_note(thread), " on %s", name.at);
+}
+
+// With no descriptor but the one that wakes it, only its tasks and other threads can give it work.
+static void examine_loop(struct thread_view *thread)
+{
+	struct python *python = interpreter_of(thread->process);
+	const struct python_calls *calls = study_calls(thread);
+	if (calls->len < 2 || !call_is(&calls->at[1], "asyncio.base_events", "_run_once") ||
+	    !same_string(calls->at[0].module, "selectors"))
+		return;
+	int64_t timeout_ns = thread->wait.timeout_ns;
+	if (object_length(python, call_get(python, &calls->at[1], "self._selector._fd_to_key")) ==
+	    1) {
+		view_set_wait(thread, &idle_loop);
+		thread->wait.timeout_ns = timeout_ns;
+	}
+	thread->wait.runs_tasks = true;
+}
+
+// It is for what stays the same while the thread does not move.
+static void examine_once(struct thread_view *thread)
+{
+	study_new_note(thread);
+	enum wait_role role = python_role_of(thread);
+	if (!role) {
+		name_object(thread);
+		examine_loop(thread);
+	}
+	thread->wait.role = role ?: thread->wait.role;
+	thread->wait.is_in_exit |= is_exiting(thread);
+}
+
+static void find_holders(struct thread_view *thread)
+{
+	const struct python_wait *found = &study_of(thread)->found;
+	struct wait *wait = &thread->wait;
+	if (python_find_loader(thread) || (wait->shared && python_find_process_lock(thread)))
+		return;
+	if (found->kind == PYTHON_LOCK || found->kind == PYTHON_SEMAPHORE)
+		python_find_takers(thread);
+	else if (found->kind == PYTHON_SHUTDOWN)
+		python_find_non_daemons(thread);
+	else if (found->kind == PYTHON_FUTURE || found->kind == PYTHON_FUTURES)
+		python_find_executors(thread);
+	else if (found->kind == PYTHON_POOL_RESULT)
+		python_find_pool(thread);
+	else if (wait->kind == &wait_pipe_read &&
+		 same_string(found->call, "multiprocessing.Queue.get"))
+		wait->cause = &never_fed;
+	else if (found->kind)
+		wait->cause = python_wait_cause(found->kind);
+}
+
+void python_examine(struct thread_view *thread)
+{
+	struct study *study = study_of(thread);
+	struct wait *wait = &thread->wait;
+	if (!interpreter_runs_in(thread) || thread->object.reader->is_still_wanted ||
+	    !study_calls(thread)->len)
+		return;
+	peek_afresh(interpreter_of(thread->process));
+	if (!study->is_examined)
+		examine_once(thread);
+	study->is_examined = true;
+	if (wait->role == ROLE_WORKER || wait->role == ROLE_HOUSEKEEPING)
+		return;
+	find_holders(thread);
+	if (study->found.kind && wait_class(wait) == CLASS_WAKE && !wait->holders.len &&
+	    thread->is_main && thread->process->is_forked && wait->owner_fate == OWNER_PRESENT &&
+	    python_lost_threads_in_fork(thread->process) &&
+	    (wait->may_be_inherited || wait->kind->is_never_idle))
+		wait->cause = &left_by_fork;
+}
