@@ -82,6 +82,9 @@ void watch_look_until_sure(struct watch *watch)
 		bool awaits_stack = life.stack_is_near ||
 				    (life.lacks_stack && watched_ns <= DUMP_STACK_PATIENCE_NS);
 		bool may_be_spin = life.spins && may_become_hang(&watch->collector.diagnosis);
+		// A look that had to read a large file says nothing of the time that it took.
+		if (watch->collector.diagnosis.in_doubt)
+			watched_ns = watch->targets.current.ns - start_ns;
 		if (watched_ns > (may_be_spin ? DUMP_SPIN_PATIENCE_NS : DUMP_PATIENCE_NS) ||
 		    (sure && !awaits_stack))
 			return;
