@@ -30,6 +30,8 @@ static struct liveliness survey(const struct watch *watch)
 			life.restarting |= in_flight_of(thread)->restarting &&
 					   thread->seen.state == STATE_SLEEPING &&
 					   thread->seen.wait.timeout_ns == FOREVER;
+			// That stop is for its registers, and its wait is then decoded anew.
+			life.restarting |= in_flight_of(thread)->pending && thread->seen.wait.kind;
 			bool needs_stacks = spin_needs_more_stacks(thread);
 			life.stack_is_near |= needs_stacks && harm_may_soon_pass(thread);
 			life.lacks_stack |=
