@@ -1,6 +1,7 @@
 #include "core/text.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -205,4 +206,19 @@ size_t edit_distance(const char *a, const char *b)
 		}
 	}
 	return row[length];
+}
+
+void text_signal(struct text *out, int signal)
+{
+#define NAMED(name) [name] = #name
+	static const char *const names[] = {
+		NAMED(SIGHUP),	NAMED(SIGINT),	NAMED(SIGQUIT), NAMED(SIGILL),	  NAMED(SIGTRAP),
+		NAMED(SIGABRT), NAMED(SIGBUS),	NAMED(SIGFPE),	NAMED(SIGKILL),	  NAMED(SIGUSR1),
+		NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM),	  NAMED(SIGTERM),
+		NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGPROF), NAMED(SIGVTALRM), NAMED(SIGSYS),
+	};
+	if ((size_t)signal < ARRAY_SIZE(names) && names[signal])
+		text_add(out, names[signal]);
+	else
+		text_printf(out, "signal %d", signal);
 }

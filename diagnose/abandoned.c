@@ -5,8 +5,9 @@ static struct finding *add_finding(struct findings *findings, const struct snaps
 {
 	const struct wait *wait = &thread->wait;
 	bool inherited = wait->owner_fate == OWNER_LEFT_BY_FORK;
+	bool is_lock = inherited || wait_class(wait) == CLASS_LOCK;
 	struct finding *finding =
-		finding_add(findings, VERDICT_ABANDONED_LOCK,
+		finding_add(findings, is_lock ? VERDICT_ABANDONED_LOCK : VERDICT_WAITING,
 			    inherited ? "inherited-over-fork" : "owner-exited", certainty);
 	if (wait->cause) {
 		finding_blame(finding, thread, wait->cause);

@@ -139,11 +139,28 @@ static void name_cycle(const struct knot *knot, struct finding *finding)
 			: "let one of them do its part before it waits, or move that wait to another thread";
 }
 
+// A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its
+// own process.
+static bool is_self_pipe(const struct knot *knot)
+{
+	const struct snapshot_thread *reader = knot_find_class(knot, CLASS_DATA);
+	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
+	    reader->wait.kind == &wait_pipe_write)
+		return false;
+	return reader->wait.is_named ||
+	       (!knot_find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
+		(reader->check.is_done || knot->certainty == CERTAINTY_POSSIBLE) &&
+		!reader->process->has_dead_child);
+}
+
 static void name_cause(const struct knot *knot, struct finding *finding)
 {
 	const struct snapshot_thread *thread = explained_by_runtime(knot);
 	if (thread) {
 		finding_blame(finding, thread, thread->wait.cause);
+		// A handler may feed it.
+		if (is_self_pipe(knot) && takes_orders_by_signal(thread))
+			finding->certainty = CERTAINTY_POSSIBLE;
 		return;
 	}
 	if (blame_pipe(knot, finding))
@@ -198,20 +215,6 @@ static void pair_ownerless_locks(const struct knot *knot, struct finding *findin
 				   { pair[i]->process->pid, .tid = pair[1 - i]->tid } });
 }
 
-// A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its
-// own process.
-static bool is_self_pipe(const struct knot *knot)
-{
-	const struct snapshot_thread *reader = knot_find_class(knot, CLASS_DATA);
-	if (knot->by_class[CLASS_LOCK] || knot->by_class[CLASS_DATA] != 1 ||
-	    reader->wait.kind == &wait_pipe_write || reader->wait.cause)
-		return false;
-	return reader->wait.is_named ||
-	       (!knot_find_kind(knot, &wait_child) && catches_outside_signals(reader) &&
-		(reader->check.is_done || knot->certainty == CERTAINTY_POSSIBLE) &&
-		!reader->process->has_dead_child);
-}
-
 // If a lock without an owner is all that a forked child waits for, it most likely came over locked.
 static bool explain_inherited_lock(const struct knot *knot, struct findings *findings)
 {
@@ -251,7 +254,8 @@ void explain_knot(const struct knot *knot, struct findings *findings)
 		return;
 	if (!knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] && !only_joins) {
 		explain_sleepers(knot, findings);
-	} else if (!explain_inherited_lock(knot, findings) && !is_self_pipe(knot)) {
+	} else if (!explain_inherited_lock(knot, findings) &&
+		   (explained_by_runtime(knot) || !is_self_pipe(knot))) {
 		struct finding *finding =
 			finding_add(findings, VERDICT_DEADLOCK, NULL, knot->certainty);
 		pair_ownerless_locks(knot, finding);

@@ -12,8 +12,6 @@ void finding_add_thread(struct finding *finding, const struct snapshot_thread *t
 	if (ids_contain(&finding->tids, thread->tid))
 		return;
 	vec_push(&finding->tids, thread->tid);
-	if (thread->runner && !ids_contain(&finding->tids, thread->runner))
-		vec_push(&finding->tids, thread->runner);
 	finding->since_ns = MAX(finding->since_ns, thread->since_ns);
 }
 

@@ -119,6 +119,12 @@ static void visit_knot(const struct knot *knot, const void *context)
 	if (findings->len == before)
 		return;
 	struct finding *finding = &vec_last(findings);
+	// The tables know a finding by its threads.
+	for (size_t i = 0; i < finding->tids.len; i++) {
+		int runner = snapshot_thread(knot->snapshot, finding->tids.at[i])->runner;
+		if (runner)
+			finding_add_thread(finding, snapshot_thread(knot->snapshot, runner));
+	}
 	if (finding->certainty == CERTAINTY_POSSIBLE)
 		say_unless(knot, finding);
 	else if (!confirm(inquiry, knot, finding))

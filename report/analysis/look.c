@@ -134,7 +134,7 @@ void write_holders(struct text *out, const struct look *look, const struct look_
 		if (shown > 1)
 			text_add(out, " or ");
 		else if (wait->class == CLASS_WAKE)
-			text_add(out, "which is up to ");
+			text_add(out, "which depends on ");
 		else if (wait->class != CLASS_EXIT)
 			text_add(out, wait->class == CLASS_DATA || wait->class == CLASS_OUTSIDE
 					      ? "other end in "

@@ -53,6 +53,7 @@ static enum tier list_frames(const struct profile *profile, int64_t stack, struc
 {
 	bool is_static = stack_is_static(profile, stack), has_own = false;
 	size_t last_named = SIZE_MAX;
+	bool is_parents = false;
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
 		enum tier tier = tier_of(profile, frame, is_static);
@@ -61,8 +62,13 @@ static enum tier list_frames(const struct profile *profile, int64_t stack, struc
 			all->at[last_named].told.is_handler = true;
 		last_named = tier ? all->len : last_named;
 		has_own |= tier == TIER_USER && !same_string(frame->function, "<module>");
+		is_parents |= frame_origin(profile, frame, is_static) == ORIGIN_BIRTH;
+		if (is_parents && tier == TIER_USER) {
+			vec_push(all, { .told = { frame, .is_parents = true }, .tier = tier });
+			break;
+		}
 		// An interpreter's glue is between any two of its frames, and makes no callback.
-		if (frame_origin(profile, frame, is_static) != ORIGIN_GLUE)
+		if (!is_parents && frame_origin(profile, frame, is_static) != ORIGIN_GLUE)
 			vec_push(all, { .told.frame = frame, .tier = tier });
 	}
 	return has_own ? TIER_USER : TIER_PACKAGE;

@@ -11,6 +11,7 @@ enum {
 struct story_frame {
 	const struct frame_row *frame;
 	bool is_handler;  // of a signal
+	bool is_parents;  // where the process was forked
 	bool follows_gap; // frames of the user's were left out just inside it
 };
 

@@ -91,7 +91,10 @@ static void write_holders_beyond(struct headline *headline, const struct seen_li
 				vec_push(&holders, holder);
 		}
 	}
-	write_parties(headline, "", &holders);
+	bool all_idle = true;
+	vec_each(holder, &holders)
+		all_idle &= seen_is_idle(*holder);
+	write_parties(headline, all_idle ? "idle: " : "", &holders);
 }
 
 static void write_those_behind(struct headline *headline, struct seen_list *parties)
@@ -134,7 +137,6 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 		write_those_behind(headline, &parties);
 	write_holders_beyond(headline, &parties);
 	headline->reserved -= finding->advice != NULL;
-	write_advice(headline, "Usual fix", finding->advice);
 }
 
 // Each of a thousand ranks or workers may have the same, in the same place.
@@ -151,7 +153,8 @@ static bool is_alike(const struct look *look, const struct finding_row *a,
 			look->threads.at[second->thread].sample.stack);
 }
 
-static void write_each_finding(struct headline *headline)
+// Returns the advice of the last one, which has a line kept for it.
+static const char *write_each_finding(struct headline *headline)
 {
 	const struct look *look = headline->look;
 	scoped_vec VEC(const struct finding_row *) distinct = { 0 };
@@ -163,15 +166,18 @@ static void write_each_finding(struct headline *headline)
 			vec_push(&distinct, *finding);
 	}
 	size_t reserved = headline->reserved, shown = 0;
+	const char *advice = NULL;
 	for (size_t i = 0; i < distinct.len; i++) {
 		headline->reserved = reserved + (look->findings.len > 1);
-		if (headline_room(headline) < LINES_PER_FINDING / 2 &&
+		if (headline_room(headline) <= LINES_PER_FINDING / 2 + 1 &&
 		    !same_string(distinct.at[i]->kind, "odd-rank"))
 			continue;
 		if (i + 1 < distinct.len &&
 		    headline_room(headline) >= 2 * (size_t)LINES_PER_FINDING)
 			headline->reserved += LINES_PER_FINDING;
+		write_advice(headline, "Usual fix", advice);
 		write_finding(headline, distinct.at[i]);
+		advice = distinct.at[i]->advice;
 		shown++;
 	}
 	headline->reserved = reserved;
@@ -179,6 +185,7 @@ static void write_each_finding(struct headline *headline)
 		text_printf(headline->out, "  and %zu more %s, in findings.csv and in --json\n",
 			    look->findings.len - shown,
 			    shown == distinct.len ? "such" : "findings");
+	return advice;
 }
 
 // Those who have ended are part of a hang's story, and of no other.
@@ -199,23 +206,22 @@ static void begin(struct headline *headline, struct text *out, const struct look
 		headline->reserved += write_departures(&departures, look, MAX_DEPARTURES);
 }
 
-// `more` lines will follow.
-static void end(struct headline *headline, size_t more)
+static void end(struct headline *headline, const char *label, const char *advice)
 {
-	headline->reserved = more;
+	headline->reserved = advice != NULL;
 	write_running_tests(headline);
 	if (tells_of_hang(headline->look))
 		write_departures(headline->out, headline->look,
 				 MIN(headline_room(headline), MAX_DEPARTURES));
 	headline->reserved = 0;
+	write_advice(headline, label, advice);
 }
 
 void write_findings(struct text *out, const struct look *look, bool colour)
 {
 	scoped(headline_fini) struct headline headline;
 	begin(&headline, out, look, colour);
-	write_each_finding(&headline);
-	end(&headline, 0);
+	end(&headline, "Usual fix", write_each_finding(&headline));
 }
 
 static void describe_verdict(const struct look *look, struct text *out)
@@ -266,9 +272,8 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	} else if (!is_told) {
 		write_title(&headline, verdict, "", sentence.at);
 	}
-	write_each_finding(&headline);
-	end(&headline, advice != NULL);
-	write_advice(&headline, "What to try", advice);
+	const char *fix = write_each_finding(&headline);
+	end(&headline, fix ? "Usual fix" : "What to try", fix ?: advice);
 	if (!first || !same_string(vec_last(&look->findings)->kind, "odd-rank"))
 		write_ranks(&ranks, look);
 	if (ranks.len)

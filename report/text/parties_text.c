@@ -152,7 +152,12 @@ static void write_story(struct text *out, const struct profile *profile, int64_t
 	for (size_t i = 0; i < story.len; i++) {
 		const struct story_frame *told = &story.at[i];
 		text_truncate(&piece, 0);
-		text_add(&piece, !i ? "      in " : told->follows_gap ? " < ... < " : " < ");
+		if (told->is_parents)
+			text_add(&piece, i ? ", forked in " : "      forked in ");
+		else
+			text_add(&piece, !i		     ? "      in "
+					 : told->follows_gap ? " < ... < "
+							     : " < ");
 		frame_add_name(&piece, told->frame, 60);
 		text_add(&piece, told->frame->file ? " " : "");
 		frame_add_place(&piece, told->frame);

@@ -166,21 +166,6 @@ void departures_add_thread(struct thread *thread)
 	keep(process, entry);
 }
 
-static void describe_signal(int signal, struct text *out)
-{
-#define NAMED(name) [name] = #name
-	static const char *const names[] = {
-		NAMED(SIGHUP),	NAMED(SIGINT),	NAMED(SIGQUIT), NAMED(SIGILL),	  NAMED(SIGTRAP),
-		NAMED(SIGABRT), NAMED(SIGBUS),	NAMED(SIGFPE),	NAMED(SIGKILL),	  NAMED(SIGUSR1),
-		NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM),	  NAMED(SIGTERM),
-		NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGPROF), NAMED(SIGVTALRM), NAMED(SIGSYS),
-	};
-	if ((size_t)signal < ARRAY_SIZE(names) && names[signal])
-		text_add(out, names[signal]);
-	else
-		text_printf(out, "signal %d", signal);
-}
-
 static void describe_ending(struct entry *entry, struct ending ending)
 {
 	struct text *out = &entry->departure.description;
@@ -190,7 +175,7 @@ static void describe_ending(struct entry *entry, struct ending ending)
 		text_add(out, "ended");
 	} else if (WIFSIGNALED(status)) {
 		text_add(out, "was killed by ");
-		describe_signal(WTERMSIG(status), out);
+		text_signal(out, WTERMSIG(status));
 		if (ending.memory)
 			text_printf(out, ", %s for want of memory",
 				    ending.memory == MEMORY_LIKELY ? "likely" : "possibly");

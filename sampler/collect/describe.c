@@ -60,7 +60,7 @@ static void describe_particulars(struct thread *thread, struct text *out)
 		object->reader->describe(&thread->seen, out);
 	if (wait->owner_fate != OWNER_PRESENT && wait->owner)
 		text_printf(out, ", left locked by thread %d", wait->owner);
-	else if (wait->owner_fate != OWNER_PRESENT)
+	else if (wait->owner_fate != OWNER_PRESENT && wait_class(wait) == CLASS_LOCK)
 		text_add(out, ", left locked");
 	if (wait->timeout_ns == TIMEOUT_UNKNOWN) {
 		text_add(out, wait->kind == &wait_sleep ? "for a while" : ", with a timeout");

@@ -156,7 +156,8 @@ def test_an_unknown_version_gets_native_stacks_and_a_note(user, python):
     assert note["code"] == "unknown-python" and "CPython 3.7" in note["message"]
 
 
-@EVERY_PYTHON
+# conda-forge's 3.15 comes with no shared library.
+@pytest.mark.parametrize("python", [name for name in PYTHONS if name != "3.15"], indirect=True)
 def test_a_renamed_and_stripped_library_that_is_loaded_late(user, build, python):
     home = Path(python).parents[1]
     [library, *_] = sorted(home.glob("lib/libpython3.*.so.1.0")) or home.glob(

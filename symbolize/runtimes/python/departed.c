@@ -91,11 +91,12 @@ static void report_process(struct search *search, uint64_t child, uint64_t name)
 	struct departure departure = { "process", (int)object_get_number(python, child, "pid"),
 				       .failed = status != 0 };
 	object_string(python, name, &departure.name);
-	const char *signal = status < 0 ? signal_name((int)-status) : NULL;
-	if (signal)
-		text_printf(&departure.description, "was killed by %s", signal);
-	else
+	if (status < 0) {
+		text_add(&departure.description, "was killed by ");
+		text_signal(&departure.description, (int)-status);
+	} else {
 		text_printf(&departure.description, "exited with status %" PRId64, status);
+	}
 	report(search, &departure);
 }
 

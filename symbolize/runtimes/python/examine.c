@@ -31,7 +31,7 @@ static bool is_exiting(const struct thread_view *thread)
 	return false;
 }
 
-// A Condition's lock goes by the name of the Condition.
+// A lock or a pipe may be a part of what the user has a name for, such as a Condition or a Queue.
 static void name_object(struct thread_view *thread)
 {
 	struct python *python = interpreter_of(thread->process);
@@ -42,13 +42,13 @@ static void name_object(struct thread_view *thread)
 	    (found->kind && thread->wait.name))
 		return;
 	bool is_named = found->kind && name_in_calls(python, calls, found->object, &name);
-	for (size_t i = calls->len; !is_named && i--;) {
-		bool is_innermost_run = true;
-		for (size_t inner = 0; inner <= i && is_innermost_run; inner++)
-			is_innermost_run = python_module_waits(calls->at[inner].module);
-		is_named = is_innermost_run &&
-			   name_in_calls(python, calls, call_self(python, &calls->at[i]), &name);
-	}
+	bool is_part = !found->kind || wait_class(&thread->wait) == CLASS_LOCK;
+	size_t depth = 0;
+	while (depth < calls->len && python_module_waits(calls->at[depth].module))
+		depth++;
+	while (is_part && !is_named && depth--)
+		is_named =
+			name_in_calls(python, calls, call_self(python, &calls->at[depth]), &name);
 	if (is_named && thread->wait.in_memory)
 		wait_set_name(&thread->wait, name.at);
 	else if (is_named)

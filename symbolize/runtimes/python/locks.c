@@ -20,7 +20,7 @@ static const struct wait_kind
 	event = { "event", CLASS_WAKE, "waits for", .noun = "the event" },
 	future = { "future", CLASS_WAKE, "waits for", "the future", WAKER_THREAD, .is_never_idle = true },
 	futures = { "future", CLASS_WAKE, "waits for", "the futures", WAKER_THREAD, .is_never_idle = true },
-	result = { "future", CLASS_WAKE, "waits for", "the pool's result", WAKER_THREAD, .is_never_idle = true };
+	result = { "future", CLASS_WAKE, "waits for", "the result", WAKER_THREAD, .is_never_idle = true };
 
 static const struct cause
 	full = { "queue-full", "waits for room in ", ", from which nobody is left to take",

@@ -41,5 +41,8 @@ enum code_origin python_origin_of(const struct stored_frame *frame)
 		return is_glue(frame) ? ORIGIN_GLUE : ORIGIN_LANGUAGE;
 	if (frame->kind != FRAME_PYTHON)
 		return strstr(frame->module, "/lib-dynload/") ? ORIGIN_LANGUAGE : ORIGIN_USER;
+	if (ends_with(frame->file, "/multiprocessing/process.py") &&
+	    ends_with(frame->function, "_bootstrap"))
+		return ORIGIN_BIRTH;
 	return python_file_origin(frame->file);
 }

@@ -297,6 +297,8 @@ void python_find_pool(struct thread_view *thread)
 		    callable_name(python, call_get(python, call, "func"), &function))
 			text_printf(note, " of %s", function.at);
 	}
+	text_add(note, ", on ");
+	add_name(thread, pool, "a pool", note);
 	int64_t left = object_get_number(python, result, "_number_left");
 	if (left)
 		text_printf(note, ", with %" PRId64 " part%s missing", left, plural(left));

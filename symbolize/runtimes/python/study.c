@@ -44,8 +44,11 @@ void calls_list_entered(struct python *python, const struct python_calls *calls,
 			struct objects *out)
 {
 	scoped_vec struct objects managers = { 0 }, released = { 0 };
-	vec_each(call, calls)
-		call_list_entered(python, call, &managers);
+	// A worker of multiprocessing never returns to the blocks that it was forked in.
+	for (size_t i = 0;
+	     i < calls->len && !call_is(&calls->at[i], "multiprocessing.process", "_bootstrap");
+	     i++)
+		call_list_entered(python, &calls->at[i], &managers);
 	for (size_t i = 0; i < calls->len && python_module_waits(calls->at[i].module); i++) {
 		uint64_t self = call_self(python, &calls->at[i]);
 		if (same_string(calls->at[i].function, "wait") &&

@@ -1,0 +1,36 @@
+"""Asks psamp why a program hangs, and checks what every headline owes its reader."""
+
+import subprocess
+import time
+
+from tests.support.machine import DEADLINE, Json, Machine
+
+Process = subprocess.Popen[bytes]
+
+
+def headline_of(machine: Machine, pid: int) -> str:
+    headline = machine.psamp("dump", pid).stdout.split("\n\n")[0]
+    assert len(headline.splitlines()) <= 25, headline
+    return headline
+
+
+def diagnose(
+    machine: Machine, target: Process, expected: str, certainties: str = "likely proved"
+) -> tuple[list[Json], str]:
+    """The findings and the headline, once the hang has set in and "KIND CAUSE" is all they say."""
+    end = time.monotonic() + DEADLINE / 2
+    while True:
+        findings = machine.dump(target.pid)["findings"]
+        words = {f"{each['kind']} {each['cause']}" for each in findings}
+        is_sure = all(each["certainty"] in certainties.split() for each in findings)
+        headline = headline_of(machine, target.pid)
+        if words == {expected} and is_sure and findings[0]["summary"] in headline:
+            assert f"Usual fix: {findings[0]['advice']}." in headline, headline
+            return findings, headline
+        assert time.monotonic() < end, headline
+
+
+def assert_healthy(machine: Machine, target: Process) -> None:
+    dump = machine.dump(target.pid)
+    assert dump["verdict"] in ("waiting", "running", "exited"), dump["findings"]
+    assert {each["certainty"] for each in dump["findings"]} <= {"possible"}, dump["findings"]
