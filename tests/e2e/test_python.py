@@ -134,7 +134,7 @@ def test_suspended_tasks(user, build, python):
     assert tasks["fetcher"]["frames"][1]["line"] == line_of("python/hangs.py", "# naps")
     assert (tasks["Task-1"]["awaits"], tasks["fetcher"]["awaits"]) == ('task "fetcher"', "a future")
     text = user.psamp("dump", "--no-lines", target.pid).stdout
-    assert re.search(r"asyncio tasks .* and 96 more of process \d+, awaiting a future\n.*get", text)
+    assert re.search(r"tasks .* and 96 more of process \d+, awaiting the queue .*\n.*get", text)
 
 
 @pytest.mark.parametrize("python", ["3.9", "debian", "3.14"], indirect=True)

@@ -107,7 +107,7 @@ def test_the_watchdog_sees_through_the_wake_ups_of_the_gil(user, build, rate):
     [
         ("daemon-keeps-output", ("waiting", "leaked-descriptor", "likely")),
         ("handler-may-close-pipe", ("deadlock", "leaked-descriptor", "likely")),
-        ("pool-waits-for-itself", ("waiting", "lost-wakeup", "likely")),
+        ("pool-waits-for-itself", ("deadlock", "executor-starved", "likely")),
     ],
 )
 def test_causes_that_are_only_likely(user, build, scenario, expected):
@@ -131,13 +131,13 @@ def test_waits_are_named_as_what_they_are(user, build, python):
     wait_until_asleep(target.pid)
     dump = user.dump("--no-lines", target.pid)
     expected = {
-        "put": r"waits on the queue jobs \(Queue.put\)",
+        "put": r"waits on the queue jobs \(Queue.put\), which is full with 1 item",
         "get": r"waits on the queue Server.inbox \(Queue.get\)",
         "simple": r"waits on the queue simple \(SimpleQueue.get\)",
         "event": r"waits for the event stop \(Event.wait\)",
         "condition": r"waits on the condition variable changed \(Condition.wait\)",
         "future": r"waits for the future at 0x\w+ \(Future.result\)",
-        "parent": r"waits for a child to exit \(multiprocessing.Process.join\)",
+        "parent": r"waits for a child to exit \(multiprocessing.Process.join\)( on \w+)?",
         "consumer": r"reads from pipe:.* \(multiprocessing.Queue.get\)",
         "run": r"polls pipe:.* \(subprocess.run\)",
     }
