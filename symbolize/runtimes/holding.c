@@ -1,7 +1,6 @@
 #include "symbolize/runtimes/holding.h"
 
 #include "core/map.h"
-#include "symbolize/unwind/cfi.h"
 
 enum {
 	SEARCHED_FRAMES = 64,
@@ -34,34 +33,6 @@ static struct found *found_in(const struct process_view *process)
 					 .steps_left = STEPS_PER_LOOK };
 	}
 	return found;
-}
-
-// Backtraces keep no registers, so they are read again from where each frame has saved its
-// caller's.
-static void step_out(const struct thread_view *thread, size_t depth, struct regs *regs)
-{
-	struct frame frame = frame_at(thread, depth);
-	struct rule rule = *cfi_rule(cfi_of(frame.module, true), frame.address, depth > 0);
-	uint64_t cfa = regs->value[rule.cfa_register] + (uint64_t)rule.cfa_offset;
-	if (rule.kind != RULE_PLAIN || rule.from_code || !regs_has(regs, rule.cfa_register)) {
-		regs->known = 0;
-		return;
-	}
-	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++) {
-		uint64_t value;
-		if (rule.saved_at[i] &&
-		    view_read(thread, cfa + (uint64_t)rule.saved_at[i], &value, sizeof(value)))
-			regs_set(regs, callee_saved[i], value);
-	}
-}
-
-static void step_in(const struct thread_view *thread, size_t depth, struct regs *regs)
-{
-	struct frame frame = frame_at(thread, depth), caller = frame_at(thread, depth + 1);
-	const struct rule *rule = cfi_rule(cfi_of(frame.module, true), frame.address, depth > 0);
-	regs_set(regs, DWARF_SP, frame.sp);
-	if (rule->kind == RULE_PLAIN && rule->cfa_register == DWARF_FP && caller.module)
-		regs_set(regs, DWARF_FP, caller.sp - (uint64_t)rule->cfa_offset);
 }
 
 // The return addresses from which no such lock is ever touched.
@@ -102,13 +73,13 @@ static bool is_worth_a_look(const struct thread_view *thread, size_t depth,
 }
 
 static struct outlook look_at(const struct thread_view *thread, struct frame frame,
-			      const struct regs *regs, struct machine *before,
+			      const struct frame_state *state, struct machine *before,
 			      struct search *search)
 {
 	struct lookahead request = { .module = frame.module,
-				     .bias = frame_bias(thread, frame),
+				     .bias = state->bias,
 				     .vaddr = frame.address + 1,
-				     .regs = regs,
+				     .regs = &state->regs,
 				     .memory = &thread->process->space->source.memory,
 				     .call_of = search->family->call_of,
 				     .lock = search->lock,
@@ -126,24 +97,23 @@ static bool will_release(const struct thread_view *thread, struct search *search
 	size_t end = MIN(thread->backtrace.frames.len, SEARCHED_FRAMES);
 	while (end && !is_worth_a_look(thread, end - 1, search->family))
 		end--;
-	struct regs regs = thread->regs;
+	if (!end || !*search->steps_left)
+		return false;
+	scoped_vec struct frame_states states = { 0 };
+	unwind_again(thread->process->space, &thread->regs, &thread->backtrace, end, &states);
 	struct machine before = { 0 };
-	for (size_t depth = 0; depth < end && *search->steps_left; depth++) {
-		struct frame frame = frame_at(thread, depth);
-		if (!has_code(frame)) {
-			regs.known = frame_source_site(&frame) ? regs.known : 0;
-			continue;
-		}
-		step_in(thread, depth, &regs);
+	for (size_t depth = 0; depth < end && times > 0; depth++) {
 		// A guard that is taking its lock has yet to note that it owns it.
-		if (times > 1 ? is_programs_call(thread, depth, search->family)
-			      : is_worth_a_look(thread, depth, search->family)) {
-			struct outlook outlook = look_at(thread, frame, &regs, &before, search);
-			times -= outlook.releases;
-			if (times <= 0 || outlook.may_take)
-				break;
-		}
-		step_out(thread, depth, &regs);
+		if (times > 1 ? !is_programs_call(thread, depth, search->family)
+			      : !is_worth_a_look(thread, depth, search->family))
+			continue;
+		if (!states.at[depth].regs.known)
+			break;
+		struct outlook outlook = look_at(thread, frame_at(thread, depth), &states.at[depth],
+						 &before, search);
+		times -= outlook.releases;
+		if (outlook.may_take)
+			break;
 	}
 	return times <= 0;
 }

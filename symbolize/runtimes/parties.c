@@ -53,30 +53,61 @@ uint32_t parties_asleep_on(const struct process_view *process, uint64_t word)
 	return (uint32_t)map_get(&census_of(process)->sleepers_by_word, word, 0);
 }
 
-void parties_blame_missing(struct thread_view *thread, uint32_t missing, uint32_t needed)
+struct counted {
+	uint32_t missing, needed;
+	struct cause cause;
+	char after[64];
+};
+
+struct counted_list {
+	struct counted **at;
+	size_t len, cap;
+};
+
+static void counted_list_fini(void *state)
 {
-	struct counted {
-		struct cause cause;
-		char after[80];
+	struct counted_list *list = state;
+	vec_each(counted, list)
+		free(*counted);
+	vec_fini(list);
+}
+
+// Equal causes are one, as that is how the judge tells who has the same.
+static const struct cause *cause_with(const struct process_view *process, uint32_t missing,
+				      uint32_t needed)
+{
+	enum {
+		MAX_COUNTED = 256 // a latch may count down from any number
 	};
-	static const struct part part = { .size = sizeof(struct counted) };
-	thread->wait.cause = NULL;
-	if (!parties_main_waits(thread->process))
-		return;
-	struct counted *counted = part_of(&thread->parts, &part);
-	if (missing && needed)
-		format_array(counted->after, ", which still lacks %u of its %u parties", missing,
-			     needed);
-	else if (missing)
-		format_array(counted->after, ", which still lacks %u arrival%s", missing,
-			     plural(missing));
-	else
-		format_array(counted->after, ", which not all of its parties have come to");
-	counted->cause = (struct cause){
-		"missing-party", "waits at ", counted->after,
+	static const struct part part = { sizeof(struct counted_list), counted_list_fini };
+	static const struct cause uncounted = {
+		"missing-party", "waits at ", ", which not all of its parties have come to",
 		"make its count match the threads, and let each arrive on every path, early returns and errors too"
 	};
-	thread->wait.cause = &counted->cause;
+	struct counted_list *list = part_of(&process->parts, &part);
+	vec_each(known, list)
+		if ((*known)->missing == missing && (*known)->needed == needed)
+			return &(*known)->cause;
+	if (!missing || list->len == MAX_COUNTED)
+		return &uncounted;
+	struct counted *counted = must_malloc(sizeof(*counted));
+	*counted = (struct counted){ missing, needed, .cause = uncounted };
+	counted->cause.after = counted->after;
+	if (needed)
+		format_array(counted->after, ", which still lacks %u of its %u parties", missing,
+			     needed);
+	else
+		format_array(counted->after, ", which still lacks %u arrival%s", missing,
+			     plural(missing));
+	vec_push(list, counted);
+	return &counted->cause;
+}
+
+void parties_blame_missing(struct thread_view *thread, uint32_t missing, uint32_t needed)
+{
+	thread->wait.cause = parties_main_waits(thread->process)
+				     ? cause_with(thread->process, missing, needed)
+				     : NULL;
 }
 
 void parties_describe(uint32_t arrived, uint32_t needed, struct text *out)

@@ -194,7 +194,8 @@ static void add_constants(const struct lookahead *request, struct path *path)
 	    cost > MIN(*request->steps_left, MAX_STEPS))
 		return;
 	*request->steps_left -= cost;
-	machine_add_constants(&path->machine, function, path->at.function_start + request->bias);
+	machine_add_constants(&path->machine, function, path->at.function_start + request->bias,
+			      path->at.vaddr - path->at.function_start);
 }
 
 struct outlook x86_look_ahead(struct lookahead *request)

@@ -264,33 +264,67 @@ void machine_step(struct machine *machine, const struct instruction *instruction
 		machine->is_equal = compute(instruction, &operand);
 }
 
-void machine_add_constants(struct machine *machine, struct cursor function, uint64_t start)
+// Of one register, in a function's code from top to bottom.
+struct writes {
+	struct value first, last; // the last one before the place in question
+	size_t last_end;
+	bool any, differ;
+};
+
+static void note_writes(const struct instruction *instruction, uint64_t start, size_t end,
+			size_t place, struct writes writes[CALLEE_SAVED_COUNT])
 {
 	static const struct memory_reader no_memory;
 	static const uint64_t untouched = 0x5eed5eed5eed5eed;
 	struct machine scratch = { .memory = &no_memory };
-	struct value constants[CALLEE_SAVED_COUNT] = { 0 };
-	bool varies[CALLEE_SAVED_COUNT] = { 0 };
-	for (struct instruction each; x86_decode(function, &each);) {
-		function.offset += each.length;
-		bool restores = each.opcode >= 0x58 && each.opcode <= 0x5f;
-		if (restores || x86_flow(&each) != FLOW_NEXT)
+	for (size_t reg = 0; reg < X86_REGISTERS; reg++)
+		scratch.regs[reg] = (struct value){ untouched + reg, false };
+	machine_step(&scratch, instruction, start + end);
+	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++) {
+		struct value value = scratch.regs[preserved[i]];
+		if (value.bits == untouched + preserved[i])
 			continue;
-		for (size_t reg = 0; reg < X86_REGISTERS; reg++)
-			scratch.regs[reg] = (struct value){ untouched + reg, false };
-		machine_step(&scratch, &each, start + function.offset);
-		for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++) {
-			struct value now = scratch.regs[preserved[i]];
-			if (now.bits == untouched + preserved[i])
-				continue;
-			varies[i] |= !now.is_known ||
-				     (constants[i].is_known && constants[i].bits != now.bits);
-			constants[i] = now;
-		}
+		struct writes *its = &writes[i];
+		its->first = its->any ? its->first : value;
+		its->differ |= !value.is_known || value.bits != its->first.bits;
+		its->any = true;
+		its->last = end <= place ? value : its->last;
+		its->last_end = end <= place ? end : its->last_end;
 	}
-	for (size_t i = 0; i < CALLEE_SAVED_COUNT; i++)
-		if (!machine->regs[preserved[i]].is_known && !varies[i] && !cursor_left(&function))
-			machine->regs[preserved[i]] = constants[i];
+}
+
+// Whether a jump from elsewhere lands between the two offsets.
+static bool is_entered(struct cursor function, size_t from, size_t to)
+{
+	for (struct instruction each; x86_decode(function, &each);) {
+		size_t end = function.offset += each.length, target = end + (size_t)each.immediate;
+		enum flow flow = x86_flow(&each);
+		if ((flow == FLOW_JUMP || flow == FLOW_BRANCH) && target >= from && target < to &&
+		    (end <= from || end > to))
+			return true;
+	}
+	return false;
+}
+
+void machine_add_constants(struct machine *machine, struct cursor function, uint64_t start,
+			   size_t place)
+{
+	struct writes writes[CALLEE_SAVED_COUNT] = { 0 };
+	struct cursor code = function;
+	for (struct instruction each; x86_decode(code, &each);) {
+		code.offset += each.length;
+		bool restores = each.opcode >= 0x58 && each.opcode <= 0x5f;
+		if (!restores && x86_flow(&each) == FLOW_NEXT)
+			note_writes(&each, start, code.offset, place, writes);
+	}
+	for (size_t i = 0; i < CALLEE_SAVED_COUNT && !cursor_left(&code); i++) {
+		struct value *reg = &machine->regs[preserved[i]];
+		if (!reg->is_known && !writes[i].differ)
+			*reg = writes[i].first;
+		else if (!reg->is_known && writes[i].last.is_known &&
+			 !is_entered(function, writes[i].last_end, place))
+			*reg = writes[i].last;
+	}
 }
 
 void machine_enter(struct machine *machine)

@@ -38,8 +38,10 @@ void machine_init(struct machine *machine, const struct memory_reader *memory,
 void machine_keep_stores(struct machine *machine, const struct machine *earlier);
 
 // A thread that was not stopped shows only the registers that inner frames have saved. This adds
-// those that the function, which starts at `start` in the process, only ever sets to one constant.
-void machine_add_constants(struct machine *machine, struct cursor function, uint64_t start);
+// those that can hold only one constant at offset `place` of the function, which starts at `start`
+// in the process.
+void machine_add_constants(struct machine *machine, struct cursor function, uint64_t start,
+			   size_t place);
 
 // For an instruction that does not jump. `end` is its end's address in the process.
 void machine_step(struct machine *machine, const struct instruction *instruction, uint64_t end);

@@ -18,7 +18,7 @@ enum {
 	REQUEST_OFFSET = 32,
 	HAS_WAITERS = 4,
 	OWN_FRAMES = 8,
-	MAX_QUEUE = 1024,
+	WALKED_WAITERS = 8,
 };
 
 // On the waiter's stack.
@@ -31,17 +31,27 @@ static uint64_t record_of(const struct thread_view *thread)
 	return thread->call.args[0] - WORD_OFFSET;
 }
 
-// A mutex's waiters form a ring.
+static bool read_request(const struct thread_view *thread, uint64_t record, struct request *request)
+{
+	uint64_t address;
+	return record % RECORD_ALIGNMENT == 0 &&
+	       view_read(thread, record + REQUEST_OFFSET, &address, sizeof(address)) &&
+	       view_read(thread, address, request, sizeof(*request)) && request->record == record;
+}
+
+// A mutex's waiters form a ring. A long one is taken on trust, or each of them would walk it all.
 static bool has_in_queue(const struct thread_view *thread, uint64_t mutex)
 {
 	uint64_t word;
 	if (mutex % 8 || !view_read(thread, mutex, &word, sizeof(word)) || !(word & HAS_WAITERS))
 		return false;
 	uint64_t last = word - word % RECORD_ALIGNMENT, at = last;
-	for (size_t i = 0; i < MAX_QUEUE && at != record_of(thread); i++)
-		if (!view_read(thread, at, &at, sizeof(at)) || at % RECORD_ALIGNMENT || at == last)
+	if (!read_request(thread, last, &(struct request){ 0 }))
+		return false;
+	for (size_t i = 0; i < WALKED_WAITERS && at != record_of(thread); i++)
+		if (!view_read(thread, at, &at, sizeof(at)) || at == last)
 			return false;
-	return at == record_of(thread);
+	return true;
 }
 
 // `object.address` is the mutex that the thread will come back with, or 0 if that is not known.
@@ -50,10 +60,7 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	struct thread_view *thread = futex->thread;
 	struct request request;
 	if (!futex->is_from_outside_libc || futex->value || !futex->is_private ||
-	    record_of(thread) % RECORD_ALIGNMENT ||
-	    !view_read(thread, futex_pointer(futex, REQUEST_OFFSET - WORD_OFFSET), &request,
-		       sizeof(request)) ||
-	    request.record != record_of(thread))
+	    !read_request(thread, record_of(thread), &request))
 		return NULL;
 	uint64_t mutex = thread->object.address =
 		request.mutex_of_variable ?: frames_find_pointer(thread, OWN_FRAMES, has_in_queue);

@@ -135,6 +135,14 @@ static const struct wait_kind *kind_of_frame(struct frame frame)
 	return kind == &wait_futex ? NULL : kind;
 }
 
+// Waits for anything but an int share a table of words, which is no name for them.
+static bool sleeps_in_table(const struct thread_view *thread)
+{
+	struct symbol variable;
+	return space_variable(thread->process->space, thread->call.args[0], &variable) &&
+	       symbol_is(variable.name, "_ZZNSt8__detail18__waiter_pool_base6_S_forEPKvE3__w");
+}
+
 // libstdc++ never marks these futexes as private, and libc++ makes the call from its own file.
 static const struct wait_kind *kind_by_names(const struct thread_view *thread)
 {
@@ -148,14 +156,7 @@ static const struct wait_kind *kind_by_names(const struct thread_view *thread)
 	for (size_t depth = first; depth < first + OWN_FRAMES && (!kind || kind == &atomic);
 	     depth++)
 		kind = outer_of(kind, kind_of_frame(frame_at(thread, depth)));
-	return kind;
-}
-
-// Waits for anything but an int share a table of words, which is no name for them.
-static bool sleeps_in_table(const struct thread_view *thread)
-{
-	return frame_is_in_file(frame_at(thread, 1), "libc++.") ||
-	       (thread->wait.name && starts_with(thread->wait.name, "std::"));
+	return kind ?: sleeps_in_table(thread) ? &atomic : NULL;
 }
 
 // libstdc++'s: how many it needs, its tickets, and how many have dropped out. Then come its
@@ -215,11 +216,11 @@ static void examine_barrier(struct thread_view *thread)
 			      (uint32_t)barrier.needed);
 }
 
-// libstdc++'s latch is its count, and 0 here stands for not known.
+// libstdc++ sleeps on the count itself. 0 if it is not known.
 static uint32_t count_of_latch(const struct thread_view *thread)
 {
 	uint32_t count = 0;
-	if (thread->wait.address == thread->call.args[0] && !sleeps_in_table(thread))
+	if (!(thread->call.args[1] & FUTEX_PRIVATE_FLAG))
 		view_read(thread, thread->wait.address, &count, sizeof(count));
 	return count <= INT32_MAX ? count : 0;
 }
@@ -243,8 +244,10 @@ void cxx_examine_template(struct thread_view *thread)
 	if (kind) {
 		wait->kind = kind;
 		thread->object.reader = &reader;
-		if (sleeps_in_table(thread))
+		if (sleeps_in_table(thread)) {
 			wait_set_name(wait, NULL);
+			wait->address = 0;
+		}
 		if (kind == &wait_barrier)
 			find_barrier(thread);
 	}

@@ -3,8 +3,8 @@
 #include "symbolize/runtimes/glibc/calls.h"
 #include "symbolize/runtimes/parties.h"
 
-static const struct wait_kind destroys = { "barrier-destroy", CLASS_LOCK, "destroys",
-					   .noun = "the barrier" };
+static const struct wait_kind destroys = { "barrier-destroy", CLASS_WAKE, "destroys", "the barrier",
+					   .waker = WAKER_THREAD };
 
 struct arrivals {
 	uint32_t arrived, needed;

@@ -3,10 +3,11 @@
 #include "symbolize/runtimes/glibc/calls.h"
 #include "symbolize/runtimes/parties.h"
 
-static const struct wait_kind destroys = { "condition-destroy", CLASS_LOCK, "destroys",
-					   .noun = "the condition variable" },
-			      signals = { "condition-signal", CLASS_LOCK, "signals",
-					  .noun = "the condition variable" };
+// clang-format off
+static const struct wait_kind
+	destroys = { "condition-destroy", CLASS_WAKE, "destroys", "the condition variable", .waker = WAKER_THREAD },
+	signals = { "condition-signal", CLASS_WAKE, "signals", "the condition variable", .waker = WAKER_THREAD };
+// clang-format on
 
 // Each is the offset of the word. The later two have a second word after it.
 enum layout {

@@ -130,6 +130,38 @@ static bool are_all_seen(const struct process_view *process)
 	return true;
 }
 
+// For one lock at one look, as a thousand threads may want it.
+struct insiders {
+	int64_t look_ns;
+	uint64_t address;
+	struct ids tids;
+	bool is_variable, are_all_seen;
+};
+
+static void insiders_fini(void *state)
+{
+	vec_fini(&((struct insiders *)state)->tids);
+}
+
+static const struct insiders *insiders_of(const struct thread_view *waiter)
+{
+	static const struct part part = { sizeof(struct insiders), insiders_fini };
+	const struct process_view *process = waiter->process;
+	struct insiders *insiders = part_of(&process->parts, &part);
+	if (insiders->address == waiter->wait.address &&
+	    insiders->look_ns == process->context->now->ns)
+		return insiders;
+	struct lock lock = lock_of(waiter);
+	insiders_fini(insiders);
+	*insiders = (struct insiders){ process->context->now->ns, waiter->wait.address,
+				       .is_variable = lock.module,
+				       .are_all_seen = are_all_seen(process) };
+	vec_each(other, &process->threads)
+		if (is_inside(*other, waiter, &lock))
+			vec_push(&insiders->tids, (*other)->tid);
+	return insiders;
+}
+
 void glibc_examine_internal_lock(struct thread_view *thread)
 {
 	static const struct cause inherited = {
@@ -140,15 +172,14 @@ void glibc_examine_internal_lock(struct thread_view *thread)
 	if (thread->object.reader != &reader)
 		return;
 	struct wait *wait = &thread->wait;
-	struct lock lock = lock_of(thread);
-	vec_each(other, &thread->process->threads)
-		if (is_inside(*other, thread, &lock))
-			view_add_holder(thread, *other);
-	bool is_inherited = lock.module && !wait->holders.len && thread->process->is_forked &&
-			    are_all_seen(thread->process);
+	const struct insiders *insiders = insiders_of(thread);
+	vec_each(tid, &insiders->tids)
+		wait_add_holder(wait, (struct holder){ thread->process->pid, .tid = *tid });
+	bool is_inherited = insiders->is_variable && !wait->holders.len &&
+			    thread->process->is_forked && insiders->are_all_seen;
 	wait->certainty = CERTAINTY_LIKELY;
 	wait->holders_are_suspects =
-		!lock.module && wait->holders.len &&
+		!insiders->is_variable && wait->holders.len &&
 		(wait->holders.len > 1 || wait->holders.at->tid != thread->tid);
 	wait->owner_fate = is_inherited ? OWNER_LEFT_BY_FORK : OWNER_PRESENT;
 	wait->cause = is_inherited ? &inherited : NULL;

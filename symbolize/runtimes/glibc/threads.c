@@ -25,16 +25,6 @@ static bool waits_for_timers(const struct thread_view *thread)
 	       signals == (uint64_t)1 << (TIMER_SIGNAL - 1);
 }
 
-// The thread starts another for each SIGEV_THREAD timer that fires, which may well wake someone.
-static bool may_end_a_wait(const struct process_view *process)
-{
-	vec_each(other, &process->threads)
-		if (!(*other)->wait.role && (wait_class(&(*other)->wait) == CLASS_WAKE ||
-					     wait_class(&(*other)->wait) == CLASS_DATA))
-			return true;
-	return false;
-}
-
 // Those of aio_read() and getaddrinfo_a() linger on a variable of the library's for a while.
 static bool waits_for_requests(const struct thread_view *thread)
 {
@@ -45,9 +35,23 @@ static bool waits_for_requests(const struct thread_view *thread)
 	    thread->backtrace.frames.len < OWN_FRAMES)
 		return false;
 	vec_each(frame, &thread->backtrace.frames)
-		if (!frame_is_in_file(*frame, "libc.so"))
+		if (!frame->module ||
+		    !symbol_has_prefix_among(
+			    path_base(module_path(frame->module)),
+			    NAMES("libc.so", "libc-2.", "libpthread", "librt", "libanl")))
 			return false;
 	return true;
+}
+
+// The thread starts another for each SIGEV_THREAD timer that fires, which may well wake someone.
+static bool may_end_a_wait(const struct process_view *process)
+{
+	vec_each(other, &process->threads)
+		if (!(*other)->wait.role && !waits_for_requests(*other) &&
+		    (wait_class(&(*other)->wait) == CLASS_WAKE ||
+		     wait_class(&(*other)->wait) == CLASS_DATA))
+			return true;
+	return false;
 }
 
 void glibc_examine_thread(struct thread_view *thread)

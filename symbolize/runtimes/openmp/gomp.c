@@ -101,36 +101,47 @@ const struct wait_kind *gomp_decode_futex(struct futex *futex)
 	    !read_barrier(thread, &barrier))
 		return NULL;
 	// The thread that leads a team goes there too, to hand out the work.
-	if (is_pools_barrier(futex) &&
-	    frame_at(thread, depth + 1).sp == frames_find_start(thread).sp)
+	struct frame starter = frame_at(thread, depth + 2);
+	if (is_pools_barrier(futex) && !has_frame(starter) && team_is_started_by(starter))
 		return &openmp_idle;
 	thread->object.reader = &barrier_reader;
 	return futex_found(futex, &openmp_barrier, offsetof(struct barrier, generation));
 }
 
-// At most. A thread's stack says whether libgomp has started it.
-static uint32_t count_pool_threads(const struct process_view *process)
+// At most.
+static uint32_t count_other_members(const struct thread_view *leader)
 {
 	uint32_t count = 0;
-	vec_each(thread, &process->threads) {
-		struct frame start = frames_find_start(*thread);
-		count += !(*thread)->is_main && (!start.module || has_frame(start) ||
-						 (*thread)->backtrace.quality <= UNWIND_TRUNCATED);
-	}
+	vec_each(thread, &leader->process->threads)
+		count += *thread != leader && team_may_have(*thread, has_frame);
 	return count;
+}
+
+// All are there, and none can pass. A few of them tell that as well as hundreds.
+static void blame_mismatch(struct thread_view *thread)
+{
+	enum {
+		MAX_NAMED = 8
+	};
+	static const struct cause mismatch = {
+		"missing-party", "and its team wait at ",
+		", but some have skipped one, and are at the region's end instead",
+		"every thread of a team must come to the same barriers and worksharing constructs"
+	};
+	vec_each(other, &thread->process->threads)
+		if (*other != thread && (*other)->wait.address == thread->wait.address &&
+		    thread->wait.holders.len < MAX_NAMED)
+			view_add_holder(thread, *other);
+	thread->wait.cause = &mismatch;
 }
 
 static void examine_barrier(struct thread_view *thread, const struct barrier *barrier)
 {
-	static const struct cause
-		left_by_fork = { "left-by-fork", "is in a forked child and waits at ",
-				 " for OpenMP's threads, which exist only in the parent",
-				 "libgomp does not survive fork: spawn the child or fork before the first parallel region, or keep the child to one thread" },
-		mismatch = {
-			"missing-party", "and its team wait at ",
-			", but some have skipped one, and are at the region's end instead",
-			"every thread of a team must come to the same barriers and worksharing constructs"
-		};
+	static const struct cause left_by_fork = {
+		"left-by-fork", "is in a forked child and waits at ",
+		" for OpenMP's threads, which exist only in the parent",
+		"libgomp does not survive fork: spawn the child, or fork before the first parallel region, or keep the child to one thread"
+	};
 	struct wait *wait = &thread->wait;
 	uint32_t total = barrier->total,
 		 asleep = parties_asleep_on(thread->process, thread->call.args[0]);
@@ -138,15 +149,12 @@ static void examine_barrier(struct thread_view *thread, const struct barrier *ba
 	wait->certainty = CERTAINTY_LIKELY;
 	wait->cause = NULL;
 	if (thread->is_main && thread->process->is_forked &&
-	    count_pool_threads(thread->process) < total - 1) {
+	    count_other_members(thread) < total - 1) {
 		wait->owner_fate = OWNER_LEFT_BY_FORK;
 		wait->cause = &left_by_fork;
 	} else if (asleep == total && barrier->awaited < total && barrier->awaited_at_end < total &&
 		   barrier->awaited + barrier->awaited_at_end == total) {
-		vec_each(other, &thread->process->threads)
-			if ((*other)->wait.address == wait->address)
-				view_add_holder(thread, *other);
-		wait->cause = &mismatch;
+		blame_mismatch(thread);
 	} else if (asleep < total) {
 		team_find_latecomers(thread, has_frame);
 		// An old compiler's leader has no frame of libgomp's.

@@ -34,7 +34,7 @@ static void decode_sleep(struct thread_view *thread)
 	}
 	if (end == first)
 		return;
-	if (!kind && !is_in_region && frame_at(thread, end - 1).sp == frames_find_start(thread).sp)
+	if (!kind && !is_in_region && !thread->is_main && team_is_started_by(frame_at(thread, end)))
 		kind = &openmp_idle;
 	if (!kind)
 		return;

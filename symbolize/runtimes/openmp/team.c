@@ -43,8 +43,7 @@ static bool is_taking(const struct thread_view *thread, uint64_t lock)
 
 const struct lock_family openmp_locks = { NAMES(GOMP_FILES, KMP_FILES), call_of, is_taking };
 
-static bool may_be_in_region(const struct thread_view *thread,
-			     bool (*has_frame)(struct frame frame))
+bool team_may_have(const struct thread_view *thread, bool (*has_frame)(struct frame frame))
 {
 	vec_each(frame, &thread->backtrace.frames)
 		if (has_frame(*frame))
@@ -60,7 +59,7 @@ void team_find_latecomers(struct thread_view *waiter, bool (*has_frame)(struct f
 		bool is_there = other->wait.kind == &openmp_barrier &&
 				other->wait.address == waiter->wait.address;
 		if (!is_there && other->wait.kind != &openmp_idle &&
-		    may_be_in_region(other, has_frame))
+		    team_may_have(other, has_frame))
 			view_add_holder(waiter, other);
 	}
 }
