@@ -80,3 +80,19 @@ const char *seen_kind(const struct look *look, const struct look_thread *seen)
 	return seen->waits.len ? profile_object(look->profile, seen->waits.at[0].object)->kind
 			       : NULL;
 }
+
+bool seen_is_asleep(const struct look *look, const struct look_thread *seen)
+{
+	return same_string(seen_kind(look, seen), "sleep") ||
+	       same_string(seen_kind(look, seen), "signal");
+}
+
+void list_busy_threads(const struct look *look, const struct process_row *process,
+		       bool with_sleepers, struct seen_list *out)
+{
+	for (int asleep = 0; asleep <= with_sleepers; asleep++)
+		vec_each(seen, &look->threads)
+			if (seen->sample.thread && seen->process == process &&
+			    !seen_is_idle(seen) && seen_is_asleep(look, seen) == asleep)
+				vec_push(out, seen);
+}

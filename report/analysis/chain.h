@@ -45,5 +45,17 @@ static inline bool seen_is_idle(const struct look_thread *seen)
 	       seen_class(seen) == CLASS_IDLE;
 }
 
+// It waits for nothing but time or a signal.
+bool seen_is_asleep(const struct look *look, const struct look_thread *seen);
+
+static inline bool seen_is_outsider(const struct look_thread *seen)
+{
+	return same_string(seen->process->role, "holder");
+}
+
+// The threads of the process that are not idle, with those that only sleep last, or left out.
+void list_busy_threads(const struct look *look, const struct process_row *process,
+		       bool with_sleepers, struct seen_list *out);
+
 // The word of its wait's kind, or NULL.
 const char *seen_kind(const struct look *look, const struct look_thread *seen);

@@ -30,7 +30,7 @@ struct candidates {
 	size_t len, cap;
 };
 
-static bool has_name(const struct profile *profile, const struct frame_row *frame)
+bool frame_has_name(const struct profile *profile, const struct frame_row *frame)
 {
 	const char *module = path_base(profile_frame_module(profile, frame) ?: "");
 	return frame->function && !same_string(frame->function, "_start") &&
@@ -42,7 +42,8 @@ static enum tier tier_of(const struct profile *profile, const struct frame_row *
 			 bool is_static)
 {
 	enum code_origin origin = frame_origin(profile, frame, is_static);
-	if (frame->kind == FRAME_MARKER || origin > ORIGIN_PACKAGE || !has_name(profile, frame))
+	if (frame->kind == FRAME_MARKER || origin > ORIGIN_PACKAGE ||
+	    !frame_has_name(profile, frame))
 		return TIER_RUNTIME;
 	return origin == ORIGIN_USER && frame->file ? TIER_USER : TIER_PACKAGE;
 }

@@ -22,3 +22,6 @@ struct story {
 };
 
 struct story story_of(const struct profile *profile, int64_t stack);
+
+// Not just a place in its module.
+bool frame_has_name(const struct profile *profile, const struct frame_row *frame);

@@ -97,6 +97,16 @@ static void write_holders_beyond(struct headline *headline, const struct seen_li
 	write_parties(headline, all_idle ? "idle: " : "", &holders);
 }
 
+static void write_briefly(struct headline *headline, const char *before,
+			  const struct seen_list *threads)
+{
+	size_t reserved = headline->reserved;
+	headline->reserved +=
+		headline_room(headline) - MIN(headline_room(headline), LINES_PER_FINDING);
+	write_parties(headline, before, threads);
+	headline->reserved = reserved;
+}
+
 static void write_those_behind(struct headline *headline, struct seen_list *parties)
 {
 	scoped_vec struct seen_list path = { 0 }, queued = { 0 }, above = { 0 };
@@ -111,11 +121,18 @@ static void write_those_behind(struct headline *headline, struct seen_list *part
 	write_parties(headline, "meanwhile ", &above);
 	queued.len = 0;
 	find_queued(&headline->chains, parties, &queued);
-	size_t reserved = headline->reserved;
-	headline->reserved +=
-		headline_room(headline) - MIN(headline_room(headline), LINES_PER_FINDING);
-	write_parties(headline, "stuck behind that: ", &queued);
-	headline->reserved = reserved;
+	write_briefly(headline, "stuck behind that: ", &queued);
+}
+
+// Where a wait names nobody, the other threads of its process are those that should have ended it.
+static void write_counterparts(struct headline *headline, const struct seen_list *parties)
+{
+	scoped_vec struct seen_list others = { 0 };
+	vec_each(seen, parties)
+		if (!others.len && (*seen)->waits.len && !(*seen)->waits.at[0].holder_thread &&
+		    waits_for_someone(*seen))
+			list_busy_threads(headline->look, (*seen)->process, false, &others);
+	write_briefly(headline, "meanwhile ", &others);
 }
 
 static void write_finding(struct headline *headline, const struct finding_row *finding)
@@ -136,6 +153,7 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 	if (!same_string(finding->kind, "crash"))
 		write_those_behind(headline, &parties);
 	write_holders_beyond(headline, &parties);
+	write_counterparts(headline, &parties);
 	headline->reserved -= finding->advice != NULL;
 }
 

@@ -145,8 +145,9 @@ static void write_party_name(struct text *out, const struct headline *headline,
 static void write_story(struct text *out, const struct profile *profile, int64_t stack)
 {
 	struct story story = story_of(profile, stack);
-	if (!story.len && stack)
-		story.at[story.len++].frame = stack_own_frame(profile, stack);
+	const struct frame_row *own = story.len ? NULL : stack_own_frame(profile, stack);
+	if (own && frame_has_name(profile, own))
+		story.at[story.len++].frame = own;
 	scoped_text piece = { 0 };
 	size_t line_start = out->len;
 	for (size_t i = 0; i < story.len; i++) {

@@ -31,12 +31,6 @@ static const char *hint_for(const struct look *look, const struct look_thread *e
 		       : NULL;
 }
 
-static bool is_asleep(const struct look *look, const struct look_thread *seen)
-{
-	return same_string(seen_kind(look, seen), "sleep") ||
-	       same_string(seen_kind(look, seen), "signal");
-}
-
 static bool has_no_holder(const struct look_thread *seen)
 {
 	return !seen->waits.len || !seen->waits.at[0].holder_process;
@@ -45,10 +39,10 @@ static bool has_no_holder(const struct look_thread *seen)
 // Of several holders, one that has work comes first, and an outsider last.
 static int interest_of(const struct look_thread *seen)
 {
-	return same_string(seen->process->role, "holder") ? 1
-	       : seen_is_idle(seen)			  ? 2
-	       : seen_role(seen) == ROLE_SERVER		  ? 3
-							  : 4;
+	return seen_is_outsider(seen)		? 1
+	       : seen_is_idle(seen)		? 2
+	       : seen_role(seen) == ROLE_SERVER ? 3
+						: 4;
 }
 
 static void follow(const struct chains *chains, const struct look_thread *seen,
@@ -61,23 +55,15 @@ static void follow(const struct chains *chains, const struct look_thread *seen,
 		bool goes_on = interest_of(seen) == 4;
 		vec_each(wait, &seen->waits) {
 			const struct look_thread *holder = chains_holder(chains, wait);
+			// What another program does with its end of a pipe is its own business.
+			if (holder && seen_is_outsider(holder) && wait->class != CLASS_LOCK)
+				continue;
 			if (goes_on && holder && !seen_list_has(chain, holder) &&
 			    (!next || interest_of(holder) > interest_of(next)))
 				next = holder;
 		}
 		seen = next;
 	}
-}
-
-// Those of the same process, with the ones that wait for more than time first.
-static void list_others(const struct look *look, const struct look_thread *end,
-			struct seen_list *others)
-{
-	for (int asleep = 0; asleep < 2; asleep++)
-		vec_each(seen, &look->threads)
-			if (seen->sample.thread && seen->process == end->process && seen != end &&
-			    !seen_is_idle(seen) && is_asleep(look, seen) == asleep)
-				vec_push(others, seen);
 }
 
 // A server's main thread may sleep, or wait for an order to stop, while its threads or its workers
@@ -87,7 +73,7 @@ static const struct look_thread *find_server(const struct look *look, const stru
 	if (seen_role(end) == ROLE_SERVER)
 		return end;
 	bool only_stands_by =
-		is_asleep(look, end) || same_string(seen_kind(look, end), "poll") ||
+		seen_is_asleep(look, end) || same_string(seen_kind(look, end), "poll") ||
 		(seen_class(end) == CLASS_WAKE && !same_string(seen_kind(look, end), "future"));
 	vec_each(seen, &look->threads)
 		if (only_stands_by && seen->sample.thread && seen_role(seen) == ROLE_SERVER &&
@@ -97,65 +83,81 @@ static const struct look_thread *find_server(const struct look *look, const stru
 	return NULL;
 }
 
-static void add_name(struct text *out, const struct look_thread *seen,
-		     const struct seen_list *chain)
+static void add_name(struct text *out, const struct look_thread *seen)
 {
-	if (seen == chain->at[0]) {
-		text_add(out, "the main thread");
-		return;
-	}
 	bool is_process = seen->thread->tid == seen->process->pid;
 	text_add(out, is_process ? "process " : "thread ");
 	write_id(out, seen->thread->tid);
 	text_printf(out, " (%s)", (is_process ? seen->process->name : seen->thread->name) ?: "");
 }
 
-// Returns the advice.
-static const char *sum_up(struct text *out, const struct look *look, const struct seen_list *chain)
+// A thread that wants a lock of the holder's, or NULL.
+static const struct look_thread *find_locked_out(const struct chains *chains,
+						 const struct look_thread *holder)
 {
-	const struct look_thread *end = vec_last(chain),
-				 *waiter = chain->len > 1 ? chain->at[chain->len - 2] : NULL;
-	bool holds_lock = waiter && seen_class(waiter) == CLASS_LOCK;
-	// What another program does with its end of a pipe or socket is its own business.
-	if (waiter && !holds_lock && same_string(end->process->role, "holder"))
-		end = waiter;
-	text_add(out, "no progress; ");
-	if (end != chain->at[0]) {
-		text_add(out, "the main thread waits for ");
-		add_name(out, end, chain);
-		text_add(out, holds_lock ? ", which holds a lock while it " : ", which ");
-	} else {
-		text_add(out, "the main thread ");
-	}
-	text_add(out, look_description(end) ?: "is not seen to wait for anything");
-	return holds_lock
-		       ? "do not hold the lock across that wait, or see why the wait does not end"
-		       : hint_for(look, end);
+	vec_each(seen, &chains->look->threads)
+		if (seen->sample.thread && seen != holder && seen_class(seen) == CLASS_LOCK &&
+		    !seen_is_idle(seen) && chains_holder(chains, seen->waits.at) == holder)
+			return seen;
+	return NULL;
 }
 
-// For a wait that names nobody.
+// Returns the advice.
+static const char *sum_up(struct text *out, const struct chains *chains,
+			  const struct seen_list *chain)
+{
+	const struct look_thread *end = vec_last(chain), *locked_out = find_locked_out(chains, end);
+	text_add(out, "no progress; the main thread ");
+	if (chain->len > 1) {
+		text_add(out, "waits for ");
+		add_name(out, end);
+		text_add(out, ", which ");
+	}
+	if (locked_out) {
+		text_add(out, "holds a lock that ");
+		if (locked_out == chain->at[0])
+			text_add(out, "it");
+		else
+			add_name(out, locked_out);
+		text_add(out, " needs, while it ");
+	}
+	text_add(out, look_description(end) ?: "is not seen to wait for anything");
+	return locked_out
+		       ? "do not hold the lock while waiting, above all not for someone who needs it"
+		       : hint_for(chains->look, end);
+}
+
+// Where a wait names nobody, any other thread may be the one to end it, and so may a child.
 static void write_others(struct headline *headline, const struct look_thread *end)
 {
+	const struct look *look = headline->look;
 	scoped_vec struct seen_list others = { 0 };
-	bool is_within = seen_class(end) == CLASS_WAKE || seen_class(end) == CLASS_LOCK ||
-			 is_asleep(headline->look, end);
-	if (same_string(end->process->role, "holder"))
+	bool is_within = has_no_holder(end) &&
+			 (seen_class(end) == CLASS_WAKE || seen_class(end) == CLASS_LOCK);
+	if (seen_is_outsider(end))
 		return;
-	if (same_string(seen_kind(headline->look, end), "poll"))
+	if (same_string(seen_kind(look, end), "poll"))
 		write_task_parties(headline, 0, end->process);
-	if (is_within && has_no_holder(end))
-		list_others(headline->look, end, &others);
-	write_parties(headline,
-		      is_asleep(headline->look, end) ? "meanwhile " : "could end that: ", &others);
-	// A loop that sleeps may be watching its children.
+	list_busy_threads(look, end->process, is_within || seen_is_asleep(look, end), &others);
+	write_parties(headline, is_within ? "could end that: " : "meanwhile ", &others);
 	others.len = 0;
-	table_each(process_row, process, &headline->look->profile->tables[TABLE_PROCESSES]) {
+	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
 		const struct look_thread *child = headline->chains.main_threads[process->process];
-		if (child && process->parent == end->process->process && has_no_holder(end) &&
-		    !seen_is_idle(child))
+		if (child && process->parent == end->process->process && !seen_is_idle(child))
 			vec_push(&others, child);
 	}
 	write_parties(headline, "its child: ", &others);
+}
+
+// Even in a server, a thread that waits for a lock is not idle.
+static void write_locked_out(struct headline *headline)
+{
+	scoped_vec struct seen_list chain = { 0 };
+	vec_each(seen, &headline->look->threads)
+		if (seen->sample.thread && seen_class(seen) == CLASS_LOCK && !seen_is_idle(seen) &&
+		    !seen_is_outsider(seen) && !seen_list_has(&chain, seen))
+			follow(&headline->chains, seen, &chain);
+	write_parties(headline, "also ", &chain);
 }
 
 const char *write_waiting(struct headline *headline)
@@ -169,31 +171,21 @@ const char *write_waiting(struct headline *headline)
 	scoped_vec struct seen_list chain = { 0 };
 	scoped_text sentence = { 0 };
 	follow(&headline->chains, roots->at[0], &chain);
-	const struct look_thread *end = vec_last(&chain), *server = find_server(look, end);
-	bool has_lock = false;
-	vec_each(seen, &chain)
-		has_lock |= seen_class(*seen) == CLASS_LOCK;
-	const char *advice = sum_up(&sentence, look, &chain);
-	if (server && !has_lock) {
-		write_title(headline, "waiting", "",
-			    "it looks like an idle server, which waits for clients");
-		if (server != end)
-			vec_push(&chain, server);
-		advice = NULL;
-	} else {
-		write_title(headline, "waiting", "", sentence.at);
-	}
+	const struct look_thread *end = vec_last(&chain);
+	const struct look_thread *server =
+		find_locked_out(&headline->chains, end) ? NULL : find_server(look, end);
+	const char *advice = server ? NULL : sum_up(&sentence, &headline->chains, &chain);
+	write_title(headline, "waiting", "",
+		    server ? "it looks like an idle server, which waits for clients" : sentence.at);
+	if (server && server != end)
+		vec_push(&chain, server);
 	for (size_t i = 1; i < MIN(roots->len, MAX_ROOTS); i++)
 		if (!seen_list_has(&chain, roots->at[i]))
 			follow(&headline->chains, roots->at[i], &chain);
 	write_parties(headline, "", &chain);
-	// A server may have a request that is stuck.
-	chain.len = 0;
-	vec_each(seen, &look->threads)
-		if (seen->sample.thread && seen_class(seen) == CLASS_LOCK && !seen_is_idle(seen) &&
-		    !same_string(seen->process->role, "holder") && chain.len < MAX_HEADLINE_LINES)
-			follow(&headline->chains, seen, &chain);
+	write_locked_out(headline);
 	write_others(headline, end);
-	write_parties(headline, "also ", &chain);
+	if (end->process != roots->at[0]->process)
+		write_others(headline, roots->at[0]);
 	return advice;
 }

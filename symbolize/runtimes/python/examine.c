@@ -85,6 +85,13 @@ static void examine_once(struct thread_view *thread)
 	thread->wait.is_in_exit |= is_exiting(thread);
 }
 
+// With a timeout it polls the pipe, and its caller most likely asks again.
+static void await_item(struct wait *wait)
+{
+	wait->cause = &never_fed;
+	wait->is_polled = wait->kind == &wait_poll;
+}
+
 static void find_holders(struct thread_view *thread)
 {
 	const struct python_wait *found = &study_of(thread)->found;
@@ -99,9 +106,8 @@ static void find_holders(struct thread_view *thread)
 		python_find_executors(thread);
 	else if (found->kind == PYTHON_POOL_RESULT)
 		python_find_pool(thread);
-	else if (wait->kind == &wait_pipe_read &&
-		 same_string(found->call, "multiprocessing.Queue.get"))
-		wait->cause = &never_fed;
+	else if (same_string(found->call, "multiprocessing.Queue.get") && !wait->in_memory)
+		await_item(wait);
 	else if (found->kind)
 		wait->cause = python_wait_cause(found->kind);
 }

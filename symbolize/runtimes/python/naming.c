@@ -92,6 +92,7 @@ static bool name_deeper(struct python *python, const struct python_call *call, u
 bool name_in_calls(struct python *python, const struct python_calls *calls, uint64_t object,
 		   struct text *name)
 {
+	object = object_get(python, object, "");
 	for (int is_deep = 0; object && is_deep < 2; is_deep++) {
 		size_t left = MAX_CALLS;
 		vec_each(call, calls) {

@@ -21,6 +21,8 @@ static const struct cause
 		"find out why the worker ended, such as for want of memory; ProcessPoolExecutor raises an error where Pool waits for good" },
 	no_handler = { "lost-task", "waits for ", ", but the pool's thread that passes results on has ended",
 		"look for its traceback in the log: a result or exception that cannot be unpickled, or a callback that raises, ends it" },
+	terminated = { "lost-task", "waits for ", ", but the pool has been terminated",
+		"collect the results before the pool is terminated, as the end of its with block does, and not in a finalizer" },
 	lost_future = { "lost-task", "waits for ", ", but no worker is left that will run it",
 		"do not use an executor after a fork or a shutdown; make a new one" };
 // clang-format on
@@ -311,7 +313,12 @@ void python_find_pool(struct thread_view *thread)
 	    !thread_of_object(thread->process, object_get(python, pool, "_result_handler"))) {
 		thread->wait.owner_fate =
 			thread->wait.may_be_inherited ? OWNER_LEFT_BY_FORK : OWNER_EXITED;
-		thread->wait.cause = thread->wait.may_be_inherited ? &lost_future : &no_handler;
+		thread->wait.cause =
+			thread->wait.may_be_inherited ? &lost_future
+			: key_is(python, object_get(python, pool, "_result_handler._state"),
+				 "TERMINATE")
+				? &terminated
+				: &no_handler;
 	} else if (add_workers(thread, object_get(python, pool, "_pool"))) {
 		add_carriers(thread, "multiprocessing.pool");
 		thread->wait.cause_if_idle = &lost;

@@ -41,13 +41,13 @@ static const struct rest *find_rest(const struct thread_view *thread, const stru
 	if (thread->wait.kind == &wait_pipe_write || thread->wait.kind == &wait_socket_write ||
 	    class == CLASS_EXIT || thread->object.reader->owner)
 		return NULL;
+	// None rests on a lock that it takes itself, as a feeder does that wants its queue's pipe.
+	bool wants_lock = class == CLASS_LOCK || thread->wait.shared;
 	vec_each(call, study_calls(thread)) {
 		*in = call;
 		for (const struct rest *rest = rests; rest < rests + ARRAY_SIZE(rests); rest++)
-			// A function that was given to a pool may itself be a lock's acquire.
-			if (call_is(call, rest->module, rest->function) &&
-			    (class != CLASS_LOCK || call != study_calls(thread)->at))
-				return rest;
+			if (call_is(call, rest->module, rest->function))
+				return wants_lock && call == study_calls(thread)->at ? NULL : rest;
 		if (!is_plumbing(call) || same_string(call->function, "put"))
 			break;
 	}
