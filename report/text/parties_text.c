@@ -183,7 +183,11 @@ static void write_group(struct text *out, const struct headline *headline,
 		write_party_name(out, headline, first);
 	text_add(out, group->len > 1 ? ", each " : " ");
 	scoped_text holders = { 0 };
+	scoped_text last_holders = { 0 };
 	write_holders(&holders, look, first);
+	write_holders(&last_holders, look, vec_last(group));
+	if (!same_string(holders.at, last_holders.at))
+		text_truncate(&holders, 0);
 	bool joins = holders.len && same_string(seen_kind(look, first), "join");
 	text_add(out, look_description(first) ? "" : "is ");
 	text_printable(out, joins ? "joins" : look_description(first) ?: state_words[first->sample.state]);
