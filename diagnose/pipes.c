@@ -1,49 +1,205 @@
 #include "diagnose/pipes.h"
 
-// The thread that a holder stands for, if that is just one.
-static const struct snapshot_thread *thread_of(const struct knot *knot, const struct holder *holder)
+enum {
+	STANDARD_OUTPUT = 1,
+	STANDARD_ERROR = 2
+};
+
+static bool writes(const struct snapshot_thread *thread)
 {
-	if (holder->tid)
-		return snapshot_thread(knot->snapshot, holder->tid);
-	const struct snapshot_process *process = snapshot_process(knot->snapshot, holder->pid);
-	return process && process->threads.len == 1 ? process->threads.at : NULL;
+	return wait_class(&thread->wait) == CLASS_DATA && !thread->wait.role &&
+	       same_string(thread->wait.kind->direction, "write");
 }
 
-// A reader whose pipe is kept open by itself, by another reader, or by one that waits for it to
-// exit.
-static const struct snapshot_thread *starved_reader(const struct knot *knot)
+// A poll does too.
+static bool reads(const struct snapshot_thread *thread)
 {
-	vec_each(reader, &knot->threads) {
-		if ((*reader)->wait.kind != &wait_pipe_read)
-			continue;
-		vec_each(holder, &(*reader)->wait.holders) {
-			const struct snapshot_thread *writer = thread_of(knot, holder);
-			if (holder->pid == (*reader)->process->pid ||
-			    (writer && (writer->wait.kind == &wait_child ||
-					waits_share_object(writer, *reader))))
-				return *reader;
-		}
-	}
+	return wait_class(&thread->wait) == CLASS_DATA && !thread->wait.role && !writes(thread);
+}
+
+static bool awaits_child(const struct snapshot_thread *thread)
+{
+	return thread->wait.kind == &wait_child;
+}
+
+static bool does_anything(const struct snapshot_thread *thread)
+{
+	return true;
+}
+
+// A thread of that process which does that in the knot, or NULL.
+static const struct snapshot_thread *member(const struct knot *knot, int pid,
+					    bool (*does)(const struct snapshot_thread *))
+{
+	vec_each(thread, &knot->threads)
+		if ((*thread)->process->pid == pid && does(*thread))
+			return *thread;
 	return NULL;
 }
 
-static const struct snapshot_thread *undrained_writer(const struct knot *knot)
+static bool depends_on(const struct snapshot_thread *thread, int pid)
 {
-	return knot_find_kind(knot, &wait_child) ? knot_find_kind(knot, &wait_pipe_write) : NULL;
+	vec_each(holder, &thread->wait.holders)
+		if (holder->pid == pid)
+			return true;
+	return false;
 }
 
+static void add_process(struct finding *finding, const struct snapshot_thread *thread)
+{
+	text_printf(&finding->summary, "process %d (%s)", thread->process->pid,
+		    thread->process->name);
+}
+
+static void start_sentence(struct finding *finding, const struct snapshot_thread *thread,
+			   const struct cause *cause)
+{
+	finding_blame(finding, thread, cause);
+	if (thread->wait.fd == STANDARD_OUTPUT || thread->wait.fd == STANDARD_ERROR)
+		text_printf(&finding->summary, ", its standard %s",
+			    thread->wait.fd == STANDARD_OUTPUT ? "output" : "error");
+}
+
+// clang-format off
+static const struct cause
+	unread = { "undrained-pipe", "has filled ", "", "read the output first, and wait for the child afterwards; if nobody is to read it, close the read end" },
+	other_read = { "undrained-pipe", "has filled ", "", "read both at once, with poll or a thread for each, or send one of them to a file or into the other" },
+	both_write = { "wait-cycle", "has filled ", "", "read while writing, with poll or a second thread, or pass the data through a file" },
+	both_read = { "wait-cycle", "reads from ", "", "flush or close what was written before waiting for the answer" },
+	leaked = { "leaked-descriptor", "never gets end-of-file from ", "", "close the write end in every process that does not write to it, or open the pipe with O_CLOEXEC" };
+// clang-format on
+
+// In a pipeline, the writers before the last are only behind it.
+static bool blame_full_pipe(const struct knot *knot, struct finding *finding)
+{
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *writer = *entry;
+		if (!writes(writer))
+			continue;
+		vec_each(holder, &writer->wait.holders) {
+			const struct snapshot_thread *waiter = member(knot, holder->pid,
+								      awaits_child),
+						     *reader = member(knot, holder->pid, reads);
+			if (holder->pid == writer->process->pid || !(waiter || reader))
+				continue;
+			start_sentence(finding, writer, reader ? &other_read : &unread);
+			text_add(&finding->summary, ", and ");
+			add_process(finding, reader ?: waiter);
+			text_add(&finding->summary,
+				 reader ? ", which has the other end, reads only from "
+				 : depends_on(waiter, writer->process->pid)
+					 ? " waits for it to exit before reading"
+					 : " waits for a child to exit before reading");
+			if (reader)
+				wait_describe_object(&reader->wait, &finding->summary);
+			return true;
+		}
+	}
+	return false;
+}
+
+// From the least sure to the surest sign that a write end should have been closed.
+enum misplacement {
+	IN_PLACE,
+	KEPT_BY_WAITER,	  // for a child, but not this reader
+	KEPT_BY_PARENT,	  // which waits for this reader
+	TAKEN_BY_SIBLING, // a younger one, which was forked while the parent had it open
+	KEPT_BY_READER,	  // another one, of the same pipe
+	KEPT_BY_ITSELF,
+};
+
+static enum misplacement judge_write_end(const struct knot *knot,
+					 const struct snapshot_thread *reader,
+					 const struct holder *holder)
+{
+	const struct snapshot_process *own = reader->process,
+				      *other = snapshot_process(knot->snapshot, holder->pid);
+	if (other == own)
+		return KEPT_BY_ITSELF;
+	const struct snapshot_thread *other_reader = member(knot, holder->pid, reads),
+				     *waiter = member(knot, holder->pid, awaits_child);
+	if (other_reader && waits_share_object(other_reader, reader))
+		return KEPT_BY_READER;
+	if (!other || holder->fd == STANDARD_OUTPUT || holder->fd == STANDARD_ERROR)
+		return IN_PLACE;
+	if (other->parent_pid == own->parent_pid && other->pid > own->pid &&
+	    member(knot, own->parent_pid, does_anything))
+		return TAKEN_BY_SIBLING;
+	if (!waiter || other->parent_pid == own->pid)
+		return IN_PLACE;
+	return depends_on(waiter, own->pid) ? KEPT_BY_PARENT : KEPT_BY_WAITER;
+}
+
+static void name_write_ends(const struct knot *knot, const struct snapshot_thread *reader,
+			    struct finding *finding)
+{
+	enum {
+		MAX_NAMED = 3
+	};
+	size_t count = 0;
+	vec_each(holder, &reader->wait.holders) {
+		enum misplacement how = judge_write_end(knot, reader, holder);
+		const struct snapshot_thread *keeper = member(knot, holder->pid, does_anything);
+		if (!how || !keeper || count++ >= MAX_NAMED)
+			continue;
+		text_add(&finding->summary, count > 1 ? ", and " : ", because ");
+		if (how == KEPT_BY_ITSELF)
+			text_add(&finding->summary, "its own process");
+		else
+			add_process(finding, keeper);
+		text_printf(&finding->summary, " %s write end as fd %d",
+			    how == TAKEN_BY_SIBLING ? "inherited a" : "still has a", holder->fd);
+	}
+	if (count > MAX_NAMED)
+		text_printf(&finding->summary, ", as have %zu more", count - MAX_NAMED);
+}
+
+static bool blame_write_end(const struct knot *knot, struct finding *finding)
+{
+	const struct snapshot_thread *starved = NULL;
+	enum misplacement surest = IN_PLACE;
+	vec_each(reader, &knot->threads) {
+		if (!reads(*reader) || (*reader)->wait.kind == &wait_socket_read)
+			continue;
+		vec_each(holder, &(*reader)->wait.holders) {
+			enum misplacement how = judge_write_end(knot, *reader, holder);
+			starved = how > surest ? *reader : starved;
+			surest = MAX(surest, how);
+		}
+	}
+	if (!starved)
+		return false;
+	finding_blame(finding, starved, &leaked);
+	name_write_ends(knot, starved, finding);
+	return true;
+}
+
+static bool blame_mirror(const struct knot *knot, struct finding *finding,
+			 bool (*does)(const struct snapshot_thread *))
+{
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *thread = *entry;
+		if (!does(thread) || thread->wait.holders.len != 1)
+			continue;
+		const struct snapshot_thread *other =
+			member(knot, thread->wait.holders.at[0].pid, does);
+		if (!other || other->process == thread->process ||
+		    !depends_on(other, thread->process->pid))
+			continue;
+		start_sentence(finding, thread, does == writes ? &both_write : &both_read);
+		text_add(&finding->summary, ", and ");
+		add_process(finding, other);
+		text_add(&finding->summary, does == writes
+						    ? " does not read, as it is stuck writing back"
+						    : " does not write, as it waits to read too");
+		return true;
+	}
+	return false;
+}
+
+// A full pipe comes first: while there is one, nobody has got as far as end-of-file.
 bool blame_pipe(const struct knot *knot, struct finding *finding)
 {
-	static const struct cause
-		leaked = { "leaked-descriptor", "never gets end-of-file from ",
-			   ", because a write end was left open",
-			   "close the write end in every process that does not write to it" },
-		undrained = { "undrained-pipe", "has filled ",
-			      ", and its parent waits for it to exit before reading",
-			      "read the output first, and wait for the child afterwards" };
-	const struct snapshot_thread *reader = starved_reader(knot),
-				     *writer = undrained_writer(knot);
-	if (reader || writer)
-		finding_blame(finding, reader ?: writer, reader ? &leaked : &undrained);
-	return reader || writer;
+	return blame_full_pipe(knot, finding) || blame_mirror(knot, finding, writes) ||
+	       blame_write_end(knot, finding) || blame_mirror(knot, finding, reads);
 }

@@ -13,7 +13,9 @@ enum descriptor_kind {
 	DESCRIPTOR_FIFO,
 	DESCRIPTOR_SOCKET,
 	DESCRIPTOR_TERMINAL,
-	DESCRIPTOR_OTHER, // eventfd, epoll, inotify and the like
+	DESCRIPTOR_PROCESS, // a pidfd
+	DESCRIPTOR_WAKE_UP, // an eventfd, a timerfd or a signalfd
+	DESCRIPTOR_OTHER,   // epoll, inotify and the like
 };
 
 struct descriptor {
@@ -59,6 +61,9 @@ struct system {
 
 	// Finds the holders of a descriptor, a child, or a lock in shared memory.
 	void (*find_holders)(struct search *search, struct thread *thread);
+	// After the runtimes have examined a wait: adds what they have left open, and may change
+	// its kind. Returns false if it has changed nothing.
+	bool (*refine)(struct search *search, struct thread *thread);
 	bool (*list_epoll)(const struct thread *thread, int fd, struct ids *fds);
 	void (*endpoints)(struct search *search, const struct thread *thread, uint64_t inode,
 			  struct endpoints *out);

@@ -1,7 +1,15 @@
 // What the kernel tells of a thread, as in /proc/PID/stat. A core file has some of it.
 #pragma once
 
+#include <signal.h>
+
 #include "core/base.h"
+
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+// By which a program takes orders. Not INT, which every Python and every shell catches.
+#define ORDER_SIGNALS                                                                              \
+	(SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2) |    \
+	 SIGNAL_BIT(SIGALRM))
 
 struct task_stat {
 	char name[64];

@@ -313,6 +313,14 @@ void departures_list(struct process *process, const struct departure_visitor *vi
 		visitor->visit(&entry->departure, visitor->context);
 }
 
+bool departures_include_kill(const struct process *process)
+{
+	vec_each(entry, &departures_of(process)->seen)
+		if (entry->gravity == GRAVITY_VIOLENT)
+			return true;
+	return false;
+}
+
 static void describe_loss(const struct entries *all, struct text *out)
 {
 	const struct entry *worst = NULL;

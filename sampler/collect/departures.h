@@ -36,6 +36,9 @@ void departures_add_zombie(struct process *parent, int pid, const struct task_st
 // Those that psamp saw and those that the runtimes know of, each once.
 void departures_list(struct process *process, const struct departure_visitor *visitor);
 
+// Whether psamp has seen a child of it killed.
+bool departures_include_kill(const struct process *process);
+
 // For `loss` in core/snapshot.h. The string holds until the next call for this process. Asking the
 // runtimes takes time, so they are asked only with `ask`, and then not at every look.
 const char *departures_loss(struct process *process, bool ask);

@@ -3,40 +3,73 @@
 #include "sampler/collect/waits.h"
 
 enum {
-	MAX_LISTED = 6
+	MAX_LISTED = 6,
+	COMMAND_COLUMNS = 60,
 };
+
+static const char *words_for(const char *link)
+{
+	static const char *const known[][2] = {
+		{ "anon_inode:[eventfd]", "an eventfd" },
+		{ "anon_inode:[timerfd]", "a timer" },
+		{ "anon_inode:[signalfd]", "a signalfd" },
+		{ "anon_inode:[pidfd]", "a pidfd" },
+		{ "anon_inode:[io_uring]", "an io_uring" },
+		{ "anon_inode:inotify", "changes to files" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (same_string(link, known[i][0]))
+			return known[i][1];
+	return link;
+}
 
 static void describe_descriptor(struct search *search, const struct thread *thread, int fd,
 				struct endpoints *ends, struct text *out)
 {
+	static const char *const streams[] = { "input", "output", "error" };
 	const struct system *system = thread->process->targets->system;
 	struct descriptor descriptor;
 	bool open = system->descriptor(thread, fd, &descriptor);
 	if (open && descriptor.kind == DESCRIPTOR_SOCKET && system->endpoints)
 		system->endpoints(search, thread, descriptor.inode, ends);
-	if (open && descriptor.kind == DESCRIPTOR_UNKNOWN)
+	if (open && descriptor.kind == DESCRIPTOR_UNKNOWN) {
 		text_printf(out, "fd %d", fd);
-	else
-		text_printf(out, "%s (fd %d%s)",
-			    *ends->description ? ends->description
-			    : open	       ? descriptor.link
-					       : "a closed descriptor",
-			    fd,
-			    ends->is_listening && thread->seen.wait.kind != &wait_accept
-				    ? ", listening"
-				    : "");
+		return;
+	}
+	text_printf(out, "%s (fd %d",
+		    *ends->description ? ends->description
+		    : open	       ? words_for(descriptor.link)
+				       : "a closed descriptor",
+		    fd);
+	if (ends->is_listening && thread->seen.wait.kind != &wait_accept)
+		text_add(out, ", listening");
+	else if ((size_t)fd < ARRAY_SIZE(streams))
+		text_printf(out, ", standard %s", streams[fd]);
+	text_char(out, ')');
 }
 
-static int compare_ints(const void *a, const void *b)
+// The holders are told by id and name anyway, but "python3" or "sh" says little.
+static void describe_other_end(const struct thread *thread, struct text *out)
 {
-	return COMPARE(*(const int *)a, *(const int *)b);
+	const struct wait *wait = &thread->seen.wait;
+	const struct process *other =
+		wait->holders.len == 1 && !wait->holders.at[0].tid
+			? targets_process(thread->process->targets, wait->holders.at[0].pid)
+			: NULL;
+	if (!other || same_string(other->command, other->stat.name) ||
+	    same_string(other->command, thread->process->command))
+		return;
+	text_add(out, wait->kind == &wait_pipe_read    ? ", fed by `"
+		      : wait->kind == &wait_pipe_write ? ", read by `"
+						       : ", connected to `");
+	text_printable_cut(out, other->command, COMMAND_COLUMNS);
+	text_char(out, '`');
 }
 
 static void describe_poll(struct search *search, const struct thread *thread, struct text *out)
 {
 	scoped_vec struct ids fds = { 0 };
 	bool is_known = thread_list_polled(thread, &fds);
-	vec_sort(&fds, compare_ints);
 	text_add(out, fds.len ? "" : is_known ? "an empty set" : "its descriptors");
 	for (size_t i = 0; i < MIN(fds.len, MAX_LISTED); i++) {
 		text_add(out, i ? ", " : "");
@@ -82,12 +115,14 @@ void describe_wait(struct search *search, struct thread *thread, struct wait_det
 	const struct wait *wait = &thread->seen.wait;
 	struct text *out = &detail->description;
 	text_printf(out, "%s ", wait->kind->verb);
-	if (wait->kind == &wait_poll)
+	if (wait->kind == &wait_poll || wait->kind == &wait_poll_on_pipes)
 		describe_poll(search, thread, out);
 	else if (wait->fd >= 0)
 		describe_descriptor(search, thread, wait->fd, &detail->endpoints, out);
 	else
 		wait_describe_object(wait, out);
+	if (wait->fd >= 0 && wait_class(wait) != CLASS_LOCK)
+		describe_other_end(thread, out);
 	describe_particulars(thread, out);
 
 	// For these the kernel's side is always the same, and reading it would double the time of a

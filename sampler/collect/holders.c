@@ -11,17 +11,45 @@ struct inquest {
 	uint64_t sighting;
 	uint64_t revisit; // its key, or 0
 	struct searched searched;
+	// The wait as it was before it was recalled or refined, from which the next search starts.
+	bool is_saved;
+	struct wait saved;
+	struct wait_object saved_object;
 };
+
+static void inquest_fini(void *inquest)
+{
+	wait_clear(&((struct inquest *)inquest)->saved);
+}
+
+static void save_wait(struct inquest *inquest, const struct thread *thread)
+{
+	wait_copy(&inquest->saved, &thread->seen.wait);
+	inquest->saved_object = thread->seen.object;
+	inquest->is_saved = true;
+}
+
+static void restore_wait(struct inquest *inquest, struct thread *thread)
+{
+	if (!inquest->is_saved)
+		return;
+	wait_copy(&thread->seen.wait, &inquest->saved);
+	thread->seen.object = inquest->saved_object;
+	inquest->is_saved = false;
+}
 
 static struct inquest *inquest_of(struct thread *thread)
 {
-	static const struct part part = { .size = sizeof(struct inquest) };
+	static const struct part part = { sizeof(struct inquest), inquest_fini };
 	struct inquest *inquest = thread_part(thread, &part);
 	if (inquest->sighting == thread->sightings)
 		return inquest;
+	inquest_fini(inquest);
 	*inquest = (struct inquest){ thread->sightings, .revisit = revisit_key(thread) };
-	if (inquest->revisit)
+	if (inquest->revisit) {
+		save_wait(inquest, thread);
 		revisit_recall(thread, inquest->revisit, &inquest->searched);
+	}
 	return inquest;
 }
 
@@ -37,7 +65,8 @@ static void find_owner(struct search *search, struct thread *thread, bool due)
 	const struct system *system = process->targets->system;
 	struct searched *searched = &inquest_of(thread)->searched;
 	bool was_searched = searched->token && (wait->shared || wait->owner_fate != OWNER_PRESENT);
-	if (!due && was_searched && token_now(thread) == searched->token)
+	if (!due && (was_searched || wait->holders_are_suspects) &&
+	    token_now(thread) == searched->token)
 		return;
 	uint64_t token = thread_read_owner(thread);
 	if (!token || wait_class(wait) == CLASS_EXIT || !(due || was_searched) ||
@@ -82,13 +111,15 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 	struct wait *wait = &thread->seen.wait;
 	const struct targets *targets = thread->process->targets;
 	struct inquest *inquest = inquest_of(thread);
-	const struct object_reader *reader = thread->seen.object.reader;
 	int64_t now = targets->current.ns;
 	int64_t since_ns = inquest->revisit ? rounds_of(thread).since_ns : thread->seen_ns;
 	bool due = last_look_ns == FOREVER ||
 		   (since_ns <= last_look_ns && now >= inquest->searched.next_ns);
-	if (due)
+	if (due) {
 		inquest->searched.next_ns = now + MIN(now - since_ns, LONGEST_SEARCH_GAP_NS);
+		restore_wait(inquest, thread);
+	}
+	const struct object_reader *reader = thread->seen.object.reader;
 	// A lock changes hands only if something runs.
 	if (reader->owner &&
 	    (due || wait->shared || thread->process->ran_since_look || reader->is_still_wanted))
@@ -105,6 +136,10 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 	}
 	if (thread->process->readable)
 		runtimes_examine(&thread->seen);
+	if (thread->process->readable && targets->system->refine) {
+		save_wait(inquest, thread);
+		inquest->is_saved = targets->system->refine(search, thread);
+	}
 	if (inquest->revisit)
 		revisit_remember(thread, inquest->revisit, inquest->searched);
 }

@@ -39,7 +39,7 @@ static struct memo *memo_of(const struct thread *thread, uint64_t key)
 	return spare;
 }
 
-static void copy_wait(struct wait *to, const struct wait *from)
+void wait_copy(struct wait *to, const struct wait *from)
 {
 	wait_clear(to);
 	*to = *from;
@@ -67,7 +67,7 @@ void revisit_recall(struct thread *thread, uint64_t key, struct searched *search
 		return;
 	*searched = memo->searched;
 	int64_t timeout_ns = thread->seen.wait.timeout_ns;
-	copy_wait(&thread->seen.wait, &memo->wait);
+	wait_copy(&thread->seen.wait, &memo->wait);
 	if (memo->wait.timeout_ns != FOREVER)
 		thread->seen.wait.timeout_ns = timeout_ns;
 	thread->seen.object = memo->object;
@@ -78,6 +78,6 @@ void revisit_remember(const struct thread *thread, uint64_t key, struct searched
 	struct memo *memo = memo_of(thread, key);
 	memo->key = key;
 	memo->searched = searched;
-	copy_wait(&memo->wait, &thread->seen.wait);
+	wait_copy(&memo->wait, &thread->seen.wait);
 	memo->object = thread->seen.object;
 }

@@ -10,6 +10,9 @@ struct searched {
 	uint64_t token; // of the owner that the last search was for
 };
 
+// Replaces *to.
+void wait_copy(struct wait *to, const struct wait *from);
+
 // Of a sighting that has not been searched yet. 0 unless the thread keeps coming back to it.
 uint64_t revisit_key(const struct thread *thread);
 

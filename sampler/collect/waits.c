@@ -5,11 +5,29 @@
 #include <poll.h>
 #include <sys/time.h>
 
+#include "symbolize/runtimes/futex.h"
 #include "symbolize/runtimes/runtimes.h"
 
 enum {
-	MAX_POLLED = 1 << 16
+	MAX_POLLED = 1 << 16,
+	// Flags of io_uring_enter.
+	RING_EXTENDED_ARGUMENT = 1 << 3,
+	RING_REGISTERED = 1 << 4,
+	RING_OTHER_TIMERS = 3 << 5,
 };
+
+// clang-format off
+const struct wait_kind
+	wait_ring = { "io-uring", CLASS_OUTSIDE, "waits for completions on", .noun = "an io_uring" },
+	wait_poll_on_pipes = { "poll", CLASS_DATA, "polls", .noun = "" };
+// Libraries' locks do not use futex2 yet, so the runtimes are not asked about these.
+static const struct wait_kind
+	futex2 = { "futex", CLASS_WAKE, "waits on", .noun = "the futex" },
+	futex_set = { "futex", CLASS_WAKE, "waits on several futexes, the first being", .noun = "the futex" },
+	system_semaphore = { "semaphore", CLASS_OUTSIDE, "waits on", .noun = "a semaphore" },
+	queue_read = { "message-queue", CLASS_OUTSIDE, "waits for a message in", "a queue", .direction = "read" },
+	queue_write = { "message-queue", CLASS_OUTSIDE, "waits for room in", "a queue", .direction = "write" };
+// clang-format on
 
 // A timespec, or with unit_ns 1000 a timeval. With a clock it is a deadline on that clock.
 static int64_t read_timeout(struct thread *thread, uint64_t address, int64_t unit_ns,
@@ -31,6 +49,21 @@ static int64_t milliseconds(uint64_t argument)
 	return (int)argument < 0 ? FOREVER : (int)argument * MILLISECOND;
 }
 
+static int64_t ring_timeout(struct thread *thread)
+{
+	enum {
+		TIMEOUT_OFFSET = 16
+	};
+	const uint64_t *args = thread->seen.call.args;
+	uint64_t address;
+	if (!(args[3] & RING_EXTENDED_ARGUMENT))
+		return FOREVER;
+	if (args[3] & RING_OTHER_TIMERS ||
+	    !process_read(thread->process, args[4] + TIMEOUT_OFFSET, &address, sizeof(address)))
+		return TIMEOUT_UNKNOWN;
+	return read_timeout(thread, address, 1, NULL);
+}
+
 static int64_t timeout_of(struct thread *thread)
 {
 	const uint64_t *args = thread->seen.call.args;
@@ -43,6 +76,15 @@ static int64_t timeout_of(struct thread *thread)
 				: CLOCK_MONOTONIC;
 		return read_timeout(thread, args[3], 1,
 				    (args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ? NULL : &clock);
+	case SYS_futex_waitv:
+		return read_timeout(thread, args[3], 1, &(clockid_t){ (clockid_t)args[4] });
+	case SYS_futex_wait:
+		return read_timeout(thread, args[4], 1, &(clockid_t){ (clockid_t)args[5] });
+	case SYS_mq_timedreceive:
+	case SYS_mq_timedsend:
+		return read_timeout(thread, args[4], 1, &(clockid_t){ CLOCK_REALTIME });
+	case SYS_io_uring_enter:
+		return ring_timeout(thread);
 	case SYS_nanosleep:
 		return read_timeout(thread, args[0], 1, NULL);
 	case SYS_clock_nanosleep:
@@ -88,10 +130,10 @@ static const struct wait_kind *on_descriptor(struct thread *thread, const struct
 		       : &wait_in_kernel;
 }
 
-static const struct wait_kind *transfer(struct thread *thread, bool writes)
+static const struct wait_kind *transfer(struct thread *thread, int fd, bool writes)
 {
 	struct descriptor descriptor;
-	if (!wait_use_descriptor(thread, (int)thread->seen.call.args[0], &descriptor))
+	if (!wait_use_descriptor(thread, fd, &descriptor))
 		return &wait_in_kernel;
 	// sendfile may be waiting for its source.
 	if (thread->seen.state == STATE_UNINTERRUPTIBLE)
@@ -108,6 +150,62 @@ static const struct wait_kind *transfer(struct thread *thread, bool writes)
 	return &wait_file;
 }
 
+// Only the kernel's function says which side it waits for.
+static const struct wait_kind *splice_between(struct thread *thread, int from, int to)
+{
+	const struct system *system = thread->process->targets->system;
+	scoped_text channel = { 0 };
+	if (system->kernel_side)
+		system->kernel_side(thread, &channel, NULL);
+	const char *name = text_string(&channel);
+	if (symbol_is_among(name,
+			    NAMES("pipe_wait_readable", "ipipe_prep", "splice_from_pipe_next")))
+		return transfer(thread, from, false);
+	if (symbol_is_among(name, NAMES("pipe_wait_writable", "opipe_prep", "wait_for_space")))
+		return transfer(thread, to, true);
+	struct descriptor source, sink;
+	// Before Linux 5.9 one function waited for both sides of a pipe.
+	if (!*name || same_string(name, "pipe_wait") ||
+	    !system->descriptor(thread, from, &source) || !system->descriptor(thread, to, &sink) ||
+	    source.kind == sink.kind)
+		return &wait_in_kernel;
+	bool is_from_pipe = source.kind == DESCRIPTOR_PIPE || source.kind == DESCRIPTOR_FIFO;
+	return transfer(thread, is_from_pipe ? to : from, is_from_pipe);
+}
+
+static const struct wait_kind *on_futex2(struct thread *thread)
+{
+	struct wait *wait = &thread->seen.wait;
+	const uint64_t *args = thread->seen.call.args;
+	struct {
+		uint64_t value, address;
+		uint32_t flags, reserved;
+	} waiters[128] = { { .address = args[0], .flags = (uint32_t)args[3] } };
+	bool is_vector = thread->seen.call.number == SYS_futex_waitv;
+	size_t count = is_vector ? (uint32_t)args[1] : 1;
+	if (is_vector &&
+	    (count > ARRAY_SIZE(waiters) ||
+	     !process_read(thread->process, args[0], waiters, count * sizeof(*waiters))))
+		return &wait_in_kernel;
+	wait->address = waiters[0].address;
+	futex_name_variable(&thread->seen);
+	for (size_t i = 0; i < count; i++)
+		wait->shared |= !(waiters[i].flags & FUTEX_PRIVATE_FLAG);
+	// Who shares the first says nothing of the others.
+	wait->in_memory = count == 1 || !wait->shared;
+	return count > 1 ? &futex_set : &futex2;
+}
+
+// By the id that `ipcs` shows.
+static const struct wait_kind *on_system_v(struct thread *thread, const struct wait_kind *kind)
+{
+	char name[64];
+	format_array(name, "System V %s %d", kind == &system_semaphore ? "semaphore set" : "queue",
+		     (int)thread->seen.call.args[0]);
+	wait_set_name(&thread->seen.wait, name);
+	return kind;
+}
+
 static const struct wait_kind *on_path(struct thread *thread, uint64_t address, bool opens)
 {
 	char path[PATH_MAX] = "";
@@ -119,6 +217,32 @@ static const struct wait_kind *on_path(struct thread *thread, uint64_t address, 
 		system->kernel_side(thread, &channel, NULL);
 	bool is_fifo = channel.len && (strstr(channel.at, "partner") || strstr(channel.at, "fifo"));
 	return is_fifo ? &wait_fifo_open : &wait_file;
+}
+
+static const struct wait_kind *classify_rare(struct thread *thread)
+{
+	switch (thread->seen.call.number) {
+	case SYS_futex_waitv:
+	case SYS_futex_wait:
+		return on_futex2(thread);
+	case SYS_io_uring_enter:
+		return thread->seen.call.args[3] & RING_REGISTERED
+			       ? &wait_ring
+			       : on_descriptor(thread, &wait_ring);
+	case SYS_semop:
+	case SYS_semtimedop:
+		return on_system_v(thread, &system_semaphore);
+	case SYS_msgrcv:
+		return on_system_v(thread, &queue_read);
+	case SYS_msgsnd:
+		return on_system_v(thread, &queue_write);
+	case SYS_mq_timedreceive:
+		return on_descriptor(thread, &queue_read);
+	case SYS_mq_timedsend:
+		return on_descriptor(thread, &queue_write);
+	default:
+		return &wait_in_kernel;
+	}
 }
 
 static const struct wait_kind *classify(struct thread *thread)
@@ -133,7 +257,7 @@ static const struct wait_kind *classify(struct thread *thread)
 	case SYS_recvfrom:
 	case SYS_recvmsg:
 	case SYS_recvmmsg:
-		return transfer(thread, false);
+		return transfer(thread, (int)args[0], false);
 	case SYS_write:
 	case SYS_writev:
 	case SYS_pwrite64:
@@ -141,9 +265,16 @@ static const struct wait_kind *classify(struct thread *thread)
 	case SYS_sendmsg:
 	case SYS_sendmmsg:
 	case SYS_sendfile:
-		return transfer(thread, true);
+		return transfer(thread, (int)args[0], true);
+	case SYS_splice:
+		return splice_between(thread, (int)args[0], (int)args[2]);
+	case SYS_tee:
+		return splice_between(thread, (int)args[0], (int)args[1]);
+	case SYS_vmsplice:
+		return splice_between(thread, (int)args[0], (int)args[0]);
 	case SYS_accept:
 	case SYS_accept4:
+		thread->seen.wait.role = ROLE_SERVER;
 		return on_descriptor(thread, &wait_accept);
 	case SYS_connect:
 		return on_descriptor(thread, &wait_connect);
@@ -195,7 +326,7 @@ static const struct wait_kind *classify(struct thread *thread)
 	case SYS_rt_sigtimedwait:
 		return &wait_signal;
 	default:
-		return &wait_in_kernel;
+		return classify_rare(thread);
 	}
 }
 
@@ -271,7 +402,7 @@ static bool list_select(const struct thread *thread, struct ids *fds)
 	return true;
 }
 
-bool thread_list_polled(const struct thread *thread, struct ids *fds)
+static bool list_polled(const struct thread *thread, struct ids *fds)
 {
 	const struct system *system = thread->process->targets->system;
 	long number = thread->seen.call.number;
@@ -281,4 +412,16 @@ bool thread_list_polled(const struct thread *thread, struct ids *fds)
 		return list_select(thread, fds);
 	return system->list_epoll &&
 	       system->list_epoll(thread, (int)thread->seen.call.args[0], fds);
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+	return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+bool thread_list_polled(const struct thread *thread, struct ids *fds)
+{
+	bool is_known = list_polled(thread, fds);
+	vec_sort(fds, compare_ints);
+	return is_known;
 }

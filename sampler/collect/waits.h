@@ -3,6 +3,9 @@
 
 #include "sampler/system.h"
 
+// A wait in io_uring_enter; and a poll that only the other ends of its pipes can end.
+extern const struct wait_kind wait_ring, wait_poll_on_pipes;
+
 // From the thread's latest sighting. It finds only the holders that cost next to nothing.
 void thread_decode_wait(struct thread *thread, const struct thread_copy *copy);
 
@@ -13,6 +16,6 @@ uint64_t thread_read_owner(struct thread *thread);
 // Makes that descriptor the object of the thread's wait. False if it is not open.
 bool wait_use_descriptor(struct thread *thread, int fd, struct descriptor *descriptor);
 
-// The descriptors that a thread's poll, select or epoll call waits on. False if they cannot be
-// read.
+// The descriptors that a thread's poll, select or epoll call waits on, from the lowest. False if
+// they cannot be read.
 bool thread_list_polled(const struct thread *thread, struct ids *fds);

@@ -30,6 +30,11 @@ static enum descriptor_kind kind_of(const struct stat *st, const char *link)
 	if (S_ISCHR(st->st_mode) &&
 	    (device == 4 || device == 5 || (device >= 136 && device <= 143)))
 		return DESCRIPTOR_TERMINAL;
+	if (same_string(link, "anon_inode:[pidfd]") || starts_with(link, "pidfd:"))
+		return DESCRIPTOR_PROCESS;
+	if (same_string(link, "anon_inode:[eventfd]") ||
+	    same_string(link, "anon_inode:[timerfd]") || same_string(link, "anon_inode:[signalfd]"))
+		return DESCRIPTOR_WAKE_UP;
 	return link[0] == '/' ? DESCRIPTOR_FILE : DESCRIPTOR_OTHER;
 }
 
@@ -56,6 +61,13 @@ bool descriptor_read(int tid, int fd, struct descriptor *out)
 	out->nonblocking = flags & O_NONBLOCK;
 	out->holds_lock = procfs_field(info.at, "lock:");
 	return true;
+}
+
+int descriptor_pid(int tid, int fd)
+{
+	scoped_text info = { 0 };
+	return procfs_read(&info, "%d/fdinfo/%d", tid, fd) ? (int)procfs_number(info.at, "Pid:", 10)
+							   : -1;
 }
 
 bool descriptor_list_epoll(int tid, int fd, struct ids *fds)

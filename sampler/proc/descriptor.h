@@ -14,5 +14,8 @@ bool descriptor_stat(int tid, int fd, struct stat *st);
 bool descriptor_identify(int tid, int fd, struct descriptor *out);
 bool descriptor_read(int tid, int fd, struct descriptor *out);
 
+// The process of a pidfd. It is not positive if that is gone, or out of sight.
+int descriptor_pid(int tid, int fd);
+
 // The descriptors that an epoll descriptor watches.
 bool descriptor_list_epoll(int tid, int fd, struct ids *fds);

@@ -10,7 +10,6 @@
 #include "sampler/proc/sleeper.h"
 #include "sampler/proc/sockets.h"
 #include "sampler/proc/threads.h"
-#include "sampler/proc/unseen.h"
 
 static bool identify(const struct thread *thread, int fd, struct descriptor *out)
 {
@@ -29,11 +28,6 @@ static bool predates_fork(const struct process *process, int own_tid)
 						: process->pid;
 	struct task_stat stat;
 	return own_tid < own_pid || task_stat_read(process->stat.parent_pid, own_tid, &stat);
-}
-
-static void find_holders(struct search *search, struct thread *thread)
-{
-	(thread->seen.wait.in_memory ? find_sharers : find_parties)(search, thread);
 }
 
 static bool file_has(const char *mount, const char *group, const char *file, const char *wanted)
@@ -153,7 +147,8 @@ const struct system live_system = {
 	.predates_fork = predates_fork,
 	.describe = describe,
 	.check = check,
-	.find_holders = find_holders,
+	.find_holders = find_parties,
+	.refine = refine_wait,
 	.list_epoll = list_epoll,
 	.endpoints = socket_endpoints,
 	.kernel_side = kernel_side,

@@ -41,6 +41,12 @@ static void open_files_fini(void *state)
 	vec_fini(&index->receivers);
 }
 
+static int compare_files(const void *first, const void *second)
+{
+	const struct open_file *a = first, *b = second;
+	return COMPARE(a->inode, b->inode) ?: COMPARE(a->pid, b->pid) ?: COMPARE(a->fd, b->fd);
+}
+
 struct open_files *open_files_of(struct search *search, const struct targets *targets)
 {
 	static const struct part part = { sizeof(struct open_files), open_files_fini };
@@ -57,7 +63,7 @@ struct open_files *open_files_of(struct search *search, const struct targets *ta
 	vec_each(pid, &pids)
 		if (!targets_process(targets, *pid) || targets_process(targets, *pid)->ended)
 			add_process(index, *pid, *pid);
-	vec_sort(&index->entries, compare_leading_u64);
+	vec_sort(&index->entries, compare_files);
 	return index;
 }
 
@@ -83,7 +89,7 @@ bool open_files_find_receivers(struct open_files *index)
 	vec_each(file, &index->entries)
 		if (!index->knows_receivers && file->is_socket &&
 		    descriptors_waiting(file->tid, file->fd) > 0)
-			vec_push(&index->receivers, file->pid);
+			vec_push(&index->receivers, *file);
 	index->knows_receivers = true;
 	return true;
 }

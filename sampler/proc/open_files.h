@@ -11,15 +11,15 @@ struct open_file {
 
 struct open_files {
 	VEC(struct open_file) entries;
-	struct ids unreadable; // live processes whose descriptors could not be listed
-	struct ids receivers;  // processes with a socket in which descriptors wait to be received
+	struct ids unreadable;		 // live processes whose descriptors could not be listed
+	VEC(struct open_file) receivers; // sockets in which descriptors wait to be received
 	bool is_built, knows_receivers;
 };
 
 // Of the watched processes, and of all others too if the search says so. Never of psamp itself.
 struct open_files *open_files_of(struct search *search, const struct targets *targets);
 
-// The entries with this inode number, on any device, are [*first, return value).
+// The entries with this inode number, on any device, are [*first, return value), by process.
 size_t open_files_find(const struct open_files *index, uint64_t inode, size_t *first);
 
 // Fills `receivers`. False if the kernel does not tell, as before Linux 5.6.

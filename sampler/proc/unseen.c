@@ -2,6 +2,7 @@
 
 #include "sampler/proc/descriptor.h"
 #include "sampler/proc/open_files.h"
+#include "sampler/proc/sockets.h"
 #include "sampler/proc/threads.h"
 
 static int64_t real_user(int pid)
@@ -59,24 +60,43 @@ static bool add_unreadable_heirs(const struct open_files *files, struct thread *
 	       st.st_uid == geteuid();
 }
 
-bool add_unseen_holders(struct search *search, struct thread *thread, uint64_t inode)
+// It has not if the other end of its socket is open, and only in strangers.
+static bool may_have_it_from_us(struct search *search, const struct thread *thread,
+				const struct open_file *receiver)
+{
+	const struct targets *targets = thread->process->targets;
+	const struct open_files *files = open_files_of(search, targets);
+	size_t next,
+		end = open_files_find(
+			files, socket_peer(search, receiver->tid, receiver->inode, false), &next);
+	bool is_ours = next == end;
+	for (; next < end; next++)
+		is_ours |= targets_process(targets, files->entries.at[next].pid) ||
+			   procfs_descends_from(thread->process->pid, files->entries.at[next].pid);
+	return is_ours;
+}
+
+enum certainty add_unseen_holders(struct search *search, struct thread *thread, uint64_t inode)
 {
 	if (!search->everyone)
-		return false;
+		return CERTAINTY_LIKELY;
 	struct open_files *files = open_files_of(search, thread->process->targets);
 	bool none = !files->unreadable.len || add_unreadable_heirs(files, thread, inode);
-	bool is_counted = open_files_find_receivers(files);
-	vec_each(pid, &files->receivers) {
+	bool is_counted = open_files_find_receivers(files), may_have_left = false;
+	vec_each(receiver, &files->receivers) {
 		none = false;
-		if (targets_process(thread->process->targets, *pid))
-			wait_add_holder(&thread->seen.wait, (struct holder){ *pid, .tid = 0 });
+		if (targets_process(thread->process->targets, receiver->pid))
+			wait_add_holder(&thread->seen.wait,
+					(struct holder){ .pid = receiver->pid });
+		else
+			may_have_left |= may_have_it_from_us(search, thread, receiver);
 	}
 	// Where the kernel does not count them, a watched process that has a socket may have sent
 	// it.
 	vec_each(file, &files->entries)
 		none &= is_counted || !file->is_socket ||
 			!targets_process(thread->process->targets, file->pid);
-	return none;
+	return may_have_left ? CERTAINTY_POSSIBLE : none ? CERTAINTY_PROVED : CERTAINTY_LIKELY;
 }
 
 struct sharing {

@@ -6,6 +6,9 @@
 
 #include "symbolize/x86_64/regs.h"
 
+#ifndef SYS_futex_wait
+#define SYS_futex_wait 455
+#endif
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif

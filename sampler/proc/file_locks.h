@@ -1,0 +1,7 @@
+// Who holds the lock on a file that a thread wants.
+#pragma once
+
+#include "sampler/system.h"
+
+// For a thread that is blocked in flock() or fcntl().
+void find_file_lock(struct search *search, struct thread *thread);
