@@ -170,17 +170,17 @@ static void visit_pointer(struct path_search *search, struct place place)
 }
 
 // The offset of a value's first pointer, however deep it is wrapped.
-static bool find_pointer(Dwarf_Die *type, int nesting, uint64_t *offset)
+static bool find_pointer(Dwarf_Die *type, int *steps_left, uint64_t *offset)
 {
 	if (dwarf_tag(type) == DW_TAG_pointer_type)
 		return true;
 	Dwarf_Die member, inner;
-	for (int end = dwarf_child(type, &member); !end && nesting < 8;
+	for (int end = dwarf_child(type, &member); !end && --*steps_left > 0;
 	     end = dwarf_siblingof(&member, &member)) {
 		uint64_t at;
 		if (dwarf_tag(&member) == DW_TAG_member && type_of(&member, &inner) &&
 		    die_number(&member, DW_AT_data_member_location, &at) &&
-		    find_pointer(&inner, nesting + 1, &at)) {
+		    find_pointer(&inner, steps_left, &at)) {
 			*offset += at;
 			return true;
 		}
@@ -206,7 +206,8 @@ static bool read_sequence(const struct path_search *search, struct value *value,
 	uint64_t end, offset = 0;
 	if (is_library && starts_with(die_name(&value->type), "Vec<"))
 		return type_child(&value->type, DW_TAG_template_type_parameter, "T", &child) &&
-		       type_of(&child, &first->type) && find_pointer(&value->type, 0, &offset) &&
+		       type_of(&child, &first->type) &&
+		       find_pointer(&value->type, &(int){ MAX_NESTING }, &offset) &&
 		       read_number(search, value, offset, 8, &first->address) &&
 		       read_member(search, value, "len", count);
 	if (dwarf_child(&value->type, &child) != 0 || dwarf_tag(&child) != DW_TAG_member)

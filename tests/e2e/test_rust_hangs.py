@@ -14,6 +14,7 @@ HANGS = {
     "guard-in-loop": ("lock-taken-twice", MAIN, "mutex backlog"),
     "upgrade": ("lock-taken-twice", MAIN, "rwlock routes"),
     "sender-kept": ("sender-not-dropped", MAIN, "channel receiver"),
+    "awaited-by-channel": ("sender-not-dropped", "a", "channel receiver"),
     "joined-pool": ("sender-not-dropped", None, None),
     "scope": ("sender-not-dropped", MAIN, "join None a"),
     "full-channel": ("undrained-channel", "a", "channel sender"),
@@ -58,6 +59,7 @@ def assert_hang(dump, scenario, flags):
     [finding] = dump["findings"]
     assert finding["cause"] == cause, finding
     if name:
+        assert thread_named(dump, name)["tid"] in finding["tids"], finding
         kind, variable, *holders = expected.split()
         wait = thread_named(dump, name)["wait"]
         assert (wait["kind"], holders_of(dump, name)) == (kind, holders), wait

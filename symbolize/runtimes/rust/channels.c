@@ -131,7 +131,7 @@ static bool try_old_arc(const struct seeker *seeker, uint64_t address, struct ch
 	uint64_t words[STREAM_TOKEN + 1] = { 0 };
 	memory_read_some(&seeker->futex->thread->process->space->source.memory, address, words,
 			 sizeof(words));
-	if (!is_count(words[0]) || words[1] != 1)
+	if (address % 16 || !is_count(words[0]) || words[1] != 1)
 		return false;
 	*out = (struct channel){ address, &rust_receive, 0 };
 	if (words[0] == 2 &&

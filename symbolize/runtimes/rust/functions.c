@@ -138,14 +138,16 @@ static enum rust_function by_file(struct cursor text, uint64_t length)
 {
 	static const struct {
 		const char *folder, *file;
+		enum rust_function function;
 	} sleeps[] = {
-		{ "/tokio-", "/src/runtime/scheduler/multi_thread/park.rs" },
-		{ "/rayon-core-", "/src/sleep/mod.rs" },
+		{ "/tokio-", "/src/runtime/scheduler/multi_thread/park.rs", RUST_POOL_SLEEP },
+		{ "/tokio-", "/src/runtime/park.rs", RUST_TOKIO_PARK },
+		{ "/rayon-core-", "/src/sleep/mod.rs", RUST_POOL_SLEEP },
 	};
 	text.size = length <= MIN(text.size, PATH_MAX) ? length : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(sleeps); i++)
 		if (has_text(text, sleeps[i].folder) && has_text(text, sleeps[i].file))
-			return RUST_POOL_SLEEP;
+			return sleeps[i].function;
 	return 0;
 }
 

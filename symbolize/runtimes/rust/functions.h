@@ -16,6 +16,7 @@ enum rust_function {
 	RUST_SCOPE,
 	RUST_INLINED_WAIT, // a larger one, with a Condvar's wait or a Mutex's inside
 	RUST_POOL_SLEEP,   // where a worker of tokio or rayon waits for work
+	RUST_TOKIO_PARK,   // where block_on() waits, and a driver that has only timers
 	// The parking_lot crate's.
 	RUST_LOT_LOCK,
 	RUST_LOT_READ,

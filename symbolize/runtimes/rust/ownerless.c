@@ -82,7 +82,8 @@ static bool is_awaited(const struct thread_view *thread)
 static bool is_shut_in(const struct thread_view *thread, const struct thread_view *first,
 		       struct ids *met)
 {
-	if (!thread || !thread->wait.kind || thread->wait.timeout_ns != FOREVER)
+	if (!thread || !thread->wait.kind ||
+	    (thread != first && thread->wait.timeout_ns != FOREVER))
 		return false;
 	if (ids_contain(met, thread->tid))
 		return true;
@@ -100,7 +101,10 @@ static bool is_shut_in(const struct thread_view *thread, const struct thread_vie
 	if (is_at_lock(first) ? thread->wait.address != first->wait.address
 			      : !is_at_channel(thread))
 		return false;
-	if (!reach_is_known(thread) || (is_at_channel(thread) && reach_is_global(thread)))
+	// The search knows how far a block goes only if glibc's malloc has made it.
+	if (!reach_is_known(thread) ||
+	    (is_at_channel(thread) &&
+	     (reach_is_global(thread) || !block_size_at(thread, thread->wait.address))))
 		return false;
 	vec_each(other, &thread->process->threads)
 		is_shut = is_shut &&
@@ -118,15 +122,40 @@ static void add_active_holders(struct thread_view *thread)
 			view_add_holder(thread, *other);
 }
 
+// A test waits on a channel of its own, say, while the main thread waits for its result on another.
+static bool is_stuck_apart(const struct thread_view *thread, const struct thread_view *main)
+{
+	scoped_vec struct ids met = { 0 };
+	return is_at_channel(thread) && thread->wait.timeout_ns == FOREVER &&
+	       is_shut_in(thread, thread, &met) && !ids_contain(&met, main->tid);
+}
+
+static bool holds_up_main(const struct thread_view *thread)
+{
+	const struct thread_view *main = thread_by_id(thread->process, thread->process->pid);
+	return main && is_at_channel(main) && reach_is_from(main, thread) &&
+	       is_stuck_apart(thread, main);
+}
+
+static bool is_held_up(const struct thread_view *thread)
+{
+	vec_each(other, &thread->process->threads)
+		if (thread->is_main && holds_up_main(*other))
+			return true;
+	return false;
+}
+
 static void examine_channel(struct thread_view *thread)
 {
 	bool receives = thread->wait.kind == &rust_receive;
 	scoped_vec struct ids met = { 0 };
-	if (!is_awaited(thread))
+	if (!is_awaited(thread) && !holds_up_main(thread))
 		thread->wait.role = receives ? ROLE_WORKER : ROLE_UNKNOWN;
+	else if (thread->wait.timeout_ns != FOREVER || is_held_up(thread))
+		return;
 	else if (is_shut_in(thread, thread, &met))
 		thread->wait.cause = receives ? &sender_kept : &never_received;
-	else if (thread->wait.timeout_ns == FOREVER)
+	else
 		add_active_holders(thread);
 }
 
@@ -143,7 +172,8 @@ static void examine_lock(struct thread_view *thread)
 		return;
 	}
 	// The judge knows a reader behind a writer.
-	if ((thread->wait.to_read && thread->wait.readers) || !is_shut_in(thread, thread, &met))
+	if ((thread->wait.to_read && thread->wait.readers) || thread->wait.timeout_ns != FOREVER ||
+	    !is_shut_in(thread, thread, &met))
 		return;
 	// Optimised code keeps no pointer to a static that it has locked.
 	bool is_anyones = rust_is_static(thread, thread->wait.address) || reach_is_global(thread);

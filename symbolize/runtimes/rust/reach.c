@@ -7,6 +7,7 @@
 // These hold a search to about 20 ms.
 enum {
 	MAX_OBJECTS = 64, // a bit each
+	MAX_THREADS = 64,
 	MAX_READS = 8192,
 	MAX_BYTES = 4 << 20,
 };
@@ -175,14 +176,16 @@ static const struct census *census_of(const struct thread_view *waiter)
 	if (census->count && census->taken_ns == process->context->now->ns)
 		return census;
 	census_fini(census);
-	*census = (struct census){ process->context->now->ns, .is_complete = true };
+	*census = (struct census){ process->context->now->ns,
+				   .is_complete = process->threads.len <= MAX_THREADS };
 	vec_each(thread, &process->threads) {
 		uint64_t address = (*thread)->wait.in_memory ? (*thread)->wait.address : 0;
 		if (address && census->count < MAX_OBJECTS && !bit_of(census, address))
 			census->objects[census->count++] = address;
 	}
 	// The heap has grown since the list was read.
-	space_refresh(process->space);
+	if (census->is_complete)
+		space_refresh(process->space);
 	census->of_statics = trace_statics(census, waiter);
 	vec_each(thread, &process->threads) {
 		uint64_t found = census->is_complete ? trace_thread(census, *thread) : 0;

@@ -14,6 +14,9 @@
 static const struct wait_kind park = { "park", CLASS_WAKE, "is parked on", "a channel or the like",
 				       .waker = WAKER_THREAD_OR_HANDLER };
 
+static const struct wait_kind timer = { "sleep", CLASS_OUTSIDE, "waits for",
+					.noun = "its runtime's next timer" };
+
 static const struct wait_kind *found_mutex(struct futex *futex)
 {
 	futex->thread->object.reader = &rust_lock_reader;
@@ -105,6 +108,7 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 		return found_condvar(futex, depth);
 	case RUST_INLINED_WAIT:
 	case RUST_POOL_SLEEP:
+	case RUST_TOKIO_PARK:
 		return futex->value == CONTENDED ? NULL : found_condvar(futex, depth);
 	case RUST_ONCE:
 		return rust_found_once(futex, depth, futex->address);
@@ -113,22 +117,28 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	}
 }
 
-// One that has a timeout, or polls, keeps the runtime's timers and sockets, and so can end a wait.
-static bool is_idle_in_pool(const struct thread_view *thread)
+// A timeout there is tokio's next timer. However far off, it may wake any task.
+static void examine_executor(struct thread_view *thread)
 {
 	enum {
 		MAX_DEPTH = 10
 	};
-	const struct wait *wait = &thread->wait;
-	return (wait->kind == &wait_condition || wait->kind == &wait_futex) &&
-	       wait->timeout_ns == FOREVER && !thread->is_main &&
-	       rust_find_function(thread, RUST_POOL_SLEEP, MAX_DEPTH);
+	struct wait *wait = &thread->wait;
+	if (wait->kind != &wait_condition && wait->kind != &wait_futex)
+		return;
+	bool is_in_pool = rust_find_function(thread, RUST_POOL_SLEEP, MAX_DEPTH);
+	int64_t timeout_ns = wait->timeout_ns;
+	if (timeout_ns == FOREVER) {
+		wait->role = is_in_pool && !thread->is_main ? ROLE_WORKER : wait->role;
+	} else if (is_in_pool || rust_find_function(thread, RUST_TOKIO_PARK, MAX_DEPTH)) {
+		view_set_wait(thread, &timer);
+		wait->timeout_ns = timeout_ns;
+	}
 }
 
 static void examine(struct thread_view *thread)
 {
-	if (is_idle_in_pool(thread))
-		thread->wait.role = ROLE_WORKER;
+	examine_executor(thread);
 	if (thread->object.reader == &barrier_reader)
 		examine_barrier(thread);
 	rust_examine_stream(thread);
