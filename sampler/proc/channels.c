@@ -63,19 +63,28 @@ bool channels_can_feed(const struct channels *channels, const struct thread *thr
 	return false;
 }
 
-// Whether a poll can end only because one of a few sockets without a count of bytes is ready.
+// Whether a long poll that ends early has most likely had a message or a connection on a socket
+// without a count of bytes. A pair that the process has to itself says so only if it is all there
+// is.
 static bool polls_uncounted_sockets(const struct channels *channels, const struct thread *thread)
 {
 	scoped_vec struct ids fds = { 0 };
 	if (thread->seen.wait.timeout_ns < SECOND || !thread_list_polled(thread, &fds) ||
 	    fds.len > MAX_ASKED)
 		return false;
-	struct stat st;
-	vec_each(fd, &fds)
-		if (!descriptor_stat(thread->tid, *fd, &st) || !S_ISSOCK(st.st_mode) ||
-		    is_tcp(channels, st.st_ino))
+	size_t uncounted = 0;
+	bool is_open_to_others = false;
+	vec_each(fd, &fds) {
+		struct descriptor file;
+		if (!descriptor_identify(thread->tid, *fd, &file) ||
+		    same_string(file.link, "anon_inode:[timerfd]"))
 			return false;
-	return fds.len > 0;
+		if (file.kind != DESCRIPTOR_SOCKET || is_tcp(channels, file.inode))
+			continue;
+		uncounted++;
+		is_open_to_others |= !map_get(&channels->ends, socket_unix_peer(file.inode), 0);
+	}
+	return is_open_to_others || (uncounted && uncounted == fds.len);
 }
 
 // A client that sleeps between its requests is never seen in its short wait for an answer.
@@ -92,6 +101,8 @@ uint64_t channels_uncounted(const struct channels *channels, const struct thread
 	const struct wait *wait = &thread->seen.wait;
 	if (wait->kind == &wait_poll)
 		return polls_uncounted_sockets(channels, thread);
+	if (wait->kind == &wait_accept)
+		return wait->inode;
 	if (wait->kind == &wait_sleep)
 		return connection_to_server(channels);
 	bool on_socket = wait->kind == &wait_socket_read || wait->kind == &wait_socket_write;
