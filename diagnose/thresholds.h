@@ -91,6 +91,8 @@
 
 // What it takes to believe that a loop only tries again.
 
+// Sightings in a row, before any wait loop can be said to last. Work has short loops that look so.
+#define SPIN_SIGHTINGS 3
 // Sightings in a row on a CPU, if its code has calls that could work. Work of a quarter of its time
 // would show in 99 of 100 such series.
 #define RETRY_SIGHTINGS 16

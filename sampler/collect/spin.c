@@ -27,6 +27,7 @@ struct spin {
 	struct frame last_frames[2]; // the innermost of the latest such stack
 	int64_t counted_before_ns;   // counted_cpu_ns before its first stacks in that function
 	uint64_t counted_runs;	     // as of counted_cpu_ns
+	uint64_t sightings;	     // since since_ns
 	bool is_in_tight_loop, retries_busily;
 };
 
@@ -83,22 +84,23 @@ static enum code code_of(const struct thread *thread)
 }
 
 // A loop that walks a list also only reads, but its registers keep taking new values.
-static bool registers_repeat(struct spin *spin, const struct regs *regs)
+static bool registers_repeat(struct spin *spin, const struct regs *regs, bool advances)
 {
 	uint64_t hash = hash_bytes(regs->value, sizeof(regs->value));
 	for (size_t i = 0; i < MIN(spin->state_count, ARRAY_SIZE(spin->states)); i++)
 		if (spin->states[i] == hash)
 			return true;
 	spin->states[spin->state_count++ % ARRAY_SIZE(spin->states)] = hash;
-	return spin->state_count <= ARRAY_SIZE(spin->states);
+	return !advances && spin->state_count <= ARRAY_SIZE(spin->states);
 }
 
 static bool stays_put(struct thread *thread, struct spin_evidence evidence)
 {
-	if (!evidence.is_only_sighting)
-		return registers_repeat(spin_of(thread), &thread->seen.regs);
 	struct cursor code = frame_code(frame_at(&thread->seen, 0));
-	return !x86_wait_loop_advances(code, code.offset);
+	bool advances = x86_wait_loop_advances(code, code.offset);
+	return evidence.is_only_sighting
+		       ? !advances
+		       : registers_repeat(spin_of(thread), &thread->seen.regs, advances);
 }
 
 // In the function that calls the wait function, or in that call's wrapper, which may have no name.
@@ -141,7 +143,11 @@ static bool is_between_calls(const struct thread *thread, bool has_stack, bool o
 int64_t spin_since_ns(const struct thread *thread)
 {
 	const struct spin *spin = spin_of(thread);
-	return thread->seen.state == STATE_RUNNING || spin->retries_busily ? spin->since_ns : 0;
+	if (!spin->since_ns || (thread->seen.state != STATE_RUNNING && !spin->retries_busily))
+		return 0;
+	// A sighting grows old while its thread cannot be stopped. That does not make it last.
+	return spin->sightings < SPIN_SIGHTINGS ? thread->process->targets->current.ns
+						: spin->since_ns;
 }
 
 struct retry spin_retry(const struct thread *thread)
@@ -205,6 +211,7 @@ void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
 		evidence.is_only_sighting ? RETRYING_NO : retrying_note_sighting(thread, spinning);
 	spin->retries_busily = retrying == RETRYING_BUSILY;
 	spinning |= spin->retries_busily;
+	spin->sightings = spinning ? spin->sightings + 1 : 0;
 	spin->since_ns = spinning ? spin->since_ns ?: thread->process->targets->current.ns : 0;
 	if (spinning)
 		spin_discount(thread, evidence.cpu_ns);

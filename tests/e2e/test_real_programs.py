@@ -154,3 +154,36 @@ def test_redis_under_load(user, need):
     assert user.call("redis-cli", "-s", "socket", "ping").stdout == "PONG\n"
     wait_until_asleep(server.pid)
     assert_agrees_with_eu_stack(user, server.pid)
+
+
+def watch(machine, seconds, *command, status=0, patience=120):
+    words = ["-q", "-F", 0, "--stall-timeout", seconds, "--", *command]
+    recording = machine.record("run", *words, status=status, seconds=patience)
+    return [row for row in recording.table("findings") if row["certainty"] != "possible"]
+
+
+REDIS = "redis-server --port 0 --unixsocket socket --save ''"
+
+
+@pytest.mark.slow
+def test_the_watchdog_ends_an_idle_redis(user, need):
+    need("redis-server")
+    assert watch(user, 1.5, "sh", "-c", f"exec {REDIS}", status=124) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "client", ["redis-cli -s socket -r 30 -i 0.25 incr a", "redis-benchmark -s socket -q -t set"]
+)
+def test_the_watchdog_leaves_a_redis_with_a_client_alone(user, need, client):
+    need("redis-server")
+    script = f"{REDIS} & until [ -e socket ]; do :; done; {client} >/dev/null; kill $!"
+    assert watch(user, 4, "sh", "-c", script) == []
+
+
+@pytest.mark.long
+def test_the_watchdog_leaves_cpythons_own_tests_alone(user, offline):
+    if user.call("python3", "-c", "import test.test_queue", status=None).returncode:
+        pytest.skip("CPython's test suite is not installed")
+    suite = ["python3", "-m", "test", "test_queue", "test_threading", "test_selectors", "test_poll"]
+    assert watch(user, 20, offline, *suite, patience=600) == []
