@@ -11,7 +11,7 @@ enum {
 };
 
 struct loop {
-	uint64_t key;
+	uint64_t key, state;
 	struct retry retry;
 	bool is_sure, has_worked, has_failed;
 	uint32_t clean;	  // sightings in a row that found it running, and only trying
@@ -136,7 +136,10 @@ static enum retrying judge_sighting(struct state *state, struct thread *thread, 
 	if (state->loop->key != reading.key)
 		*state->loop = (struct loop){ .key = reading.key };
 	state->loop->blind = 0;
-	if (runs && !reading.is_interpreted && registers_advance(state->loop, seen))
+	uint64_t state_before = state->loop->state;
+	state->loop->state = reading.state ?: state_before;
+	if ((state_before && state_before != state->loop->state) ||
+	    (runs && !reading.is_interpreted && registers_advance(state->loop, seen)))
 		return leave(state, true);
 	enum retrying verdict = stay(state->loop, thread, &reading);
 	state->is_in_doubt = verdict <= RETRYING_PERHAPS &&

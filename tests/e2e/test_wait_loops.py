@@ -52,6 +52,8 @@ PYTHON_WORK = [
     "walk",
     "count",
     "work-in-c",
+    "pass-time",
+    "wait-again-and-again",
     "work-under-a-questions-name",
     "drain",
     "work-between-sleeps",
@@ -89,15 +91,20 @@ def assert_works(user, target):
         wait_until(runs)
 
 
+def with_company(scenario):
+    """A dump stops no parent whose other threads it does not know yet, as docs/safety.md says."""
+    return [scenario] if "child" in scenario else [scenario, "company"]
+
+
 def start_python(user, python, scenario):
     script = shutil.copy(FIXTURES / "python/wait_loops.py", user.folder)
-    return user.start(python, script, scenario, "company")
+    return user.start(python, script, *with_company(scenario))
 
 
 @pytest.mark.parametrize("flags", first(1, ["-O2", "-O0", "-O2 -s"]))
 @pytest.mark.parametrize("scenario", first(3, NATIVE))
 def test_a_native_loop_that_only_tries(user, build, scenario, flags):
-    target = user.start(build("wait_loops.c", flags), scenario, "company")
+    target = user.start(build("wait_loops.c", flags), *with_company(scenario))
     assert_only_tries(user, target, NATIVE[scenario])
 
 

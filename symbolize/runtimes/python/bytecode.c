@@ -1,5 +1,6 @@
 #include "symbolize/runtimes/python/bytecode.h"
 
+#include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/python/objects.h"
 
 enum {
@@ -21,21 +22,20 @@ static const struct {
 	enum retry_kind retry;
 	bool if_it_raises;
 } questions[] = {
-	{ "sleep", RETRY_SLEEP, false },	{ "sched_yield", RETRY_SLEEP, false },
-	{ "time", RETRY_SLEEP, false },		{ "monotonic", RETRY_SLEEP, false },
-	{ "perf_counter", RETRY_SLEEP, false }, { "len", RETRY_MEMORY, false },
-	{ "wait", RETRY_QUESTION, false },	{ "is_set", RETRY_QUESTION, false },
-	{ "empty", RETRY_QUESTION, false },	{ "full", RETRY_QUESTION, false },
-	{ "qsize", RETRY_QUESTION, false },	{ "done", RETRY_QUESTION, false },
-	{ "ready", RETRY_QUESTION, false },	{ "is_alive", RETRY_QUESTION, false },
-	{ "poll", RETRY_QUESTION, false },	{ "select", RETRY_POLL, false },
-	{ "exists", RETRY_FILE, false },	{ "isfile", RETRY_FILE, false },
-	{ "isdir", RETRY_FILE, false },		{ "is_file", RETRY_FILE, false },
-	{ "locked", RETRY_LOCK, false },	{ "acquire", RETRY_LOCK, false },
-	{ "flock", RETRY_LOCK, true },		{ "lockf", RETRY_LOCK, true },
-	{ "get_nowait", RETRY_READ, true },	{ "recv", RETRY_READ, true },
-	{ "recvfrom", RETRY_READ, true },	{ "recv_into", RETRY_READ, true },
-	{ "accept", RETRY_READ, true },		{ "put_nowait", RETRY_WRITE, true },
+	{ "sleep", RETRY_SLEEP, false },       { "sched_yield", RETRY_SLEEP, false },
+	{ "len", RETRY_MEMORY, false },	       { "wait", RETRY_QUESTION, false },
+	{ "is_set", RETRY_QUESTION, false },   { "empty", RETRY_QUESTION, false },
+	{ "full", RETRY_QUESTION, false },     { "qsize", RETRY_QUESTION, false },
+	{ "done", RETRY_QUESTION, false },     { "ready", RETRY_QUESTION, false },
+	{ "is_alive", RETRY_QUESTION, false }, { "poll", RETRY_QUESTION, false },
+	{ "select", RETRY_POLL, false },       { "exists", RETRY_FILE, false },
+	{ "isfile", RETRY_FILE, false },       { "isdir", RETRY_FILE, false },
+	{ "is_file", RETRY_FILE, false },      { "locked", RETRY_LOCK, false },
+	{ "acquire", RETRY_LOCK, false },      { "flock", RETRY_LOCK, true },
+	{ "lockf", RETRY_LOCK, true },	       { "get_nowait", RETRY_READ, true },
+	{ "recv", RETRY_READ, true },	       { "recvfrom", RETRY_READ, true },
+	{ "recv_into", RETRY_READ, true },     { "accept", RETRY_READ, true },
+	{ "put_nowait", RETRY_WRITE, true },
 };
 
 // On the interpreter's stack, which is followed straight through the code.
@@ -89,6 +89,9 @@ static void decode_call(struct decoder *decoder, uint32_t arguments, struct op *
 			op->waits_if_it_raises = questions[i].if_it_raises;
 		}
 	}
+	op->reads_clock =
+		name.len && symbol_is_among(name.at, NAMES("time", "monotonic", "perf_counter"));
+	op->retry = op->reads_clock ? RETRY_SLEEP : op->retry;
 	push(decoder, (struct value){ .is_derived = !op->retry });
 }
 
@@ -135,6 +138,18 @@ static bool decode_values(struct decoder *decoder, char letter, uint32_t argumen
 	}
 }
 
+// To a local; to one local, with a load of another; or to a variable of a module.
+static void decode_store(struct decoder *decoder, char letter, uint32_t argument, struct op *op)
+{
+	op->kind = pop(decoder, 1).is_derived ? OP_WORKS : OP_READS;
+	op->stores = true;
+	push_named(decoder, letter == 'v' ? decoder->names : decoder->locals,
+		   letter == 'S' ? argument >> 4 : argument);
+	op->name = pop(decoder, 1).name;
+	if (letter == 'S')
+		push_named(decoder, decoder->locals, argument & 15);
+}
+
 // Leaves targets as offsets.
 static void decode_op(struct decoder *decoder, char letter, uint32_t argument, uint32_t next,
 		      struct op *op)
@@ -150,10 +165,8 @@ static void decode_op(struct decoder *decoder, char letter, uint32_t argument, u
 		op->name = pop(decoder, op->falls_through).name;
 	} else if (letter == 'c' || letter == 'w') { // the second has its keywords on the stack
 		decode_call(decoder, argument + (letter == 'w'), op);
-	} else if (letter == 's' || letter == 'S') { // the second loads another local
-		op->kind = pop(decoder, 1).is_derived ? OP_WORKS : OP_READS;
-		if (letter == 'S')
-			push_named(decoder, decoder->locals, argument & 15);
+	} else if (strchr("sSv", letter)) {
+		decode_store(decoder, letter, argument, op);
 	} else if (letter == 'y' || letter == 'e') { // until 3.10 a `try`; later, an `except`
 		op->handler = 1 + (letter == 'y' ? next + distance : op->offset);
 		decoder->depth = 0;

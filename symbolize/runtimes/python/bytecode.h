@@ -15,10 +15,10 @@ enum op_kind {
 struct op {
 	uint32_t offset; // in words of two bytes
 	enum op_kind kind;
-	bool falls_through, is_precall;
+	bool falls_through, is_precall, stores, reads_clock;
 	uint32_t target;  // 1 + its index, or 0
 	uint32_t handler; // the same, for an exception of a call
-	uint64_t name;	  // a str: of the function that it calls, or of what it branches on; or 0
+	uint64_t name;	  // a str: of the function that it calls, or what it tests or stores; or 0
 
 	// What a call is known to do no more than. RETRY_NONE if it may work.
 	enum retry_kind retry;

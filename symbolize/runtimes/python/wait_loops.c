@@ -10,7 +10,9 @@
 enum {
 	MAX_CODES = 1024,
 	MAX_DEPTH = 8,
+	MAX_CALLERS = 2,
 	MAX_REACHED = 128,
+	MAX_VARIABLES = 256,
 };
 
 struct codes {
@@ -102,7 +104,8 @@ static struct retry describe(struct python *python, const struct ops *ops,
 	for (uint32_t i = reach->before_goal - 1, is_last = false; !is_last;
 	     i = reach->at[i].from) {
 		const struct op *op = &ops->at[reach->at[i].op];
-		bool tests_name = op->kind == OP_READS && op->name && (!chosen || op < chosen);
+		bool tests_name =
+			op->kind == OP_READS && op->target && op->name && (!chosen || op < chosen);
 		if (op->retry > retry.kind || (retry.kind == RETRY_MEMORY && tests_name)) {
 			retry.kind = MAX(retry.kind, op->retry);
 			chosen = op;
@@ -114,6 +117,64 @@ static struct retry describe(struct python *python, const struct ops *ops,
 		format_array(retry.subject, "%.64s%s", text_string(&name),
 			     chosen->kind == OP_CALLS ? "()" : "");
 	return retry;
+}
+
+// `while time.time() < end` comes to an end by itself, and often stands for work.
+static bool only_passes_time(const struct ops *ops, const struct reach *reach)
+{
+	bool reads_clock = false;
+	size_t tests = 0;
+	for (uint32_t i = reach->before_goal - 1, is_last = false; !is_last;
+	     i = reach->at[i].from) {
+		const struct op *op = &ops->at[reach->at[i].op];
+		reads_clock |= op->reads_clock;
+		tests += op->target && op->falls_through;
+		is_last = i == 0;
+	}
+	return reads_clock && tests == 1;
+}
+
+static bool is_stored_in(const struct ops *ops, const struct reach *reach, uint64_t name)
+{
+	for (uint32_t i = 0; i < reach->len; i++)
+		if (ops->at[reach->at[i].op].stores && ops->at[reach->at[i].op].name == name)
+			return true;
+	return false;
+}
+
+// A hash of the variables around the loop, less its own. It changes if the loop ends and is
+// entered again, which is too brief for any sample.
+static uint64_t hash_variables(struct python *python, const struct python_link *link,
+			       const struct ops *ops, const struct reach *reach)
+{
+	const struct python_layout *at = &python->at;
+	uint64_t hash = 0, names = peek_word(python, link->code, at->code_local_names);
+	for (int64_t i = 0; i < (int64_t)MIN(peek_content(python, names), MAX_VARIABLES); i++)
+		if (!is_stored_in(ops, reach, peek_word(python, names, at->tuple_items + 8 * i)))
+			hash = hash * 31 +
+			       peek_reference(python, link->frame, at->frame_locals + 8 * i);
+	if (!link->site || !same_string(link->site->function, "<module>"))
+		return hash;
+	struct items globals =
+		dict_items(python, peek_word(python, link->frame, at->frame_globals));
+	for (int i = 0; i < MAX_VARIABLES && items_next(python, &globals); i++)
+		if (!is_stored_in(ops, reach, globals.key))
+			hash = hash * 31 + globals.value;
+	return hash;
+}
+
+static struct loop_reading read_loop(struct python *python, const struct python_chain *chain,
+				     size_t depth, const struct ops *ops, const struct reach *reach)
+{
+	if (only_passes_time(ops, reach))
+		return (struct loop_reading){ 0 };
+	peek_afresh(python);
+	struct loop_reading reading = { LOOP_SURE, chain->links.at[depth].code,
+					.retry = describe(python, ops, reach), .state = 1 };
+	for (size_t i = depth; i < MIN(chain->links.len, depth + MAX_CALLERS + 1); i++)
+		reading.state = reading.state * 31 +
+				hash_variables(python, &chain->links.at[i], ops, reach);
+	return reading;
 }
 
 static bool is_standard(const struct source_site *site)
@@ -183,8 +244,7 @@ static struct loop_reading read_chain(struct thread_view *thread, struct python 
 		learn(&ops.at[index], inside, of_call);
 		struct reach reach = explore(&ops, index, index, false);
 		if (reach.before_goal)
-			return (struct loop_reading){ LOOP_SURE, link->code,
-						      .retry = describe(python, &ops, &reach) };
+			return read_loop(python, chain, depth, &ops, &reach);
 		if (explore(&ops, index, index, true).before_goal)
 			return (struct loop_reading){ .evidence = LOOP_DOUBTED, .key = link->code };
 		if (!only_answers(&ops, index))
