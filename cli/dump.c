@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "cli/dump_outline.h"
 #include "cli/github.h"
 #include "cli/live.h"
 #include "cli/recording.h"
@@ -66,6 +67,22 @@ static int dump_core(const struct settings *settings, const char *path)
 	return print_dump(settings, profile, meets_fail_on(settings, profile));
 }
 
+static int refuse(const struct settings *settings, const struct sampler_config *config,
+		  const struct error *err)
+{
+	scoped(outline_fini) struct outline outline = { 0 };
+	scoped_text text = { 0 };
+	if (err->errnum == EPERM)
+		outline_read(&outline, config);
+	if (outline.processes.len && settings->json)
+		write_outline_json(&text, &outline, err->text);
+	else if (outline.processes.len)
+		write_outline_text(&text, &outline);
+	if (text.len)
+		print_text(STDOUT_FILENO, &text);
+	return complain(err, EXIT_FAILED);
+}
+
 static bool has_flag_for_cores(const struct settings *settings)
 {
 	for (const struct setting *setting = setting_table; setting->name; setting++)
@@ -95,8 +112,10 @@ int dump_main(const struct settings *settings)
 	signal(SIGCHLD, SIG_DFL);
 	config.one_look = true;
 	struct sampler *sampler = sampler_new(&config, &err);
-	if (!sampler)
-		return complain(&err, EXIT_FAILED);
+	if (!sampler) {
+		pthread_sigmask(SIG_SETMASK, &original, NULL);
+		return refuse(settings, &config, &err);
+	}
 	scoped(recording_fini) struct recording recording;
 	if (!recording_start(&recording, settings, sampler, NULL, &err))
 		return complain(&err, EXIT_FAILED);

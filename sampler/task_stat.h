@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "core/base.h"
+#include "core/profile.h"
 
 #define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
 // By which a program takes orders. Not INT, which every Python and every shell catches.
@@ -29,6 +29,15 @@ struct task_stat {
 static inline int shell_status(int status)
 {
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static inline enum thread_state task_state(const struct task_stat *stat)
+{
+	if (stat->state == 'R')
+		return STATE_RUNNING;
+	if (stat->state == 'D')
+		return STATE_UNINTERRUPTIBLE;
+	return stat->state == 'T' || stat->state == 't' ? STATE_STOPPED : STATE_SLEEPING;
 }
 
 static inline bool task_is_dead(const struct task_stat *stat)

@@ -8,15 +8,6 @@
 // After this, a thread that has not stopped is checked for having gone to sleep.
 #define SLOW_STOP_NS (5 * MILLISECOND)
 
-static enum thread_state state_of(char letter)
-{
-	if (letter == 'R')
-		return STATE_RUNNING;
-	if (letter == 'D')
-		return STATE_UNINTERRUPTIBLE;
-	return letter == 'T' || letter == 't' ? STATE_STOPPED : STATE_SLEEPING;
-}
-
 void observer_add_marker(struct observer *observer, struct thread *thread, enum thread_state state,
 			 enum marker marker, enum weight weight)
 {
@@ -90,7 +81,7 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 		return LOOK_DONE;
 	}
 	struct capture *capture = capture_new(&observer->queue, thread);
-	capture->state = thread->stat.state == 'R' ? STATE_SLEEPING : state_of(thread->stat.state);
+	capture->state = thread->stat.state == 'R' ? STATE_SLEEPING : task_state(&thread->stat);
 	capture->call = call;
 	capture->regs = regs;
 	// The kernel's own workers in a process, such as io_uring's, have no user registers.
@@ -106,7 +97,7 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 		return LOOK_MOVED;
 	}
 	if (thread->stat.state != 'R')
-		capture->state = state_of(thread->stat.state);
+		capture->state = task_state(&thread->stat);
 	in_flight_of(thread)->restarting = false;
 	capture_settle(capture);
 	capture_enqueue(&observer->queue, capture);
@@ -125,7 +116,7 @@ static void observe_blocked_blindly(struct observer *observer, struct thread *th
 		finish_restart(thread);
 	} else if (thread->stat.state != 'S' || !restarts || in_flight_of(thread)->pending ||
 		   harm_of_stopping(thread) || !observer_interrupt(observer, thread)) {
-		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
+		add_marker(observer, thread, task_state(&thread->stat), MARKER_UNREADABLE);
 	}
 }
 
@@ -134,7 +125,7 @@ static void observe_opaque_sleeper(struct observer *observer, struct thread *thr
 	enum sleeper_choice choice = sleeper_choose(thread);
 	if (choice == SLEEPER_UNSEEN ||
 	    (choice == SLEEPER_STOP && !observer_interrupt(observer, thread)))
-		add_marker(observer, thread, state_of(thread->stat.state), MARKER_UNREADABLE);
+		add_marker(observer, thread, task_state(&thread->stat), MARKER_UNREADABLE);
 }
 
 static void observe_running(struct observer *observer, struct thread *thread, enum marker objection)
@@ -177,7 +168,7 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	if (thread->stat.state == 'D' && process->readable && !process->memory_blocked)
 		probe_memory(process);
 	if (!process->readable || thread->stat.is_exiting || (runs && process->memory_blocked)) {
-		add_marker(observer, thread, state_of(thread->stat.state),
+		add_marker(observer, thread, task_state(&thread->stat),
 			   thread->stat.is_exiting ? MARKER_EXITING : MARKER_UNREADABLE);
 		return;
 	}

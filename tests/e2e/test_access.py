@@ -2,12 +2,22 @@
 
 import json
 import os
+import re
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.support.machine import NOBODY, functions, read_line, stat_fields, threads_of, wait_until
+from tests.support.machine import (
+    NOBODY,
+    children,
+    functions,
+    read_line,
+    stat_fields,
+    threads_of,
+    wait_until,
+)
 
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace
@@ -35,6 +45,24 @@ def test_doctor_on_a_good_machine(user, build):
 
 def test_another_user(root, user, build):
     assert_refused(user, root.start(build("crowd.c")).pid, "another user (uid 0)", "--sudo")
+
+
+def test_a_refused_dump_says_what_proc_shows_to_anyone(root, user, build):
+    holder = root.start("flock", "-F", "a.lock", "sh", "-c", "echo ready; exec sleep 99")
+    script = 'flock a.lock true & "$0" zombies'
+    shell = root.start("sh", "-c", script + "; true", build("departures.c"), asleep=True)
+    waiter, parent = children(shell.pid)
+    wait_until(lambda: re.search(f"-> .* {waiter} ", Path("/proc/locks").read_text()))
+    text = user.psamp("dump", shell.pid, status=1).stdout
+    assert text.startswith("UNKNOWN: psamp may not trace this")
+    assert re.search(f"{waiter} wants the lock on inode .*, taken by process {holder.pid} ", text)
+    assert f'\n    thread {parent} "departures": sleeping' in text
+    assert re.search(r"\n    process \d+ \(victim\) has ended", text)
+    busy = root.start(build("split.c"), 60)
+    dump = user.dump(busy.pid, status=1)
+    assert dump["verdict"] == "unknown" and "--sudo" in dump["refusal"]
+    assert [thread["state"] for thread in threads_of(dump)] == ["running"]
+    wait_until(lambda: threads_of(user.dump(busy.pid, status=1))[0]["cpu_ns"])
 
 
 def test_not_dumpable(user, build):
