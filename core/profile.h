@@ -52,6 +52,8 @@ enum frame_kind {
 	FRAME_PYTHON,
 	FRAME_JIT,
 	FRAME_MARKER,
+	FRAME_SHELL,
+	FRAME_KIND_COUNT,
 };
 
 enum certainty {

@@ -3,7 +3,8 @@
 
 const char *const state_words[] = { "", "running", "sleeping", "uninterruptible", "stopped", NULL };
 const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
-const char *const frame_kind_words[] = { "native", "inline", "python", "jit", "marker", NULL };
+const char *const frame_kind_words[] = { "native", "inline", "python", "jit",
+					 "marker", "shell",  NULL };
 const char *const certainty_words[] = { "", "likely", "proved", "possible", NULL };
 const char *const role_words[] = { "", "housekeeping", "worker", "server", NULL };
 const char *const class_words[] = { "", "lock", "data", "exit", "wake", "outside", "idle", NULL };

@@ -94,7 +94,7 @@ static const struct {
 	  "only set a flag or write to a pipe in the handler, and do the work outside it" } },
 	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
 	  "release it before the inner call, or have that call use the lock that is held" } },
-	{ one_of_its_lockers, { "wait-cycle", "wants ", ", and no thread that could release it will ever run",
+	{ one_of_its_lockers, { "wait-cycle", "wants ", ", which it holds itself, or whose holder is stuck too",
 	  "look for a thread here that takes it twice, or holds it while it waits, or for a path that never releases it" } },
 	{ lone_waiter, { "wait-cycle", "waits for ", ", which only its own stuck process could serve",
 	  "have another thread or process serve it, or do not block on it" } },
@@ -247,12 +247,31 @@ static bool is_led_by_bystander(const struct knot *knot)
 	return false;
 }
 
+// Children that read from a parent which itself waits to be woken have merely run out of work.
+static bool only_feeds_readers(const struct knot *knot)
+{
+	bool has_sleeping_parent = false;
+	vec_each(entry, &knot->threads) {
+		const struct snapshot_thread *thread = *entry;
+		const struct snapshot_thread *parent =
+			snapshot_thread(knot->snapshot, thread->process->parent_pid);
+		if (class_in_knot(thread) != CLASS_DATA)
+			continue;
+		has_sleeping_parent = knot_has(knot, parent) &&
+				      class_in_knot(parent) == CLASS_WAKE && !parent->wait.role;
+		if (!has_sleeping_parent || !same_string(thread->wait.kind->direction, "read"))
+			return false;
+	}
+	return has_sleeping_parent;
+}
+
 void explain_knot(const struct knot *knot, struct findings *findings)
 {
 	bool only_joins = knot->by_class[CLASS_EXIT] == knot->threads.len && !knot->bystanders.len;
 	if (is_led_by_bystander(knot))
 		return;
-	if (!knot->by_class[CLASS_LOCK] && !knot->by_class[CLASS_DATA] && !only_joins) {
+	if (!knot->by_class[CLASS_LOCK] && !only_joins &&
+	    (!knot->by_class[CLASS_DATA] || only_feeds_readers(knot))) {
 		explain_sleepers(knot, findings);
 	} else if (!explain_inherited_lock(knot, findings) &&
 		   (explained_by_runtime(knot) || !is_self_pipe(knot))) {

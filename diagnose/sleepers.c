@@ -45,7 +45,9 @@ static void follow_main_thread(const struct knot *knot, struct party_list *chain
 			thread = *member;
 	while (thread) {
 		vec_push(chain, thread);
-		thread = thread->wait.role ? NULL : next_in_chain(knot, thread);
+		bool names_nobody = thread->wait.holders_are_suspects &&
+				    wait_class(&thread->wait) == CLASS_WAKE;
+		thread = thread->wait.role || names_nobody ? NULL : next_in_chain(knot, thread);
 		vec_each(earlier, chain)
 			thread = *earlier == thread ? NULL : thread;
 	}

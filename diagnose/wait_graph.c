@@ -182,7 +182,8 @@ static void add_member(const struct wait_graph *graph, const struct snapshot_thr
 	const struct wait *wait = &thread->wait;
 	vec_push(&knot->threads, thread);
 	knot->by_class[class_in_knot(thread)]++;
-	knot->is_open_ended |= !wait->holders.len;
+	knot->is_open_ended |= !wait->holders.len ||
+			       (wait->holders_are_suspects && wait_class(wait) == CLASS_WAKE);
 	lower(knot, !is_stuck_waiting(thread) ? CERTAINTY_POSSIBLE
 		    : wait->holders.len	      ? wait->certainty
 					      : CERTAINTY_LIKELY);

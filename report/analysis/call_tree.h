@@ -6,7 +6,7 @@
 #include "report/analysis/view.h"
 
 enum {
-	NODE_GROUP = FRAME_MARKER + 1,
+	NODE_GROUP = FRAME_KIND_COUNT,
 	NODE_STATE,
 	NODE_DOUBT,
 	NODE_RANGE,

@@ -1,5 +1,11 @@
 #include "report/analysis/chain.h"
 
+#include "report/analysis/story.h"
+
+enum {
+	MAX_RESTING = 64 // it only bounds the cost
+};
+
 static void reach(struct chains *chains, const struct look_thread *seen,
 		  const struct look_thread *waiter)
 {
@@ -87,12 +93,24 @@ bool seen_is_asleep(const struct look *look, const struct look_thread *seen)
 	       same_string(seen_kind(look, seen), "signal");
 }
 
-void list_busy_threads(const struct look *look, const struct process_row *process,
-		       bool with_sleepers, struct seen_list *out)
+// A worker that rests in the user's own code may be waiting for something other than work.
+static bool rests_in_own_code(const struct look *look, const struct look_thread *seen)
 {
-	for (int asleep = 0; asleep <= with_sleepers; asleep++)
-		vec_each(seen, &look->threads)
-			if (seen->sample.thread && seen->process == process &&
-			    !seen_is_idle(seen) && seen_is_asleep(look, seen) == asleep)
+	struct story story = story_of(look->profile, seen->sample.stack);
+	return seen_role(seen) == ROLE_WORKER && story.is_users && !story.at[0].is_parents;
+}
+
+void list_busy_threads(const struct look *look, const struct process_row *process,
+		       bool with_resting, struct seen_list *out)
+{
+	for (int rests = 0; rests <= with_resting; rests++) {
+		vec_each(seen, &look->threads) {
+			if (!seen->sample.thread || seen->process != process)
+				continue;
+			if (seen_is_idle(seen) ? rests && out->len < MAX_RESTING &&
+							 rests_in_own_code(look, seen)
+					       : seen_is_asleep(look, seen) == rests)
 				vec_push(out, seen);
+		}
+	}
 }

@@ -53,9 +53,10 @@ static inline bool seen_is_outsider(const struct look_thread *seen)
 	return same_string(seen->process->role, "holder");
 }
 
-// The threads of the process that are not idle, with those that only sleep last, or left out.
+// The threads of the process that wait for someone or run. With `with_resting`, those follow that
+// only sleep, or are idle in the user's own code.
 void list_busy_threads(const struct look *look, const struct process_row *process,
-		       bool with_sleepers, struct seen_list *out);
+		       bool with_resting, struct seen_list *out);
 
 // The word of its wait's kind, or NULL.
 const char *seen_kind(const struct look *look, const struct look_thread *seen);

@@ -113,7 +113,8 @@ static void weigh(struct candidates *all, enum tier own)
 struct story story_of(const struct profile *profile, int64_t stack)
 {
 	scoped_vec struct candidates all = { 0 };
-	weigh(&all, list_frames(profile, stack, &all));
+	enum tier own = list_frames(profile, stack, &all);
+	weigh(&all, own);
 	size_t room = MAX_STORY_FRAMES;
 	for (enum weight weight = WEIGHT_INNERMOST; weight; weight--) {
 		vec_each(candidate, &all) {
@@ -123,7 +124,7 @@ struct story story_of(const struct profile *profile, int64_t stack)
 			room--;
 		}
 	}
-	struct story story = { 0 };
+	struct story story = { .is_users = own == TIER_USER };
 	bool has_gap = false;
 	vec_each(candidate, &all) {
 		candidate->told.follows_gap = has_gap;

@@ -19,6 +19,7 @@ struct story_frame {
 struct story {
 	struct story_frame at[MAX_STORY_FRAMES];
 	size_t len;
+	bool is_users; // else its frames are a package's
 };
 
 struct story story_of(const struct profile *profile, int64_t stack);

@@ -125,13 +125,15 @@ static void write_those_behind(struct headline *headline, struct seen_list *part
 }
 
 // Where a wait names nobody, the other threads of its process are those that should have ended it.
-static void write_counterparts(struct headline *headline, const struct seen_list *parties)
+static void write_counterparts(struct headline *headline, const struct seen_list *parties,
+			       bool with_resting)
 {
 	scoped_vec struct seen_list others = { 0 };
 	vec_each(seen, parties)
 		if (!others.len && (*seen)->waits.len && !(*seen)->waits.at[0].holder_thread &&
 		    waits_for_someone(*seen))
-			list_busy_threads(headline->look, (*seen)->process, false, &others);
+			list_busy_threads(headline->look, (*seen)->process,
+					  with_resting || seen_class(*seen) == CLASS_LOCK, &others);
 	write_briefly(headline, "meanwhile ", &others);
 }
 
@@ -153,7 +155,7 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 	if (!same_string(finding->kind, "crash"))
 		write_those_behind(headline, &parties);
 	write_holders_beyond(headline, &parties);
-	write_counterparts(headline, &parties);
+	write_counterparts(headline, &parties, finding->certainty == CERTAINTY_POSSIBLE);
 	headline->reserved -= finding->advice != NULL;
 }
 

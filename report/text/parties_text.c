@@ -154,7 +154,7 @@ static void write_story(struct text *out, const struct profile *profile, int64_t
 		const struct story_frame *told = &story.at[i];
 		text_truncate(&piece, 0);
 		if (told->is_parents)
-			text_add(&piece, i ? ", forked in " : "      forked in ");
+			text_add(&piece, i ? " < forked in " : "      forked in ");
 		else
 			text_add(&piece, !i		     ? "      in "
 					 : told->follows_gap ? " < ... < "

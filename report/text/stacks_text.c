@@ -139,8 +139,9 @@ void write_frame_list(struct text *out, const struct look *look, int64_t stack, 
 	}
 	for (size_t i = 0; i < frames.len; i++) {
 		const struct frame_row *frame = frames.at[i];
-		const char *module = frame->kind == FRAME_PYTHON
-					     ? "Python"
+		const char *module = frame->kind == FRAME_PYTHON ? "Python"
+				     : frame->kind == FRAME_SHELL
+					     ? "shell"
 					     : profile_frame_module(look->profile, frame);
 		text_printf(out, "    #%-3" PRId64 " ", depths.at[i]);
 		size_t start = out->len;

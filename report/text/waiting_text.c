@@ -102,6 +102,17 @@ static const struct look_thread *find_locked_out(const struct chains *chains,
 	return NULL;
 }
 
+// For a wait that names nobody: the one other thread that is neither idle nor asleep, or NULL.
+static const struct look_thread *find_counterpart(const struct look *look,
+						  const struct look_thread *end)
+{
+	scoped_vec struct seen_list busy = { 0 };
+	list_busy_threads(look, end->process, false, &busy);
+	bool is_sole = busy.len == 2 && seen_list_has(&busy, end) &&
+		       seen_class(end) == CLASS_WAKE && has_no_holder(end);
+	return is_sole ? busy.at[busy.at[0] == end] : NULL;
+}
+
 // Returns the advice.
 static const char *sum_up(struct text *out, const struct chains *chains,
 			  const struct seen_list *chain)
@@ -122,6 +133,14 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 		text_add(out, " needs, while it ");
 	}
 	text_add(out, look_description(end) ?: "is not seen to wait for anything");
+	const struct look_thread *counterpart =
+		locked_out ? NULL : find_counterpart(chains->look, end);
+	if (counterpart && look_description(counterpart)) {
+		text_add(out, "; ");
+		add_name(out, counterpart);
+		text_printf(out, " could end that, but %s", look_description(counterpart));
+		return hint_for(chains->look, counterpart) ?: hint_for(chains->look, end);
+	}
 	return locked_out
 		       ? "do not hold the lock while waiting, above all not for someone who needs it"
 		       : hint_for(chains->look, end);

@@ -96,7 +96,7 @@ struct thread_copy {
 	struct parts parts;		   // these are used again, for any thread
 };
 
-// For a runtime whose frames are not on the native stack.
+// For a runtime whose frames are not on the native stack. All but `add` may be NULL.
 struct frame_reader {
 	// Before the thread is held: makes room, so that copying allocates nothing.
 	void (*prepare)(struct thread_view *thread, struct thread_copy *copy);

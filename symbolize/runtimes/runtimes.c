@@ -15,6 +15,7 @@
 	X(musl)                                                                                    \
 	X(background)                                                                              \
 	X(mpi)                                                                                     \
+	X(bash)                                                                                    \
 	X(python)                                                                                  \
 	X(rocm)
 
@@ -103,17 +104,20 @@ bool runtimes_find_wait_loop(const struct thread_view *thread)
 
 void runtimes_prepare(struct thread_view *thread, struct thread_copy *copy)
 {
-	each_runtime(runtime, frames, thread->process) runtime->frames->prepare(thread, copy);
+	each_runtime(runtime, frames, thread->process) if (runtime->frames->prepare)
+		runtime->frames->prepare(thread, copy);
 }
 
 void runtimes_copy(struct thread_view *thread, struct thread_copy *copy)
 {
-	each_runtime(runtime, frames, thread->process) runtime->frames->copy(thread, copy);
+	each_runtime(runtime, frames, thread->process) if (runtime->frames->copy)
+		runtime->frames->copy(thread, copy);
 }
 
 void runtimes_secure(struct thread_view *thread, struct thread_copy *copy)
 {
-	each_runtime(runtime, frames, thread->process) runtime->frames->secure(thread, copy);
+	each_runtime(runtime, frames, thread->process) if (runtime->frames->secure)
+		runtime->frames->secure(thread, copy);
 }
 
 bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,

@@ -24,7 +24,7 @@ CAUSES = {
         "of take_red, given to executor",
     ),
     "producer-killed": ("deadlock queue-never-fed", "on results", "was killed by SIGKILL"),
-    "no-marker": ("waiting idle-worker", r"consume causes.py:\d+, forked in no_marker"),
+    "no-marker": ("waiting idle-worker", r"consume causes.py:\d+ < forked in no_marker"),
     "process-lock": ("deadlock wait-cycle", "holds the multiprocessing.Lock table_lock"),
     "queue-unfinished": ("waiting unfinished-items", "queue jobs .*with 1 item not done"),
     "queue-full": ("waiting queue-full", "queue rows", '"writer" ended with OSError.*write_rows'),

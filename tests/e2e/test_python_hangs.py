@@ -145,7 +145,10 @@ def test_waits_are_named_as_what_they_are(user, build, python):
         assert re.fullmatch(description, thread_named(dump, name)["wait"]["description"])
     [holder] = thread_named(dump, "parent")["wait"]["holders"]
     assert holder["tid"] == thread_named(dump, "consumer")["tid"]
-    assert (dump["verdict"], dump["findings"]) == ("waiting", [])
+    assert dump["verdict"] == "waiting"
+    assert [(each["cause"], each["certainty"]) for each in dump["findings"]] == [
+        ("queue-full", "possible")
+    ]
 
 
 @on(WITH_GIL, ["debian"])

@@ -49,7 +49,7 @@ static int line_of(struct python *python, uint64_t code, int64_t offset)
 }
 
 static const char *intern_field(struct python *python, uint64_t code, int32_t field,
-				struct python_sites *sites)
+				struct source_sites *sites)
 {
 	text_truncate(&python->scratch, 0);
 	return object_string(python, peek_word(python, code, field), &python->scratch)
@@ -58,7 +58,7 @@ static const char *intern_field(struct python *python, uint64_t code, int32_t fi
 }
 
 static struct source_site read_site(struct python *python, const struct python_link *link,
-				    struct python_sites *sites)
+				    struct source_sites *sites)
 {
 	struct source_site site = { FRAME_PYTHON, .line = line_of(python, link->code,
 								  python_offset_of(python, link)) };
@@ -69,7 +69,7 @@ static struct source_site read_site(struct python *python, const struct python_l
 
 // Code that was freed before or while it was read points to the strings of other code.
 static bool is_confirmed(struct python *python, const struct python_link *link,
-			 struct python_sites *sites, struct source_site site)
+			 struct source_sites *sites, struct source_site site)
 {
 	peek_afresh(python);
 	if (!is_code(python, link->code) || !object_is_alive(python, link->code) ||
@@ -82,26 +82,19 @@ static bool is_confirmed(struct python *python, const struct python_link *link,
 
 // A mixture of two code objects is a place that has never been seen, so only those are read twice.
 static const struct source_site *site_of(struct python *python, const struct python_link *link,
-					 struct python_sites *sites)
+					 struct source_sites *sites)
 {
 	struct source_site site = read_site(python, link, sites);
 	if (!site.function || !site.file || site.line < 0)
 		return NULL;
-	// A pointer leaves its top 16 bits free, and a line needs 31.
-	uint64_t line = (uint64_t)site.line;
-	uint64_t key1 = (uintptr_t)site.function | line << 48,
-		 key2 = (uintptr_t)site.file | line >> 16 << 48;
-	struct source_site *known = map_get_pointer(&sites->by_place, key1, key2);
-	if (!known && (link->is_held || is_confirmed(python, link, sites, site))) {
-		known = memcpy(must_malloc(sizeof(site)), &site, sizeof(site));
-		map_put_pointer(&sites->by_place, key1, key2, known);
-		vec_push(&sites->owned, known);
-	}
+	const struct source_site *known = source_sites_find(sites, site);
+	if (!known && (link->is_held || is_confirmed(python, link, sites, site)))
+		known = source_sites_add(sites, site);
 	return known;
 }
 
 bool python_name_link(struct python *python, const struct python_link *link,
-		      struct python_sites *sites, const struct source_site **site)
+		      struct source_sites *sites, const struct source_site **site)
 {
 	const struct python_layout *at = &python->at;
 	*site = NULL;
@@ -116,7 +109,7 @@ bool python_name_link(struct python *python, const struct python_link *link,
 }
 
 static void name_in_chain(struct python *python, struct python_chain *chain, size_t index,
-			  struct python_sites *sites)
+			  struct source_sites *sites)
 {
 	struct python_link *link = &chain->links.at[index];
 	if (index && link[-1].is_named && link->code == link[-1].code &&
@@ -128,7 +121,7 @@ static void name_in_chain(struct python *python, struct python_chain *chain, siz
 }
 
 void python_name_new_code(struct python *python, struct python_chain *chain,
-			  struct python_sites *sites)
+			  struct source_sites *sites)
 {
 	// The innermost frames are the first to return.
 	size_t left = chain->status == CHAIN_UNREAD ? 0 : MAX_NAMED_WHILE_HELD;
@@ -142,7 +135,7 @@ void python_name_new_code(struct python *python, struct python_chain *chain,
 }
 
 void python_name_chain(struct python *python, struct python_chain *chain,
-		       struct python_sites *sites)
+		       struct source_sites *sites)
 {
 	if (chain->named || chain->status == CHAIN_UNREAD)
 		return;
@@ -151,13 +144,4 @@ void python_name_chain(struct python *python, struct python_chain *chain,
 	for (size_t i = 0; i < chain->links.len && chain->status != CHAIN_TORN; i++)
 		if (!chain->links.at[i].is_named)
 			name_in_chain(python, chain, i, sites);
-}
-
-void python_sites_fini(struct python_sites *sites)
-{
-	vec_each(site, &sites->owned)
-		free(*site);
-	vec_fini(&sites->owned);
-	map_fini(&sites->by_place);
-	strings_fini(&sites->strings);
 }

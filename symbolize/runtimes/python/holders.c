@@ -1,5 +1,7 @@
 #include "symbolize/runtimes/python/holders.h"
 
+#include "symbolize/runtimes/python/naming.h"
+
 enum {
 	MAX_THREADS = 1 << 16
 };
@@ -95,12 +97,17 @@ bool python_find_process_lock(struct thread_view *thread)
 	scoped_vec struct objects operands = { 0 };
 	call_list_operands(python, calls->at, &operands);
 	uint64_t object = 0;
-	vec_each(operand, &operands) {
-		struct shared_lock lock = read_shared_lock(python, *operand);
-		object = lock.semaphore == thread->call.args[0] && lock.most == 1 ? *operand
-										  : object;
+	vec_each(operand, &operands)
+		if (read_shared_lock(python, *operand).semaphore == thread->call.args[0])
+			object = *operand;
+	// The user's name is that of the object around it.
+	scoped_text name = { 0 };
+	if (!wait->name && name_in_calls(python, calls, object, &name) &&
+	    ends_with(name.at, "._semlock")) {
+		text_truncate(&name, name.len - strlen("._semlock"));
+		wait_set_name(wait, name.at);
 	}
-	if (!object)
+	if (read_shared_lock(python, object).most != 1)
 		return false;
 	scoped_vec struct holders suspects = wait->holders;
 	wait->holders = (struct holders){ 0 };

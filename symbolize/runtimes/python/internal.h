@@ -81,4 +81,4 @@ int64_t python_offset_of(struct python *python, const struct python_link *link);
 // The frame's function, file and line. *site is NULL for a frame that has not started, which
 // Python leaves out too. False if it makes no sense, or its code is gone.
 bool python_name_link(struct python *python, const struct python_link *link,
-		      struct python_sites *sites, const struct source_site **site);
+		      struct source_sites *sites, const struct source_site **site);

@@ -47,14 +47,9 @@ static size_t *links_of(const struct thread_view *thread)
 	return part_of(&thread->parts, &part);
 }
 
-static void sites_fini(void *sites)
+struct source_sites *interpreter_sites(const struct process_view *process)
 {
-	python_sites_fini(sites);
-}
-
-struct python_sites *interpreter_sites(const struct process_view *process)
-{
-	static const struct part part = { sizeof(struct python_sites), sites_fini };
+	static const struct part part = { sizeof(struct source_sites), source_sites_fini };
 	return part_of(&process->context->parts, &part);
 }
 

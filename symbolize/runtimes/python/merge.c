@@ -77,7 +77,7 @@ static int compare_placed(const void *first, const void *second)
 	return a->before != b->before ? COMPARE(a->before, b->before) : COMPARE(a->order, b->order);
 }
 
-bool python_merge(struct python *python, struct python_chain *chain, struct python_sites *sites,
+bool python_merge(struct python *python, struct python_chain *chain, struct source_sites *sites,
 		  struct backtrace *backtrace)
 {
 	scoped_vec struct placements placements = { 0 };

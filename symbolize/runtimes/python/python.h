@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/error.h"
-#include "symbolize/unwind/unwind.h"
+#include "symbolize/runtimes/sites.h"
 
 struct python;
 
@@ -46,25 +46,16 @@ void python_copy_chain(struct python *python, int tid, bool may_grow, struct pyt
 // Whether any of the frames is the interpreter's.
 bool python_is_in_stack(const struct python *python, const struct backtrace *backtrace);
 
-// The distinct Python frames of a recording. All zeros is an empty set.
-struct python_sites {
-	struct strings strings;
-	struct map by_place;
-	VEC(struct source_site *) owned;
-};
-
-void python_sites_fini(struct python_sites *sites);
-
 // For while the thread is still held: names the few frames whose code may be gone a moment later.
 void python_name_new_code(struct python *python, struct python_chain *chain,
-			  struct python_sites *sites);
+			  struct source_sites *sites);
 // Reads the other names now. Else python_merge() does, but by then a code object may have been
 // freed.
 void python_name_chain(struct python *python, struct python_chain *chain,
-		       struct python_sites *sites);
+		       struct source_sites *sites);
 // Puts the chain's frames in their places among the native ones. If they make no sense, it adds
 // a marker instead and returns false.
-bool python_merge(struct python *python, struct python_chain *chain, struct python_sites *sites,
+bool python_merge(struct python *python, struct python_chain *chain, struct source_sites *sites,
 		  struct backtrace *backtrace);
 
 // As of the last refresh.
