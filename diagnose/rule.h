@@ -55,24 +55,30 @@ static inline bool waits_for_someone(const struct snapshot_thread *thread)
 	       class == CLASS_WAKE;
 }
 
+// A wait to be woken that has a timeout, however long, is most often just a way to sleep.
+static inline bool may_only_sleep(const struct snapshot_thread *thread)
+{
+	const struct wait *wait = &thread->wait;
+	return wait_class(wait) == CLASS_WAKE && wait->timeout_ns != FOREVER && !wait->cause &&
+	       !wait->cause_if_idle && !wait->kind->is_never_idle;
+}
+
 // Only someone else can end its wait.
 static inline bool is_stuck_waiting(const struct snapshot_thread *thread)
 {
 	return !thread->is_stale && thread->wait.timeout_ns >= LONG_TIMEOUT_NS &&
-	       !thread->wait.is_polled && waits_for_someone(thread);
+	       !thread->wait.is_polled && waits_for_someone(thread) && !may_only_sleep(thread);
 }
 
-// It is stuck, unless it gives up. A wake-up with a timeout is most often just a way to sleep.
+// It is stuck, unless it gives up. A task has its loop's timeout, and none of its own.
 static inline bool keeps_waiting(const struct snapshot_thread *thread)
 {
 	const struct wait *wait = &thread->wait;
-	if (wait->is_polled || (wait->runs_tasks && waits_for_someone(thread)))
+	if (wait->is_polled || is_stuck_waiting(thread))
 		return true;
-	bool is_meant = wait_class(wait) != CLASS_WAKE || wait->cause || wait->cause_if_idle ||
-			thread->runner;
-	return is_stuck_waiting(thread) ||
-	       (waits_for_someone(thread) && is_meant && wait->role == ROLE_UNKNOWN &&
-		wait->timeout_ns && (!thread->is_stale || thread->rounds));
+	return waits_for_someone(thread) && wait->role == ROLE_UNKNOWN && wait->timeout_ns &&
+	       (thread->runner || wait->runs_tasks || !may_only_sleep(thread)) &&
+	       (!thread->is_stale || thread->rounds);
 }
 
 static inline bool catches(const struct snapshot_thread *thread, int signal)

@@ -12,15 +12,12 @@ static const struct snapshot_thread *serving_thread(const struct snapshot_proces
 static const struct snapshot_thread *awaited_server(const struct snapshot *snapshot,
 						    const struct snapshot_thread *waiter)
 {
-	const struct snapshot_thread *first = NULL;
 	vec_each(holder, &waiter->wait.holders) {
 		const struct snapshot_process *child = snapshot_process(snapshot, holder->pid);
-		const struct snapshot_thread *server = child ? serving_thread(child) : NULL;
-		if (child && child->is_forked)
-			return NULL;
-		first = first ?: server;
+		if (child && !child->is_forked && serving_thread(child))
+			return serving_thread(child);
 	}
-	return first;
+	return NULL;
 }
 
 void find_awaited_servers(const struct inquiry *inquiry)

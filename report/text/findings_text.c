@@ -291,6 +291,9 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 		advice = write_waiting(&headline);
 	} else if (!is_told) {
 		write_title(&headline, verdict, "", sentence.at);
+		if (!first && same_string(verdict, "running") &&
+		    same_string(profile_meta(look->profile, "mode"), "dump"))
+			write_main_chain(&headline);
 	}
 	const char *fix = write_each_finding(&headline);
 	end(&headline, fix ? "Usual fix" : "What to try", fix ?: advice);

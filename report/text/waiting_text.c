@@ -208,3 +208,12 @@ const char *write_waiting(struct headline *headline)
 		write_others(headline, roots->at[0]);
 	return advice;
 }
+
+void write_main_chain(struct headline *headline)
+{
+	scoped_vec struct seen_list chain = { 0 };
+	if (headline->chains.roots.len)
+		follow(&headline->chains, headline->chains.roots.at[0], &chain);
+	if (chain.len && vec_last(&chain)->waits.len)
+		write_parties(headline, "", &chain);
+}

@@ -129,6 +129,7 @@ static const struct scene sleepers[] = {
 	{ "INT signals no condition", "waiting; waiting lost-wakeup likely 10",
 	  { { .tid = 10, ON(condition, RED) } }, { { 10, CATCHES(SIGINT) } } },
 	{ "but may post a semaphore", "waiting", { { .tid = 10, ON(semaphore, RED) } }, { { 10, CATCHES(SIGINT) } } },
+	{ "a long sleep on a condition", "waiting", { { .tid = 10, ON(condition, RED, .timeout_ns = 3600 * SECOND) } } },
 	{ "a bare futex", "waiting", { { .tid = 10, ON(futex, RED) } } },
 	{ "whose word has changed", "waiting; waiting lost-wakeup likely 10",
 	  { { .tid = 10, ON(futex, RED), .check.word_changed = true } } },

@@ -112,14 +112,17 @@ static bool is_shut_in(const struct thread_view *thread, const struct thread_vie
 	return is_shut;
 }
 
-// They are holders only if that leads away from a finding: the search may have missed someone.
-static void add_active_holders(struct thread_view *thread)
+// Those that may have it and are not stuck. They are only suspects, since a new thread's stack may
+// have pointers of an earlier one. Returns whether there are any.
+static bool add_active_holders(struct thread_view *thread)
 {
 	thread->wait.certainty = CERTAINTY_LIKELY;
 	vec_each(other, &thread->process->threads)
 		if (reach_is_from(thread, *other) &&
 		    (!(*other)->wait.kind || wait_class(&(*other)->wait) == CLASS_OUTSIDE))
 			view_add_holder(thread, *other);
+	thread->wait.holders_are_suspects = thread->wait.holders.len;
+	return thread->wait.holders.len;
 }
 
 // A test waits on a channel of its own, say, while the main thread waits for its result on another.
@@ -153,10 +156,8 @@ static void examine_channel(struct thread_view *thread)
 		thread->wait.role = receives ? ROLE_WORKER : ROLE_UNKNOWN;
 	else if (thread->wait.timeout_ns != FOREVER || is_held_up(thread))
 		return;
-	else if (is_shut_in(thread, thread, &met))
+	else if (is_shut_in(thread, thread, &met) || add_active_holders(thread))
 		thread->wait.cause = receives ? &sender_kept : &never_received;
-	else
-		add_active_holders(thread);
 }
 
 static void examine_lock(struct thread_view *thread)
@@ -199,6 +200,7 @@ void rust_examine_ownerless(struct thread_view *thread)
 	thread->wait.cause = NULL;
 	thread->wait.role = ROLE_UNKNOWN;
 	thread->wait.holders.len = 0;
+	thread->wait.holders_are_suspects = false;
 	if (thread->process->threads.len > MAX_THREADS)
 		thread->wait.role = thread->wait.kind == &rust_receive && !thread->is_main
 					    ? ROLE_WORKER
