@@ -103,6 +103,10 @@ static const struct {
 
 static bool blame_waiting_holder(const struct knot *knot, struct finding *finding)
 {
+	static const struct cause kept_by_idler = {
+		"never-released", "wants ", ", which an idle worker has kept from an earlier job",
+		"release it on every way out of that job, errors included, and before waiting for the next"
+	};
 	vec_each(entry, &knot->threads) {
 		const struct wait *wait = &(*entry)->wait;
 		const struct snapshot_thread *holder =
@@ -110,6 +114,10 @@ static bool blame_waiting_holder(const struct knot *knot, struct finding *findin
 		if (class_in_knot(*entry) != CLASS_LOCK || !knot_has(knot, holder) ||
 		    class_in_knot(holder) == CLASS_LOCK)
 			continue;
+		if (holder->wait.role == ROLE_WORKER) {
+			finding_blame(finding, *entry, &kept_by_idler);
+			return true;
+		}
 		describe_party(holder, &finding->summary);
 		text_add(&finding->summary, " holds ");
 		wait_describe_object(wait, &finding->summary);

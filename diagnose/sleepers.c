@@ -180,11 +180,11 @@ static void explain_unwoken(const struct knot *knot, const struct party_list *ch
 	const struct snapshot_thread *end = chain->len ? vec_last(chain) : find_never_idle(knot);
 	const char *loss = end ? end->process->loss : NULL;
 	bool is_joined = chain->len > 1 && !chain->at[chain->len - 2]->wait.runs_tasks;
-	if (!end || class_in_knot(end) != CLASS_WAKE ||
-	    (chain->len == 1 && is_one_of_a_pool(knot, end)) ||
-	    (!loss && bystanders_await_outside(knot)))
+	if (!end || class_in_knot(end) != CLASS_WAKE || (!loss && bystanders_await_outside(knot)))
 		return;
 	struct finding *finding = add_chain(knot, chain, end, findings);
+	if (chain->len == 1 && is_one_of_a_pool(knot, end))
+		finding->certainty = CERTAINTY_POSSIBLE;
 	vec_each(thread, &knot->threads)
 		if ((*thread)->wait.kind->is_never_idle)
 			finding_add_thread(finding, *thread);

@@ -32,6 +32,12 @@ static bool waits_within_process(const struct wait *wait)
 	       (wait_class(wait) == CLASS_LOCK || wait_class(wait) == CLASS_WAKE);
 }
 
+// Workers that share a queue wait for their turn at it, and so for the parent that fills it.
+static bool waits_for_parent(const struct wait *wait)
+{
+	return !wait->holders.len && wait->shared && wait->role == ROLE_WORKER;
+}
+
 static size_t node_of(const struct wait_graph *graph, struct holder holder)
 {
 	const struct snapshot_thread *thread = snapshot_thread(graph->snapshot, holder.tid);
@@ -81,6 +87,10 @@ static bool leads_outside(const struct wait_graph *graph, const struct snapshot_
 		    !is_bystander(graph, wait, node))
 			return true;
 	}
+	if (waits_for_parent(wait))
+		return graph->nodes
+			.at[node_of(graph, (struct holder){ .pid = thread->process->parent_pid })]
+			.is_loose;
 	return !wait->holders.len && !waits_within_process(wait);
 }
 
@@ -126,6 +136,9 @@ static void add_wait_edges(const struct wait_graph *graph, struct graph *edges, 
 		bool counts = !is_idler(graph, wait, to) && !is_bystander(graph, wait, to);
 		graph_add_edge(edges, counts ? to : from);
 	}
+	if (waits_for_parent(wait))
+		graph_add_edge(edges, node_of(graph, (struct holder){
+							     .pid = thread->process->parent_pid }));
 	if (waits_within_process(wait))
 		graph_add_edge(edges,
 			       node_of(graph, (struct holder){ .pid = thread->process->pid }));

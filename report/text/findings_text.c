@@ -126,14 +126,14 @@ static void write_those_behind(struct headline *headline, struct seen_list *part
 
 // Where a wait names nobody, the other threads of its process are those that should have ended it.
 static void write_counterparts(struct headline *headline, const struct seen_list *parties,
-			       bool with_resting)
+			       bool is_unsure)
 {
 	scoped_vec struct seen_list others = { 0 };
 	vec_each(seen, parties)
-		if (!others.len && (*seen)->waits.len && !(*seen)->waits.at[0].holder_thread &&
-		    waits_for_someone(*seen))
-			list_busy_threads(headline->look, (*seen)->process,
-					  with_resting || seen_class(*seen) == CLASS_LOCK, &others);
+		if (!others.len && (*seen)->waits.len && waits_for_someone(*seen) &&
+		    (is_unsure ||
+		     (!(*seen)->waits.at[0].holder_thread && seen_class(*seen) != CLASS_EXIT)))
+			list_busy_threads(headline->look, (*seen)->process, true, &others);
 	write_briefly(headline, "meanwhile ", &others);
 }
 

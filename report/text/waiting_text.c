@@ -26,9 +26,11 @@ static const char *hint_for(const struct look *look, const struct look_thread *e
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
 		if (same_string(seen_kind(look, end), hints[i].kind))
 			return hints[i].advice;
-	return seen_class(end) == CLASS_WAKE && end->waits.at[0].timeout_ns != UNKNOWN
+	if (seen_class(end) != CLASS_WAKE)
+		return NULL;
+	return end->waits.at[0].timeout_ns != UNKNOWN
 		       ? "if it polls in a loop, look at who should end that, and give the loop a deadline"
-		       : NULL;
+		       : "see which thread should wake it, and on which path that is left out";
 }
 
 static bool has_no_holder(const struct look_thread *seen)
@@ -214,6 +216,9 @@ void write_main_chain(struct headline *headline)
 	scoped_vec struct seen_list chain = { 0 };
 	if (headline->chains.roots.len)
 		follow(&headline->chains, headline->chains.roots.at[0], &chain);
-	if (chain.len && vec_last(&chain)->waits.len)
-		write_parties(headline, "", &chain);
+	if (!chain.len || !vec_last(&chain)->waits.len)
+		return;
+	write_parties(headline, "", &chain);
+	headline->reserved += MAX_HEADLINE_LINES / 2;
+	write_others(headline, vec_last(&chain));
 }

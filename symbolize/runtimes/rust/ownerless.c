@@ -21,6 +21,9 @@ static const struct cause
 	sender_kept = { "sender-not-dropped", "waits for a message on ",
 			", whose Senders all belong to it or to threads that are stuck with it",
 			"recv() and iteration end only when every Sender is gone: drop the original too, before receiving or joining" },
+	workers_idle = { "sender-not-dropped", "waits for a message on ",
+			 ", but the workers that have its Senders all wait for work",
+			 "see which job was never sent or never answered; if all are done, close the workers' channel, so that they drop their Senders" },
 	never_received = { "undrained-channel", "waits to send on ",
 			   ", whose Receiver belongs to it or to a thread that is stuck with it",
 			   "receive before joining the senders or sending more, or use an unbounded channel" },
@@ -148,6 +151,15 @@ static bool is_held_up(const struct thread_view *thread)
 	return false;
 }
 
+static bool has_idle_workers(const struct thread_view *thread, const struct ids *met)
+{
+	vec_each(other, &thread->process->threads)
+		if (*other != thread && (*other)->wait.kind == &rust_receive &&
+		    ids_contain(met, (*other)->tid) && !is_awaited(*other))
+			return true;
+	return false;
+}
+
 static void examine_channel(struct thread_view *thread)
 {
 	bool receives = thread->wait.kind == &rust_receive;
@@ -157,7 +169,9 @@ static void examine_channel(struct thread_view *thread)
 	else if (thread->wait.timeout_ns != FOREVER || is_held_up(thread))
 		return;
 	else if (is_shut_in(thread, thread, &met) || add_active_holders(thread))
-		thread->wait.cause = receives ? &sender_kept : &never_received;
+		thread->wait.cause = !receives			      ? &never_received
+				     : has_idle_workers(thread, &met) ? &workers_idle
+								      : &sender_kept;
 }
 
 static void examine_lock(struct thread_view *thread)
@@ -172,6 +186,9 @@ static void examine_lock(struct thread_view *thread)
 			thread->wait.role = ROLE_WORKER;
 		return;
 	}
+	const struct process_view *parent = thread->process->parent;
+	thread->wait.may_be_inherited =
+		thread->process->is_forked && parent && parent->threads.len > 1;
 	// The judge knows a reader behind a writer.
 	if ((thread->wait.to_read && thread->wait.readers) || thread->wait.timeout_ns != FOREVER ||
 	    !is_shut_in(thread, thread, &met))
