@@ -186,9 +186,8 @@ static void examine_lock(struct thread_view *thread)
 			thread->wait.role = ROLE_WORKER;
 		return;
 	}
-	const struct process_view *parent = thread->process->parent;
-	thread->wait.may_be_inherited =
-		thread->process->is_forked && parent && parent->threads.len > 1;
+	// A Rust program runs next to nothing of its own between fork and exec.
+	thread->wait.may_be_inherited = thread->process->is_forked && thread->process->parent;
 	// The judge knows a reader behind a writer.
 	if ((thread->wait.to_read && thread->wait.readers) || thread->wait.timeout_ns != FOREVER ||
 	    !is_shut_in(thread, thread, &met))
