@@ -95,7 +95,9 @@ static void describe_particulars(struct thread *thread, struct text *out)
 		text_printf(out, ", left locked by thread %d", wait->owner);
 	else if (wait->owner_fate != OWNER_PRESENT && wait_class(wait) == CLASS_LOCK)
 		text_add(out, ", left locked");
-	if (wait->timeout_ns == TIMEOUT_UNKNOWN) {
+	if (wait->is_polled && wait->kind == &wait_file_lock) {
+		text_add(out, ", and keeps trying");
+	} else if (wait->timeout_ns == TIMEOUT_UNKNOWN) {
 		text_add(out, wait->kind == &wait_sleep ? "for a while" : ", with a timeout");
 	} else if (wait->timeout_ns != FOREVER) {
 		text_add(out, wait->kind == &wait_sleep ? "for " : ", for at most ");

@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
-bool descriptor_stat(int tid, int fd, struct stat *st)
+bool path_stat(const char *path, struct stat *st)
 {
-	char path[48];
-	format_array(path, "/proc/%d/fd/%d", tid, fd);
 	struct statx info;
 	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &info) < 0)
 		return false;
@@ -18,6 +16,13 @@ bool descriptor_stat(int tid, int fd, struct stat *st)
 		.st_rdev = makedev(info.stx_rdev_major, info.stx_rdev_minor),
 	};
 	return true;
+}
+
+bool descriptor_stat(int tid, int fd, struct stat *st)
+{
+	char path[48];
+	format_array(path, "/proc/%d/fd/%d", tid, fd);
+	return path_stat(path, st);
 }
 
 static enum descriptor_kind kind_of(const struct stat *st, const char *link)

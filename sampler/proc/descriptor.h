@@ -8,6 +8,7 @@
 #include "sampler/system.h"
 
 // Never asks a network or FUSE file system, which may be the very thing that hangs.
+bool path_stat(const char *path, struct stat *st);
 bool descriptor_stat(int tid, int fd, struct stat *st);
 
 // descriptor_identify() fills all but the modes and the lock, at half the cost.

@@ -114,6 +114,8 @@ bool refine_wait(struct search *search, struct thread *thread)
 		return refine_poll(search, thread);
 	if (wait->holders.len || wait->role || wait->owner_fate != OWNER_PRESENT)
 		return false;
+	if (wait->kind == &wait_sleep)
+		return find_polled_file_lock(search, thread);
 	if (wait->kind == &wait_signal)
 		return refine_signal_wait(thread);
 	return wait->in_memory && wait->shared && !wait->owner && find_mappers(search, thread);
