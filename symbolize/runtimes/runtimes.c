@@ -17,6 +17,7 @@
 	X(mpi)                                                                                     \
 	X(bash)                                                                                    \
 	X(python)                                                                                  \
+	X(sqlite)                                                                                  \
 	X(rocm)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;

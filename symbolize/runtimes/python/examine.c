@@ -2,6 +2,7 @@
 
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/python/departed.h"
+#include "symbolize/runtimes/python/file_locks.h"
 #include "symbolize/runtimes/python/holders.h"
 #include "symbolize/runtimes/python/naming.h"
 #include "symbolize/runtimes/python/pools.h"
@@ -125,6 +126,7 @@ void python_examine(struct thread_view *thread)
 	study->is_examined = true;
 	if (wait->role == ROLE_WORKER || wait->role == ROLE_HOUSEKEEPING)
 		return;
+	python_find_lock_attempt(thread);
 	find_holders(thread);
 	if (study->found.kind && wait_class(wait) == CLASS_WAKE && !wait->holders.len &&
 	    thread->is_main && thread->process->is_forked && wait->owner_fate == OWNER_PRESENT &&
