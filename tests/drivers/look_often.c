@@ -35,11 +35,11 @@ int main(int argc, char **argv)
 	scoped_text first = { 0 };
 	for (; looks < strtol(argv[2], NULL, 10) && tree_is_alive(&watch.tree); looks++) {
 		watch_look(&watch, looks % 8 == 0);
-		vec_each(finding, &watch.collector.diagnosis.findings)
-			if (!alarms)
-				text_printf(&first, "%s: %s\n", finding->cause,
-					    finding->summary.at);
-		alarms += watch.collector.diagnosis.findings.len > 0;
+		// What is only possible comes last, and is no alarm.
+		const struct findings *findings = &watch.collector.diagnosis.findings;
+		if (findings->len && findings->at[0].certainty != CERTAINTY_POSSIBLE && !alarms++)
+			text_printf(&first, "%s: %s\n", findings->at[0].cause,
+				    findings->at[0].summary.at);
 		tracer_sleep(now_ns() + 200 * MICROSECOND);
 	}
 	printf("%ld looks, %ld with a finding\n%s", looks, alarms, text_string(&first));

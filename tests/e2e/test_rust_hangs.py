@@ -89,7 +89,9 @@ def test_with_a_sleeper_and_a_logger(user, builds, flags, scenario):
 def test_healthy(user, builds, flags, scenario):
     dump = user.dump(user.start(builds("rust_hangs.rs", flags), scenario, asleep=True).pid)
     name, holders = HEALTHY[scenario]
-    assert (dump["findings"], set(holders_of(dump, name))) == ([], holders)
+    assert set(holders_of(dump, name)) == holders
+    # A thread that has a Sender and sleeps cannot be told from one that merely seems to have it.
+    assert [each["certainty"] for each in dump["findings"]] in ([], ["possible"] * bool(holders))
 
 
 @pytest.mark.slow
