@@ -89,7 +89,8 @@ struct callee x86_callee_before(struct module *module, uint64_t return_vaddr)
 	return (struct callee){ "", 0 };
 }
 
-static bool scan_for(struct module *module, uint64_t vaddr, uint64_t variable_vaddr)
+// The first address in the function's instructions that is `wanted`, or any if that is 0; else 0.
+static uint64_t scan_for(struct module *module, uint64_t vaddr, uint64_t wanted)
 {
 	struct rule rule = *cfi_rule(cfi_of(module, true), vaddr, true);
 	struct cursor code = image_at_vaddr(module_image(module), rule.function_start);
@@ -97,12 +98,17 @@ static bool scan_for(struct module *module, uint64_t vaddr, uint64_t variable_va
 		MIN(code.size, MIN(rule.function_end - rule.function_start, MAX_FUNCTION_BYTES));
 	for (struct instruction each; x86_decode(code, &each);) {
 		code.offset += each.length;
-		uint64_t base = each.base == X86_RIP ? rule.function_start + code.offset : 0;
-		if (each.in_memory && each.base >= X86_RIP &&
-		    base + (uint64_t)each.displacement == variable_vaddr)
-			return true;
+		uint64_t base = each.base == X86_RIP ? rule.function_start + code.offset : 0,
+			 address = base + (uint64_t)each.displacement;
+		if (each.in_memory && each.base >= X86_RIP && (!wanted || address == wanted))
+			return address;
 	}
-	return false;
+	return 0;
+}
+
+uint64_t x86_first_reference(struct module *module, uint64_t vaddr)
+{
+	return scan_for(module, vaddr, 0);
 }
 
 bool x86_function_refers_to(struct module *module, uint64_t vaddr, uint64_t variable_vaddr)

@@ -16,3 +16,5 @@ struct callee x86_callee_before(struct module *module, uint64_t return_vaddr);
 
 // Whether the function at `vaddr` has the address of that variable in one of its instructions.
 bool x86_function_refers_to(struct module *module, uint64_t vaddr, uint64_t variable_vaddr);
+// The first such address, or 0.
+uint64_t x86_first_reference(struct module *module, uint64_t vaddr);

@@ -6,6 +6,7 @@
 #include "symbolize/runtimes/glibc/barrier.h"
 #include "symbolize/runtimes/glibc/calls.h"
 #include "symbolize/runtimes/glibc/condition.h"
+#include "symbolize/runtimes/glibc/exit.h"
 #include "symbolize/runtimes/glibc/internal_locks.h"
 #include "symbolize/runtimes/glibc/mutex.h"
 #include "symbolize/runtimes/glibc/origin.h"
@@ -120,6 +121,7 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 
 static void examine(struct thread_view *thread)
 {
+	thread->wait.is_in_exit |= glibc_is_in_exit(thread);
 	glibc_examine_thread(thread);
 	glibc_examine_condition(thread);
 	glibc_examine_barrier(thread);
@@ -127,6 +129,11 @@ static void examine(struct thread_view *thread)
 	glibc_examine_internal_lock(thread);
 }
 
-const struct runtime glibc_runtime = { "glibc", .decode_futex = decode_futex,
+static const struct frame_reader frames = { .add = glibc_add_exit_handler };
+
+const struct runtime glibc_runtime = { "glibc",
+				       .decode_futex = decode_futex,
 				       .decode_wait = glibc_decode_given_up_mutex,
-				       .examine = examine, .origin_of = glibc_origin_of };
+				       .examine = examine,
+				       .frames = &frames,
+				       .origin_of = glibc_origin_of };

@@ -36,6 +36,7 @@ enum code_origin glibc_origin_of(const struct stored_frame *frame)
 							"libpthread-2.", "ld-linux-", "ld-2.",
 							"libgcc_s", "[vdso]")) ||
 			  starts_with(frame->file, "/usr/include/") ||
+			  same_string(frame->function, "_start") ||
 			  (frame->is_in_static_program && is_librarys_name(frame->function));
 	return is_library ? ORIGIN_LIBRARY : ORIGIN_USER;
 }

@@ -2,17 +2,6 @@
 
 #include "symbolize/runtimes/glibc/calls.h"
 
-// Exit handlers, the destructors of statics, of thread-locals and of libraries all run inside
-// these.
-static bool is_in_exit(const struct thread_view *thread)
-{
-	vec_each(frame, &thread->backtrace.frames)
-		if (glibc_function_is_among(*frame,
-					    NAMES("exit", "quick_exit", "run_exit_handlers")))
-			return true;
-	return false;
-}
-
 // glibc keeps this signal from programs.
 static bool waits_for_timers(const struct thread_view *thread)
 {
@@ -57,7 +46,6 @@ static bool may_end_a_wait(const struct process_view *process)
 void glibc_examine_thread(struct thread_view *thread)
 {
 	struct wait *wait = &thread->wait;
-	wait->is_in_exit |= is_in_exit(thread);
 	if (thread->is_main || !glibc_has_frame(frame_at(thread, 0)))
 		return;
 	if (waits_for_timers(thread))

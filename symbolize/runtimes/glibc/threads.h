@@ -1,4 +1,4 @@
-// What a thread is to glibc: one of its own, or the one that ends the process.
+// The threads that glibc starts for itself.
 #pragma once
 
 #include "symbolize/runtimes/frames.h"
