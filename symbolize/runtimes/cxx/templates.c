@@ -41,31 +41,43 @@ const struct wait_kind *cxx_try_future(struct futex *futex)
 	return futex_found(futex, &future, STATUS_OFFSET);
 }
 
-static void find_async_thread(struct thread_view *waiter)
+// NULL for a promise, and once the thread has ended.
+static const struct thread_view *find_async_thread(const struct thread_view *waiter)
 {
 	uint64_t block = 0;
-	view_read(waiter, waiter->wait.address + ASYNC_THREAD_OFFSET, &block, sizeof(block));
+	if (waiter->object.reader != &future_reader ||
+	    !view_read(waiter, waiter->wait.address + ASYNC_THREAD_OFFSET, &block, sizeof(block)))
+		return NULL;
 	int tid = control_block_thread_id(&waiter->process->space->source.memory, block);
-	waiter->wait.certainty = CERTAINTY_LIKELY;
 	vec_each(other, &waiter->process->threads)
 		if (tid && (*other)->own_tid == tid)
-			view_add_holder(waiter, *other);
+			return *other;
+	return NULL;
 }
 
-// A server's main thread may wait for a promise that a signal handler fulfils, which `waker` tells.
+// With a timeout it is a common way to sleep until told to stop, and has no cause. A server may
+// wait for a promise that a signal handler fulfils, which `waker` tells.
 static void examine_future(struct thread_view *thread)
 {
 	static const struct cause unfulfilled = {
 		"unfulfilled-promise", "waits for ", ", whose promise no thread is going to fulfil",
 		"set its value or an exception on every path, and never wait in a pool's thread for work queued to that pool"
 	};
-	if (thread->object.reader == &future_reader)
-		find_async_thread(thread);
-	// With a timeout, it is a common way to sleep until told to stop.
-	thread->wait.cause = thread->wait.holders.len || thread->wait.timeout_ns != FOREVER ? NULL
-			     : glibc_counts_on_parent(thread)	   ? &cause_left_by_fork
-			     : parties_main_waits(thread->process) ? &unfulfilled
-								   : NULL;
+	static const struct cause locked_out = { "wait-cycle", "waits for ",
+						 ", whose task cannot get a lock",
+						 "release the lock before waiting" };
+	struct wait *wait = &thread->wait;
+	const struct thread_view *task = find_async_thread(thread);
+	wait->certainty = CERTAINTY_LIKELY;
+	wait->cause = NULL;
+	if (task) {
+		view_add_holder(thread, task);
+		wait->cause = wait_class(&task->wait) == CLASS_LOCK ? &locked_out : NULL;
+	} else if (wait->timeout_ns == FOREVER && glibc_counts_on_parent(thread)) {
+		wait->cause = &cause_left_by_fork;
+	} else if (wait->timeout_ns == FOREVER && parties_main_waits(thread->process)) {
+		wait->cause = &unfulfilled;
+	}
 }
 
 // clang-format off
