@@ -75,6 +75,8 @@
 
 // The share of its bursts of work that must have one. By chance it takes some 30 a second.
 #define CLIENT_SHARE 0.5
+// Fewer than so many say nothing, since one request can be several.
+#define CLIENT_FIRST_BURSTS 6
 // A longer tick than this says too little of what came together.
 #define CLIENT_TICK_NS (3 * DOUBT_PERIOD_NS)
 // How long the ticks wait for its next request.

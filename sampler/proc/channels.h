@@ -11,6 +11,7 @@ struct channels {
 	size_t standard_sockets;      // the first so many are its stdin, stdout or stderr
 };
 
+// Adds to what is there.
 void channels_list(struct channels *channels, const struct process *process);
 void channels_fini(struct channels *channels);
 

@@ -25,6 +25,10 @@ static struct counts *counts_of(const struct thread *thread)
 
 bool wake_ups_are_new(const struct thread *thread)
 {
+	// The first count only sets the start, so for a job that may be ended it comes at once.
+	if (!counts_of(thread)->time_ns && thread->tid == thread->process->pid &&
+	    thread->process->targets->config->stall_ns != FOREVER)
+		return true;
 	return live_thread(thread)->last_ran_ns &&
 	       thread->count.runs != counts_of(thread)->count.runs;
 }

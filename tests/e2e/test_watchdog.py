@@ -195,6 +195,19 @@ def test_each_of_two_findings_is_printed_once(user, build, words):
     assert (log.stdout + log.stderr).count("DEADLOCK (proved)") == 2
 
 
+@pytest.mark.slow
+def test_a_finding_that_is_only_possible_fails_nothing_and_waits_for_the_end(user):
+    script = (
+        "import threading as t, time\nt.Thread(target=time.sleep, args=[99]).start()\n"
+        "waiter = t.Thread(target=t.Event().wait)\nwaiter.start()\nwaiter.join()"
+    )
+    words = ["--fail-on", "waiting,deadlock", "--stall-timeout", 2, "python3", "-c", script]
+    log = user.psamp("run", *words, status=124, env={"GITHUB_ACTIONS": "true"}).stderr
+    assert log.startswith("psamp: the command has made no progress")
+    assert re.search(r"^::warning .*\(possible\)", log, re.M)
+    assert not re.search(r"^::error .*\(possible\)", log, re.M)
+
+
 def test_fail_on(user, build):
     recording = user.record(
         "run", "--fail-on", "abandoned-lock,deadlock", build("bank.c"), status=3
