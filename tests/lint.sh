@@ -15,7 +15,7 @@ step "layers, circles and system calls"
 /usr/bin/python3 tests/layers.py
 
 step shellcheck
-shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh
+shellcheck .ci/run tests/*.sh tests/fuzz/*.sh cli/package/*.sh fixtures/hangs/*/*.sh
 
 step "black, flake8 and mypy"
 /usr/bin/python3 -m black -q --check --diff -l 100 tests symbolize
@@ -30,7 +30,7 @@ tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --typ
 step "gofmt, go vet, rustfmt and javac"
 if gofmt -d fixtures/*.go | grep .; then exit 1; fi
 for source in fixtures/*.go; do go vet "$source"; done
-/usr/bin/rustfmt --check --edition 2021 fixtures/*.rs
+/usr/bin/rustfmt --check --edition 2021 fixtures/*.rs fixtures/hangs/*/*.rs
 javac -Xlint:all -Werror -d build/lint fixtures/*.java
 
 step clang-tidy

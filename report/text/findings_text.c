@@ -259,10 +259,7 @@ static void describe_verdict(const struct look *look, struct text *out)
 		text_add(out, is_core ? "a thread was at work when the core was written"
 				      : "it is making progress");
 	else if (same_string(verdict, "waiting"))
-		text_add(out,
-			 look->findings.len && !same_string(look->findings.at[0]->kind, "odd-rank")
-				 ? "no progress, possibly for this reason"
-				 : "");
+		text_add(out, look->findings.len ? "no progress, possibly for this reason" : "");
 	else if (!same_string(verdict, "exited"))
 		text_add(out, "too little could be read to say more");
 	else if (status > 128 && status <= 128 + 64)
@@ -285,6 +282,9 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	begin(&headline, out, look, colour);
 	scoped_text sentence = { 0 }, ranks = { 0 };
 	describe_verdict(look, &sentence);
+	write_ranks(&ranks, look);
+	bool tells_of_ranks = first && same_string(vec_last(&look->findings)->kind, "odd-rank");
+	headline.reserved += ranks.len ? 1 + count_lines(ranks.at) : 0;
 	const char *advice = NULL;
 	if (!sentence.len) {
 		headline.reserved++;
@@ -297,8 +297,6 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	}
 	const char *fix = write_each_finding(&headline);
 	end(&headline, fix ? "Usual fix" : "What to try", fix ?: advice);
-	if (!first || !same_string(vec_last(&look->findings)->kind, "odd-rank"))
-		write_ranks(&ranks, look);
-	if (ranks.len)
+	if (ranks.len && !tells_of_ranks)
 		text_printf(out, "Ranks, by where they are\n%s", ranks.at);
 }

@@ -34,7 +34,7 @@ void headline_fini(struct headline *headline)
 	free(headline->is_told);
 }
 
-static size_t count_lines(const char *text)
+size_t count_lines(const char *text)
 {
 	size_t lines = 0;
 	for (; (text = strchr(text, '\n')); text++)

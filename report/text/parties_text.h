@@ -23,6 +23,7 @@ void headline_init(struct headline *headline, struct text *out, const struct loo
 		   bool colour);
 void headline_fini(struct headline *headline);
 
+size_t count_lines(const char *text);
 // How many more lines there is room for.
 size_t headline_room(const struct headline *headline);
 

@@ -103,12 +103,16 @@ bool profile_find_odd_ranks(struct profile *profile)
 			if (rank->sample.thread)
 				text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
 					    rank->sample.thread);
-	struct finding_row row = { .time_ns = look.time_ns,
-				   .kind = verdict_words[FINDING_ODD_RANK],
-				   .cause = "different-place",
-				   .certainty = CERTAINTY_LIKELY,
-				   .threads = threads.at,
-				   .summary = summary.at };
+	struct finding_row row = {
+		.time_ns = look.time_ns,
+		.kind = verdict_words[FINDING_ODD_RANK],
+		.cause = "different-place",
+		.certainty = CERTAINTY_LIKELY,
+		.threads = threads.at,
+		.summary = summary.at,
+		.advice =
+			"have every rank make the same collective calls in the same order, also where it has no data or skips a step"
+	};
 	const char *others = profile_meta(profile, "last_findings");
 	text_printf(&current, "%s%s%" PRId64, others ?: "", others ? " " : "",
 		    profile_add(profile, TABLE_FINDINGS, &row));
