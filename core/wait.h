@@ -1,4 +1,4 @@
-// What a blocked thread waits for, and who could end that wait, as plain data. docs/hangs.md has
+// What a blocked thread waits for, and who could end that wait, as plain data. docs/waits.md has
 // the methods.
 #pragma once
 
