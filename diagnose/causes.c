@@ -61,7 +61,14 @@ static const struct snapshot_thread *second_locker(const struct knot *knot,
 						   const struct finding *finding)
 {
 	const struct snapshot_thread *thread = lone_locker(knot, finding);
-	return thread && (thread->wait.holders.len || !knot->by_class[CLASS_WAKE]) ? thread : NULL;
+	bool has_no_other = !knot->by_class[CLASS_WAKE] && !knot->bystanders.len;
+	return thread && (thread->wait.holders.len || has_no_other) ? thread : NULL;
+}
+
+static const struct snapshot_thread *possibly_second_locker(const struct knot *knot,
+							    const struct finding *finding)
+{
+	return knot->by_class[CLASS_WAKE] ? NULL : lone_locker(knot, finding);
 }
 
 static const struct snapshot_thread *lone_waiter(const struct knot *knot,
@@ -94,6 +101,8 @@ static const struct {
 	  "only set a flag or write to a pipe in the handler, and do the work outside it" } },
 	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
 	  "release it before the inner call, or have that call use the lock that is held" } },
+	{ possibly_second_locker, { "lock-taken-twice", "wants ", ", which it may hold already",
+	  "see who takes it; if it is this thread, release it before the inner call" } },
 	{ one_of_its_lockers, { "wait-cycle", "wants ", ", which it holds itself, or whose holder is stuck too",
 	  "look for a thread here that takes it twice, or holds it while it waits, or for a path that never releases it" } },
 	{ lone_waiter, { "wait-cycle", "waits for ", ", which only its own stuck process could serve",

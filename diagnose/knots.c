@@ -103,11 +103,26 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 		text_printf(&finding->summary, ", unless %s, so far only waiting, %s", names.at,
 			    may_hold ? "holds it" : "steps in");
 	else if (may_give_up)
-		text_add(&finding->summary, ", unless a timeout ends that");
+		text_add(&finding->summary, ", unless one of them gives up");
 	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
 		text_add(&finding->summary, ", unless a signal handler steps in");
 	else if (!knot->bystanders.len)
 		text_add(&finding->summary, ", unless something that psamp cannot see steps in");
+}
+
+// A wait that has come and gone just now is contention, unless it is one that times out.
+static bool has_settled(const struct knot *knot, const struct finding *finding)
+{
+	const struct snapshot *snapshot = knot->snapshot;
+	vec_each(tid, &finding->tids) {
+		const struct snapshot_thread *thread = snapshot_thread(snapshot, *tid);
+		bool keeps_asking = thread->wait.is_polled || thread->wait.timeout_ns != FOREVER ||
+				    thread->wait.runs_tasks;
+		if (!keeps_asking && thread->rounds &&
+		    thread->since_ns > snapshot->time_ns - SETTLED_NS)
+			return false;
+	}
+	return true;
 }
 
 static void visit_knot(const struct knot *knot, const void *context)
@@ -125,9 +140,10 @@ static void visit_knot(const struct knot *knot, const void *context)
 		if (runner)
 			finding_add_thread(finding, snapshot_thread(knot->snapshot, runner));
 	}
-	if (finding->certainty == CERTAINTY_POSSIBLE)
+	bool is_possible = finding->certainty == CERTAINTY_POSSIBLE;
+	if (is_possible)
 		say_unless(knot, finding);
-	else if (!confirm(inquiry, knot, finding))
+	if (!(is_possible ? has_settled(knot, finding) : confirm(inquiry, knot, finding)))
 		finding_fini(&findings->at[--findings->len]);
 }
 

@@ -22,6 +22,9 @@
 #define DUMP_PATIENCE_NS (450 * MILLISECOND)
 // What is not proved must last this long, which leaves time to find it in the first place.
 #define DUMP_LASTING_NS (DUMP_PATIENCE_NS * 3 / 4)
+// For what is only possible, in a thread that has been seen to come back to its wait. A dump
+// watches such a thread for twice as long.
+#define SETTLED_NS (100 * MILLISECOND)
 // A wait loop shows late in a thread that was first left alone, the more so if it shares its core.
 #define DUMP_SPIN_PATIENCE_NS (DUMP_PATIENCE_NS + 250 * MILLISECOND)
 // Before a thread that wakes now and then is called idle: two periods of the usual 100 ms timer.

@@ -31,7 +31,7 @@ def test_a_deadlock_under_every_small_limit(user, build):
             assert all("DEADLOCK" in line or advice in line for line in verdict_lines(text)), text
             assert result.returncode == 0 or advice in text or "Too many open files" in text, text
             if limit >= (8 if words == ["dump"] else 14):
-                assert result.returncode == 0 and "post_entry    bank.c:12" in text, text
+                assert result.returncode == 0 and "post_entry bank.c:12" in text, text
 
 
 @pytest.mark.parametrize("limit", [9, 10, 12])

@@ -7,6 +7,7 @@ import pytest
 
 from tests.e2e.test_python_hangs import on
 from tests.support.hangs import assert_healthy, diagnose
+from tests.support.machine import thread_named
 from tests.support.tools import PYTHONS
 
 # The finding, and then what the headline must say.
@@ -77,6 +78,13 @@ def test_healthy_twin(user, build, python, scenario):
     assert_healthy(user, twin)
     twin.stdin.close()
     assert twin.wait(30) == 0
+
+
+def test_a_worker_in_a_builtin_is_not_idle(user, build):
+    command = "python3", build.copy("python/causes.py"), "worker-in-builtin"
+    dump = user.dump(user.start(*command, stdin=subprocess.PIPE, asleep=True).pid)
+    assert dump["findings"] == []
+    assert thread_named(dump, "ForkPoolWorker-1")["wait"]["role"] is None
 
 
 @pytest.mark.slow

@@ -156,6 +156,8 @@ static const struct scene bystanders[] = {
 	{ "is not told in a recording", "waiting", { SLEEPS(10), OWNERLESS_PAIR } },
 	{ "nor beside progress", "running", { RUNS(10), OWNERLESS_PAIR },
 	  .known = { .patience = PATIENCE_DUMP, .is_moving = true } },
+	{ "nor for a wait that comes and goes", "waiting",
+	  { SLEEPS(10), { .tid = 11, ON(mutex, RED), .rounds = 3, .since_ns = 60 * SECOND - MILLISECOND } }, DUMP },
 	{ "housekeeping", "deadlock; deadlock lock-order likely 11 12 11>12 12>11", { OWNERLESS_PAIR, HOUSEKEEPS(13) } },
 	{ "which leaves no proof", "deadlock; deadlock wait-cycle likely 10 20", { PIPES_CROSSED(), HOUSEKEEPS(21) } },
 	{ "one that reads the outside", "waiting; deadlock lock-order possible 11 12 11>12 12>11",

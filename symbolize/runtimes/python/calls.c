@@ -4,6 +4,7 @@
 
 enum {
 	MAX_CALLS = 256,
+	MAX_KNOWN_CODES = 4096,
 	MAX_SLOTS = 256,
 	MAX_HANDLER_BYTES = 16384,
 	MAX_BLOCKS = 20,
@@ -24,17 +25,37 @@ static const char *read_string(struct python *python, uint64_t object)
 
 // A module goes by its name. Its file's would not tell, since a user's package may have a queue.py
 // too.
+static struct call_names read_names(struct python *python, const struct python_call *call)
+{
+	struct call_names names;
+	uint64_t code = call->link.code,
+		 module = items_find(python, dict_items(python, call_globals(python, call)),
+				     "__name__");
+	format_array(names.module, "%s", read_string(python, module));
+	const char *name = read_string(python, peek_word(python, code, python->at.code_name));
+	format_array(names.function, "%s", strrchr(name, '.') ? strrchr(name, '.') + 1 : name);
+	names.is_standard =
+		python_file_origin(read_string(
+			python, peek_word(python, code, python->at.code_file))) == ORIGIN_LANGUAGE;
+	return names;
+}
+
 struct python_call call_read(struct python *python, const struct python_link *link)
 {
 	struct python_call call = { .link = *link };
-	uint64_t module =
-		items_find(python, dict_items(python, call_globals(python, &call)), "__name__");
-	format_array(call.module, "%s", read_string(python, module));
-	const char *name = read_string(python, peek_word(python, link->code, python->at.code_name));
-	format_array(call.function, "%s", strrchr(name, '.') ? strrchr(name, '.') + 1 : name);
-	call.is_standard = python_file_origin(read_string(
-				   python, peek_word(python, link->code, python->at.code_file))) ==
-			   ORIGIN_LANGUAGE;
+	if (python->call_names.len >= MAX_KNOWN_CODES) {
+		map_fini(&python->call_numbers);
+		vec_fini(&python->call_names);
+	}
+	bool is_new;
+	uint64_t number =
+		map_number(&python->call_numbers, link->code, link->code_identity, &is_new);
+	if (is_new)
+		vec_push(&python->call_names, read_names(python, &call));
+	const struct call_names *names = vec_item(&python->call_names, number - 1);
+	memcpy(call.module, names->module, sizeof(call.module));
+	memcpy(call.function, names->function, sizeof(call.function));
+	call.is_standard = names->is_standard;
 	return call;
 }
 

@@ -6,9 +6,9 @@
 
 struct python_call {
 	struct python_link link;
-	char module[48];
-	char function[48]; // without its class
-	bool is_standard;  // of Python's own library
+	// As in struct call_names.
+	char module[48], function[48];
+	bool is_standard;
 };
 
 // Innermost first.

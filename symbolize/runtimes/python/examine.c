@@ -45,7 +45,8 @@ static void name_object(struct thread_view *thread)
 	bool is_named = found->kind && name_in_calls(python, calls, found->object, &name);
 	bool is_part = !found->kind || wait_class(&thread->wait) == CLASS_LOCK;
 	size_t depth = 0;
-	while (depth < calls->len && python_module_waits(calls->at[depth].module))
+	while (depth < calls->len && python_module_waits(calls->at[depth].module) &&
+	       !same_string(calls->at[depth].function, "run"))
 		depth++;
 	while (is_part && !is_named && depth--)
 		is_named =

@@ -175,6 +175,8 @@ void python_free(struct python *python)
 	vec_fini(&python->gils);
 	vec_fini(&python->seen_code);
 	map_fini(&python->seen_code_numbers);
+	map_fini(&python->call_numbers);
+	vec_fini(&python->call_names);
 	text_fini(&python->scratch);
 	free(python);
 }

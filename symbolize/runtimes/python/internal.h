@@ -6,7 +6,13 @@
 
 enum {
 	LINE_BYTES = 1024,
-	LINE_COUNT = 32
+	LINE_COUNT = 32,
+	MANY_LINES = 4096
+};
+
+struct many_lines {
+	uint64_t addresses[MANY_LINES];
+	uint8_t lines[MANY_LINES][LINE_BYTES];
 };
 
 // A thread has one for each interpreter that it has entered.
@@ -20,6 +26,12 @@ struct python_state {
 struct seen_code {
 	uint64_t identity;
 	int matches; // negative for a while after a replacement
+};
+
+struct call_names {
+	char module[48];
+	char function[48]; // without its class
+	bool is_standard;  // of Python's own library
 };
 
 enum known_module {
@@ -49,9 +61,13 @@ struct python {
 	VEC(struct seen_code) seen_code;
 	struct map seen_code_numbers; // by address
 
+	struct map call_numbers; // by code and its identity
+	VEC(struct call_names) call_names;
+
 	// A read costs a microsecond whatever its size, and neighbours are often wanted together.
 	uint64_t line_addresses[LINE_COUNT];
 	uint8_t lines[LINE_COUNT][LINE_BYTES];
+	struct many_lines *many_lines; // take their place, or NULL
 	struct text scratch;
 };
 

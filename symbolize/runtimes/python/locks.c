@@ -224,6 +224,8 @@ struct python_wait python_decode_wait(struct python *python, int tid, uint64_t s
 void python_describe_state(struct python *python, const struct python_wait *wait, struct text *out)
 {
 	uint64_t object = wait->object;
+	if (!python_wait_cause(wait->kind))
+		return;
 	// asyncio has the same names as threading, with an underscore.
 	int64_t items =
 		(int64_t)object_length(python, object_get(python, object, "queue")

@@ -15,6 +15,15 @@ enum {
 void peek_afresh(struct python *python)
 {
 	memset(python->line_addresses, 0, sizeof(python->line_addresses));
+	if (python->many_lines)
+		memset(python->many_lines->addresses, 0, sizeof(python->many_lines->addresses));
+}
+
+void peek_widely(struct python *python, bool is_wide)
+{
+	free(python->many_lines);
+	python->many_lines = is_wide ? must_calloc(1, sizeof(*python->many_lines)) : NULL;
+	peek_afresh(python);
 }
 
 bool peek(struct python *python, uint64_t address, void *buffer, size_t size)
@@ -22,20 +31,24 @@ bool peek(struct python *python, uint64_t address, void *buffer, size_t size)
 	const struct memory_reader *memory = &python->space->source.memory;
 	if (size > LINE_BYTES)
 		return memory_read(memory, address, buffer, size);
+	struct many_lines *many = python->many_lines;
+	uint64_t *addresses = many ? many->addresses : python->line_addresses;
+	uint8_t(*lines)[LINE_BYTES] = many ? many->lines : python->lines;
 	for (size_t done = 0; done < size;) {
 		size_t offset = (address + done) % LINE_BYTES,
 		       piece = MIN(size - done, LINE_BYTES - offset);
 		uint64_t start = address + done - offset;
-		size_t slot = (start * 0x9e3779b97f4a7c15U >> 40) % LINE_COUNT;
+		size_t slot =
+			(start * 0x9e3779b97f4a7c15U >> 40) % (many ? MANY_LINES : LINE_COUNT);
 		if (!start)
 			return false;
-		if (python->line_addresses[slot] != start) {
-			bool got = memory_read(memory, start, python->lines[slot], LINE_BYTES);
-			python->line_addresses[slot] = got ? start : 0;
+		if (addresses[slot] != start) {
+			bool got = memory_read(memory, start, lines[slot], LINE_BYTES);
+			addresses[slot] = got ? start : 0;
 			if (!got)
 				return false;
 		}
-		memcpy((char *)buffer + done, python->lines[slot] + offset, piece);
+		memcpy((char *)buffer + done, lines[slot] + offset, piece);
 		done += piece;
 	}
 	return true;
@@ -61,8 +74,10 @@ struct type_name object_type_name(struct python *python, uint64_t object)
 {
 	struct type_name name = { 0 };
 	uint64_t address = peek_word(python, type_of(python, object), python->at.type_name);
-	for (size_t i = 0; i + 1 < sizeof(name.text) && (!i || name.text[i - 1]); i++)
-		name.text[i] = (char)peek_number(python, address, (int64_t)i, 1);
+	// The name may end just before memory does.
+	size_t first = MIN(sizeof(name.text) - 1, LINE_BYTES - address % LINE_BYTES);
+	if (peek(python, address, name.text, first) && strlen(name.text) == first)
+		peek(python, address + first, name.text + first, sizeof(name.text) - 1 - first);
 	return name;
 }
 

@@ -5,6 +5,8 @@
 
 // Reads go through a small cache, which this empties. Each question starts with it.
 void peek_afresh(struct python *python);
+// For a pass over thousands of objects: a larger cache, until it is called again with false.
+void peek_widely(struct python *python, bool is_wide);
 bool peek(struct python *python, uint64_t address, void *buffer, size_t size);
 // An unsigned integer of 1 to 8 bytes at an offset in a struct, whose address may be 0.
 uint64_t peek_number(struct python *python, uint64_t base, int64_t offset, size_t size);

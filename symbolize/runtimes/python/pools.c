@@ -9,6 +9,7 @@ enum {
 	MAX_JOBS = 4096,
 	MAX_FUTURES = 64,
 	MAX_WORKERS = 4096,
+	MAX_NAMED_WORKERS = 16,
 };
 
 // clang-format off
@@ -92,18 +93,26 @@ struct job {
 	uint64_t item;
 	struct thread_view *runner;	  // the worker that has it now; or else
 	const struct python_call *server; // a worker's or a manager's call, whose executor has it
+	uint64_t queue;
+};
+
+struct worker {
+	struct thread_view *thread;
+	uint64_t queue;
 };
 
 struct jobs {
 	int64_t search;
 	struct map numbers; // by future
 	VEC(struct job) all;
+	VEC(struct worker) workers; // of the executors that have threads
 };
 
 static void jobs_fini(void *state)
 {
 	map_fini(&((struct jobs *)state)->numbers);
 	vec_fini(&((struct jobs *)state)->all);
+	vec_fini(&((struct jobs *)state)->workers);
 }
 
 static void add_job(struct jobs *jobs, struct python *python, struct job job)
@@ -141,6 +150,8 @@ static void list_jobs(struct process_view *process, struct jobs *jobs)
 			add_job(jobs, python, (struct job){ item, .runner = *thread });
 		uint64_t queue = manager ? manager_get(python, manager, "pending_work_items")
 					 : call_get(python, running, "work_queue");
+		if (running)
+			vec_push(&jobs->workers, { *thread, queue });
 		if (!queue || objects_contain(&queues, queue))
 			continue;
 		vec_push(&queues, queue);
@@ -148,11 +159,12 @@ static void list_jobs(struct process_view *process, struct jobs *jobs)
 		object_list(python, queue, MAX_JOBS, &items);
 		vec_each(queued, &items)
 			add_job(jobs, python,
-				(struct job){ *queued, .server = manager ?: running });
+				(struct job){ *queued, .server = manager ?: running,
+					      .queue = queue });
 	}
 }
 
-static const struct job *job_of(struct process_view *process, uint64_t future)
+static const struct jobs *jobs_of(struct process_view *process)
 {
 	static const struct part part = { sizeof(struct jobs), jobs_fini };
 	struct jobs *jobs = part_of(&process->parts, &part);
@@ -161,8 +173,48 @@ static const struct job *job_of(struct process_view *process, uint64_t future)
 		jobs->search = process->context->searches;
 		list_jobs(process, jobs);
 	}
+	return jobs;
+}
+
+static const struct job *job_of(struct process_view *process, uint64_t future)
+{
+	const struct jobs *jobs = jobs_of(process);
 	uint64_t number = map_get(&jobs->numbers, future, 0);
 	return number ? vec_item(&jobs->all, number - 1) : NULL;
+}
+
+static bool waits_for_own_queue(const struct worker *worker)
+{
+	const struct python_wait *found = &study_of(worker->thread)->found;
+	const struct job *job = found->kind == PYTHON_FUTURE
+					? job_of(worker->thread->process, found->object)
+					: NULL;
+	return job && job->queue == worker->queue;
+}
+
+// Any of them could run it. Those of a large pool that wait for its queue too are named in a ring,
+// each by the one before, which says the same without every pair. Returns how many there are.
+static size_t add_threads(struct thread_view *waiter, uint64_t queue)
+{
+	const struct jobs *jobs = jobs_of(waiter->process);
+	size_t count = 0, own = 0;
+	vec_each(worker, &jobs->workers) {
+		count += worker->queue == queue;
+		if (worker->thread != waiter || worker->queue != queue)
+			continue;
+		own = (size_t)(worker - jobs->workers.at);
+		waiter->wait.cause = &starved;
+	}
+	bool has_next = false;
+	for (size_t i = 1; i <= jobs->workers.len; i++) {
+		const struct worker *worker = &jobs->workers.at[(own + i) % jobs->workers.len];
+		bool is_in_ring = worker->queue == queue && count > MAX_NAMED_WORKERS &&
+				  waits_for_own_queue(worker);
+		if (worker->queue == queue && !(is_in_ring && has_next))
+			view_add_holder(waiter, worker->thread);
+		has_next |= is_in_ring;
+	}
+	return count;
 }
 
 static bool add_executor(struct thread_view *waiter, const struct job *job, struct text *note)
@@ -173,17 +225,7 @@ static bool add_executor(struct thread_view *waiter, const struct job *job, stru
 		peek_content(python, manager_get(python, job->server, "executor_reference"));
 	size_t count = 0;
 	if (has_threads) {
-		uint64_t queue = call_get(python, job->server, "work_queue");
-		vec_each(other, &waiter->process->threads) {
-			if (call_get(
-				    python,
-				    calls_find(study_calls(*other), job->server->module, "_worker"),
-				    "work_queue") != queue)
-				continue;
-			view_add_holder(waiter, *other);
-			waiter->wait.cause = *other == waiter ? &starved : waiter->wait.cause;
-			count++;
-		}
+		count = add_threads(waiter, job->queue);
 	} else {
 		count = add_workers(waiter, manager_get(python, job->server, "processes"));
 		add_carriers(waiter, job->server->module);

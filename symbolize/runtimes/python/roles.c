@@ -3,29 +3,31 @@
 #include "symbolize/runtimes/frames.h"
 
 // A thread rests if it has nothing but the library's waiting functions inside one of these.
+// clang-format off
 static const struct rest {
 	const char *module, *function;
 	enum wait_role role;
+	// For one that calls what it is given, which may wait in the same way: its own queue.
+	const char *queue;
 	// For one that passes results on, and so may yet end any wait: the jobs that are out.
 	const char *jobs;
 } rests[] = {
-	{ "concurrent.futures.thread", "_worker", ROLE_WORKER, NULL },
-	{ "concurrent.futures.process", "_process_worker", ROLE_WORKER, NULL },
-	{ "concurrent.futures.process", "wait_result_broken_or_wakeup", ROLE_HOUSEKEEPING,
-	  "self.pending_work_items" },
-	{ "concurrent.futures.process", "_queue_management_worker", ROLE_HOUSEKEEPING,
-	  "pending_work_items" },
-	{ "multiprocessing.pool", "worker", ROLE_WORKER, NULL },
-	{ "multiprocessing.pool", "_handle_tasks", ROLE_WORKER, NULL },
-	{ "multiprocessing.pool", "_handle_results", ROLE_HOUSEKEEPING, "cache" },
-	{ "multiprocessing.pool", "_wait_for_updates", ROLE_HOUSEKEEPING, NULL },
-	{ "multiprocessing.queues", "_feed", ROLE_WORKER, NULL },
-	{ "multiprocessing.resource_tracker", "main", ROLE_HOUSEKEEPING, NULL },
-	{ "multiprocessing.forkserver", "main", ROLE_WORKER, NULL },
-	{ "logging.handlers", "dequeue", ROLE_WORKER, NULL },
-	{ "torch.utils.data._utils.worker", "_worker_loop", ROLE_WORKER, NULL },
-	{ "tqdm._monitor", "run", ROLE_HOUSEKEEPING, NULL },
+	{ "concurrent.futures.thread", "_worker", ROLE_WORKER, .queue = "work_queue" },
+	{ "concurrent.futures.process", "_process_worker", ROLE_WORKER, .queue = "call_queue" },
+	{ "concurrent.futures.process", "wait_result_broken_or_wakeup", ROLE_HOUSEKEEPING, .jobs = "self.pending_work_items" },
+	{ "concurrent.futures.process", "_queue_management_worker", ROLE_HOUSEKEEPING, .jobs = "pending_work_items" },
+	{ "multiprocessing.pool", "worker", ROLE_WORKER, .queue = "inqueue" },
+	{ "multiprocessing.pool", "_handle_tasks", ROLE_WORKER, .queue = "taskqueue" },
+	{ "multiprocessing.pool", "_handle_results", ROLE_HOUSEKEEPING, .jobs = "cache" },
+	{ "multiprocessing.pool", "_wait_for_updates", .role = ROLE_HOUSEKEEPING },
+	{ "multiprocessing.queues", "_feed", ROLE_WORKER, .queue = "notempty" },
+	{ "multiprocessing.resource_tracker", "main", .role = ROLE_HOUSEKEEPING },
+	{ "multiprocessing.forkserver", "main", .role = ROLE_WORKER },
+	{ "logging.handlers", "dequeue", .role = ROLE_WORKER },
+	{ "torch.utils.data._utils.worker", "_worker_loop", ROLE_WORKER, .queue = "index_queue" },
+	{ "tqdm._monitor", "run", .role = ROLE_HOUSEKEEPING },
 };
+// clang-format on
 
 static bool is_plumbing(const struct python_call *call)
 {
@@ -35,20 +37,29 @@ static bool is_plumbing(const struct python_call *call)
 					     "multiprocessing.synchronize"));
 }
 
+// A SimpleQueue has no frame of its own.
+static bool is_at_own_queue(const struct thread_view *thread, const struct python_call *call,
+			    const char *queue)
+{
+	struct python *python = interpreter_of(thread->process);
+	uint64_t object = call > study_calls(thread)->at ? call_self(python, call - 1)
+							 : study_of(thread)->found.object;
+	return object && object == call_get(python, call, queue);
+}
+
 static const struct rest *find_rest(const struct thread_view *thread, const struct python_call **in)
 {
-	enum wait_class class = wait_class(&thread->wait);
 	if (thread->wait.kind == &wait_pipe_write || thread->wait.kind == &wait_socket_write ||
-	    class == CLASS_EXIT || thread->object.reader->owner)
+	    wait_class(&thread->wait) == CLASS_EXIT || thread->object.reader->owner)
 		return NULL;
-	// None rests on a lock that it takes itself, as a feeder does that wants its queue's pipe.
-	bool wants_lock = class == CLASS_LOCK || thread->wait.shared;
 	vec_each(call, study_calls(thread)) {
 		*in = call;
 		for (const struct rest *rest = rests; rest < rests + ARRAY_SIZE(rests); rest++)
 			if (call_is(call, rest->module, rest->function))
-				return wants_lock && call == study_calls(thread)->at ? NULL : rest;
-		if (!is_plumbing(call) || same_string(call->function, "put"))
+				return !rest->queue || is_at_own_queue(thread, call, rest->queue)
+					       ? rest
+					       : NULL;
+		if (!is_plumbing(call))
 			break;
 	}
 	return NULL;
