@@ -4,7 +4,8 @@
 
 enum {
 	FIRST_TASK_ID = 1 << 30,
-	MAX_REREAD_TASKS = 1000, // at each look of a dump, which takes some 20 ms
+	MAX_JUDGED_TASKS = 10000, // which take a quarter of a second to read
+	MAX_REREAD_TASKS = 1000,  // at each look of a dump, which takes some 20 ms
 };
 
 struct known_task {
@@ -116,7 +117,8 @@ void tasks_add(struct process *process, bool afresh, struct snapshot_process *ou
 		known_tasks_fini(tasks);
 		tasks->process = process;
 		tasks->sightings = sightings;
-		runtimes_list_tasks(&process->view, &(struct task_visitor){ keep_task, tasks });
+		runtimes_list_tasks(&process->view,
+				    &(struct task_visitor){ keep_task, tasks, MAX_JUDGED_TASKS });
 	}
 	size_t threads = out->threads.len, leaders = 0;
 	vec_each(task, &tasks->all)

@@ -150,7 +150,9 @@ static void count_process_io(struct count *count, struct process *process, int64
 	count->tally->departed_bytes += MAX(more.read_bytes + more.written_bytes - by_threads, 0);
 	// A log dirties a page when it has filled one. A commit dirties one each time.
 	int64_t explained = counts->unpaged_bytes + more.written_bytes;
-	count->tally->flushed_bytes += MAX(more.dirtied_bytes - explained, 0);
+	// So does a heartbeat that rewrites its file, and a dump is too short to weigh one page.
+	if (!process->targets->config->one_look)
+		count->tally->flushed_bytes += MAX(more.dirtied_bytes - explained, 0);
 	counts->unpaged_bytes =
 		MIN(MAX(explained - more.dirtied_bytes, 0), more.written_bytes + PAGE_BYTES);
 }

@@ -391,7 +391,8 @@ void recorder_add_tasks(struct recorder *recorder, struct process *process,
 {
 	struct task_listing listing = { recorder, process, findings };
 	if (!process->is_bystander)
-		runtimes_list_tasks(&process->view, &(struct task_visitor){ add_task, &listing });
+		runtimes_list_tasks(&process->view,
+				    &(struct task_visitor){ add_task, &listing, SIZE_MAX });
 }
 
 void recorder_set_test(struct recorder *recorder, struct process *process, const char *test)

@@ -137,6 +137,7 @@ struct local_visitor {
 struct task_visitor {
 	void (*visit)(const struct task *task, void *context);
 	void *context;
+	size_t most; // of a process that has more tasks than this, none is visited
 };
 
 // A child, a thread or a task that has ended.

@@ -204,13 +204,14 @@ bool python_each_task(struct process_view *process, const struct task_visitor *v
 	python_refresh(listing.python, false);
 	python_expect_modules(listing.python);
 	python_list_tasks(listing.python, MAX_TASKS, &listing.tasks);
+	bool is_whole = listing.tasks.len < MAX_TASKS;
+	listing.tasks.len = listing.tasks.len > visitor->most ? 0 : listing.tasks.len;
 	peek_widely(listing.python, listing.tasks.len > LINE_COUNT);
 	vec_each(task, &listing.tasks)
 		map_put(&listing.is_task, *task, 0, 1);
 	vec_each(task, &listing.tasks)
 		visit_task(&listing, *task, visitor);
 	peek_widely(listing.python, false);
-	bool is_whole = listing.tasks.len < MAX_TASKS;
 	vec_fini(&listing.tasks);
 	map_fini(&listing.is_task);
 	map_fini(&listing.takers);

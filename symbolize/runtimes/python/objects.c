@@ -38,8 +38,8 @@ bool peek(struct python *python, uint64_t address, void *buffer, size_t size)
 		size_t offset = (address + done) % LINE_BYTES,
 		       piece = MIN(size - done, LINE_BYTES - offset);
 		uint64_t start = address + done - offset;
-		size_t slot =
-			(start * 0x9e3779b97f4a7c15U >> 40) % (many ? MANY_LINES : LINE_COUNT);
+		size_t slot = (start * 0x9e3779b97f4a7c15U >> 40) &
+			      (many ? MANY_LINES - 1 : LINE_COUNT - 1);
 		if (!start)
 			return false;
 		if (addresses[slot] != start) {
