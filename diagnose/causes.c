@@ -120,7 +120,7 @@ static bool blame_waiting_holder(const struct knot *knot, struct finding *findin
 		const struct wait *wait = &(*entry)->wait;
 		const struct snapshot_thread *holder =
 			wait->holders.len == 1 ? holder_in(knot->snapshot, wait->holders.at) : NULL;
-		if (class_in_knot(*entry) != CLASS_LOCK || !knot_has(knot, holder) ||
+		if (class_in_knot(*entry) != CLASS_LOCK || !holder || !knot_has(knot, holder) ||
 		    class_in_knot(holder) == CLASS_LOCK)
 			continue;
 		if (holder->wait.role == ROLE_WORKER) {
