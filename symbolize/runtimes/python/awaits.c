@@ -113,7 +113,7 @@ static void await_future(struct listing *listing, struct task *task,
 		   call_is(inner, "asyncio.tasks", "_cancel_and_wait")) {
 		task->wait.kind = &task_end;
 		vec_push(&task->awaited, call_get(python, inner, "fut"));
-	} else if (starts_with(inner->module, "asyncio.")) {
+	} else if (inner && starts_with(inner->module, "asyncio.")) {
 		task->wait.kind = &transfer;
 		task->wait.role = call_is(inner, "asyncio.base_events", "serve_forever")
 					  ? ROLE_SERVER

@@ -178,6 +178,8 @@ bool object_is_a(struct python *python, uint64_t object, const char *wanted)
 
 uint64_t object_unbind(struct python *python, uint64_t object)
 {
+	if (object_is(python, object, "callable_iterator"))
+		object = peek_content(python, object);
 	struct type_name type = object_type_name(python, object);
 	if (starts_with(type.text, "builtin_"))
 		return peek_word(python, object, python->at.method_self);

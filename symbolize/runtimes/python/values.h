@@ -31,7 +31,7 @@ bool object_is_a(struct python *python, uint64_t object, const char *type);
 // The object's class, or the dict of a class.
 uint64_t object_class_dict(struct python *python, uint64_t object);
 
-// What a bound method is bound to, or else the object itself.
+// What a bound method is bound to, also one in `iter(jobs.get, None)`; or else the object itself.
 uint64_t object_unbind(struct python *python, uint64_t object);
 
 // Appends the name of a function, a method or a partial of one. False, with nothing added, if it is
