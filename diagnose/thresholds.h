@@ -107,6 +107,9 @@
 #define RETRY_SIGHTINGS_AFTER_WORK 64
 // After so many elsewhere, the thread has left the loop, and what it did since says nothing of it.
 #define RETRY_LEFT_SIGHTINGS 32
+// A loop that only makes system calls spends 60 to 90 % of its time in the kernel. One whose user
+// time gets ahead by two of /proc's steps does something else too.
+#define RETRY_USER_LEAD_NS (20 * MILLISECOND)
 // The most that one round of a loop with a sleep costs, in an interpreter with cold caches.
 #define WAKE_UP_CPU_NS (250 * MICROSECOND)
 // With longer sleeps than this, such rounds cannot pass for progress.

@@ -187,9 +187,9 @@ static struct place study(struct frame frame, bool is_caller, bool after_sleep)
 	uint64_t start = module_function_start(frame.module, frame.address);
 	struct cursor code = frame_code(frame);
 	place.function = hash_bytes(&start, sizeof(start)) + module_id(frame.module);
-	place.way = x86_follow_polling(code, code.offset + is_caller,
-				       code.offset - MIN(frame.address - start, code.offset),
-				       after_sleep);
+	place.way = x86_follow_polling(
+		code, (struct code_place){ code.offset + is_caller, is_caller },
+		code.offset - MIN(frame.address - start, code.offset), after_sleep);
 	return place;
 }
 

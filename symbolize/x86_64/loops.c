@@ -184,9 +184,11 @@ struct reach {
 	size_t before_goal; // 1 + the index of the first that leads to the goal, or 0
 };
 
-static void reach_add(struct reach *reach, size_t offset, size_t from, size_t goal)
+// Other ways may join at a return address, so one counts as reached only by its own call.
+static void reach_add(struct reach *reach, size_t offset, size_t from, struct code_place goal)
 {
-	if (offset == goal && !reach->before_goal)
+	if (offset == goal.offset && !reach->before_goal &&
+	    (!goal.is_after_call || is_call(&reach->at[from].instruction)))
 		reach->before_goal = from + 1;
 	for (size_t i = 0; i < reach->len; i++)
 		if (reach->at[i].offset == offset)
@@ -206,7 +208,7 @@ static bool tests_for_interruption(const struct instruction *instruction)
 	       instruction->immediate == INTERRUPTED;
 }
 
-static void explore(struct cursor code, size_t start, size_t goal, bool after_sleep,
+static void explore(struct cursor code, size_t start, struct code_place goal, bool after_sleep,
 		    struct reach *reach)
 {
 	*reach = (struct reach){ .at[0].offset = start, .len = 1 };
@@ -252,19 +254,19 @@ static void describe_loop(const struct reach *reach, struct polling_way *way)
 	way->loops = !only_resumes && !advances(&loop);
 }
 
-struct polling_way x86_follow_polling(struct cursor code, size_t offset, size_t function,
+struct polling_way x86_follow_polling(struct cursor code, struct code_place place, size_t function,
 				      bool after_sleep)
 {
 	struct polling_way way = { 0 };
 	struct reach reach;
-	explore(code, offset, offset, after_sleep, &reach);
+	explore(code, place.offset, place, after_sleep, &reach);
 	if (reach.before_goal)
 		describe_loop(&reach, &way);
 	bool is_stub = x86_flow(&reach.at[0].instruction) == FLOW_JUMP_INDIRECT;
 	way.returns = reach.returns;
 	way.resumes_sleep = reach.meets_interruption;
-	if (way.returns && !is_stub && function != offset) {
-		explore(code, function, offset, false, &reach);
+	if (way.returns && !is_stub && function != place.offset) {
+		explore(code, function, place, false, &reach);
 		way.returns = reach.before_goal;
 	}
 	way.may_work = reach.meets_work;

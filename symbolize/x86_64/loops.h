@@ -9,7 +9,12 @@ bool x86_is_wait_loop(struct cursor code, size_t offset);
 // Whether that loop gets somewhere all the same, as one does that walks a list.
 bool x86_wait_loop_advances(struct cursor code, size_t offset);
 
-// Where the code leads from the instruction at `offset` without counting or storing anything, if
+struct code_place {
+	size_t offset;
+	bool is_after_call; // it is a frame's return address
+};
+
+// Where the code leads from the instruction at that place without counting or storing anything, if
 // calls are taken to do neither.
 struct polling_way {
 	bool loops;    // back to it
@@ -19,7 +24,7 @@ struct polling_way {
 	unsigned calls; // in the shortest such loop
 };
 // `after_sleep`: a loop that resumes a sleep which a signal has cut short does not count.
-struct polling_way x86_follow_polling(struct cursor code, size_t offset, size_t function,
+struct polling_way x86_follow_polling(struct cursor code, struct code_place place, size_t function,
 				      bool after_sleep);
 
 // Whether the shortest loop through the instruction at `offset` has no call, system call or pause.

@@ -162,6 +162,7 @@ def test_a_recording_has_the_holder_of_a_polled_lock(user, build):
     user.wait_until_recorded(has_holder)
 
 
+@pytest.mark.alone  # a descriptor in flight makes other tests' findings less sure
 def test_a_write_end_in_flight_to_the_outside_makes_nothing_sure(user, build):
     target = user.start(build("misleading.c"), "writer-in-flight", asleep=True)
     assert not sure_findings(user.dump("--no-children", target.pid))

@@ -112,6 +112,7 @@ def test_a_lock_that_is_shared_between_pid_namespaces(user, build):
     assert holder in [each["pid"] for each in threads_of(dump)[0]["wait"]["holders"]]
 
 
+@pytest.mark.alone  # either makes other tests' findings less sure
 @pytest.mark.parametrize("scenario", ["unreadable-writer", "writer-in-flight"])
 def test_a_write_end_that_cannot_be_seen(user, build, scenario):
     """A dump does not have the daemon in its tree, and may not read it."""

@@ -21,9 +21,10 @@ SCENARIOS = [
 LOOKS = pytest.mark.parametrize("looks", [300, pytest.param(10_000, marks=pytest.mark.long)])
 
 
-def assert_healthy(look_often, machine, pid, looks):
+def assert_healthy(look_often, machine, pid, looks, passes_through=None):
     assert look_often(machine, pid, looks) == (str(looks), "0", "")
-    assert machine.dump("--no-lines", pid)["findings"] == []
+    for finding in machine.dump("--no-lines", pid)["findings"]:
+        assert (finding["cause"], finding["certainty"]) == (passes_through, "possible")
 
 
 def test_the_driver_sees_a_real_hang(user, build, look_often):
@@ -33,7 +34,10 @@ def test_the_driver_sees_a_real_hang(user, build, look_often):
 @LOOKS
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_fixture(user, build, look_often, scenario, looks):
-    assert_healthy(look_often, user, user.start(build("healthy.c"), scenario).pid, looks)
+    # In each round its two threads do want each other's locks, until one gives up.
+    passes_through = "lock-order" if scenario == "timed-locks" else None
+    target = user.start(build("healthy.c"), scenario)
+    assert_healthy(look_often, user, target.pid, looks, passes_through)
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2"])

@@ -109,7 +109,7 @@ def test_a_native_loop_that_only_tries(user, build, scenario, flags):
 
 
 @pytest.mark.parametrize("flags", first(1, ["-O0", "-O2"]))
-@pytest.mark.parametrize("scenario", first(3, NATIVE_WORK))
+@pytest.mark.parametrize("scenario", first(4, NATIVE_WORK))
 def test_a_native_loop_that_works(user, build, scenario, flags):
     assert_works(user, user.start(build("wait_loops.c", flags), scenario, "company"))
 
