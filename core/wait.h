@@ -69,9 +69,12 @@ struct wait {
 
 	// What a runtime knows of the purpose of this wait.
 	enum wait_role role;
-	bool is_in_exit; // its process has begun to exit
-	bool runs_tasks; // it is an event loop's wait for something to do
-	bool is_polled;	 // the thread only sleeps between its tries, and so is always on the move
+	bool is_in_exit;    // its process, or its event loop, has begun to exit
+	bool runs_tasks;    // it is an event loop's wait for something to do
+	bool blocks_tasks;  // it is in a callback or a task of such a loop
+	bool is_in_handler; // of a signal, in a language that runs those by itself
+	bool was_cancelled; // the task has been told to end
+	bool is_polled; // the thread only sleeps between its tries, and so is always on the move
 	// What it means if nobody can end the wait, or its owner is gone. A wait that has one is
 	// never taken for idleness.
 	const struct cause *cause;
@@ -90,9 +93,10 @@ struct wait {
 	// A descriptor.
 	int fd; // or -1
 	uint64_t device, inode;
-	bool is_named;	  // a FIFO, which anyone may yet open
-	bool leaked;	  // held only by processes that inherited it and were left behind
-	bool on_terminal; // only someone's typing ends it
+	bool is_named;	    // a FIFO, which anyone may yet open
+	bool leaked;	    // held only by processes that inherited it and were left behind
+	bool is_unaccepted; // a connection, whose holders have the listening socket
+	bool on_terminal;   // only someone's typing ends it
 
 	struct holders holders;	   // any one of them could end the wait
 	bool holders_are_suspects; // it is not known which of them matter

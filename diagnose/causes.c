@@ -95,8 +95,8 @@ static const struct {
 	const struct snapshot_thread *(*find)(const struct knot *, const struct finding *);
 	struct cause cause;
 } deadlocks[] = {
-	{ reader_behind_writer, { "recursive-read", "queues behind a writer for ", ", which it probably holds for reading already",
-	  "take a read lock only once in a thread, or let go of it before taking it again" } },
+	{ reader_behind_writer, { "recursive-read", "queues behind a writer for ", ", and that writer waits for a reader that does not let go, perhaps this very thread",
+	  "take a read lock only once in a thread, and release it on every path, errors included" } },
 	{ locker_in_handler, { "signal-handler", "is in a signal handler and wants ", ", which the code that it interrupted holds",
 	  "only set a flag or write to a pipe in the handler, and do the work outside it" } },
 	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
@@ -147,6 +147,12 @@ static void name_cycle(const struct knot *knot, struct finding *finding)
 	     of_joins = knot->by_class[CLASS_EXIT] == involved;
 	text_printf(&finding->summary, "%zu %s wait for each other", involved,
 		    knot->threads.at[0]->runner ? "tasks" : "threads");
+	for (size_t i = 0; !of_locks && !of_joins && involved == 2 && i < involved; i++) {
+		const struct snapshot_thread *thread =
+			snapshot_thread(knot->snapshot, finding->tids.at[i]);
+		text_add(&finding->summary, i ? ", and " : ": ");
+		describe_wait_briefly(thread, &finding->summary);
+	}
 	finding->cause = of_locks ? "lock-order" : of_joins ? "join-cycle" : "wait-cycle";
 	finding->advice =
 		of_locks
@@ -264,14 +270,18 @@ static bool is_led_by_bystander(const struct knot *knot)
 	return false;
 }
 
-// Children that read from a parent which itself waits to be woken have merely run out of work.
+// Children that read from a parent which itself waits to be woken have merely run out of work. So
+// have threads that read from their own process.
 static bool only_feeds_readers(const struct knot *knot)
 {
 	bool has_sleeping_parent = false;
 	vec_each(entry, &knot->threads) {
 		const struct snapshot_thread *thread = *entry;
+		bool reads_own = !is_main(thread) && thread->wait.holders.len == 1 &&
+				 thread->wait.holders.at[0].pid == thread->process->pid;
 		const struct snapshot_thread *parent =
-			snapshot_thread(knot->snapshot, thread->process->parent_pid);
+			snapshot_thread(knot->snapshot, reads_own ? thread->process->pid
+								  : thread->process->parent_pid);
 		if (class_in_knot(thread) != CLASS_DATA)
 			continue;
 		has_sleeping_parent = knot_has(knot, parent) &&

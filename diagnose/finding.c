@@ -23,6 +23,13 @@ void describe_party(const struct snapshot_thread *thread, struct text *out)
 		text_printf(out, "thread %d", thread->tid);
 }
 
+void describe_wait_briefly(const struct snapshot_thread *thread, struct text *out)
+{
+	describe_party(thread, out);
+	text_printf(out, " %s ", thread->wait.kind->verb);
+	wait_describe_object(&thread->wait, out);
+}
+
 void finding_say(struct finding *finding, const struct snapshot_thread *thread, const char *before,
 		 const char *after)
 {
@@ -39,6 +46,15 @@ void finding_blame(struct finding *finding, const struct snapshot_thread *thread
 	finding->cause = cause->word;
 	finding->advice = cause->advice;
 	finding_say(finding, thread, cause->before, cause->after);
+}
+
+void finding_blame_transfer(struct finding *finding, const struct snapshot_thread *thread,
+			    const struct cause *cause)
+{
+	finding_blame(finding, thread, cause);
+	if (thread->wait.fd == STDOUT_FILENO || thread->wait.fd == STDERR_FILENO)
+		text_printf(&finding->summary, ", its standard %s",
+			    thread->wait.fd == STDOUT_FILENO ? "output" : "error");
 }
 
 uint64_t finding_signature(const struct finding *finding)

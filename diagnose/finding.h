@@ -30,6 +30,8 @@ struct finding *finding_add(struct findings *findings, enum verdict kind, const 
 			    enum certainty certainty);
 // "thread 4101", or a task's name.
 void describe_party(const struct snapshot_thread *thread, struct text *out);
+// "thread 4101 wants audit_lock"
+void describe_wait_briefly(const struct snapshot_thread *thread, struct text *out);
 // Once each.
 void finding_add_thread(struct finding *finding, const struct snapshot_thread *thread);
 // Adds the thread, and "thread 4101 BEFORE OBJECT AFTER" to the summary.
@@ -39,6 +41,9 @@ void finding_say(struct finding *finding, const struct snapshot_thread *thread, 
 // Gives the finding that cause, and its sentence about that thread.
 void finding_blame(struct finding *finding, const struct snapshot_thread *thread,
 		   const struct cause *cause);
+// The same for a pipe or a socket, which may be its standard output or error.
+void finding_blame_transfer(struct finding *finding, const struct snapshot_thread *thread,
+			    const struct cause *cause);
 
 // The same for a finding that is seen again, however sure it is.
 uint64_t finding_signature(const struct finding *finding);

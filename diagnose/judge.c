@@ -6,9 +6,11 @@
 #include "diagnose/servers.h"
 #include "diagnose/spinning.h"
 #include "diagnose/stalls.h"
+#include "diagnose/unheeded.h"
 
 static void (*const rules[])(const struct inquiry *) = {
-	find_knots, find_abandoned_locks, find_stalls, find_awaited_servers, find_spinning,
+	find_knots,	      find_abandoned_locks, find_stalls,
+	find_awaited_servers, find_spinning,	    find_unheeded,
 };
 
 // How long it must have stayed the same.

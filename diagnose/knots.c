@@ -95,17 +95,21 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 {
 	scoped_text names = { 0 };
 	const struct snapshot_thread *locker = knot_find_class(knot, CLASS_LOCK);
-	bool may_hold = locker && (!locker->wait.holders.len || locker->wait.holders_are_suspects);
-	bool may_give_up = false;
-	vec_each(thread, &knot->threads)
+	bool may_hold = locker && !knot->by_class[CLASS_DATA] &&
+			(!locker->wait.holders.len || locker->wait.holders_are_suspects);
+	bool may_give_up = false, has_handler = false;
+	vec_each(thread, &knot->threads) {
 		may_give_up |= !is_stuck_waiting(*thread) && !(*thread)->wait.runs_tasks;
+		has_handler |= catches_outside_signals(*thread);
+	}
 	if (name_bystanders(knot, finding, &names))
-		text_printf(&finding->summary, ", unless %s, so far only waiting, %s", names.at,
-			    may_hold ? "holds it" : "steps in");
+		text_printf(&finding->summary, ", unless %s, so far seen only waiting, %s",
+			    names.at, may_hold ? "holds it" : "steps in");
 	else if (may_give_up)
 		text_add(&finding->summary, ", unless one of them gives up");
 	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
-		text_add(&finding->summary, ", unless a signal handler steps in");
+		text_add(&finding->summary, has_handler ? ", unless a signal handler steps in"
+							: ", unless they are meant to rest");
 	else if (!knot->bystanders.len)
 		text_add(&finding->summary, ", unless something that psamp cannot see steps in");
 }

@@ -1,10 +1,5 @@
 #include "diagnose/pipes.h"
 
-enum {
-	STANDARD_OUTPUT = 1,
-	STANDARD_ERROR = 2
-};
-
 static bool writes(const struct snapshot_thread *thread)
 {
 	return wait_class(&thread->wait) == CLASS_DATA && !thread->wait.role &&
@@ -51,21 +46,16 @@ static void add_process(struct finding *finding, const struct snapshot_thread *t
 		    thread->process->name);
 }
 
-static void start_sentence(struct finding *finding, const struct snapshot_thread *thread,
-			   const struct cause *cause)
-{
-	finding_blame(finding, thread, cause);
-	if (thread->wait.fd == STANDARD_OUTPUT || thread->wait.fd == STANDARD_ERROR)
-		text_printf(&finding->summary, ", its standard %s",
-			    thread->wait.fd == STANDARD_OUTPUT ? "output" : "error");
-}
-
 // clang-format off
+const struct cause unaccepted_connection = { "unaccepted-connection", "waits on ", ", a connection that the listening process does not accept",
+	"see what keeps the server from accept(): it may not have started, be busy with one client, or be the client itself" };
+
 static const struct cause
 	unread = { "undrained-pipe", "has filled ", "", "read the output first, and wait for the child afterwards; if nobody is to read it, close the read end" },
 	other_read = { "undrained-pipe", "has filled ", "", "read both at once, with poll or a thread for each, or send one of them to a file or into the other" },
 	both_write = { "wait-cycle", "has filled ", "", "read while writing, with poll or a second thread, or pass the data through a file" },
-	both_read = { "wait-cycle", "reads from ", "", "flush or close what was written before waiting for the answer" },
+	both_read = { "wait-cycle", "reads from ", "", "see which side expects something that the other has not sent, or has not flushed; and give the read a timeout" },
+	awaited_reader = { "idle-worker", "waits for input on ", "", "tell it to stop, or shut the channel down, before waiting for its end; do so when an error ends the program too" },
 	leaked = { "leaked-descriptor", "never gets end-of-file from ", "", "close the write end in every process that does not write to it, or open the pipe with O_CLOEXEC" };
 // clang-format on
 
@@ -82,7 +72,7 @@ static bool blame_full_pipe(const struct knot *knot, struct finding *finding)
 						     *reader = member(knot, holder->pid, reads);
 			if (holder->pid == writer->process->pid || !(waiter || reader))
 				continue;
-			start_sentence(finding, writer, reader ? &other_read : &unread);
+			finding_blame_transfer(finding, writer, reader ? &other_read : &unread);
 			text_add(&finding->summary, ", and ");
 			add_process(finding, reader ?: waiter);
 			text_add(&finding->summary,
@@ -120,7 +110,7 @@ static enum misplacement judge_write_end(const struct knot *knot,
 				     *waiter = member(knot, holder->pid, awaits_child);
 	if (other_reader && waits_share_object(other_reader, reader))
 		return KEPT_BY_READER;
-	if (!other || holder->fd == STANDARD_OUTPUT || holder->fd == STANDARD_ERROR)
+	if (!other || holder->fd == STDOUT_FILENO || holder->fd == STDERR_FILENO)
 		return IN_PLACE;
 	if (other->parent_pid == own->parent_pid && other->pid > own->pid &&
 	    member(knot, own->parent_pid, does_anything))
@@ -186,7 +176,7 @@ static bool blame_mirror(const struct knot *knot, struct finding *finding,
 		if (!other || other->process == thread->process ||
 		    !depends_on(other, thread->process->pid))
 			continue;
-		start_sentence(finding, thread, does == writes ? &both_write : &both_read);
+		finding_blame_transfer(finding, thread, does == writes ? &both_write : &both_read);
 		text_add(&finding->summary, ", and ");
 		add_process(finding, other);
 		text_add(&finding->summary, does == writes
@@ -197,9 +187,54 @@ static bool blame_mirror(const struct knot *knot, struct finding *finding,
 	return false;
 }
 
+static bool awaits_end_of(const struct snapshot_thread *waiter,
+			  const struct snapshot_thread *reader)
+{
+	vec_each(holder, &waiter->wait.holders)
+		if (holder->tid ? holder->tid == reader->tid : holder->pid == reader->process->pid)
+			return wait_class(&waiter->wait) == CLASS_EXIT;
+	return false;
+}
+
+static bool blame_awaited_reader(const struct knot *knot, struct finding *finding)
+{
+	if (knot->by_class[CLASS_LOCK])
+		return false;
+	vec_each(waiter, &knot->threads) {
+		if (wait_class(&(*waiter)->wait) != CLASS_EXIT)
+			continue;
+		vec_each(reader, &knot->threads) {
+			if (!reads(*reader) || !awaits_end_of(*waiter, *reader) ||
+			    !depends_on(*reader, (*waiter)->process->pid))
+				continue;
+			finding_blame(finding, *reader, &awaited_reader);
+			finding_add_thread(finding, *waiter);
+			text_add(&finding->summary, ", while ");
+			describe_party(*waiter, &finding->summary);
+			text_printf(&finding->summary,
+				    ", whose process has the other end, %swaits for it to end",
+				    (*waiter)->wait.is_in_exit ? "is exiting and " : "");
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool blame_listener(const struct knot *knot, struct finding *finding)
+{
+	vec_each(client, &knot->threads) {
+		if (!(*client)->wait.is_unaccepted)
+			continue;
+		finding_blame(finding, *client, &unaccepted_connection);
+		return true;
+	}
+	return false;
+}
+
 // A full pipe comes first: while there is one, nobody has got as far as end-of-file.
 bool blame_pipe(const struct knot *knot, struct finding *finding)
 {
-	return blame_full_pipe(knot, finding) || blame_mirror(knot, finding, writes) ||
-	       blame_write_end(knot, finding) || blame_mirror(knot, finding, reads);
+	return blame_listener(knot, finding) || blame_full_pipe(knot, finding) ||
+	       blame_mirror(knot, finding, writes) || blame_write_end(knot, finding) ||
+	       blame_mirror(knot, finding, reads) || blame_awaited_reader(knot, finding);
 }

@@ -5,3 +5,5 @@
 
 // Gives the finding its cause and its sentence. False if no pipe is to blame.
 bool blame_pipe(const struct knot *knot, struct finding *finding);
+
+extern const struct cause unaccepted_connection;

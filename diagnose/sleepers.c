@@ -1,11 +1,18 @@
 #include "diagnose/sleepers.h"
 
+#define WAKE_ADVICE                                                                                \
+	"check the condition that it waits for, and all code that is to bring that about: it must do so on every path, errors included, and then wake it"
+
 // clang-format off
 static const struct cause
 	missed_change = { "lost-wakeup", "sleeps on ", ", whose value has changed, but nobody woke it",
 		"wake the sleepers after each change of the value" },
-	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it",
-		"make sure that whoever is to wake it does so on every path, errors included, and that it cannot miss that" },
+	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it", WAKE_ADVICE },
+	nobody_wakes = { "lost-wakeup", "sleeps on ", ", and nobody will wake it", WAKE_ADVICE },
+	all_asleep = { "lost-wakeup", "sleeps on ", ", and all who could wake it wait to be woken themselves",
+		"check the condition that each waits for, and all code that changes it: one of them has missed a wake-up, or waits for what can no longer come about" },
+	stranded_in_exit = { "lost-wakeup", "is exiting and sleeps on ", ", and no thread is left that could wake it",
+		"close it explicitly before the program ends: by the time of a destructor or finalizer, background threads may have stopped" },
 	joined_sleeper = { "lost-wakeup", "sleeps on ", ", and only those who wait for it to end could wake it",
 		"tell it to stop before waiting for it; with a condition variable, set the flag and notify while holding the mutex" },
 	idle_worker = { "idle-worker", "has no work and waits on ", ", and only those who wait for it to end could tell it to stop",
@@ -174,13 +181,28 @@ static bool explain_missed_change(const struct knot *knot, struct findings *find
 	return false;
 }
 
+static const struct cause *why_unwoken(const struct knot *knot, const struct snapshot_thread *end,
+				       bool is_joined)
+{
+	bool has_loss = end->process->loss, has_company = false;
+	if (end->wait.role || (is_joined && end->wait.kind->brings_work && !has_loss))
+		return &idle_worker;
+	if (has_loss || is_joined)
+		return has_loss ? &partner_failed : &joined_sleeper;
+	if (knot->bystanders.len)
+		return &nobody_wakes;
+	vec_each(other, &knot->threads)
+		has_company |= *other != end && !(*other)->wait.role && !(*other)->wait.runs_tasks;
+	return has_company ? &all_asleep : end->wait.is_in_exit ? &stranded_in_exit : &nobody_left;
+}
+
 static void explain_unwoken(const struct knot *knot, const struct party_list *chain,
 			    struct findings *findings)
 {
 	const struct snapshot_thread *end = chain->len ? vec_last(chain) : find_never_idle(knot);
-	const char *loss = end ? end->process->loss : NULL;
 	bool is_joined = chain->len > 1 && !chain->at[chain->len - 2]->wait.runs_tasks;
-	if (!end || class_in_knot(end) != CLASS_WAKE || (!loss && bystanders_await_outside(knot)))
+	if (!end || class_in_knot(end) != CLASS_WAKE ||
+	    (!end->process->loss && bystanders_await_outside(knot)))
 		return;
 	struct finding *finding = add_chain(knot, chain, end, findings);
 	if (chain->len == 1 && is_one_of_a_pool(knot, end))
@@ -188,12 +210,7 @@ static void explain_unwoken(const struct knot *knot, const struct party_list *ch
 	vec_each(thread, &knot->threads)
 		if ((*thread)->wait.kind->is_never_idle)
 			finding_add_thread(finding, *thread);
-	finding_blame(finding, end,
-		      end->wait.role || (is_joined && end->wait.kind->brings_work && !loss)
-			      ? &idle_worker
-		      : loss	  ? &partner_failed
-		      : is_joined ? &joined_sleeper
-				  : &nobody_left);
+	finding_blame(finding, end, why_unwoken(knot, end, is_joined));
 }
 
 void explain_sleepers(const struct knot *knot, struct findings *findings)

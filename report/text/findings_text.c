@@ -156,6 +156,8 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 		write_those_behind(headline, &parties);
 	write_holders_beyond(headline, &parties);
 	write_counterparts(headline, &parties, finding->certainty == CERTAINTY_POSSIBLE);
+	if (parties.len && finding->certainty != CERTAINTY_PROVED)
+		write_task_parties(headline, 0, parties.at[0]->process);
 	headline->reserved -= finding->advice != NULL;
 }
 
@@ -289,11 +291,12 @@ void write_verdict(struct text *out, const struct look *look, bool colour)
 	if (!sentence.len) {
 		headline.reserved++;
 		advice = write_waiting(&headline);
+	} else if (!first && same_string(verdict, "running") &&
+		   same_string(profile_meta(look->profile, "mode"), "dump")) {
+		headline.reserved++;
+		advice = write_running(&headline);
 	} else if (!is_told) {
 		write_title(&headline, verdict, "", sentence.at);
-		if (!first && same_string(verdict, "running") &&
-		    same_string(profile_meta(look->profile, "mode"), "dump"))
-			write_main_chain(&headline);
 	}
 	const char *fix = write_each_finding(&headline);
 	end(&headline, fix ? "Usual fix" : "What to try", fix ?: advice);

@@ -11,7 +11,7 @@ enum {
 	COMMAND_COLUMNS = 70,
 	MAX_RANGES = 8,
 	MAX_TESTS = 3,
-	MAX_LOOSE_TASKS = 3,
+	MAX_LOOSE_TASKS = 4,
 	MAX_GROUPS = MAX_HEADLINE_LINES
 };
 
@@ -142,12 +142,28 @@ static void write_party_name(struct text *out, const struct headline *headline,
 	text_char(out, ')');
 }
 
-static void write_story(struct text *out, const struct profile *profile, int64_t stack)
+static const struct frame_row *outermost_interpreted(const struct profile *profile, int64_t stack)
+{
+	const struct frame_row *found = NULL;
+	for (; stack; stack = profile_stack(profile, stack)->parent)
+		if (profile_leaf(profile, stack)->kind == FRAME_PYTHON)
+			found = profile_leaf(profile, stack);
+	return found;
+}
+
+// A main thread that has none of the user's frames is in what the runtime does before or after
+// them.
+static void write_story(struct text *out, const struct profile *profile, int64_t stack,
+			bool is_main)
 {
 	struct story story = story_of(profile, stack);
 	const struct frame_row *own = story.len ? NULL : stack_own_frame(profile, stack);
 	if (own && frame_has_name(profile, own))
 		story.at[story.len++].frame = own;
+	const struct frame_row *entry =
+		own && is_main ? outermost_interpreted(profile, stack) : NULL;
+	if (entry && entry != own)
+		story.at[story.len++] = (struct story_frame){ entry, .follows_gap = true };
 	scoped_text piece = { 0 };
 	size_t line_start = out->len;
 	for (size_t i = 0; i < story.len; i++) {
@@ -194,7 +210,8 @@ static void write_group(struct text *out, const struct headline *headline,
 	if (holders.len)
 		text_printf(out, "%s %s", joins ? "" : ",", holders.at);
 	text_char(out, '\n');
-	write_story(out, look->profile, first->sample.stack);
+	write_story(out, look->profile, first->sample.stack,
+		    first->thread->tid == first->process->pid);
 }
 
 // Keeps a line for saying what was left out, unless this is the last.
@@ -271,12 +288,12 @@ void write_task_parties(struct headline *headline, int64_t finding,
 				   &is_new);
 		scoped_text lines = { 0 };
 		if (is_new) {
-			text_add(&lines, "  task \"");
+			text_add(&lines, finding ? "  task \"" : "  meanwhile task \"");
 			text_printable(&lines, task->name ?: "");
 			text_add(&lines, task->awaits ? "\" awaits " : "\" is ready to run");
 			text_printable(&lines, task->awaits ?: "");
 			text_char(&lines, '\n');
-			write_story(&lines, profile, task->stack);
+			write_story(&lines, profile, task->stack, false);
 		}
 		left_out += !is_new || !add_if_it_fits(headline, &lines, false);
 	}

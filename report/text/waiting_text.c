@@ -12,7 +12,8 @@ static const struct {
 	  "see whether the other end lives and has anything to say, and give the call a timeout" },
 	{ "pipe",
 	  "see why the other end neither goes on nor closes it; for standard input, give it a file or /dev/null" },
-	{ "terminal", "answer it, or give it a file or /dev/null as its input" },
+	{ "terminal",
+	  "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
 	{ "poll",
 	  "see whether the other ends live and have anything to say, and give the wait a timeout" },
 	{ "file-lock", "end the process that has the lock, or have it let go sooner" },
@@ -115,6 +116,13 @@ static const struct look_thread *find_counterpart(const struct look *look,
 	return is_sole ? busy.at[busy.at[0] == end] : NULL;
 }
 
+static bool ends_in_joined_thread(const struct seen_list *chain)
+{
+	const struct look_thread *waiter = chain->len > 1 ? chain->at[chain->len - 2] : NULL;
+	return waiter && seen_class(waiter) == CLASS_EXIT &&
+	       waiter->process == vec_last(chain)->process;
+}
+
 // Returns the advice.
 static const char *sum_up(struct text *out, const struct chains *chains,
 			  const struct seen_list *chain)
@@ -145,6 +153,8 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 	}
 	return locked_out
 		       ? "do not hold the lock while waiting, above all not for someone who needs it"
+	       : ends_in_joined_thread(chain)
+		       ? "if it is meant to end now, tell it to stop before waiting for it, in a way that gets it out of that wait or loop; else see why it waits so long"
 		       : hint_for(chains->look, end);
 }
 
@@ -157,7 +167,8 @@ static void write_others(struct headline *headline, const struct look_thread *en
 			 (seen_class(end) == CLASS_WAKE || seen_class(end) == CLASS_LOCK);
 	if (seen_is_outsider(end))
 		return;
-	if (same_string(seen_kind(look, end), "poll"))
+	bool polls = same_string(seen_kind(look, end), "poll");
+	if (polls)
 		write_task_parties(headline, 0, end->process);
 	list_busy_threads(look, end->process, is_within || seen_is_asleep(look, end), &others);
 	write_parties(headline, is_within ? "could end that: " : "meanwhile ", &others);
@@ -168,6 +179,8 @@ static void write_others(struct headline *headline, const struct look_thread *en
 			vec_push(&others, child);
 	}
 	write_parties(headline, "its child: ", &others);
+	if (!polls)
+		write_task_parties(headline, 0, end->process);
 }
 
 // Even in a server, a thread that waits for a lock is not idle.
@@ -195,7 +208,9 @@ const char *write_waiting(struct headline *headline)
 	const struct look_thread *end = vec_last(&chain);
 	const struct look_thread *server =
 		find_locked_out(&headline->chains, end) ? NULL : find_server(look, end);
-	const char *advice = server ? NULL : sum_up(&sentence, &headline->chains, &chain);
+	const char *advice =
+		server ? "if it should have answered or ended, see whether the request or the order to stop was ever sent, and reached it"
+		       : sum_up(&sentence, &headline->chains, &chain);
 	write_title(headline, "waiting", "",
 		    server ? "it looks like an idle server, which waits for clients" : sentence.at);
 	if (server && server != end)
@@ -211,14 +226,26 @@ const char *write_waiting(struct headline *headline)
 	return advice;
 }
 
-void write_main_chain(struct headline *headline)
+const char *write_running(struct headline *headline)
 {
-	scoped_vec struct seen_list chain = { 0 };
+	scoped_vec struct seen_list chain = { 0 }, running = { 0 };
 	if (headline->chains.roots.len)
 		follow(&headline->chains, headline->chains.roots.at[0], &chain);
-	if (!chain.len || !vec_last(&chain)->waits.len)
-		return;
+	vec_each(seen, &headline->look->threads)
+		if (seen->sample.thread && seen->sample.state == STATE_RUNNING &&
+		    !seen_is_outsider(seen))
+			vec_push(&running, seen);
+	write_title(
+		headline, "running", "",
+		running.len
+			? "it uses the CPU, for work or in a loop that does not end; one look cannot tell which"
+			: "it is making progress");
 	write_parties(headline, "", &chain);
 	headline->reserved += MAX_HEADLINE_LINES / 2;
-	write_others(headline, vec_last(&chain));
+	write_parties(headline, "meanwhile ", &running);
+	if (chain.len && vec_last(&chain)->waits.len)
+		write_others(headline, vec_last(&chain));
+	return running.len
+		       ? "if it should be done by now, see what would end that loop, and whether each round gets it any nearer; `psamp attach` shows where the time goes"
+		       : NULL;
 }

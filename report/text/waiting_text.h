@@ -7,5 +7,5 @@
 // Writes all but the departures and the last line. Returns that line's advice, or NULL.
 const char *write_waiting(struct headline *headline);
 
-// Where something makes progress: the main thread's chain, if that ends in a wait all the same.
-void write_main_chain(struct headline *headline);
+// The same for a dump that finds something moving: the main thread's chain, and those who run.
+const char *write_running(struct headline *headline);

@@ -36,7 +36,8 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 				 .spins = spin_start_ns,
 				 .retry = spin_retry(thread),
 				 .is_in_handler = wait_class(&thread->seen.wait) == CLASS_LOCK &&
-						  frames_find_signal(&thread->seen) >= 0,
+						  (thread->seen.wait.is_in_handler ||
+						   frames_find_signal(&thread->seen) >= 0),
 				 .wait = thread->seen.wait,
 			 });
 		if (thread->seen_ns > newest_ns)

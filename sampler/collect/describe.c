@@ -109,6 +109,8 @@ static void describe_particulars(struct thread *thread, struct text *out)
 	} else if (wait->kind == &wait_sleep) {
 		text_add(out, "until a signal comes");
 	}
+	text_add(out, wait->is_in_handler ? ", in a signal handler" : "");
+	text_add(out, wait->blocks_tasks ? ", and so blocks its event loop" : "");
 }
 
 void describe_wait(struct search *search, struct thread *thread, struct wait_detail *detail)
@@ -123,6 +125,7 @@ void describe_wait(struct search *search, struct thread *thread, struct wait_det
 		describe_descriptor(search, thread, wait->fd, &detail->endpoints, out);
 	else
 		wait_describe_object(wait, out);
+	text_add(out, wait->is_unaccepted ? ", which the server has not accepted" : "");
 	if (wait->fd >= 0 && wait_class(wait) != CLASS_LOCK)
 		describe_other_end(thread, out);
 	describe_particulars(thread, out);

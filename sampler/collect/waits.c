@@ -130,6 +130,18 @@ static const struct wait_kind *on_descriptor(struct thread *thread, const struct
 		       : &wait_in_kernel;
 }
 
+bool is_users_terminal(const struct thread *thread, const struct descriptor *descriptor)
+{
+	if (descriptor->kind != DESCRIPTOR_TERMINAL)
+		return false;
+	bool is_standard = false;
+	struct descriptor stream;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		is_standard |= thread->process->targets->system->descriptor(thread, fd, &stream) &&
+			       same_string(stream.link, descriptor->link);
+	return is_standard || same_string(descriptor->link, "/dev/tty");
+}
+
 static const struct wait_kind *transfer(struct thread *thread, int fd, bool writes)
 {
 	struct descriptor descriptor;
@@ -144,7 +156,7 @@ static const struct wait_kind *transfer(struct thread *thread, int fd, bool writ
 		return writes ? &wait_socket_write : &wait_socket_read;
 	if (descriptor.kind == DESCRIPTOR_UNKNOWN)
 		return writes ? &wait_descriptor_write : &wait_descriptor_read;
-	thread->seen.wait.on_terminal = descriptor.kind == DESCRIPTOR_TERMINAL && !writes;
+	thread->seen.wait.on_terminal = !writes && is_users_terminal(thread, &descriptor);
 	if (descriptor.kind == DESCRIPTOR_TERMINAL)
 		return writes ? &wait_terminal_write : &wait_terminal_read;
 	return &wait_file;

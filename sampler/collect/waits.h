@@ -19,3 +19,6 @@ bool wait_use_descriptor(struct thread *thread, int fd, struct descriptor *descr
 // The descriptors that a thread's poll, select or epoll call waits on, from the lowest. False if
 // they cannot be read.
 bool thread_list_polled(const struct thread *thread, struct ids *fds);
+
+// Not a serial port, nor a pseudo-terminal through which it talks to another program.
+bool is_users_terminal(const struct thread *thread, const struct descriptor *descriptor);

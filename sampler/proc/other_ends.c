@@ -31,15 +31,11 @@ static bool is_held_by_orphans(const struct thread *thread)
 	return thread->seen.wait.holders.len > 0;
 }
 
-// Returns the inode of the other end, or 0.
-static uint64_t list_other_end(struct search *search, const struct thread *thread,
-			       const struct descriptor *own, bool reading, struct holders *out)
+static void list_openers(struct search *search, const struct thread *thread,
+			 const struct descriptor *own, uint64_t inode, bool reading,
+			 struct holders *out)
 {
 	bool is_pipe = own->kind != DESCRIPTOR_SOCKET;
-	uint64_t inode =
-		is_pipe ? own->inode : socket_peer(search, thread->tid, own->inode, reading);
-	if (!inode)
-		return 0;
 	const struct open_files *files = open_files_of(search, thread->process->targets);
 	size_t next, end = open_files_find(files, inode, &next);
 	for (; next < end; next++) {
@@ -53,6 +49,17 @@ static uint64_t list_other_end(struct search *search, const struct thread *threa
 			vec_push(out, { .pid = file.pid });
 		vec_last(out).fd = MAX(vec_last(out).fd, file.fd);
 	}
+}
+
+// Returns the inode of the other end, or 0.
+static uint64_t list_other_end(struct search *search, const struct thread *thread,
+			       const struct descriptor *own, bool reading, struct holders *out)
+{
+	uint64_t inode = own->kind != DESCRIPTOR_SOCKET
+				 ? own->inode
+				 : socket_peer(search, thread->tid, own->inode, reading);
+	if (inode)
+		list_openers(search, thread, own, inode, reading, out);
 	return inode;
 }
 
@@ -76,6 +83,9 @@ void find_other_end(struct search *search, struct thread *thread)
 	own.inode = wait->inode;
 	scoped_vec struct holders holders = { 0 };
 	uint64_t inode = list_other_end(search, thread, &own, reading, &holders);
+	wait->is_unaccepted = !inode && (inode = socket_pending_at(search, thread->tid, own.inode));
+	if (wait->is_unaccepted)
+		list_openers(search, thread, &own, inode, reading, &holders);
 	if (!inode)
 		return;
 	wait->certainty = add_holders(search, thread, &holders, inode);
@@ -119,7 +129,7 @@ static void add_to_set(struct search *search, const struct thread *thread, int f
 	} else {
 		set->has_wake_up |= end.kind == DESCRIPTOR_WAKE_UP;
 		set->has_other |= end.kind != DESCRIPTOR_WAKE_UP;
-		set->is_terminal |= end.kind == DESCRIPTOR_TERMINAL;
+		set->is_terminal |= is_users_terminal(thread, &end);
 	}
 }
 

@@ -12,7 +12,9 @@
 #include "sampler/proc/procfs.h"
 
 enum {
-	LISTENING = 10 // the state, of a unix socket too
+	// States, of a unix socket too.
+	ESTABLISHED = 1,
+	LISTENING = 10,
 };
 
 struct inet_socket {
@@ -20,6 +22,7 @@ struct inet_socket {
 	const char *protocol;
 	char local[56], remote[56]; // ADDRESS:PORT; remote is empty if there is none
 	uint64_t unsent_bytes;
+	uint64_t unread; // bytes, or connections that have not been accepted
 	bool is_listening;
 };
 
@@ -72,12 +75,13 @@ static void load_table(struct socket_tables *tables, int tid, const char *file,
 		struct inet_socket socket = { .inode =
 						      fields[9] ? strtoull(fields[9], NULL, 10) : 0,
 					      .protocol = protocol };
-		if (!socket.inode)
+		if (!socket.inode && !(fields[9] && strtol(fields[3], NULL, 16) == ESTABLISHED))
 			continue;
 		format_endpoint(fields[1], socket.local, sizeof(socket.local));
 		format_endpoint(fields[2], socket.remote, sizeof(socket.remote));
 		socket.is_listening = strtol(fields[3], NULL, 16) == LISTENING;
-		socket.unsent_bytes = strtoull(fields[4], NULL, 16);
+		socket.unsent_bytes = strtoull(fields[4], &rest, 16);
+		socket.unread = *rest ? strtoull(rest + 1, NULL, 16) : 0;
 		vec_push(&tables->inet, socket);
 	}
 }
@@ -97,8 +101,15 @@ static const struct inet_socket *find_inet(struct socket_tables *tables, int tid
 		vec_sort(&tables->inet, compare_leading_u64);
 	}
 	size_t count = vec_count_up_to(&tables->inet, inode);
-	return count && tables->inet.at[count - 1].inode == inode ? &tables->inet.at[count - 1]
-								  : NULL;
+	return inode && count && tables->inet.at[count - 1].inode == inode
+		       ? &tables->inet.at[count - 1]
+		       : NULL;
+}
+
+static bool are_peers(const struct inet_socket *a, const struct inet_socket *b)
+{
+	return a->protocol == b->protocol && same_string(a->local, b->remote) &&
+	       same_string(a->remote, b->local);
 }
 
 // Sends one sock_diag request to the kernel, and passes the body of each answer to `visit`.
@@ -180,6 +191,58 @@ static struct unix_socket find_unix(uint64_t inode)
 	return socket;
 }
 
+struct backlog_search {
+	uint64_t client, listener;
+};
+
+static void read_backlog(struct cursor body, void *context)
+{
+	struct backlog_search *search = context;
+	struct cursor clients = find_attribute(body, sizeof(struct unix_diag_msg), UNIX_DIAG_ICONS);
+	body.offset = offsetof(struct unix_diag_msg, udiag_ino);
+	uint64_t listener = cursor_unsigned(&body, 4);
+	while (cursor_left(&clients) >= 4)
+		search->listener = cursor_unsigned(&clients, 4) == search->client
+					   ? listener
+					   : search->listener;
+}
+
+static uint64_t unix_listener_of(uint64_t inode)
+{
+	struct unix_diag_req request = { .sdiag_family = AF_UNIX,
+					 .udiag_states = 1 << LISTENING,
+					 .udiag_show = UDIAG_SHOW_ICONS };
+	struct backlog_search search = { .client = inode };
+	ask_kernel(&request, sizeof(request), NLM_F_DUMP, read_backlog, &search);
+	return search.listener;
+}
+
+static bool listens_at(const struct inet_socket *listener, const char *address)
+{
+	bool takes_any =
+		starts_with(listener->local, "0.0.0.0:") || starts_with(listener->local, "[::]:");
+	return listener->is_listening &&
+	       (same_string(listener->local, address) ||
+		(takes_any && same_string(strrchr(listener->local, ':'), strrchr(address, ':'))));
+}
+
+// Until it is accepted, the server's end of a connection has no inode.
+uint64_t socket_pending_at(struct search *search, int tid, uint64_t inode)
+{
+	struct socket_tables *tables = tables_of(search);
+	struct unix_socket local = find_unix(inode);
+	if (local.found)
+		return local.peer || local.is_listening ? 0 : unix_listener_of(inode);
+	const struct inet_socket *inet = find_inet(tables, tid, inode);
+	bool is_pending = false;
+	vec_each(other, &tables->inet)
+		is_pending |= inet && !other->inode && are_peers(other, inet);
+	vec_each(other, &tables->inet)
+		if (is_pending && other->unread && listens_at(other, inet->remote))
+			return other->inode;
+	return 0;
+}
+
 uint64_t socket_unix_peer(uint64_t inode)
 {
 	return find_unix(inode).peer;
@@ -233,8 +296,7 @@ uint64_t socket_peer(struct search *search, int tid, uint64_t inode, bool readin
 	if (!inet || !same_string(inet->protocol, "TCP"))
 		return local.peer;
 	vec_each(other, &tables->inet)
-		if (other->protocol == inet->protocol && same_string(other->local, inet->remote) &&
-		    same_string(other->remote, inet->local))
+		if (are_peers(other, inet))
 			return reading && other->unsent_bytes ? 0 : other->inode;
 	return 0;
 }
@@ -251,9 +313,6 @@ static void read_tcp(struct cursor body, void *bytes)
 
 void socket_count_bytes(struct map *bytes)
 {
-	enum {
-		ESTABLISHED = 1
-	};
 	for (int v6 = 0; v6 <= 1; v6++) {
 		struct inet_diag_req_v2 request = {
 			.sdiag_family = v6 ? AF_INET6 : AF_INET,

@@ -12,6 +12,9 @@ uint64_t socket_peer(struct search *search, int tid, uint64_t inode, bool readin
 // The same for a unix socket alone.
 uint64_t socket_unix_peer(uint64_t inode);
 
+// The inode of the listening socket that has yet to accept this connection, or 0.
+uint64_t socket_pending_at(struct search *search, int tid, uint64_t inode);
+
 // Maps the inode of each TCP socket in psamp's network namespace to 1 + the bytes it has moved.
 void socket_count_bytes(struct map *bytes);
 

@@ -20,6 +20,8 @@ static enum retry_kind retry_of_result(const struct call *call, int64_t result)
 	case SYS_recvfrom:
 	case SYS_recvmsg:
 	case SYS_recvmmsg:
+	case SYS_sendfile:
+	case SYS_splice:
 		return result < 0 ? RETRY_READ : result == 0 ? RETRY_END_OF_FILE : RETRY_NONE;
 	case SYS_accept:
 	case SYS_accept4:
@@ -138,6 +140,9 @@ static const struct entry {
 	{ "recv", RETRY_READ },
 	{ "recvfrom", RETRY_READ },
 	{ "recvmsg", RETRY_READ },
+	{ "sendfile", RETRY_READ },
+	{ "sendfile64", RETRY_READ },
+	{ "splice", RETRY_READ },
 	{ "accept", RETRY_READ },
 	{ "accept4", RETRY_READ },
 };

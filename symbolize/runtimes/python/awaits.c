@@ -23,7 +23,7 @@ struct listing {
 	struct objects tasks;
 	struct map is_task;
 	struct map takers;  // by lock and a number from 0; made when it is first needed
-	struct map leaders; // by loop: the task that it runs until that is done
+	struct map leaders; // by runner: the task that it runs until that is done
 	bool has_takers;
 	size_t named;
 };
@@ -137,6 +137,7 @@ static void decode(struct listing *listing, struct task *task, const struct pyth
 	struct python_wait found = python_wait_in(python, calls, true, &caller);
 	task->wait.certainty = CERTAINTY_LIKELY;
 	task->wait.in_memory = true;
+	task->wait.was_cancelled = python_task_was_cancelled(python, task->address);
 	if (!waiter)
 		return;
 	if (found.kind) {
@@ -152,18 +153,18 @@ static void decode(struct listing *listing, struct task *task, const struct pyth
 	}
 }
 
-static uint64_t leader_of(struct listing *listing, uint64_t loop, int runner)
+static uint64_t leader_of(struct listing *listing, int runner)
 {
-	if (!map_get(&listing->leaders, loop, 0)) {
+	if (!map_get(&listing->leaders, (uint64_t)runner, 0)) {
 		scoped_vec struct python_calls calls = { 0 };
 		calls_read(listing->python, runner, &calls);
-		map_put(&listing->leaders, loop, 0,
+		map_put(&listing->leaders, (uint64_t)runner, 0,
 			call_get(listing->python,
 				 calls_find(&calls, "asyncio.base_events", "run_until_complete"),
 				 "future")
 				?: 1);
 	}
-	return map_get(&listing->leaders, loop, 0);
+	return map_get(&listing->leaders, (uint64_t)runner, 0);
 }
 
 static void visit_task(struct listing *listing, uint64_t address,
@@ -181,12 +182,9 @@ static void visit_task(struct listing *listing, uint64_t address,
 		    site)
 			vec_push(&task.frames, { .address = (uintptr_t)site });
 	if (task.frames.len) {
-		// A future's first field is its loop.
-		uint64_t loop = peek_content(python, address);
-		uint64_t ident =
-			object_integer(python, object_attribute(python, loop, "_thread_id"));
+		uint64_t ident = python_task_runner(python, address);
 		task.runner = ident ? python_thread_id(python, ident) : 0;
-		task.leads = task.runner && leader_of(listing, loop, task.runner) == address;
+		task.leads = task.runner && leader_of(listing, task.runner) == address;
 		python_name_task(python, address, &task.name);
 		decode(listing, &task, &calls);
 		visitor->visit(&task, visitor->context);

@@ -1,16 +1,21 @@
 #include "symbolize/runtimes/python/examine.h"
 
+#include <signal.h>
+
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/python/departed.h"
+#include "symbolize/runtimes/python/event_loops.h"
 #include "symbolize/runtimes/python/file_locks.h"
 #include "symbolize/runtimes/python/holders.h"
 #include "symbolize/runtimes/python/naming.h"
 #include "symbolize/runtimes/python/pools.h"
 #include "symbolize/runtimes/python/roles.h"
 
-// clang-format off
-static const struct wait_kind idle_loop = { "poll", CLASS_WAKE, "runs", "an event loop that has nothing to do", .waker = WAKER_THREAD };
+enum {
+	MAX_HANDLER_ARGUMENTS = 4 // with `self`, or those of a partial
+};
 
+// clang-format off
 static const struct cause
 	never_fed = { "queue-never-fed", "waits for an item from ", ", into which nobody is left to put one",
 		"have the producers put a marker on every way out, errors included, or get() with a timeout and check that they live" },
@@ -28,6 +33,35 @@ static bool is_exiting(const struct thread_view *thread)
 	vec_each(frame, &thread->backtrace.frames)
 		if (thread->is_main && frame->module == python->module &&
 		    symbol_is_among(frame_function(*frame), NAMES("Py_FinalizeEx", "_Py_Finalize")))
+			return true;
+	return false;
+}
+
+// A handler is given a signal's number and the frame that it interrupted, perhaps as its *args.
+static bool has_signal_arguments(struct python *python, const struct python_call *call)
+{
+	scoped_vec struct variables variables = { 0 };
+	scoped_vec struct objects values = { 0 };
+	call_list_variables(python, call, &variables);
+	for (size_t i = 0; i < MIN(variables.len, MAX_HANDLER_ARGUMENTS); i++)
+		if (object_is(python, variables.at[i].value, "tuple"))
+			object_list(python, variables.at[i].value, MAX_HANDLER_ARGUMENTS, &values);
+		else
+			vec_push(&values, variables.at[i].value);
+	for (size_t i = 1; i < values.len; i++)
+		if (object_is(python, values.at[i], "frame") &&
+		    object_is(python, values.at[i - 1], "int") &&
+		    object_integer(python, values.at[i - 1]) - 1 < NSIG)
+			return true;
+	return false;
+}
+
+static bool is_in_handler(const struct thread_view *thread)
+{
+	const struct python_calls *calls = study_calls(thread);
+	for (size_t i = 0; thread->is_main && i + 1 < calls->len; i++)
+		if (!calls->at[i].is_standard &&
+		    has_signal_arguments(interpreter_of(thread->process), &calls->at[i]))
 			return true;
 	return false;
 }
@@ -57,23 +91,6 @@ static void name_object(struct thread_view *thread)
 		text_printf(study_new_note(thread), " on %s", name.at);
 }
 
-// With no descriptor but the one that wakes it, only its tasks and other threads can give it work.
-static void examine_loop(struct thread_view *thread)
-{
-	struct python *python = interpreter_of(thread->process);
-	const struct python_calls *calls = study_calls(thread);
-	if (calls->len < 2 || !call_is(&calls->at[1], "asyncio.base_events", "_run_once") ||
-	    !same_string(calls->at[0].module, "selectors"))
-		return;
-	int64_t timeout_ns = thread->wait.timeout_ns;
-	if (object_length(python, call_get(python, &calls->at[1], "self._selector._fd_to_key")) ==
-	    1) {
-		view_set_wait(thread, &idle_loop);
-		thread->wait.timeout_ns = timeout_ns;
-	}
-	thread->wait.runs_tasks = true;
-}
-
 // It is for what stays the same while the thread does not move.
 static void examine_once(struct thread_view *thread)
 {
@@ -81,10 +98,11 @@ static void examine_once(struct thread_view *thread)
 	enum wait_role role = python_role_of(thread);
 	if (!role) {
 		name_object(thread);
-		examine_loop(thread);
+		python_examine_loop(thread);
 	}
 	thread->wait.role = role ?: thread->wait.role;
 	thread->wait.is_in_exit |= is_exiting(thread);
+	thread->wait.is_in_handler = is_in_handler(thread);
 }
 
 // With a timeout it polls the pipe, and its caller most likely asks again.

@@ -1,5 +1,6 @@
 #include "symbolize/runtimes/python/holders.h"
 
+#include "symbolize/runtimes/python/event_loops.h"
 #include "symbolize/runtimes/python/naming.h"
 
 enum {
@@ -33,7 +34,7 @@ void python_find_takers(struct thread_view *thread)
 			view_add_holder(thread, *other);
 	if (found->kind == PYTHON_SEMAPHORE)
 		wait->cause = wait->holders.len ? &no_permits : NULL;
-	else
+	else if (wait->holders.len || !python_find_task_in_lock(thread))
 		wait->cause = wait->holders.len || wait->may_be_inherited ? NULL : &never_released;
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "symbolize/runtimes/python/event_loops.h"
 #include "symbolize/runtimes/python/naming.h"
 #include "symbolize/runtimes/python/roles.h"
 
@@ -16,8 +17,6 @@ enum {
 static const struct cause
 	starved = { "executor-starved", "waits for ", ", which is queued on its own executor, whose workers all wait too",
 		"do not wait for a task inside another of the same executor; give the inner ones an executor of their own" },
-	own_loop = { "loop-waits-for-itself", "blocks its event loop to wait for ", ", which only that loop could run",
-		"await it instead, or make the blocking call from another thread" },
 	lost = { "lost-task", "waits for ", ", but every worker is idle, so the task was lost, as when a worker is killed",
 		"find out why the worker ended, such as for want of memory; ProcessPoolExecutor raises an error where Pool waits for good" },
 	no_handler = { "lost-task", "waits for ", ", but the pool's thread that passes results on has ended",
@@ -236,47 +235,12 @@ static bool add_executor(struct thread_view *waiter, const struct job *job, stru
 	return count;
 }
 
-// run_coroutine_threadsafe() hands the loop a closure over the future, which stays among its ready
-// callbacks for as long as the loop does not run.
-static bool loop_has_callback_for(struct python *python, uint64_t loop, uint64_t future)
-{
-	scoped_vec struct objects handles = { 0 }, cells = { 0 };
-	object_list(python, object_get(python, loop, "_ready"), MAX_JOBS, &handles);
-	vec_each(handle, &handles) {
-		uint64_t callback = object_get(python, *handle, "_callback");
-		if (object_is(python, callback, "function"))
-			object_list(python,
-				    peek_word(python, callback, python->at.function_closure),
-				    MAX_FUTURES, &cells);
-	}
-	vec_each(cell, &cells)
-		if (peek_content(python, *cell) == future)
-			return true;
-	return false;
-}
-
-static bool add_loop(struct thread_view *waiter, uint64_t future, struct text *note)
-{
-	struct python *python = interpreter_of(waiter->process);
-	vec_each(other, &waiter->process->threads) {
-		const struct python_call *run =
-			calls_find(study_calls(*other), "asyncio.base_events", "_run_once");
-		if (!run || !loop_has_callback_for(python, call_self(python, run), future))
-			continue;
-		view_add_holder(waiter, *other);
-		waiter->wait.cause = *other == waiter ? &own_loop : waiter->wait.cause;
-		text_add(note, ", of a coroutine that its event loop has not begun");
-		return true;
-	}
-	return false;
-}
-
 // False if it is not known who is to complete it.
 static bool add_future(struct thread_view *waiter, uint64_t future, struct text *note)
 {
 	const struct job *job = job_of(waiter->process, future);
 	if (!job)
-		return add_loop(waiter, future, note);
+		return python_find_loop_of(waiter, future, note);
 	add_function(interpreter_of(waiter->process), job->item, note);
 	if (!job->runner)
 		return add_executor(waiter, job, note);

@@ -9,6 +9,7 @@ enum {
 
 struct task_fields {
 	uint64_t waiter, coroutine, name;
+	int64_t coroutine_offset; // 0 in a task that is written in Python
 };
 
 static bool is_coroutine(struct python *python, uint64_t object)
@@ -43,10 +44,10 @@ static struct task_fields fields_of(struct python *python, uint64_t task)
 		if (is_coroutine(python, peek_word(python, task, offset)))
 			return (struct task_fields){ peek_word(python, task, offset - 8),
 						     peek_word(python, task, offset),
-						     peek_word(python, task, offset + 8) };
+						     peek_word(python, task, offset + 8), offset };
 	return (struct task_fields){ object_attribute(python, task, "_fut_waiter"),
 				     object_attribute(python, task, "_coro"),
-				     object_attribute(python, task, "_name") };
+				     object_attribute(python, task, "_name"), 0 };
 }
 
 // From 3.12 a task that was given no name has only its number.
@@ -60,6 +61,21 @@ void python_name_task(struct python *python, uint64_t task, struct text *name)
 uint64_t python_task_waiter(struct python *python, uint64_t task)
 {
 	return object_get(python, fields_of(python, task).waiter, "");
+}
+
+// A future's first field is its loop.
+uint64_t python_task_runner(struct python *python, uint64_t task)
+{
+	return object_integer(python,
+			      object_attribute(python, peek_content(python, task), "_thread_id"));
+}
+
+// The count of cancel() calls follows the context and two flags, and from 3.13 precedes the waiter.
+bool python_task_was_cancelled(struct python *python, uint64_t task)
+{
+	int64_t offset = fields_of(python, task).coroutine_offset;
+	return offset && python->at.minor >= 11 &&
+	       peek_number(python, task, offset + (python->at.minor >= 13 ? -16 : 32), 4);
 }
 
 // What a coroutine awaits is on top of its stack of values, and from 3.15 just below that.

@@ -12,6 +12,10 @@ void python_read_task(struct python *python, uint64_t task, struct python_calls 
 void python_name_task(struct python *python, uint64_t task, struct text *name);
 // The future that it is to be woken by, or 0 if it is ready to run.
 uint64_t python_task_waiter(struct python *python, uint64_t task);
+// The ident of the thread that runs its loop, or 0.
+uint64_t python_task_runner(struct python *python, uint64_t task);
+// Whether it has been told to end, and has not taken that back. Python counts that from 3.11.
+bool python_task_was_cancelled(struct python *python, uint64_t task);
 
 struct task_end {
 	uint64_t coroutine, exception, traceback;
