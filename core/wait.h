@@ -65,6 +65,7 @@ struct wait {
 	const struct wait_kind *kind; // NULL if the thread is not waiting
 	uint64_t address;
 	char *name;	    // of the variable or file, or NULL
+	const char *remark; // a literal for the end of its description, or NULL
 	int64_t timeout_ns; // FOREVER if it has none
 
 	// What a runtime knows of the purpose of this wait.
@@ -93,10 +94,11 @@ struct wait {
 	// A descriptor.
 	int fd; // or -1
 	uint64_t device, inode;
-	bool is_named;	    // a FIFO, which anyone may yet open
-	bool leaked;	    // held only by processes that inherited it and were left behind
-	bool is_unaccepted; // a connection, whose holders have the listening socket
-	bool on_terminal;   // only someone's typing ends it
+	uint64_t peer_inode; // of a socket's other end on this host, or 0
+	bool is_named;	     // a FIFO, which anyone may yet open
+	bool leaked;	     // held only by processes that inherited it and were left behind
+	bool is_unaccepted;  // a connection, whose holders have the listening socket
+	bool on_terminal;    // only someone's typing ends it
 
 	struct holders holders;	   // any one of them could end the wait
 	bool holders_are_suspects; // it is not known which of them matter

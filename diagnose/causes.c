@@ -19,7 +19,8 @@ static const struct snapshot_thread *explained_by_runtime(const struct knot *kno
 	vec_each(entry, &knot->threads) {
 		const struct snapshot_thread *thread = *entry;
 		const struct wait *wait = &thread->wait;
-		if (!wait->cause || wait->role || thread->is_in_handler)
+		if (!wait->cause || wait->role ||
+		    (thread->is_in_handler && wait_class(wait) == CLASS_LOCK))
 			continue;
 		if (wait_class(wait) == CLASS_LOCK
 			    ? is_lone_lock || (wait->holders.len && !wait->holders_are_suspects)
@@ -51,8 +52,8 @@ static const struct snapshot_thread *locker_in_handler(const struct knot *knot,
 						       const struct finding *finding)
 {
 	vec_each(thread, &knot->threads)
-		if ((*thread)->is_in_handler && has_one_lock(knot) &&
-		    (finding->tids.len == 1 || !(*thread)->wait.holders.len))
+		if ((*thread)->is_in_handler && class_in_knot(*thread) == CLASS_LOCK &&
+		    has_one_lock(knot) && (finding->tids.len == 1 || !(*thread)->wait.holders.len))
 			return *thread;
 	return NULL;
 }
@@ -98,7 +99,7 @@ static const struct {
 	{ reader_behind_writer, { "recursive-read", "queues behind a writer for ", ", and that writer waits for a reader that does not let go, perhaps this very thread",
 	  "take a read lock only once in a thread, and release it on every path, errors included" } },
 	{ locker_in_handler, { "signal-handler", "is in a signal handler and wants ", ", which the code that it interrupted holds",
-	  "only set a flag or write to a pipe in the handler, and do the work outside it" } },
+	  HANDLER_ADVICE } },
 	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
 	  "release it before the inner call, or have that call use the lock that is held" } },
 	{ possibly_second_locker, { "lock-taken-twice", "wants ", ", which it may hold already",
@@ -132,9 +133,16 @@ static bool blame_waiting_holder(const struct knot *knot, struct finding *findin
 		wait_describe_object(wait, &finding->summary);
 		text_add(&finding->summary, " while it waits, and ");
 		describe_party(*entry, &finding->summary);
-		text_add(&finding->summary, ", which would have to end that wait, needs it first");
+		bool is_for_data = class_in_knot(holder) == CLASS_DATA;
+		text_add(&finding->summary,
+			 is_for_data && knot->bystanders.len
+				 ? " needs it meanwhile"
+				 : ", which would have to end that wait, needs it first");
 		finding->cause = "wait-cycle";
-		finding->advice = "release the lock before waiting";
+		finding->advice =
+			is_for_data
+				? "release the lock before reading or writing, see why the other end is silent, and give the call a timeout"
+				: "release the lock before waiting";
 		return true;
 	}
 	return false;
@@ -159,7 +167,7 @@ static void name_cycle(const struct knot *knot, struct finding *finding)
 			? "take these locks in the same order everywhere, or release one before taking the next"
 		: of_joins
 			? "let only one of them wait for the other's end"
-			: "let one of them do its part before it waits, or move that wait to another thread";
+			: "let one of them do its part, or give up what the other needs, before it waits; or move that wait to another thread";
 }
 
 // A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its

@@ -100,15 +100,19 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 	bool may_give_up = false, has_handler = false;
 	vec_each(thread, &knot->threads) {
 		may_give_up |= !is_stuck_waiting(*thread) && !(*thread)->wait.runs_tasks;
-		has_handler |= catches_outside_signals(*thread);
+		has_handler |= may_be_woken_by_handler(*thread);
 	}
 	if (name_bystanders(knot, finding, &names))
-		text_printf(&finding->summary, ", unless %s, so far seen only waiting, %s",
-			    names.at, may_hold ? "holds it" : "steps in");
+		text_printf(
+			&finding->summary,
+			may_hold
+				? "; or else %s, so far seen only waiting, has taken it and not let go"
+				: ", unless %s, so far seen only waiting, steps in",
+			names.at);
 	else if (may_give_up)
 		text_add(&finding->summary, ", unless one of them gives up");
 	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
-		text_add(&finding->summary, has_handler ? ", unless a signal handler steps in"
+		text_add(&finding->summary, has_handler ? ", unless a signal yet to come ends that"
 							: ", unless they are meant to rest");
 	else if (!knot->bystanders.len)
 		text_add(&finding->summary, ", unless something that psamp cannot see steps in");

@@ -164,21 +164,40 @@ static bool blame_write_end(const struct knot *knot, struct finding *finding)
 	return true;
 }
 
+// At the other end of a socket, or on a pipe that leads back.
+static const struct snapshot_thread *mirror_of(const struct knot *knot,
+					       const struct snapshot_thread *thread,
+					       bool (*does)(const struct snapshot_thread *))
+{
+	if (thread->wait.peer_inode) {
+		vec_each(other, &knot->threads)
+			if (does(*other) && (*other)->wait.inode == thread->wait.peer_inode)
+				return *other;
+		return NULL;
+	}
+	const struct snapshot_thread *other =
+		thread->wait.holders.len == 1 ? member(knot, thread->wait.holders.at[0].pid, does)
+					      : NULL;
+	return other && other->process != thread->process && depends_on(other, thread->process->pid)
+		       ? other
+		       : NULL;
+}
+
 static bool blame_mirror(const struct knot *knot, struct finding *finding,
 			 bool (*does)(const struct snapshot_thread *))
 {
 	vec_each(entry, &knot->threads) {
-		const struct snapshot_thread *thread = *entry;
-		if (!does(thread) || thread->wait.holders.len != 1)
-			continue;
-		const struct snapshot_thread *other =
-			member(knot, thread->wait.holders.at[0].pid, does);
-		if (!other || other->process == thread->process ||
-		    !depends_on(other, thread->process->pid))
+		const struct snapshot_thread *thread = *entry,
+					     *other = does(thread) ? mirror_of(knot, thread, does)
+								   : NULL;
+		if (!other)
 			continue;
 		finding_blame_transfer(finding, thread, does == writes ? &both_write : &both_read);
 		text_add(&finding->summary, ", and ");
-		add_process(finding, other);
+		if (other->process == thread->process)
+			text_printf(&finding->summary, "thread %d at the other end", other->tid);
+		else
+			add_process(finding, other);
 		text_add(&finding->summary, does == writes
 						    ? " does not read, as it is stuck writing back"
 						    : " does not write, as it waits to read too");

@@ -9,6 +9,9 @@
 #define FORK_ADVICE                                                                                \
 	"fork before any thread is started, or spawn a new program instead, or make the lock anew in the child"
 
+#define HANDLER_ADVICE                                                                             \
+	"only set a flag or write to a pipe in the handler, and do the work outside it"
+
 // A request for a thread's `check`.
 struct question {
 	int tid;
@@ -97,6 +100,14 @@ static inline bool catches_outside_signals(const struct snapshot_thread *thread)
 {
 	return takes_orders_by_signal(thread) || catches(thread, SIGINT) ||
 	       catches(thread, SIGCHLD);
+}
+
+// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
+static inline bool may_be_woken_by_handler(const struct snapshot_thread *thread)
+{
+	return thread->wait.kind->waker == WAKER_THREAD_OR_HANDLER
+		       ? catches_outside_signals(thread)
+		       : takes_orders_by_signal(thread) || catches(thread, SIGCHLD);
 }
 
 // `flock -w` and many others time a call out with a signal. Locks in memory go back to waiting.

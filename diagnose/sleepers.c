@@ -10,7 +10,8 @@ static const struct cause
 	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it", WAKE_ADVICE },
 	nobody_wakes = { "lost-wakeup", "sleeps on ", ", and nobody will wake it", WAKE_ADVICE },
 	all_asleep = { "lost-wakeup", "sleeps on ", ", and all who could wake it wait to be woken themselves",
-		"check the condition that each waits for, and all code that changes it: one of them has missed a wake-up, or waits for what can no longer come about" },
+		"check the condition that each waits for, and all code that changes it: one has missed a wake-up, waits for what can no longer come about, or waits in a callback for its own thread" },
+	in_handler = { "signal-handler", "is in a signal handler and waits on ", ", while the code that it interrupted cannot go on", HANDLER_ADVICE },
 	stranded_in_exit = { "lost-wakeup", "is exiting and sleeps on ", ", and no thread is left that could wake it",
 		"close it explicitly before the program ends: by the time of a destructor or finalizer, background threads may have stopped" },
 	joined_sleeper = { "lost-wakeup", "sleeps on ", ", and only those who wait for it to end could wake it",
@@ -21,14 +22,11 @@ static const struct cause
 		"pass a worker's failure on to whoever waits for it, or wait with a timeout and check that it lives" };
 // clang-format on
 
-// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
 static bool needs_a_thread(const struct snapshot_thread *thread)
 {
-	enum waker waker = thread->wait.kind->waker;
-	if (waker == WAKER_THREAD_OR_HANDLER)
-		return !catches_outside_signals(thread);
-	return (waker == WAKER_THREAD || thread->wait.cause || thread->wait.role) &&
-	       !takes_orders_by_signal(thread) && !catches(thread, SIGCHLD);
+	return (thread->wait.kind->waker != WAKER_UNKNOWN || thread->wait.cause ||
+		thread->wait.role) &&
+	       !may_be_woken_by_handler(thread);
 }
 
 static const struct snapshot_thread *next_in_chain(const struct knot *knot,
@@ -185,6 +183,8 @@ static const struct cause *why_unwoken(const struct knot *knot, const struct sna
 				       bool is_joined)
 {
 	bool has_loss = end->process->loss, has_company = false;
+	if (end->is_in_handler)
+		return &in_handler;
 	if (end->wait.role || (is_joined && end->wait.kind->brings_work && !has_loss))
 		return &idle_worker;
 	if (has_loss || is_joined)

@@ -3,6 +3,10 @@
 #include "core/vec.h"
 #include "symbolize/runtimes/origin.h"
 
+enum {
+	MAX_LIBRARY_FRAMES = 3
+};
+
 enum tier {
 	TIER_RUNTIME,
 	TIER_PACKAGE, // an installed one, or native code with no lines
@@ -110,6 +114,25 @@ static void weigh(struct candidates *all, enum tier own)
 		library->weight = WEIGHT_ENTRY;
 }
 
+// For a stack that has only a language's own library: the first frame in each of its files.
+static void tell_library(const struct profile *profile, int64_t stack, struct story *story)
+{
+	bool has_gap = false;
+	for (; stack && story->len < MAX_LIBRARY_FRAMES;
+	     stack = profile_stack(profile, stack)->parent) {
+		const struct frame_row *frame = profile_leaf(profile, stack);
+		if (frame->kind != FRAME_PYTHON)
+			continue;
+		bool is_new = true;
+		for (size_t i = 0; i < story->len; i++)
+			is_new &= !same_string(story->at[i].frame->file, frame->file);
+		if (is_new)
+			story->at[story->len++] =
+				(struct story_frame){ frame, .follows_gap = has_gap };
+		has_gap = !is_new;
+	}
+}
+
 struct story story_of(const struct profile *profile, int64_t stack)
 {
 	scoped_vec struct candidates all = { 0 };
@@ -132,5 +155,7 @@ struct story story_of(const struct profile *profile, int64_t stack)
 			story.at[story.len++] = candidate->told;
 		has_gap = !candidate->is_chosen && (has_gap || candidate->weight);
 	}
+	if (!story.len)
+		tell_library(profile, stack, &story);
 	return story;
 }

@@ -15,11 +15,11 @@ struct story_frame {
 	bool follows_gap; // frames of the user's were left out just inside it
 };
 
-// Innermost first. It is empty if the stack has nothing but its runtimes' frames.
+// Innermost first. It is empty if the stack has nothing but its runtimes' native frames.
 struct story {
 	struct story_frame at[MAX_STORY_FRAMES];
 	size_t len;
-	bool is_users; // else its frames are a package's
+	bool is_users; // else its frames are a package's, or a language's own
 };
 
 struct story story_of(const struct profile *profile, int64_t stack);

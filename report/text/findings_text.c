@@ -66,8 +66,11 @@ static void find_queued(const struct chains *chains, struct seen_list *stuck,
 		vec_each(seen, &chains->look->threads) {
 			bool is_behind = seen->sample.thread && waits_for_someone(seen) &&
 					 !map_get(&is_stuck, (uintptr_t)seen, 0);
+			// Any thread of its own process may serve it, and not just the main one.
 			vec_each(wait, &seen->waits)
 				is_behind &=
+					(wait->holder_thread ||
+					 wait->holder_process != seen->process->process) &&
 					map_get(&is_stuck, (uintptr_t)chains_holder(chains, wait),
 						0) != 0;
 			if (!is_behind)

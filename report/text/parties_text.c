@@ -142,28 +142,12 @@ static void write_party_name(struct text *out, const struct headline *headline,
 	text_char(out, ')');
 }
 
-static const struct frame_row *outermost_interpreted(const struct profile *profile, int64_t stack)
-{
-	const struct frame_row *found = NULL;
-	for (; stack; stack = profile_stack(profile, stack)->parent)
-		if (profile_leaf(profile, stack)->kind == FRAME_PYTHON)
-			found = profile_leaf(profile, stack);
-	return found;
-}
-
-// A main thread that has none of the user's frames is in what the runtime does before or after
-// them.
-static void write_story(struct text *out, const struct profile *profile, int64_t stack,
-			bool is_main)
+static void write_story(struct text *out, const struct profile *profile, int64_t stack)
 {
 	struct story story = story_of(profile, stack);
 	const struct frame_row *own = story.len ? NULL : stack_own_frame(profile, stack);
 	if (own && frame_has_name(profile, own))
 		story.at[story.len++].frame = own;
-	const struct frame_row *entry =
-		own && is_main ? outermost_interpreted(profile, stack) : NULL;
-	if (entry && entry != own)
-		story.at[story.len++] = (struct story_frame){ entry, .follows_gap = true };
 	scoped_text piece = { 0 };
 	size_t line_start = out->len;
 	for (size_t i = 0; i < story.len; i++) {
@@ -210,8 +194,7 @@ static void write_group(struct text *out, const struct headline *headline,
 	if (holders.len)
 		text_printf(out, "%s %s", joins ? "" : ",", holders.at);
 	text_char(out, '\n');
-	write_story(out, look->profile, first->sample.stack,
-		    first->thread->tid == first->process->pid);
+	write_story(out, look->profile, first->sample.stack);
 }
 
 // Keeps a line for saying what was left out, unless this is the last.
@@ -293,7 +276,7 @@ void write_task_parties(struct headline *headline, int64_t finding,
 			text_add(&lines, task->awaits ? "\" awaits " : "\" is ready to run");
 			text_printable(&lines, task->awaits ?: "");
 			text_char(&lines, '\n');
-			write_story(&lines, profile, task->stack, false);
+			write_story(&lines, profile, task->stack);
 		}
 		left_out += !is_new || !add_if_it_fits(headline, &lines, false);
 	}

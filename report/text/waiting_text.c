@@ -15,11 +15,12 @@ static const struct {
 	{ "terminal",
 	  "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
 	{ "poll",
-	  "see whether the other ends live and have anything to say, and give the wait a timeout" },
+	  "see whether the other ends live and will ever send what is expected, and give the whole operation a deadline" },
 	{ "file-lock", "end the process that has the lock, or have it let go sooner" },
 	{ "sleep",
 	  "if it polls in a loop, look at what it polls for and who should bring that about, and give the loop a deadline" },
-	{ "signal", "see who is to send that signal, and whether it came before the wait began" },
+	{ "signal",
+	  "see who is to send a signal, and whether it came before the wait began; if it is meant to wait for good, as `sleep infinity` is, see why its end is waited for" },
 };
 
 static const char *hint_for(const struct look *look, const struct look_thread *end)
@@ -69,6 +70,12 @@ static void follow(const struct chains *chains, const struct look_thread *seen,
 	}
 }
 
+static bool is_on_connection(const struct look_thread *seen)
+{
+	const char *peer = seen->waits.at[0].peer_endpoint;
+	return peer && *peer;
+}
+
 // A server's main thread may sleep, or wait for an order to stop, while its threads or its workers
 // wait for clients.
 static const struct look_thread *find_server(const struct look *look, const struct look_thread *end)
@@ -76,7 +83,8 @@ static const struct look_thread *find_server(const struct look *look, const stru
 	if (seen_role(end) == ROLE_SERVER)
 		return end;
 	bool only_stands_by =
-		seen_is_asleep(look, end) || same_string(seen_kind(look, end), "poll") ||
+		seen_is_asleep(look, end) ||
+		(same_string(seen_kind(look, end), "poll") && !is_on_connection(end)) ||
 		(seen_class(end) == CLASS_WAKE && !same_string(seen_kind(look, end), "future"));
 	vec_each(seen, &look->threads)
 		if (only_stands_by && seen->sample.thread && seen_role(seen) == ROLE_SERVER &&
@@ -170,7 +178,7 @@ static void write_others(struct headline *headline, const struct look_thread *en
 	bool polls = same_string(seen_kind(look, end), "poll");
 	if (polls)
 		write_task_parties(headline, 0, end->process);
-	list_busy_threads(look, end->process, is_within || seen_is_asleep(look, end), &others);
+	list_busy_threads(look, end->process, true, &others);
 	write_parties(headline, is_within ? "could end that: " : "meanwhile ", &others);
 	others.len = 0;
 	table_each(process_row, process, &look->profile->tables[TABLE_PROCESSES]) {
@@ -194,6 +202,15 @@ static void write_locked_out(struct headline *headline)
 	write_parties(headline, "also ", &chain);
 }
 
+static bool has_tasks(const struct look *look, const struct process_row *process)
+{
+	table_each(task_row, task, &look->profile->tables[TABLE_TASKS])
+		if (task->process == process->process &&
+		    task->time_ns == look_time_ns(look, process))
+			return true;
+	return false;
+}
+
 const char *write_waiting(struct headline *headline)
 {
 	const struct look *look = headline->look;
@@ -209,10 +226,15 @@ const char *write_waiting(struct headline *headline)
 	const struct look_thread *server =
 		find_locked_out(&headline->chains, end) ? NULL : find_server(look, end);
 	const char *advice =
-		server ? "if it should have answered or ended, see whether the request or the order to stop was ever sent, and reached it"
+		server ? "if it should have gone on or ended, see who is to send or complete what it waits for, and whether they do so after an error or a closed connection too"
 		       : sum_up(&sentence, &headline->chains, &chain);
-	write_title(headline, "waiting", "",
-		    server ? "it looks like an idle server, which waits for clients" : sentence.at);
+	if (server)
+		text_add(
+			&sentence,
+			has_tasks(look, end->process)
+				? "no progress; it is either an idle server, or one of its tasks waits in vain"
+				: "it looks like an idle server, which waits for clients");
+	write_title(headline, "waiting", "", sentence.at);
 	if (server && server != end)
 		vec_push(&chain, server);
 	for (size_t i = 1; i < MIN(roots->len, MAX_ROOTS); i++)

@@ -35,7 +35,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 				 .is_stale = thread->ended,
 				 .spins = spin_start_ns,
 				 .retry = spin_retry(thread),
-				 .is_in_handler = wait_class(&thread->seen.wait) == CLASS_LOCK &&
+				 .is_in_handler = thread->seen.wait.in_memory &&
 						  (thread->seen.wait.is_in_handler ||
 						   frames_find_signal(&thread->seen) >= 0),
 				 .wait = thread->seen.wait,

@@ -66,14 +66,19 @@ static void describe_other_end(const struct thread *thread, struct text *out)
 	text_char(out, '`');
 }
 
-static void describe_poll(struct search *search, const struct thread *thread, struct text *out)
+// A poll on one socket has that socket's endpoints.
+static void describe_poll(struct search *search, const struct thread *thread,
+			  struct wait_detail *detail)
 {
+	struct text *out = &detail->description;
 	scoped_vec struct ids fds = { 0 };
 	bool is_known = thread_list_polled(thread, &fds);
 	text_add(out, fds.len ? "" : is_known ? "an empty set" : "its descriptors");
 	for (size_t i = 0; i < MIN(fds.len, MAX_LISTED); i++) {
 		text_add(out, i ? ", " : "");
-		describe_descriptor(search, thread, fds.at[i], &(struct endpoints){ 0 }, out);
+		describe_descriptor(search, thread, fds.at[i],
+				    fds.len == 1 ? &detail->endpoints : &(struct endpoints){ 0 },
+				    out);
 	}
 	if (fds.len > MAX_LISTED)
 		text_printf(out, " and %zu more", fds.len - MAX_LISTED);
@@ -109,6 +114,8 @@ static void describe_particulars(struct thread *thread, struct text *out)
 	} else if (wait->kind == &wait_sleep) {
 		text_add(out, "until a signal comes");
 	}
+	if (wait->remark)
+		text_printf(out, ", %s", wait->remark);
 	text_add(out, wait->is_in_handler ? ", in a signal handler" : "");
 	text_add(out, wait->blocks_tasks ? ", and so blocks its event loop" : "");
 }
@@ -120,12 +127,11 @@ void describe_wait(struct search *search, struct thread *thread, struct wait_det
 	struct text *out = &detail->description;
 	text_printf(out, "%s ", wait->kind->verb);
 	if (wait->kind == &wait_poll || wait->kind == &wait_poll_on_pipes)
-		describe_poll(search, thread, out);
+		describe_poll(search, thread, detail);
 	else if (wait->fd >= 0)
 		describe_descriptor(search, thread, wait->fd, &detail->endpoints, out);
 	else
 		wait_describe_object(wait, out);
-	text_add(out, wait->is_unaccepted ? ", which the server has not accepted" : "");
 	if (wait->fd >= 0 && wait_class(wait) != CLASS_LOCK)
 		describe_other_end(thread, out);
 	describe_particulars(thread, out);

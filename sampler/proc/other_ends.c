@@ -83,7 +83,10 @@ void find_other_end(struct search *search, struct thread *thread)
 	own.inode = wait->inode;
 	scoped_vec struct holders holders = { 0 };
 	uint64_t inode = list_other_end(search, thread, &own, reading, &holders);
-	wait->is_unaccepted = !inode && (inode = socket_pending_at(search, thread->tid, own.inode));
+	wait->peer_inode = is_pipe ? 0 : inode;
+	inode = inode ?: socket_pending_at(search, thread->tid, own.inode);
+	wait->is_unaccepted = inode && !is_pipe && !wait->peer_inode;
+	wait->remark = wait->is_unaccepted ? "on a connection that has not been accepted" : NULL;
 	if (wait->is_unaccepted)
 		list_openers(search, thread, &own, inode, reading, &holders);
 	if (!inode)

@@ -76,7 +76,17 @@ static bool refine_signal_wait(struct thread *thread)
 	if (thread->process->threads.len > 1 || !awaits_sigchld(thread))
 		return false;
 	find_children(thread);
-	wait->kind = wait->holders.len ? &wait_child : wait->kind;
+	struct task_stat stat;
+	bool has_live_child = false;
+	vec_each(child, &wait->holders)
+		has_live_child |= process_stat_read(child->pid, &stat) && !task_is_dead(&stat);
+	if (has_live_child) {
+		wait->kind = &wait_child;
+	} else if (wait->holders.len) {
+		wait->remark =
+			"such as SIGCHLD, but its children have all exited already, and have not been reaped";
+		wait->holders.len = 0;
+	}
 	wait->certainty = CERTAINTY_LIKELY;
 	return true;
 }

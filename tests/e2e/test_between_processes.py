@@ -24,6 +24,9 @@ HANGS = {
     "poster-killed": ("partner-failed", "likely", "thread {main} .* a process that was killed"),
     "not-shared": ("not-shared", "likely", "thread {main} waits on the semaphore done"),
     "polled-lock": ("wait-cycle", "possible", r"thread {main} holds \S+/orders.lock while"),
+    "unread-output": ("undrained-pipe", "possible", "standard output, and process {main} .* not"),
+    "unaccepted-tcp": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
+    "unaccepted-unix": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
 }
 COMPANY = {"COMPANY": "1"}
 
@@ -53,7 +56,9 @@ def test_hang(user, build, scenario, env):
     assert re.search(summary.format(**ids), finding["summary"]), finding
 
 
-@pytest.mark.parametrize("scenario", ["sibling-ok", "full-stderr-ok", "idle-workers-ok"])
+@pytest.mark.parametrize(
+    "scenario", ["sibling-ok", "full-stderr-ok", "idle-workers-ok", "device-ok"]
+)
 def test_twin(user, build, scenario):
     target = user.start(build("between_processes.c"), scenario, asleep=True)
     assert user.dump(target.pid)["findings"] == []
@@ -71,7 +76,10 @@ def test_rarer_calls(user, build):
     dump = user.dump(target.pid)
     waits = {thread["name"]: thread["wait"] for thread in threads_of(dump)}
     sleeper = [thread_named(dump, "sleep")["tid"]]
-    assert dump["findings"] == [] and "(fd 0, standard input)" in waits["main"]["description"]
+    [unread] = dump["findings"]
+    assert (unread["cause"], unread["certainty"]) == ("undrained-pipe", "possible")
+    assert unread["tids"] == [thread_named(dump, "vmsplice")["tid"]]
+    assert "(fd 0, standard input)" in waits["main"]["description"]
     for name, kind, words, holders in [
         ("splice", "pipe", "reads from .*, fed by `sleep 600`", sleeper),
         ("vmsplice", "pipe", "writes to the full .*, read by `sleep 600`", sleeper),
@@ -160,6 +168,12 @@ def test_a_recording_has_the_holder_of_a_polled_lock(user, build):
         )
 
     user.wait_until_recorded(has_holder)
+
+
+def test_a_wait_for_the_signal_of_a_child_that_is_gone(user, build):
+    target = user.start(build("between_processes.c"), "child-is-gone", asleep=True)
+    title = user.psamp("dump", target.pid).stdout.splitlines()[0]
+    assert "waits for a signal, such as SIGCHLD, but its children have all exited" in title
 
 
 @pytest.mark.alone  # a descriptor in flight makes other tests' findings less sure

@@ -37,6 +37,12 @@ CAUSES = {
     ),
     "task-locks": ("deadlock lock-order", "2 tasks wait for each other", "transfer causes.py"),
     "loop-blocks-itself": ("deadlock loop-waits-for-itself", "fetch_now causes.py"),
+    "lock-across-await": (
+        "deadlock loop-waits-for-itself",
+        'Lock red, which task "refresher" has taken in refresh, and so blocks its event loop',
+    ),
+    "loop-stopped": ("waiting lost-task", "the event loop .* is not running"),
+    "handler-reenters": ("deadlock signal-handler", "Lock red, in a signal handler", "on_hangup"),
 }
 
 
@@ -78,6 +84,14 @@ def test_healthy_twin(user, build, python, scenario):
     assert_healthy(user, twin)
     twin.stdin.close()
     assert twin.wait(30) == 0
+
+
+@on(PYTHONS[PYTHONS.index("debian") :], ["debian"])
+def test_a_task_that_ignores_its_cancellation(user, build, python):
+    command = python, build.copy("python/causes.py"), "cancel-ignored"
+    _, headline = diagnose(user, user.start(*command), "waiting cancel-ignored", "possible")
+    assert 'task "poller" has been cancelled but goes on' in headline
+    assert user.dump(user.start(*command, "healthy", asleep=True).pid)["findings"] == []
 
 
 def test_a_worker_in_a_builtin_is_not_idle(user, build):

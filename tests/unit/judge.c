@@ -202,6 +202,11 @@ static const struct scene chains[] = {
 	{ "of one that keeps sleeping", "waiting; waiting exit-waits-for-worker possible 10 11",
 	  { JOINS(10, 11, .is_in_exit = true), SLEEPS(11) }, DUMP },
 	{ "which before exit is no finding", "waiting", { JOINS(10, 11), SLEEPS(11) }, DUMP },
+	{ "a join of a reader", "deadlock; deadlock idle-worker proved 10 20",
+	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, { .tid = 20, ON_FILE(socket_read, PIPE, BY_PROCESS(10)) } } },
+	{ "a reader of its own process is only idle", "waiting; waiting lost-wakeup likely 10",
+	  { { .tid = 10, ON(condition, RED) }, READS(11, PIPE, BY_PROCESS(10)) } },
+	{ "a handler that waits", "waiting; waiting signal-handler likely 10", { { .tid = 10, ON(condition, RED), .is_in_handler = true } } },
 	{ "a partner has failed", "waiting; waiting partner-failed likely 10", { { .tid = 10, ON(condition, RED) } }, { { 10, .loss = "it" } } },
 	{ "all workers are idle", "waiting; waiting told likely 10", { AWAITS_RESULT(10, { 10, 11 }), IDLES(11), SLEEPS(12) } },
 	{ "but one has just been woken", "waiting", { AWAITS_RESULT(10, { 10, 11 }), IDLES(11, .check.has_moved = true) } },
@@ -212,6 +217,23 @@ static const struct scene chains[] = {
 	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, SERVES(20) }, DUMP },
 	{ "a server for its own workers", "waiting",
 	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, SERVES(20) }, { { 20, .is_forked = true } }, DUMP },
+};
+
+#define FILLS(id, reader) { .tid = (id), ON_FILE(pipe_write, PIPE, BY_PROCESS(reader)) }
+#define TASK(id, ...) { .tid = (id), .runner = 10, __VA_ARGS__ }
+#define CANCELLED TASK(12, ON(sleep, 0, .timeout_ns = SECOND, .was_cancelled = true))
+
+static const struct scene unheeded[] = {
+	{ "output that nobody reads", "waiting; waiting undrained-pipe possible 20", { SLEEPS(10), FILLS(20, 10) }, DUMP },
+	{ "is not told in a recording", "waiting", { SLEEPS(10), FILLS(20, 10) } },
+	{ "nor if a pager has it", "waiting", { FILLS(10, 20), SLEEPS(20) }, { { 20, .is_bystander = true } }, DUMP },
+	{ "the last of a pipeline", "waiting; waiting undrained-pipe possible 30",
+	  { SLEEPS(10), FILLS(20, 30), FILLS(30, 10) }, DUMP },
+	{ "a connection that nobody accepts", "waiting; waiting unaccepted-connection possible 10",
+	  { { .tid = 10, ON_FILE(socket_read, PIPE, BY_PROCESS(20), .is_unaccepted = true) }, SLEEPS(20) }, DUMP },
+	{ "a cancelled task that is waited for", "waiting; waiting cancel-ignored possible 11 12 10",
+	  { SLEEPS(10), TASK(11, ON(join, RED, BY_THREAD(12))), CANCELLED }, DUMP },
+	{ "and one that is not", "waiting", { SLEEPS(10), CANCELLED }, DUMP },
 };
 
 #define STOPPED { .tid = 10, .state = STATE_STOPPED }
@@ -299,7 +321,7 @@ int main(void)
 	const struct CMUnitTest tables[] = {
 		TABLE(bystanders),   TABLE(chains),    TABLE(deadlocks), TABLE(only_likely),
 		TABLE(no_deadlocks), TABLE(abandoned), TABLE(sleepers),	 TABLE(stalls),
-		TABLE(lasting),	     TABLE(verdicts),
+		TABLE(lasting),	     TABLE(verdicts),  TABLE(unheeded),
 	};
 	return cmocka_run_group_tests(tables, NULL, NULL);
 }

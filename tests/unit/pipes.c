@@ -1,4 +1,4 @@
-// Which pipe, and whose descriptor, a deadlock is blamed on. Each process has one thread.
+// Which pipe, and whose descriptor, a deadlock is blamed on.
 #include "tests/unit/scene.h"
 
 // Rows leave out what they need not say.
@@ -31,6 +31,14 @@ static const struct scene scenes[] = {
 	{ "both read",
 	  "wait-cycle: thread 10 reads from a pipe, and process 20 (app) does not write, as it waits to read too",
 	  { READS(10, 1, END(20, 1)), READS(20, 2, END(10, 4)) }, SIBLINGS },
+	{ "both ends of a socket, in one process",
+	  "wait-cycle: thread 10 reads from a socket, and thread 11 at the other end does not write, as it waits to read too",
+	  { { .tid = 10, ON_FILE(socket_read, 1, BY_PROCESS(10), .peer_inode = 2) },
+	    { .tid = 11, ON_FILE(socket_read, 2, BY_PROCESS(10), .peer_inode = 1) } } },
+	{ "two sockets are no such pair",
+	  "wait-cycle: 2 threads wait for each other: thread 10 reads from a socket, and thread 20 reads from a socket",
+	  { { .tid = 10, ON_FILE(socket_read, 1, BY_PROCESS(20), .peer_inode = 2) },
+	    { .tid = 20, ON_FILE(socket_read, 3, BY_PROCESS(10), .peer_inode = 4) } } },
 };
 // clang-format on
 

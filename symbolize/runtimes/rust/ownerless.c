@@ -20,7 +20,7 @@ static const struct wait_kind turn = { "mutex", CLASS_WAKE, "wants", "the mutex"
 static const struct cause
 	sender_kept = { "sender-not-dropped", "waits for a message on ",
 			", whose Senders all belong to it or to threads that are stuck with it",
-			"recv() and iteration end only when every Sender is gone: drop the original too, before receiving or joining" },
+			"see whether a sender panicked or returned without sending; recv() ends only when every Sender is gone, so drop the original too" },
 	workers_idle = { "sender-not-dropped", "waits for a message on ",
 			 ", but the workers that have its Senders all wait for work",
 			 "see which job was never sent or never answered; if all are done, close the workers' channel, so that they drop their Senders" },
