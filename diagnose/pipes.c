@@ -223,7 +223,12 @@ static bool blame_awaited_reader(const struct knot *knot, struct finding *findin
 		if (wait_class(&(*waiter)->wait) != CLASS_EXIT)
 			continue;
 		vec_each(reader, &knot->threads) {
-			if (!reads(*reader) || !awaits_end_of(*waiter, *reader) ||
+			// Another program is more likely a client of one of the waiter's other
+			// threads.
+			bool may_be_client = knot->bystanders.len &&
+					     !(*reader)->process->is_forked &&
+					     (*reader)->process != (*waiter)->process;
+			if (!reads(*reader) || may_be_client || !awaits_end_of(*waiter, *reader) ||
 			    !depends_on(*reader, (*waiter)->process->pid))
 				continue;
 			finding_blame(finding, *reader, &awaited_reader);

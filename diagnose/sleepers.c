@@ -1,7 +1,7 @@
 #include "diagnose/sleepers.h"
 
 #define WAKE_ADVICE                                                                                \
-	"check the condition that it waits for, and all code that is to bring that about: it must do so on every path, errors included, and then wake it"
+	"check the condition that it waits for, and all code that is to bring that about: it must do so on every path, errors included, and not depend on this very thread, as in a callback"
 
 // clang-format off
 static const struct cause
@@ -9,7 +9,7 @@ static const struct cause
 		"wake the sleepers after each change of the value" },
 	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it", WAKE_ADVICE },
 	nobody_wakes = { "lost-wakeup", "sleeps on ", ", and nobody will wake it", WAKE_ADVICE },
-	all_asleep = { "lost-wakeup", "sleeps on ", ", and all who could wake it wait to be woken themselves",
+	all_asleep = { "lost-wakeup", "sleeps on ", ", and all who could wake it wait too",
 		"check the condition that each waits for, and all code that changes it: one has missed a wake-up, waits for what can no longer come about, or waits in a callback for its own thread" },
 	in_handler = { "signal-handler", "is in a signal handler and waits on ", ", while the code that it interrupted cannot go on", HANDLER_ADVICE },
 	stranded_in_exit = { "lost-wakeup", "is exiting and sleeps on ", ", and no thread is left that could wake it",
@@ -137,15 +137,28 @@ static void explain_exit(const struct knot *knot, const struct party_list *chain
 	text_add(&finding->summary, ", which nobody has told to stop");
 }
 
-// Then the chain goes on through them, and the report follows it.
+// Then the chain goes on through it, and the report follows that.
+static bool awaits_outside(const struct snapshot_thread *bystander)
+{
+	const struct wait *wait = &bystander->wait;
+	return wait->kind && wait->kind != &wait_sleep && wait->kind != &wait_signal &&
+	       wait_class(wait) != CLASS_WAKE && wait_class(wait) != CLASS_IDLE;
+}
+
 static bool bystanders_await_outside(const struct knot *knot)
 {
-	vec_each(entry, &knot->bystanders) {
-		const struct wait *wait = &(*entry)->wait;
-		if (wait->kind && wait->kind != &wait_sleep && wait->kind != &wait_signal &&
-		    wait_class(wait) != CLASS_WAKE && wait_class(wait) != CLASS_IDLE)
+	vec_each(bystander, &knot->bystanders)
+		if (awaits_outside(*bystander))
 			return true;
-	}
+	return false;
+}
+
+static bool holder_awaits_outside(const struct knot *knot, const struct snapshot_thread *thread)
+{
+	vec_each(holder, &thread->wait.holders)
+		vec_each(bystander, &knot->bystanders)
+			if (holder->tid == (*bystander)->tid && awaits_outside(*bystander))
+				return true;
 	return false;
 }
 
@@ -179,10 +192,19 @@ static bool explain_missed_change(const struct knot *knot, struct findings *find
 	return false;
 }
 
-static const struct cause *why_unwoken(const struct knot *knot, const struct snapshot_thread *end,
-				       bool is_joined)
+static void list_company(const struct knot *knot, const struct snapshot_thread *end,
+			 struct party_list *company)
 {
-	bool has_loss = end->process->loss, has_company = false;
+	vec_each(other, &knot->threads)
+		if (*other != end && wait_class(&(*other)->wait) == CLASS_WAKE &&
+		    !(*other)->wait.role && !(*other)->wait.runs_tasks)
+			vec_push(company, *other);
+}
+
+static const struct cause *why_unwoken(const struct knot *knot, const struct snapshot_thread *end,
+				       bool is_joined, bool has_company)
+{
+	bool has_loss = end->process->loss;
 	if (end->is_in_handler)
 		return &in_handler;
 	if (end->wait.role || (is_joined && end->wait.kind->brings_work && !has_loss))
@@ -191,8 +213,6 @@ static const struct cause *why_unwoken(const struct knot *knot, const struct sna
 		return has_loss ? &partner_failed : &joined_sleeper;
 	if (knot->bystanders.len)
 		return &nobody_wakes;
-	vec_each(other, &knot->threads)
-		has_company |= *other != end && !(*other)->wait.role && !(*other)->wait.runs_tasks;
 	return has_company ? &all_asleep : end->wait.is_in_exit ? &stranded_in_exit : &nobody_left;
 }
 
@@ -210,7 +230,15 @@ static void explain_unwoken(const struct knot *knot, const struct party_list *ch
 	vec_each(thread, &knot->threads)
 		if ((*thread)->wait.kind->is_never_idle)
 			finding_add_thread(finding, *thread);
-	finding_blame(finding, end, why_unwoken(knot, end, is_joined));
+	scoped_vec struct party_list company = { 0 };
+	list_company(knot, end, &company);
+	const struct cause *cause = why_unwoken(knot, end, is_joined, company.len);
+	finding_blame(finding, end, cause);
+	// The main thread may only be behind it.
+	if (cause == &all_asleep && company.len == 1) {
+		text_add(&finding->summary, ": ");
+		describe_wait_briefly(company.at[0], &finding->summary);
+	}
 }
 
 void explain_sleepers(const struct knot *knot, struct findings *findings)
@@ -225,7 +253,7 @@ void explain_sleepers(const struct knot *knot, struct findings *findings)
 				     *exiting = find_exiting(&chain);
 	if (exiting && (!telling || !telling->wait.holders.len))
 		explain_exit(knot, &chain, exiting, findings);
-	else if (telling)
+	else if (telling && !holder_awaits_outside(knot, telling))
 		explain_by_runtime(knot, &chain, telling, findings);
 	else
 		explain_unwoken(knot, &chain, findings);

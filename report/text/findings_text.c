@@ -19,7 +19,12 @@ static void write_advice(struct headline *headline, const char *label, const cha
 		return;
 	text_printf(headline->out, "  %s: ", label);
 	text_printable(headline->out, advice);
-	text_add(headline->out, ".\n");
+	text_add(
+		headline->out,
+		headline->has_stand_in
+			? ". If one of the other threads above should do it, see what keeps that one.\n"
+			: ".\n");
+	headline->has_stand_in = false;
 }
 
 static bool waits_for_someone(const struct look_thread *seen)
@@ -137,7 +142,10 @@ static void write_counterparts(struct headline *headline, const struct seen_list
 		    (is_unsure ||
 		     (!(*seen)->waits.at[0].holder_thread && seen_class(*seen) != CLASS_EXIT)))
 			list_busy_threads(headline->look, (*seen)->process, true, &others);
+	size_t told = headline->told.len;
 	write_briefly(headline, "meanwhile ", &others);
+	headline->has_stand_in =
+		is_unsure && headline->told.len > told && seen_class(parties->at[0]) != CLASS_LOCK;
 }
 
 static void write_finding(struct headline *headline, const struct finding_row *finding)

@@ -13,6 +13,7 @@ struct headline {
 	const struct look *look;
 	struct chains chains;
 	bool colour, has_many_processes;
+	bool has_stand_in;     // the latest finding shows a thread that could yet end it
 	size_t start;	       // of its text in `out`
 	size_t reserved;       // lines that what comes later needs
 	struct seen_list told; // the first of each group that has had its lines

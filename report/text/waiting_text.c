@@ -4,35 +4,45 @@ enum {
 	MAX_ROOTS = 3
 };
 
-// What to do about a wait for the outside, by its kind.
+// What to do about a wait for the outside, by its kind. The first that fits is taken.
+// clang-format off
 static const struct {
-	const char *kind, *advice;
+	const char *kind, *direction, *advice;
 } hints[] = {
-	{ "socket",
-	  "see whether the other end lives and has anything to say, and give the call a timeout" },
-	{ "pipe",
-	  "see why the other end neither goes on nor closes it; for standard input, give it a file or /dev/null" },
-	{ "terminal",
-	  "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
-	{ "poll",
-	  "see whether the other ends live and will ever send what is expected, and give the whole operation a deadline" },
-	{ "file-lock", "end the process that has the lock, or have it let go sooner" },
-	{ "sleep",
-	  "if it polls in a loop, look at what it polls for and who should bring that about, and give the loop a deadline" },
-	{ "signal",
-	  "see who is to send a signal, and whether it came before the wait began; if it is meant to wait for good, as `sleep infinity` is, see why its end is waited for" },
+	{ "socket", "write", "see why the other end does not read, and give the call a timeout" },
+	{ "socket", NULL, "see whether the other end lives and has anything to say, and give the call a timeout" },
+	{ "pipe", "write", "see why the other end does not read" },
+	{ "pipe", NULL, "see why the other end neither goes on nor closes it; for standard input, give it a file or /dev/null" },
+	{ "terminal", "write", "its output is stopped by flow control (Ctrl-S, XOFF, CTS) or is not being read: resume it, or turn that off" },
+	{ "terminal", NULL, "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
+	{ "poll", NULL, "see whether the other ends live and will ever send what is expected, and give the whole operation a deadline" },
+	{ "file-lock", NULL, "end the process that has the lock, or have it let go sooner" },
+	{ "sleep", NULL, "if it polls in a loop, look at what it polls for and who should bring that about, and give the loop a deadline" },
+	{ "signal", NULL, "see who is to send a signal, and whether it came before the wait began; if it is meant to wait for good, as `sleep infinity` is, see why its end is waited for" },
 };
+// clang-format on
 
 static const char *hint_for(const struct look *look, const struct look_thread *end)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
-		if (same_string(seen_kind(look, end), hints[i].kind))
+		if (same_string(seen_kind(look, end), hints[i].kind) &&
+		    (!hints[i].direction ||
+		     same_string(hints[i].direction, end->waits.at[0].direction)))
 			return hints[i].advice;
 	if (seen_class(end) != CLASS_WAKE)
 		return NULL;
 	return end->waits.at[0].timeout_ns != UNKNOWN
 		       ? "if it polls in a loop, look at who should end that, and give the loop a deadline"
-		       : "see which thread should wake it, and on which path that is left out";
+		       : "see which thread should wake it, and what keeps that thread from it, or on which path it is left out";
+}
+
+// A thread that is joined may not have been told to stop, whatever it waits for.
+static const char *hint_for_joined(const struct look *look, const struct look_thread *end)
+{
+	return seen_is_asleep(look, end) ||
+			       (end->waits.len && end->waits.at[0].timeout_ns != UNKNOWN)
+		       ? "see what would end its loop: an order to stop that nobody gave before waiting for it, or something that can no longer come about"
+		       : "if it is meant to end now, get it out of that wait before joining it; else see why what it waits for does not come, and give the wait a timeout";
 }
 
 static bool has_no_holder(const struct look_thread *seen)
@@ -161,9 +171,8 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 	}
 	return locked_out
 		       ? "do not hold the lock while waiting, above all not for someone who needs it"
-	       : ends_in_joined_thread(chain)
-		       ? "if it is meant to end now, tell it to stop before waiting for it, in a way that gets it out of that wait or loop; else see why it waits so long"
-		       : hint_for(chains->look, end);
+	       : ends_in_joined_thread(chain) ? hint_for_joined(chains->look, end)
+					      : hint_for(chains->look, end);
 }
 
 // Where a wait names nobody, any other thread may be the one to end it, and so may a child.
