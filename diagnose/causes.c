@@ -167,7 +167,7 @@ static void name_cycle(const struct knot *knot, struct finding *finding)
 			? "take these locks in the same order everywhere, or release one before taking the next"
 		: of_joins
 			? "let only one of them wait for the other's end"
-			: "let one of them do its part, or give up what the other needs, before it waits; or move that wait to another thread";
+			: "let one of them do its part, or give up what the other needs, before it waits; and give that wait a timeout";
 }
 
 // A server keeps its own FIFO open to wait for clients. A signal handler may write to a pipe of its

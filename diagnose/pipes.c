@@ -48,7 +48,7 @@ static void add_process(struct finding *finding, const struct snapshot_thread *t
 
 // clang-format off
 const struct cause unaccepted_connection = { "unaccepted-connection", "waits on ", ", a connection that the listening process does not accept",
-	"see what keeps the server from accept(): it may not have started, be busy with one client, or be the client itself" };
+	"see what keeps the server from accept(), such as one other client, or being this client itself; and give the request a timeout" };
 
 static const struct cause
 	unread = { "undrained-pipe", "has filled ", "", "read the output first, and wait for the child afterwards; if nobody is to read it, close the read end" },

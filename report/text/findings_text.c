@@ -144,8 +144,8 @@ static void write_counterparts(struct headline *headline, const struct seen_list
 			list_busy_threads(headline->look, (*seen)->process, true, &others);
 	size_t told = headline->told.len;
 	write_briefly(headline, "meanwhile ", &others);
-	headline->has_stand_in =
-		is_unsure && headline->told.len > told && seen_class(parties->at[0]) != CLASS_LOCK;
+	headline->has_stand_in = is_unsure && parties->len && headline->told.len > told &&
+				 seen_class(parties->at[0]) != CLASS_LOCK;
 }
 
 static void write_finding(struct headline *headline, const struct finding_row *finding)
@@ -224,8 +224,9 @@ static const char *write_each_finding(struct headline *headline)
 // Those who have ended are part of a hang's story, and of no other.
 static bool tells_of_hang(const struct look *look)
 {
+	const struct finding_row *first = look->findings.len ? look->findings.at[0] : NULL;
 	return same_string(profile_meta(look->profile, "verdict"), "waiting") ||
-	       (look->findings.len && verdict_named(look->findings.at[0]->kind) <= VERDICT_WAITING);
+	       (first && verdict_named(first->kind) <= VERDICT_WAITING);
 }
 
 // Keeps room for what the headline ends with.
