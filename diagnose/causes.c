@@ -79,6 +79,13 @@ static const struct snapshot_thread *lone_waiter(const struct knot *knot,
 				      : NULL;
 }
 
+static const struct snapshot_thread *lone_writer(const struct knot *knot,
+						 const struct finding *finding)
+{
+	const struct snapshot_thread *thread = lone_waiter(knot, finding);
+	return thread && same_string(thread->wait.kind->direction, "write") ? thread : NULL;
+}
+
 // Of threads that all want one lock which records no owner.
 static const struct snapshot_thread *one_of_its_lockers(const struct knot *knot,
 							const struct finding *finding)
@@ -106,6 +113,8 @@ static const struct {
 	  "see who takes it; if it is this thread, release it before the inner call" } },
 	{ one_of_its_lockers, { "wait-cycle", "wants ", ", which it holds itself, or whose holder is stuck too",
 	  "look for a thread here that takes it twice, or holds it while it waits, or for a path that never releases it" } },
+	{ lone_writer, { "wait-cycle", "has filled ", ", which only its own process could read, and no thread of that does",
+	  "have another thread keep reading it, or write without blocking" } },
 	{ lone_waiter, { "wait-cycle", "waits for ", ", which only its own stuck process could serve",
 	  "have another thread or process serve it, or do not block on it" } },
 };

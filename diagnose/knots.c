@@ -113,7 +113,7 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 		text_add(&finding->summary, ", unless one of them gives up");
 	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
 		text_add(&finding->summary, has_handler ? ", unless a signal yet to come ends that"
-							: ", unless they are meant to rest");
+							: ", unless it is meant to wait for good");
 	else if (!knot->bystanders.len)
 		text_add(&finding->summary, ", unless something that psamp cannot see steps in");
 }

@@ -54,7 +54,7 @@ static const struct cause
 	unread = { "undrained-pipe", "has filled ", "", "read the output first, and wait for the child afterwards; if nobody is to read it, close the read end" },
 	other_read = { "undrained-pipe", "has filled ", "", "read both at once, with poll or a thread for each, or send one of them to a file or into the other" },
 	both_write = { "wait-cycle", "has filled ", "", "read while writing, with poll or a second thread, or pass the data through a file" },
-	both_read = { "wait-cycle", "reads from ", "", "see which side expects something that the other has not sent, or has not flushed; and give the read a timeout" },
+	both_read = { "wait-cycle", "reads from ", "", "see which side expects something that the other has not sent, flushed or closed; and give the read a timeout" },
 	awaited_reader = { "idle-worker", "waits for input on ", "", "tell it to stop, or shut the channel down, before waiting for its end; do so when an error ends the program too" },
 	leaked = { "leaked-descriptor", "never gets end-of-file from ", "", "close the write end in every process that does not write to it, or open the pipe with O_CLOEXEC" };
 // clang-format on
@@ -211,7 +211,7 @@ static bool awaits_end_of(const struct snapshot_thread *waiter,
 {
 	vec_each(holder, &waiter->wait.holders)
 		if (holder->tid ? holder->tid == reader->tid : holder->pid == reader->process->pid)
-			return wait_class(&waiter->wait) == CLASS_EXIT;
+			return true;
 	return false;
 }
 
@@ -220,7 +220,8 @@ static bool blame_awaited_reader(const struct knot *knot, struct finding *findin
 	if (knot->by_class[CLASS_LOCK])
 		return false;
 	vec_each(waiter, &knot->threads) {
-		if (wait_class(&(*waiter)->wait) != CLASS_EXIT)
+		if (wait_class(&(*waiter)->wait) != CLASS_EXIT ||
+		    (*waiter)->wait.kind == &wait_vfork)
 			continue;
 		vec_each(reader, &knot->threads) {
 			// Another program is more likely a client of one of the waiter's other

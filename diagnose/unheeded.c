@@ -79,14 +79,30 @@ static bool find_ignored_cancel(const struct inquiry *inquiry, const struct snap
 	return true;
 }
 
-void find_unheeded(const struct inquiry *inquiry)
+static bool is_vague(const struct finding *finding)
 {
-	if (inquiry->findings->len || !wants_possible(inquiry->snapshot))
-		return;
+	return finding->certainty == CERTAINTY_POSSIBLE &&
+	       same_string(finding->cause, "lost-wakeup");
+}
+
+static bool find_first(const struct inquiry *inquiry)
+{
 	vec_each(process, &inquiry->snapshot->processes)
 		vec_each(thread, &process->threads)
 			if (!process->is_bystander && (find_unaccepted(inquiry, thread) ||
 						       find_unread_output(inquiry, thread) ||
 						       find_ignored_cancel(inquiry, thread)))
-				return;
+				return true;
+	return false;
+}
+
+void find_unheeded(const struct inquiry *inquiry)
+{
+	struct findings *findings = inquiry->findings;
+	bool replaces = findings->len == 1 && is_vague(findings->at);
+	if ((findings->len && !replaces) || !wants_possible(inquiry->snapshot) ||
+	    !find_first(inquiry) || !replaces)
+		return;
+	finding_fini(findings->at);
+	findings->at[0] = findings->at[--findings->len];
 }

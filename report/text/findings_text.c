@@ -167,8 +167,8 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 		write_those_behind(headline, &parties);
 	write_holders_beyond(headline, &parties);
 	write_counterparts(headline, &parties, finding->certainty == CERTAINTY_POSSIBLE);
-	if (parties.len && finding->certainty != CERTAINTY_PROVED)
-		write_task_parties(headline, 0, parties.at[0]->process);
+	if (finding->certainty != CERTAINTY_PROVED)
+		write_other_tasks(headline);
 	headline->reserved -= finding->advice != NULL;
 }
 

@@ -31,6 +31,7 @@ void headline_fini(struct headline *headline)
 {
 	chains_fini(&headline->chains);
 	vec_fini(&headline->told);
+	map_fini(&headline->with_tasks_told);
 	free(headline->is_told);
 }
 
@@ -283,6 +284,18 @@ void write_task_parties(struct headline *headline, int64_t finding,
 	if (left_out && headline_room(headline))
 		text_printf(headline->out, "  and %zu more task%s\n", left_out,
 			    plural((int64_t)left_out));
+}
+
+void write_other_tasks(struct headline *headline)
+{
+	vec_each(seen, &headline->told) {
+		bool is_new = false;
+		if (headline->with_tasks_told.len < MAX_GROUPS)
+			map_number(&headline->with_tasks_told, (uint64_t)(*seen)->process->process,
+				   0, &is_new);
+		if (is_new)
+			write_task_parties(headline, 0, (*seen)->process);
+	}
 }
 
 void write_running_tests(struct headline *headline)

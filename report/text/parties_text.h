@@ -13,11 +13,12 @@ struct headline {
 	const struct look *look;
 	struct chains chains;
 	bool colour, has_many_processes;
-	bool has_stand_in;     // the latest finding shows a thread that could yet end it
-	size_t start;	       // of its text in `out`
-	size_t reserved;       // lines that what comes later needs
-	struct seen_list told; // the first of each group that has had its lines
-	bool *is_told;	       // by the key of a thread
+	bool has_stand_in;	    // the latest finding shows a thread that could yet end it
+	size_t start;		    // of its text in `out`
+	size_t reserved;	    // lines that what comes later needs
+	struct seen_list told;	    // the first of each group that has had its lines
+	bool *is_told;		    // by the key of a thread
+	struct map with_tasks_told; // processes
 };
 
 void headline_init(struct headline *headline, struct text *out, const struct look *look,
@@ -39,6 +40,9 @@ void write_parties(struct headline *headline, const char *before, const struct s
 // The same for the tasks of a finding, or with 0 for those of a process that are in none.
 void write_task_parties(struct headline *headline, int64_t finding,
 			const struct process_row *process);
+
+// Those in no finding, of the processes that have been told of so far; once for each.
+void write_other_tasks(struct headline *headline);
 
 // The tests that the processes of those told so far are running.
 void write_running_tests(struct headline *headline);

@@ -134,6 +134,24 @@ static const struct look_thread *find_counterpart(const struct look *look,
 	return is_sole ? busy.at[busy.at[0] == end] : NULL;
 }
 
+// A supervisor sleeps between its looks at a child. NULL unless just one child waits for more than
+// time.
+static const struct look_thread *find_watched_child(const struct chains *chains,
+						    const struct look_thread *end)
+{
+	const struct look_thread *found = NULL;
+	size_t count = 0;
+	table_each(process_row, process, &chains->look->profile->tables[TABLE_PROCESSES]) {
+		const struct look_thread *child = chains->main_threads[process->process];
+		if (!child || process->parent != end->process->process || seen_is_idle(child) ||
+		    seen_is_asleep(chains->look, child))
+			continue;
+		found = child;
+		count++;
+	}
+	return count == 1 && seen_is_asleep(chains->look, end) ? found : NULL;
+}
+
 static bool ends_in_joined_thread(const struct seen_list *chain)
 {
 	const struct look_thread *waiter = chain->len > 1 ? chain->at[chain->len - 2] : NULL;
@@ -161,6 +179,13 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 		text_add(out, " needs, while it ");
 	}
 	text_add(out, look_description(end) ?: "is not seen to wait for anything");
+	const struct look_thread *child = locked_out ? NULL : find_watched_child(chains, end);
+	if (child && look_description(child)) {
+		text_add(out, ", and its child, ");
+		add_name(out, child);
+		text_printf(out, ", %s", look_description(child));
+		return hint_for(chains->look, child) ?: hint_for(chains->look, end);
+	}
 	const struct look_thread *counterpart =
 		locked_out ? NULL : find_counterpart(chains->look, end);
 	if (counterpart && look_description(counterpart)) {
@@ -184,9 +209,8 @@ static void write_others(struct headline *headline, const struct look_thread *en
 			 (seen_class(end) == CLASS_WAKE || seen_class(end) == CLASS_LOCK);
 	if (seen_is_outsider(end))
 		return;
-	bool polls = same_string(seen_kind(look, end), "poll");
-	if (polls)
-		write_task_parties(headline, 0, end->process);
+	if (same_string(seen_kind(look, end), "poll"))
+		write_other_tasks(headline);
 	list_busy_threads(look, end->process, true, &others);
 	write_parties(headline, is_within ? "could end that: " : "meanwhile ", &others);
 	others.len = 0;
@@ -196,8 +220,7 @@ static void write_others(struct headline *headline, const struct look_thread *en
 			vec_push(&others, child);
 	}
 	write_parties(headline, "its child: ", &others);
-	if (!polls)
-		write_task_parties(headline, 0, end->process);
+	write_other_tasks(headline);
 }
 
 // Even in a server, a thread that waits for a lock is not idle.
@@ -268,15 +291,11 @@ const char *write_running(struct headline *headline)
 			vec_push(&running, seen);
 	write_title(
 		headline, "running", "",
-		running.len
-			? "it uses the CPU, for work or in a loop that does not end; one look cannot tell which"
-			: "it is making progress");
+		"it is busy, with work or in a loop that does not end; one look cannot tell which");
 	write_parties(headline, "", &chain);
 	headline->reserved += MAX_HEADLINE_LINES / 2;
 	write_parties(headline, "meanwhile ", &running);
 	if (chain.len && vec_last(&chain)->waits.len)
 		write_others(headline, vec_last(&chain));
-	return running.len
-		       ? "if it should be done by now, see what would end that loop, and whether each round gets it any nearer; `psamp attach` shows where the time goes"
-		       : NULL;
+	return "if it should be done by now, see what would end that loop, and whether that can still come about; `psamp attach` shows where the time goes";
 }

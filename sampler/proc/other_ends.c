@@ -12,6 +12,12 @@ enum {
 	MAX_PER_SEARCH = 1024, // but a main thread's are always looked at
 };
 
+// clang-format off
+static const struct wait_kind empty_poll = { "poll", CLASS_WAKE, "polls", "an empty set of descriptors", .waker = WAKER_THREAD };
+static const struct cause nothing_to_poll = { "empty-poll", "polls ", " with no timeout, so no event can come",
+	"leave the loop when nothing is left to wait for, and see which descriptor was removed too early or never added" };
+// clang-format on
+
 // Every writer is younger than the reader, and was left behind by the child that it inherited from.
 static bool is_held_by_orphans(const struct thread *thread)
 {
@@ -103,7 +109,7 @@ void find_other_end(struct search *search, struct thread *thread)
 struct poll_set {
 	struct ids channels; // pipes and sockets
 	struct ids awaited;  // processes, by pidfds
-	bool has_socket, has_fifo, has_wake_up, has_other, listens, is_terminal;
+	bool has_socket, has_fifo, has_wake_up, has_other, listens, is_terminal, is_empty;
 };
 
 static void poll_set_fini(struct poll_set *set)
@@ -147,6 +153,7 @@ static void read_set(struct search *search, const struct thread *thread, struct 
 	for (size_t i = 0; i < MIN(fds.len, MAX_PER_POLL) && !set->listens; i++, ++*spent)
 		add_to_set(search, thread, fds.at[i], set);
 	set->is_terminal &= fds.len == 1;
+	set->is_empty = !fds.len && !set->has_other;
 }
 
 static enum certainty less_sure(enum certainty a, enum certainty b)
@@ -238,6 +245,13 @@ bool refine_poll(struct search *search, struct thread *thread)
 	read_set(search, thread, &set);
 	if (set.has_other || set.listens)
 		return false;
+	// Another thread may be a worker that has not been given a connection yet.
+	if (set.is_empty && thread->seen.is_main && wait->timeout_ns == FOREVER) {
+		wait->kind = &empty_poll;
+		wait->cause = &nothing_to_poll;
+		wait->fd = -1;
+		return true;
+	}
 	wait->holders.len = 0;
 	add_ends(search, thread, &set, true);
 	// An event loop's holder is a task.

@@ -25,6 +25,7 @@ HANGS = {
     "not-shared": ("not-shared", "likely", "thread {main} waits on the semaphore done"),
     "polled-lock": ("wait-cycle", "possible", r"thread {main} holds \S+/orders.lock while"),
     "unread-output": ("undrained-pipe", "possible", "standard output, and process {main} .* not"),
+    "empty-poll": ("empty-poll", "likely", "thread {main} polls an empty set"),
     "unaccepted-tcp": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
     "unaccepted-unix": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
 }

@@ -30,6 +30,10 @@ CAUSES = {
     "queue-unfinished": ("waiting unfinished-items", "queue jobs .*with 1 item not done"),
     "queue-full": ("waiting queue-full", "queue rows", '"writer" ended with OSError.*write_rows'),
     "exit-waits": ("waiting exit-waits-for-worker", "queue requests", "serve_requests causes"),
+    "exit-after-error": (
+        "waiting exit-waits-for-worker",
+        '"the main program" ended with LookupError; last seen in exit_after_error',
+    ),
     "consumer-task-died": (
         "waiting unfinished-items",
         "awaits the queue pending",

@@ -227,6 +227,8 @@ static const struct scene unheeded[] = {
 	{ "output that nobody reads", "waiting; waiting undrained-pipe possible 20", { SLEEPS(10), FILLS(20, 10) }, DUMP },
 	{ "is not told in a recording", "waiting", { SLEEPS(10), FILLS(20, 10) } },
 	{ "nor if a pager has it", "waiting", { FILLS(10, 20), SLEEPS(20) }, { { 20, .is_bystander = true } }, DUMP },
+	{ "it says more than a lost wake-up", "waiting; waiting undrained-pipe possible 20",
+	  { { .tid = 10, ON(condition, RED) }, SLEEPS(11), FILLS(20, 10) }, DUMP },
 	{ "the last of a pipeline", "waiting; waiting undrained-pipe possible 30",
 	  { SLEEPS(10), FILLS(20, 30), FILLS(30, 10) }, DUMP },
 	{ "a connection that nobody accepts", "waiting; waiting unaccepted-connection possible 10",

@@ -139,6 +139,27 @@ static void describe_exception(struct search *search, uint64_t exception, uint64
 		vec_push(&departure->frames, outermost_first.at[--outermost_first.len]);
 }
 
+// Test runners and prompts keep an exception there too, and go on.
+static void report_main(struct search *search)
+{
+	struct python *python = search->python;
+	uint64_t exception =
+		object_get(python, python_module_variable(python, MODULE_SYS, "last_value"), "");
+	if (!exception || !python->states.len)
+		return;
+	scoped_vec struct python_calls calls = { 0 };
+	calls_read(python, (int)python->states.at[0].tid, &calls);
+	if (!calls_find(&calls, "threading", "_shutdown") ||
+	    python_module_globals(python, MODULE_PYTEST))
+		return;
+	struct departure departure = { .kind = "task" };
+	text_add(&departure.name, "the main program");
+	describe_exception(search, exception,
+			   python_module_variable(python, MODULE_SYS, "last_traceback"),
+			   &departure);
+	report(search, &departure);
+}
+
 static void report_task(struct search *search, uint64_t task)
 {
 	struct python *python = search->python;
@@ -228,6 +249,7 @@ void python_list_departures(struct process_view *process, const struct departure
 	peek_afresh(python);
 	python_expect_modules(python);
 	report_threads(&search);
+	report_main(&search);
 	scoped_vec struct objects objects = { 0 };
 	object_list(python, python_module_variable(python, MODULE_MULTIPROCESSING, "_dangling"),
 		    MAX_OBJECTS, &objects);
