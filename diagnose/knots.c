@@ -111,9 +111,8 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 			names.at);
 	else if (may_give_up)
 		text_add(&finding->summary, ", unless one of them gives up");
-	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE)
-		text_add(&finding->summary, has_handler ? ", unless a signal yet to come ends that"
-							: ", unless it is meant to wait for good");
+	else if (!knot->bystanders.len && knot->certainty != CERTAINTY_POSSIBLE && has_handler)
+		text_add(&finding->summary, ", unless a signal yet to come ends that");
 	else if (!knot->bystanders.len)
 		text_add(&finding->summary, ", unless something that psamp cannot see steps in");
 }

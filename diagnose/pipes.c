@@ -56,7 +56,7 @@ static const struct cause
 	both_write = { "wait-cycle", "has filled ", "", "read while writing, with poll or a second thread, or pass the data through a file" },
 	both_read = { "wait-cycle", "reads from ", "", "see which side expects something that the other has not sent, flushed or closed; and give the read a timeout" },
 	awaited_reader = { "idle-worker", "waits for input on ", "", "tell it to stop, or shut the channel down, before waiting for its end; do so when an error ends the program too" },
-	leaked = { "leaked-descriptor", "never gets end-of-file from ", "", "close the write end in every process that does not write to it, or open the pipe with O_CLOEXEC" };
+	leaked = { "leaked-descriptor", "never gets end-of-file from ", "", "close the write end once all is written, and at once in every process that does not write to it; O_CLOEXEC keeps it from other programs" };
 // clang-format on
 
 // In a pipeline, the writers before the last are only behind it.

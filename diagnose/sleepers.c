@@ -15,7 +15,7 @@ static const struct cause
 	stranded_in_exit = { "lost-wakeup", "is exiting and sleeps on ", ", and no thread is left that could wake it",
 		"close it explicitly before the program ends: by the time of a destructor or finalizer, background threads may have stopped" },
 	joined_sleeper = { "lost-wakeup", "sleeps on ", ", and only those who wait for it to end could wake it",
-		"tell it to stop before waiting for it; with a condition variable, set the flag and notify while holding the mutex" },
+		"see why it was not told to stop, or missed that: every way of stopping or failing must wake it, under the mutex, and its wait must test for that" },
 	idle_worker = { "idle-worker", "has no work and waits on ", ", and only those who wait for it to end could tell it to stop",
 		"tell workers to stop, or close their pool, before waiting for them" },
 	partner_failed = { "partner-failed", "waits on ", ", and nobody is left to end that",

@@ -68,7 +68,7 @@ static bool find_ignored_cancel(const struct inquiry *inquiry, const struct snap
 	struct finding *finding = finding_add(inquiry->findings, VERDICT_WAITING, "cancel-ignored",
 					      CERTAINTY_POSSIBLE);
 	finding->advice =
-		"let CancelledError pass, or raise it again after cleaning up, and give any await in that clean-up a timeout";
+		"see what swallowed the CancelledError, such as an except or, before 3.12, wait_for(); or what its clean-up awaits";
 	finding_add_thread(finding, waiter);
 	finding_add_thread(finding, task);
 	finding_add_thread(finding, runner);

@@ -132,16 +132,33 @@ static void write_those_behind(struct headline *headline, struct seen_list *part
 	write_briefly(headline, "stuck behind that: ", &queued);
 }
 
-// Where a wait names nobody, the other threads of its process are those that should have ended it.
+// The process whose other threads should have ended the wait, or NULL.
+static const struct process_row *counterparts_of(const struct look *look,
+						 const struct look_thread *seen, bool is_unsure)
+{
+	if (!seen->waits.len || !waits_for_someone(seen))
+		return NULL;
+	const struct wait_row *wait = seen->waits.at;
+	if (wait->class == CLASS_DATA && wait->holder_process && !wait->holder_thread)
+		return profile_process(look->profile, wait->holder_process);
+	return is_unsure || (!wait->holder_thread && wait->class != CLASS_EXIT) ? seen->process
+										: NULL;
+}
+
 static void write_counterparts(struct headline *headline, const struct seen_list *parties,
 			       bool is_unsure)
 {
 	scoped_vec struct seen_list others = { 0 };
-	vec_each(seen, parties)
-		if (!others.len && (*seen)->waits.len && waits_for_someone(*seen) &&
-		    (is_unsure ||
-		     (!(*seen)->waits.at[0].holder_thread && seen_class(*seen) != CLASS_EXIT)))
-			list_busy_threads(headline->look, (*seen)->process, true, &others);
+	scoped(map_fini) struct map listed = { 0 };
+	vec_each(seen, parties) {
+		const struct process_row *process =
+			counterparts_of(headline->look, *seen, is_unsure);
+		bool is_new = false;
+		if (process && listed.len < MAX_PATH && !same_string(process->role, "holder"))
+			map_number(&listed, (uint64_t)process->process, 0, &is_new);
+		if (is_new)
+			list_busy_threads(headline->look, process, true, &others);
+	}
 	size_t told = headline->told.len;
 	write_briefly(headline, "meanwhile ", &others);
 	headline->has_stand_in = is_unsure && parties->len && headline->told.len > told &&

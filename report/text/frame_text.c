@@ -93,6 +93,19 @@ void short_name(struct text *out, const char *name)
 	strip_clone_suffix(out, start);
 }
 
+// <Pool as core::ops::Drop>::drop becomes Pool::drop, where the cut would take the function's name.
+static void drop_trait(struct text *name)
+{
+	const char *trait = strstr(text_string(name), " as "),
+		   *rest = trait && name->at[0] == '<' ? skip_brackets(name->at) : NULL;
+	if (!rest || rest < trait)
+		return;
+	scoped_free char *brief =
+		must_format("%.*s%s", (int)(trait - name->at - 1), name->at + 1, rest);
+	text_truncate(name, 0);
+	text_add(name, brief);
+}
+
 void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns)
 {
 	scoped_text name = { 0 };
@@ -100,6 +113,8 @@ void frame_add_name(struct text *out, const struct frame_row *frame, size_t colu
 		short_name(&name, frame_name(frame));
 	else
 		text_add(&name, frame_name(frame));
+	if (name.len > columns)
+		drop_trait(&name);
 	text_printable_cut(out, name.at, columns);
 }
 

@@ -12,18 +12,31 @@ static const struct {
 	{ "socket", "write", "see why the other end does not read, and give the call a timeout" },
 	{ "socket", NULL, "see whether the other end lives and has anything to say, and give the call a timeout" },
 	{ "pipe", "write", "see why the other end does not read" },
-	{ "pipe", NULL, "see why the other end neither goes on nor closes it; for standard input, give it a file or /dev/null" },
+	{ "pipe", NULL, "see why nobody opens the other end, or open it with O_NONBLOCK" },
 	{ "terminal", "write", "its output is stopped by flow control (Ctrl-S, XOFF, CTS) or is not being read: resume it, or turn that off" },
 	{ "terminal", NULL, "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
 	{ "poll", NULL, "see whether the other ends live and will ever send what is expected, and give the whole operation a deadline" },
 	{ "file-lock", NULL, "end the process that has the lock, or have it let go sooner" },
-	{ "sleep", NULL, "if it polls in a loop, look at what it polls for and who should bring that about, and give the loop a deadline" },
+	{ "sleep", NULL, "if it polls in a loop, look at what it polls for and who should bring that about, and see that the loop has a limit that works" },
 	{ "signal", NULL, "see who is to send a signal, and whether it came before the wait began; if it is meant to wait for good, as `sleep infinity` is, see why its end is waited for" },
 };
 // clang-format on
 
+static const char *hint_for_reader(const struct look_thread *end)
+{
+	const struct wait_row *wait = end->waits.at;
+	if (end->waits.len == 1 && wait->holder_process == end->process->process)
+		return "only its own process has the write end, so it gets no end-of-file: close that, or see why it reads this pipe at all";
+	if (wait->descriptor == STDIN_FILENO)
+		return "if it is not meant to read standard input, see why it does, as for want of a file argument; else give it its input, or /dev/null";
+	return "see why the other end neither goes on nor closes it, and give the wait a timeout";
+}
+
 static const char *hint_for(const struct look *look, const struct look_thread *end)
 {
+	if (same_string(seen_kind(look, end), "pipe") &&
+	    same_string(end->waits.at[0].direction, "read"))
+		return hint_for_reader(end);
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
 		if (same_string(seen_kind(look, end), hints[i].kind) &&
 		    (!hints[i].direction ||

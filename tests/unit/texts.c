@@ -45,6 +45,15 @@ static void names_are_shortened(void **state)
 	check_each(short_name, cases, ARRAY_SIZE(cases));
 }
 
+static void a_long_name_loses_its_trait_before_its_function(void **state)
+{
+	struct frame_row frame = { .function = "<app::Pool as core::ops::drop::Drop>::drop",
+				   .kind = FRAME_NATIVE };
+	scoped_text name = { 0 };
+	frame_add_name(&name, &frame, 30);
+	assert_string_equal(name.at, "app::Pool::drop");
+}
+
 static void names_are_demangled(void **state)
 {
 	static const char *const cases[][2] = {
@@ -105,6 +114,7 @@ int main(void)
 	const struct CMUnitTest texts[] = {
 		cmocka_unit_test(printable_text_cannot_drive_a_terminal),
 		cmocka_unit_test(names_are_shortened),
+		cmocka_unit_test(a_long_name_loses_its_trait_before_its_function),
 		cmocka_unit_test(names_are_demangled),
 		cmocka_unit_test(a_very_long_name_is_demangled_whole),
 		cmocka_unit_test(csv_text_comes_back_as_it_was),
