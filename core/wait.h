@@ -29,6 +29,7 @@ struct wait_kind {
 	enum waker waker;
 	bool is_named_alone; // "audit_lock", and not "the mutex audit_lock"
 	bool is_never_idle;  // many threads that wait like this are no pool without work
+	bool is_initialiser; // a lock that is held while something is made once
 	bool brings_work;    // a thread that waits like this, for good, was not told to stop
 	const char *before_name;
 	const char *direction; // "read" or "write", for a transfer

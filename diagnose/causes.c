@@ -66,6 +66,13 @@ static const struct snapshot_thread *second_locker(const struct knot *knot,
 	return thread && (thread->wait.holders.len || has_no_other) ? thread : NULL;
 }
 
+static const struct snapshot_thread *second_initialiser(const struct knot *knot,
+							const struct finding *finding)
+{
+	const struct snapshot_thread *thread = second_locker(knot, finding);
+	return thread && thread->wait.kind->is_initialiser ? thread : NULL;
+}
+
 static const struct snapshot_thread *possibly_second_locker(const struct knot *knot,
 							    const struct finding *finding)
 {
@@ -107,6 +114,8 @@ static const struct {
 	  "take a read lock only once in a thread, and release it on every path, errors included" } },
 	{ locker_in_handler, { "signal-handler", "is in a signal handler and wants ", ", which the code that it interrupted holds",
 	  HANDLER_ADVICE } },
+	{ second_initialiser, { "lock-taken-twice", "waits for ", ", which it is running itself",
+	  "break the recursion: what the initialiser calls must not need the thing that it is making" } },
 	{ second_locker, { "lock-taken-twice", "wants ", ", which it holds already",
 	  "release it before the inner call, or have that call use the lock that is held" } },
 	{ possibly_second_locker, { "lock-taken-twice", "wants ", ", which it may hold already",
@@ -278,7 +287,7 @@ static bool explain_inherited_lock(const struct knot *knot, struct findings *fin
 static bool is_led_by_bystander(const struct knot *knot)
 {
 	vec_each(thread, &knot->threads)
-		if (class_in_knot(*thread) == CLASS_LOCK ||
+		if (class_in_knot(*thread) == CLASS_LOCK || (*thread)->wait.is_in_exit ||
 		    ((*thread)->wait.cause && class_in_knot(*thread) != CLASS_DATA))
 			return false;
 	vec_each(thread, &knot->bystanders)

@@ -10,7 +10,7 @@ static const struct cause
 	nobody_left = { "lost-wakeup", "sleeps on ", ", and no thread is left that could wake it", WAKE_ADVICE },
 	nobody_wakes = { "lost-wakeup", "sleeps on ", ", and nobody will wake it", WAKE_ADVICE },
 	all_asleep = { "lost-wakeup", "sleeps on ", ", and all who could wake it wait too",
-		"check the condition that each waits for, and all code that changes it: one has missed a wake-up, waits for what can no longer come about, or waits in a callback for its own thread" },
+		"check what each waits for, and all code that is to bring that about: a thread may have died of an error, a wake-up been missed, or a callback be waiting for its own thread" },
 	in_handler = { "signal-handler", "is in a signal handler and waits on ", ", while the code that it interrupted cannot go on", HANDLER_ADVICE },
 	stranded_in_exit = { "lost-wakeup", "is exiting and sleeps on ", ", and no thread is left that could wake it",
 		"close it explicitly before the program ends: by the time of a destructor or finalizer, background threads may have stopped" },
@@ -130,7 +130,7 @@ static void explain_exit(const struct knot *knot, const struct party_list *chain
 	}
 	finding->cause = "exit-waits-for-worker";
 	finding->advice =
-		"stop or close it on every path before the program ends, or make it a daemon thread";
+		"stop or close it on every path before the program ends, or make it a daemon";
 	text_printf(&finding->summary, "process %d is exiting, and waits for ",
 		    exiting->process->pid);
 	describe_party(first ?: exiting, &finding->summary);

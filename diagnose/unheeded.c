@@ -24,7 +24,7 @@ static bool find_unread_output(const struct inquiry *inquiry, const struct snaps
 {
 	// clang-format off
 	static const struct cause unread = { "undrained-pipe", "has filled ", "",
-		"keep reading it for as long as anything writes to it, also while waiting for something else; or send it to a file or /dev/null" };
+		"keep reading it for as long as anything writes to it, also while waiting for something else; or send it elsewhere, or give the write a timeout" };
 	// clang-format on
 	const struct wait *wait = &writer->wait;
 	if ((wait->kind != &wait_pipe_write && wait->kind != &wait_socket_write) ||

@@ -64,7 +64,7 @@ static bool is_idler(const struct wait_graph *graph, const struct wait *wait, si
 
 static bool is_bystander(const struct wait_graph *graph, const struct wait *wait, size_t holder)
 {
-	bool exit_joins = wait->is_in_exit && wait_class(wait) == CLASS_EXIT && wait->in_memory;
+	bool exit_joins = wait->is_in_exit && wait_class(wait) == CLASS_EXIT;
 	return graph->is_lenient && holder && graph->nodes.at[holder].is_loose &&
 	       (wait->holders_are_suspects || exit_joins);
 }

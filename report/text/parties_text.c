@@ -5,6 +5,7 @@
 
 #include "report/analysis/story.h"
 #include "report/text/frame_text.h"
+#include "symbolize/runtimes/origin.h"
 
 enum {
 	STORY_COLUMNS = 140,
@@ -257,6 +258,20 @@ static bool is_wanted(const struct look *look, const struct task_row *task, int6
 	       task->time_ns == look_time_ns(look, profile_process(look->profile, task->process));
 }
 
+// A sleep and a read are both "a future", so the library's function has to say which.
+static void write_library_call(struct text *out, const struct profile *profile, int64_t stack)
+{
+	const struct frame_row *called = NULL;
+	for (;
+	     stack && frame_origin(profile, profile_leaf(profile, stack), false) == ORIGIN_LANGUAGE;
+	     stack = profile_stack(profile, stack)->parent)
+		called = profile_leaf(profile, stack);
+	if (!called || !stack)
+		return;
+	text_add(out, ", in a call of ");
+	frame_add_name(out, called, 60);
+}
+
 void write_task_parties(struct headline *headline, int64_t finding,
 			const struct process_row *process)
 {
@@ -276,6 +291,8 @@ void write_task_parties(struct headline *headline, int64_t finding,
 			text_printable(&lines, task->name ?: "");
 			text_add(&lines, task->awaits ? "\" awaits " : "\" is ready to run");
 			text_printable(&lines, task->awaits ?: "");
+			if (same_string(task->awaits, "a future"))
+				write_library_call(&lines, profile, task->stack);
 			text_char(&lines, '\n');
 			write_story(&lines, profile, task->stack);
 		}

@@ -4,6 +4,9 @@ enum {
 	MAX_ROOTS = 3
 };
 
+#define TASK_ADVICE                                                                                \
+	"see what each task awaits, and whether that can still come: after an error or a closed connection too, and not from a loop that has no end"
+
 // What to do about a wait for the outside, by its kind. The first that fits is taken.
 // clang-format off
 static const struct {
@@ -16,11 +19,21 @@ static const struct {
 	{ "terminal", "write", "its output is stopped by flow control (Ctrl-S, XOFF, CTS) or is not being read: resume it, or turn that off" },
 	{ "terminal", NULL, "if it is a prompt, answer it or give it /dev/null as its input; else see why the other end is silent, and give the call a timeout" },
 	{ "poll", NULL, "see whether the other ends live and will ever send what is expected, and give the whole operation a deadline" },
+	{ "closed-descriptor", NULL, "close() wakes nobody who waits on a descriptor: call shutdown() on it first, or wake the thread through a pipe" },
 	{ "file-lock", NULL, "end the process that has the lock, or have it let go sooner" },
 	{ "sleep", NULL, "if it polls in a loop, look at what it polls for and who should bring that about, and see that the loop has a limit that works" },
 	{ "signal", NULL, "see who is to send a signal, and whether it came before the wait began; if it is meant to wait for good, as `sleep infinity` is, see why its end is waited for" },
 };
 // clang-format on
+
+static bool has_tasks(const struct look *look, const struct process_row *process)
+{
+	table_each(task_row, task, &look->profile->tables[TABLE_TASKS])
+		if (task->process == process->process &&
+		    task->time_ns == look_time_ns(look, process))
+			return true;
+	return false;
+}
 
 static const char *hint_for_reader(const struct look_thread *end)
 {
@@ -37,6 +50,8 @@ static const char *hint_for(const struct look *look, const struct look_thread *e
 	if (same_string(seen_kind(look, end), "pipe") &&
 	    same_string(end->waits.at[0].direction, "read"))
 		return hint_for_reader(end);
+	if (same_string(seen_kind(look, end), "poll") && has_tasks(look, end->process))
+		return TASK_ADVICE;
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
 		if (same_string(seen_kind(look, end), hints[i].kind) &&
 		    (!hints[i].direction ||
@@ -52,6 +67,8 @@ static const char *hint_for(const struct look *look, const struct look_thread *e
 // A thread that is joined may not have been told to stop, whatever it waits for.
 static const char *hint_for_joined(const struct look *look, const struct look_thread *end)
 {
+	if (same_string(seen_kind(look, end), "closed-descriptor"))
+		return hint_for(look, end);
 	return seen_is_asleep(look, end) ||
 			       (end->waits.len && end->waits.at[0].timeout_ns != UNKNOWN)
 		       ? "see what would end its loop: an order to stop that nobody gave before waiting for it, or something that can no longer come about"
@@ -213,6 +230,19 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 					      : hint_for(chains->look, end);
 }
 
+static const char *sum_up_server(struct text *out, const struct look *look,
+				 const struct look_thread *end)
+{
+	if (has_tasks(look, end->process)) {
+		text_add(
+			out,
+			"no progress; it is either an idle server, or one of its tasks waits in vain");
+		return TASK_ADVICE;
+	}
+	text_add(out, "it looks like an idle server, which waits for clients");
+	return "if it should have gone on or ended, see whether the request or the order to stop was ever sent, and reaches the thread that waits";
+}
+
 // Where a wait names nobody, any other thread may be the one to end it, and so may a child.
 static void write_others(struct headline *headline, const struct look_thread *end)
 {
@@ -247,15 +277,6 @@ static void write_locked_out(struct headline *headline)
 	write_parties(headline, "also ", &chain);
 }
 
-static bool has_tasks(const struct look *look, const struct process_row *process)
-{
-	table_each(task_row, task, &look->profile->tables[TABLE_TASKS])
-		if (task->process == process->process &&
-		    task->time_ns == look_time_ns(look, process))
-			return true;
-	return false;
-}
-
 const char *write_waiting(struct headline *headline)
 {
 	const struct look *look = headline->look;
@@ -270,15 +291,8 @@ const char *write_waiting(struct headline *headline)
 	const struct look_thread *end = vec_last(&chain);
 	const struct look_thread *server =
 		find_locked_out(&headline->chains, end) ? NULL : find_server(look, end);
-	const char *advice =
-		server ? "if it should have gone on or ended, see who is to send or complete what it waits for, and whether they do so after an error or a closed connection too"
-		       : sum_up(&sentence, &headline->chains, &chain);
-	if (server)
-		text_add(
-			&sentence,
-			has_tasks(look, end->process)
-				? "no progress; it is either an idle server, or one of its tasks waits in vain"
-				: "it looks like an idle server, which waits for clients");
+	const char *advice = server ? sum_up_server(&sentence, look, end)
+				    : sum_up(&sentence, &headline->chains, &chain);
 	write_title(headline, "waiting", "", sentence.at);
 	if (server && server != end)
 		vec_push(&chain, server);
@@ -310,5 +324,5 @@ const char *write_running(struct headline *headline)
 	write_parties(headline, "meanwhile ", &running);
 	if (chain.len && vec_last(&chain)->waits.len)
 		write_others(headline, vec_last(&chain));
-	return "if it should be done by now, see what would end that loop, and whether that can still come about; `psamp attach` shows where the time goes";
+	return "if it should be done by now, see what would end that loop, and whether it handles end-of-file and errors; `psamp attach` shows where the time goes";
 }

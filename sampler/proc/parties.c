@@ -117,11 +117,31 @@ void find_parties(struct search *search, struct thread *thread)
 		thread->seen.wait.role = ROLE_SERVER;
 }
 
+// The call has the file itself, and goes on waiting when another thread closes its descriptor.
+static bool refine_closed(struct thread *thread)
+{
+	static const struct wait_kind closed = {
+		"closed-descriptor", CLASS_OUTSIDE, "waits on",
+		.noun = "a descriptor that has been closed meanwhile"
+	};
+	const struct call *call = &thread->seen.call;
+	scoped_vec struct ids fds = { 0 };
+	if (call->number == SYS_accept || call->number == SYS_accept4 || call->number == SYS_read ||
+	    call->number == SYS_recvfrom || call->number == SYS_recvmsg)
+		procfs_list(&fds, "%d/fd", thread->tid);
+	if (!fds.len || ids_contain(&fds, (int)call->args[0]))
+		return false;
+	view_set_wait(&thread->seen, &closed);
+	return true;
+}
+
 bool refine_wait(struct search *search, struct thread *thread)
 {
 	const struct wait *wait = &thread->seen.wait;
 	if (wait->kind == &wait_poll)
 		return refine_poll(search, thread);
+	if (wait->kind == &wait_in_kernel)
+		return refine_closed(thread);
 	if (wait->holders.len || wait->role || wait->owner_fate != OWNER_PRESENT)
 		return false;
 	if (wait->kind == &wait_sleep)

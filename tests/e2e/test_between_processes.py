@@ -1,11 +1,13 @@
 """Hangs of pipes, shared memory and polled file locks get their cause; their twins get none."""
 
 import re
+import signal
 import subprocess
 
 import pytest
 
 from tests.support.builder import FIXTURES
+from tests.support.hangs import headline_of
 from tests.support.machine import thread_named, threads_of, wait_until, wait_until_asleep
 
 FILLED = r"thread {child} has filled \S+, its standard error, and process {main} .* reads only from"
@@ -169,6 +171,14 @@ def test_a_recording_has_the_holder_of_a_polled_lock(user, build):
         )
 
     user.wait_until_recorded(has_holder)
+
+
+def test_a_wait_on_a_descriptor_that_was_closed(user, build):
+    target = user.start(build("between_processes.c"), "closed-listener", asleep=True)
+    assert "idle server" in headline_of(user, target.pid)
+    target.send_signal(signal.SIGUSR1)
+    wait_until(lambda: "has been closed meanwhile" in headline_of(user, target.pid))
+    assert "call shutdown()" in headline_of(user, target.pid)
 
 
 def test_a_wait_for_the_signal_of_a_child_that_is_gone(user, build):

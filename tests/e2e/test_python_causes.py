@@ -95,6 +95,7 @@ def test_a_task_that_ignores_its_cancellation(user, build, python):
     command = python, build.copy("python/causes.py"), "cancel-ignored"
     _, headline = diagnose(user, user.start(*command), "waiting cancel-ignored", "possible")
     assert 'task "poller" has been cancelled but goes on' in headline
+    assert 'task "poller" awaits a future, in a call of sleep' in headline
     assert user.dump(user.start(*command, "healthy", asleep=True).pid)["findings"] == []
 
 

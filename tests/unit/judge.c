@@ -201,6 +201,8 @@ static const struct scene chains[] = {
 	{ "at exit", "waiting; waiting exit-waits-for-worker likely 10 11", { JOINS(10, 11, .is_in_exit = true), IDLES(11) } },
 	{ "of one that keeps sleeping", "waiting; waiting exit-waits-for-worker possible 10 11",
 	  { JOINS(10, 11, .is_in_exit = true), SLEEPS(11) }, DUMP },
+	{ "or of such a child", "waiting; waiting exit-waits-for-worker possible 10 20",
+	  { { .tid = 10, ON(child, 0, BY_PROCESS(20), .is_in_exit = true) }, SLEEPS(20) }, DUMP },
 	{ "which before exit is no finding", "waiting", { JOINS(10, 11), SLEEPS(11) }, DUMP },
 	{ "a join of a reader", "deadlock; deadlock idle-worker proved 10 20",
 	  { { .tid = 10, ON(child, 0, BY_PROCESS(20)) }, { .tid = 20, ON_FILE(socket_read, PIPE, BY_PROCESS(10)) } } },

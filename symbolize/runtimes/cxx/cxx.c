@@ -3,7 +3,8 @@
 #include "symbolize/runtimes/cxx/templates.h"
 
 static const struct wait_kind static_guard = { "static-guard", CLASS_LOCK, "waits for",
-					       .noun = "the initialiser of static" };
+					       .noun = "the initialiser of static",
+					       .is_initialiser = true };
 
 static const struct wait_kind *decode_futex(struct futex *futex)
 {

@@ -46,6 +46,8 @@ void python_examine_loop(struct thread_view *thread)
 	    1) {
 		view_set_wait(thread, &idle_loop);
 		thread->wait.timeout_ns = timeout_ns;
+	} else {
+		thread->wait.remark = "as an event loop whose tasks all wait";
 	}
 	thread->wait.runs_tasks = true;
 	thread->wait.is_in_exit = calls_find(calls, "asyncio.runners", "_cancel_all_tasks");
