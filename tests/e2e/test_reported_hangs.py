@@ -1,4 +1,9 @@
-"""Hangs that were rebuilt from public reports. Each folder's index.json has the right answers."""
+"""Hangs that were rebuilt from public reports, each with its healthy twin.
+
+In each folder's index.json, `cause` and `must_mention` are model-labelled, and were written before
+psamp saw the case. `headline` was taken from psamp's answer afterwards, to keep that from getting
+worse; where psamp finds no cause, it is only the wait.
+"""
 
 import json
 import shutil
@@ -34,7 +39,6 @@ def command_for(case, user, build, need):
 
 
 def check(user, target, case):
-    """`headline` is the part of the answer that gives the cause."""
     end = time.monotonic() + DEADLINE / 2
     while True:
         headline = headline_of(user, target.pid)
