@@ -89,10 +89,15 @@ static inline bool catches(const struct snapshot_thread *thread, int signal)
 	return thread->process->caught_signals >> (signal - 1) & 1;
 }
 
-// Not INT, which every Python and every shell catches.
+// Not INT, which every Python and every shell catches, nor the two real-time signals of the C
+// library's.
 static inline bool takes_orders_by_signal(const struct snapshot_thread *thread)
 {
-	return catches(thread, SIGHUP) || catches(thread, SIGTERM) || catches(thread, SIGUSR1) ||
+	enum {
+		FIRST_FREE_REAL_TIME = 34
+	};
+	return thread->process->caught_signals >> (FIRST_FREE_REAL_TIME - 1) ||
+	       catches(thread, SIGHUP) || catches(thread, SIGTERM) || catches(thread, SIGUSR1) ||
 	       catches(thread, SIGUSR2) || catches(thread, SIGALRM);
 }
 

@@ -50,6 +50,17 @@ static bool holders_are_idle(const struct snapshot *snapshot, const struct wait 
 	return wait->holders.len > 0;
 }
 
+// One that will soon wake up may have more to write, or may exit.
+static bool holders_are_at_rest(const struct snapshot *snapshot, const struct wait *wait)
+{
+	vec_each(holder, &wait->holders)
+		vec_each(other, &snapshot_process(snapshot, holder->pid)->threads)
+			if (other->wait.timeout_ns < LONG_TIMEOUT_NS &&
+			    other->wait.role != ROLE_HOUSEKEEPING)
+				return false;
+	return true;
+}
+
 static void add_heir(struct finding *finding, const struct snapshot *snapshot,
 		     const struct wait *wait)
 {
@@ -88,12 +99,11 @@ static bool find_leak(const struct inquiry *inquiry, const struct snapshot_threa
 	if (!(is_lock || idle) || !(wait->leaked || is_held_in_passing(snapshot, thread)) ||
 	    !holders_are_idle(snapshot, wait))
 		return false;
-	struct finding *finding = finding_add(
-		inquiry->findings, is_lock ? VERDICT_ABANDONED_LOCK : VERDICT_WAITING,
-		"leaked-descriptor",
-		!wait->leaked || wait->certainty == CERTAINTY_POSSIBLE || wait->is_polled
-			? CERTAINTY_POSSIBLE
-			: CERTAINTY_LIKELY);
+	bool is_likely = wait->leaked && wait->certainty != CERTAINTY_POSSIBLE &&
+			 !wait->is_polled && holders_are_at_rest(snapshot, wait);
+	struct finding *finding =
+		finding_add(inquiry->findings, is_lock ? VERDICT_ABANDONED_LOCK : VERDICT_WAITING,
+			    "leaked-descriptor", is_likely ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE);
 	if (is_lock) {
 		finding->advice =
 			"open the lock file with O_CLOEXEC, or close it in what outlives the holder (`flock -o`, `9>&-`)";

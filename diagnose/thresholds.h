@@ -109,7 +109,9 @@
 #define RETRY_LEFT_SIGHTINGS 32
 // A loop that only makes system calls spends 60 to 90 % of its time in the kernel. One whose user
 // time gets ahead by two of /proc's steps does something else too.
-#define RETRY_USER_LEAD_NS (20 * MILLISECOND)
+#define USER_LEAD_NS (20 * MILLISECOND)
+// Neither lead counts for more than chance could undo, so a change shows well within LASTING_NS.
+#define MAX_USER_LEAD_NS (10 * USER_LEAD_NS)
 // The most that one round of a loop with a sleep costs, in an interpreter with cold caches.
 #define WAKE_UP_CPU_NS (250 * MICROSECOND)
 // With longer sleeps than this, such rounds cannot pass for progress.

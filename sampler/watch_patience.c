@@ -62,6 +62,17 @@ static bool may_become_hang(const struct diagnosis *diagnosis)
 	return diagnosis->in_doubt && diagnosis->verdict == VERDICT_WAITING;
 }
 
+// A child cannot be read for a moment in the middle of its exec.
+static void outlast_exec(struct watch *watch)
+{
+	for (int64_t end_ns = now_ns() + DUMP_STACK_PATIENCE_NS;
+	     watch->collector.diagnosis.verdict == VERDICT_UNKNOWN && watch->tree.starting.len &&
+	     now_ns() < end_ns;) {
+		pause_between_looks(watch, MILLISECOND);
+		watch_look(watch, true);
+	}
+}
+
 void watch_look_until_sure(struct watch *watch)
 {
 	if (watch->targets.current.tick == 0) {
@@ -89,10 +100,11 @@ void watch_look_until_sure(struct watch *watch)
 			watched_ns = watch->targets.current.ns - start_ns;
 		if (watched_ns > (may_be_spin ? DUMP_SPIN_PATIENCE_NS : DUMP_PATIENCE_NS) ||
 		    (sure && !awaits_stack))
-			return;
+			break;
 		worked = life.works;
 		pause_between_looks(watch, pause_ns);
 	}
+	outlast_exec(watch);
 }
 
 void watch_outlast_doubt(struct watch *watch, int64_t deadline_ns)

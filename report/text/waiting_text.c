@@ -102,8 +102,10 @@ static void follow(const struct chains *chains, const struct look_thread *seen,
 			// What another program does with its end of a pipe is its own business.
 			if (holder && seen_is_outsider(holder) && wait->class != CLASS_LOCK)
 				continue;
+			// A shell's youngest child is the one in its foreground.
+			bool wins_tie = same_string(seen_kind(chains->look, seen), "child");
 			if (goes_on && holder && !seen_list_has(chain, holder) &&
-			    (!next || interest_of(holder) > interest_of(next)))
+			    (!next || interest_of(holder) + wins_tie > interest_of(next)))
 				next = holder;
 		}
 		seen = next;
@@ -132,6 +134,15 @@ static const struct look_thread *find_server(const struct look *look, const stru
 		     seen->process->parent == end->process->process))
 			return seen;
 	return NULL;
+}
+
+// A server whose client waits for it is not idle.
+static bool awaits_answer(const struct look *look, const struct seen_list *chain)
+{
+	for (size_t i = 0; i + 1 < chain->len; i++)
+		if (same_string(seen_kind(look, chain->at[i]), "socket"))
+			return true;
+	return false;
 }
 
 static void add_name(struct text *out, const struct look_thread *seen)
@@ -194,7 +205,12 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 			  const struct seen_list *chain)
 {
 	const struct look_thread *end = vec_last(chain), *locked_out = find_locked_out(chains, end);
-	text_add(out, "no progress; the main thread ");
+	text_add(out, "no progress; ");
+	if (chain->at[0]->thread->tid == chain->at[0]->process->pid)
+		text_add(out, "the main thread");
+	else
+		add_name(out, chain->at[0]);
+	text_char(out, ' ');
 	if (chain->len > 1) {
 		text_add(out, "waits for ");
 		add_name(out, end);
@@ -290,7 +306,9 @@ const char *write_waiting(struct headline *headline)
 	follow(&headline->chains, roots->at[0], &chain);
 	const struct look_thread *end = vec_last(&chain);
 	const struct look_thread *server =
-		find_locked_out(&headline->chains, end) ? NULL : find_server(look, end);
+		find_locked_out(&headline->chains, end) || awaits_answer(look, &chain)
+			? NULL
+			: find_server(look, end);
 	const char *advice = server ? sum_up_server(&sentence, look, end)
 				    : sum_up(&sentence, &headline->chains, &chain);
 	write_title(headline, "waiting", "", sentence.at);

@@ -1,6 +1,7 @@
 #include "sampler/collect/retrying.h"
 
 #include "diagnose/thresholds.h"
+#include "sampler/collect/unseen_work.h"
 #include "sampler/system.h"
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/retries.h"
@@ -14,11 +15,10 @@ struct loop {
 	uint64_t key, state;
 	struct retry retry;
 	bool is_sure, has_worked, has_failed, enters_kernel;
-	int64_t first_user_lead_ns; // of the thread, when it was first seen in the loop
-	uint32_t clean;		    // sightings in a row that found it running, and only trying
-	uint32_t outside;	    // sightings in a row that found it elsewhere
-	uint32_t blind;		    // or had no stack
-	uint64_t sleeps;	    // a bit for each of the latest sightings
+	uint32_t clean;	  // sightings in a row that found it running, and only trying
+	uint32_t outside; // sightings in a row that found it elsewhere
+	uint32_t blind;	  // or had no stack
+	uint64_t sleeps;  // a bit for each of the latest sightings
 	struct {
 		uint64_t place, state;
 	} seen[PLACES];
@@ -55,21 +55,6 @@ static bool registers_advance(struct loop *loop, const struct thread_view *seen)
 	loop->seen[slot].place = place;
 	loop->seen[slot].state = state;
 	return advances;
-}
-
-static int64_t user_lead_ns(const struct thread *thread)
-{
-	return thread->stat.user_ns - thread->stat.system_ns;
-}
-
-// The next system call meets a stop before its interrupt arrives, so no sighting falls in work of a
-// few microseconds between two calls. The kernel's clock tick has no such bias.
-static bool works_between_calls(struct loop *loop, const struct thread *thread,
-				const struct loop_reading *reading)
-{
-	loop->enters_kernel |= thread->seen.call.number != NO_CALL;
-	return loop->enters_kernel && !loop->is_sure && reading->evidence != LOOP_SURE &&
-	       user_lead_ns(thread) - loop->first_user_lead_ns >= RETRY_USER_LEAD_NS;
 }
 
 static void note_subject(struct loop *loop, const struct thread *thread, struct retry retry)
@@ -150,15 +135,15 @@ static enum retrying judge_sighting(struct state *state, struct thread *thread, 
 	if (!state->loop)
 		state->loop = must_calloc(1, sizeof(*state->loop));
 	if (state->loop->key != reading.key)
-		*state->loop = (struct loop){ .key = reading.key,
-					      .first_user_lead_ns = user_lead_ns(thread) };
+		*state->loop = (struct loop){ .key = reading.key };
 	state->loop->blind = 0;
+	state->loop->enters_kernel |= runs && seen->call.number != NO_CALL;
 	uint64_t state_before = state->loop->state;
 	state->loop->state = reading.state ?: state_before;
 	if ((state_before && state_before != state->loop->state) ||
 	    (runs && !reading.is_interpreted &&
 	     (registers_advance(state->loop, seen) ||
-	      works_between_calls(state->loop, thread, &reading))))
+	      (state->loop->enters_kernel && works_between_calls(thread)))))
 		return leave(state, true);
 	enum retrying verdict = stay(state->loop, thread, &reading);
 	state->is_in_doubt = verdict <= RETRYING_PERHAPS &&

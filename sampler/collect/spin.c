@@ -2,6 +2,7 @@
 
 #include "diagnose/thresholds.h"
 #include "sampler/collect/retrying.h"
+#include "sampler/collect/unseen_work.h"
 #include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/runtimes.h"
 #include "symbolize/x86_64/loops.h"
@@ -69,10 +70,12 @@ static enum code code_of(const struct thread *thread)
 {
 	struct map *known = &all_spins_of(thread->process->targets)->known;
 	struct frame frame = frame_at(&thread->seen, 0);
-	if (thread->seen.call.number == SYS_sched_yield ||
-	    (thread->seen.wait.kind && !thread->seen.wait.in_memory) ||
+	if ((thread->seen.wait.kind && !thread->seen.wait.in_memory) ||
 	    runtimes_find_wait_loop(&thread->seen))
 		return CODE_WAIT_FUNCTION;
+	enum code of_yield = works_between_calls(thread) ? CODE_WORK : CODE_WAIT_FUNCTION;
+	if (thread->seen.call.number == SYS_sched_yield)
+		return of_yield;
 	if (!frame.module)
 		return CODE_WORK;
 	if (known->len > MAX_KNOWN)
@@ -80,7 +83,7 @@ static enum code code_of(const struct thread *thread)
 	enum code code = (enum code)map_get(known, module_id(frame.module), frame.address);
 	if (!code)
 		map_put(known, module_id(frame.module), frame.address, code = classify(&frame));
-	return code;
+	return code == CODE_WAIT_FUNCTION ? of_yield : code;
 }
 
 // A loop that walks a list also only reads, but its registers keep taking new values.
@@ -189,6 +192,7 @@ static void discount_wake_ups(struct thread *thread, int64_t cpu_ns)
 void spin_note_sighting(struct thread *thread, struct spin_evidence evidence)
 {
 	struct spin *spin = spin_of(thread);
+	unseen_work_note_sighting(thread);
 	enum code code = thread->seen.state == STATE_RUNNING ? code_of(thread) : CODE_WORK;
 	if (code != CODE_TIGHT_LOOP)
 		spin->state_count = 0;

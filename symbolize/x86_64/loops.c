@@ -235,23 +235,41 @@ static void explore(struct cursor code, size_t start, struct code_place goal, bo
 	}
 }
 
-static void describe_loop(const struct reach *reach, struct polling_way *way)
+// Only a direct call can be followed. A library's function is behind a stub, which does no work.
+static bool calls_work(struct cursor code, size_t offset, const struct instruction *instruction)
+{
+	enum {
+		DIRECT_CALL = 0xe8
+	};
+	if (instruction->opcode != DIRECT_CALL)
+		return false;
+	struct reach callee;
+	explore(code, offset + instruction->length + (size_t)instruction->immediate,
+		(struct code_place){ .offset = SIZE_MAX }, false, &callee);
+	return callee.meets_work;
+}
+
+static void describe_loop(struct cursor code, struct code_place place, const struct reach *reach,
+			  struct polling_way *way)
 {
 	struct loop loop = { .len = 1 };
-	bool looks_outside = false;
+	bool looks_outside = false, works = false;
 	for (size_t i = reach->before_goal - 1; i; i = reach->at[i].from)
 		loop.len++;
 	for (size_t i = reach->before_goal - 1, left = loop.len; left; i = reach->at[i].from) {
 		const struct instruction *each = &reach->at[i].instruction;
 		loop.at[--left] = *each;
 		way->calls += is_call(each);
+		// The call that the thread is in has been judged by what it does.
+		works |= !(place.is_after_call && i == reach->before_goal - 1) &&
+			 calls_work(code, reach->at[i].offset, each);
 		looks_outside |= each->in_memory && each->base != X86_SP && each->base != X86_BP &&
 				 !is_call(each);
 	}
 	// Unoptimised, the loop that resumes a sleep has a way round its test, which is never
 	// taken.
 	bool only_resumes = reach->meets_interruption && way->calls == 1 && !looks_outside;
-	way->loops = !only_resumes && !advances(&loop);
+	way->loops = !only_resumes && !works && !advances(&loop);
 }
 
 struct polling_way x86_follow_polling(struct cursor code, struct code_place place, size_t function,
@@ -261,7 +279,7 @@ struct polling_way x86_follow_polling(struct cursor code, struct code_place plac
 	struct reach reach;
 	explore(code, place.offset, place, after_sleep, &reach);
 	if (reach.before_goal)
-		describe_loop(&reach, &way);
+		describe_loop(code, place, &reach, &way);
 	bool is_stub = x86_flow(&reach.at[0].instruction) == FLOW_JUMP_INDIRECT;
 	way.returns = reach.returns;
 	way.resumes_sleep = reach.meets_interruption;

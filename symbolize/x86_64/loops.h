@@ -15,7 +15,7 @@ struct code_place {
 };
 
 // Where the code leads from the instruction at that place without counting or storing anything, if
-// calls are taken to do neither.
+// calls to libraries are taken to do neither.
 struct polling_way {
 	bool loops;    // back to it
 	bool returns;  // and it is reached in the same way from `function`, which is its start

@@ -72,7 +72,7 @@ def test_attach_to_a_hip_program_that_hangs_in_synchronize(user, rocm, need):
     assert recording.meta["verdict"] == "gpu-stall"
     assert re.match(
         r"GPU-STALL \(likely\): kernel wait_for_flag\(int volatile\*\) is not finishing "
-        r"on GPU 0 .*; 1 kernel waits behind it\n +thread .* in main +vectors.hip:"
+        r"on GPU 0 .*; 1 kernel waits behind it\n +thread .*\n +in main vectors.hip:"
         f"{line_of('gpu/vectors.hip', '// hangs')}\n",
         recording.summary(),
     )

@@ -73,7 +73,7 @@ OPENMP_HANGS = {
     "locks": (*CROSSED, {"main": "openmp-lock green a", "a": "openmp-lock red main"}),
     "nested-locks": (*CROSSED, {"main": "openmp-lock inner a", "a": "openmp-lock outer main"}),
 }
-UNWOKEN = "waiting lost-wakeup likely?", "no thread is left"
+UNWOKEN = "waiting lost-wakeup likely?", "no thread is left|nobody will wake it, unless"
 CXX_HANGS = {
     "promise": ("waiting unfulfilled-promise likely?", "promise", {"main": r"future .+"}),
     "async": (*HOLDS, {"main": r"future .+ a", "a": "mutex ledger main"}),

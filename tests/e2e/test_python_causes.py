@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.e2e.test_python_hangs import on
-from tests.support.hangs import assert_healthy, diagnose
-from tests.support.machine import thread_named
+from tests.support.hangs import assert_healthy, diagnose, headline_of
+from tests.support.machine import thread_named, wait_until
 from tests.support.tools import PYTHONS
 
 # The finding, and then what the headline must say.
@@ -97,6 +97,23 @@ def test_a_task_that_ignores_its_cancellation(user, build, python):
     assert 'task "poller" has been cancelled but goes on' in headline
     assert 'task "poller" awaits a future, in a call of sleep' in headline
     assert user.dump(user.start(*command, "healthy", asleep=True).pid)["findings"] == []
+
+
+def test_locks_of_one_name_get_their_addresses(user, build):
+    target = user.start("python3", build.copy("python/causes.py"), "namesakes")
+    _, headline = diagnose(user, target, "deadlock lock-order")
+    assert len(set(re.findall(r"Lock second at (0x\w+)", headline))) == 2, headline
+
+
+def test_a_loop_that_waits_for_its_signal(user, build):
+    command = "python3", build.copy("python/causes.py"), "loop-until-interrupted"
+    assert_healthy(user, user.start(*command, asleep=True))
+
+
+def test_a_client_of_its_manager_is_no_idle_server(user, build):
+    target = user.start("python3", build.copy("python/causes.py"), "manager-never-fed")
+    wait_until(lambda: "in manager_never_fed" in headline_of(user, target.pid))
+    assert "idle server" not in headline_of(user, target.pid)
 
 
 def test_a_worker_in_a_builtin_is_not_idle(user, build):

@@ -40,7 +40,7 @@ def test_a_worker_that_inherited_a_lock(user, training):
     assert {row["cause"] for row in recording.table("findings")} == {"inherited-over-fork"}
     line = line_of(SOURCE, "# loads")
     assert re.search(
-        rf'"Process-\d" +wants the threading.Lock cache_lock .* training.py:{line}\n',
+        rf'"Process-\d" .* wants the threading.Lock cache_lock\n +in \S+ training.py:{line} ',
         user.last.stderr,
     )
 

@@ -31,6 +31,9 @@ NATIVE_WORK = [
     "count-between-polls",
     "count-in-function",
     "work-between-polls",
+    "work-when-nothing-comes",
+    "work-between-yields",
+    "tiny-steps-between-polls",
     "work-under-try-lock",
     "drain",
     "work-between-sleeps",
@@ -109,7 +112,8 @@ def test_a_native_loop_that_only_tries(user, build, scenario, flags):
 
 
 @pytest.mark.parametrize("flags", first(1, ["-O0", "-O2"]))
-@pytest.mark.parametrize("scenario", first(4, NATIVE_WORK))
+@pytest.mark.parametrize("scenario", first(7, NATIVE_WORK))
+@pytest.mark.alone  # stops miss brief work only when they come from another core
 def test_a_native_loop_that_works(user, build, scenario, flags):
     assert_works(user, user.start(build("wait_loops.c", flags), scenario, "company"))
 

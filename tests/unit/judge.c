@@ -20,6 +20,7 @@ static const struct wait_kind wait_future = { "future",	    CLASS_WAKE,	  "waits
 #define CROSSED(...) WANTS(11, RED, 12, __VA_ARGS__), WANTS(12, GREEN, 11)
 #define RUNS(id, ...) { .tid = (id), .state = STATE_RUNNING, __VA_ARGS__ }
 #define SLEEPS(id, ...) { .tid = (id), ON(sleep, 0, .timeout_ns = SECOND), __VA_ARGS__ }
+#define PAUSES(id) { .tid = (id), ON(signal, 0) }
 #define READS(id, pipe, ...) { .tid = (id), ON_FILE(pipe_read, pipe, __VA_ARGS__) }
 #define PIPES_CROSSED(...) { .tid = 10, ON_FILE(pipe_read, PIPE, BY_PROCESS(20)), __VA_ARGS__ }, \
 	READS(20, OTHER_PIPE, BY_PROCESS(10))
@@ -98,6 +99,7 @@ static const struct scene no_deadlocks[] = {
 	{ "a lock in shared memory with no owner", "waiting", { { .tid = 10, ON(mutex, RED, .shared = true) } } },
 	{ "a server's own FIFO", "waiting", { READS(10, PIPE, BY_PROCESS(10), .is_named = true) } },
 	{ "a handler's pipe", "waiting", { READS(10, PIPE, BY_PROCESS(10)) }, { { 10, CATCHES(SIGINT) } } },
+	{ "or a timer's", "waiting", { READS(10, PIPE, BY_PROCESS(10)) }, { { 10, CATCHES(34) } } },
 	{ "unless a child has died", "deadlock; deadlock leaked-descriptor proved 10",
 	  { READS(10, PIPE, BY_PROCESS(10)) }, { { 10, CATCHES(SIGINT), .has_dead_child = true } } },
 };
@@ -115,6 +117,8 @@ static const struct scene abandoned[] = {
 	{ "over fork, with no owner", "abandoned-lock; abandoned-lock inherited-over-fork likely 10",
 	  { { .tid = 10, ON(mutex, RED, .may_be_inherited = true) } } },
 	{ "a file's lock, left to a daemon", "abandoned-lock; abandoned-lock leaked-descriptor likely 10",
+	  { { .tid = 10, ON_FILE(file_lock, PIPE, BY_PROCESS(20), .leaked = true) }, PAUSES(20) } },
+	{ "which will soon wake up", "waiting",
 	  { { .tid = 10, ON_FILE(file_lock, PIPE, BY_PROCESS(20), .leaked = true) }, SLEEPS(20) } },
 	{ "which is at work", "waiting",
 	  { { .tid = 10, ON_FILE(file_lock, PIPE, BY_PROCESS(20), .leaked = true) }, RUNS(20) } },
@@ -134,7 +138,9 @@ static const struct scene sleepers[] = {
 	{ "whose word has changed", "waiting; waiting lost-wakeup likely 10",
 	  { { .tid = 10, ON(futex, RED), .check.word_changed = true } } },
 	{ "a write end left to a daemon", "waiting; waiting leaked-descriptor likely 10",
-	  { READS(10, PIPE, BY_PROCESS(20), .leaked = true), SLEEPS(20) } },
+	  { READS(10, PIPE, BY_PROCESS(20), .leaked = true), PAUSES(20) } },
+	{ "or to a job that may write after its sleep", "waiting; waiting leaked-descriptor possible 10",
+	  { READS(10, PIPE, BY_PROCESS(20), .leaked = true), SLEEPS(20) }, .known.patience = PATIENCE_DUMP },
 	{ "a prompt", "waiting; waiting terminal-prompt proved 10",
 	  { { .tid = 10, ON_FILE(terminal_read, PIPE, .on_terminal = true) } } },
 	{ "a prompt beside work", "running",

@@ -23,7 +23,7 @@ struct scene {
 #define BY_PROCESS(pid) HOLDERS(PROVED, { (pid), 0 })
 #define ON(what, object, ...) .wait = { .kind = &wait_##what, .address = (object), __VA_ARGS__ }
 #define ON_FILE(what, object, ...) .wait = { .kind = &wait_##what, .inode = (object), __VA_ARGS__ }
-#define CATCHES(signal) .caught_signals = 1U << ((signal) - 1)
+#define CATCHES(signal) .caught_signals = UINT64_C(1) << ((signal) - 1)
 // clang-format on
 
 static inline void add_actor(struct snapshot *snapshot, const struct scene *scene,

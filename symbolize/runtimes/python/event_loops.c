@@ -39,11 +39,12 @@ void python_examine_loop(struct thread_view *thread)
 		thread->wait.blocks_tasks = run && !(birth && birth < run);
 		return;
 	}
-	// With no descriptor but the one that wakes it, only its tasks and other threads can give
-	// it work.
+	// With no signal handler, and no descriptor but the one that wakes it, only its tasks and
+	// other threads can give it work.
 	int64_t timeout_ns = thread->wait.timeout_ns;
 	if (object_length(python, call_get(python, &calls->at[1], "self._selector._fd_to_key")) ==
-	    1) {
+		    1 &&
+	    !object_length(python, call_get(python, &calls->at[1], "self._signal_handlers"))) {
 		view_set_wait(thread, &idle_loop);
 		thread->wait.timeout_ns = timeout_ns;
 	} else {

@@ -1,5 +1,6 @@
 #include "symbolize/runtimes/python/examine.h"
 
+#include <inttypes.h>
 #include <signal.h>
 
 #include "symbolize/runtimes/frames.h"
@@ -91,6 +92,24 @@ static void name_object(struct thread_view *thread)
 		text_printf(study_new_note(thread), " on %s", name.at);
 }
 
+// Two threads in one function call different locks by the same parameter.
+static void tell_from_namesakes(struct thread_view *thread)
+{
+	struct wait *wait = &thread->wait;
+	vec_each(entry, &thread->process->threads) {
+		const struct wait *other = &(*entry)->wait;
+		if (!wait->name || !other->name || other->kind != wait->kind ||
+		    other->address == wait->address || !starts_with(other->name, wait->name))
+			continue;
+		const char *rest = other->name + strlen(wait->name);
+		if (*rest && !starts_with(rest, " at 0x"))
+			continue;
+		scoped_free char *name = must_format("%s at 0x%" PRIx64, wait->name, wait->address);
+		wait_set_name(wait, name);
+		return;
+	}
+}
+
 // It is for what stays the same while the thread does not move.
 static void examine_once(struct thread_view *thread)
 {
@@ -98,6 +117,8 @@ static void examine_once(struct thread_view *thread)
 	enum wait_role role = python_role_of(thread);
 	if (!role) {
 		name_object(thread);
+		if (wait_class(&thread->wait) == CLASS_LOCK && thread->wait.in_memory)
+			tell_from_namesakes(thread);
 		python_examine_loop(thread);
 	}
 	thread->wait.role = role ?: thread->wait.role;
