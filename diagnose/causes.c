@@ -111,7 +111,7 @@ static const struct {
 	struct cause cause;
 } deadlocks[] = {
 	{ reader_behind_writer, { "recursive-read", "queues behind a writer for ", ", and that writer waits for a reader that does not let go, perhaps this very thread",
-	  "take a read lock only once in a thread, and release it on every path, errors included" } },
+	  "take a read lock only once in a thread, do not hold it while blocking on something else, and release it on every path" } },
 	{ locker_in_handler, { "signal-handler", "is in a signal handler and wants ", ", which the code that it interrupted holds",
 	  HANDLER_ADVICE } },
 	{ second_initialiser, { "lock-taken-twice", "waits for ", ", which it is running itself",

@@ -1,7 +1,7 @@
 #include "diagnose/sleepers.h"
 
 #define WAKE_ADVICE                                                                                \
-	"check the condition that it waits for, and all code that is to bring that about: it must do so on every path, errors included, and not depend on this very thread, as in a callback"
+	"check what it waits for, and all code that is to bring that about: it may have come before the wait began, be left out after an error, or depend on this very thread, as in a callback"
 
 // clang-format off
 static const struct cause

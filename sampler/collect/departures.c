@@ -281,9 +281,26 @@ static void merge(struct entry *seen, const struct departure *told)
 	own->end_ns = own->end_ns ?: told->end_ns;
 }
 
+struct gathering {
+	const struct process *process;
+	struct entries *all;
+};
+
+// A runtime strikes a thread off before its last steps, in which it can still hang.
+static bool is_still_there(const struct process *process, const struct departure *told)
+{
+	vec_each(thread, &process->threads)
+		if (same_string(told->kind, "thread") && (*thread)->seen.own_tid == told->id)
+			return true;
+	return false;
+}
+
 static void add_told(const struct departure *told, void *context)
 {
-	struct entries *all = context;
+	const struct gathering *gathering = context;
+	struct entries *all = gathering->all;
+	if (!told->failed && is_still_there(gathering->process, told))
+		return;
 	for (size_t i = all->len; told->id && i--;) {
 		struct entry *seen = &all->at[i];
 		if (same_string(seen->departure.kind, told->kind) &&
@@ -297,11 +314,12 @@ static void add_told(const struct departure *told, void *context)
 
 static void gather(struct process *process, bool ask, struct entries *all)
 {
+	struct gathering gathering = { process, all };
 	vec_each(entry, &departures_of(process)->seen)
 		vec_push(all, copy_of(&entry->departure, entry->own_id, entry->gravity));
 	if (ask && process->readable && !process->memory_blocked && !process->ended)
 		runtimes_list_departures(&process->view,
-					 &(struct departure_visitor){ add_told, all });
+					 &(struct departure_visitor){ add_told, &gathering });
 }
 
 void departures_list(struct process *process, const struct departure_visitor *visitor)

@@ -45,6 +45,7 @@ CAUSES = {
         "deadlock loop-waits-for-itself",
         'Lock red, which task "refresher" has taken in refresh, and so blocks its event loop',
     ),
+    "lock-in-paused-loop": ("deadlock loop-waits-for-itself", "event loop is not running"),
     "loop-stopped": ("waiting lost-task", "the event loop .* is not running"),
     "handler-reenters": ("deadlock signal-handler", "Lock red, in a signal handler", "on_hangup"),
 }

@@ -1,5 +1,6 @@
 """Asks psamp why a program hangs, and checks what every headline owes its reader."""
 
+import re
 import subprocess
 import time
 
@@ -11,6 +12,8 @@ Process = subprocess.Popen[bytes]
 def headline_of(machine: Machine, pid: int) -> str:
     headline = machine.psamp("dump", pid).stdout.split("\n\n")[0]
     assert len(headline.splitlines()) <= 25, headline
+    for ended in re.findall(r"thread (\d+) .* has ended$", headline, re.MULTILINE):
+        assert headline.count(f"  thread {ended} ") <= 1, headline
     return headline
 
 

@@ -61,7 +61,7 @@ static void examine_future(struct thread_view *thread)
 {
 	static const struct cause unfulfilled = {
 		"unfulfilled-promise", "waits for ", ", whose promise no thread is going to fulfil",
-		"set its value or an exception on every path, and never wait in a pool's thread for work queued to that pool"
+		"see that a thread is there to run its job, and sets a value or an exception on every path; never wait in a pool's thread for work queued to that pool"
 	};
 	static const struct cause locked_out = { "wait-cycle", "waits for ",
 						 ", whose task cannot get a lock",

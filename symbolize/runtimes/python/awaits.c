@@ -72,11 +72,13 @@ static void await_object(struct listing *listing, struct task *task,
 	if (found.call)
 		text_printf(&task->awaits, " (%s)", found.call);
 	python_describe_state(listing->python, &found, &task->awaits);
-	if (found.kind == PYTHON_TASK_LOCK && task->awaited.len) {
-		text_add(&task->awaits, ", likely held by task \"");
-		python_name_task(listing->python, task->awaited.at[0], &task->awaits);
-		text_char(&task->awaits, '"');
-	}
+	if (!task->awaited.len)
+		return;
+	text_add(&task->awaits, ", likely held by task \"");
+	python_name_task(listing->python, task->awaited.at[0], &task->awaits);
+	text_char(&task->awaits, '"');
+	if (task->awaited.len > 1)
+		text_printf(&task->awaits, " and %zu more", task->awaited.len - 1);
 }
 
 // Those of a gather, a wait or a TaskGroup. It is not known which of them is the one that matters.

@@ -17,6 +17,8 @@ static const struct cause
 		"await it instead, or make the blocking call from another thread" },
 	stopped_loop = { "lost-task", "waits for ", ", but the event loop that is to run its coroutine is not running",
 		"finish or cancel the loop's work before stopping it, and give it none afterwards; a loop's thread does not survive fork" },
+	in_paused_loop = { "loop-waits-for-itself", "wants ", ", which a task holds across an await, while its event loop is not running",
+		"let the loop run until that task is done, or do not await inside the block" },
 	across_await = { "loop-waits-for-itself", "blocks its event loop to wait for ", ", which a task of that loop holds across an await",
 		"use an asyncio.Lock, or do not await inside the block" };
 // clang-format on
@@ -164,19 +166,19 @@ bool python_find_task_in_lock(struct thread_view *waiter)
 		scoped_vec struct objects entered = { 0 };
 		python_read_task(python, *task, &calls);
 		calls_list_entered(python, &calls, &entered);
-		struct thread_view *runner =
-			objects_contain(&entered, study_of(waiter)->found.object)
-				? thread_by_ident(waiter->process,
-						  python_task_runner(python, *task))
-				: NULL;
-		if (!runner)
+		if (!objects_contain(&entered, study_of(waiter)->found.object))
 			continue;
+		struct thread_view *runner =
+			thread_by_ident(waiter->process, python_task_runner(python, *task));
 		struct text *note = study_new_note(waiter);
 		text_add(note, ", which task \"");
 		python_name_task(python, *task, note);
 		text_printf(note, "\" has taken in %s", vec_last(&calls).function);
-		view_add_holder(waiter, runner);
-		waiter->wait.cause = runner == waiter ? &across_await : NULL;
+		if (runner)
+			view_add_holder(waiter, runner);
+		waiter->wait.cause = !runner		? &in_paused_loop
+				     : runner == waiter ? &across_await
+							: NULL;
 		return true;
 	}
 	return false;
