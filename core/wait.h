@@ -95,11 +95,12 @@ struct wait {
 	// A descriptor.
 	int fd; // or -1
 	uint64_t device, inode;
-	uint64_t peer_inode; // of a socket's other end on this host, or 0
-	bool is_named;	     // a FIFO, which anyone may yet open
-	bool leaked;	     // held only by processes that inherited it and were left behind
-	bool is_unaccepted;  // a connection, whose holders have the listening socket
-	bool on_terminal;    // only someone's typing ends it
+	uint64_t peer_inode;   // of a socket's other end on this host, or 0
+	bool is_named;	       // a FIFO, which anyone may yet open
+	bool leaked;	       // held only by processes that inherited it and were left behind
+	bool is_unaccepted;    // a connection, whose holders have the listening socket
+	bool socket_times_out; // soon, by an option of its own; `timeout_ns` is the call's
+	bool on_terminal;      // only someone's typing ends it
 
 	struct holders holders;	   // any one of them could end the wait
 	bool holders_are_suspects; // it is not known which of them matter

@@ -99,7 +99,8 @@ static void say_unless(const struct knot *knot, struct finding *finding)
 			(!locker->wait.holders.len || locker->wait.holders_are_suspects);
 	bool may_give_up = false, has_handler = false;
 	vec_each(thread, &knot->threads) {
-		may_give_up |= !is_stuck_waiting(*thread) && !(*thread)->wait.runs_tasks;
+		may_give_up |= (*thread)->wait.socket_times_out ||
+			       (!is_stuck_waiting(*thread) && !(*thread)->wait.runs_tasks);
 		has_handler |= may_be_woken_by_handler(*thread);
 	}
 	if (name_bystanders(knot, finding, &names))

@@ -1,8 +1,10 @@
 #include "sampler/proc/other_ends.h"
 
+#include "diagnose/thresholds.h"
 #include "sampler/collect/waits.h"
 #include "sampler/proc/descriptor.h"
 #include "sampler/proc/open_files.h"
+#include "sampler/proc/socket_timeout.h"
 #include "sampler/proc/sockets.h"
 #include "sampler/proc/unseen.h"
 
@@ -100,9 +102,12 @@ void find_other_end(struct search *search, struct thread *thread)
 	wait->certainty = add_holders(search, thread, &holders, inode);
 	wait->leaked = is_pipe && reading && !wait->is_named && search->everyone &&
 		       is_held_by_orphans(thread);
-	// A socket may have a timeout that /proc does not show.
+	// A socket may have a timeout that psamp cannot read.
 	if (wait->certainty == CERTAINTY_PROVED && (!is_pipe || wait->is_named))
 		wait->certainty = CERTAINTY_LIKELY;
+	wait->socket_times_out = !is_pipe && socket_timeout_ns(thread, reading) < LONG_TIMEOUT_NS;
+	if (wait->socket_times_out)
+		wait->certainty = CERTAINTY_POSSIBLE;
 }
 
 // What a poll is on.

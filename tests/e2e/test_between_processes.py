@@ -28,6 +28,8 @@ HANGS = {
     "polled-lock": ("wait-cycle", "possible", r"thread {main} holds \S+/orders.lock while"),
     "unread-output": ("undrained-pipe", "possible", "standard output, and process {main} .* not"),
     "empty-poll": ("empty-poll", "likely", "thread {main} polls an empty set"),
+    "short-socket-timeout": ("wait-cycle", "possible", "read too, unless (one of them|thread)"),
+    "long-socket-timeout": ("wait-cycle", "likely", "waits to read too"),
     "unaccepted-tcp": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
     "unaccepted-unix": ("unaccepted-connection", "likely", "thread {main} .* does not accept"),
 }

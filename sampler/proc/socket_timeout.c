@@ -1,0 +1,48 @@
+#include "sampler/proc/socket_timeout.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "sampler/proc/procfs.h"
+
+// A line is "id:controllers:path". Only cgroup v1 has net_cls and net_prio.
+static bool list_network_groups(int pid, struct text *out)
+{
+	scoped_text all = { 0 };
+	if (!procfs_read(&all, "%d/cgroup", pid))
+		return false;
+	char *rest = all.at;
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		const char *controller = strstr(line, "net_");
+		if (controller && controller < strchrnul(line, '/'))
+			text_add(out, line);
+	}
+	return true;
+}
+
+// The kernel gives a socket the traffic class and priority of whoever takes a copy of it.
+static bool may_copy_from(int pid)
+{
+	scoped_text own = { 0 }, other = { 0 };
+	return list_network_groups(getpid(), &own) &&
+	       (!own.len ||
+		(list_network_groups(pid, &other) && same_string(own.at, text_string(&other))));
+}
+
+int64_t socket_timeout_ns(const struct thread *thread, bool reading)
+{
+	const struct wait *wait = &thread->seen.wait;
+	if (!may_copy_from(thread->tid))
+		return FOREVER;
+	scoped_fd process = (int)syscall(SYS_pidfd_open, thread->process->pid, 0);
+	scoped_fd copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, wait->fd, 0);
+	struct stat file;
+	struct timeval limit;
+	socklen_t size = sizeof(limit);
+	if (copy < 0 || fstat(copy, &file) || file.st_ino != wait->inode ||
+	    getsockopt(copy, SOL_SOCKET, reading ? SO_RCVTIMEO : SO_SNDTIMEO, &limit, &size) ||
+	    (!limit.tv_sec && !limit.tv_usec) || limit.tv_sec >= FOREVER / SECOND)
+		return FOREVER;
+	return limit.tv_sec * SECOND + limit.tv_usec * MICROSECOND;
+}
