@@ -107,8 +107,8 @@
 #define RETRY_SIGHTINGS_AFTER_WORK 64
 // After so many elsewhere, the thread has left the loop, and what it did since says nothing of it.
 #define RETRY_LEFT_SIGHTINGS 32
-// A loop that only makes system calls spends 60 to 90 % of its time in the kernel. One whose user
-// time gets ahead by two of /proc's steps does something else too.
+// Most loops that only make system calls spend over half their time in the kernel. One whose user
+// time gets ahead by two of /proc's steps may do something else too.
 #define USER_LEAD_NS (20 * MILLISECOND)
 // Neither lead counts for more than chance could undo, so a change shows well within LASTING_NS.
 #define MAX_USER_LEAD_NS (10 * USER_LEAD_NS)

@@ -14,11 +14,12 @@ enum {
 struct loop {
 	uint64_t key, state;
 	struct retry retry;
-	bool is_sure, has_worked, has_failed, enters_kernel;
-	uint32_t clean;	  // sightings in a row that found it running, and only trying
-	uint32_t outside; // sightings in a row that found it elsewhere
-	uint32_t blind;	  // or had no stack
-	uint64_t sleeps;  // a bit for each of the latest sightings
+	bool is_sure, has_worked, has_failed;
+	bool may_hide_work; // between its system calls, as of the latest that was seen
+	uint32_t clean;	    // sightings in a row that found it running, and only trying
+	uint32_t outside;   // sightings in a row that found it elsewhere
+	uint32_t blind;	    // or had no stack
+	uint64_t sleeps;    // a bit for each of the latest sightings
 	struct {
 		uint64_t place, state;
 	} seen[PLACES];
@@ -137,13 +138,14 @@ static enum retrying judge_sighting(struct state *state, struct thread *thread, 
 	if (state->loop->key != reading.key)
 		*state->loop = (struct loop){ .key = reading.key };
 	state->loop->blind = 0;
-	state->loop->enters_kernel |= runs && seen->call.number != NO_CALL;
+	if (runs && seen->call.number != NO_CALL)
+		state->loop->may_hide_work = !reading.repeats_at_once;
 	uint64_t state_before = state->loop->state;
 	state->loop->state = reading.state ?: state_before;
 	if ((state_before && state_before != state->loop->state) ||
 	    (runs && !reading.is_interpreted &&
 	     (registers_advance(state->loop, seen) ||
-	      (state->loop->enters_kernel && works_between_calls(thread)))))
+	      (state->loop->may_hide_work && works_between_calls(thread)))))
 		return leave(state, true);
 	enum retrying verdict = stay(state->loop, thread, &reading);
 	state->is_in_doubt = verdict <= RETRYING_PERHAPS &&

@@ -257,6 +257,12 @@ static struct loop_reading read_native(const struct thread_view *thread, enum re
 	// One of the other calls may be what it is about.
 	if (reading.retry.kind == RETRY_MEMORY && place.way.calls > 1)
 		reading.retry.kind = RETRY_SLEEP;
+	if (entry && !wrappers && thread->state == STATE_RUNNING &&
+	    thread->call.number != NO_CALL) {
+		struct cursor code = frame_code(frame_at(thread, depth));
+		reading.repeats_at_once = x86_repeats_at_once(
+			code, code.offset + 1, (int64_t)thread->regs.value[DWARF_RAX]);
+	}
 	reading.key = place.function;
 	reading.evidence = entry && !wrappers && place.way.calls == 1 ? LOOP_SURE : LOOP_LIKELY;
 	return reading;

@@ -16,8 +16,9 @@ struct loop_reading {
 	enum loop_evidence evidence;
 	uint64_t key; // the same for all sightings in one loop
 	struct retry retry;
-	uint64_t state;	    // a hash of an interpreter's variables, which stay as they are; or 0
-	bool needs_failure; // it is in a call that moves data, with a result that was not seen
+	uint64_t state;	      // a hash of an interpreter's variables, which stay as they are; or 0
+	bool needs_failure;   // it is in a call that moves data, with a result that was not seen
+	bool repeats_at_once; // the result that was seen leads straight back to the call
 	bool is_interpreted;
 };
 

@@ -291,6 +291,85 @@ struct polling_way x86_follow_polling(struct cursor code, struct code_place plac
 	return way;
 }
 
+// What is known on the one way that a call's result leads.
+struct outcome {
+	int64_t error; // errno, or 0
+	int64_t value; // of rax
+	int64_t left, right;
+	bool has_value, has_compared;
+	bool expects_errno; // after a call, which is allowed only if it gives the address of that
+};
+
+// False if the condition is not known.
+static bool decide_branch(const struct outcome *outcome, unsigned opcode, bool *is_taken)
+{
+	int64_t left = outcome->left, right = outcome->right;
+	switch (opcode & 0xe) {
+	case 0x4: // je
+		*is_taken = left == right;
+		break;
+	case 0x8: // js
+	case 0xc: // jl
+		*is_taken = left < right;
+		break;
+	case 0xe: // jle
+		*is_taken = left <= right;
+		break;
+	default:
+		return false;
+	}
+	*is_taken ^= opcode & 1;
+	return outcome->has_compared;
+}
+
+// For an instruction that is no jump, branch or call. False if it shows that a call did more.
+static bool track(struct outcome *outcome, const struct instruction *each)
+{
+	bool is_compare = (each->opcode == 0x81 || each->opcode == 0x83) && (each->reg & 7) == 7;
+	bool is_test = each->opcode == 0x85 && !each->reg;
+	bool on_result = outcome->has_value && !each->in_memory && !each->base;
+	bool on_errno = outcome->error && each->in_memory && !each->wide && !each->displacement &&
+			each->base != X86_SP;
+	bool loads_errno = outcome->expects_errno && on_errno && each->opcode == 0x8b && !each->reg;
+	bool tests_errno = on_errno && is_compare && each->immediate == outcome->error;
+	if (outcome->expects_errno && !loads_errno && !tests_errno)
+		return false;
+	outcome->expects_errno = false;
+	outcome->has_compared = tests_errno || (on_result && (is_compare || is_test));
+	outcome->left = tests_errno ? outcome->error : outcome->value;
+	outcome->right = is_compare ? each->immediate : 0;
+	bool copies = each->opcode == 0x89 && (each->in_memory || each->base);
+	outcome->has_value =
+		loads_errno || (outcome->has_value && (is_compare || is_test || copies));
+	outcome->value = loads_errno ? outcome->error : outcome->value;
+	return true;
+}
+
+bool x86_repeats_at_once(struct cursor code, size_t offset, int64_t result)
+{
+	struct outcome outcome = { MAX(-result, 0), MAX(result, -1), .has_value = true };
+	code.offset = offset;
+	struct instruction each;
+	for (size_t i = 0; i < MAX_RETRY_INSTRUCTIONS && x86_decode(code, &each); i++) {
+		enum flow flow = x86_flow(&each);
+		bool is_taken = flow == FLOW_JUMP;
+		if (is_call(&each)) {
+			if (code.offset + each.length == offset)
+				return !outcome.expects_errno;
+			if (outcome.expects_errno || calls_work(code, code.offset, &each))
+				return false;
+			outcome = (struct outcome){ outcome.error, .expects_errno = true };
+		} else if (flow == FLOW_BRANCH) {
+			if (!decide_branch(&outcome, each.opcode, &is_taken))
+				return false;
+		} else if (!is_taken && !(only_tries(&each) && track(&outcome, &each))) {
+			return false;
+		}
+		code.offset += each.length + (is_taken ? (size_t)each.immediate : 0);
+	}
+	return false;
+}
+
 struct step {
 	size_t offset;
 	bool has_waited; // on the way here

@@ -5,6 +5,7 @@
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <gnu/libc-version.h>
 #include <stdio.h>
 
@@ -53,6 +54,25 @@ static void only_a_loop_that_changes_nothing_is_a_wait(void **state)
 	// pause; cmpl $0, (%rdi); je back. Then the same with incl (%rsi) for the pause.
 	assert_true(x86_is_wait_loop(cursor_over("\xf3\x90\x83\x3f\x00\x74\xf9", 7), 2));
 	assert_false(x86_is_wait_loop(cursor_over("\xff\x06\x83\x3f\x00\x74\xf9", 7), 2));
+}
+
+static void a_result_is_followed_back_to_its_call(void **state)
+{
+// Each starts with call *%rbx.
+#define REPEATS(code, result)                                                                      \
+	x86_repeats_at_once(cursor_over("\xff\xd3" code, sizeof(code) + 1), 2, result)
+	// test %eax, %eax; js back; ret
+	assert_true(REPEATS("\x85\xc0\x78\xfa\xc3", -EAGAIN));
+	assert_false(REPEATS("\x85\xc0\x78\xfa\xc3", 1));
+	// The same with jns: it leaves when the call fails.
+	assert_false(REPEATS("\x85\xc0\x79\xfa\xc3", -EAGAIN));
+	// cmpl $11, (%r12); je back; ret
+	assert_true(REPEATS("\x41\x83\x3c\x24\x0b\x74\xf7\xc3", -EAGAIN));
+	assert_false(REPEATS("\x41\x83\x3c\x24\x0b\x74\xf7\xc3", -EINTR));
+	// incl (%rsi); jmp back
+	assert_false(REPEATS("\xff\x06\xeb\xfa", -EAGAIN));
+	// cmpl $0, (%rsi); je back; ret: a flag decides.
+	assert_false(REPEATS("\x83\x3e\x00\x74\xf9\xc3", 0));
 }
 
 static void a_loop_that_follows_pointers_advances(void **state)
@@ -123,6 +143,7 @@ int main(void)
 		cmocka_unit_test(lengths_agree_with_objdump),
 		cmocka_unit_test(a_call_can_read_both_ways),
 		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
+		cmocka_unit_test(a_result_is_followed_back_to_its_call),
 		cmocka_unit_test(a_loop_that_follows_pointers_advances),
 		cmocka_unit_test(work_is_told_from_the_wait_beside_it),
 		cmocka_unit_test(sched_yield_is_known_without_its_name),
