@@ -286,20 +286,13 @@ struct gathering {
 	struct entries *all;
 };
 
-// A runtime strikes a thread off before its last steps, in which it can still hang.
-static bool is_still_there(const struct process *process, const struct departure *told)
-{
-	vec_each(thread, &process->threads)
-		if (same_string(told->kind, "thread") && (*thread)->seen.own_tid == told->id)
-			return true;
-	return false;
-}
-
 static void add_told(const struct departure *told, void *context)
 {
 	const struct gathering *gathering = context;
 	struct entries *all = gathering->all;
-	if (!told->failed && is_still_there(gathering->process, told))
+	// A runtime strikes a thread off before its last steps, in which it can still hang.
+	if (!told->failed && same_string(told->kind, "thread") &&
+	    process_thread_by_own_id(gathering->process, told->id))
 		return;
 	for (size_t i = all->len; told->id && i--;) {
 		struct entry *seen = &all->at[i];

@@ -105,7 +105,8 @@ void find_other_end(struct search *search, struct thread *thread)
 	// A socket may have a timeout that psamp cannot read.
 	if (wait->certainty == CERTAINTY_PROVED && (!is_pipe || wait->is_named))
 		wait->certainty = CERTAINTY_LIKELY;
-	wait->socket_times_out = !is_pipe && socket_timeout_ns(thread, reading) < LONG_TIMEOUT_NS;
+	wait->socket_times_out =
+		!is_pipe && socket_timeout_ns(search, thread, reading) < LONG_TIMEOUT_NS;
 	if (wait->socket_times_out)
 		wait->certainty = CERTAINTY_POSSIBLE;
 }

@@ -21,19 +21,32 @@ static bool list_network_groups(int pid, struct text *out)
 	return true;
 }
 
-// The kernel gives a socket the traffic class and priority of whoever takes a copy of it.
-static bool may_copy_from(int pid)
+struct own_groups {
+	bool is_known;
+	struct text lines;
+};
+
+static void own_groups_fini(void *own)
 {
-	scoped_text own = { 0 }, other = { 0 };
-	return list_network_groups(getpid(), &own) &&
-	       (!own.len ||
-		(list_network_groups(pid, &other) && same_string(own.at, text_string(&other))));
+	text_fini(&((struct own_groups *)own)->lines);
 }
 
-int64_t socket_timeout_ns(const struct thread *thread, bool reading)
+// The kernel gives a socket the traffic class and priority of whoever takes a copy of it.
+static bool may_copy_from(struct search *search, int pid)
+{
+	static const struct part part = { sizeof(struct own_groups), own_groups_fini };
+	struct own_groups *own = part_of(&search->parts, &part);
+	own->is_known = own->is_known || list_network_groups(getpid(), &own->lines);
+	scoped_text other = { 0 };
+	return own->is_known &&
+	       (!own->lines.len || (list_network_groups(pid, &other) &&
+				    same_string(own->lines.at, text_string(&other))));
+}
+
+int64_t socket_timeout_ns(struct search *search, const struct thread *thread, bool reading)
 {
 	const struct wait *wait = &thread->seen.wait;
-	if (!may_copy_from(thread->tid))
+	if (!may_copy_from(search, thread->tid))
 		return FOREVER;
 	scoped_fd process = (int)syscall(SYS_pidfd_open, thread->process->pid, 0);
 	scoped_fd copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, wait->fd, 0);

@@ -5,4 +5,4 @@
 #include "sampler/system.h"
 
 // Of the socket that the thread waits on. FOREVER if it has none, or that cannot be read.
-int64_t socket_timeout_ns(const struct thread *thread, bool reading);
+int64_t socket_timeout_ns(struct search *search, const struct thread *thread, bool reading);
