@@ -110,6 +110,9 @@
 // Most loops that only make system calls spend over half their time in the kernel. One whose user
 // time gets ahead by two of /proc's steps may do something else too.
 #define USER_LEAD_NS (20 * MILLISECOND)
+// The kernel splits the two by sampling. With 45 % of user time, fewer than one loop in a thousand
+// ever gets this far ahead.
+#define SURE_USER_LEAD_NS (8 * USER_LEAD_NS)
 // Neither lead counts for more than chance could undo, so a change shows well within LASTING_NS.
 #define MAX_USER_LEAD_NS (10 * USER_LEAD_NS)
 // The most that one round of a loop with a sleep costs, in an interpreter with cold caches.

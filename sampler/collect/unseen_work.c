@@ -1,6 +1,8 @@
 #include "sampler/collect/unseen_work.h"
 
 #include "diagnose/thresholds.h"
+#include "symbolize/runtimes/frames.h"
+#include "symbolize/x86_64/loops.h"
 
 struct balance {
 	bool is_begun;
@@ -26,5 +28,10 @@ void unseen_work_note_sighting(const struct thread *thread)
 
 bool works_between_calls(const struct thread *thread)
 {
-	return balance_of(thread)->recent_lead_ns >= USER_LEAD_NS;
+	int64_t lead_ns = balance_of(thread)->recent_lead_ns;
+	if (lead_ns < USER_LEAD_NS || lead_ns >= SURE_USER_LEAD_NS)
+		return lead_ns >= USER_LEAD_NS;
+	// Chance gives such a lead too, so the code that makes the call must have room for work.
+	struct cursor code = frame_code(frame_at(&thread->seen, 1));
+	return !x86_is_in_bare_loop(code, code.offset + 1);
 }

@@ -370,6 +370,46 @@ bool x86_repeats_at_once(struct cursor code, size_t offset, int64_t result)
 	return false;
 }
 
+bool x86_is_in_bare_loop(struct cursor code, size_t offset)
+{
+	struct way {
+		size_t offset;
+		bool has_worked;
+	};
+	scoped_vec VEC(struct way) ways = { 0 };
+	scoped(map_fini) struct map seen = { 0 };
+	bool loops = false;
+	vec_push(&ways, (struct way){ .offset = offset });
+	for (size_t i = 0; i < ways.len; i++) {
+		struct way way = ways.at[i];
+		bool fresh;
+		map_number(&seen, way.offset, way.has_worked, &fresh);
+		if (!fresh)
+			continue;
+		struct instruction each;
+		code.offset = way.offset;
+		if (seen.len > MAX_SEARCHED_INSTRUCTIONS || !x86_decode(code, &each))
+			return false;
+		enum flow flow = x86_flow(&each);
+		way.offset += each.length;
+		if (is_call(&each) && way.offset == offset) {
+			if (way.has_worked)
+				return false;
+			loops = true;
+			continue;
+		}
+		if (flow == FLOW_JUMP_INDIRECT && each.base != X86_RIP)
+			return false;
+		way.has_worked |= is_call(&each) || (flow == FLOW_NEXT && !only_tries(&each));
+		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || is_call(&each))
+			vec_push(&ways, way);
+		way.offset += (size_t)each.immediate;
+		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
+			vec_push(&ways, way);
+	}
+	return loops;
+}
+
 struct step {
 	size_t offset;
 	bool has_waited; // on the way here

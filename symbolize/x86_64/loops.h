@@ -31,6 +31,10 @@ struct polling_way x86_follow_polling(struct cursor code, struct code_place plac
 // call gives `result`. False too if that depends on anything but the result and errno.
 bool x86_repeats_at_once(struct cursor code, size_t offset, int64_t result);
 
+// Whether a call that returns to `offset` is in a loop, and every way round in its function only
+// reads and tests, with no other call.
+bool x86_is_in_bare_loop(struct cursor code, size_t offset);
+
 // Whether the shortest loop through the instruction at `offset` has no call, system call or pause.
 bool x86_is_in_plain_loop(struct cursor code, size_t offset);
 // Whether the instruction at `offset` is in libc's sched_yield, told by its code.

@@ -170,6 +170,16 @@ def test_a_wait_loop_in_a_thread_that_is_not_stopped_at_first(anyone, build):
     assert verdicts == ["spinning"] * 4
 
 
+@pytest.mark.long
+def test_chance_in_the_split_of_cpu_time_does_not_hide_a_wait_loop(user, build):
+    """The kernel samples that split, and on some processors such a loop is 40 % user time."""
+    program = build("thread_hangs.c", "-O2 -static -s")
+    for _ in range(100):
+        target = start_hung(user, program, "spin-after-writing")
+        assert user.dump(target.pid)["verdict"] == "spinning"
+        target.kill()
+
+
 def test_a_wait_loop_that_shows_late_because_it_shares_its_core(user, build):
     program = build("thread_hangs.c", "-O2 -g")
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]

@@ -75,6 +75,22 @@ static void a_result_is_followed_back_to_its_call(void **state)
 	assert_false(REPEATS("\x83\x3e\x00\x74\xf9\xc3", 0));
 }
 
+static void a_bare_loop_has_no_way_round_that_works(void **state)
+{
+// Each starts with call *%rbx.
+#define BARE(code) x86_is_in_bare_loop(cursor_over("\xff\xd3" code, sizeof(code) + 1), 2)
+	// cmpl $0, (%rsi); je back; ret
+	assert_true(BARE("\x83\x3e\x00\x74\xf9\xc3"));
+	// The same, with incl (%rdi) on the way out, and then with a jump back after that.
+	assert_true(BARE("\x83\x3e\x00\x74\xf9\xff\x07\xc3"));
+	assert_false(BARE("\x83\x3e\x00\x74\xf9\xff\x07\xeb\xf5"));
+	// With call *%rcx in its place, and with jmp *%rcx, which may lead anywhere.
+	assert_false(BARE("\x83\x3e\x00\x74\xf9\xff\xd1\xeb\xf5"));
+	assert_false(BARE("\x83\x3e\x00\x74\xf9\xff\xe1"));
+	// ret: there is no loop.
+	assert_false(BARE("\xc3"));
+}
+
 static void a_loop_that_follows_pointers_advances(void **state)
 {
 #define ADVANCES(code) x86_wait_loop_advances(cursor_over(code, sizeof(code) - 1), 0)
@@ -144,6 +160,7 @@ int main(void)
 		cmocka_unit_test(a_call_can_read_both_ways),
 		cmocka_unit_test(only_a_loop_that_changes_nothing_is_a_wait),
 		cmocka_unit_test(a_result_is_followed_back_to_its_call),
+		cmocka_unit_test(a_bare_loop_has_no_way_round_that_works),
 		cmocka_unit_test(a_loop_that_follows_pointers_advances),
 		cmocka_unit_test(work_is_told_from_the_wait_beside_it),
 		cmocka_unit_test(sched_yield_is_known_without_its_name),
