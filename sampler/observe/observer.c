@@ -137,6 +137,8 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 		return;
 	if (!objection && harm_is_too_early_to_tell(thread))
 		objection = MARKER_NOT_STOPPED;
+	if (!objection && harm_is_still_waking(thread))
+		return;
 	// That is most often a false alarm, and else the next tick will know why.
 	if (!objection && harm_has_just_arisen(thread))
 		return;

@@ -2,6 +2,7 @@
 
 struct standing {
 	bool settled;
+	int64_t cpu_ns;
 	uint64_t runs;
 	struct in_flight in_flight;
 };
@@ -17,6 +18,7 @@ void sighting_settle(struct thread *thread)
 	struct standing *standing = standing_of(thread);
 	standing->settled = true;
 	standing->runs = thread->count.runs;
+	standing->cpu_ns = thread->count.cpu_ns;
 }
 
 void sighting_unsettle(struct thread *thread)
@@ -32,6 +34,11 @@ bool sighting_is_settled(const struct thread *thread)
 uint64_t runs_since_sighting(const struct thread *thread)
 {
 	return thread->count.runs - standing_of(thread)->runs;
+}
+
+int64_t cpu_since_sighting_ns(const struct thread *thread)
+{
+	return thread->count.cpu_ns - standing_of(thread)->cpu_ns;
 }
 
 struct in_flight *in_flight_of(const struct thread *thread)

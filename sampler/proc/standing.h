@@ -11,6 +11,8 @@ bool sighting_is_settled(const struct thread *thread);
 
 // How often the thread has had a CPU since its sighting was settled, as of the last reading.
 uint64_t runs_since_sighting(const struct thread *thread);
+// The kernel adds to this only at its own tick, and when the thread loses its CPU.
+int64_t cpu_since_sighting_ns(const struct thread *thread);
 
 static inline bool sighting_stands(const struct thread *thread)
 {

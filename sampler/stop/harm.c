@@ -18,6 +18,8 @@
 #define UNTRIED_CPU_NS MILLISECOND
 #define QUIET_CPU_NS (60 * MILLISECOND)
 #define FRESH_NS (20 * MICROSECOND)
+// To get from a wake-up to the end of its call. That took up to 20 us on a virtual EPYC.
+#define WAKING_CPU_NS (50 * MICROSECOND)
 // Less than it takes to start a thread and a child.
 #define STALE_STAT_NS (150 * MICROSECOND)
 enum {
@@ -392,6 +394,15 @@ bool harm_has_just_arisen(struct thread *thread)
 	// If psamp loses its core on the way back from the kernel, the answer is stale.
 	int64_t stale_ns = now_ns() + FRESH_NS;
 	return procfs_last_pid() != shared->checked_last_pid || now_ns() > stale_ns;
+}
+
+// Socket calls look for a signal before they look at their timeout. So a stop would make one that
+// has just timed out start again, and wait as long once more.
+bool harm_is_still_waking(const struct thread *thread)
+{
+	int64_t used_ns = cpu_since_sighting_ns(thread);
+	return risk_of(thread)->in_fragile_wait && thread->seen.wait.fd >= 0 &&
+	       runs_since_sighting(thread) == 1 && used_ns > 0 && used_ns < WAKING_CPU_NS;
 }
 
 bool harm_prefers_perf(const struct thread *thread)

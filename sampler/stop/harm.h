@@ -22,6 +22,8 @@ bool harm_may_soon_pass(const struct thread *thread);
 
 // The last look before such a stop, for a reason that can come up within microseconds.
 bool harm_has_just_arisen(struct thread *thread);
+// Whether it lost its CPU on the way out of the call in which it was last seen asleep.
+bool harm_is_still_waking(const struct thread *thread);
 
 // Whether the thread is better sampled through perf_event even while it may be stopped.
 bool harm_prefers_perf(const struct thread *thread);

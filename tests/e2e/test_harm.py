@@ -72,6 +72,14 @@ def test_no_eintr_between_work_and_short_polls(user, build, samples):
         samples -= recording.total("count", "work_and_poll", state="running")
 
 
+@pytest.mark.long
+def test_a_socket_call_that_has_timed_out_does_not_start_again(user, build):
+    """Of 19,000 such calls, 10 to 30 are met before they are out of the kernel."""
+    recording = user.record("run", "-F", 999, build("races.c"), "socket-timeouts", 10)
+    assert harm_in(user.last.stdout) == 0
+    assert recording.diagnostics()["call-restarted"] <= 2
+
+
 @pytest.mark.parametrize(
     "scenario, call",
     [("short-polls", "epoll_wait"), ("unix-connects", "connect"), ("tcp-connects", "connect")],
