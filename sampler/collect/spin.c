@@ -65,6 +65,11 @@ static enum code classify(const struct frame *frame)
 	return x86_is_wait_loop(code, code.offset) ? CODE_TIGHT_LOOP : CODE_WORK;
 }
 
+static enum code code_of_yield(const struct thread *thread)
+{
+	return works_between_calls(thread) ? CODE_WORK : CODE_WAIT_FUNCTION;
+}
+
 // A running thread has a wait only if a runtime knows that it spins.
 static enum code code_of(const struct thread *thread)
 {
@@ -73,9 +78,8 @@ static enum code code_of(const struct thread *thread)
 	if ((thread->seen.wait.kind && !thread->seen.wait.in_memory) ||
 	    runtimes_find_wait_loop(&thread->seen))
 		return CODE_WAIT_FUNCTION;
-	enum code of_yield = works_between_calls(thread) ? CODE_WORK : CODE_WAIT_FUNCTION;
 	if (thread->seen.call.number == SYS_sched_yield)
-		return of_yield;
+		return code_of_yield(thread);
 	if (!frame.module)
 		return CODE_WORK;
 	if (known->len > MAX_KNOWN)
@@ -83,7 +87,7 @@ static enum code code_of(const struct thread *thread)
 	enum code code = (enum code)map_get(known, module_id(frame.module), frame.address);
 	if (!code)
 		map_put(known, module_id(frame.module), frame.address, code = classify(&frame));
-	return code == CODE_WAIT_FUNCTION ? of_yield : code;
+	return code == CODE_WAIT_FUNCTION ? code_of_yield(thread) : code;
 }
 
 // A loop that walks a list also only reads, but its registers keep taking new values.

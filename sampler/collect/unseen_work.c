@@ -29,8 +29,10 @@ void unseen_work_note_sighting(const struct thread *thread)
 bool works_between_calls(const struct thread *thread)
 {
 	int64_t lead_ns = balance_of(thread)->recent_lead_ns;
-	if (lead_ns < USER_LEAD_NS || lead_ns >= SURE_USER_LEAD_NS)
-		return lead_ns >= USER_LEAD_NS;
+	if (lead_ns < USER_LEAD_NS)
+		return false;
+	if (lead_ns >= SURE_USER_LEAD_NS)
+		return true;
 	// Chance gives such a lead too, so the code that makes the call must have room for work.
 	struct cursor code = frame_code(frame_at(&thread->seen, 1));
 	return !x86_is_in_bare_loop(code, code.offset + 1);

@@ -370,50 +370,59 @@ bool x86_repeats_at_once(struct cursor code, size_t offset, int64_t result)
 	return false;
 }
 
+struct step {
+	size_t offset;
+	bool is_marked; // the way here has had what the search looks for
+};
+
+struct steps {
+	struct step *at;
+	size_t len, cap;
+};
+
+// Where the instruction at that step leads. A call is stepped over.
+static void add_next_steps(struct steps *steps, struct step step,
+			   const struct instruction *instruction)
+{
+	enum flow flow = x86_flow(instruction);
+	step.offset += instruction->length;
+	if (flow == FLOW_NEXT || flow == FLOW_BRANCH || is_call(instruction))
+		vec_push(steps, step);
+	step.offset += (size_t)instruction->immediate;
+	if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
+		vec_push(steps, step);
+}
+
 bool x86_is_in_bare_loop(struct cursor code, size_t offset)
 {
-	struct way {
-		size_t offset;
-		bool has_worked;
-	};
-	scoped_vec VEC(struct way) ways = { 0 };
+	scoped_vec struct steps steps = { 0 };
 	scoped(map_fini) struct map seen = { 0 };
 	bool loops = false;
-	vec_push(&ways, (struct way){ .offset = offset });
-	for (size_t i = 0; i < ways.len; i++) {
-		struct way way = ways.at[i];
+	vec_push(&steps, (struct step){ .offset = offset });
+	for (size_t i = 0; i < steps.len; i++) {
+		struct step step = steps.at[i];
 		bool fresh;
-		map_number(&seen, way.offset, way.has_worked, &fresh);
+		map_number(&seen, step.offset, step.is_marked, &fresh);
 		if (!fresh)
 			continue;
 		struct instruction each;
-		code.offset = way.offset;
+		code.offset = step.offset;
 		if (seen.len > MAX_SEARCHED_INSTRUCTIONS || !x86_decode(code, &each))
 			return false;
-		enum flow flow = x86_flow(&each);
-		way.offset += each.length;
-		if (is_call(&each) && way.offset == offset) {
-			if (way.has_worked)
+		if (is_call(&each) && step.offset + each.length == offset) {
+			if (step.is_marked)
 				return false;
 			loops = true;
 			continue;
 		}
+		enum flow flow = x86_flow(&each);
 		if (flow == FLOW_JUMP_INDIRECT && each.base != X86_RIP)
 			return false;
-		way.has_worked |= is_call(&each) || (flow == FLOW_NEXT && !only_tries(&each));
-		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || is_call(&each))
-			vec_push(&ways, way);
-		way.offset += (size_t)each.immediate;
-		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
-			vec_push(&ways, way);
+		step.is_marked |= is_call(&each) || (flow == FLOW_NEXT && !only_tries(&each));
+		add_next_steps(&steps, step, &each);
 	}
 	return loops;
 }
-
-struct step {
-	size_t offset;
-	bool has_waited; // on the way here
-};
 
 static bool may_wait(const struct instruction *instruction)
 {
@@ -428,13 +437,13 @@ static bool may_wait(const struct instruction *instruction)
 bool x86_is_in_plain_loop(struct cursor code, size_t offset)
 {
 	// Breadth first, so the first way back is the shortest.
-	scoped_vec VEC(struct step) steps = { 0 };
+	scoped_vec struct steps steps = { 0 };
 	scoped(map_fini) struct map seen = { 0 };
 	vec_push(&steps, (struct step){ .offset = offset });
 	for (size_t i = 0; i < steps.len && seen.len < MAX_SEARCHED_INSTRUCTIONS; i++) {
 		struct step step = steps.at[i];
 		if (i && step.offset == offset)
-			return !step.has_waited;
+			return !step.is_marked;
 		bool fresh;
 		map_number(&seen, step.offset, 0, &fresh);
 		struct instruction instruction;
@@ -444,15 +453,8 @@ bool x86_is_in_plain_loop(struct cursor code, size_t offset)
 		if (!i && instruction.repeat && instruction.opcode >= 0xa4 &&
 		    instruction.opcode <= 0xaf)
 			return true; // rep movs and its kin
-		enum flow flow = x86_flow(&instruction);
-		bool waits = may_wait(&instruction);
-		step.has_waited |= waits;
-		step.offset += instruction.length;
-		if (flow == FLOW_NEXT || flow == FLOW_BRANCH || waits)
-			vec_push(&steps, step);
-		step.offset += (size_t)instruction.immediate;
-		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
-			vec_push(&steps, step);
+		step.is_marked |= may_wait(&instruction);
+		add_next_steps(&steps, step, &instruction);
 	}
 	return false;
 }
