@@ -28,7 +28,8 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc \
 	html/page.html.inc html/page.css.inc html/page.js.inc)
-PAGE_SCRIPTS := $(patsubst %,report/formats/html/%.js,data graph flame timeline functions main)
+PAGE_SCRIPTS := report/formats/matcher.js $(patsubst %,report/formats/html/%.js, \
+	data selection table graph flame timeline functions source processes main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 MANUALS := $(addprefix $(BUILD)/psamp.,1 bash zsh fish)
@@ -68,6 +69,10 @@ $(BUILD)/generated/syscall_names.inc:
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' > $@
 
 $(BUILD)/generated/%.inc: report/formats/%
+	@mkdir -p $(@D)
+	$(EMBED)
+
+$(BUILD)/generated/flamegraph.js.inc: report/formats/matcher.js report/formats/flamegraph.js
 	@mkdir -p $(@D)
 	$(EMBED)
 

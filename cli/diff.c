@@ -2,6 +2,7 @@
 
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "report/analysis/idle.h"
 #include "report/formats/flamegraph.h"
 #include "report/store/zip.h"
 
@@ -12,7 +13,7 @@ enum {
 static struct profile *load(const struct settings *settings, const char *path, enum view view,
 			    struct error *err)
 {
-	struct profile *profile = zip_load(path, err);
+	struct profile *profile = zip_load(path, say_skipped, err);
 	if (profile && view != VIEW_GPU && profile_meta_integer(profile, "rate_hz") == 0) {
 		error_set(err, 0, "%s has no samples to compare; record it with a rate above 0",
 			  path);
@@ -20,6 +21,8 @@ static struct profile *load(const struct settings *settings, const char *path, e
 	}
 	if (profile && !select_part(settings, profile, err))
 		profile_drop(&profile);
+	if (profile && view == VIEW_ACTIVE)
+		profile_mark_idle(profile);
 	return profile;
 }
 

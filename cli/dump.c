@@ -63,7 +63,7 @@ static int dump_core(const struct settings *settings, const char *path)
 	scoped_profile *profile = fd < 0 ? NULL : core_dump(&request, &config, &err);
 	if (!profile)
 		return complain(&err, EXIT_FAILED);
-	profile_filter(profile, &settings->filter);
+	apply_filters(settings, profile);
 	return print_dump(settings, profile, meets_fail_on(settings, profile));
 }
 

@@ -48,6 +48,10 @@ static int refuse_command(const char *name)
 		say("give a command: `psamp run -- COMMAND`, `psamp attach PID` or `psamp dump PID`; see `psamp --help`");
 		return EXIT_USAGE;
 	}
+	if (same_string(name, "record")) {
+		say("there is no `psamp record`; use `psamp run -- COMMAND`, or `psamp attach PID` for a live process");
+		return EXIT_USAGE;
+	}
 	for (int id = 0; id < COMMAND_COUNT; id++) {
 		if (edit_distance(name, command_table[id].name) <= 2 &&
 		    name[0] == command_table[id].name[0]) {

@@ -95,7 +95,7 @@ static bool add_trace(struct merge *merge, const char *path, struct error *err)
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
 	scoped(inputs_fini) struct inputs inputs = { .merge = merge };
-	struct archive_visitor visitor = { add_recording, keep_journal, &inputs };
+	struct archive_visitor visitor = { add_recording, keep_journal, &inputs, say_skipped };
 	procfs_raise_file_limit();
 	for (; *paths; paths++) {
 		if (!is_recording(*paths))
@@ -145,7 +145,8 @@ int merge_main(const struct settings *settings)
 	struct merge *merge = merge_new();
 	bool added = add_all(merge, settings->operands, &err);
 	scoped_profile *profile = merge_finish(merge);
-	if (!added || !output_write(&output, profile, (enum view)settings->view, &err))
+	profile->own_code = settings->own;
+	if (!added || !output_write(&output, profile, view_from(settings), &err))
 		return complain(&err, EXIT_FAILED);
 	report(settings, profile, &output);
 	return 0;

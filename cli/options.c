@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "core/verdict.h"
 #include "report/analysis/window.h"
+#include "sampler/perf/kernel_names.h"
 #include "sampler/proc/rank.h"
 
 bool debug_options_from(const struct settings *settings, struct debug_options *options,
@@ -92,6 +93,11 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.sysfs = settings->sysfs,
 		.unwinder = (enum unwinder)settings->unwinder,
 	};
+	if (settings->kernel && config->rate_hz) {
+		config->kernel_refusal = kernel_names_refusal();
+		config->kernel_frames = !config->kernel_refusal;
+		config->no_stop |= config->kernel_frames;
+	}
 	if (!debug_options_from(settings, &config->debug, err))
 		return false;
 	if (settings->command == RUN || core_operand(settings))
@@ -178,6 +184,18 @@ bool output_open_for(const struct settings *settings, struct output *output, con
 	return output_open(output, path, format, err);
 }
 
+enum view view_from(const struct settings *settings)
+{
+	return settings_has(settings, "view") ? (enum view)settings->view : VIEW_DEFAULT;
+}
+
+void apply_filters(const struct settings *settings, struct profile *profile)
+{
+	profile->own_code = settings->own;
+	if (!profile_filter(profile, &settings->filter))
+		say("no sample is left by --threads, --process, --rank, --include or --exclude; check them against `--table threads`, `processes` and `functions` of `psamp report`");
+}
+
 bool select_part(const struct settings *settings, struct profile *profile, struct error *err)
 {
 	if (settings->from_ns || settings->to_ns != FOREVER) {
@@ -191,7 +209,7 @@ bool select_part(const struct settings *settings, struct profile *profile, struc
 				end.at);
 		profile_keep_window(profile, settings->from_ns, settings->to_ns);
 	}
-	profile_filter(profile, &settings->filter);
+	apply_filters(settings, profile);
 	return true;
 }
 

@@ -23,6 +23,9 @@ bool output_name_from(const struct settings *settings, const char *name, int pid
 // Opens an output, if its format can show the view.
 bool output_open_for(const struct settings *settings, struct output *output, const char *path,
 		     struct error *err);
+enum view view_from(const struct settings *settings);
+// Applies --own and the filters, and says so if those leave nothing.
+void apply_filters(const struct settings *settings, struct profile *profile);
 // Applies --from, --to and the filters to a profile from a file.
 bool select_part(const struct settings *settings, struct profile *profile, struct error *err);
 

@@ -96,7 +96,7 @@ static void print_dump(struct recording *recording, struct profile *profile)
 		return;
 	scoped_text text = { 0 };
 	profile_find_odd_ranks(profile);
-	profile_filter(profile, &recording->settings->filter);
+	apply_filters(recording->settings, profile);
 	write_dump_text(&text, profile,
 			(struct look_style){ wants_colour(recording->settings, STDERR_FILENO),
 					     recording->settings->verbose });
@@ -206,7 +206,7 @@ void recording_collect(struct recording *recording)
 	recording->sampler = NULL;
 	profile_find_odd_ranks(recording->profile);
 	recording->failed_on |= meets_fail_on(recording->settings, recording->profile);
-	profile_filter(recording->profile, &recording->settings->filter);
+	apply_filters(recording->settings, recording->profile);
 }
 
 void recording_allow_interrupt(struct recording *recording)
@@ -260,7 +260,7 @@ void recording_save(struct recording *recording, bool may_create_folder)
 {
 	struct error err;
 	struct output *output = &recording->output;
-	enum view view = (enum view)recording->settings->view;
+	enum view view = view_from(recording->settings);
 	if (!recording->settings->quiet && now_ns() >= recording->start_ns + PROGRESS_PERIOD_NS)
 		show_progress(false, "psamp: writing %s", output->path);
 	bool is_stream = output->dir_fd < 0;

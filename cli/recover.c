@@ -65,7 +65,8 @@ int recover_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	scoped_profile *profile = salvage_journal(&journal, path, &debug);
 	profile_find_odd_ranks(profile);
-	if (!output_write(&output, profile, (enum view)settings->view, &err))
+	profile->own_code = settings->own;
+	if (!output_write(&output, profile, view_from(settings), &err))
 		return complain(&err, EXIT_FAILED);
 	say_harms(profile);
 	scoped_text length = { 0 };

@@ -1,8 +1,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "report/analysis/functions.h"
-#include "report/analysis/gpu.h"
 #include "report/analysis/look.h"
+#include "report/analysis/totals.h"
 #include "report/formats/dump_json.h"
 #include "report/output.h"
 #include "report/store/zip.h"
@@ -23,8 +22,10 @@ static const char *first_word(struct profile *profile, const char *command)
 static void drop_arguments(struct profile *profile)
 {
 	profile_set_meta(profile, "command", first_word(profile, profile_meta(profile, "command")));
-	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES]) {
 		process->command = first_word(profile, process->command);
+		process->title = NULL;
+	}
 }
 
 static int print_table(const struct settings *settings, const struct profile *profile)
@@ -58,7 +59,7 @@ int report_main(const struct settings *settings)
 	}
 	if (path && !output_open_for(settings, &output, path, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = zip_load(settings->operands[0], &err);
+	scoped_profile *profile = zip_load(settings->operands[0], say_skipped, &err);
 	if (!profile)
 		return complain(&err, EXIT_FAILED);
 	if ((debug.dir_count || debug.debuginfod) && !profile_rename(profile, &debug, true))
@@ -68,11 +69,11 @@ int report_main(const struct settings *settings)
 		drop_arguments(profile);
 	if (!select_part(settings, profile, &err))
 		return complain(&err, EXIT_USAGE);
-	if (path && !output_write(&output, profile, (enum view)settings->view, &err))
+	if (path && !output_write(&output, profile, view_from(settings), &err))
 		return complain(&err, EXIT_FAILED);
 	scoped_text text = { 0 };
-	profile_total_functions(profile);
-	profile_total_kernels(profile);
+	if (!path)
+		profile_total(profile);
 	if (settings_has(settings, "table"))
 		return print_table(settings, profile);
 	if (settings->json)

@@ -24,7 +24,10 @@ const struct setting setting_table[] = {
 	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = format_words,
 	  .help = "What to write; auto goes by the extension, and else is zip.", .initial = "auto" },
 	{ "view", "", WRITING, VALUE_CHOICE, FIELD(view), "VIEW", .choices = view_words,
-	  .help = "Which time a picture, a folded file or a diff shows; a diff's default is cpu.", .initial = "wall" },
+	  .help = "Which time a picture, a folded file or a diff shows. Without it, svg and html show "
+		  "active time unless the verdict is a hang, a diff cpu, and the rest wall." },
+	{ "own", "", WRITING, VALUE_PATTERN, FIELD(own), "REGEX",
+	  .help = "Which files and modules are your own code, where psamp's guess is wrong." },
 	{ "rate", "Fr", RECORDING | ONLY(TOP), VALUE_RATE, FIELD(rate_hz), "HZ",
 	  .help = "Samples a second, at most 10000. 0 only watches for hangs.", .initial = "99" },
 	{ "duration", "d", RECORDING | ONLY(TOP), VALUE_TIME, FIELD(duration_ns), "T",
@@ -73,14 +76,21 @@ const struct setting setting_table[] = {
 	  .help = "Leave out the descendants." },
 	{ "no-stop", "", LIVE, VALUE_NONE, FIELD(no_stop),
 	  .help = "Never stop a thread. A running one has a stack only where perf_event is allowed." },
+	{ "kernel", "", RECORDING, VALUE_NONE, FIELD(kernel),
+	  .help = "Add the kernel's frames to running threads, where perf_event allows. psamp then "
+		  "samples as with --no-stop." },
 	{ "no-args", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(no_args),
 	  .help = "Leave out command-line arguments, which may hold secrets." },
 	{ "threads", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.threads), "REGEX",
 	  .help = "Show only threads with such a name. The diagnosis still sees all." },
 	{ "include", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.include), "REGEX",
-	  .help = "Keep only stacks with such a function or module." },
+	  .help = "Keep only stacks with such a function, file or module." },
 	{ "exclude", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.exclude), "REGEX",
-	  .help = "Drop stacks with such a function or module." },
+	  .help = "Drop stacks with such a function, file or module." },
+	{ "process", "", LIVE | READING, VALUE_PATTERN, FIELD(filter.process), "REGEX",
+	  .help = "Show only processes with that pid, or such a command line or title." },
+	{ "rank", "", LIVE | READING, VALUE_RANKS, FIELD(filter.ranks), "LIST",
+	  .help = "Show only those ranks, such as 0,2-3." },
 	{ "from", "", READING, VALUE_TIME, FIELD(from_ns), "T",
 	  .help = "Keep only what happened this long or more after the start." },
 	{ "to", "", READING, VALUE_TIME, FIELD(to_ns), "T",
@@ -155,7 +165,8 @@ const struct command_info command_table[COMMAND_COUNT] = {
 	},
 	[TOP] = {
 		"top", "PID...", "Watch threads, waits and the hottest functions live",
-		"Any finding is on top. It redraws each second until q or Ctrl-C. If stdout is no "
+		"Any finding is on top. It redraws each second until q or Ctrl-C. The arrow keys choose "
+		"a thread, Enter opens its stack, and s changes the order. If stdout is no "
 		"terminal, it prints one screen after another.",
 		"psamp top 1234\n"
 		"psamp top -d 3 1234 > threads.txt\n",

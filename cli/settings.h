@@ -50,8 +50,9 @@ struct settings {
 	int format, view;
 	int rate_hz;
 	int64_t duration_ns, delay_ns; // duration_ns is -1 unless given
-	bool no_children, no_stop, no_args, no_lines, no_python, locals;
+	bool no_children, no_stop, no_args, no_lines, no_python, locals, kernel;
 	struct filter filter;
+	const char *own;
 	int unwinder;
 	struct string_list debug_dirs;
 	bool debuginfod, sudo;
@@ -95,6 +96,7 @@ enum value_type {
 	VALUE_FINDINGS,
 	VALUE_CPUS,
 	VALUE_GPUS,
+	VALUE_RANKS,
 };
 
 struct setting {

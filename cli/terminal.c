@@ -54,6 +54,11 @@ void say_harms(const struct profile *profile)
 	}
 }
 
+void say_skipped(const char *why)
+{
+	say("%s; it is left out", why);
+}
+
 int complain(const struct error *err, int status)
 {
 	say("%s", err->text);

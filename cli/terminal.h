@@ -11,6 +11,9 @@ void say(const char *fmt, ...) PRINTF(1, 2);
 // A line for each change that psamp made to the target's results.
 void say_harms(const struct profile *profile);
 
+// For struct archive_visitor.
+void say_skipped(const char *why);
+
 // Says what is wrong, and returns `status`.
 int complain(const struct error *err, int status);
 

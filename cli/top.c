@@ -14,6 +14,7 @@
 enum {
 	KEPT_WINDOWS = 5,
 	LOG_ROWS = 40,
+	LOG_COLUMNS = 80,
 };
 
 struct top {
@@ -23,18 +24,30 @@ struct top {
 	size_t count;
 	struct profile *harms; // of all windows, to be told at the end
 	bool on_screen, over, gone, finished, stuck;
+	bool is_empty; // the filters leave nothing
 	struct screen_size drawn;
+	struct top_view view;
 };
 
 static void draw(struct top *top)
 {
 	scoped_text text = { 0 };
 	top->drawn = screen_size();
+	top->view.is_log = !top->on_screen;
+	top->view.rows = top->on_screen ? top->drawn.rows - 1 : LOG_ROWS;
+	top->view.columns = top->on_screen ? top->drawn.columns : LOG_COLUMNS;
 	if (top->count)
-		write_top(&text, top->windows, top->count,
-			  top->on_screen ? top->drawn.rows - 1 : LOG_ROWS);
+		write_top(&text, top->windows, top->count, &top->view);
+	text_add(&text, top->is_empty ? " The filters leave no thread.\n" : "");
 	if (top->on_screen) {
-		text_add(&text, top->count ? " q quits" : " sampling; q quits");
+		if (top->count)
+			text_printf(
+				&text,
+				" Arrows choose a thread, Enter %s its stack, s sorts (by %s), q quits",
+				top->view.shows_stack ? "shuts" : "opens",
+				top_order_words[top->view.order]);
+		else
+			text_add(&text, " sampling; q quits");
 		screen_draw(&text, wants_colour(top->settings, STDOUT_FILENO));
 	} else if (top->count) {
 		text_char(&text, '\n');
@@ -45,7 +58,7 @@ static void draw(struct top *top)
 static void add_window(struct top *top, struct profile *window)
 {
 	profile_find_odd_ranks(window);
-	profile_filter(window, &top->settings->filter);
+	top->is_empty = !profile_filter(window, &top->settings->filter);
 	profile_total_functions(window);
 	if (top->count == KEPT_WINDOWS) {
 		profile_free(top->windows[0]);
@@ -69,6 +82,30 @@ static void handle_signal(struct top *top, int signal)
 		draw(top);
 }
 
+// An arrow key sends Escape, a bracket or an O, and a letter.
+static void handle_keys(struct top *top, const char *keys)
+{
+	struct top_view *view = &top->view;
+	for (const char *at = keys; *at; at++) {
+		bool is_sequence = at[0] == '\033' && (at[1] == '[' || at[1] == 'O');
+		at += is_sequence ? 2 + strspn(at + 2, "0123456789;") : 0;
+		if (is_sequence ? *at == 'A' : *at == 'k')
+			view->steps--;
+		else if (is_sequence ? *at == 'B' : *at == 'j')
+			view->steps++;
+		else if (!*at)
+			break;
+		else if (*at == '\n' || (*at == '\033' && view->shows_stack))
+			view->shows_stack = !view->shows_stack;
+		else if (!is_sequence && *at == 's')
+			view->order = (view->order + 1) % TOP_ORDER_COUNT;
+		else
+			top->over |= !is_sequence && strchr("qQ\033", *at);
+	}
+	if (top->on_screen && !top->over)
+		draw(top);
+}
+
 static void step(struct top *top, int signal_fd)
 {
 	for (struct sampler_event event; sampler_next_event(top->sampler, &event);) {
@@ -87,9 +124,10 @@ static void step(struct top *top, int signal_fd)
 	if (!top->finished && poll(fds, ARRAY_SIZE(fds), SAMPLER_POLL_MS) == 0)
 		top->stuck |= sampler_status(top->sampler).stuck;
 	char keys[64] = "";
-	if (fds[0].revents)
-		top->over |= read(fds[0].fd, keys, sizeof(keys) - 1) <= 0 || strpbrk(keys, "qQ") ||
-			     same_string(keys, "\033");
+	if (fds[0].revents) {
+		top->over |= read(fds[0].fd, keys, sizeof(keys) - 1) <= 0;
+		handle_keys(top, keys);
+	}
 	for (struct signalfd_siginfo info; signals_next(signal_fd, &info);)
 		handle_signal(top, (int)info.ssi_signo);
 	struct screen_size size = screen_size();

@@ -103,6 +103,7 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 		return setting->type == VALUE_TEXT || filter_check_pattern(text, why);
 	case VALUE_CPUS:
 	case VALUE_GPUS:
+	case VALUE_RANKS:
 		*(const char **)field = text;
 		return counters_check_list(text, setting->type == VALUE_GPUS, why);
 	case VALUE_LIST:

@@ -155,7 +155,7 @@ void journal_add_meta(struct journal *journal, const char *key, const char *fmt,
 	va_end(args);
 	if (length < 0)
 		return;
-	journal_add(journal, TABLE_META, &(struct meta_row){ key, value });
+	journal_add(journal, TABLE_META, &(struct meta_row){ key, .value = value });
 	free(value);
 }
 

@@ -6,7 +6,9 @@ struct profile *profile_new(void)
 {
 	struct profile *profile = must_calloc(1, sizeof(*profile));
 	for (int id = 0; id < TABLE_COUNT; id++) {
-		assert(table_schemas[id].row_size <= sizeof(union any_row));
+		assert(table_schemas[id].column_count < MAX_COLUMNS);
+		assert(table_schemas[id].row_size ==
+		       (table_schemas[id].column_count + 1) * sizeof(int64_t));
 		table_init(&profile->tables[id], &table_schemas[id]);
 	}
 	return profile;
@@ -16,8 +18,10 @@ void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
-	for (int id = 0; id < TABLE_COUNT; id++)
+	for (int id = 0; id < TABLE_COUNT; id++) {
 		table_fini(&profile->tables[id]);
+		vec_fini(&profile->foreign_columns[id]);
+	}
 	strings_fini(&profile->strings);
 	free(profile);
 }
@@ -37,6 +41,8 @@ void profile_keep_strings(struct profile *profile, enum table_id id, void *row)
 		if (column->type == COLUMN_TEXT)
 			*cell = *cell && **cell ? strings_intern(&profile->strings, *cell) : NULL;
 	}
+	const char **foreign = row_foreign(&table_schemas[id], row);
+	*foreign = strings_intern(&profile->strings, *foreign);
 }
 
 static void copy_row(struct profile *profile, enum table_id id, void *to, const void *from)
@@ -154,7 +160,7 @@ int64_t profile_meta_integer(const struct profile *profile, const char *key)
 
 void profile_set_meta(struct profile *profile, const char *key, const char *value)
 {
-	struct meta_row row = { key, value }, *old = find_meta(profile, key);
+	struct meta_row row = { key, .value = value }, *old = find_meta(profile, key);
 	if (old)
 		copy_row(profile, TABLE_META, old, &row);
 	else
@@ -215,7 +221,8 @@ void profile_diagnose(struct profile *profile, const char *code, int64_t count, 
 			return;
 		}
 	}
-	profile_add(profile, TABLE_DIAGNOSTICS, &(struct diagnostic_row){ code, count, message });
+	profile_add(profile, TABLE_DIAGNOSTICS,
+		    &(struct diagnostic_row){ code, count, .message = message });
 }
 
 const struct thread_row *profile_next_thread(const struct profile *profile, const char **list)

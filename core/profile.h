@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/error.h"
+#include "core/foreign.h"
 #include "core/map.h"
 #include "core/table.h"
 
@@ -53,6 +54,7 @@ enum frame_kind {
 	FRAME_JIT,
 	FRAME_MARKER,
 	FRAME_SHELL,
+	FRAME_KERNEL,
 	FRAME_KIND_COUNT,
 };
 
@@ -75,14 +77,17 @@ extern const char *const state_words[], *const unwind_words[], *const frame_kind
 								       *const certainty_words[];
 extern const char *const class_words[], *const role_words[];
 
+// Each row ends in what a table from elsewhere had that psamp does not know; see core/foreign.h.
 struct meta_row {
 	const char *key, *value;
+	const char *foreign;
 };
 
 struct host_row {
 	int64_t host;
 	const char *name, *kernel;
 	int64_t boottime_at_zero_ns;
+	const char *foreign;
 };
 
 struct process_row {
@@ -91,45 +96,55 @@ struct process_row {
 	int64_t start_ns, end_ns, exit_status;
 	const char *name, *role;
 	int64_t last_look_ns; // after a merge; else meta has it
-	const char *test;
+	const char *test, *title;
+	int64_t forked;
+	const char *foreign;
 };
 
 struct thread_row {
 	int64_t thread, process, tid;
 	const char *name;
 	int64_t start_ns, end_ns, cpu_ns, system_ns, namespace_tid;
+	int64_t runqueue_ns, idle, minor_faults, major_faults;
+	const char *foreign;
 };
 
 struct sample_row {
 	int64_t time_ns, duration_ns, cpu_ns, count, thread, state;
 	const char *syscall;
-	int64_t stack, unwind;
+	int64_t stack, unwind, idle;
+	const char *foreign;
 };
 
 struct stack_row {
 	int64_t stack, parent, frame;
+	const char *foreign;
 };
 
 struct frame_row {
 	int64_t frame, kind;
 	const char *function, *file;
 	int64_t line, module, address;
+	const char *foreign;
 };
 
 struct module_row {
 	int64_t module;
 	const char *path, *build_id, *symbols, *interpreter;
+	const char *foreign;
 };
 
 struct function_row {
 	const char *function, *file, *module_name;
 	int64_t self_cpu_ns, total_cpu_ns, self_wall_ns, total_wall_ns;
+	const char *foreign;
 };
 
 struct object_row {
 	int64_t object, process;
 	const char *kind, *name;
 	int64_t address;
+	const char *foreign;
 };
 
 struct wait_row {
@@ -139,6 +154,7 @@ struct wait_row {
 	int64_t class, timeout_ns, descriptor;
 	const char *direction, *endpoint, *peer_endpoint;
 	int64_t role;
+	const char *foreign;
 };
 
 struct finding_row {
@@ -146,6 +162,7 @@ struct finding_row {
 	const char *kind, *cause;
 	int64_t certainty;
 	const char *threads, *summary, *advice;
+	const char *foreign;
 };
 
 struct counter_row {
@@ -155,12 +172,14 @@ struct counter_row {
 	const char *name;
 	int64_t value;
 	const char *unit;
+	const char *foreign;
 };
 
 struct gpu_row {
 	int64_t gpu, host, node;
 	const char *name, *architecture;
 	int64_t index;
+	const char *foreign;
 };
 
 struct gpu_kernel_row {
@@ -168,30 +187,35 @@ struct gpu_kernel_row {
 	const char *kernel, *status;
 	int64_t submit_ns, start_ns, end_ns;
 	int64_t grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z;
+	const char *foreign;
 };
 
 struct gpu_copy_row {
 	int64_t process, thread;
 	const char *direction;
 	int64_t source_gpu, destination_gpu, bytes, start_ns, end_ns;
+	const char *foreign;
 };
 
 struct range_row {
 	int64_t process, thread;
 	const char *domain, *name;
 	int64_t start_ns, end_ns, bytes;
+	const char *foreign;
 };
 
 struct diagnostic_row {
 	const char *code;
 	int64_t count;
 	const char *message;
+	const char *foreign;
 };
 
 struct task_row {
 	int64_t time_ns, process;
 	const char *name, *awaits;
 	int64_t stack, finding;
+	const char *foreign;
 };
 
 struct departure_row {
@@ -202,16 +226,34 @@ struct departure_row {
 	int64_t end_ns, failed;
 	const char *description;
 	int64_t stack;
+	const char *foreign;
 };
 
 struct local_row {
 	int64_t time_ns, thread, depth;
 	const char *function, *name, *value;
+	const char *foreign;
 };
 
 struct gpu_summary_row {
 	const char *kernel;
 	int64_t count, finished, total_ns, mean_ns, min_ns, max_ns;
+	const char *foreign;
+};
+
+struct line_row {
+	const char *file;
+	int64_t line;
+	const char *function, *calls_into;
+	int64_t cpu_ns, active_wall_ns;
+	const char *foreign;
+};
+
+struct episode_row {
+	int64_t start_ns, end_ns;
+	const char *kind;
+	int64_t thread, object, stack, holder_thread, holder_stack;
+	const char *foreign;
 };
 
 // Journals store these numbers: add at the end only.
@@ -238,6 +280,8 @@ enum table_id {
 	TABLE_GPU_SUMMARY,
 	TABLE_DEPARTURES,
 	TABLE_LOCALS,
+	TABLE_LINES,
+	TABLE_EPISODES,
 	TABLE_COUNT,
 };
 
@@ -257,6 +301,8 @@ extern const char *table_names[TABLE_COUNT + 1]; // ends in NULL
 struct profile {
 	struct table tables[TABLE_COUNT];
 	struct strings strings; // owns the strings of every row
+	struct foreign_names foreign_columns[TABLE_COUNT];
+	const char *own_code; // borrowed: the pattern of --own, or NULL. No file holds it.
 };
 
 struct profile *profile_new(void);

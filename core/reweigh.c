@@ -45,7 +45,8 @@ static void move_excess(struct profile *profile, const struct split *splits)
 				map_put(&marked, (uint64_t)caller, 0,
 					(uint64_t)profile_add(
 						profile, TABLE_STACKS,
-						&(struct stack_row){ 0, caller, frame }));
+						&(struct stack_row){ .parent = caller,
+								     .frame = frame }));
 			excess.stack = (int64_t)map_get(&marked, (uint64_t)caller, 0);
 			excess.cpu_ns = (int64_t)MIN((double)sample->cpu_ns * split->excess_ns /
 							     split->in_calls_ns,

@@ -4,13 +4,13 @@
 const char *const state_words[] = { "", "running", "sleeping", "uninterruptible", "stopped", NULL };
 const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
 const char *const frame_kind_words[] = { "native", "inline", "python", "jit",
-					 "marker", "shell",  NULL };
+					 "marker", "shell",  "kernel", NULL };
 const char *const certainty_words[] = { "", "likely", "proved", "possible", NULL };
 const char *const role_words[] = { "", "housekeeping", "worker", "server", NULL };
 const char *const class_words[] = { "", "lock", "data", "exit", "wake", "outside", "idle", NULL };
 
 static const struct column meta_columns[] = {
-	COLUMN(meta_row, key, TEXT),
+	COLUMN(meta_row, key, TEXT, .is_word = true),
 	COLUMN(meta_row, value, TEXT),
 };
 
@@ -32,9 +32,11 @@ static const struct column process_columns[] = {
 	COLUMN(process_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(process_row, exit_status, INTEGER),
 	COLUMN(process_row, name, TEXT, .optional = true),
-	COLUMN(process_row, role, TEXT, .optional = true),
+	COLUMN(process_row, role, TEXT, .is_word = true, .optional = true),
 	COLUMN(process_row, last_look_ns, INTEGER, .optional = true, .is_instant = true),
 	COLUMN(process_row, test, TEXT, .optional = true),
+	COLUMN(process_row, title, TEXT, .optional = true),
+	COLUMN(process_row, forked, INTEGER, .optional = true),
 };
 
 static const struct column thread_columns[] = {
@@ -47,6 +49,10 @@ static const struct column thread_columns[] = {
 	COLUMN(thread_row, cpu_ns, INTEGER),
 	COLUMN(thread_row, system_ns, INTEGER, .optional = true),
 	COLUMN(thread_row, namespace_tid, INTEGER, .optional = true),
+	COLUMN(thread_row, runqueue_ns, INTEGER, .optional = true),
+	COLUMN(thread_row, idle, INTEGER, .optional = true),
+	COLUMN(thread_row, minor_faults, INTEGER, .optional = true),
+	COLUMN(thread_row, major_faults, INTEGER, .optional = true),
 };
 
 static const struct column sample_columns[] = {
@@ -56,9 +62,10 @@ static const struct column sample_columns[] = {
 	COLUMN(sample_row, count, INTEGER),
 	COLUMN(sample_row, thread, KEY, .target = TABLE_THREADS, .required = true),
 	COLUMN(sample_row, state, WORD, .words = state_words),
-	COLUMN(sample_row, syscall, TEXT),
+	COLUMN(sample_row, syscall, TEXT, .is_word = true),
 	COLUMN(sample_row, stack, KEY, .target = TABLE_STACKS),
 	COLUMN(sample_row, unwind, WORD, .words = unwind_words),
+	COLUMN(sample_row, idle, INTEGER, .optional = true),
 };
 
 static const struct column stack_columns[] = {
@@ -81,7 +88,7 @@ static const struct column module_columns[] = {
 	COLUMN(module_row, module, KEY, .target = TABLE_MODULES),
 	COLUMN(module_row, path, TEXT),
 	COLUMN(module_row, build_id, TEXT),
-	COLUMN(module_row, symbols, TEXT),
+	COLUMN(module_row, symbols, TEXT, .is_word = true),
 	COLUMN(module_row, interpreter, TEXT, .optional = true),
 };
 
@@ -95,7 +102,7 @@ static const struct column function_columns[] = {
 static const struct column object_columns[] = {
 	COLUMN(object_row, object, KEY, .target = TABLE_OBJECTS),
 	COLUMN(object_row, process, KEY, .target = TABLE_PROCESSES),
-	COLUMN(object_row, kind, TEXT),
+	COLUMN(object_row, kind, TEXT, .is_word = true),
 	COLUMN(object_row, name, TEXT),
 	COLUMN(object_row, address, ADDRESS),
 };
@@ -117,7 +124,7 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, class, WORD, .words = class_words, .optional = true),
 	COLUMN(wait_row, timeout_ns, INTEGER, .optional = true),
 	COLUMN(wait_row, descriptor, INTEGER, .optional = true),
-	COLUMN(wait_row, direction, TEXT, .optional = true),
+	COLUMN(wait_row, direction, TEXT, .is_word = true, .optional = true),
 	COLUMN(wait_row, endpoint, TEXT, .optional = true),
 	COLUMN(wait_row, peer_endpoint, TEXT, .optional = true),
 	COLUMN(wait_row, role, WORD, .words = role_words, .optional = true),
@@ -126,8 +133,8 @@ static const struct column wait_columns[] = {
 static const struct column finding_columns[] = {
 	COLUMN(finding_row, finding, KEY, .target = TABLE_FINDINGS),
 	COLUMN(finding_row, time_ns, INTEGER, .is_instant = true),
-	COLUMN(finding_row, kind, TEXT),
-	COLUMN(finding_row, cause, TEXT),
+	COLUMN(finding_row, kind, TEXT, .is_word = true),
+	COLUMN(finding_row, cause, TEXT, .is_word = true),
 	COLUMN(finding_row, certainty, WORD, .words = certainty_words),
 	COLUMN(finding_row, threads, TEXT),
 	COLUMN(finding_row, summary, TEXT),
@@ -137,11 +144,11 @@ static const struct column finding_columns[] = {
 static const struct column counter_columns[] = {
 	COLUMN(counter_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(counter_row, host, KEY, .target = TABLE_HOSTS),
-	COLUMN(counter_row, scope, TEXT),
+	COLUMN(counter_row, scope, TEXT, .is_word = true),
 	COLUMN(counter_row, id, INTEGER),
-	COLUMN(counter_row, name, TEXT),
+	COLUMN(counter_row, name, TEXT, .is_word = true),
 	COLUMN(counter_row, value, INTEGER),
-	COLUMN(counter_row, unit, TEXT),
+	COLUMN(counter_row, unit, TEXT, .is_word = true),
 };
 
 static const struct column gpu_columns[] = {
@@ -159,7 +166,7 @@ static const struct column gpu_kernel_columns[] = {
 	COLUMN(gpu_kernel_row, gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_kernel_row, queue, INTEGER),
 	COLUMN(gpu_kernel_row, kernel, TEXT, .is_subject = true),
-	COLUMN(gpu_kernel_row, status, TEXT),
+	COLUMN(gpu_kernel_row, status, TEXT, .is_word = true),
 	COLUMN(gpu_kernel_row, submit_ns, INTEGER, .is_instant = true),
 	COLUMN(gpu_kernel_row, start_ns, INTEGER, .is_instant = true),
 	COLUMN(gpu_kernel_row, end_ns, INTEGER, .is_instant = true),
@@ -174,7 +181,7 @@ static const struct column gpu_kernel_columns[] = {
 static const struct column gpu_copy_columns[] = {
 	COLUMN(gpu_copy_row, process, KEY, .target = TABLE_PROCESSES),
 	COLUMN(gpu_copy_row, thread, KEY, .target = TABLE_THREADS),
-	COLUMN(gpu_copy_row, direction, TEXT),
+	COLUMN(gpu_copy_row, direction, TEXT, .is_word = true),
 	COLUMN(gpu_copy_row, source_gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_copy_row, destination_gpu, KEY, .target = TABLE_GPUS),
 	COLUMN(gpu_copy_row, bytes, INTEGER),
@@ -185,7 +192,7 @@ static const struct column gpu_copy_columns[] = {
 static const struct column range_columns[] = {
 	COLUMN(range_row, process, KEY, .target = TABLE_PROCESSES),
 	COLUMN(range_row, thread, KEY, .target = TABLE_THREADS),
-	COLUMN(range_row, domain, TEXT),
+	COLUMN(range_row, domain, TEXT, .is_word = true),
 	COLUMN(range_row, name, TEXT),
 	COLUMN(range_row, start_ns, INTEGER, .is_instant = true),
 	COLUMN(range_row, end_ns, INTEGER, .is_instant = true),
@@ -193,7 +200,7 @@ static const struct column range_columns[] = {
 };
 
 static const struct column diagnostic_columns[] = {
-	COLUMN(diagnostic_row, code, TEXT),
+	COLUMN(diagnostic_row, code, TEXT, .is_word = true),
 	COLUMN(diagnostic_row, count, INTEGER),
 	COLUMN(diagnostic_row, message, TEXT),
 };
@@ -210,7 +217,7 @@ static const struct column task_columns[] = {
 static const struct column departure_columns[] = {
 	COLUMN(departure_row, time_ns, INTEGER, .is_instant = true),
 	COLUMN(departure_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
-	COLUMN(departure_row, kind, TEXT),
+	COLUMN(departure_row, kind, TEXT, .is_word = true),
 	COLUMN(departure_row, id, INTEGER),
 	COLUMN(departure_row, name, TEXT),
 	COLUMN(departure_row, end_ns, INTEGER, .is_instant = true),
@@ -233,6 +240,23 @@ static const struct column gpu_summary_columns[] = {
 	COLUMN(gpu_summary_row, finished, INTEGER), COLUMN(gpu_summary_row, total_ns, INTEGER),
 	COLUMN(gpu_summary_row, mean_ns, INTEGER),  COLUMN(gpu_summary_row, min_ns, INTEGER),
 	COLUMN(gpu_summary_row, max_ns, INTEGER),
+};
+
+static const struct column line_columns[] = {
+	COLUMN(line_row, file, TEXT),	   COLUMN(line_row, line, INTEGER),
+	COLUMN(line_row, function, TEXT),  COLUMN(line_row, calls_into, TEXT),
+	COLUMN(line_row, cpu_ns, INTEGER), COLUMN(line_row, active_wall_ns, INTEGER),
+};
+
+static const struct column episode_columns[] = {
+	COLUMN(episode_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(episode_row, end_ns, INTEGER, .is_instant = true),
+	COLUMN(episode_row, kind, TEXT, .is_word = true),
+	COLUMN(episode_row, thread, KEY, .target = TABLE_THREADS, .required = true),
+	COLUMN(episode_row, object, KEY, .target = TABLE_OBJECTS),
+	COLUMN(episode_row, stack, KEY, .target = TABLE_STACKS),
+	COLUMN(episode_row, holder_thread, KEY, .target = TABLE_THREADS),
+	COLUMN(episode_row, holder_stack, KEY, .target = TABLE_STACKS),
 };
 
 const struct schema table_schemas[TABLE_COUNT] = {
@@ -261,6 +285,9 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_DEPARTURES] =
 		SCHEMA("departures", departure_row, departure_columns, .optional = true),
 	[TABLE_LOCALS] = SCHEMA("locals", local_row, local_columns, .optional = true),
+	[TABLE_LINES] = SCHEMA("lines", line_row, line_columns, .optional = true, .derived = true),
+	[TABLE_EPISODES] = SCHEMA("episodes", episode_row, episode_columns, .optional = true,
+				  .streamed = true),
 };
 
 const char *table_names[TABLE_COUNT + 1];

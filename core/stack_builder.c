@@ -7,6 +7,7 @@ int64_t stack_builder_frame(struct stack_builder *builder, const struct frame_ro
 	row.frame = 0;
 	row.function = strings_intern(&profile->strings, row.function);
 	row.file = strings_intern(&profile->strings, row.file);
+	row.foreign = strings_intern(&profile->strings, row.foreign);
 	uint64_t hash = hash_bytes(&row, sizeof(row));
 	for (uint64_t collision = 0;; collision++) {
 		bool added;
@@ -25,7 +26,7 @@ int64_t stack_builder_push(struct stack_builder *builder, int64_t parent, int64_
 		(int64_t)map_number(&builder->stacks, (uint64_t)parent, (uint64_t)frame, &added);
 	if (added)
 		profile_add(builder->profile, TABLE_STACKS,
-			    &(struct stack_row){ key, parent, frame });
+			    &(struct stack_row){ key, parent, .frame = frame });
 	return key;
 }
 

@@ -1,7 +1,10 @@
 #include "core/timeline.h"
 
+#include "core/episodes.h"
+
 struct track {
 	struct sighting_record open; // STATE_UNKNOWN if there is none
+	struct clock_record sighted; // the last of the equal sightings that `open` joins
 	VEC(struct wait_row) waits;  // one per holder; end_ns is UNKNOWN while they last
 	int64_t latest_start_ns;     // of the last wait, before it was joined to the one before
 	int64_t cpu_ns;
@@ -11,6 +14,7 @@ struct track {
 struct timeline {
 	struct profile *profile;
 	struct track *tracks;
+	struct episodes *episodes;
 	struct clock_record last;  // the latest moment that any record has named
 	struct clock_record floor; // what records say of the time before this is not used
 	int64_t cuts;
@@ -21,6 +25,7 @@ struct timeline *timeline_new(struct profile *profile)
 	struct timeline *timeline = must_calloc(1, sizeof(*timeline));
 	timeline->profile = profile;
 	timeline->tracks = must_calloc(profile->tables[TABLE_THREADS].len, sizeof(struct track));
+	timeline->episodes = episodes_new(profile);
 	return timeline;
 }
 
@@ -40,10 +45,23 @@ static void close_sample(struct timeline *timeline, struct track *track, int64_t
 		.syscall = open->syscall,
 		.stack = open->stack,
 		.unwind = open->unwind,
+		.idle = UNKNOWN,
 	};
 	if (row.duration_ns || row.count || row.cpu_ns)
 		table_append(&timeline->profile->tables[TABLE_SAMPLES], &row);
 	track->cpu_ns = sum_ns(track->cpu_ns, row.cpu_ns);
+}
+
+// Equal samples are joined, but each sighting of a blocked thread is another wait.
+static void end_sighting(struct timeline *timeline, struct track *track, struct clock_record end)
+{
+	struct sighting_record seen = track->open;
+	seen.time_ns = track->sighted.time_ns;
+	seen.tick = track->sighted.tick;
+	bool waits = track->waits.len && track->waits.at[0].end_ns == UNKNOWN;
+	if (seen.thread && end.time_ns > seen.time_ns)
+		episodes_add(timeline->episodes, &seen, end, waits ? &track->waits.at[0] : NULL);
+	track->sighted = end;
 }
 
 static void end_waits(struct track *track, int64_t time_ns)
@@ -77,6 +95,7 @@ void timeline_add_sighting(struct timeline *timeline, const struct sighting_reco
 	const char *syscall = strings_intern(&timeline->profile->strings, seen->syscall);
 	timeline_advance(timeline, (struct clock_record){ seen->time_ns, seen->tick });
 	track->cuts = timeline->cuts;
+	end_sighting(timeline, track, (struct clock_record){ seen->time_ns, seen->tick });
 	end_waits(track, seen->time_ns);
 	if (open->state != seen->state || open->stack != seen->stack || open->syscall != syscall ||
 	    open->unwind != seen->unwind) {
@@ -137,6 +156,7 @@ int64_t timeline_cut(struct timeline *timeline)
 	struct clock_record end = timeline->last;
 	for (size_t i = 0; i < timeline->profile->tables[TABLE_THREADS].len; i++) {
 		struct track *track = &timeline->tracks[i];
+		end_sighting(timeline, track, end);
 		close_sample(timeline, track, end.time_ns, end.tick);
 		track->open = (struct sighting_record){ 0 };
 		end_waits(track, end.time_ns);
@@ -162,6 +182,7 @@ int64_t timeline_finish(struct timeline *timeline)
 		if (thread->cpu_ns == UNKNOWN)
 			thread->cpu_ns = track->cpu_ns;
 	}
+	episodes_finish(timeline->episodes);
 	free(timeline->tracks);
 	free(timeline);
 	return end_ns;

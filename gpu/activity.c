@@ -111,23 +111,23 @@ static void begin_kernel(struct activity *activity, const struct ring_record *re
 {
 	struct open_item *item = open_item(activity, RING_KERNEL, record->id);
 	if (item)
-		item->kernel = (struct gpu_kernel_row){
-			activity->sink.process,
-			thread_of(activity, record->tid),
-			gpu_of(activity, record->device),
-			record->number,
-			map_get_pointer(&activity->names, record->value, 0),
-			"unfinished",
-			time_of(activity, record->start_ns),
-			UNKNOWN,
-			UNKNOWN,
-			record->grid[0],
-			record->grid[1],
-			record->grid[2],
-			record->workgroup[0],
-			record->workgroup[1],
-			record->workgroup[2],
-		};
+		item->kernel = (struct gpu_kernel_row){ activity->sink.process,
+							thread_of(activity, record->tid),
+							gpu_of(activity, record->device),
+							record->number,
+							map_get_pointer(&activity->names,
+									record->value, 0),
+							"unfinished",
+							time_of(activity, record->start_ns),
+							UNKNOWN,
+							UNKNOWN,
+							record->grid[0],
+							record->grid[1],
+							record->grid[2],
+							record->workgroup[0],
+							record->workgroup[1],
+							record->workgroup[2],
+							NULL };
 }
 
 static void end_kernel(struct activity *activity, const struct ring_record *record)

@@ -31,13 +31,16 @@ void write_format(struct spool *spool, enum format format, const struct profile 
 		  enum view view)
 {
 	scoped(call_tree_fini) struct call_tree tree = { 0 };
-	if (format == FORMAT_SVG || format == FORMAT_FOLDED)
-		call_tree_build(&tree, profile, view);
+	if (view == VIEW_DEFAULT)
+		view = format == FORMAT_SVG || format == FORMAT_HTML ? picture_view(profile)
+								     : VIEW_WALL;
 	switch (format) {
 	case FORMAT_SVG:
+		call_tree_build_picture(&tree, profile, view);
 		write_flamegraph(&spool->text, &tree, profile, view);
 		break;
 	case FORMAT_FOLDED:
+		call_tree_build(&tree, profile, view);
 		write_folded(&spool->text, &tree);
 		break;
 	case FORMAT_HTML:

@@ -8,8 +8,7 @@
 
 #include "core/fd_budget.h"
 #include "core/io.h"
-#include "report/analysis/functions.h"
-#include "report/analysis/gpu.h"
+#include "report/analysis/totals.h"
 #include "report/store/zip.h"
 
 static int create_temporary(struct output *output)
@@ -220,8 +219,7 @@ static bool put_in_place(struct output *output, struct content content, struct e
 
 bool output_write(struct output *output, struct profile *profile, enum view view, struct error *err)
 {
-	profile_total_functions(profile);
-	profile_total_kernels(profile);
+	profile_total(profile);
 	return put_in_place(output, (struct content){ .profile = profile, .view = view }, err);
 }
 

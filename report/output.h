@@ -31,7 +31,7 @@ bool output_is_missing(const struct output *output);
 // Removes what a write that is under way has made. Safe in a signal handler.
 void output_abandon(const struct output *output);
 
-// Brings the profile's table of functions up to date, and writes it.
+// Brings the profile's totals up to date, and writes it.
 bool output_write(struct output *output, struct profile *profile, enum view view,
 		  struct error *err);
 // Writes that text in its place.

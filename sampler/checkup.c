@@ -105,7 +105,7 @@ void check_machine(struct checks *checks)
 	check_proc(checks);
 	check_child(checks);
 	check_attach(checks);
-	struct perf_source *perf = perf_open(0, SECOND);
+	struct perf_source *perf = perf_open(0, SECOND, false);
 	if (perf)
 		error_set(add(checks, "perf_event", CHECK_OK), 0,
 			  "threads that must not be stopped still get stacks");

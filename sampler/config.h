@@ -11,6 +11,8 @@ struct sampler_config {
 	int64_t stall_ns;	       // FOREVER not to report a stall
 	bool output_is_progress;
 	bool no_children, no_stop, no_args, catch_crash, locals;
+	bool kernel_frames;	     // only with no_stop
+	const char *kernel_refusal;  // why there are none, though they were asked for; or NULL
 	const char *without_runtime; // the name of one that is not to be read, or NULL
 	int64_t window_ns; // if not 0, the journal is turned into a profile and starts over this
 			   // often

@@ -78,6 +78,7 @@ void process_free(struct process *process)
 	parts_fini(&process->view.parts);
 	space_free(process->view.space);
 	free(process->command);
+	free(process->title);
 	free(process->refusal);
 	free(process);
 }
@@ -111,6 +112,7 @@ void thread_free(struct thread *thread)
 	vec_fini(&thread->seen.backtrace.frames);
 	wait_clear(&thread->seen.wait);
 	free(thread->given_name);
+	vec_fini(&thread->kernel_frames);
 	free(thread);
 }
 

@@ -16,6 +16,12 @@ struct run_count {
 	int64_t waited_ns; // for a CPU, up to its latest run
 };
 
+// Innermost first.
+struct kernel_frames {
+	struct frame *at;
+	size_t len, cap;
+};
+
 struct thread {
 	struct process *process;
 	uint64_t id; // never used again, unlike tid
@@ -27,13 +33,15 @@ struct thread {
 	// What the kernel counts, as last read, and what of that is from before psamp came.
 	struct task_stat stat;
 	struct run_count count;
-	int64_t first_cpu_ns, first_system_ns;
+	int64_t first_cpu_ns, first_system_ns, first_waited_ns;
+	int64_t first_minor_faults, first_major_faults;
 	int64_t sampled_cpu_ns; // by perf_event's samples, which can be later than `count`
 
 	// The latest sighting.
 	struct thread_view seen;
-	struct moment since; // the start of the time that it stands for
-	int64_t seen_ns;     // the tick that made it
+	struct kernel_frames kernel_frames; // for the recording alone
+	struct moment since;		    // the start of the time that it stands for
+	int64_t seen_ns;		    // the tick that made it
 	uint64_t sightings;
 };
 
@@ -49,6 +57,7 @@ struct process {
 	int live_tid; // a thread that has not exited, through which /proc and memory are reached
 	struct task_stat stat; // of the leader, as first seen
 	char *command;
+	char *title; // what it has made of its command line since, or NULL
 	int64_t rank, exit_status;
 	struct moment start;
 	bool ended, execed;

@@ -78,6 +78,9 @@ void watch_init(struct watch *watch, const struct sampler_config *config)
 		printing_watch(&watch->targets, config->command_pid);
 	gpu_log_init(&watch->gpu_log, &watch->targets);
 	note_missing_proc_files(&watch->targets.notes);
+	if (config->kernel_refusal)
+		notes_add(&watch->targets.notes, "no-kernel-frames",
+			  "--kernel adds nothing here: %s", config->kernel_refusal);
 	if (config->catch_crash && !procfs_features()->full_stat)
 		notes_add(
 			&watch->targets.notes, "no-signal-handlers",
@@ -94,6 +97,7 @@ void watch_fini(struct watch *watch)
 	observer_fini(&watch->observer);
 	targets_fini(&watch->targets);
 	look_log_fini(&watch->looks);
+	episode_log_fini(&watch->episodes);
 	gpu_log_fini(&watch->gpu_log);
 	counters_fini(&watch->counters);
 	collector_fini(&watch->collector);
@@ -108,6 +112,7 @@ void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns)
 	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
 	watch->gpu_log.recorder = watch->observer.recorder;
 	look_log_fini(&watch->looks);
+	episode_log_fini(&watch->episodes);
 	watch->looks = (struct look_log){ &watch->targets, journal, watch->observer.recorder,
 					  .zero_ns = watch->zero_ns };
 	vec_each(process, &watch->targets.processes)
@@ -188,9 +193,11 @@ static void follow_up(struct watch *watch, struct process *process)
 						       in_flight_of(*thread)->pending &&
 						       thread_is_blocked(*thread);
 	}
-	vec_each(thread, &process->threads)
-		if (watch->observer.recording && (*thread)->seen.wait.holders.len)
+	vec_each(thread, &process->threads) {
+		const struct wait *wait = &(*thread)->seen.wait;
+		if (watch->observer.recording && (wait->holders.len || wait->role))
 			recorder_add_wait(watch->observer.recorder, *thread, 0, NULL);
+	}
 }
 
 static void look_for_hangs(struct watch *watch, bool thorough)
@@ -207,7 +214,11 @@ static void look_for_hangs(struct watch *watch, bool thorough)
 		.presumes_waits = !procfs_features()->syscall,
 	};
 	watch->shortages = fd_shortages(FD_FOR_PROC);
+	watch_record_titles(watch);
 	collector_look(&watch->collector, &watch->targets, known);
+	if (!watch->targets.config->rate_hz && !thorough)
+		episode_log_look(&watch->episodes, &watch->targets, watch->observer.recorder,
+				 watch->zero_ns);
 	vec_each(process, &watch->targets.processes)
 		follow_up(watch, *process);
 }
@@ -263,6 +274,8 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 {
 	observer_drain(&watch->observer, true);
 	look_log_add_last(&watch->looks, &watch->collector.diagnosis, watch->observer.recording);
+	episode_log_close_ended(&watch->episodes, &watch->targets, watch->observer.recorder,
+				watch->zero_ns);
 	gpu_log_finish(&watch->gpu_log);
 	recorder_ensure_command(watch->observer.recorder);
 	watch_set_recording(watch, false);

@@ -7,6 +7,7 @@
 #include "sampler/observe/family.h"
 #include "sampler/observe/tree.h"
 #include "sampler/record/counters.h"
+#include "sampler/record/episode_log.h"
 #include "sampler/record/gpu_log.h"
 #include "sampler/record/look_log.h"
 
@@ -24,6 +25,7 @@ struct watch {
 	struct journal *journal;
 	int64_t zero_ns;
 	struct look_log looks;
+	struct episode_log episodes;
 	int64_t recording_start_cpu_ns;
 	struct moment recording_start;
 };

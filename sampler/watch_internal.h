@@ -8,6 +8,8 @@ void watch_follow_family(struct watch *watch);
 
 // After they have been: the counters, and what ended threads are owed.
 void watch_record_tick(struct watch *watch);
+// At each look, before it forgets which processes have run.
+void watch_record_titles(struct watch *watch);
 
 #define STOP_PATIENCE_NS (25 * MILLISECOND)
 

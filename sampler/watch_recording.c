@@ -1,4 +1,5 @@
 // Starting, keeping up and ending the recording of samples, with the books of CPU time.
+#include "sampler/proc/processes.h"
 #include "sampler/watch_internal.h"
 
 enum {
@@ -84,6 +85,23 @@ void watch_follow_family(struct watch *watch)
 	else if (!wanted && watch->family.tried)
 		family_close(&watch->family, &watch->tree);
 	family_read(&watch->family, &watch->tree);
+}
+
+static bool is_running(const struct process *process)
+{
+	vec_each(thread, &live_process(process)->active)
+		if ((*thread)->seen.state == STATE_RUNNING)
+			return true;
+	return false;
+}
+
+// A title that says what the process is busy with is kept while it rests.
+void watch_record_titles(struct watch *watch)
+{
+	vec_each(process, &watch->targets.processes)
+		if (watch->observer.recording && (*process)->ran_since_look &&
+		    (!(*process)->title || is_running(*process)) && process_read_title(*process))
+			recorder_update_title(watch->observer.recorder, *process);
 }
 
 void watch_record_tick(struct watch *watch)

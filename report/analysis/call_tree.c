@@ -2,14 +2,16 @@
 
 #include <inttypes.h>
 
-#include "report/analysis/fold.h"
+#include "report/analysis/function_index.h"
 #include "report/analysis/gpu.h"
+#include "report/analysis/picture.h"
 #include "report/analysis/range_index.h"
 #include "report/text/frame_text.h"
 
-// More ranks than this share their boxes, so that the tree follows the distinct stacks.
+// More ranks or processes than this share their boxes, so that the tree follows the distinct
+// stacks.
 enum {
-	MAX_SEPARATE_RANKS = 16
+	MAX_SEPARATE = 16
 };
 
 enum side {
@@ -18,27 +20,44 @@ enum side {
 	SIDE_NEW,
 };
 
+// One of the stacks that a node joins.
+struct visit {
+	uint32_t node, parent; // the second is a visit's number, or 0
+	int64_t line, time_ns;
+};
+
+// What only a picture needs.
+struct artist {
+	struct ownership ownership;
+	struct picture picture;
+	struct function_index functions;
+	struct map namesakes; // a name: how many processes with any time have it
+};
+
 struct builder {
+	struct artist *artist;	  // or NULL
+	VEC(struct visit) visits; // from 1
 	struct call_tree *tree;
 	const struct profile *profile;
 	struct fold fold;
 	struct map *children; // (parent, name)
 	enum side side;
 	bool by_rank;
-	struct map by_stack; // (the node that the stack hangs from, stack)
+	struct map by_stack; // (the node that the stack hangs from, stack): its visit
 	const char **frame_names;
 	uint32_t *thread_nodes;
 	VEC(int64_t) path;
 	struct text scratch;
 };
 
+// Children with one name are one, unless their `tag` differs.
 static uint32_t child_of(struct builder *builder, uint32_t parent, const char *interned_name,
-			 int kind)
+			 int kind, uint32_t tag)
 {
 	bool added;
 	struct call_tree *tree = builder->tree;
-	uint32_t node =
-		(uint32_t)map_number(builder->children, parent, (uintptr_t)interned_name, &added);
+	uint32_t node = (uint32_t)map_number(builder->children, (uint64_t)tag << 32 | parent,
+					     (uintptr_t)interned_name, &added);
 	if (added)
 		vec_push(&tree->nodes, { .name = interned_name,
 					 .kind = kind,
@@ -49,7 +68,7 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, const char *i
 
 static uint32_t child_named(struct builder *builder, uint32_t parent, const char *name, int kind)
 {
-	return child_of(builder, parent, strings_intern(&builder->tree->names, name), kind);
+	return child_of(builder, parent, strings_intern(&builder->tree->names, name), kind, 0);
 }
 
 static uint32_t process_node(struct builder *builder, const struct process_row *process)
@@ -60,6 +79,9 @@ static uint32_t process_node(struct builder *builder, const struct process_row *
 	text_add(&builder->scratch, process && process->name ? process->name : "process");
 	if (process && process->rank >= 0 && builder->by_rank)
 		text_printf(&builder->scratch, " (rank %" PRId64 ")", process->rank);
+	else if (process && builder->artist &&
+		 map_get(&builder->artist->namesakes, (uintptr_t)process->name, 0) > 1)
+		text_printf(&builder->scratch, " %" PRId64, process->pid);
 	return child_named(builder, 0, builder->scratch.at, NODE_GROUP);
 }
 
@@ -78,28 +100,110 @@ static uint32_t thread_node(struct builder *builder, int64_t key)
 static const char *name_of(struct builder *builder, const struct frame_row *frame)
 {
 	const char **name = &builder->frame_names[frame->frame];
-	if (!*name) {
-		text_truncate(&builder->scratch, 0);
+	if (*name)
+		return *name;
+	const struct function_index *functions =
+		builder->artist ? &builder->artist->functions : NULL;
+	text_truncate(&builder->scratch, 0);
+	if (functions)
+		text_add(&builder->scratch,
+			 functions->all.at[functions->of_frame[frame->frame]].label);
+	else
 		frame_add_label(&builder->scratch, frame);
-		*name = strings_intern(&builder->tree->names, builder->scratch.at);
-	}
-	return *name;
+	return *name = strings_intern(&builder->tree->names, text_string(&builder->scratch));
 }
 
-static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack)
+static uint32_t frame_node(struct builder *builder, uint32_t parent, const struct frame_row *frame)
 {
-	uint32_t node = 0;
-	for (; stack && !(node = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack));
+	if ((size_t)frame->frame > builder->profile->tables[TABLE_FRAMES].len) {
+		text_truncate(&builder->scratch, 0);
+		frame_add_label(&builder->scratch, frame);
+		return child_named(builder, parent, builder->scratch.at, (int)frame->kind);
+	}
+	uint32_t node =
+		child_of(builder, parent, name_of(builder, frame), (int)frame->kind,
+			 builder->artist ? builder->artist->functions.of_frame[frame->frame] : 0);
+	builder->tree->nodes.at[node].frame = frame;
+	return node;
+}
+
+static uint32_t stack_node(struct builder *builder, uint32_t base, int64_t stack, int64_t weight_ns)
+{
+	uint32_t visit = 0;
+	for (; stack && !(visit = (uint32_t)map_get(&builder->by_stack, base, (uint64_t)stack));
 	     stack = fold_parent(&builder->fold, stack))
 		vec_push(&builder->path, stack);
-	node = node ? node : base;
+	uint32_t node = visit ? vec_item(&builder->visits, visit)->node : base;
 	while (builder->path.len) {
 		stack = builder->path.at[--builder->path.len];
 		const struct frame_row *frame = fold_leaf(&builder->fold, stack);
-		node = child_of(builder, node, name_of(builder, frame), (int)frame->kind);
-		map_put(&builder->by_stack, base, (uint64_t)stack, node);
+		node = frame_node(builder, node, frame);
+		vec_push(&builder->visits, { node, visit, .line = frame->line });
+		visit = (uint32_t)builder->visits.len - 1;
+		map_put(&builder->by_stack, base, (uint64_t)stack, visit);
 	}
+	int64_t *time_ns = &vec_item(&builder->visits, visit)->time_ns;
+	*time_ns = sum_ns(*time_ns, weight_ns);
 	return node;
+}
+
+static int compare_lines(const void *first, const void *second)
+{
+	const struct node_line *a = first, *b = second;
+	if (a->node != b->node)
+		return COMPARE(a->node, b->node);
+	return a->time_ns != b->time_ns ? COMPARE(b->time_ns, a->time_ns)
+					: COMPARE(a->line, b->line);
+}
+
+static void total_lines(struct builder *builder)
+{
+	scoped(map_fini) struct map numbers = { 0 };
+	struct call_tree *tree = builder->tree;
+	for (size_t i = builder->visits.len - 1; i > 0; i--) {
+		const struct visit *visit = &builder->visits.at[i];
+		struct visit *parent = &builder->visits.at[visit->parent];
+		parent->time_ns = sum_ns(parent->time_ns, visit->time_ns);
+		if (visit->line <= 0)
+			continue;
+		bool added;
+		size_t number = map_number(&numbers, visit->node, (uint64_t)visit->line, &added);
+		if (added)
+			vec_push(&tree->lines, { visit->node, .line = visit->line });
+		struct node_line *line = vec_item(&tree->lines, number - 1);
+		line->time_ns = sum_ns(line->time_ns, visit->time_ns);
+	}
+	vec_sort(&tree->lines, compare_lines);
+}
+
+static void artist_init(struct artist *artist, struct fold *fold, enum view view)
+{
+	const struct profile *profile = fold->profile;
+	ownership_init(&artist->ownership, profile);
+	picture_init(&artist->picture, fold, &artist->ownership);
+	function_index_init(&artist->functions, profile);
+	scoped(map_fini) struct map shown = { 0 };
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		const struct process_row *process =
+			profile_process(profile, profile_thread(profile, sample->thread)->process);
+		bool added = false;
+		if (view_weight_ns(profile, sample, view))
+			map_number(&shown, (uint64_t)process->pid, (uintptr_t)process->name,
+				   &added);
+		if (added)
+			map_put(&artist->namesakes, (uintptr_t)process->name, 0,
+				map_get(&artist->namesakes, (uintptr_t)process->name, 0) + 1);
+	}
+	if (shown.len > MAX_SEPARATE)
+		map_fini(&artist->namesakes);
+}
+
+static void artist_fini(struct artist *artist)
+{
+	picture_fini(&artist->picture);
+	ownership_fini(&artist->ownership);
+	function_index_fini(&artist->functions);
+	map_fini(&artist->namesakes);
 }
 
 // `count` is that of its samples, or negative for a time that was measured.
@@ -125,7 +229,10 @@ static void add_sample(struct builder *builder, const struct sample_row *sample,
 	uint32_t node = thread_node(builder, sample->thread);
 	if (sample->unwind == UNWIND_TRUNCATED)
 		node = child_named(builder, node, "[truncated]", NODE_DOUBT);
-	node = stack_node(builder, node, builder->fold.shown[sample->stack]);
+	node = stack_node(builder, node,
+			  builder->artist ? picture_stack(&builder->artist->picture, sample)
+					  : builder->fold.shown[sample->stack],
+			  weight_ns);
 	if (sample->state != STATE_RUNNING && builder->side == SIDE_ONLY) {
 		text_truncate(&builder->scratch, 0);
 		text_printf(&builder->scratch, "[%s%s%s]", state_words[sample->state],
@@ -156,8 +263,15 @@ static void add_kernels(struct builder *builder)
 		while (count--)
 			node = child_named(builder, node, names[count], NODE_RANGE);
 		text_truncate(&builder->scratch, 0);
-		frame_add_label(&builder->scratch,
-				&(struct frame_row){ .function = kernel->kernel });
+		const struct function_index *functions =
+			builder->artist ? &builder->artist->functions : NULL;
+		if (functions)
+			text_add(&builder->scratch,
+				 functions->all.at[function_index_kernel(functions, kernel->kernel)]
+					 .label);
+		else
+			frame_add_label(&builder->scratch,
+					&(struct frame_row){ .function = kernel->kernel });
 		add_time(builder,
 			 child_named(builder, node, text_string(&builder->scratch), NODE_KERNEL),
 			 STATE_RUNNING, kernel_duration_ns(kernel), -1);
@@ -165,7 +279,7 @@ static void add_kernels(struct builder *builder)
 }
 
 static void add_profile(struct call_tree *tree, struct map *children, const struct profile *profile,
-			enum view view, enum side side)
+			enum view view, enum side side, struct artist *artist)
 {
 	scoped_free const char **frame_names =
 		must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
@@ -175,14 +289,18 @@ static void add_profile(struct call_tree *tree, struct map *children, const stru
 	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
 		if (process->rank >= 0)
 			map_put(&ranks, (uint64_t)process->rank, 0, 1);
-	struct builder builder = { .tree = tree,
+	struct builder builder = { .artist = artist,
+				   .tree = tree,
 				   .profile = profile,
 				   .children = children,
 				   .side = side,
-				   .by_rank = ranks.len <= MAX_SEPARATE_RANKS,
+				   .by_rank = ranks.len <= MAX_SEPARATE,
 				   .frame_names = frame_names,
 				   .thread_nodes = thread_nodes };
 	fold_init(&builder.fold, profile);
+	vec_extend(&builder.visits, 1);
+	if (artist)
+		artist_init(artist, &builder.fold, view);
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t weight_ns = view_weight_ns(profile, sample, view);
 		if (weight_ns)
@@ -190,7 +308,12 @@ static void add_profile(struct call_tree *tree, struct map *children, const stru
 	}
 	if (view == VIEW_GPU)
 		add_kernels(&builder);
+	if (artist) {
+		total_lines(&builder);
+		artist_fini(artist);
+	}
 	fold_fini(&builder.fold);
+	vec_fini(&builder.visits);
 	map_fini(&builder.by_stack);
 	vec_fini(&builder.path);
 	text_fini(&builder.scratch);
@@ -220,7 +343,15 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile, enum
 {
 	scoped(map_fini) struct map children = { 0 };
 	plant(tree);
-	add_profile(tree, &children, profile, view, SIDE_ONLY);
+	add_profile(tree, &children, profile, view, SIDE_ONLY, NULL);
+	add_up(tree);
+}
+
+void call_tree_build_picture(struct call_tree *tree, const struct profile *profile, enum view view)
+{
+	scoped(map_fini) struct map children = { 0 };
+	plant(tree);
+	add_profile(tree, &children, profile, view, SIDE_ONLY, &(struct artist){ 0 });
 	add_up(tree);
 }
 
@@ -229,8 +360,8 @@ void call_tree_compare(struct call_tree *tree, const struct profile *old, const 
 {
 	scoped(map_fini) struct map children = { 0 };
 	plant(tree);
-	add_profile(tree, &children, old, view, SIDE_OLD);
-	add_profile(tree, &children, new, view, SIDE_NEW);
+	add_profile(tree, &children, old, view, SIDE_OLD, NULL);
+	add_profile(tree, &children, new, view, SIDE_NEW, NULL);
 	vec_extend(&tree->own, tree->nodes.len);
 	vec_each(node, &tree->nodes) {
 		const struct comparison *own = &tree->own.at[tree->whole.len];
@@ -239,12 +370,14 @@ void call_tree_compare(struct call_tree *tree, const struct profile *old, const 
 	}
 	add_up(tree);
 	// The totals come from the kernel's clocks, not from counting samples.
-	tree->whole.at[0].variance = view == VIEW_BLOCKED ? tree->whole.at[0].variance : 0;
+	tree->whole.at[0].variance =
+		view == VIEW_BLOCKED || view == VIEW_ACTIVE ? tree->whole.at[0].variance : 0;
 }
 
 void call_tree_fini(struct call_tree *tree)
 {
 	vec_fini(&tree->nodes);
+	vec_fini(&tree->lines);
 	vec_fini(&tree->own);
 	vec_fini(&tree->whole);
 	strings_fini(&tree->names);

@@ -1,12 +1,15 @@
 #include "report/analysis/filter.h"
 
+#include <inttypes.h>
 #include <regex.h>
 
+#include "core/number_list.h"
+#include "report/analysis/idle.h"
 #include "report/analysis/window.h"
 
 struct selection {
-	const regex_t *include, *exclude;    // NULL if not given
-	bool *threads, *included, *excluded; // by key
+	const regex_t *include, *exclude;		 // NULL if not given
+	bool *processes, *threads, *included, *excluded; // by key
 };
 
 bool filter_check_pattern(const char *pattern, struct error *err)
@@ -42,11 +45,33 @@ static bool *match_all(const struct profile *profile, enum table_id id, const re
 		if (frame)
 			result[key] = result[profile_stack(profile, key)->parent] ||
 				      matches(regex, frame->function) ||
+				      (frame->file && matches(regex, frame->file)) ||
 				      (frame->module &&
 				       matches(regex, path_base(profile_frame_module(profile, frame)
 									?: "")));
 		else
 			result[key] = matches(regex, profile_thread(profile, key)->name);
+	}
+	return result;
+}
+
+static bool *match_processes(const struct profile *profile, const struct filter *filter,
+			     const regex_t *regex)
+{
+	bool *result = match_all(profile, TABLE_PROCESSES, NULL, !regex && !filter->ranks);
+	bool is_pid = regex && !filter->process[strspn(filter->process, "0123456789")];
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES]) {
+		char pid[24];
+		format_array(pid, "%" PRId64, process->pid);
+		bool is_named =
+			!regex ||
+			(is_pid ? same_string(pid, filter->process)
+				: matches(regex, pid) || matches(regex, process->command) ||
+					  (process->title && matches(regex, process->title)));
+		result[process->process] =
+			is_named && (!filter->ranks ||
+				     (process->rank >= 0 &&
+				      number_list_has(filter->ranks, process->rank, NULL) > 0));
 	}
 	return result;
 }
@@ -93,8 +118,19 @@ static bool *find_involved(const struct profile *profile)
 	return involved;
 }
 
-static void keep_selected(struct profile *profile, const struct selection *selection)
+static int64_t process_of(const struct profile *profile, const struct schema *schema,
+			  const void *row)
 {
+	const struct thread_row *thread =
+		profile_thread(profile, *cell_integer(row, schema_key_to(schema, TABLE_THREADS)));
+	const struct column *process = schema_key_to(schema, TABLE_PROCESSES);
+	return thread ? thread->process : process ? *cell_integer(row, process) : 0;
+}
+
+// Returns whether anything is selected.
+static bool keep_selected(struct profile *profile, const struct selection *selection)
+{
+	bool any = false;
 	scoped_free bool *involved = find_involved(profile);
 	scoped(window_fini) struct window looks;
 	window_init(&looks, profile, -1, -1);
@@ -108,29 +144,41 @@ static void keep_selected(struct profile *profile, const struct selection *selec
 		struct table_scan scan = { .table = &profile->tables[id] };
 		for (const void *row; (row = table_scan_next(&scan));) {
 			int64_t thread = *cell_integer(row, owner);
-			if (selection->threads[thread] && is_selected(selection, schema, row))
+			bool is_kept = selection->threads[thread] &&
+				       selection->processes[process_of(profile, schema, row)] &&
+				       is_selected(selection, schema, row);
+			any |= is_kept && (id == TABLE_SAMPLES || id == TABLE_GPU_KERNELS);
+			if (is_kept)
 				table_append(&kept, row);
 			else if (involved[thread])
 				window_cut(&looks, (enum table_id)id, row, &kept);
 		}
 		table_replace(&profile->tables[id], &kept);
 	}
+	return any;
 }
 
-void profile_filter(struct profile *profile, const struct filter *filter)
+bool profile_filter(struct profile *profile, const struct filter *filter)
 {
-	if (!filter->threads && !filter->include && !filter->exclude)
-		return;
-	regex_t room[3];
+	if (!filter->threads && !filter->include && !filter->exclude && !filter->process &&
+	    !filter->ranks)
+		return true;
+	profile_mark_idle(profile);
+	bool was_empty =
+		!profile->tables[TABLE_SAMPLES].len && !profile->tables[TABLE_GPU_KERNELS].len;
+	regex_t room[4];
 	regex_t *patterns[] = { compile(filter->threads, &room[0]),
 				compile(filter->include, &room[1]),
-				compile(filter->exclude, &room[2]) };
+				compile(filter->exclude, &room[2]),
+				compile(filter->process, &room[3]) };
+	scoped_free bool *processes = match_processes(profile, filter, patterns[3]);
 	scoped_free bool *threads = match_all(profile, TABLE_THREADS, patterns[0], true);
 	scoped_free bool *included = match_all(profile, TABLE_STACKS, patterns[1], true);
 	scoped_free bool *excluded = match_all(profile, TABLE_STACKS, patterns[2], false);
-	keep_selected(profile,
-		      &(struct selection){ patterns[1], patterns[2], threads, included, excluded });
+	bool any = keep_selected(profile, &(struct selection){ patterns[1], patterns[2], processes,
+							       threads, included, excluded });
 	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
 		if (patterns[i])
 			regfree(patterns[i]);
+	return any || was_empty;
 }

@@ -8,6 +8,24 @@ struct folding {
 	bool in_plumbing; // its innermost function is, and so is all that is inlined there
 };
 
+int64_t fold_push(struct fold *fold, int64_t parent, int64_t frame)
+{
+	bool is_new;
+	int64_t key =
+		(int64_t)(fold->profile->tables[TABLE_STACKS].len +
+			  map_number(&fold->pushed, (uint64_t)parent, (uint64_t)frame, &is_new));
+	if (is_new)
+		vec_push(&fold->stacks, { key, parent, .frame = frame });
+	return key;
+}
+
+int64_t fold_add_frame(struct fold *fold, enum frame_kind kind, const char *name)
+{
+	int64_t key = (int64_t)(fold->profile->tables[TABLE_FRAMES].len + fold->frames.len + 1);
+	vec_push(&fold->frames, { key, kind, name, .line = UNKNOWN, .address = UNKNOWN });
+	return key;
+}
+
 void fold_init(struct fold *fold, const struct profile *profile)
 {
 	size_t count = profile->tables[TABLE_STACKS].len;
@@ -22,7 +40,6 @@ void fold_init(struct fold *fold, const struct profile *profile)
 		plumbing[frame->frame] = frame_origin(profile, frame, false) == ORIGIN_GLUE;
 
 	scoped_free struct folding *all = must_calloc(count + 1, sizeof(*all));
-	scoped(map_fini) struct map added = { 0 };
 	table_each(stack_row, stack, &profile->tables[TABLE_STACKS]) {
 		const struct folding *parent = &all[stack->parent];
 		struct folding *own = &all[stack->stack];
@@ -35,13 +52,7 @@ void fold_init(struct fold *fold, const struct profile *profile)
 		} else if (parent->folded == stack->parent) {
 			own->folded = stack->stack;
 		} else {
-			bool is_new;
-			own->folded =
-				(int64_t)(count + map_number(&added, (uint64_t)parent->folded,
-							     (uint64_t)stack->frame, &is_new));
-			if (is_new)
-				vec_push(&fold->stacks,
-					 { own->folded, parent->folded, stack->frame });
+			own->folded = fold_push(fold, parent->folded, stack->frame);
 		}
 		fold->shown[stack->stack] = own->has_python ? own->folded : stack->stack;
 	}
@@ -51,4 +62,6 @@ void fold_fini(struct fold *fold)
 {
 	vec_fini(&fold->stacks);
 	free(fold->shown);
+	map_fini(&fold->pushed);
+	vec_fini(&fold->frames);
 }

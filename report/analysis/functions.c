@@ -1,8 +1,8 @@
 #include "report/analysis/functions.h"
 
 #include "report/analysis/fold.h"
+#include "report/analysis/function_index.h"
 #include "report/analysis/view.h"
-#include "report/text/frame_text.h"
 
 struct node {
 	int64_t cpu_ns, wall_ns; // first its own, then with all below it
@@ -57,24 +57,20 @@ void profile_total_functions(struct profile *profile)
 		node->wall_ns = sum_ns(node->wall_ns, view_weight_ns(profile, sample, VIEW_WALL));
 	}
 	scoped_vec VEC(struct total) totals = { 0 };
-	scoped(map_fini) struct map numbers = { 0 };
+	scoped(function_index_fini) struct function_index index;
+	function_index_init(&index, profile);
+	vec_each(function, &index.all) {
+		const struct frame_row *frame = function->frame;
+		const char *path = frame ? profile_frame_module(profile, frame) : NULL;
+		if (frame)
+			vec_push(&totals,
+				 { .row = { function->name, frame->file,
+					    .module_name = path ? path_base(path) : NULL } });
+	}
 	for (const struct stack_row *stack = fold.stacks.at + 1; stack <= fold.stacks.at + count;
 	     stack++) {
-		const struct frame_row *frame = profile_frame(profile, stack->frame);
-		const char *path = profile_frame_module(profile, frame);
-		const char *module =
-			path ? strings_intern(&profile->strings, path_base(path)) : NULL;
-		// Static functions of the same name in two files are two functions.
-		bool added;
 		struct node *node = &nodes[stack->stack];
-		node->function =
-			map_number(&numbers, (uintptr_t)frame->function,
-				   (uintptr_t)module * 31 + (uintptr_t)frame->file, &added) -
-			1;
-		if (added)
-			vec_push(&totals, { .row = { .function = frame_name(frame),
-						     .file = frame->file,
-						     .module_name = module } });
+		node->function = index.of_frame[stack->frame];
 		struct function_row *row = &vec_item(&totals, node->function)->row;
 		row->self_cpu_ns = sum_ns(row->self_cpu_ns, node->cpu_ns);
 		row->self_wall_ns = sum_ns(row->self_wall_ns, node->wall_ns);

@@ -1,5 +1,7 @@
 #include "report/analysis/window.h"
 
+#include "report/analysis/idle.h"
+
 void window_init(struct window *window, const struct profile *profile, int64_t from_ns,
 		 int64_t to_ns)
 {
@@ -135,6 +137,7 @@ void window_cut(const struct window *window, enum table_id id, const void *row, 
 
 void profile_keep_window(struct profile *profile, int64_t from_ns, int64_t to_ns)
 {
+	profile_mark_idle(profile);
 	scoped(window_fini) struct window window;
 	window_init(&window, profile, from_ns, to_ns);
 	for (int id = 0; id < TABLE_COUNT; id++) {

@@ -4,16 +4,19 @@
 
 #include "report/analysis/call_tree.h"
 #include "report/formats/markup.h"
+#include "report/text/frame_text.h"
 
 enum {
 	ROW_PIXELS = 18,
-	HEADER_PIXELS = 112,
+	HEADER_PIXELS = 104,
 	FOOTER_PIXELS = 12,
 	NOMINAL_WIDTH = 1180, // labels are cut for this, until the script measures the window
 	CHARACTER_PIXELS = 7,
 	MAX_BOXES = 30000,
 };
 #define MIN_SHARE 0.0001
+// Boxes of less than about three pixels add no height, until a zoom makes them wider.
+#define TALL_SHARE 0.0025
 
 static const char script[] = {
 #include "flamegraph.js.inc"
@@ -34,6 +37,7 @@ enum {
 	INLINED,
 	PYTHON,
 	JIT,
+	IN_KERNEL,
 	SLEEPING,
 	UNINTERRUPTIBLE,
 	STOPPED,
@@ -54,6 +58,7 @@ static const struct colour colours[COLOUR_COUNT] = {
 	[INLINED] = { "inlined", 44, 10, 92, 76 },
 	[PYTHON] = { "Python", 115, 30, 48, 66 },
 	[JIT] = { "JIT code", 168, 16, 48, 64 },
+	[IN_KERNEL] = { "in the kernel", 4, 10, 70, 72 },
 	[SLEEPING] = { "sleeping", 210, 18, 72, 76 },
 	[UNINTERRUPTIBLE] = { "uninterruptible", 278, 16, 58, 76 },
 	[STOPPED] = { "stopped", 336, 12, 62, 78 },
@@ -71,8 +76,10 @@ static const struct colour colours[COLOUR_COUNT] = {
 struct drawing {
 	struct text *out;
 	const struct call_tree *tree;
+	const struct profile *profile;
 	int64_t total_ns, min_ns;
 	uint32_t rows;
+	const struct node_line **lines; // the first of each node's
 };
 
 static int colour_of_change(const struct comparison *change)
@@ -102,6 +109,7 @@ static int colour_of(const struct call_tree *tree, const struct call_node *node)
 	return node->kind == FRAME_INLINE   ? INLINED
 	       : node->kind == FRAME_PYTHON ? PYTHON
 	       : node->kind == FRAME_JIT    ? JIT
+	       : node->kind == FRAME_KERNEL ? IN_KERNEL
 					    : RUNNING;
 }
 
@@ -126,17 +134,68 @@ static void add_fill(struct text *out, const struct colour *colour, const char *
 	text_char(out, '"');
 }
 
+#define each_line(line, drawing, index)                                                            \
+	for (const struct node_line *line = (drawing)->lines[index];                               \
+	     (line) && (line) <= &vec_last(&(drawing)->tree->lines) && (line)->node == (index);    \
+	     (line)++)
+
+static void add_attribute(struct text *out, const char *name, const char *value)
+{
+	if (!value)
+		return;
+	text_printf(out, " data-%s=\"", name);
+	markup_text(out, value, 1000);
+	text_char(out, '"');
+}
+
+// What a search finds it by, beside its label.
+static void add_search_terms(const struct drawing *drawing, const struct call_node *node)
+{
+	struct text *out = drawing->out;
+	size_t index = (size_t)(node - drawing->tree->nodes.at);
+	if (!node->frame || drawing->tree->whole.len)
+		return;
+	add_attribute(out, "name",
+		      starts_with(node->name, frame_name(node->frame)) ? NULL
+								       : node->frame->function);
+	add_attribute(out, "file", node->frame->file);
+	add_attribute(out, "module", profile_frame_module(drawing->profile, node->frame));
+	scoped_text lines = { 0 };
+	each_line(line, drawing, index)
+		text_printf(&lines, "%s%" PRId64 " %" PRId64, lines.len ? " " : "", line->line,
+			    line->time_ns);
+	if (lines.len)
+		text_printf(out, " data-lines=\"%s\"", lines.at);
+}
+
+static void add_hot_lines(const struct drawing *drawing, const struct call_node *node)
+{
+	size_t index = (size_t)(node - drawing->tree->nodes.at), shown = 0;
+	each_line(line, drawing, index) {
+		if (!node->frame || !node->frame->file || shown++ == 3)
+			return;
+		text_add(drawing->out, shown == 1 ? "; " : ", ");
+		markup_text(drawing->out, path_base(node->frame->file), 60);
+		text_printf(drawing->out, ":%" PRId64, line->line);
+		if (line->time_ns < node->total_ns)
+			text_printf(drawing->out, " (%.0f%%)",
+				    100.0 * (double)line->time_ns / (double)node->total_ns);
+	}
+}
+
 static void draw_box(const struct drawing *drawing, const struct call_node *node, int64_t left_ns)
 {
 	struct text *out = drawing->out;
 	double share = (double)node->total_ns / (double)drawing->total_ns;
 	text_printf(
 		out,
-		"<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" data-box=\"%u %" PRId64
-		" %" PRId64 "\"><title>",
+		"<svg x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" height=\"%d\" data-box=\"%u %" PRId64
+		" %" PRId64 "\"",
 		100.0 * (double)left_ns / (double)drawing->total_ns,
-		(drawing->rows - 1 - node->depth) * ROW_PIXELS, 100 * share, ROW_PIXELS - 1,
-		node->depth, left_ns, node->total_ns);
+		((int)drawing->rows - 1 - (int)node->depth) * ROW_PIXELS, 100 * share,
+		ROW_PIXELS - 1, node->depth, left_ns, node->total_ns);
+	add_search_terms(drawing, node);
+	text_add(out, "><title>");
 	markup_text(out, node->name, SIZE_MAX);
 	text_char(out, '\n');
 	if (drawing->tree->whole.len) {
@@ -151,6 +210,7 @@ static void draw_box(const struct drawing *drawing, const struct call_node *node
 				    100.0 * (double)node->state_ns[state] / (double)node->total_ns,
 				    state_words[state]);
 	text_add(out, node->kind == FRAME_INLINE ? "; inlined" : "");
+	add_hot_lines(drawing, node);
 	text_add(out, "</title><rect width=\"100%\" height=\"100%\" rx=\"2\"");
 	add_fill(out, &colours[colour_of(drawing->tree, node)], node->name);
 	text_add(out, "/><text x=\"4\" y=\"12.5\">");
@@ -195,10 +255,10 @@ static void choose_detail(struct drawing *drawing)
 		size_t count = 0;
 		drawing->rows = 2;
 		vec_each(node, &drawing->tree->nodes) {
-			if (node->total_ns >= drawing->min_ns) {
-				count++;
+			count += node->total_ns >= drawing->min_ns;
+			if (node->total_ns >=
+			    MAX(drawing->min_ns, (int64_t)((double)drawing->total_ns * TALL_SHARE)))
 				drawing->rows = MAX(drawing->rows, node->depth + 1);
-			}
 		}
 		if (count <= MAX_BOXES || drawing->min_ns > drawing->total_ns / 2)
 			return;
@@ -214,10 +274,12 @@ static void draw_legend(const struct drawing *drawing)
 	for (size_t i = 0, x = 12; i < COLOUR_COUNT; i++) {
 		if (!used[i])
 			continue;
-		text_printf(drawing->out,
-			    "<rect x=\"%zu\" y=\"60\" width=\"12\" height=\"12\" rx=\"2\"", x);
+		text_printf(
+			drawing->out,
+			"<g transform=\"translate(%zu 58)\"><rect width=\"12\" height=\"12\" rx=\"2\"",
+			x);
 		add_fill(drawing->out, &colours[i], NULL);
-		text_printf(drawing->out, "/><text x=\"%zu\" y=\"70\">%s</text>", x + 17,
+		text_printf(drawing->out, "/><text x=\"17\" y=\"10\">%s</text></g>",
 			    colours[i].meaning);
 		x += 32 + strlen(colours[i].meaning) * 13 / 2;
 	}
@@ -242,7 +304,9 @@ static void draw_heading(const struct drawing *drawing, const struct profile *pr
 	}
 	text_duration(out, drawing->total_ns);
 	text_printf(out, " over all %s, in a recording of ",
-		    view == VIEW_GPU ? "queues" : "threads");
+		    view == VIEW_GPU	  ? "queues"
+		    : view == VIEW_ACTIVE ? "threads that were not idle"
+					  : "threads");
 	text_duration(out, profile_span(profile).end_ns - profile_span(profile).start_ns);
 	text_add(out, ". Verdict: ");
 	markup_text(out, profile_meta(profile, "verdict") ?: "unknown", 20);
@@ -252,9 +316,14 @@ static void draw_heading(const struct drawing *drawing, const struct profile *pr
 void write_flamegraph(struct text *out, const struct call_tree *tree, const struct profile *profile,
 		      enum view view)
 {
+	scoped_free const struct node_line **lines = must_calloc(tree->nodes.len, sizeof(void *));
+	vec_each(line, &tree->lines)
+		lines[line->node] = lines[line->node] ?: line;
 	struct drawing drawing = { .out = out,
 				   .tree = tree,
-				   .total_ns = tree->nodes.at[0].total_ns };
+				   .profile = profile,
+				   .total_ns = tree->nodes.at[0].total_ns,
+				   .lines = lines };
 	choose_detail(&drawing);
 	text_printf(
 		out,
@@ -275,7 +344,7 @@ void write_flamegraph(struct text *out, const struct call_tree *tree, const stru
 	text_add(out, "</svg>\n");
 	draw_heading(&drawing, profile, view);
 	draw_legend(&drawing);
-	text_printf(out, "<text id=\"details\" x=\"12\" y=\"96\">%s</text>\n",
+	text_printf(out, "<text id=\"details\" x=\"12\" y=\"92\">%s</text>\n",
 		    drawing.total_ns ? "" : "No time of this kind was sampled.");
 	text_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

@@ -23,11 +23,12 @@ struct writer {
 	struct text body, string_table;
 	struct strings strings;
 	struct map numbers;
+	size_t value_count; // the active time is there only if it is asked for
 };
 
 struct total {
 	int64_t thread, stack, state;
-	int64_t values[VIEW_GPU + 1]; // a time for each view of threads, and then the count
+	int64_t values[VIEW_ACTIVE + 1]; // a time for each view, with the count in the GPU's place
 };
 
 static void add_string(struct writer *writer, int field, const char *string)
@@ -59,7 +60,7 @@ static void add_sample(struct writer *writer, const struct fold *fold, const str
 		proto_varint(out, (uint64_t)fold_leaf(fold, at)->frame);
 	proto_close(out, list);
 	list = proto_open(out, SAMPLE_VALUES);
-	for (size_t i = 0; i < ARRAY_SIZE(total->values); i++)
+	for (size_t i = 0; i < writer->value_count; i++)
 		proto_varint(out, (uint64_t)total->values[i]);
 	proto_close(out, list);
 	const struct thread_row *thread = profile_thread(writer->profile, total->thread);
@@ -98,6 +99,8 @@ static void add_samples(struct writer *writer)
 			values[view] = sum_ns(values[view],
 					      view_weight_ns(profile, sample, (enum view)view));
 		values[VIEW_GPU] = sum_ns(values[VIEW_GPU], sample->count);
+		values[VIEW_ACTIVE] =
+			sum_ns(values[VIEW_ACTIVE], view_weight_ns(profile, sample, VIEW_ACTIVE));
 	}
 	vec_each(total, &totals)
 		add_sample(writer, &fold, total);
@@ -161,11 +164,15 @@ static void gzip(struct text *out, const struct text *plain)
 
 void write_pprof(struct text *out, const struct profile *profile, enum view view)
 {
-	struct writer writer = { .profile = profile };
+	struct writer writer = { .profile = profile,
+				 .value_count =
+					 view == VIEW_ACTIVE ? VIEW_ACTIVE + 1 : VIEW_GPU + 1 };
 	proto_string(&writer.string_table, PROFILE_STRING, "");
 	for (int type = 0; type < VIEW_GPU; type++)
 		add_pair(&writer, PROFILE_SAMPLE_TYPE, view_words[type], "nanoseconds");
 	add_pair(&writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+	if (view == VIEW_ACTIVE)
+		add_pair(&writer, PROFILE_SAMPLE_TYPE, view_words[view], "nanoseconds");
 	add_string(&writer, PROFILE_DEFAULT_TYPE, view_words[view]);
 	proto_integer(&writer.body, PROFILE_TIME, MAX(profile_start_utc_ns(profile), 0));
 	proto_integer(&writer.body, PROFILE_DURATION,

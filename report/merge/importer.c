@@ -111,7 +111,8 @@ static void add_kernel(struct importer *importer, const struct event *event, int
 				      event->grid[2],
 				      event->workgroup[0],
 				      event->workgroup[1],
-				      event->workgroup[2] };
+				      event->workgroup[2],
+				      NULL };
 	profile_add(importer->profile, TABLE_GPU_KERNELS, &row);
 }
 
@@ -161,7 +162,7 @@ void importer_add(struct importer *importer, const struct event *event)
 	else
 		profile_add(importer->profile, TABLE_RANGES,
 			    &(struct range_row){ process, thread, event->domain, event->name,
-						 event->start_ns, event->end_ns, UNKNOWN });
+						 event->start_ns, event->end_ns, UNKNOWN, NULL });
 }
 
 // A spreadsheet keeps 15 digits of a number, and only 6 if it was saved as 1.62068E+14 first.

@@ -213,6 +213,10 @@ bool merge_add_recording(struct merge *merge, const struct profile *profile, con
 	for (int id = 0; id < TABLE_COUNT; id++)
 		if (!is_special[id])
 			merge_number_rows(merge, &input, (enum table_id)id);
+	for (int id = 0; id < TABLE_COUNT; id++)
+		vec_each(column, &profile->foreign_columns[id])
+			foreign_names_add(&merge->profile->foreign_columns[id],
+					  strings_intern(&merge->profile->strings, *column));
 	copy_stacks(merge, &input);
 	copy_processes(merge, &input);
 	merge_copy_gpus(merge, &input, 0);

@@ -33,7 +33,8 @@ struct search {
 	const struct archive_visitor *visitor;
 	struct error *err;
 	size_t found, entries;
-	uint64_t budget; // of bytes to unpack
+	uint64_t budget;     // of bytes to unpack
+	VEC(char *) damaged; // why each could not be read
 };
 
 static void close_file(struct archive *archive)
@@ -87,13 +88,20 @@ bool archive_open_file(struct archive *archive, const char *file, struct byte_so
 	       fail(err, 0, "cannot unpack its %s: %s", file, zip_strerror(archive->zip));
 }
 
+// The search goes on after the error that is set, and fails with it only if it finds nothing.
+static bool pass_by(struct search *search)
+{
+	vec_push(&search->damaged, must_strdup(search->err->text));
+	return true;
+}
+
 static bool report(struct search *search, struct archive archive)
 {
 	archive.fd = -1;
-	search->found++;
 	bool good = search->visitor->recording(&archive, search->visitor->context, search->err);
 	close_file(&archive);
-	return good;
+	search->found += good;
+	return good || (search->err->errnum == EBADMSG && pass_by(search));
 }
 
 static bool is_journal(const struct search *search, const char *name)
@@ -114,6 +122,12 @@ static bool refuse(struct search *search, const char *name, const char *why)
 	return fail(search->err, 0, "cannot read %s: %s", name, why);
 }
 
+static bool pass_damaged(struct search *search, const char *name, const char *why)
+{
+	refuse(search, name, why);
+	return pass_by(search);
+}
+
 // macOS adds such files to what it packs.
 static bool is_litter(const char *name)
 {
@@ -132,7 +146,7 @@ static bool search_nested(struct search *search, zip_t *zip, const char *entry, 
 		return refuse(search, name,
 			      "it lies within more than 3 other zips; unpack some first");
 	if (!archive_open_file(&outer, entry, &source, &why))
-		return refuse(search, name, why.text);
+		return pass_damaged(search, name, why.text);
 	if (outer.left > search->budget)
 		return refuse(
 			search, name,
@@ -142,8 +156,8 @@ static bool search_nested(struct search *search, zip_t *zip, const char *entry, 
 	scoped_free char *piece = must_malloc(64 * KIB);
 	for (int64_t got; (got = source.read(source.context, piece, 64 * KIB));)
 		if (got < 0 || !write_all(copy, piece, (size_t)got))
-			return refuse(search, name,
-				      got < 0 ? "it is damaged or cut short" : strerror(errno));
+			return got < 0 ? pass_damaged(search, name, "it is damaged or cut short")
+				       : refuse(search, name, strerror(errno));
 	return is_journal(search, name) ? report_journal(search, fd_take(&copy), name)
 					: search_zip(search, fd_take(&copy), name, depth + 1);
 }
@@ -161,10 +175,11 @@ static bool search_zip(struct search *search, int fd, const char *name, int dept
 	scoped(zip_drop) zip_t *zip = zip_fdopen(fd, 0, &code);
 	if (!zip) {
 		close(fd);
-		return refuse(search, name,
-			      ends_with(name, ".partial")
-				      ? "it is not a zip file; for a journal, use `psamp recover`"
-				      : "it is not a zip file, or is cut short");
+		return pass_damaged(
+			search, name,
+			ends_with(name, ".partial")
+				? "it is not a zip file; for a journal, use `psamp recover`"
+				: "it is not a zip file, or is cut short");
 	}
 	zip_uint64_t count = (zip_uint64_t)zip_get_num_entries(zip, 0);
 	search->entries += count;
@@ -235,9 +250,17 @@ bool archive_each(const char *path, const struct archive_visitor *visitor, struc
 	struct search search = { .visitor = visitor, .err = err };
 	struct stat st;
 	bool is_folder = stat(path, &st) == 0 && S_ISDIR(st.st_mode);
-	if (!(is_folder ? search_folder(&search, path, 1) : search_file(&search, path)))
-		return false;
-	return search.found ||
-	       refuse(&search, path,
-		      "it has no " MARK ", so it is not a recording as psamp writes them");
+	bool good = is_folder ? search_folder(&search, path, 1) : search_file(&search, path);
+	if (good && !search.found && search.damaged.len)
+		good = fail(err, 0, "%s", search.damaged.at[0]);
+	else if (good && !search.found)
+		good = refuse(&search, path,
+			      "it has no " MARK ", so it is not a recording as psamp writes them");
+	vec_each(why, &search.damaged) {
+		if (good && visitor->skipped)
+			visitor->skipped(*why);
+		free(*why);
+	}
+	vec_fini(&search.damaged);
+	return good;
 }

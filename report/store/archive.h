@@ -9,11 +9,13 @@
 struct archive;
 
 struct archive_visitor {
-	// Fails as archive_each() does.
+	// Fails as archive_each() does, with EBADMSG if the recording is damaged.
 	bool (*recording)(struct archive *archive, void *context, struct error *err);
 	// Takes over the descriptor of a file named *.partial. NULL to pass those by.
 	void (*journal)(int fd, const char *name, void *context);
 	void *context;
+	// Told why, of each damaged file that is passed by because a good one is beside it.
+	void (*skipped)(const char *why);
 };
 
 // To find nothing is a failure.

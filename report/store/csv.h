@@ -9,8 +9,9 @@ enum {
 	MAX_KEPT_ROWS = 30000000
 };
 
-void csv_write_header(struct text *out, const struct schema *schema);
-void csv_write_row(struct text *out, const struct schema *schema, const void *row);
+void csv_write_header(struct text *out, const struct profile *profile, enum table_id id);
+void csv_write_row(struct text *out, const struct profile *profile, enum table_id id,
+		   const void *row);
 // A cell that is not text, as the file has it.
 void csv_write_value(struct text *out, const struct column *column, const void *row);
 

@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
@@ -5,15 +6,32 @@
 #include "report/store/csv.h"
 #include "report/store/csv_scan.h"
 
-static bool read_word(struct csv_scan *scan, int index, const struct column *column, int64_t *value,
-		      struct error *err)
+// Unpacked. What psamp does not know is held in memory, also of a table that is not.
+#define MAX_FOREIGN_BYTES (256 * MIB)
+
+// A word that psamp does not know counts as the first, and is kept as it is.
+static void read_word(struct csv_scan *scan, int index, const struct column *column, int64_t *value,
+		      struct text *foreign)
 {
 	const char *cell = csv_scan_word(scan, index);
 	for (*value = 0; *cell && column->words[*value]; ++*value)
 		if (strcasecmp(column->words[*value], cell) == 0)
-			return true;
-	return !*cell ||
-	       csv_scan_fail(scan, err, "\"%.40s\" is not a valid %s", cell, column->name);
+			return;
+	*value = 0;
+	foreign_add(foreign, column->name, cell);
+}
+
+static const char *small_word(struct csv_scan *scan, int index)
+{
+	const char *word = csv_scan_word(scan, index);
+	for (char *at = (char *)word; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return word;
+}
+
+static const char *unguarded(const char *cell)
+{
+	return cell + (*cell == '\'');
 }
 
 static bool read_address(struct csv_scan *scan, int index, int64_t *value, struct error *err)
@@ -30,15 +48,16 @@ static bool read_address(struct csv_scan *scan, int index, int64_t *value, struc
 }
 
 static bool read_cell(struct csv_scan *scan, int index, const struct column *column, void *row,
-		      struct error *err)
+		      struct text *foreign, struct error *err)
 {
-	const char *cell = csv_scan_cell(scan, index);
 	switch (column->type) {
 	case COLUMN_TEXT:
-		*cell_text(row, column) = cell + (*cell == '\'');
+		*cell_text(row, column) = unguarded(column->is_word ? small_word(scan, index)
+								    : csv_scan_cell(scan, index));
 		return true;
 	case COLUMN_WORD:
-		return read_word(scan, index, column, cell_integer(row, column), err);
+		read_word(scan, index, column, cell_integer(row, column), foreign);
+		return true;
 	case COLUMN_ADDRESS:
 		return read_address(scan, index, cell_integer(row, column), err);
 	default:
@@ -50,8 +69,9 @@ static bool read_cell(struct csv_scan *scan, int index, const struct column *col
 static bool tidy_meta(struct csv_scan *scan, const int *indexes, struct meta_row *row,
 		      struct text *digits, struct error *err)
 {
-	row->key = csv_scan_word(scan, indexes[0]);
-	if (same_string(row->key, "verdict") || same_string(row->key, "start_utc"))
+	if (same_string(row->key, "verdict") || same_string(row->key, "mode"))
+		row->value = small_word(scan, indexes[1]);
+	if (same_string(row->key, "start_utc"))
 		row->value = csv_scan_word(scan, indexes[1]);
 	if (!ends_with(row->key, "_ns") && !ends_with(row->key, "_hz") &&
 	    !same_string(row->key, "exit_status") && !same_string(row->key, "format_version"))
@@ -84,6 +104,32 @@ static bool find_columns(struct csv_scan *scan, const struct schema *schema, int
 	return true;
 }
 
+struct foreign_column {
+	int index;
+	const char *name;
+};
+
+struct foreign_columns {
+	struct foreign_column *at;
+	size_t len, cap;
+};
+
+// Of several with one name, the first. One without a name, such as pandas's index, is left out.
+static void find_foreign_columns(const struct csv_scan *scan, struct profile *profile,
+				 enum table_id id, const int *indexes, struct foreign_columns *out)
+{
+	scoped(map_fini) struct map taken = { 0 };
+	for (size_t i = 0; i < table_schemas[id].column_count; i++)
+		map_put(&taken, (uint64_t)indexes[i], 0, 1);
+	const char *name = scan->header.at;
+	for (size_t i = 0; i < scan->column_count; i++, name += strlen(name) + 1) {
+		const char *kept = strings_intern(&profile->strings, unguarded(name));
+		if (*kept && !map_get(&taken, i, 0) &&
+		    foreign_names_add(&profile->foreign_columns[id], kept))
+			vec_push(out, { (int)i, kept });
+	}
+}
+
 bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
 		    struct error *err)
 {
@@ -93,13 +139,28 @@ bool csv_read_table(struct byte_source source, struct profile *profile, enum tab
 	int indexes[MAX_COLUMNS] = { 0 };
 	if (!find_columns(&scan, schema, indexes, err))
 		return false;
-	scoped_text digits = { 0 };
+	scoped_vec struct foreign_columns others = { 0 };
+	find_foreign_columns(&scan, profile, id, indexes, &others);
+	scoped_text digits = { 0 }, foreign = { 0 };
+	size_t foreign_bytes = 0;
 	while (csv_scan_next(&scan, err)) {
 		union any_row row;
 		row_clear(schema, &row);
+		text_truncate(&foreign, 0);
 		for (size_t i = 0; i < schema->column_count; i++)
-			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, err))
+			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, &foreign, err))
 				return false;
+		vec_each(other, &others)
+			foreign_add(&foreign, other->name,
+				    unguarded(csv_scan_cell(&scan, other->index)));
+		size_t strings = profile->strings.owned.len;
+		*row_foreign(schema, &row) =
+			foreign.len ? strings_intern(&profile->strings, foreign.at) : NULL;
+		foreign_bytes += profile->strings.owned.len > strings ? foreign.len : 0;
+		if (foreign_bytes > MAX_FOREIGN_BYTES)
+			return csv_scan_fail(
+				&scan, err,
+				"the columns that psamp does not know hold more than the 256 MiB that it keeps; remove them");
 		if (id == TABLE_META &&
 		    !tidy_meta(&scan, indexes, (struct meta_row *)row.strings, &digits, err))
 			return false;

@@ -29,11 +29,16 @@ static void write_text(struct text *out, const char *string)
 	text_add(out, quoted ? "\"" : "");
 }
 
-void csv_write_header(struct text *out, const struct schema *schema)
+void csv_write_header(struct text *out, const struct profile *profile, enum table_id id)
 {
+	const struct schema *schema = &table_schemas[id];
 	for (size_t i = 0; i < schema->column_count; i++)
-		text_printf(out, "%s%c", schema->columns[i].name,
-			    i + 1 < schema->column_count ? ',' : '\n');
+		text_printf(out, "%s%s", i ? "," : "", schema->columns[i].name);
+	vec_each(name, &profile->foreign_columns[id]) {
+		text_char(out, ',');
+		write_text(out, *name);
+	}
+	text_char(out, '\n');
 }
 
 void csv_write_value(struct text *out, const struct column *column, const void *row)
@@ -47,14 +52,30 @@ void csv_write_value(struct text *out, const struct column *column, const void *
 		text_int(out, value);
 }
 
-void csv_write_row(struct text *out, const struct schema *schema, const void *row)
+static bool write_foreign(struct text *out, const char *foreign, const char *name)
 {
+	scoped_free char *cell = foreign_find(foreign, name);
+	write_text(out, cell);
+	return cell != NULL;
+}
+
+void csv_write_row(struct text *out, const struct profile *profile, enum table_id id,
+		   const void *row)
+{
+	const struct schema *schema = &table_schemas[id];
+	const char *foreign = *row_foreign(schema, row);
 	for (size_t i = 0; i < schema->column_count; i++) {
 		const struct column *column = &schema->columns[i];
+		if (i)
+			text_char(out, ',');
 		if (column->type == COLUMN_TEXT)
 			write_text(out, *cell_text(row, column));
-		else
+		else if (!foreign || !write_foreign(out, foreign, column->name))
 			csv_write_value(out, column, row);
-		text_char(out, i + 1 < schema->column_count ? ',' : '\n');
 	}
+	vec_each(name, &profile->foreign_columns[id]) {
+		text_char(out, ',');
+		write_foreign(out, foreign, *name);
+	}
+	text_char(out, '\n');
 }

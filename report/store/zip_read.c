@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <inttypes.h>
 
 #include "core/upgrade.h"
@@ -104,26 +105,30 @@ struct profile *zip_read_profile(struct archive *archive, struct error *err)
 		return profile;
 	}
 	error_set(err, 0, "cannot read %s: %s", archive_name(archive), why.text);
+	err->errnum = EBADMSG;
 	profile_free(profile);
 	return NULL;
 }
 
 static bool load_only(struct archive *archive, void *context, struct error *err)
 {
-	struct profile **profile = context;
-	if (*profile)
-		return fail(
-			err, 0,
-			"there is more than one recording there, such as %s; name one, or join them with `psamp merge`",
-			archive_name(archive));
-	*profile = zip_read_profile(archive, err);
-	return *profile != NULL;
+	struct profile **first = context, *profile = zip_read_profile(archive, err);
+	if (!profile || !*first) {
+		*first = *first ?: profile;
+		return profile != NULL;
+	}
+	profile_free(profile);
+	return fail(
+		err, 0,
+		"there is more than one recording there, such as %s; name one, or join them with `psamp merge`",
+		archive_name(archive));
 }
 
-struct profile *zip_load(const char *path, struct error *err)
+struct profile *zip_load(const char *path, void (*skipped)(const char *why), struct error *err)
 {
 	struct profile *profile = NULL;
-	if (!archive_each(path, &(struct archive_visitor){ load_only, NULL, &profile }, err))
+	if (!archive_each(path, &(struct archive_visitor){ load_only, NULL, &profile, skipped },
+			  err))
 		profile_drop(&profile);
 	return profile;
 }

@@ -15,6 +15,7 @@ enum {
 struct entry {
 	const struct profile *profile;
 	struct table_scan scan; // its table is NULL for the files that are not tables
+	enum table_id id;
 	enum format format;
 	enum view view;
 	int scratch_fd; // where such a file waits
@@ -36,7 +37,7 @@ static void refill(struct entry *entry)
 	entry->sent = 0;
 	for (const void *row; entry->scan.table && entry->ready.len < 64 * KIB &&
 			      (row = table_scan_next(&entry->scan));)
-		csv_write_row(&entry->ready, entry->scan.table->schema, row);
+		csv_write_row(&entry->ready, entry->profile, entry->id, row);
 }
 
 static zip_int64_t make_file(struct entry *entry)
@@ -64,7 +65,7 @@ static zip_int64_t serve_entry(void *context, void *data, zip_uint64_t size,
 	case ZIP_SOURCE_OPEN:
 		if (!entry->scan.table)
 			return make_file(entry);
-		csv_write_header(&entry->ready, entry->scan.table->schema);
+		csv_write_header(&entry->ready, entry->profile, entry->id);
 		return 0;
 	case ZIP_SOURCE_ERROR:
 		return zip_error_to_data(&entry->error, data, size);
@@ -155,8 +156,8 @@ static bool add_entries(zip_t *archive, const struct profile *profile)
 		enum view view;
 	} files[] = {
 		{ "summary.txt", FORMAT_TEXT, VIEW_WALL },
-		{ "report.html", FORMAT_HTML, VIEW_WALL },
-		{ "flamegraph.svg", FORMAT_SVG, VIEW_WALL },
+		{ "report.html", FORMAT_HTML, VIEW_DEFAULT },
+		{ "flamegraph.svg", FORMAT_SVG, VIEW_DEFAULT },
 		{ "flamegraph-cpu.svg", FORMAT_SVG, VIEW_CPU },
 		{ "flamegraph-gpu.svg", FORMAT_SVG, VIEW_GPU },
 		{ "trace.pftrace", FORMAT_PERFETTO, VIEW_WALL },
@@ -172,7 +173,8 @@ static bool add_entries(zip_t *archive, const struct profile *profile)
 		char name[64];
 		format_array(name, "%s.csv", table_schemas[id].name);
 		good = add_entry(archive, name,
-				 &(struct entry){ .scan.table = &profile->tables[id] });
+				 &(struct entry){ profile, .scan.table = &profile->tables[id],
+						  .id = (enum table_id)id });
 	}
 	return good;
 }

@@ -8,6 +8,14 @@ static inline const char *frame_name(const struct frame_row *frame)
 	return frame->function ? frame->function : "[unknown]";
 }
 
+// Equal for the frames of one line of one function.
+static inline uint64_t frame_line_key(const struct frame_row *frame)
+{
+	const uint64_t parts[] = { (uintptr_t)frame->function, (uintptr_t)frame->file,
+				   (uint64_t)frame->line };
+	return hash_bytes(parts, sizeof(parts));
+}
+
 // A function's name without its parameters, template arguments, return type and clone suffixes.
 void short_name(struct text *out, const char *name);
 

@@ -5,6 +5,7 @@
 #include "report/analysis/gpu.h"
 #include "report/analysis/repeats.h"
 #include "report/analysis/view.h"
+#include "report/text/answers/answers.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
@@ -209,7 +210,7 @@ static int compare_gil_shares(const void *a, const void *b)
 		       ((const struct gil_share *)a)->waited_ns);
 }
 
-static void write_gil_shares(struct text *out, const struct profile *profile, size_t limit)
+static void write_gil_shares(struct text *out, const struct profile *profile)
 {
 	scoped_vec VEC(struct gil_share) shares = { 0 };
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
@@ -224,7 +225,7 @@ static void write_gil_shares(struct text *out, const struct profile *profile, si
 		vec_item(&shares, sample->thread - 1)->watched_ns = sum_ns(
 			vec_item(&shares, sample->thread - 1)->watched_ns, sample->duration_ns);
 	vec_sort(&shares, compare_gil_shares);
-	for (size_t i = 0; i < MIN(shares.len, limit) && shares.at[i].waited_ns; i++) {
+	for (size_t i = 0; i < shares.len && shares.at[i].waited_ns; i++) {
 		text_add(out, i ? "" : "\nWaiting for the GIL (share of each thread's time)\n");
 		text_printf(out, "  %5.1f%%  thread ",
 			    percent(shares.at[i].waited_ns, shares.at[i].watched_ns));
@@ -326,11 +327,18 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	write_earlier_findings(out, profile, options);
 	struct totals totals = add_up(profile);
 	write_extent(out, profile, &totals);
-	write_hottest(out, profile, &totals, options.full ? 25 : 6);
+	scoped(answers_fini) struct answers answers;
+	answers_find(&answers, profile, ANSWER_LINES);
+	write_answers(out, &answers);
 	write_gpu_summary(out, profile, options.full ? 25 : 5);
-	write_waits(out, profile, true, options.full ? 10 : 3);
-	write_waits(out, profile, false, options.full ? 10 : 3);
-	write_gil_shares(out, profile, options.full ? SIZE_MAX : 3);
+	if (options.full)
+		write_hottest(out, profile, &totals, 25);
+	if (options.full || profile_meta_integer(profile, "rate_hz") == 0) {
+		write_waits(out, profile, true, options.full ? 10 : 3);
+		write_waits(out, profile, false, options.full ? 10 : 3);
+	}
+	if (options.full)
+		write_gil_shares(out, profile);
 	scoped_text unseen = { 0 };
 	list_unseen(&unseen, profile, &totals, options.full ? SIZE_MAX : 5);
 	if (unseen.len)

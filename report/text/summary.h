@@ -1,4 +1,4 @@
-// The verdict, the hottest functions, the longest waits, and what could not be seen.
+// The verdict, where the time went, and what could not be seen.
 #pragma once
 
 #include "core/map.h"
@@ -13,7 +13,7 @@ struct summary_options {
 	bool colour;
 };
 
-// The profile's table of functions must be up to date.
+// The profile's totals must be up to date.
 void write_summary(struct text *out, const struct profile *profile, struct summary_options options);
 // Its last part alone: a line for each thing that psamp could not see, or did.
 void write_unseen_list(struct text *out, const struct profile *profile);

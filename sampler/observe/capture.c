@@ -47,6 +47,7 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 		.call.number = NO_CALL,
 		.count = thread->count,
 		.bytes = capture->bytes,
+		.kernel_frames = { capture->kernel_frames.at, 0, capture->kernel_frames.cap },
 		.copy.parts = capture->copy.parts,
 	};
 	runtimes_prepare(&thread->seen, &capture->copy);
@@ -58,6 +59,7 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 static void capture_free(struct capture *capture)
 {
 	text_fini(&capture->bytes);
+	vec_fini(&capture->kernel_frames);
 	parts_fini(&capture->copy.parts);
 	free(capture);
 }

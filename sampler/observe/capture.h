@@ -23,6 +23,7 @@ struct capture {
 	uint64_t refined_sighting;
 	struct stack_range ranges[2];
 	struct text bytes;
+	struct kernel_frames kernel_frames;
 	struct thread_copy copy; // of the runtimes
 };
 

@@ -194,7 +194,8 @@ void family_open(struct family *family, struct tree *tree, int command_pid)
 			if (!(*process)->is_bystander)
 				vec_push(&tids, (*thread)->tid);
 	family->tried = true;
-	family->source = perf_open_family(&tids, tree->observer->perf_period_ns, command_pid);
+	family->source = perf_open_family(&tids, tree->observer->perf_period_ns, command_pid,
+					  tree->targets->config->kernel_frames);
 	tree->observer->family = family->source;
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "sampler/observe/observer_internal.h"
+#include "sampler/perf/kernel_names.h"
 
 // A running thread's count lags by a scheduler tick.
 #define COUNT_LAG_NS (10 * MILLISECOND)
@@ -17,6 +18,7 @@ static void add_sample(struct observer *observer, struct thread *thread,
 	capture->weighing = (struct weighing){ WEIGHT_EXACT, .cpu_ns = sample->cpu_ns };
 	capture->regs = sample->regs;
 	capture_set_stack(capture, sample->stack);
+	kernel_names_find(observer->targets, sample->kernel_stack, &capture->kernel_frames);
 	capture_enqueue(&observer->queue, capture);
 	perf->sampled_until = (struct moment){ sample->time_ns, capture->since.tick + 1 };
 	perf->sampled_tick = observer->targets->current.tick;
@@ -51,14 +53,15 @@ static bool open_own(struct observer *observer, struct thread *thread)
 	if (perf->own || observer->perf_denied || thread->process->is_bystander ||
 	    now < perf->retry_ns)
 		return perf->own;
-	perf->own = perf_open(thread->tid, observer->perf_period_ns);
+	perf->own = perf_open(thread->tid, observer->perf_period_ns,
+			      observer->targets->config->kernel_frames);
 	// The first such call on a machine takes milliseconds, in which no sample was due.
 	if (perf->own)
 		return thread_read_count(thread);
 	if (errno == ESRCH)
 		return false;
 	perf->retry_ns = now + SECOND;
-	struct perf_source *trial = perf_open(0, SECOND);
+	struct perf_source *trial = perf_open(0, SECOND, false);
 	observer->perf_denied = !trial && errno != ENOMEM && errno != EMFILE;
 	perf_close(trial);
 	return false;

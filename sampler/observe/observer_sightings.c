@@ -32,6 +32,9 @@ static void adopt(struct observer *observer, struct capture *capture)
 	struct backtrace old = thread->seen.backtrace;
 	thread->seen.backtrace = observer->spare;
 	observer->spare = old;
+	thread->kernel_frames.len = 0;
+	vec_each(frame, &capture->kernel_frames)
+		vec_push(&thread->kernel_frames, *frame);
 	thread->seen.regs = capture->regs;
 	thread->sightings++;
 	if (!capture->refines) {

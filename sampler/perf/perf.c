@@ -41,7 +41,7 @@ struct perf_source {
 	struct jitter jitter;
 };
 
-static struct perf_source *source_new(int64_t period_ns, size_t ring_bytes)
+static struct perf_source *source_new(int64_t period_ns, size_t ring_bytes, bool with_kernel_stacks)
 {
 	struct perf_source *source = must_calloc(1, sizeof(*source));
 	source->attributes = (struct perf_event_attr){
@@ -50,7 +50,9 @@ static struct perf_source *source_new(int64_t period_ns, size_t ring_bytes)
 		.config = PERF_COUNT_SW_TASK_CLOCK,
 		.sample_period = (uint64_t)period_ns,
 		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD |
-			       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+			       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
+			       (with_kernel_stacks ? PERF_SAMPLE_CALLCHAIN : 0),
+		.exclude_callchain_user = with_kernel_stacks,
 		.sample_regs_user = PERF_REGISTER_MASK,
 		.sample_stack_user = STACK_BYTES,
 		.sample_id_all = 1,
@@ -105,9 +107,9 @@ static struct perf_source *give_up(struct perf_source *source)
 	return NULL;
 }
 
-struct perf_source *perf_open(int tid, int64_t period_ns)
+struct perf_source *perf_open(int tid, int64_t period_ns, bool with_kernel_stacks)
 {
-	struct perf_source *source = source_new(period_ns, SMALLEST_RING_BYTES);
+	struct perf_source *source = source_new(period_ns, SMALLEST_RING_BYTES, with_kernel_stacks);
 	return add_event(source, tid, -1) ? source : give_up(source);
 }
 
@@ -128,7 +130,8 @@ static bool add_family(struct perf_source *source, const struct ids *tids, int c
 	return true;
 }
 
-struct perf_source *perf_open_family(const struct ids *tids, int64_t period_ns, bool from_exec)
+struct perf_source *perf_open_family(const struct ids *tids, int64_t period_ns, bool from_exec,
+				     bool with_kernel_stacks)
 {
 	// Children keep the period that they were born with, so it cannot vary. At this ratio it at
 	// least never locks step with a program that runs at the very rate asked for.
@@ -138,7 +141,7 @@ struct perf_source *perf_open_family(const struct ids *tids, int64_t period_ns, 
 	while (bytes > 512 * KIB && bytes * (size_t)cpus > ALL_RINGS_BYTES)
 		bytes /= 2;
 	for (; bytes >= SMALLEST_RING_BYTES; bytes /= 2) {
-		struct perf_source *source = source_new(period_ns, bytes);
+		struct perf_source *source = source_new(period_ns, bytes, with_kernel_stacks);
 		struct perf_event_attr *attributes = &source->attributes;
 		attributes->inherit = attributes->task = 1;
 		attributes->comm = attributes->comm_exec = attributes->mmap = attributes->mmap2 = 1;
@@ -171,11 +174,14 @@ void perf_close(struct perf_source *source)
 	free(source);
 }
 
-static bool decode_sample(struct cursor *in, struct perf_record *record)
+static bool decode_sample(struct cursor *in, bool has_kernel_stack, struct perf_record *record)
 {
 	record->kind = PERF_SAMPLED;
 	record->time_ns = (int64_t)cursor_unsigned(in, 8);
 	record->cpu_ns = (int64_t)cursor_unsigned(in, 8);
+	size_t size = has_kernel_stack ? 8 * (uint16_t)cursor_unsigned(in, 8) : 0;
+	const uint8_t *addresses = cursor_take(in, size);
+	record->kernel_stack = cursor_over(addresses, addresses ? size : 0);
 	if (cursor_unsigned(in, 8) != PERF_SAMPLE_REGS_ABI_64)
 		return false;
 	uint64_t values[PERF_REGISTER_COUNT];
@@ -208,12 +214,15 @@ static void decode_mapping(struct cursor *in, struct mapping *mapping)
 }
 
 // False for a record of no interest. All but a sample end in their time.
-static bool decode(struct perf_event_header header, struct cursor in, struct perf_record *record)
+static bool decode(const struct perf_source *source, struct perf_event_header header,
+		   struct cursor in, struct perf_record *record)
 {
 	*record = (struct perf_record){ .pid = (int)cursor_unsigned(&in, 4) };
 	record->tid = (int)cursor_unsigned(&in, 4);
 	if (header.type == PERF_RECORD_SAMPLE)
-		return decode_sample(&in, record) && !in.failed;
+		return decode_sample(&in, source->attributes.sample_type & PERF_SAMPLE_CALLCHAIN,
+				     record) &&
+		       !in.failed;
 	struct cursor end = cursor_over(in.bytes, in.size);
 	cursor_take(&end, in.size - 8);
 	record->time_ns = (int64_t)cursor_unsigned(&end, 8);
@@ -255,8 +264,8 @@ static void read_ring(struct perf_source *source, struct ring *ring)
 			bytes = (const uint8_t *)ring->joined.at;
 		}
 		struct perf_record record;
-		if (decode(header, cursor_over(bytes + sizeof(header), size - sizeof(header)),
-			   &record))
+		if (decode(source, header,
+			   cursor_over(bytes + sizeof(header), size - sizeof(header)), &record))
 			vec_push(&source->records, record);
 		ring->read_up_to += size;
 	}

@@ -2,16 +2,18 @@
 // a sample each time a thread has used one period of CPU time.
 #pragma once
 
+#include "core/cursor.h"
 #include "sampler/proc/procfs.h"
 #include "symbolize/elf/maps.h"
 #include "symbolize/unwind/stack_copy.h"
 
 // Of one thread. NULL, with errno set, if perf_event is not allowed or out of room.
-struct perf_source *perf_open(int tid, int64_t period_ns);
+struct perf_source *perf_open(int tid, int64_t period_ns, bool with_kernel_stacks);
 
 // Of as many of these threads as there is room for, and of every thread and process that they
 // start. It also tells of forks, execs, exits and code. With `from_exec` it waits for their next.
-struct perf_source *perf_open_family(const struct ids *tids, int64_t period_ns, bool from_exec);
+struct perf_source *perf_open_family(const struct ids *tids, int64_t period_ns, bool from_exec,
+				     bool with_kernel_stacks);
 
 void perf_close(struct perf_source *source);
 
@@ -35,7 +37,8 @@ struct perf_record {
 		struct {
 			int64_t cpu_ns;
 			struct regs regs;
-			struct stack_range stack; // starts at sp
+			struct stack_range stack;   // starts at sp
+			struct cursor kernel_stack; // addresses, innermost first
 		};
 		int parent_pid;
 		const char *name;

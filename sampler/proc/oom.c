@@ -1,9 +1,6 @@
 #include "sampler/proc/oom.h"
 
-#include <fcntl.h>
-
-#include "core/io.h"
-#include "sampler/proc/procfs.h"
+#include "sampler/proc/cgroup.h"
 
 #define REFRESH_PERIOD_NS SECOND
 // The count rises when the signal is sent, and freeing a large process's memory takes seconds.
@@ -51,40 +48,28 @@ static struct group **group_of(const struct process *process)
 // -1 if there is no such file.
 static int64_t read_kills(const char *file)
 {
-	scoped_fd fd = file ? open(file, O_RDONLY | O_CLOEXEC) : -1;
-	char text[512] = "";
-	read_at(fd, text, sizeof(text) - 1, 0);
-	return procfs_number(text, "oom_kill ", 10);
+	return cgroup_read_number(file, "oom_kill ");
 }
 
-// A group without the controller is counted in the one above, and a container's own is mounted as
-// the root.
-static char *find_file(const char *sysfs, const char *name, bool is_v1)
+// A group without the controller is counted in the one above.
+static char *find_file(struct cgroup *cgroup)
 {
-	for (size_t length = strlen(name);;) {
-		char *file = must_format("%s/fs/cgroup%s%.*s/%s", sysfs, is_v1 ? "/memory" : "",
-					 (int)length, name,
-					 is_v1 ? "memory.oom_control" : "memory.events");
+	do {
+		char *file = cgroup_file(cgroup, "memory.oom_control", "memory.events");
 		if (read_kills(file) >= 0)
 			return file;
 		free(file);
-		if (!length)
-			return NULL;
-		while (--length && name[length] != '/')
-			;
-	}
+	} while (cgroup_go_up(cgroup));
+	return NULL;
 }
 
 void oom_watch(struct process *process)
 {
 	struct groups *groups = groups_of(process->targets);
-	scoped_text lines = { 0 };
-	procfs_read(&lines, "%d/cgroup", process->live_tid);
-	const char *v1 = strstr(text_string(&lines), ":memory:");
-	char *name = (char *)(v1 ? v1 + strlen(":memory:") : procfs_field(lines.at, "0::"));
-	if (!name)
+	scoped(cgroup_fini) struct cgroup cgroup;
+	if (!cgroup_find(&cgroup, process, "memory"))
 		return;
-	name[strcspn(name, "\n")] = '\0';
+	const char *name = text_string(&cgroup.name);
 	vec_each(group, &groups->all)
 		if (same_string((*group)->name, name))
 			*group_of(process) = *group;
@@ -92,7 +77,7 @@ void oom_watch(struct process *process)
 		return;
 	struct group *group = *group_of(process) = must_calloc(1, sizeof(*group));
 	group->name = must_strdup(name);
-	group->file = find_file(process->targets->config->sysfs ?: "/sys", name, v1);
+	group->file = find_file(&cgroup);
 	group->first_kills = group->kills = read_kills(group->file);
 	vec_push(&groups->all, group);
 }

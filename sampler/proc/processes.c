@@ -101,6 +101,22 @@ struct process *process_add(struct targets *targets, struct origin origin)
 	return process;
 }
 
+bool process_read_title(struct process *process)
+{
+	scoped_text title = { 0 };
+	if (process->readable && !process->memory_blocked && !process->ended &&
+	    !process->is_bystander && !process->targets->config->no_args)
+		procfs_command(process->live_tid, false, &title);
+	struct task_stat stat;
+	if (!title.len || same_string(title.at, process->title ?: process->command) ||
+	    !task_stat_read(process->pid, process->live_tid, &stat) ||
+	    process_has_execed(process, &stat))
+		return false;
+	free(process->title);
+	process->title = must_strdup(title.at);
+	return true;
+}
+
 void note_missing_proc_files(struct notes *notes)
 {
 	const struct proc_features *features = procfs_features();

@@ -21,3 +21,6 @@ struct process *process_add(struct targets *targets, struct origin origin);
 // already, and is not found by its pid.
 struct process *process_add_departed(struct targets *targets, struct origin origin,
 				     const char *name, int64_t start_ns);
+
+// Servers tell in their command line what they are doing. Returns whether that has changed.
+bool process_read_title(struct process *process);

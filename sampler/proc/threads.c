@@ -151,6 +151,9 @@ static bool add_thread(struct process *process, int tid)
 			is_old ? thread->count.cpu_ns
 			       : MIN(live_process(process)->earlier_cpu_ns, thread->count.cpu_ns);
 		thread->first_system_ns = thread->stat.system_ns;
+		thread->first_waited_ns = thread->count.waited_ns;
+		thread->first_minor_faults = thread->stat.minor_faults;
+		thread->first_major_faults = thread->stat.major_faults;
 	}
 	if (process->in_pid_namespace)
 		thread->seen.own_tid = procfs_namespace_id(process->pid, tid);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "core/io.h"
+#include "core/number_list.h"
 #include "sampler/proc/threads.h"
 
 // Counters may take one part in this many of the time. Among more processes than that, only those
@@ -14,6 +15,8 @@ enum {
 	COUNTER_SHARE = 50,
 	FEW_PROCESSES = 32
 };
+
+#define LIMITS_PERIOD_NS (500 * MILLISECOND)
 
 struct rows {
 	struct recorder *recorder;
@@ -32,38 +35,9 @@ static void add(const char *name, int64_t value, const char *unit, void *context
 									   .unit = unit });
 }
 
-// "all", "none", or numbers, ranges and for GPUs their UUIDs, with commas between. -1 if it is not
-// such a list, and else whether it has that device.
-static int list_has(const char *list, int64_t number, const uint64_t *uuid)
-{
-	if (same_string(list, "all") || same_string(list, "none") || same_string(list, "-1") ||
-	    !*list)
-		return same_string(list, "all");
-	int has = 0;
-	for (char *at = (char *)list;; at++) {
-		at += strspn(at, " ");
-		if (uuid && starts_with(at, "GPU-") && isxdigit((unsigned char)at[4])) {
-			has |= strtoull(at + 4, &at, 16) == *uuid;
-		} else if (isdigit((unsigned char)*at)) {
-			int64_t first = strtoll(at, &at, 10),
-				last = *at == '-' && isdigit((unsigned char)at[1])
-					       ? strtoll(at + 1, &at, 10)
-					       : first;
-			if (last < first)
-				return -1;
-			has |= first <= number && number <= last;
-		} else {
-			return -1;
-		}
-		at += strspn(at, " ");
-		if (*at != ',')
-			return *at ? -1 : has;
-	}
-}
-
 bool counters_check_list(const char *list, bool of_gpus, struct error *err)
 {
-	return !list || list_has(list, 0, of_gpus ? &(uint64_t){ 0 } : NULL) >= 0 ||
+	return !list || number_list_has(list, 0, of_gpus ? &(uint64_t){ 0 } : NULL) >= 0 ||
 	       fail(err, 0, "give all, none, or a list such as 0,2-3%s",
 		    of_gpus ? " or GPU-UUID" : "");
 }
@@ -75,11 +49,11 @@ static void begin(struct counters *counters, struct targets *targets)
 	cpu_set_t allowed;
 	bool knows_allowed = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
 	for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++)
-		if (config->cpus ? list_has(config->cpus, cpu, NULL) > 0
+		if (config->cpus ? number_list_has(config->cpus, cpu, NULL) > 0
 				 : !knows_allowed || CPU_ISSET(cpu, &allowed))
 			vec_push(&counters->cpus, { .number = cpu, .has_frequency = true });
 	vec_each(device, targets_gpus(targets))
-		if (list_has(config->gpus ?: "all", device->index, &device->unique_id) > 0)
+		if (number_list_has(config->gpus ?: "all", device->index, &device->unique_id) > 0)
 			vec_push(&counters->gpus, device);
 	if (config->gpus && !counters->gpus.len &&
 	    (isdigit((unsigned char)*config->gpus) || *config->gpus == 'G'))
@@ -121,6 +95,24 @@ static void sample_process(struct process *process, struct recorder *recorder)
 		return;
 	add("read", procfs_bytes_read(text_string(&text)), "bytes", &rows);
 	add("written", procfs_number(text_string(&text), "wchar:", 10), "bytes", &rows);
+}
+
+// What could keep the busiest process from a CPU.
+static void sample_limits(struct counters *counters, struct process *process,
+			  struct recorder *recorder)
+{
+	struct rows rows = { recorder, "process", recorder_process_key(recorder, process) };
+	cpu_set_t allowed;
+	if (sched_getaffinity(process->live_tid, sizeof(allowed), &allowed) == 0)
+		add("cpus_allowed", CPU_COUNT(&allowed), "count", &rows);
+	struct cpu_quota quota = cgroup_read_quota(process);
+	if (!quota.group)
+		return;
+	if (quota.group == counters->quota.group)
+		counters->throttled_ns += MAX(quota.throttled_ns - counters->quota.throttled_ns, 0);
+	counters->quota = quota;
+	add("cpu_limit", quota.percent, "percent", &rows);
+	add("cpu_throttled", counters->throttled_ns, "nanoseconds", &rows);
 }
 
 static void sample_frequency(struct cpu_counter *cpu, const char *sysfs, struct rows *rows)
@@ -177,21 +169,30 @@ void counters_sample(struct counters *counters, struct targets *targets, struct 
 		begin(counters, targets);
 	int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID),
 		period_ns = SECOND / config->counter_rate_hz;
+	struct process *busiest = NULL;
+	int64_t most_ns = -1;
 	vec_each(entry, &targets->processes) {
 		static const struct part counted_part = { .size = sizeof(int64_t) };
 		struct process *process = *entry;
 		int64_t *counted_cpu_ns = process_part(process, &counted_part);
-		if (!process->is_bystander && !process->ended &&
-		    (targets->processes.len <= FEW_PROCESSES ||
-		     live_process(process)->cpu_ns != *counted_cpu_ns))
+		int64_t used_ns = live_process(process)->cpu_ns - *counted_cpu_ns;
+		*counted_cpu_ns += used_ns;
+		if (process->is_bystander || process->ended)
+			continue;
+		if (targets->processes.len <= FEW_PROCESSES || used_ns)
 			sample_process(process, recorder);
-		*counted_cpu_ns = live_process(process)->cpu_ns;
+		busiest = used_ns > most_ns ? process : busiest;
+		most_ns = MAX(most_ns, used_ns);
+	}
+	if (busiest && start_ns >= counters->next_limits_ns) {
+		counters->next_limits_ns = start_ns + LIMITS_PERIOD_NS;
+		sample_limits(counters, busiest, recorder);
 	}
 	sample_cpus(counters, config->sysfs, recorder);
 	vec_each(entry, &counters->gpus) {
 		const struct gpu_device *device = *entry;
 		struct gpu_row row = {
-			0, 1, device->node, device->name, device->architecture, device->index
+			0, 1, device->node, device->name, device->architecture, device->index, NULL
 		};
 		gpu_device_read_sensors(
 			device, add,

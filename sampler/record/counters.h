@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/devices.h"
+#include "sampler/proc/cgroup.h"
 #include "sampler/record/recorder.h"
 
 struct cpu_counter {
@@ -13,7 +14,9 @@ struct cpu_counter {
 // All zeros is one that has not begun.
 struct counters {
 	bool begun;
-	int64_t next_ns;
+	int64_t next_ns, next_limits_ns;
+	struct cpu_quota quota; // as last read
+	int64_t throttled_ns;	// since the first reading
 	VEC(struct cpu_counter) cpus;
 	VEC(const struct gpu_device *) gpus;
 };

@@ -87,7 +87,8 @@ static void add_local(const struct local *local, void *context)
 				 local->depth,
 				 local->function,
 				 local->name,
-				 local->value };
+				 local->value,
+				 NULL };
 	recorder_add_row(log->recorder, TABLE_LOCALS, &row);
 }
 

@@ -15,6 +15,7 @@ struct thread_track {
 	int64_t stack;
 	int64_t wait_start_ns; // UNKNOWN until this sighting's wait is recorded
 	uint64_t holders_hash;
+	enum wait_role role;
 	struct object_row object; // of that wait, without its name
 	int64_t finding;
 };
@@ -47,7 +48,7 @@ static void add_host(struct recorder *recorder)
 	recorder->boottime_at_zero_ns = clock_ns(CLOCK_BOOTTIME) - age_ns;
 	journal_add(recorder->journal, TABLE_HOSTS,
 		    &(struct host_row){ 1, host.nodename, host.release,
-					recorder->boottime_at_zero_ns });
+					recorder->boottime_at_zero_ns, NULL });
 	scoped_text date = { 0 };
 	format_utc(&date, clock_ns(CLOCK_REALTIME) - age_ns);
 	journal_add_meta(recorder->journal, "start_utc", "%s", date.at);
@@ -123,10 +124,22 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 		.name = process->stat.name,
 		.role = process->is_bystander ? "holder" : "target",
 		.last_look_ns = UNKNOWN,
+		.title = process->title,
+		.forked = process->stat.has_not_execed,
 	};
 	map_put_pointer(&recorder->processes, process->id, 0, row);
 	journal_add(recorder->journal, TABLE_PROCESSES, row);
 	return row->process;
+}
+
+static struct thread_row blank_thread(struct recorder *recorder, int64_t process, int tid)
+{
+	struct thread_row row;
+	row_clear(&table_schemas[TABLE_THREADS], &row);
+	row.thread = ++recorder->last_key[TABLE_THREADS];
+	row.process = process;
+	row.tid = tid;
+	return row;
 }
 
 static struct thread_track *track_of(struct recorder *recorder, struct thread *thread)
@@ -134,18 +147,11 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
 	if (!track) {
 		track = must_calloc(1, sizeof(*track));
-		track->row = (struct thread_row){
-			.thread = ++recorder->last_key[TABLE_THREADS],
-			.process = recorder_process_key(recorder, thread->process),
-			.tid = thread->tid,
-			.start_ns = time_of(recorder, thread->start),
-			.end_ns = UNKNOWN,
-			.cpu_ns = UNKNOWN,
-			.system_ns = UNKNOWN,
-			.namespace_tid = thread->process->in_pid_namespace && thread->seen.own_tid
-						 ? thread->seen.own_tid
-						 : UNKNOWN,
-		};
+		track->row = blank_thread(recorder, recorder_process_key(recorder, thread->process),
+					  thread->tid);
+		track->row.start_ns = time_of(recorder, thread->start);
+		if (thread->process->in_pid_namespace && thread->seen.own_tid)
+			track->row.namespace_tid = thread->seen.own_tid;
 		map_put_pointer(&recorder->threads, thread->id, 0, track);
 	}
 	if (!track->row.name || strcmp(track->name, thread_name(thread)) != 0) {
@@ -180,13 +186,15 @@ static void add_record(struct recorder *recorder, struct thread_track *track, st
 
 int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames, size_t count)
 {
-	return site_log_stack(recorder->sites, frames, count);
+	return site_log_stack(recorder->sites, 0, frames, count);
 }
 
 static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 {
-	return site_log_stack(recorder->sites, thread->seen.backtrace.frames.at,
-			      thread->seen.backtrace.frames.len);
+	int64_t stack = recorder_stack_key(recorder, thread->seen.backtrace.frames.at,
+					   thread->seen.backtrace.frames.len);
+	return site_log_stack(recorder->sites, stack, thread->kernel_frames.at,
+			      thread->kernel_frames.len);
 }
 
 struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
@@ -227,7 +235,7 @@ void recorder_add_cpu(struct recorder *recorder, struct thread *thread,
 static struct sighting_record marker_sample(struct recorder *recorder, int64_t thread,
 					    enum marker marker)
 {
-	int64_t stack = site_log_stack(recorder->sites, &(struct frame){ .address = marker }, 1);
+	int64_t stack = recorder_stack_key(recorder, &(struct frame){ .address = marker }, 1);
 	return (struct sighting_record){ .thread = thread, .state = STATE_RUNNING, .stack = stack };
 }
 
@@ -255,6 +263,10 @@ void recorder_end_thread(struct recorder *recorder, struct thread *thread, struc
 	track->row.cpu_ns =
 		MAX(thread->count.cpu_ns, thread->sampled_cpu_ns) - thread->first_cpu_ns;
 	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
+	if (thread->count.waited_ns)
+		track->row.runqueue_ns = MAX(thread->count.waited_ns - thread->first_waited_ns, 0);
+	track->row.minor_faults = MAX(thread->stat.minor_faults - thread->first_minor_faults, 0);
+	track->row.major_faults = MAX(thread->stat.major_faults - thread->first_major_faults, 0);
 	journal_add(recorder->journal, TABLE_THREADS, &track->row);
 	map_remove(&recorder->threads, thread->id, 0);
 	free(track->name);
@@ -334,8 +346,9 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 	uint64_t hash =
 		rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
 	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
-	if (!first && !changed && !detail)
+	if (!first && !changed && !detail && wait->role == track->role)
 		return;
+	track->role = wait->role;
 	// Holders that were merely unknown held it all along. Else a new stretch of the wait
 	// begins.
 	if (first)
@@ -370,6 +383,19 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 	}
 }
 
+void recorder_describe_episode(struct recorder *recorder, struct thread *thread,
+			       struct episode_row *row)
+{
+	struct wait_row held = { 0 };
+	if (thread->seen.wait.holders.len)
+		set_holder(recorder, &held, &thread->seen.wait.holders.at[0], CERTAINTY_NONE);
+	row->thread = recorder_thread_key(recorder, thread);
+	row->object = object_key(recorder, thread, &(struct object_row){ 0 });
+	row->stack = stack_key(recorder, thread);
+	row->holder_thread = held.holder_thread;
+	row->holder_stack = held.holder_stack;
+}
+
 static void add_task(const struct task *task, void *context)
 {
 	struct task_listing *listing = context;
@@ -379,7 +405,7 @@ static void add_task(const struct task *task, void *context)
 		.process = recorder_process_key(recorder, listing->process),
 		.name = task->name.at,
 		.awaits = task->awaits.at,
-		.stack = site_log_stack(recorder->sites, task->frames.at, task->frames.len),
+		.stack = recorder_stack_key(recorder, task->frames.at, task->frames.len),
 		.finding = (int64_t)map_get(listing->findings,
 					    (uint64_t)task_id(listing->process, task->address), 0),
 	};
@@ -402,6 +428,15 @@ void recorder_set_test(struct recorder *recorder, struct process *process, const
 	if (!row || row->test == test)
 		return;
 	row->test = test;
+	journal_add(recorder->journal, TABLE_PROCESSES, row);
+}
+
+void recorder_update_title(struct recorder *recorder, struct process *process)
+{
+	struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
+	if (!row)
+		return;
+	row->title = process->title;
 	journal_add(recorder->journal, TABLE_PROCESSES, row);
 }
 
@@ -474,16 +509,9 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid)
 {
-	int64_t now = time_of(recorder, recorder->targets->previous);
-	struct thread_row row = { ++recorder->last_key[TABLE_THREADS],
-				  process,
-				  tid,
-				  NULL,
-				  now,
-				  now,
-				  0,
-				  UNKNOWN,
-				  UNKNOWN };
+	struct thread_row row = blank_thread(recorder, process, tid);
+	row.start_ns = row.end_ns = time_of(recorder, recorder->targets->previous);
+	row.cpu_ns = 0;
 	journal_add(recorder->journal, TABLE_THREADS, &row);
 	return row.thread;
 }

@@ -37,11 +37,17 @@ void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_
 void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
 		       const struct wait_detail *detail);
 
+// Fills in the keys of the thread's wait and its first holder.
+void recorder_describe_episode(struct recorder *recorder, struct thread *thread,
+			       struct episode_row *row);
+
 // The tasks that are suspended now. `findings` has their findings' keys, by task_id().
 void recorder_add_tasks(struct recorder *recorder, struct process *process,
 			const struct map *findings);
 // The test that it is running, or NULL.
 void recorder_set_test(struct recorder *recorder, struct process *process, const char *test);
+// Due whenever the process's title changes.
+void recorder_update_title(struct recorder *recorder, struct process *process);
 // Returns the finding's key.
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding);
 

@@ -86,11 +86,11 @@ static int64_t site_key(struct site_log *log, struct frame frame)
 	return site;
 }
 
-int64_t site_log_stack(struct site_log *log, const struct frame *frames, size_t count)
+int64_t site_log_stack(struct site_log *log, int64_t stack, const struct frame *frames,
+		       size_t count)
 {
 	if (log->stacks.len > MAX_KNOWN_STACKS)
 		map_fini(&log->stacks);
-	int64_t stack = 0;
 	while (count--) {
 		struct frame frame = frames[count];
 		int64_t parent = stack;
@@ -102,7 +102,7 @@ int64_t site_log_stack(struct site_log *log, const struct frame *frames, size_t 
 		stack = ++log->stack_count;
 		map_put(&log->stacks, where, frame.address, (uint64_t)stack);
 		journal_add(log->journal, TABLE_STACKS,
-			    &(struct stack_row){ stack, parent, site_key(log, frame) });
+			    &(struct stack_row){ stack, parent, .frame = site_key(log, frame) });
 	}
 	return stack;
 }

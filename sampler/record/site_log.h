@@ -9,7 +9,9 @@
 struct site_log *site_log_new(struct journal *journal, struct notes *notes);
 
 // The key of a stack whose frames are innermost first; 0 for an empty one.
-int64_t site_log_stack(struct site_log *log, const struct frame *frames, size_t count);
+// They are called from `stack`, which may be 0.
+int64_t site_log_stack(struct site_log *log, int64_t stack, const struct frame *frames,
+		       size_t count);
 
 // Writes the names of the last batch if it is done, and then starts on the next.
 void site_log_name_in_background(struct site_log *log);

@@ -269,7 +269,8 @@ void module_report_problems(struct module *module,
 	pthread_mutex_lock(&module->problems_lock);
 	vec_each(problem, &module->problems) {
 		if (!problem->reported)
-			report(&(struct diagnostic_row){ problem->code, 1, problem->message },
+			report(&(struct diagnostic_row){ problem->code, 1,
+							 .message = problem->message },
 			       context);
 		problem->reported = true;
 	}

@@ -44,7 +44,7 @@ static int64_t push_frame(struct renaming *renaming, int64_t stack, struct frame
 			    &renaming->names);
 	vec_each(name, &renaming->names) {
 		struct frame_row named = { 0,	       name->kind,   name->function, name->file,
-					   name->line, frame.module, frame.address };
+					   name->line, frame.module, frame.address,  NULL };
 		stack = stack_builder_push(builder, stack, stack_builder_frame(builder, &named));
 	}
 	return stack;

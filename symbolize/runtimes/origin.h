@@ -9,6 +9,7 @@ enum code_origin {
 	ORIGIN_USER,
 	ORIGIN_PACKAGE,	 // one that was installed for an interpreter
 	ORIGIN_LANGUAGE, // an interpreter's standard library, or a part of it with a purpose
+	ORIGIN_IMPORT,	 // the part of that which finds and runs a module
 	ORIGIN_BIRTH,	 // of a forked worker: the frames outside it are what its parent was doing
 	ORIGIN_LIBRARY,	 // a native runtime
 	ORIGIN_GLUE,	 // how an interpreter gets from one of its frames to the next

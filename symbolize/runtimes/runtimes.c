@@ -172,6 +172,8 @@ bool stack_is_static(const struct profile *profile, int64_t stack)
 enum code_origin frame_origin(const struct profile *profile, const struct frame_row *frame,
 			      bool is_in_static_program)
 {
+	if (frame->kind == FRAME_KERNEL)
+		return ORIGIN_LIBRARY;
 	const struct module_row *module = profile_module(profile, frame->module);
 	const char *path = profile_frame_module(profile, frame) ?: "";
 	struct stored_frame stored = { .kind = frame->kind,

@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct error err;
 	scoped_fd fd = open_bytes(bytes, size);
 	scoped_free char *path = must_format("/proc/self/fd/%d", fd);
-	scoped_profile *profile = zip_load(path, &err);
+	scoped_profile *profile = zip_load(path, NULL, &err);
 	if (profile)
 		write_every_format(profile);
 	return 0;

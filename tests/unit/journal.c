@@ -21,7 +21,7 @@ static void add_sighting(struct journal *journal, int64_t thread, int64_t tick)
 	int64_t site = site_at(thread, tick);
 	if (tick < SITES) {
 		journal_add(journal, RECORD_SITE, &(struct site_record){ site, 1, site });
-		journal_add(journal, TABLE_STACKS, &(struct stack_row){ site, 0, site });
+		journal_add(journal, TABLE_STACKS, &(struct stack_row){ site, .frame = site });
 	}
 	journal_add(journal, RECORD_SIGHTING,
 		    &(struct sighting_record){ thread, tick * MILLISECOND, tick, 0, STATE_SLEEPING,

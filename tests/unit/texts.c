@@ -92,13 +92,13 @@ static void csv_text_comes_back_as_it_was(void **state)
 		"=1+1", "'quoted'", "a,\"b\"\r\nc", "-", "\t@", " x "
 	};
 	scoped_text file = { 0 };
-	csv_write_header(&file, &table_schemas[TABLE_META]);
+	scoped_profile *profile = profile_new();
+	csv_write_header(&file, profile, TABLE_META);
 	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
-		csv_write_row(&file, &table_schemas[TABLE_META],
-			      &(struct meta_row){ "k", values[i] });
+		csv_write_row(&file, profile, TABLE_META,
+			      &(struct meta_row){ "k", .value = values[i] });
 	assert_non_null(strstr(file.at, "\nk,'=1+1\n"));
 
-	scoped_profile *profile = profile_new();
 	const char *rest = file.at;
 	struct error err;
 	assert_true(csv_read_table((struct byte_source){ read_one_byte, &rest }, profile,

@@ -3,8 +3,9 @@
 
 #include "core/spool.h"
 #include "report/analysis/look.h"
+#include "report/formats/html/stack_data.h"
 
 // Samples, GPU work and counters, summed over short stretches of time so that the page stays small.
-void write_timeline_data(struct spool *spool, const struct fold *fold);
-// Who waits for whom.
+void write_timeline_data(struct spool *spool, struct page_stacks *stacks);
+// Who waits for whom, every rank, and the stacks of those.
 void write_graph_data(struct text *out, const struct look *look);

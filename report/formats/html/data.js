@@ -1,26 +1,30 @@
 // The recording, and what the page's parts share. Names only ever pass through textContent.
-/* exported data, state, byId, make, duration, percent, eachCell, listEntries, pathOf, matcherFor */
+/* exported data, byId, make, duration, percent, eachCell, pathOf, functionOf, placeOf, whereIs, processOf */
 "use strict";
 
+/** @typedef {{title: ?string, detail: ?string, involved: boolean, thread: number, process: number, stack: ?number}} Party */
+
 /**
+ * Keys of processes and threads are those of the tables, and 0 for none.
  * @typedef {object} Data
  * @property {string} view
  * @property {number} start in nanoseconds, as are all times
  * @property {number} end
  * @property {number} bins how many equal stretches lie between those
- * @property {[string, string, ?string, ?number][]} frames name, kind, file or module, and line
+ * @property {[string, string, ?string, ?string, ?string][]} functions label, kind, whole name, file and module
+ * @property {number[]} frames a function and a line for each
  * @property {number[]} stacks a parent and a frame for each
+ * @property {[number, ?string][]} charges a frame of own code, and what it calls
+ * @property {number[]} trios for each: the tables' stack, the flamegraph's, and a charge plus 1
  * @property {number[]} cells seven numbers each; see eachCell
- * @property {{kind: string, title: string, unit: ?string}[]} lanes
- * @property {{kind: string, title: string, unwind: ?string}[]} activities
- * @property {{title: ?string, detail: ?string, involved: boolean}[]} nodes
+ * @property {{kind: string, title: string, unit: ?string, process: number, thread: number}[]} lanes
+ * @property {{kind: string, title: string, unwind: ?string, idle: boolean, kernel: ?number}[]} activities
+ * @property {{title: string, name: string, command: ?string, rank: ?number, start: ?number, end: ?number, status: ?number}[]} processes
+ * @property {Party[]} nodes
+ * @property {Party[]} others
+ * @property {(string | null)[]} lastStacks
  * @property {{from: number, to: number, label: string, proved: boolean}[]} edges
  * @property {boolean} graphIsCut
- */
-
-/**
- * The time of one stack in one state, within the selected range.
- * @typedef {{lane: number, stack: number, activity: number, time: number}} Entry
  */
 
 /** @param {string} id @returns {HTMLElement} */
@@ -30,8 +34,6 @@ function byId(id) {
 
 /** @type {Data} */
 const data = JSON.parse(byId("data").textContent || "");
-
-const state = { view: data.view, inverted: false, byThread: false, search: "", from: 0, to: data.bins };
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -60,8 +62,8 @@ function percent(part, whole) {
 
 /**
  * The last two numbers are wall and CPU time; of GPU work, time and count; of a counter, the sum
- * and the count of its readings.
- * @param {(lane: number, stack: number, activity: number, firstBin: number, lastBin: number,
+ * and the count of its readings. Only a thread's cell has a trio.
+ * @param {(lane: number, trio: number, activity: number, firstBin: number, lastBin: number,
  *          first: number, second: number) => void} visit
  * @returns {void}
  */
@@ -72,26 +74,8 @@ function eachCell(visit) {
   }
 }
 
-/** @returns {Entry[]} */
-function listEntries() {
-  const kind = state.view === "gpu" ? "kernels" : "thread";
-  /** @type {Map<number, Entry>} */
-  const entries = new Map();
-  eachCell((lane, stack, activity, firstBin, lastBin, wall, cpu) => {
-    const inside = Math.min(lastBin + 1, state.to) - Math.max(firstBin, state.from);
-    if (inside <= 0 || data.lanes[lane].kind !== kind) return;
-    if (state.view === "blocked" && data.activities[activity].kind === "running") return;
-    const time = ((state.view === "cpu" ? cpu : wall) * inside) / (lastBin + 1 - firstBin);
-    const key = ((state.byThread ? lane : 0) * data.activities.length + activity) * data.stacks.length + stack;
-    const known = entries.get(key);
-    if (known) known.time += time;
-    else if (time) entries.set(key, { lane, stack, activity, time });
-  });
-  return Array.from(entries.values());
-}
-
 /** @type {number[][]} */
-const knownPaths = [];
+const knownPaths = new Array(data.stacks.length / 2);
 
 /** @param {number} stack @returns {number[]} its frames, innermost first */
 function pathOf(stack) {
@@ -102,18 +86,23 @@ function pathOf(stack) {
   return knownPaths[stack];
 }
 
-/**
- * Plain text, as for "operator[", or else a regular expression.
- * @param {string} text @returns {(name: string) => boolean}
- */
-function matcherFor(text) {
-  const lower = text.toLowerCase();
-  /** @type {?RegExp} */
-  let pattern;
-  try {
-    pattern = new RegExp(text, "i");
-  } catch (error) {
-    pattern = null;
-  }
-  return (name) => name.toLowerCase().includes(lower) || (pattern !== null && pattern.test(name));
+/** @param {number} frame @returns {number} */
+function functionOf(frame) {
+  return data.frames[2 * frame];
+}
+
+/** @param {number} frame @param {boolean} [whole] with its folders @returns {string} "app.c:5" */
+function placeOf(frame, whole = false) {
+  const [file, line] = [data.functions[functionOf(frame)][3], data.frames[2 * frame + 1]];
+  return file && line ? `${whole ? file : file.split("/").pop()}:${line}` : "";
+}
+
+/** @param {number} index @returns {string} a function's file and module, without their folders */
+function whereIs(index) {
+  return data.functions[index].slice(3).filter(Boolean).map((path) => String(path).split("/").pop()).join(", ");
+}
+
+/** @param {number} lane @returns {Data["processes"][0] | undefined} */
+function processOf(lane) {
+  return data.processes[data.lanes[lane].process - 1];
 }

@@ -1,115 +1,84 @@
-// Sortable tables: the functions, and for a chosen one its hot lines, callers and callees.
-/* global data, state, byId, make, duration, percent, pathOf, matcherFor */
-/* exported functions */
+// The table of functions, and for one of them its hot lines, callers and callees.
+/* global data, state, select, byId, duration, pathOf, functionOf, placeOf, whereIs, fillTable, timeColumn */
+/* exported showFunctions */
 "use strict";
 
-/** @typedef {{name: string, own: number, total: number, counted: ?Entry}} Tally */
+/** `key` is a function or a frame. @typedef {{key: number, own: number, total: number, counted: ?Entry}} Tally */
 
-const functions = (function () {
-  const MAX_ROWS = 200;
-  /** @type {Entry[]} */
-  let entries = [];
-  /** @type {Tally[]} */
-  let all = [];
-  let whole = 0;
-  let chosen = "";
-  /** @type {Object<string, {key: "name" | "own" | "total", sign: number}>} */
-  const orders = {};
-
+const showFunctions = (function () {
   /**
    * A recursive function's total counts each entry once.
-   * @param {Map<string, Tally>} tallies @param {string} name @param {Entry} entry @param {boolean} isOwn
+   * @param {Map<number, Tally>} tallies @param {number} key @param {Entry} entry @param {boolean} isOwn
    * @returns {void}
    */
-  function count(tallies, name, entry, isOwn) {
-    let tally = tallies.get(name);
-    if (!tally) tallies.set(name, (tally = { name, own: 0, total: 0, counted: null }));
+  function count(tallies, key, entry, isOwn) {
+    let tally = tallies.get(key);
+    if (!tally) tallies.set(key, (tally = { key, own: 0, total: 0, counted: null }));
     if (isOwn) tally.own += entry.time;
     if (tally.counted !== entry) tally.total += entry.time;
     tally.counted = entry;
   }
 
-  /** @param {string} id @param {string} heading @param {Tally[]} rows @param {boolean} areFunctions @returns {void} */
-  function fill(id, heading, rows, areFunctions) {
-    const order = orders[id] || (orders[id] = { key: id === "functions" ? "own" : "total", sign: -1 });
-    rows.sort((a, b) => order.sign * (order.key === "name" ? a.name.localeCompare(b.name) : a[order.key] - b[order.key]) || b.total - a.total);
-    byId(id).textContent = "";
-    if (rows.length === 0) return;
-    const table = make("table", byId(id));
-    const head = make("tr", make("thead", table));
-    /** @type {["name" | "own" | "total", string][]} */
-    const columns = [["name", heading], ["own", "Own"], ["total", "With callees"]];
-    columns.forEach(([key, title], index) => {
-      const cell = make("th", head);
-      if (key === order.key) cell.setAttribute("aria-sort", order.sign < 0 ? "descending" : "ascending");
-      make("button", cell, title).addEventListener("click", () => {
-        orders[id] = { key, sign: key === order.key ? -order.sign : key === "name" ? 1 : -1 };
-        fill(id, heading, rows, areFunctions);
-        byId(id).querySelectorAll("button")[index].focus();
-      });
-    });
-    const body = make("tbody", table);
-    for (const { name, own, total } of rows.slice(0, MAX_ROWS)) {
-      const row = make("tr", body);
-      const first = Object.assign(make("td", row, areFunctions ? "" : name), { title: name });
-      if (areFunctions) make("button", first, name).addEventListener("click", () => choose(name, id !== "functions"));
-      for (const time of [own, total]) {
-        const cell = make("td", row, time ? `${duration(time)} (${percent(time, whole)})` : "");
-        cell.className = "time";
-        cell.style.setProperty("--share", percent(time, whole));
-      }
-    }
+  /** @param {number} whole @returns {Column<Tally>[]} */
+  function times(whole) {
+    return [timeColumn("Own", (row) => row.own, whole), timeColumn("With callees", (row) => row.total, whole)];
   }
 
-  /** @param {string} name @param {boolean} takesFocus since the button that had it goes @returns {void} */
-  function choose(name, takesFocus) {
-    chosen = name;
-    /** @type {Map<string, Tally>[]} */
+  /** @param {string} title @returns {Column<Tally>} */
+  function names(title) {
+    return {
+      title, style: "words wide", value: ({ key }) => data.functions[key][0],
+      hint: ({ key }) => [data.functions[key][2] || data.functions[key][0], ...data.functions[key].slice(3)].filter(Boolean).join("\n"),
+      click: ({ key }) => select({ function: key === state.function ? -1 : key }),
+    };
+  }
+
+  /** @param {Entry[]} entries @param {number} chosen @param {number} whole @returns {void} */
+  function showOne(entries, chosen, whole) {
+    /** @type {Map<number, Tally>[]} */
     const [lines, callers, callees] = [new Map(), new Map(), new Map()];
-    const isChosen = data.frames.map((frame) => frame[0] === name);
+    /** @type {Map<number, number>} the first frame of each line */
+    const firsts = new Map();
     for (const entry of entries) {
       const path = pathOf(entry.stack);
       for (let i = 0; i < path.length; i++) {
-        if (!isChosen[path[i]]) continue;
-        const [, , file, line] = data.frames[path[i]];
-        count(lines, `${(file || "?").split("/").pop()}${line ? `:${line}` : ", no line"}`, entry, i === 0);
-        if (i + 1 < path.length) count(callers, data.frames[path[i + 1]][0], entry, i === 0);
-        if (i > 0) count(callees, data.frames[path[i - 1]][0], entry, i === 1);
+        if (functionOf(path[i]) !== chosen) continue;
+        const line = data.frames[2 * path[i] + 1];
+        firsts.set(line, firsts.get(line) || path[i]);
+        count(lines, firsts.get(line) || 0, entry, i === 0);
+        if (i + 1 < path.length) count(callers, functionOf(path[i + 1]), entry, i === 0);
+        if (i > 0) count(callees, functionOf(path[i - 1]), entry, i === 1);
       }
     }
-    Object.assign(byId("chosen"), { textContent: name, tabIndex: -1 });
-    fill("lines", "Hot lines", Array.from(lines.values()), false);
-    fill("callers", "Callers", Array.from(callers.values()), true);
-    fill("callees", "Callees", Array.from(callees.values()), true);
-    if (takesFocus) byId("chosen").focus();
+    byId("chosen").textContent = chosen < 0 ? "" : data.functions[chosen][2] || data.functions[chosen][0];
+    /** @type {Column<Tally>} */
+    const places = { title: "Hot lines", style: "words wide", value: ({ key }) => placeOf(key) || "no line" };
+    fillTable("lines", [places, ...times(whole)], Array.from(lines.values()), 2);
+    fillTable("callers", [names("Callers"), ...times(whole)], Array.from(callers.values()), 2);
+    fillTable("callees", [names("Callees"), ...times(whole)], Array.from(callees.values()), 2);
   }
 
-  /** @returns {void} */
-  function filter() {
-    const matches = matcherFor(state.search);
-    const rows = all.filter(({ name }) => matches(name));
-    fill("functions", "Function", rows, true);
-    byId("functions-note").textContent = `Of ${duration(whole)} of ${state.view} time` +
-      (rows.length > MAX_ROWS ? `. The first ${MAX_ROWS} of ${rows.length}; search for others.` : "");
+  /** @param {Entry[]} entries @param {boolean[]} found by function @returns {void} */
+  function show(entries, found) {
+    let whole = 0;
+    /** @type {Map<number, Tally>} */
+    const tallies = new Map();
+    for (const entry of entries) {
+      const path = pathOf(entry.stack);
+      const { kernel } = data.activities[entry.activity];
+      whole += entry.time;
+      for (let i = 0; i < path.length; i++) count(tallies, functionOf(path[i]), entry, i === 0);
+      if (kernel !== null) count(tallies, kernel, entry, true);
+    }
+    const rows = Array.from(tallies.values()).filter(({ key }) => !state.search || found[key]);
+    rows.sort((a, b) => (state.search ? 0 : b.own - a.own) || b.total - a.total);
+    const chosen = state.function >= 0 ? state.function : rows.length ? rows[0].key : -1;
+    /** @type {Column<Tally>} */
+    const where = { title: "Where", style: "words minor", value: ({ key }) => whereIs(key) };
+    const more = fillTable("functions", [names("Function"), ...times(whole), where], rows, 1, ({ key }) => key === chosen);
+    byId("functions-note").textContent = `Of ${duration(whole)} of ${state.view} time.${more}`;
+    showOne(entries, chosen, whole);
   }
 
-  return {
-    filter,
-    /** @param {Entry[]} selected @returns {void} */
-    show(selected) {
-      entries = selected;
-      whole = 0;
-      /** @type {Map<string, Tally>} */
-      const tallies = new Map();
-      for (const entry of entries) {
-        const path = pathOf(entry.stack);
-        whole += entry.time;
-        for (let i = 0; i < path.length; i++) count(tallies, data.frames[path[i]][0], entry, i === 0);
-        if (state.view === "gpu") count(tallies, data.activities[entry.activity].title, entry, true);
-      }
-      all = Array.from(tallies.values()).sort((a, b) => b.own - a.own);
-      filter();
-      choose(tallies.has(chosen) ? chosen : all.length ? all[0].name : "", false);
-    },
-  };
+  return show;
 })();

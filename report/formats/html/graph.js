@@ -1,6 +1,6 @@
-// Draws who waits for whom, with the nodes on an ellipse.
-/* global data, byId */
-/* exported drawGraph */
+// Draws who waits for whom, with the nodes on an ellipse, and lists the ranks. Each leads to its stack.
+/* global data, state, select, byId, make */
+/* exported drawGraph, showLastStack */
 "use strict";
 
 const NODE_WIDTH = 236;
@@ -50,8 +50,42 @@ function drawEdge(svg, centres, edge) {
   return { x: (start.x + 2 * control.x + end.x) / 4, y: (start.y + 2 * control.y + end.y) / 4 };
 }
 
+/** @type {{element: Element, node: Party}[]} */
+const parties = [];
+
+/** @param {Party} node @returns {boolean} */
+function isSelected(node) {
+  return node.thread ? node.thread === state.thread : node.process !== 0 && node.process === state.process && !state.thread;
+}
+
+/** @param {Element} element @param {Party} node @returns {void} */
+function leadToStack(element, node) {
+  if (node.stack === null) return;
+  const choose = () => select({ rank: -1, zoom: "", thread: isSelected(node) ? 0 : node.thread, process: isSelected(node) ? 0 : node.process });
+  element.setAttribute("role", "button");
+  element.setAttribute("tabindex", "0");
+  element.addEventListener("click", choose);
+  element.addEventListener("keydown", (event) => /** @type {KeyboardEvent} */ (event).key === "Enter" && choose());
+  parties.push({ element, node });
+}
+
+/** @returns {void} */
+function showLastStack() {
+  for (const { element, node } of parties) element.setAttribute("aria-pressed", String(isSelected(node)));
+  const chosen = parties.find(({ node }) => isSelected(node));
+  byId("stack").hidden = !chosen;
+  if (chosen) byId("stack").textContent = `${chosen.node.title}, at the last look\n${data.lastStacks[chosen.node.stack || 0] || ""}`;
+}
+
 /** @returns {void} */
 function drawGraph() {
+  for (const node of data.others) {
+    const chip = make("div", byId("parties"));
+    chip.classList.toggle("involved", node.involved);
+    make("b", chip, node.title || "");
+    make("span", chip, node.detail || "");
+    leadToStack(chip, node);
+  }
   if (data.edges.length === 0) return;
   const count = data.nodes.length;
   const [across, down] = [250 + 18 * count, 36 + 18 * count];
@@ -66,7 +100,7 @@ function drawGraph() {
 
   const figure = byId("graph");
   const svg = makeShape("svg", figure, {
-    width, height, viewBox: `${left} ${top} ${width} ${height}`, role: "img", "aria-label": "Who waits for whom" });
+    width, height, viewBox: `${left} ${top} ${width} ${height}`, role: "group", "aria-label": "Who waits for whom" });
   const arrow = makeShape("marker", svg, { id: "arrow", markerWidth: 8, markerHeight: 6, refX: 7, refY: 3, orient: "auto" });
   makeShape("path", arrow, { d: "M0 0 L8 3 L0 6 z" });
   const middles = data.edges.map((edge) => drawEdge(svg, centres, edge));
@@ -76,6 +110,7 @@ function drawGraph() {
     makeShape("rect", group, { x: x - NODE_WIDTH / 2, y: y - NODE_HEIGHT / 2, width: NODE_WIDTH, height: NODE_HEIGHT, rx: 6 });
     makeShape("text", group, { x, y: y - 4, "font-weight": "bold" }, node.title);
     makeShape("text", group, { x, y: y + 13, class: "detail" }, node.detail);
+    leadToStack(group, node);
   });
   middles.forEach(({ x, y }, i) => {
     const labelWidth = 7.3 * Math.min(data.edges[i].label.length, 31) + 6;
@@ -84,7 +119,7 @@ function drawGraph() {
   });
 
   const caption = figure.appendChild(figure.children[0]);
-  caption.textContent = "An arrow goes from a thread to the one it waits for; a dashed one is only likely." +
-    (data.graphIsCut ? " More threads wait than are drawn." : "");
+  caption.textContent = "An arrow goes from a thread to the one it waits for; a dashed one is only likely. Click a thread for its stack." +
+    (data.graphIsCut ? " More threads wait than are drawn; they are listed below." : "");
   figure.hidden = false;
 }

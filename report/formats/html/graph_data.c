@@ -1,10 +1,13 @@
 #include "report/analysis/labels.h"
+#include "report/analysis/rank_groups.h"
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"
 #include "report/text/frame_text.h"
+#include "report/text/look_text.h"
 
 enum {
-	MAX_NODES = 12
+	MAX_NODES = 12,
+	MAX_OTHERS = 200, // threads that wait and have no room in the picture
 };
 
 enum node_kind {
@@ -16,12 +19,13 @@ enum node_kind {
 struct drawing {
 	const struct look *look;
 	struct map numbers, involved;
-	struct text nodes, edges;
+	struct text nodes, edges, others, stacks;
+	struct map stack_numbers, listed;
 	VEC(int64_t) queue; // threads whose waits are still to be followed
 	bool cut;
 };
 
-static void describe(const struct drawing *drawing, enum node_kind kind, int64_t key,
+static void describe(const struct drawing *drawing, enum node_kind kind, int64_t key, int64_t stack,
 		     struct text *title, struct text *detail)
 {
 	const struct profile *profile = drawing->look->profile;
@@ -34,7 +38,7 @@ static void describe(const struct drawing *drawing, enum node_kind kind, int64_t
 		text_add(detail, "no known holder");
 	} else {
 		const struct look_thread *seen = &drawing->look->threads.at[key];
-		const struct frame_row *frame = stack_own_frame(profile, seen->sample.stack);
+		const struct frame_row *frame = stack_own_frame(profile, stack);
 		write_thread_title(title, profile, seen->thread);
 		if (!frame)
 			return;
@@ -42,6 +46,47 @@ static void describe(const struct drawing *drawing, enum node_kind kind, int64_t
 		text_char(detail, ' ');
 		frame_add_place(detail, frame);
 	}
+}
+
+// Equal stacks are written once.
+static int64_t stack_number(struct drawing *drawing, int64_t stack)
+{
+	bool added;
+	int64_t number =
+		(int64_t)map_number(&drawing->stack_numbers, (uint64_t)stack, 0, &added) - 1;
+	scoped_text frames = { 0 };
+	if (added) {
+		write_frame_list(&frames, drawing->look, stack, false);
+		json_string(&drawing->stacks, NULL, frames.at);
+	}
+	return number;
+}
+
+static void write_node(struct drawing *drawing, struct text *list, enum node_kind kind, int64_t key,
+		       int64_t stack)
+{
+	scoped_text title = { 0 }, detail = { 0 };
+	describe(drawing, kind, key, stack, &title, &detail);
+	json_open(list, NULL, '{');
+	json_string(list, "title", title.at);
+	json_string(list, "detail", detail.at);
+	json_boolean(list, "involved",
+		     kind == OF_THREAD && map_get(&drawing->involved, (uint64_t)key, 0));
+	json_integer(list, "thread", kind == OF_THREAD ? key : 0);
+	json_integer(list, "process", kind == OF_PROCESS ? key : 0);
+	json_integer(list, "stack", stack ? stack_number(drawing, stack) : UNKNOWN);
+	json_close(list, '}');
+}
+
+// That of a whole process is its main thread's.
+static int64_t stack_of(const struct look *look, enum node_kind kind, int64_t key)
+{
+	vec_each(seen, &look->threads)
+		if (seen->sample.thread &&
+		    (kind == OF_THREAD ? seen->sample.thread == key
+				       : kind == OF_PROCESS && seen->process->process == key))
+			return seen->sample.stack;
+	return 0;
 }
 
 // Its index, or -1 if the picture is full.
@@ -55,14 +100,7 @@ static int64_t node_of(struct drawing *drawing, enum node_kind kind, int64_t key
 	int64_t index = (int64_t)map_number(&drawing->numbers, kind, (uint64_t)key, &added) - 1;
 	if (!added)
 		return index;
-	scoped_text title = { 0 }, detail = { 0 };
-	describe(drawing, kind, key, &title, &detail);
-	json_open(&drawing->nodes, NULL, '{');
-	json_string(&drawing->nodes, "title", title.at);
-	json_string(&drawing->nodes, "detail", detail.at);
-	json_boolean(&drawing->nodes, "involved",
-		     kind == OF_THREAD && map_get(&drawing->involved, (uint64_t)key, 0));
-	json_close(&drawing->nodes, '}');
+	write_node(drawing, &drawing->nodes, kind, key, stack_of(drawing->look, kind, key));
 	if (kind == OF_THREAD)
 		vec_push(&drawing->queue, key);
 	return index;
@@ -77,7 +115,7 @@ static void add_edge(struct drawing *drawing, const struct wait_row *wait)
 		to = node_of(drawing, OF_PROCESS, wait->holder_process);
 	else if (map_get(&drawing->involved, (uint64_t)wait->thread, 0))
 		to = node_of(drawing, OF_OBJECT, wait->object);
-	if (to < 0)
+	if (from < 0 || to < 0)
 		return;
 	scoped_text label = { 0 };
 	text_printable(&label, wait->description ?: "waits");
@@ -102,6 +140,32 @@ static void follow(struct drawing *drawing, int64_t thread)
 	}
 }
 
+// Every rank, and then those that the picture had no room for.
+static void list_others(struct drawing *drawing)
+{
+	scoped(rank_groups_fini) struct rank_groups groups;
+	rank_groups_init(&groups, drawing->look);
+	vec_each(group, &groups) {
+		vec_each(rank, &group->ranks) {
+			if (!rank->sample.thread)
+				continue;
+			write_node(drawing, &drawing->others, OF_THREAD, rank->sample.thread,
+				   rank->sample.stack);
+			map_put(&drawing->listed, (uint64_t)rank->sample.thread, 0, 1);
+		}
+	}
+	size_t count = 0;
+	vec_each(seen, &drawing->look->threads) {
+		uint64_t key = (uint64_t)seen->sample.thread;
+		if (key && drawing->cut && seen->waits.len &&
+		    (seen->waits.at[0].holder_process || map_get(&drawing->involved, key, 0)) &&
+		    !map_get(&drawing->numbers, OF_THREAD, key) &&
+		    !map_get(&drawing->listed, key, 0) && count++ < MAX_OTHERS)
+			write_node(drawing, &drawing->others, OF_THREAD, seen->sample.thread,
+				   seen->sample.stack);
+	}
+}
+
 void write_graph_data(struct text *out, const struct look *look)
 {
 	struct drawing drawing = { .look = look };
@@ -120,10 +184,17 @@ void write_graph_data(struct text *out, const struct look *look)
 			follow(&drawing, seen->thread->thread);
 	text_printf(out, ", \"nodes\": [%s], \"edges\": [%s]", text_string(&drawing.nodes),
 		    text_string(&drawing.edges));
+	list_others(&drawing);
+	text_printf(out, ", \"others\": [%s], \"lastStacks\": [%s]", text_string(&drawing.others),
+		    text_string(&drawing.stacks));
 	json_boolean(out, "graphIsCut", drawing.cut);
 	map_fini(&drawing.numbers);
 	map_fini(&drawing.involved);
 	text_fini(&drawing.nodes);
 	text_fini(&drawing.edges);
+	text_fini(&drawing.others);
+	text_fini(&drawing.stacks);
+	map_fini(&drawing.stack_numbers);
+	map_fini(&drawing.listed);
 	vec_fini(&drawing.queue);
 }

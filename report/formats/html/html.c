@@ -1,10 +1,13 @@
 #include "report/formats/html/html.h"
-#include "report/text/look_text.h"
 
+#include <inttypes.h>
+
+#include "report/analysis/labels.h"
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"
 #include "report/formats/markup.h"
-#include "report/text/frame_text.h"
+#include "report/text/answers/answers.h"
+#include "report/text/look_text.h"
 #include "report/text/summary.h"
 
 // Each {{name}} in it is replaced.
@@ -23,42 +26,91 @@ static const char script[] = {
 	0
 };
 
-static void write_stack_data(struct spool *spool, const struct fold *fold)
+static void write_process_data(struct spool *spool, const struct profile *profile)
 {
 	struct text *out = &spool->text;
-	scoped_text label = { 0 };
-	json_open(out, "frames", '[');
-	text_add(out, "[\"\", \"marker\", null, null]");
-	table_each(frame_row, frame, &fold->profile->tables[TABLE_FRAMES]) {
-		text_truncate(&label, 0);
-		frame_add_label(&label, frame);
-		json_open(out, NULL, '[');
-		json_string(out, NULL, label.at);
-		json_string(out, NULL, frame_kind_words[frame->kind]);
-		json_string(out, NULL, frame->file ?: profile_frame_module(fold->profile, frame));
-		json_integer(out, NULL, frame->line);
-		json_close(out, ']');
-	}
-	json_close(out, ']');
-	json_open(out, "stacks", '[');
-	vec_each(stack, &fold->stacks) {
-		spool_drain(spool);
-		text_add(out, stack == fold->stacks.at ? "" : ",");
-		text_int(out, stack->parent);
-		text_char(out, ',');
-		text_int(out, stack->frame);
+	json_open(out, "processes", '[');
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES]) {
+		scoped_text title = { 0 }, name = { 0 }, command = { 0 };
+		write_process_title(&title, profile, process);
+		text_printable(&name, process->name ?: "process");
+		text_printable_cut(&command, process->title ?: process->command ?: "", 2000);
+		json_open(out, NULL, '{');
+		json_string(out, "title", title.at);
+		json_string(out, "name", name.at);
+		json_string(out, "command", command.at);
+		json_integer(out, "rank", process->rank);
+		json_integer(out, "start", process->start_ns);
+		json_integer(out, "end", process->end_ns);
+		json_integer(out, "status", process->exit_status);
+		json_close(out, '}');
 	}
 	json_close(out, ']');
 }
 
-static void write_data(struct spool *spool, const struct look *look, enum view view)
+static void write_data(struct spool *spool, struct look *look, enum view view)
 {
+	scoped(page_stacks_fini) struct page_stacks stacks;
+	page_stacks_init(&stacks, &look->fold);
 	text_char(&spool->text, '{');
 	json_string(&spool->text, "view", view_words[view]);
 	write_graph_data(&spool->text, look);
-	write_stack_data(spool, &look->fold);
-	write_timeline_data(spool, &look->fold);
+	write_process_data(spool, look->profile);
+	write_timeline_data(spool, &stacks);
+	write_stack_data(spool, &stacks);
 	text_char(&spool->text, '}');
+}
+
+// The part of the page's address that selects it; selection.js reads that.
+static void write_link(struct text *out, const struct evidence *evidence,
+		       const struct function_index *functions)
+{
+	text_printf(out, "#view=%s", view_words[evidence->view]);
+	if (evidence->process)
+		text_printf(out, "&amp;process=%" PRId64, evidence->process);
+	if (evidence->thread)
+		text_printf(out, "&amp;thread=%" PRId64, evidence->thread);
+	if (evidence->frame)
+		text_printf(out, "&amp;function=%u", functions->of_frame[evidence->frame->frame]);
+	if (evidence->end_ns > evidence->start_ns)
+		text_printf(out, "&amp;from=%" PRId64 "&amp;to=%" PRId64, evidence->start_ns,
+			    evidence->end_ns);
+	text_printf(out, "&amp;show=%s", evidence->panel);
+}
+
+// The page wraps them by itself.
+static void write_answer_text(struct text *out, const struct answer *answer)
+{
+	scoped_text line = { 0 };
+	const char *lines = text_string(&answer->lines);
+	for (const char *at = lines + strspn(lines, " "); *at && at[1]; at++) {
+		text_char(&line, *at == '\n' ? ' ' : *at);
+		at += *at == '\n' || *at == ' ' ? strspn(at + 1, " ") : 0;
+	}
+	markup_lines(out, text_string(&line));
+}
+
+static void write_answers_markup(struct text *out, const struct profile *profile)
+{
+	scoped(answers_fini) struct answers answers;
+	answers_find(&answers, profile, ANSWER_LINES);
+	scoped(function_index_fini) struct function_index functions;
+	function_index_init(&functions, profile);
+	vec_each(part, &answers) {
+		if (answer_part_has_heading(part))
+			text_printf(out, "<h3>%s</h3>", part->heading);
+		vec_each(answer, &part->answers) {
+			text_add(out, part->heading ? "<p class=\"item\"><a" : "<p><a");
+			if (answer->evidence.panel) {
+				text_add(out, " href=\"");
+				write_link(out, &answer->evidence, &functions);
+				text_char(out, '"');
+			}
+			text_char(out, '>');
+			write_answer_text(out, answer);
+			text_add(out, "</a></p>");
+		}
+	}
 }
 
 // Headlines start at the margin, and what belongs to each is indented.
@@ -95,8 +147,7 @@ static void write_unseen_markup(struct text *out, const struct profile *profile)
 	}
 }
 
-static void write_part(struct spool *spool, const char *name, const struct look *look,
-		       enum view view)
+static void write_part(struct spool *spool, const char *name, struct look *look, enum view view)
 {
 	struct text *out = &spool->text;
 	scoped_text summary = { 0 };
@@ -108,6 +159,8 @@ static void write_part(struct spool *spool, const char *name, const struct look 
 		write_data(spool, look, view);
 	} else if (same_string(name, "findings")) {
 		write_verdict_markup(out, look);
+	} else if (same_string(name, "answers")) {
+		write_answers_markup(out, look->profile);
 	} else if (same_string(name, "unseen")) {
 		write_unseen_markup(out, look->profile);
 	} else if (same_string(name, "summary")) {

@@ -3,7 +3,6 @@
 #include "report/analysis/view.h"
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"
-#include "report/text/frame_text.h"
 
 enum {
 	MOST_BINS = 1024,
@@ -21,7 +20,8 @@ struct cell {
 };
 
 struct binner {
-	const struct fold *fold;
+	const struct profile *profile;
+	struct page_stacks *stacks;
 	struct span span;
 	int64_t bins;
 	struct spool *spool; // NULL only to count
@@ -81,63 +81,78 @@ static int64_t number_of(struct map *numbers, uint64_t key1, uint64_t key2, bool
 	return (int64_t)map_number(numbers, key1, key2, added) - 1;
 }
 
-// Empties the title.
-static void describe(struct text *list, const char *kind, struct text *title, const char *key,
-		     const char *value)
+// Empties the title. Keys that do not apply are 0.
+static void describe_lane(struct binner *binner, const char *kind, struct text *title,
+			  const char *unit, int64_t process, int64_t thread)
 {
+	struct text *list = &binner->lanes;
 	json_open(list, NULL, '{');
 	json_string(list, "kind", kind);
 	json_string(list, "title", title->len ? title->at : "?");
-	json_string(list, key, value);
+	json_string(list, "unit", unit);
+	json_integer(list, "process", process);
+	json_integer(list, "thread", thread);
 	json_close(list, '}');
 	text_fini(title);
 }
 
+// `kernel` is an index of the page's functions, or UNKNOWN.
+static void describe_activity(struct binner *binner, const char *kind, const char *title,
+			      const struct sample_row *sample, int64_t kernel)
+{
+	struct text *list = &binner->activities;
+	json_open(list, NULL, '{');
+	json_string(list, "kind", kind);
+	json_string(list, "title", title && *title ? title : "?");
+	json_string(list, "unwind", sample ? unwind_words[sample->unwind] : NULL);
+	json_boolean(list, "idle", sample && sample->idle > 0);
+	json_integer(list, "kernel", kernel);
+	json_close(list, '}');
+}
+
 static void add_sample(struct binner *binner, const struct sample_row *sample)
 {
-	const struct profile *profile = binner->fold->profile;
+	const struct profile *profile = binner->profile;
 	const struct thread_row *thread = profile_thread(profile, sample->thread);
-	struct cell cell = { .stack = binner->fold->shown[sample->stack],
-			     .values = { view_weight_ns(profile, sample, VIEW_WALL),
+	struct cell cell = { .values = { view_weight_ns(profile, sample, VIEW_WALL),
 					 view_weight_ns(profile, sample, VIEW_CPU) } };
 	if (!cell.values[0] && !cell.values[1])
 		return;
+	cell.stack = page_stacks_number(binner->stacks, sample);
 	bool added;
-	struct text title = { 0 };
+	scoped_text title = { 0 };
 	cell.lane =
 		number_of(&binner->lane_numbers, TABLE_THREADS, (uint64_t)sample->thread, &added);
 	if (added) {
 		write_thread_title(&title, profile, thread);
-		describe(&binner->lanes, "thread", &title, "unit", NULL);
+		describe_lane(binner, "thread", &title, NULL, thread->process, thread->thread);
 	}
-	cell.activity = number_of(&binner->activity_numbers,
-				  (uint64_t)(sample->state << 8 | sample->unwind),
-				  (uintptr_t)sample->syscall, &added);
+	cell.activity = number_of(
+		&binner->activity_numbers,
+		(uint64_t)((sample->idle > 0) << 16 | sample->state << 8 | sample->unwind),
+		(uintptr_t)sample->syscall, &added);
 	if (added) {
 		write_state_title(&title, sample->state, sample->syscall);
-		describe(&binner->activities, state_words[sample->state], &title, "unwind",
-			 unwind_words[sample->unwind]);
+		describe_activity(binner, state_words[sample->state], title.at, sample, UNKNOWN);
 	}
 	add(binner, cell, sample->time_ns, sample->duration_ns);
 }
 
-static void add_gpu_work(struct binner *binner, int64_t lane, const char *name, int64_t start_ns,
-			 int64_t end_ns)
+static void add_gpu_work(struct binner *binner, int64_t lane, const char *name, int64_t kernel,
+			 int64_t start_ns, int64_t end_ns)
 {
 	bool added;
 	struct cell cell = { .lane = lane, .values = { end_ns - start_ns, 1 } };
-	cell.activity = number_of(&binner->activity_numbers, UINT64_MAX, (uintptr_t)name, &added);
-	struct text title = { 0 };
-	if (added) {
-		frame_add_label(&title, &(struct frame_row){ .function = name });
-		describe(&binner->activities, "gpu", &title, "unwind", NULL);
-	}
+	cell.activity = number_of(&binner->activity_numbers, UINT64_MAX - (kernel == UNKNOWN),
+				  (uintptr_t)name, &added);
+	if (added)
+		describe_activity(binner, "gpu", "GPU work", NULL, kernel);
 	add(binner, cell, start_ns, end_ns - start_ns);
 }
 
 static void add_gpu_lanes(struct binner *binner)
 {
-	const struct profile *profile = binner->fold->profile;
+	const struct profile *profile = binner->profile;
 	struct text title = { 0 };
 	bool added;
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
@@ -149,9 +164,12 @@ static void add_gpu_lanes(struct binner *binner)
 			(uint64_t)kernel->queue, &added);
 		if (added) {
 			write_queue_title(&title, profile, kernel);
-			describe(&binner->lanes, "kernels", &title, "unit", NULL);
+			describe_lane(binner, "kernels", &title, NULL, kernel->process, 0);
 		}
-		add_gpu_work(binner, lane, kernel->kernel, kernel->start_ns, kernel->end_ns);
+		add_gpu_work(
+			binner, lane, kernel->kernel,
+			(int64_t)function_index_kernel(&binner->stacks->functions, kernel->kernel),
+			kernel->start_ns, kernel->end_ns);
 	}
 	table_scan_each(gpu_copy_row, copy, &profile->tables[TABLE_GPU_COPIES]) {
 		if (copy->start_ns < 0 || copy->end_ns <= copy->start_ns)
@@ -159,17 +177,17 @@ static void add_gpu_lanes(struct binner *binner)
 		int64_t lane = number_of(&binner->lane_numbers, TABLE_GPU_COPIES, 0, &added);
 		if (added) {
 			text_add(&title, "GPU copies");
-			describe(&binner->lanes, "copies", &title, "unit", NULL);
+			describe_lane(binner, "copies", &title, NULL, 0, 0);
 		}
-		add_gpu_work(binner, lane, copy->direction, copy->start_ns, copy->end_ns);
+		add_gpu_work(binner, lane, copy->direction, UNKNOWN, copy->start_ns, copy->end_ns);
 	}
 }
 
 static bool only_grows(const char *name)
 {
 	return name && (ends_with(name, "_faults") || ends_with(name, "_switches") ||
-			same_string(name, "cpu_time") || same_string(name, "read") ||
-			same_string(name, "written"));
+			same_string(name, "cpu_time") || same_string(name, "cpu_throttled") ||
+			same_string(name, "read") || same_string(name, "written"));
 }
 
 static void add_counter(struct binner *binner, const struct counter_row *counter)
@@ -183,16 +201,17 @@ static void add_counter(struct binner *binner, const struct counter_row *counter
 			     .values = { counter->value, 1 } };
 	struct text title = { 0 };
 	if (added) {
-		write_counter_title(&title, binner->fold->profile, counter);
-		describe(&binner->lanes, only_grows(counter->name) ? "total" : "level", &title,
-			 "unit", counter->unit);
+		write_counter_title(&title, binner->profile, counter);
+		const struct process_row *process = counter_process(binner->profile, counter);
+		describe_lane(binner, only_grows(counter->name) ? "total" : "level", &title,
+			      counter->unit, process ? process->process : 0, 0);
 	}
 	add(binner, cell, counter->time_ns, 0);
 }
 
 static size_t add_all(struct binner *binner)
 {
-	const struct profile *profile = binner->fold->profile;
+	const struct profile *profile = binner->profile;
 	binner->count = 0;
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
 		add_sample(binner, sample);
@@ -203,11 +222,13 @@ static size_t add_all(struct binner *binner)
 	return binner->count;
 }
 
-void write_timeline_data(struct spool *spool, const struct fold *fold)
+void write_timeline_data(struct spool *spool, struct page_stacks *stacks)
 {
-	const struct table *tables = fold->profile->tables;
-	struct binner binner = { .fold = fold,
-				 .span = profile_span(fold->profile),
+	const struct profile *profile = stacks->ownership.profile;
+	const struct table *tables = profile->tables;
+	struct binner binner = { .profile = profile,
+				 .stacks = stacks,
+				 .span = profile_span(profile),
 				 .bins = MOST_BINS };
 	size_t rows = tables[TABLE_SAMPLES].len + tables[TABLE_GPU_KERNELS].len +
 		      tables[TABLE_GPU_COPIES].len + tables[TABLE_COUNTERS].len;

@@ -44,5 +44,8 @@ enum code_origin python_origin_of(const struct stored_frame *frame)
 	if (ends_with(frame->file, "/multiprocessing/process.py") &&
 	    ends_with(frame->function, "_bootstrap"))
 		return ORIGIN_BIRTH;
+	if (strstr(frame->file, "importlib._bootstrap") ||
+	    strstr(frame->file, "/importlib/_bootstrap"))
+		return ORIGIN_IMPORT;
 	return python_file_origin(frame->file);
 }

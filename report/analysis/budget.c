@@ -1,0 +1,77 @@
+#include "report/analysis/budget.h"
+
+#include "report/analysis/view.h"
+
+struct thread_time {
+	int64_t cpu_ns, running_ns;
+};
+
+static int64_t scaled(int64_t value, double factor)
+{
+	return (int64_t)MIN((double)MAX(value, 0) * factor, 1e18);
+}
+
+static void add_cost(struct budget *budget, enum cost cost, int64_t time_ns)
+{
+	budget->costs_ns[cost] = sum_ns(budget->costs_ns[cost], time_ns);
+	budget->total_ns = sum_ns(budget->total_ns, time_ns);
+}
+
+// The kernel's counts are of the thread's whole life, of which a filter may have left a part.
+static void add_thread(struct budget *budget, const struct thread_row *thread,
+		       struct thread_time time, bool is_cut)
+{
+	double part = thread->cpu_ns > 0 ? (double)time.cpu_ns / (double)thread->cpu_ns : 0;
+	int64_t kernel_ns = MIN(scaled(thread->system_ns, part), time.cpu_ns);
+	int64_t beyond_cpu_ns = MAX(time.running_ns - time.cpu_ns, 0);
+	part = MIN(part, 1);
+	add_cost(budget, COST_USER, time.cpu_ns - kernel_ns);
+	add_cost(budget, COST_KERNEL, kernel_ns);
+	add_cost(budget, COST_RUNQUEUE,
+		 thread->runqueue_ns >= 0 && !is_cut ? scaled(thread->runqueue_ns, part)
+						     : beyond_cpu_ns);
+	budget->minor_faults = sum_ns(budget->minor_faults, scaled(thread->minor_faults, part));
+	budget->major_faults = sum_ns(budget->major_faults, scaled(thread->major_faults, part));
+}
+
+static void read_limits(struct budget *budget, const struct profile *profile)
+{
+	int64_t least_throttled_ns = FOREVER;
+	table_scan_each(counter_row, counter, &profile->tables[TABLE_COUNTERS]) {
+		if (counter->value < 0 || !counter->name || !starts_with(counter->name, "cpu"))
+			continue;
+		if (same_string(counter->name, "cpu_throttled")) {
+			least_throttled_ns = MIN(least_throttled_ns, counter->value);
+			budget->throttled_ns =
+				MAX(budget->throttled_ns, counter->value - least_throttled_ns);
+		} else if (same_string(counter->name, "cpu_limit")) {
+			budget->quota_percent = counter->value;
+		} else if (same_string(counter->name, "cpus_allowed")) {
+			budget->allowed_cpus = counter->value;
+		}
+	}
+}
+
+struct budget budget_of(const struct resting_places *places)
+{
+	const struct profile *profile = places->profile;
+	struct budget budget = { 0 };
+	scoped_free struct thread_time *times =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*times));
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		struct thread_time *time = &times[sample->thread];
+		int64_t active_ns = view_weight_ns(profile, sample, VIEW_ACTIVE),
+			cpu_ns = view_weight_ns(profile, sample, VIEW_CPU);
+		budget.active_ns = sum_ns(budget.active_ns, active_ns);
+		budget.cpu_ns = sum_ns(budget.cpu_ns, cpu_ns);
+		time->cpu_ns = sum_ns(time->cpu_ns, cpu_ns);
+		if (sample->state == STATE_RUNNING)
+			time->running_ns = sum_ns(time->running_ns, active_ns);
+		else if (active_ns)
+			add_cost(&budget, resting_cost(places, sample), active_ns);
+	}
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		add_thread(&budget, thread, times[thread->thread], profile_meta(profile, "to_ns"));
+	read_limits(&budget, profile);
+	return budget;
+}

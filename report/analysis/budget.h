@@ -1,0 +1,14 @@
+// What the active time of all threads went to, and what kept them from a CPU.
+#pragma once
+
+#include "report/analysis/resting.h"
+
+struct budget {
+	int64_t costs_ns[COST_COUNT], total_ns;
+	int64_t active_ns, cpu_ns; // as the samples have them
+	int64_t minor_faults, major_faults;
+	// From the counters; 0 if they do not tell.
+	int64_t throttled_ns, quota_percent, allowed_cpus;
+};
+
+struct budget budget_of(const struct resting_places *places);

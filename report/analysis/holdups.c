@@ -1,0 +1,263 @@
+#include "report/analysis/holdups.h"
+
+#include "report/analysis/stretches.h"
+#include "report/analysis/view.h"
+#include "report/text/frame_text.h"
+
+enum {
+	MAX_HOLDUPS = 5
+};
+
+struct roll {
+	struct map threads, processes; // the time of each
+	int64_t most_ns;
+};
+
+struct inquiry {
+	struct holdup holdup;
+	struct roll waiters, others;
+	struct spots places, meanwhile;
+	struct stretches stretches;
+	struct map objects;
+	int64_t object_ns;
+	struct map named_threads, named_processes; // the holders that waits tell of
+};
+
+struct search {
+	const struct resting_places *places;
+	const struct profile *profile;
+	struct spots finder;
+	struct map numbers;  // of all groups
+	struct map chosen;   // a group's number: its inquiry
+	struct map by_place; // (thread, stack): its inquiry
+	struct inquiry inquiries[MAX_HOLDUPS];
+	size_t count;
+};
+
+struct group {
+	int64_t time_ns;
+	uint64_t number;
+	enum cost cost;
+};
+
+static int64_t add_time(struct map *times, int64_t key, int64_t time_ns)
+{
+	int64_t total_ns = sum_ns((int64_t)map_get(times, (uint64_t)key, 0), time_ns);
+	map_put(times, (uint64_t)key, 0, (uint64_t)MAX(total_ns, 1));
+	return total_ns;
+}
+
+static void roll_add(struct roll *roll, struct party *party, int64_t thread, int64_t time_ns)
+{
+	int64_t total_ns = add_time(&roll->threads, thread, time_ns);
+	party->thread = total_ns > roll->most_ns ? thread : party->thread;
+	roll->most_ns = MAX(roll->most_ns, total_ns);
+}
+
+// Those that have only a small part of the time do not count.
+static void roll_finish(struct roll *roll, struct party *party, const struct profile *profile)
+{
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
+		if ((int64_t)map_get(&roll->threads, (uint64_t)thread->thread, 0) <=
+		    roll->most_ns / 10)
+			continue;
+		party->threads++;
+		add_time(&roll->processes, thread->process, 1);
+	}
+	party->processes = roll->processes.len;
+	map_fini(&roll->threads);
+	map_fini(&roll->processes);
+}
+
+// Its number, or 0 if it holds nothing up.
+static uint64_t group_of(struct search *search, const struct sample_row *sample, enum cost *cost)
+{
+	if (sample->state == STATE_RUNNING || !view_weight_ns(search->profile, sample, VIEW_ACTIVE))
+		return 0;
+	bool added;
+	*cost = resting_cost(search->places, sample);
+	if (*cost == COST_LOCKS)
+		return map_number(
+			&search->numbers, *cost,
+			(uint64_t)resting_wait(search->places, sample->thread, sample->stack)
+				->object,
+			&added);
+	const struct frame_row *frame = spot_of(&search->finder, sample->stack).frame;
+	return map_number(&search->numbers, *cost, frame ? frame_line_key(frame) : 0, &added);
+}
+
+static int compare_groups(const void *a, const void *b)
+{
+	return COMPARE(((const struct group *)b)->time_ns, ((const struct group *)a)->time_ns);
+}
+
+static void choose_groups(struct search *search)
+{
+	scoped_vec VEC(struct group) groups = { 0 };
+	table_scan_each(sample_row, sample, &search->profile->tables[TABLE_SAMPLES]) {
+		enum cost cost;
+		uint64_t number = group_of(search, sample, &cost);
+		if (!number)
+			continue;
+		vec_extend(&groups, number);
+		struct group *group = vec_item(&groups, number - 1);
+		*group =
+			(struct group){ sum_ns(group->time_ns, sample->duration_ns), number, cost };
+	}
+	vec_sort(&groups, compare_groups);
+	for (; search->count < MIN(groups.len, MAX_HOLDUPS); search->count++) {
+		const struct group *group = &groups.at[search->count];
+		struct inquiry *inquiry = &search->inquiries[search->count];
+		inquiry->holdup = (struct holdup){ group->cost, .time_ns = group->time_ns };
+		inquiry->places.ownership = inquiry->meanwhile.ownership = search->finder.ownership;
+		map_put_pointer(&search->chosen, group->number, 0, inquiry);
+	}
+}
+
+static void study_waiters(struct search *search)
+{
+	const struct profile *profile = search->profile;
+	// For each thread: its time, and the stretch in one group that its latest sample is part
+	// of.
+	scoped_free struct {
+		int64_t watched_ns, waited_ns;
+		const struct inquiry *inquiry;
+	} *threads = must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*threads));
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		if (sample->duration_ns <= 0)
+			continue;
+		enum cost cost;
+		struct inquiry *inquiry =
+			map_get_pointer(&search->chosen, group_of(search, sample, &cost), 0);
+		__auto_type thread = &threads[sample->thread];
+		thread->watched_ns = sum_ns(thread->watched_ns, sample->duration_ns);
+		thread->waited_ns = sum_ns(thread->inquiry == inquiry ? thread->waited_ns : 0,
+					   sample->duration_ns);
+		thread->inquiry = inquiry;
+		if (!inquiry)
+			continue;
+		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, thread->waited_ns);
+		map_put_pointer(&search->by_place, (uint64_t)sample->thread,
+				(uint64_t)sample->stack, inquiry);
+		roll_add(&inquiry->waiters, &inquiry->holdup.waiters, sample->thread,
+			 sample->duration_ns);
+		spots_add(&inquiry->places, sample->stack, sample->thread, sample->duration_ns);
+		stretches_add(&inquiry->stretches, sample->time_ns,
+			      sum_ns(sample->time_ns, sample->duration_ns), 1);
+	}
+	for (struct inquiry *inquiry = search->inquiries;
+	     inquiry < search->inquiries + search->count; inquiry++) {
+		stretches_finish(&inquiry->stretches);
+		table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+			if ((int64_t)map_get(&inquiry->waiters.threads, (uint64_t)thread->thread,
+					     0) > inquiry->waiters.most_ns / 10)
+				inquiry->holdup.watched_ns =
+					sum_ns(inquiry->holdup.watched_ns,
+					       threads[thread->thread].watched_ns);
+	}
+}
+
+// A lock changes hands within a tick, so its holder's stack is the one that the wait has.
+static void study_holders(struct search *search)
+{
+	table_scan_each(wait_row, wait, &search->profile->tables[TABLE_WAITS]) {
+		struct inquiry *inquiry = map_get_pointer(&search->by_place, (uint64_t)wait->thread,
+							  (uint64_t)wait->stack);
+		if (!inquiry || wait->start_ns < 0 || wait->end_ns <= wait->start_ns)
+			continue;
+		int64_t span_ns = wait->end_ns - wait->start_ns,
+			object_ns = add_time(&inquiry->objects, wait->object, span_ns);
+		if (object_ns > inquiry->object_ns)
+			inquiry->holdup.object = profile_object(search->profile, wait->object);
+		inquiry->object_ns = MAX(inquiry->object_ns, object_ns);
+		inquiry->holdup.knows_others |= wait->holder_process != 0;
+		if (inquiry->holdup.cost == COST_LOCKS && wait->holder_thread) {
+			roll_add(&inquiry->others, &inquiry->holdup.others, wait->holder_thread,
+				 span_ns);
+			spots_add(&inquiry->meanwhile, wait->holder_stack, wait->holder_thread,
+				  span_ns);
+		} else if (wait->holder_thread) {
+			add_time(&inquiry->named_threads, wait->holder_thread, 1);
+		} else if (wait->holder_process) {
+			add_time(&inquiry->named_processes, wait->holder_process, 1);
+		}
+	}
+}
+
+// Those below the waiter, or else the holders, and those that have the same parent.
+static bool *find_related(const struct profile *profile, const struct inquiry *inquiry)
+{
+	bool *related = must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*related));
+	int64_t waiter = profile_thread(profile, inquiry->holdup.waiters.thread)->process;
+	enum cost cost = inquiry->holdup.cost;
+	bool is_guess = !inquiry->holdup.knows_others &&
+			(cost == COST_THREADS || cost == COST_POLL || cost == COST_PIPES);
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+		related[process->process] =
+			is_guess || (cost == COST_CHILDREN && process->parent == waiter) ||
+			map_get(&inquiry->named_processes, (uint64_t)process->process, 0) ||
+			(process->parent != waiter && related[process->parent]);
+	return related;
+}
+
+static void study_meanwhile(const struct profile *profile, struct inquiry *inquiry)
+{
+	if (inquiry->meanwhile.total_ns)
+		return;
+	scoped_free bool *related = find_related(profile, inquiry);
+	inquiry->holdup.knows_others |= inquiry->holdup.cost == COST_CHILDREN;
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		bool is_named = map_get(&inquiry->named_threads, (uint64_t)sample->thread, 0);
+		if (sample->idle > 0 ||
+		    map_get(&inquiry->waiters.threads, (uint64_t)sample->thread, 0) ||
+		    !(is_named || related[profile_thread(profile, sample->thread)->process]))
+			continue;
+		int64_t overlap_ns = stretches_overlap(&inquiry->stretches, sample);
+		if (!overlap_ns)
+			continue;
+		roll_add(&inquiry->others, &inquiry->holdup.others, sample->thread, overlap_ns);
+		spots_add(&inquiry->meanwhile, sample->stack, sample->thread, overlap_ns);
+	}
+	// Others that did next to nothing are not what it was waiting for.
+	if (inquiry->meanwhile.total_ns <
+	    (inquiry->holdup.time_ns >> inquiry->stretches.thinned) / 4)
+		inquiry->meanwhile.all.len = 0;
+}
+
+static struct holdup conclude(const struct profile *profile, struct inquiry *inquiry)
+{
+	struct holdup *holdup = &inquiry->holdup;
+	roll_finish(&inquiry->waiters, &holdup->waiters, profile);
+	roll_finish(&inquiry->others, &holdup->others, profile);
+	if (inquiry->places.all.len)
+		holdup->place = *spots_finish(&inquiry->places);
+	if (inquiry->meanwhile.all.len)
+		holdup->meanwhile = *spots_finish(&inquiry->meanwhile);
+	holdup->meanwhile_ns = inquiry->meanwhile.total_ns;
+	spots_fini(&inquiry->places);
+	spots_fini(&inquiry->meanwhile);
+	stretches_fini(&inquiry->stretches);
+	map_fini(&inquiry->objects);
+	map_fini(&inquiry->named_threads);
+	map_fini(&inquiry->named_processes);
+	return *holdup;
+}
+
+void holdups_find(struct holdups *out, const struct resting_places *places,
+		  const struct ownership *ownership)
+{
+	struct search search = { places, places->profile, .finder.ownership = ownership };
+	choose_groups(&search);
+	if (search.count) {
+		study_waiters(&search);
+		study_holders(&search);
+	}
+	for (size_t i = 0; i < search.count; i++) {
+		study_meanwhile(search.profile, &search.inquiries[i]);
+		vec_push(out, conclude(search.profile, &search.inquiries[i]));
+	}
+	spots_fini(&search.finder);
+	map_fini(&search.numbers);
+	map_fini(&search.chosen);
+	map_fini(&search.by_place);
+}

@@ -1,0 +1,75 @@
+#include "report/analysis/resting.h"
+
+static int knowledge_of(const struct wait_row *wait)
+{
+	return 2 * (wait->role != ROLE_UNKNOWN) + (wait->holder_process != 0);
+}
+
+void resting_places_init(struct resting_places *places, const struct profile *profile)
+{
+	*places = (struct resting_places){ .profile = profile };
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
+		bool added;
+		size_t number = map_number(&places->numbers, (uint64_t)wait->thread,
+					   (uint64_t)wait->stack, &added);
+		if (added)
+			vec_push(&places->waits, *wait);
+		else if (knowledge_of(wait) > knowledge_of(vec_item(&places->waits, number - 1)))
+			*vec_item(&places->waits, number - 1) = *wait;
+	}
+}
+
+void resting_places_fini(struct resting_places *places)
+{
+	vec_fini(&places->waits);
+	map_fini(&places->numbers);
+}
+
+const struct wait_row *resting_wait(const struct resting_places *places, int64_t thread,
+				    int64_t stack)
+{
+	size_t number = map_get(&places->numbers, (uint64_t)thread, (uint64_t)stack);
+	return number ? vec_item(&places->waits, number - 1) : NULL;
+}
+
+static enum cost cost_of_kind(const struct object_row *object)
+{
+	static const struct {
+		const char *kind;
+		enum cost cost;
+	} kinds[] = { { "child", COST_CHILDREN }, { "vfork", COST_CHILDREN },
+		      { "file", COST_DISK },	  { "socket", COST_NETWORK },
+		      { "pipe", COST_PIPES },	  { "poll", COST_POLL },
+		      { "gpu", COST_GPU },	  { "sleep", COST_SLEEP },
+		      { "signal", COST_SLEEP } };
+	const char *kind = object->kind;
+	// A poll is named after what it is on, once that is known.
+	if (same_string(kind, "poll") && object->name)
+		kind = starts_with(object->name, "socket:") ? "socket"
+		       : starts_with(object->name, "pipe:") ? "pipe"
+							    : kind;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (same_string(kind, kinds[i].kind))
+			return kinds[i].cost;
+	return COST_OTHER;
+}
+
+enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample)
+{
+	const struct profile *profile = places->profile;
+	const struct wait_row *wait = resting_wait(places, sample->thread, sample->stack);
+	enum cost cost = wait ? cost_of_kind(profile_object(profile, wait->object)) : COST_OTHER;
+	if (sample->state == STATE_STOPPED)
+		return COST_STOPPED;
+	if (sample->state == STATE_UNINTERRUPTIBLE && cost != COST_CHILDREN && cost != COST_GPU)
+		return COST_DISK;
+	if (!wait || wait->class == CLASS_LOCK)
+		return wait ? COST_LOCKS : COST_OTHER;
+	const struct process_row *holder = profile_process(profile, wait->holder_process);
+	if (holder && holder->parent == profile_thread(profile, sample->thread)->process &&
+	    cost != COST_NETWORK)
+		return COST_CHILDREN;
+	return cost == COST_OTHER && (wait->class == CLASS_WAKE || wait->class == CLASS_EXIT)
+		       ? COST_THREADS
+		       : cost;
+}

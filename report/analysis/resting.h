@@ -1,0 +1,40 @@
+// The places where threads rest: for each thread and stack, the most that any wait there has told.
+// A wait that is over before the next look gets no holder and no role, but its like have them.
+#pragma once
+
+#include "core/profile.h"
+
+// What time is spent on.
+enum cost {
+	COST_USER,
+	COST_KERNEL,
+	COST_RUNQUEUE,
+	COST_LOCKS,
+	COST_DISK,
+	COST_NETWORK,
+	COST_CHILDREN,
+	COST_THREADS,
+	COST_PIPES,
+	COST_POLL,
+	COST_GPU,
+	COST_SLEEP,
+	COST_STOPPED,
+	COST_OTHER,
+	COST_COUNT,
+};
+
+struct resting_places {
+	const struct profile *profile;
+	VEC(struct wait_row) waits;
+	struct map numbers; // (thread, stack)
+};
+
+void resting_places_init(struct resting_places *places, const struct profile *profile);
+void resting_places_fini(struct resting_places *places);
+
+// NULL if no wait was seen there.
+const struct wait_row *resting_wait(const struct resting_places *places, int64_t thread,
+				    int64_t stack);
+
+// Of a sample that found its thread blocked.
+enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample);

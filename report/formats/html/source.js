@@ -1,0 +1,32 @@
+// Time by source line: of the user's own code, as in lines.csv, or the innermost of any.
+/* global data, state, select, byId, duration, pathOf, functionOf, placeOf, hasChosen, fillTable, timeColumn */
+/* exported showSource */
+"use strict";
+
+/** @param {Entry[]} entries @param {boolean[]} found by frame @returns {void} */
+function showSource(entries, found) {
+  const isAny = state.anyCode || data.charges.length === 0;
+  /** @typedef {{frame: number, call: string, time: number}} Line */
+  /** @type {Map<number | string, Line>} */
+  const lines = new Map();
+  let whole = 0;
+  for (const entry of entries) {
+    const [frame, call] = isAny ? [pathOf(entry.stack).find((each) => data.frames[2 * each + 1]), ""] : data.charges[entry.charge - 1] || [];
+    whole += entry.time;
+    if (!frame || !hasChosen(entry) || (state.search && !found[frame])) continue;
+    const key = isAny ? `${functionOf(frame)} ${data.frames[2 * frame + 1]}` : entry.charge;
+    const line = lines.get(key) || { frame, call: call || "", time: 0 };
+    lines.set(key, line);
+    line.time += entry.time;
+  }
+  /** @type {Column<Line>[]} */
+  const columns = [
+    { title: "Line", style: "words", value: ({ frame }) => placeOf(frame) || "no line", hint: ({ frame }) => placeOf(frame, true) },
+    { title: "Function", style: "words", value: ({ frame }) => data.functions[functionOf(frame)][0],
+      click: ({ frame }) => select({ function: functionOf(frame) === state.function ? -1 : functionOf(frame) }) },
+    { title: "Calls into", style: "words", value: ({ call }) => call },
+    timeColumn("Time", ({ time }) => time, whole),
+  ];
+  const more = fillTable("source", columns, Array.from(lines.values()), 3);
+  byId("source-note").textContent = lines.size ? `Of ${duration(whole)} of ${state.view} time.${more}` : "None of this time has a line.";
+}

@@ -1,0 +1,88 @@
+#include "report/text/answers/answers.h"
+
+#include "report/text/answers/sheet.h"
+#include "report/text/parties_text.h"
+
+static size_t lines_of(const struct answer_part *part)
+{
+	size_t count = answer_part_has_heading(part);
+	vec_each(answer, &part->answers)
+		count += count_lines(text_string(&answer->lines));
+	return count;
+}
+
+// Each part keeps its first answer. Of the others, those of the longest part go first.
+static void fit(struct answers *answers, size_t most_lines)
+{
+	for (;;) {
+		struct answer_part *longest = NULL;
+		size_t lines = 0;
+		vec_each(part, answers) {
+			lines += lines_of(part);
+			if (part->heading && part->answers.len > 1 &&
+			    (!longest || lines_of(part) >= lines_of(longest)))
+				longest = part;
+		}
+		if (lines <= most_lines || !longest)
+			return;
+		text_fini(&longest->answers.at[--longest->answers.len].lines);
+	}
+}
+
+static void tell_profile(struct sheet *sheet)
+{
+	tell_time(sheet);
+	bool waits_first =
+		sheet->holdups.len && sheet->holdups.at[0].time_ns > sheet->budget.cpu_ns;
+	if (waits_first)
+		tell_waits(sheet);
+	tell_code(sheet);
+	tell_jit(sheet);
+	tell_commands(sheet);
+	if (!waits_first)
+		tell_waits(sheet);
+	tell_episodes(sheet);
+	tell_kernel(sheet);
+	tell_memory(sheet);
+	tell_idle(sheet);
+}
+
+void answers_find(struct answers *answers, const struct profile *profile, size_t most_lines)
+{
+	struct span span = profile_span(profile);
+	struct sheet sheet = { profile, answers, .span_ns = span.end_ns - span.start_ns };
+	*answers = (struct answers){ 0 };
+	ownership_init(&sheet.ownership, profile);
+	resting_places_init(&sheet.places, profile);
+	sheet.budget = budget_of(&sheet.places);
+	if (profile_meta_integer(profile, "rate_hz") == 0) {
+		tell_episodes(&sheet);
+	} else if (profile->tables[TABLE_SAMPLES].len) {
+		holdups_find(&sheet.holdups, &sheet.places, &sheet.ownership);
+		tell_profile(&sheet);
+	}
+	fit(answers, most_lines);
+	vec_fini(&sheet.holdups);
+	resting_places_fini(&sheet.places);
+	ownership_fini(&sheet.ownership);
+}
+
+void answers_fini(struct answers *answers)
+{
+	vec_each(part, answers) {
+		vec_each(answer, &part->answers)
+			text_fini(&answer->lines);
+		vec_fini(&part->answers);
+	}
+	vec_fini(answers);
+}
+
+void write_answers(struct text *out, const struct answers *answers)
+{
+	vec_each(part, answers) {
+		if (answer_part_has_heading(part))
+			text_printf(out, "%s\n", part->heading);
+		vec_each(answer, &part->answers)
+			text_add(out, text_string(&answer->lines));
+	}
+}

@@ -1,0 +1,219 @@
+// One sentence on where the time went, and the budget behind it.
+#include <inttypes.h>
+
+#include "report/text/answers/sheet.h"
+
+// In percent. A second cost is in the sentence from the first on. A main thread that waits for
+// others for more than the second is the story, whatever those add up to.
+#define NOTABLE_SHARE 25.0
+#define MAIN_WAIT_SHARE 40.0
+
+static const struct {
+	const char *name, *phrase;
+} words[COST_COUNT] = {
+	[COST_USER] = { "user", "computing" },
+	[COST_KERNEL] = { "kernel", "the kernel" },
+	[COST_RUNQUEUE] = { "waiting for a CPU", "waiting for a CPU" },
+	[COST_LOCKS] = { "locks", "waiting for locks" },
+	[COST_DISK] = { "disk", "waiting for the disk" },
+	[COST_NETWORK] = { "network", "waiting for the network" },
+	[COST_CHILDREN] = { "children", "waiting for child processes" },
+	[COST_THREADS] = { "other threads", "waiting for other threads" },
+	[COST_PIPES] = { "pipes", "waiting on pipes" },
+	[COST_POLL] = { "polls", "waiting in poll" },
+	[COST_GPU] = { "GPU", "waiting for the GPU" },
+	[COST_SLEEP] = { "sleep", "sleeping" },
+	[COST_STOPPED] = { "stopped", "being stopped" },
+	[COST_OTHER] = { "other waits", "other waits" },
+};
+
+static double share_of(const struct sheet *sheet, enum cost cost)
+{
+	return percent_of(sheet->budget.costs_ns[cost], sheet->budget.total_ns);
+}
+
+static int compare_costs(const void *a, const void *b, void *costs_ns)
+{
+	const int64_t *times = costs_ns;
+	enum cost first = *(const enum cost *)a, second = *(const enum cost *)b;
+	return times[first] != times[second] ? COMPARE(times[second], times[first])
+					     : COMPARE(first, second);
+}
+
+static void add_spot(struct text *out, const struct sheet *sheet, const char *before,
+		     const struct spot *spot)
+{
+	scoped_text clause = { 0 };
+	text_add(&clause, before);
+	write_spot(&clause, sheet->profile, spot, 0);
+	wrap_for(out, clause.len, "");
+	text_add(out, clause.at);
+}
+
+// The place is named only if it stands out.
+static void write_busiest(struct text *out, struct sheet *sheet, struct evidence *evidence)
+{
+	scoped(spots_fini) struct spots spots = { .ownership = &sheet->ownership };
+	table_scan_each(sample_row, sample, &sheet->profile->tables[TABLE_SAMPLES])
+		spots_add(&spots, sample->stack, sample->thread,
+			  view_weight_ns(sheet->profile, sample, VIEW_CPU));
+	const struct spot *top = spots_finish(&spots);
+	if (!top || percent_of(top->time_ns, spots.total_ns) < NOTABLE_SHARE)
+		return;
+	text_add(out, ", ");
+	add_spot(out, sheet, "most of all in ", top);
+	evidence->frame = top->frame;
+}
+
+static void write_main_wait(struct text *out, const struct sheet *sheet,
+			    const struct holdup *holdup)
+{
+	const struct profile *profile = sheet->profile;
+	text_printf(out, "The main thread spent %.0f %% of its time waiting for ",
+		    percent_of(holdup->time_ns, holdup->watched_ns));
+	write_party(out, profile, &holdup->others,
+		    profile_thread(profile, holdup->waiters.thread)->process);
+	text_add(out, ", ");
+	add_spot(out, sheet,
+		 holdup->others.threads > 1 ? "which were busiest in " : "which was busiest in ",
+		 &holdup->meanwhile);
+}
+
+static const struct holdup *find_main_wait(const struct sheet *sheet)
+{
+	vec_each(holdup, &sheet->holdups) {
+		const struct thread_row *thread =
+			profile_thread(sheet->profile, holdup->waiters.thread);
+		if (holdup->cost != COST_LOCKS && holdup->knows_others && holdup->meanwhile.frame &&
+		    holdup->waiters.threads == 1 &&
+		    thread->tid == profile_process(sheet->profile, thread->process)->pid &&
+		    percent_of(holdup->time_ns, sheet->span_ns) >= MAIN_WAIT_SHARE)
+			return holdup;
+	}
+	return NULL;
+}
+
+static void write_largest(struct text *out, struct sheet *sheet, const enum cost *order,
+			  struct evidence *evidence)
+{
+	bool is_idle = percent_of(sheet->budget.total_ns, sheet->span_ns) < NOTABLE_SHARE;
+	text_printf(out, "%s went to %s (%.0f %%)",
+		    is_idle ? "It was mostly idle. The rest of the time" : "The time",
+		    words[order[0]].phrase, share_of(sheet, order[0]));
+	if (share_of(sheet, order[1]) >= NOTABLE_SHARE)
+		text_printf(out, " and to %s (%.0f %%)", words[order[1]].phrase,
+			    share_of(sheet, order[1]));
+	if (order[0] <= COST_KERNEL &&
+	    (order[1] <= COST_KERNEL || share_of(sheet, order[1]) < NOTABLE_SHARE))
+		write_busiest(out, sheet, evidence);
+	vec_each(holdup, &sheet->holdups) {
+		if (holdup->cost != order[0] || !holdup->place.frame)
+			continue;
+		text_add(out, ", ");
+		add_spot(out, sheet,
+			 share_of(sheet, order[1]) < NOTABLE_SHARE ? "most of all in "
+								   : "the first above all in ",
+			 &holdup->place);
+		evidence->frame = holdup->place.frame;
+		break;
+	}
+}
+
+static void write_count(struct text *out, int64_t count)
+{
+	if (count >= 1000000)
+		text_printf(out, "%.1f million", (double)count / 1e6);
+	else if (count >= 1000)
+		text_printf(out, "%" PRId64 ",%03" PRId64, count / 1000, count % 1000);
+	else
+		text_int(out, count);
+}
+
+static void write_cost(struct text *out, const struct sheet *sheet, enum cost cost)
+{
+	const struct budget *budget = &sheet->budget;
+	text_printf(out, "%s %.0f %%", words[cost].name, share_of(sheet, cost));
+	int64_t faults = cost == COST_KERNEL ? budget->minor_faults
+			 : cost == COST_DISK ? budget->major_faults
+					     : 0;
+	if (faults) {
+		text_add(out, " (");
+		write_count(out, faults);
+		text_printf(out, " %spage fault%s)", cost == COST_DISK ? "major " : "",
+			    plural(faults));
+	}
+	if (cost == COST_RUNQUEUE && budget->throttled_ns) {
+		text_add(out, " (throttled for ");
+		text_duration(out, budget->throttled_ns);
+		text_char(out, ')');
+	}
+}
+
+static void tell_budget(struct sheet *sheet, const enum cost *order)
+{
+	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", .view = VIEW_ACTIVE });
+	text_add(out, "  Of ");
+	text_duration(out, sheet->budget.total_ns);
+	text_add(out, " of active threads:");
+	for (size_t i = 0; i < COST_COUNT && share_of(sheet, order[i]) >= 0.5; i++) {
+		scoped_text item = { 0 };
+		write_cost(&item, sheet, order[i]);
+		text_add(out, i ? ", " : " ");
+		wrap_for(out, item.len, "  ");
+		text_add(out, item.at);
+	}
+	text_char(out, '\n');
+}
+
+static void tell_starvation(struct sheet *sheet)
+{
+	const struct budget *budget = &sheet->budget;
+	double used = (double)budget->cpu_ns / (double)MAX(sheet->span_ns, 1);
+	bool is_throttled = percent_of(budget->throttled_ns, budget->costs_ns[COST_RUNQUEUE]) >=
+			    NOTABLE_SHARE / 2;
+	if (share_of(sheet, COST_RUNQUEUE) < NOTABLE_SHARE ||
+	    (!is_throttled && !budget->allowed_cpus))
+		return;
+	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", .view = VIEW_ACTIVE });
+	if (is_throttled)
+		text_printf(
+			out,
+			"  Its cgroup's quota is %g CPUs. Raise that limit, or run fewer threads.\n",
+			(double)budget->quota_percent / 100);
+	else if (used >= 0.75 * (double)budget->allowed_cpus)
+		text_printf(out,
+			    "  It runs more at once than fits the %" PRId64
+			    " CPU%s that it may use. Run fewer, or give it more.\n",
+			    budget->allowed_cpus, plural(budget->allowed_cpus));
+	else
+		text_printf(
+			out,
+			"  It got %.2f of the %" PRId64
+			" CPU%s that it may use. Other programs took the rest; move it or them.\n",
+			used, budget->allowed_cpus, plural(budget->allowed_cpus));
+}
+
+void tell_time(struct sheet *sheet)
+{
+	sheet_begin_part(sheet, NULL);
+	if (!sheet->budget.total_ns) {
+		text_add(sheet_add(sheet, (struct evidence){ "timeline", .view = VIEW_WALL }),
+			 "No thread was active.\n");
+		return;
+	}
+	enum cost order[COST_COUNT];
+	for (enum cost cost = 0; cost < COST_COUNT; cost++)
+		order[cost] = cost;
+	qsort_r(order, COST_COUNT, sizeof(*order), compare_costs, sheet->budget.costs_ns);
+	const struct holdup *main_wait = find_main_wait(sheet);
+	struct evidence evidence = { "flamegraph", VIEW_ACTIVE,
+				     .frame = main_wait ? main_wait->meanwhile.frame : NULL };
+	scoped_text sentence = { 0 };
+	if (main_wait)
+		write_main_wait(&sentence, sheet, main_wait);
+	else
+		write_largest(&sentence, sheet, order, &evidence);
+	text_printf(sheet_add(sheet, evidence), "%s.\n", sentence.at);
+	tell_budget(sheet, order);
+	tell_starvation(sheet);
+}

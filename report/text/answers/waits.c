@@ -1,0 +1,201 @@
+// The waits that held work up, the episodes, and the threads that were idle.
+#include <inttypes.h>
+
+#include "report/text/answers/sheet.h"
+#include "report/text/frame_text.h"
+
+enum {
+	MAX_KINDS_OF_EPISODE = 4,
+	MAX_IDLE_NAMES = 3,
+};
+
+static void write_clause(struct text *out, const struct text *clause)
+{
+	wrap_for(out, utf8_length(text_string(clause)), UNDER_SHARE);
+	text_add(out, text_string(clause));
+}
+
+static void write_meanwhile(struct text *out, const struct sheet *sheet,
+			    const struct holdup *holdup)
+{
+	const struct profile *profile = sheet->profile;
+	bool is_lock = holdup->cost == COST_LOCKS && holdup->knows_others;
+	text_add(out, is_lock		     ? UNDER_SHARE "held by "
+		      : holdup->knows_others ? UNDER_SHARE "that is, for "
+					     : UNDER_SHARE "meanwhile ");
+	write_party(out, profile, &holdup->others,
+		    profile_thread(profile, holdup->waiters.thread)->process);
+	text_add(out, holdup->knows_others	   ? ", "
+		      : holdup->others.threads > 1 ? " were "
+						   : " was ");
+	scoped_text clause = { 0 };
+	text_add(&clause, "in ");
+	write_spot(&clause, profile, &holdup->meanwhile, 0);
+	text_printf(&clause, " for %.0f %% of that",
+		    percent_of(holdup->meanwhile.time_ns, holdup->meanwhile_ns));
+	write_clause(out, &clause);
+	text_char(out, '\n');
+}
+
+static void tell_holdup(struct sheet *sheet, const struct holdup *holdup)
+{
+	const struct profile *profile = sheet->profile;
+	const struct thread_row *waiter = profile_thread(profile, holdup->waiters.thread);
+	struct text *out = sheet_add_share(
+		sheet, holdup->time_ns,
+		(struct evidence){ "flamegraph", VIEW_ACTIVE,
+				   .thread = holdup->waiters.threads == 1 ? waiter->thread : 0,
+				   .frame = holdup->place.frame });
+	bool is_root = !profile_process(profile, waiter->process)->parent;
+	write_party(out, profile, &holdup->waiters, is_root ? waiter->process : 0);
+	text_add(out, holdup->cost == COST_SLEEP     ? " slept"
+		      : holdup->cost == COST_STOPPED ? " stood stopped"
+						     : " waited");
+	if (holdup->cost == COST_CHILDREN)
+		text_add(out, " for children");
+	else if (holdup->cost == COST_DISK &&
+		 !(holdup->object && same_string(holdup->object->kind, "file")))
+		text_add(out, " for the disk");
+	else if (holdup->cost != COST_SLEEP)
+		write_awaited(out, holdup->object);
+	scoped_text clause = { 0 };
+	text_add(&clause, "in ");
+	write_spot(&clause, profile, &holdup->place, 0);
+	if (holdup->longest_ns < holdup->time_ns / 20) {
+		text_add(&clause, ", at most ");
+		text_duration(&clause, holdup->longest_ns);
+		text_add(&clause, " at a time");
+	}
+	text_char(out, ' ');
+	write_clause(out, &clause);
+	text_char(out, '\n');
+	if (holdup->meanwhile.frame)
+		write_meanwhile(out, sheet, holdup);
+}
+
+void tell_waits(struct sheet *sheet)
+{
+	sheet_begin_part(sheet, "Waits that held the work up (share of the active time)");
+	vec_each(holdup, &sheet->holdups)
+		if (active_share(sheet, holdup->time_ns) >= LEAST_SHARE)
+			tell_holdup(sheet, holdup);
+}
+
+// The episodes of one kind in one function.
+struct series {
+	int64_t count, total_ns, longest_ns;
+	struct episode_row longest;
+};
+
+static int compare_series(const void *a, const void *b)
+{
+	return COMPARE(((const struct series *)b)->longest_ns,
+		       ((const struct series *)a)->longest_ns);
+}
+
+static void tell_series(struct sheet *sheet, struct spots *spots, const struct series *series)
+{
+	const struct profile *profile = sheet->profile;
+	const struct episode_row *longest = &series->longest;
+	const struct object_row *object = profile_object(profile, longest->object);
+	struct spot spot = spot_of(spots, longest->stack);
+	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", VIEW_WALL,
+							       .thread = longest->thread,
+							       .start_ns = longest->start_ns,
+							       .end_ns = longest->end_ns });
+	text_printf(out, "  %5" PRId64 "  %s%s", series->count,
+		    !object				 ? "burst"
+		    : same_string(object->kind, "sleep") ? "sleep"
+							 : "wait",
+		    plural(series->count));
+	text_add(out, object ? "" : " of work");
+	write_awaited(out, object);
+	text_add(out, " in ");
+	write_spot(out, profile, &spot, 0);
+	scoped_text clause = { 0 };
+	text_add(&clause, series->count > 1 ? "the longest " : "for ");
+	text_duration(&clause, series->longest_ns);
+	text_add(&clause, ", at ");
+	text_duration(&clause, longest->start_ns);
+	text_add(out, series->count > 1 ? "; " : " ");
+	write_clause(out, &clause);
+	text_char(out, '\n');
+	struct spot holder = spot_of(spots, longest->holder_stack);
+	if (!longest->holder_thread || !holder.frame)
+		return;
+	text_add(out, UNDER_SHARE "behind ");
+	write_party(out, profile, &(struct party){ longest->holder_thread, 1, 1 },
+		    profile_thread(profile, longest->thread)->process);
+	text_add(out, ", in ");
+	write_spot(out, profile, &holder, 0);
+	text_char(out, '\n');
+}
+
+void tell_episodes(struct sheet *sheet)
+{
+	scoped(spots_fini) struct spots spots = { .ownership = &sheet->ownership };
+	scoped_vec VEC(struct series) all = { 0 };
+	scoped(map_fini) struct map numbers = { 0 };
+	table_scan_each(episode_row, episode, &sheet->profile->tables[TABLE_EPISODES]) {
+		if (episode->start_ns < 0 || episode->end_ns <= episode->start_ns)
+			continue;
+		const struct frame_row *frame = spot_of(&spots, episode->stack).frame;
+		bool added;
+		uint64_t place = !frame		   ? 0
+				 : episode->object ? frame_line_key(frame)
+						   : (uintptr_t)frame->function;
+		size_t number = map_number(&numbers, place, episode->object != 0, &added);
+		vec_extend(&all, number);
+		struct series *series = vec_item(&all, number - 1);
+		int64_t span_ns = episode->end_ns - episode->start_ns;
+		series->count++;
+		series->total_ns = sum_ns(series->total_ns, span_ns);
+		series->longest = span_ns > series->longest_ns ? *episode : series->longest;
+		series->longest_ns = MAX(series->longest_ns, span_ns);
+	}
+	vec_sort(&all, compare_series);
+	sheet_begin_part(sheet,
+			 "Episodes (long waits and bursts of threads that are otherwise busy)");
+	for (size_t i = 0; i < MIN(all.len, MAX_KINDS_OF_EPISODE); i++)
+		tell_series(sheet, &spots, &all.at[i]);
+}
+
+struct crowd {
+	int64_t count;
+	const char *name;
+};
+
+static int compare_crowds(const void *a, const void *b)
+{
+	return COMPARE(((const struct crowd *)b)->count, ((const struct crowd *)a)->count);
+}
+
+void tell_idle(struct sheet *sheet)
+{
+	scoped_vec VEC(struct crowd) crowds = { 0 };
+	scoped(map_fini) struct map numbers = { 0 };
+	int64_t count = 0;
+	table_each(thread_row, thread, &sheet->profile->tables[TABLE_THREADS]) {
+		if (thread->idle <= 0 || !thread_is_target(sheet->profile, thread))
+			continue;
+		bool added;
+		size_t number = map_number(&numbers, (uintptr_t)thread->name, 0, &added);
+		if (added)
+			vec_push(&crowds, { .name = thread->name });
+		vec_item(&crowds, number - 1)->count++;
+		count++;
+	}
+	if (!count)
+		return;
+	vec_sort(&crowds, compare_crowds);
+	sheet_begin_part(sheet, NULL);
+	struct text *out = sheet_add(sheet, (struct evidence){ "flamegraph", .view = VIEW_WALL });
+	text_printf(out, "Idle nearly all the time: %" PRId64 " thread%s (", count, plural(count));
+	for (size_t i = 0; i < MIN(crowds.len, MAX_IDLE_NAMES); i++) {
+		text_add(out, i ? ", " : "");
+		if (crowds.at[i].count > 1 && crowds.len > 1)
+			text_printf(out, "%" PRId64 " ", crowds.at[i].count);
+		text_printable_cut(out, crowds.at[i].name ?: "?", 20);
+	}
+	text_add(out, crowds.len > MAX_IDLE_NAMES ? " and others)\n" : ")\n");
+}
