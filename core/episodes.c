@@ -13,11 +13,15 @@ enum {
 	BUSY_SHARE = 50,
 	// With fewer runs of work than this, they are a job's phases.
 	FEWEST_RUNS = 10,
+	// A burst is at least this many times as long as most of its thread's runs.
+	BURST_FACTOR = 4,
+	RUN_SIZES = 24,
 };
 
 struct history {
 	int64_t watched_ns, ticks, running_ticks, runs;
 	int64_t episodes_ns;
+	int64_t runs_by_size[RUN_SIZES]; // by the whole part of log2 of their ticks
 	// The run of work that is under way, and a stack from the middle of it.
 	struct episode_row run;
 	int64_t run_ticks, later_stack;
@@ -44,8 +48,11 @@ static void propose(struct episodes *episodes, const struct episode_row *row, in
 
 static void end_run(struct episodes *episodes, struct history *history)
 {
-	propose(episodes, &history->run, history->run_ticks);
-	history->runs += history->run_ticks > 0;
+	if (!history->run_ticks)
+		return;
+	if (history->runs++)
+		propose(episodes, &history->run, history->run_ticks);
+	history->runs_by_size[MIN(ilogb((double)history->run_ticks), RUN_SIZES - 1)]++;
 	history->run_ticks = 0;
 }
 
@@ -69,8 +76,11 @@ void episodes_add(struct episodes *episodes, const struct sighting_record *seen,
 		  struct clock_record end, const struct wait_row *wait)
 {
 	struct history *history = &episodes->threads[seen->thread];
-	if (seen->state != STATE_RUNNING)
+	// A thread's first and last runs are its start and its end, and no bursts.
+	if (state_is_blocked(seen->state))
 		end_run(episodes, history);
+	else if (seen->state == STATE_UNKNOWN)
+		history->run_ticks = 0;
 	if (seen->state == STATE_UNKNOWN)
 		return;
 	history->watched_ns = sum_ns(history->watched_ns, end.time_ns - seen->time_ns);
@@ -85,7 +95,8 @@ void episodes_add(struct episodes *episodes, const struct sighting_record *seen,
 			end.tick - seen->tick);
 }
 
-// A thread that runs for a share of its time is found running several times in a row by chance.
+// A thread that runs for a share of its time is found running several times in a row by chance. For
+// one that runs most of the time, a long run is nothing unusual.
 static bool is_unusual_burst(const struct history *history, int64_t span_ns)
 {
 	if (history->runs < FEWEST_RUNS)
@@ -93,7 +104,11 @@ static bool is_unusual_burst(const struct history *history, int64_t span_ns)
 	double ticks = (double)span_ns * (double)history->ticks / (double)history->watched_ns;
 	double share = MAX((double)history->running_ticks - ticks, 1) /
 		       MAX((double)history->ticks - ticks, 1);
-	return (double)history->runs * pow(share, ticks - 1) < FALSE_BURSTS;
+	int64_t far_shorter = 0;
+	for (int size = 0; size < RUN_SIZES && ldexp(BURST_FACTOR, size) <= ticks; size++)
+		far_shorter += history->runs_by_size[size];
+	return share < 0.5 && far_shorter > history->runs / 2 &&
+	       (double)history->runs * pow(share, ticks - 1) < FALSE_BURSTS;
 }
 
 static int64_t length_of(const struct episode_row *episode)
@@ -119,8 +134,6 @@ static bool is_kept(void *row, void *context)
 void episodes_finish(struct episodes *episodes)
 {
 	struct table *table = &episodes->profile->tables[TABLE_EPISODES];
-	table_each(thread_row, thread, &episodes->profile->tables[TABLE_THREADS])
-		end_run(episodes, &episodes->threads[thread->thread]);
 	table_scan_each(episode_row, episode, table) {
 		int64_t *total_ns = &episodes->threads[episode->thread].episodes_ns;
 		*total_ns = sum_ns(*total_ns, episode->object ? length_of(episode) : 0);

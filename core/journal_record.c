@@ -25,6 +25,7 @@ static const struct column sighting_columns[] = {
 	COLUMN(sighting_record, syscall, TEXT),
 	COLUMN(sighting_record, stack, INTEGER),
 	COLUMN(sighting_record, unwind, WORD, .words = unwind_words),
+	COLUMN(sighting_record, fault, INTEGER),
 };
 
 static const struct column clock_columns[] = {

@@ -112,7 +112,7 @@ struct thread_row {
 struct sample_row {
 	int64_t time_ns, duration_ns, cpu_ns, count, thread, state;
 	const char *syscall;
-	int64_t stack, unwind, idle;
+	int64_t stack, unwind, idle, fault;
 	const char *foreign;
 };
 

@@ -66,6 +66,7 @@ static const struct column sample_columns[] = {
 	COLUMN(sample_row, stack, KEY, .target = TABLE_STACKS),
 	COLUMN(sample_row, unwind, WORD, .words = unwind_words),
 	COLUMN(sample_row, idle, INTEGER, .optional = true),
+	COLUMN(sample_row, fault, INTEGER, .optional = true),
 };
 
 static const struct column stack_columns[] = {

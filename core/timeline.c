@@ -46,6 +46,7 @@ static void close_sample(struct timeline *timeline, struct track *track, int64_t
 		.stack = open->stack,
 		.unwind = open->unwind,
 		.idle = UNKNOWN,
+		.fault = open->fault,
 	};
 	if (row.duration_ns || row.count || row.cpu_ns)
 		table_append(&timeline->profile->tables[TABLE_SAMPLES], &row);
@@ -98,7 +99,7 @@ void timeline_add_sighting(struct timeline *timeline, const struct sighting_reco
 	end_sighting(timeline, track, (struct clock_record){ seen->time_ns, seen->tick });
 	end_waits(track, seen->time_ns);
 	if (open->state != seen->state || open->stack != seen->stack || open->syscall != syscall ||
-	    open->unwind != seen->unwind) {
+	    open->unwind != seen->unwind || open->fault != seen->fault) {
 		close_sample(timeline, track, seen->time_ns, seen->tick);
 		*open = *seen;
 		open->syscall = syscall;

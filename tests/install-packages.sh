@@ -15,7 +15,7 @@ packages_of() {
 	optional) echo clang lld mold musl-tools gcc-multilib rustc golang-go nodejs \
 		default-jdk-headless linux-perf redis-server nginx-light sudo debuginfod dwz \
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
-		libpython3.11-testsuite python3-dev python3-filelock python3-pyopencl pocl-opencl-icd hipcc patchelf \
+		libpython3.11-testsuite python3-dev python3-filelock python3-pandas python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
 		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \

@@ -4,6 +4,7 @@
 
 struct thread_time {
 	int64_t cpu_ns, running_ns;
+	int64_t waking_ns[COST_COUNT]; // it was found off a CPU, where it is known to wait so
 };
 
 static int64_t scaled(int64_t value, double factor)
@@ -17,6 +18,18 @@ static void add_cost(struct budget *budget, enum cost cost, int64_t time_ns)
 	budget->total_ns = sum_ns(budget->total_ns, time_ns);
 }
 
+// A thread that is being woken counts as running, but is on no CPU or queue yet. On a virtual
+// machine that can take as long as the wait did. The rest is time that a hypervisor took.
+static void add_unexplained(struct budget *budget, const struct thread_time *time, int64_t left_ns)
+{
+	for (enum cost cost = 0; cost < COST_COUNT && left_ns > 0; cost++) {
+		int64_t part_ns = MIN(time->waking_ns[cost], left_ns);
+		add_cost(budget, cost, part_ns);
+		left_ns -= part_ns;
+	}
+	add_cost(budget, COST_OTHER, left_ns);
+}
+
 // The kernel's counts are of the thread's whole life, of which a filter may have left a part.
 static void add_thread(struct budget *budget, const struct thread_row *thread,
 		       struct thread_time time, bool is_cut)
@@ -27,9 +40,10 @@ static void add_thread(struct budget *budget, const struct thread_row *thread,
 	part = MIN(part, 1);
 	add_cost(budget, COST_USER, time.cpu_ns - kernel_ns);
 	add_cost(budget, COST_KERNEL, kernel_ns);
-	add_cost(budget, COST_RUNQUEUE,
-		 thread->runqueue_ns >= 0 && !is_cut ? scaled(thread->runqueue_ns, part)
-						     : beyond_cpu_ns);
+	int64_t queued_ns = thread->runqueue_ns >= 0 && !is_cut ? scaled(thread->runqueue_ns, part)
+								: beyond_cpu_ns;
+	add_cost(budget, COST_RUNQUEUE, queued_ns);
+	add_unexplained(budget, &time, beyond_cpu_ns - queued_ns);
 	budget->minor_faults = sum_ns(budget->minor_faults, scaled(thread->minor_faults, part));
 	budget->major_faults = sum_ns(budget->major_faults, scaled(thread->major_faults, part));
 }
@@ -65,10 +79,16 @@ struct budget budget_of(const struct resting_places *places)
 		budget.active_ns = sum_ns(budget.active_ns, active_ns);
 		budget.cpu_ns = sum_ns(budget.cpu_ns, cpu_ns);
 		time->cpu_ns = sum_ns(time->cpu_ns, cpu_ns);
-		if (sample->state == STATE_RUNNING)
-			time->running_ns = sum_ns(time->running_ns, active_ns);
-		else if (active_ns)
+		if (sample->state != STATE_RUNNING) {
 			add_cost(&budget, resting_cost(places, sample), active_ns);
+			continue;
+		}
+		time->running_ns = sum_ns(time->running_ns, active_ns);
+		if (cpu_ns || !sample->syscall ||
+		    !resting_wait(places, sample->thread, sample->stack))
+			continue;
+		int64_t *waking_ns = &time->waking_ns[resting_cost(places, sample)];
+		*waking_ns = sum_ns(*waking_ns, active_ns);
 	}
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 		add_thread(&budget, thread, times[thread->thread], profile_meta(profile, "to_ns"));

@@ -15,11 +15,12 @@ struct roll {
 
 struct inquiry {
 	struct holdup holdup;
+	bool may_be_for_anyone; // as a wait on a condition, a pipe or a poll is
 	struct roll waiters, others;
 	struct spots places, meanwhile;
 	struct stretches stretches;
-	struct map objects;
-	int64_t object_ns;
+	struct map objects, syscalls;
+	int64_t object_ns, syscall_ns;
 	struct map named_threads, named_processes; // the holders that waits tell of
 };
 
@@ -37,7 +38,8 @@ struct search {
 struct group {
 	int64_t time_ns;
 	uint64_t number;
-	enum cost cost;
+	enum cost cost; // the largest
+	int64_t costs_ns[COST_COUNT];
 };
 
 static int64_t add_time(struct map *times, int64_t key, int64_t time_ns)
@@ -83,7 +85,10 @@ static uint64_t group_of(struct search *search, const struct sample_row *sample,
 				->object,
 			&added);
 	const struct frame_row *frame = spot_of(&search->finder, sample->stack).frame;
-	return map_number(&search->numbers, *cost, frame ? frame_line_key(frame) : 0, &added);
+	// One call may wait for others in several ways, as a queue does with a pipe and a lock.
+	bool is_for_others = *cost >= COST_NETWORK && *cost <= COST_POLL;
+	return map_number(&search->numbers, is_for_others ? COST_CHILDREN : *cost,
+			  frame ? frame_line_key(frame) : 0, &added);
 }
 
 static int compare_groups(const void *a, const void *b)
@@ -101,14 +106,22 @@ static void choose_groups(struct search *search)
 			continue;
 		vec_extend(&groups, number);
 		struct group *group = vec_item(&groups, number - 1);
-		*group =
-			(struct group){ sum_ns(group->time_ns, sample->duration_ns), number, cost };
+		group->number = number;
+		group->time_ns = sum_ns(group->time_ns, sample->duration_ns);
+		group->costs_ns[cost] = sum_ns(group->costs_ns[cost], sample->duration_ns);
+		if (group->costs_ns[cost] > group->costs_ns[group->cost])
+			group->cost = cost;
 	}
 	vec_sort(&groups, compare_groups);
 	for (; search->count < MIN(groups.len, MAX_HOLDUPS); search->count++) {
 		const struct group *group = &groups.at[search->count];
 		struct inquiry *inquiry = &search->inquiries[search->count];
-		inquiry->holdup = (struct holdup){ group->cost, .time_ns = group->time_ns };
+		bool is_for_children = group->costs_ns[COST_CHILDREN] > group->time_ns / 5;
+		inquiry->holdup = (struct holdup){ is_for_children ? COST_CHILDREN : group->cost,
+						   .time_ns = group->time_ns };
+		for (enum cost cost = COST_THREADS; cost <= COST_POLL; cost++)
+			inquiry->may_be_for_anyone |=
+				!is_for_children && group->costs_ns[cost] > group->time_ns / 10;
 		inquiry->places.ownership = inquiry->meanwhile.ownership = search->finder.ownership;
 		map_put_pointer(&search->chosen, group->number, 0, inquiry);
 	}
@@ -137,6 +150,11 @@ static void study_waiters(struct search *search)
 		if (!inquiry)
 			continue;
 		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, thread->waited_ns);
+		int64_t syscall_ns = add_time(&inquiry->syscalls, (intptr_t)sample->syscall,
+					      sample->duration_ns);
+		if (syscall_ns > inquiry->syscall_ns)
+			inquiry->holdup.syscall = sample->syscall;
+		inquiry->syscall_ns = MAX(inquiry->syscall_ns, syscall_ns);
 		map_put_pointer(&search->by_place, (uint64_t)sample->thread,
 				(uint64_t)sample->stack, inquiry);
 		roll_add(&inquiry->waiters, &inquiry->holdup.waiters, sample->thread,
@@ -190,8 +208,7 @@ static bool *find_related(const struct profile *profile, const struct inquiry *i
 	bool *related = must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*related));
 	int64_t waiter = profile_thread(profile, inquiry->holdup.waiters.thread)->process;
 	enum cost cost = inquiry->holdup.cost;
-	bool is_guess = !inquiry->holdup.knows_others &&
-			(cost == COST_THREADS || cost == COST_POLL || cost == COST_PIPES);
+	bool is_guess = !inquiry->holdup.knows_others && inquiry->may_be_for_anyone;
 	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
 		related[process->process] =
 			is_guess || (cost == COST_CHILDREN && process->parent == waiter) ||
@@ -200,8 +217,10 @@ static bool *find_related(const struct profile *profile, const struct inquiry *i
 	return related;
 }
 
-static void study_meanwhile(const struct profile *profile, struct inquiry *inquiry)
+// Of one that waits for a lock in its turn, the holder says more.
+static void study_meanwhile(const struct resting_places *places, struct inquiry *inquiry)
 {
+	const struct profile *profile = places->profile;
 	if (inquiry->meanwhile.total_ns)
 		return;
 	scoped_free bool *related = find_related(profile, inquiry);
@@ -213,7 +232,8 @@ static void study_meanwhile(const struct profile *profile, struct inquiry *inqui
 		    !(is_named || related[profile_thread(profile, sample->thread)->process]))
 			continue;
 		int64_t overlap_ns = stretches_overlap(&inquiry->stretches, sample);
-		if (!overlap_ns)
+		if (!overlap_ns ||
+		    (sample->state != STATE_RUNNING && resting_cost(places, sample) == COST_LOCKS))
 			continue;
 		roll_add(&inquiry->others, &inquiry->holdup.others, sample->thread, overlap_ns);
 		spots_add(&inquiry->meanwhile, sample->stack, sample->thread, overlap_ns);
@@ -238,6 +258,7 @@ static struct holdup conclude(const struct profile *profile, struct inquiry *inq
 	spots_fini(&inquiry->meanwhile);
 	stretches_fini(&inquiry->stretches);
 	map_fini(&inquiry->objects);
+	map_fini(&inquiry->syscalls);
 	map_fini(&inquiry->named_threads);
 	map_fini(&inquiry->named_processes);
 	return *holdup;
@@ -253,7 +274,7 @@ void holdups_find(struct holdups *out, const struct resting_places *places,
 		study_holders(&search);
 	}
 	for (size_t i = 0; i < search.count; i++) {
-		study_meanwhile(search.profile, &search.inquiries[i]);
+		study_meanwhile(places, &search.inquiries[i]);
 		vec_push(out, conclude(search.profile, &search.inquiries[i]));
 	}
 	spots_fini(&search.finder);

@@ -17,6 +17,7 @@ struct holdup {
 	int64_t longest_ns;		 // no single wait was longer
 	int64_t watched_ns;		 // of its waiters, in all
 	const struct object_row *object; // the one that took longest, or NULL
+	const char *syscall;		 // likewise
 	struct party waiters, others;
 	struct spot place;
 	bool knows_others;     // else they merely were active at the time

@@ -14,6 +14,7 @@ enum {
 
 struct thread_facts {
 	bool leads; // the job is not done until it is
+	bool runs_own_code;
 	int64_t watched_ns, active_ns;
 };
 
@@ -158,18 +159,24 @@ static bool mark_sample(void *row, void *context)
 	struct sample_row *sample = row;
 	if (sample->idle == UNKNOWN)
 		sample->idle = is_idle(marking, sample);
+	marking->threads[sample->thread].runs_own_code |=
+		marking->ownership.stacks[sample->stack].own != NULL;
 	int64_t *active_ns = &marking->threads[sample->thread].active_ns;
 	*active_ns = sum_ns(*active_ns, sample->idle ? 0 : sample->duration_ns);
 	return true;
 }
 
-// At rate 0 there are no waits to go by, and only what holds work up is recorded.
+// At rate 0 there are no waits to go by, and only what holds work up is recorded. Imports, and what
+// a runtime does after the user's code has ended, are no episodes.
 static bool holds_work_up(void *row, void *context)
 {
 	const struct marking *marking = context;
 	const struct episode_row *episode = row;
-	return !episode->object ||
-	       !resting_wait(&marking->places, episode->thread, episode->stack) ||
+	const struct charge *charge = &marking->ownership.stacks[episode->stack];
+	if (charge->import || !episode->object)
+		return !charge->import &&
+		       (charge->own || !marking->threads[episode->thread].runs_own_code);
+	return !resting_wait(&marking->places, episode->thread, episode->stack) ||
 	       !is_idle(marking, &(struct sample_row){ .thread = episode->thread,
 						       .state = STATE_SLEEPING,
 						       .stack = episode->stack });

@@ -1,5 +1,6 @@
 #include "report/analysis/ownership.h"
 
+#include <limits.h>
 #include <regex.h>
 
 #include "report/analysis/story.h"
@@ -161,6 +162,24 @@ static bool is_generated(const struct frame_row *frame)
 	return frame && frame->file && frame->file[0] == '<';
 }
 
+// An extension's file is such as _sqlite3.cpython-311-x86_64-linux-gnu.so.
+static const char *module_as_call(struct ownership *ownership, const char *path)
+{
+	const char *base = path_base(path), *tag = strstr(base, ".cpython-");
+	scoped_free char *name = must_format("%.*s", tag ? (int)(tag - base) : INT_MAX, base);
+	return strings_intern(&ownership->names, name);
+}
+
+// Below a module with no names, memcpy says less than the module. The library that it wraps, and is
+// named after, says more.
+static bool says_more(const struct profile *profile, const struct frame_row *frame,
+		      enum code_origin origin, const char *module)
+{
+	return origin != ORIGIN_LIBRARY ||
+	       strstr(path_base(profile_frame_module(profile, frame) ?: ""),
+		      module + strspn(module, "_"));
+}
+
 static void charge_stack(struct study *study, const struct stack_row *stack)
 {
 	const struct profile *profile = study->ownership->profile;
@@ -179,15 +198,15 @@ static void charge_stack(struct study *study, const struct stack_row *stack)
 		follow_import(study->ownership, stack, frame, facts->origin, charge);
 	if (!charge->own || charge->import || frame->kind == FRAME_MARKER ||
 	    facts->origin == ORIGIN_GLUE ||
-	    (charge->call && (!charge->call_is_vague || facts->origin == ORIGIN_LIBRARY)))
+	    (charge->call &&
+	     (!charge->call_is_vague || !says_more(profile, frame, facts->origin, charge->call))))
 		return;
 	if (frame_has_name(profile, frame)) {
 		charge->call = call_name(study, frame);
 		charge->call_is_vague = false;
 	} else if (!charge->call) {
-		charge->call = strings_intern(
-			&study->ownership->names,
-			path_base(profile_frame_module(profile, frame) ?: "[unknown]"));
+		charge->call = module_as_call(study->ownership,
+					      profile_frame_module(profile, frame) ?: "[unknown]");
 		charge->call_is_vague = true;
 	}
 }

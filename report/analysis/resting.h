@@ -11,7 +11,7 @@ enum cost {
 	COST_RUNQUEUE,
 	COST_LOCKS,
 	COST_DISK,
-	COST_NETWORK,
+	COST_NETWORK, // from here to COST_POLL, another thread or process ends the wait
 	COST_CHILDREN,
 	COST_THREADS,
 	COST_PIPES,

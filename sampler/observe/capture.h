@@ -18,6 +18,7 @@ struct capture {
 	enum marker marker; // in place of a stack, or 0
 	bool was_still; // the thread stayed off its CPU, so count.runs tells whether it has moved
 			// since
+	bool is_within_instruction;
 	bool is_beyond_repair; // it sleeps in a transfer that could not be finished after a stop
 	bool refines; // a stop to learn the registers of a thread that was just seen blocked
 	uint64_t refined_sighting;

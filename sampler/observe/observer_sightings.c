@@ -24,6 +24,15 @@ static void refine(struct observer *observer, struct thread *thread)
 	capture->since = thread->since;
 }
 
+static bool was_in_page_fault(const struct capture *capture)
+{
+	uint8_t code[REPEAT_PREFIX_BYTES];
+	return capture->is_within_instruction &&
+	       memory_read(&capture->thread->process->view.space->source.memory,
+			   capture->regs.value[DWARF_PC], code, sizeof(code)) &&
+	       !instruction_is_repeated(code);
+}
+
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
@@ -35,6 +44,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 	thread->kernel_frames.len = 0;
 	vec_each(frame, &capture->kernel_frames)
 		vec_push(&thread->kernel_frames, *frame);
+	thread->is_in_fault = was_in_page_fault(capture);
 	thread->seen.regs = capture->regs;
 	thread->sightings++;
 	if (!capture->refines) {

@@ -67,6 +67,7 @@ static void fill_from_stop(struct capture *capture, const struct stopped_regs *s
 	struct thread *thread = capture->thread;
 	capture->regs = stop->regs;
 	capture->call = stop->call;
+	capture->is_within_instruction = stop_is_within_instruction(stop);
 	// A stop that lands just as the thread goes to sleep is no sample of CPU time.
 	capture->state = job_stopped		 ? STATE_STOPPED
 			 : stop_was_asleep(stop) ? STATE_SLEEPING

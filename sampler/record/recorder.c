@@ -208,6 +208,7 @@ struct sighting_record recorder_add_sighting(struct recorder *recorder, struct t
 		.syscall = strings_intern(&recorder->words, call_name(thread->seen.call.number)),
 		.stack = stack_key(recorder, thread),
 		.unwind = thread->seen.backtrace.quality,
+		.fault = thread->is_in_fault,
 	};
 	add_record(recorder, track, since, record);
 	return record;

@@ -163,6 +163,21 @@ void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_reg
 	call_take_arguments(&out->call, &out->regs);
 }
 
+// The CPU sets the resume flag in the flags that it saves in just those two cases.
+bool stop_is_within_instruction(const struct stopped_regs *stop)
+{
+	enum {
+		RESUME_FLAG = 1 << 16
+	};
+	return stop->call.number == NO_CALL && stop->user.eflags & RESUME_FLAG;
+}
+
+bool instruction_is_repeated(const uint8_t code[REPEAT_PREFIX_BYTES])
+{
+	uint8_t opcode = (code[1] & 0xf0) == 0x40 ? code[2] : code[1]; // after a REX prefix
+	return (code[0] == 0xf2 || code[0] == 0xf3) && opcode >= 0xa4 && opcode <= 0xaf;
+}
+
 void perf_regs_decode(const uint64_t values[PERF_REGISTER_COUNT], struct regs *regs)
 {
 	static const uint8_t order[PERF_REGISTER_COUNT] = {

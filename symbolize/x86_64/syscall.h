@@ -83,6 +83,14 @@ static inline bool stop_ends_an_exec(const struct stopped_regs *stop)
 // Whether the stop has woken the thread in a call.
 bool stop_was_asleep(const struct stopped_regs *stop);
 
+// Whether the thread has yet to finish an instruction that it has begun. That is so after a page
+// fault, and within a repeated string instruction.
+bool stop_is_within_instruction(const struct stopped_regs *stop);
+enum {
+	REPEAT_PREFIX_BYTES = 3
+};
+bool instruction_is_repeated(const uint8_t code[REPEAT_PREFIX_BYTES]);
+
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
 enum {
 	RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax)

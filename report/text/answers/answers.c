@@ -36,9 +36,13 @@ static void tell_profile(struct sheet *sheet)
 		sheet->holdups.len && sheet->holdups.at[0].time_ns > sheet->budget.cpu_ns;
 	if (waits_first)
 		tell_waits(sheet);
+	bool commands_first = is_shared_among_commands(sheet);
+	if (commands_first)
+		tell_commands(sheet);
 	tell_code(sheet);
 	tell_jit(sheet);
-	tell_commands(sheet);
+	if (!commands_first)
+		tell_commands(sheet);
 	if (!waits_first)
 		tell_waits(sheet);
 	tell_episodes(sheet);
@@ -59,10 +63,12 @@ void answers_find(struct answers *answers, const struct profile *profile, size_t
 		tell_episodes(&sheet);
 	} else if (profile->tables[TABLE_SAMPLES].len) {
 		holdups_find(&sheet.holdups, &sheet.places, &sheet.ownership);
+		commands_find(&sheet.commands, profile);
 		tell_profile(&sheet);
 	}
 	fit(answers, most_lines);
 	vec_fini(&sheet.holdups);
+	commands_fini(&sheet.commands);
 	resting_places_fini(&sheet.places);
 	ownership_fini(&sheet.ownership);
 }

@@ -27,7 +27,7 @@ static double tell_own_lines(struct sheet *sheet)
 	       active_share(sheet, spots.all.at[count].time_ns) >= (count < 3 ? 0.5 : LEAST_SHARE);
 	     count++) {
 		scoped_text name = { 0 };
-		frame_add_name(&name, spots.all.at[count].frame, 28);
+		frame_add_name(&name, spots.all.at[count].frame, 40);
 		columns = MAX(columns, utf8_length(text_string(&name)));
 	}
 	sheet_begin_part(sheet, "Your code (share of the active time)");
@@ -219,7 +219,7 @@ void tell_jit(struct sheet *sheet)
 	int64_t unnamed_ns = 0;
 	table_each(function_row, row, &sheet->profile->tables[TABLE_FUNCTIONS])
 		unnamed_ns = sum_ns(unnamed_ns,
-				    same_string(row->function, "[jit]") ? row->self_cpu_ns : 0);
+				    same_string(row->function, "[jit]") ? row->total_cpu_ns : 0);
 	double share = percent_of(unnamed_ns, sheet->budget.cpu_ns);
 	if (share < 10)
 		return;
@@ -229,7 +229,8 @@ void tell_jit(struct sheet *sheet)
 		known++;
 	sheet_begin_part(sheet, NULL);
 	struct text *out = sheet_add(sheet, (struct evidence){ "functions", .view = VIEW_CPU });
-	text_printf(out, "%.0f %% of the CPU time is in JIT code with no names. To get them, ",
+	text_printf(out,
+		    "%.0f %% of the CPU time is in or under JIT code with no names. To get them, ",
 		    share);
 	wrap_for(out, strlen(runtimes[known].advice), "  ");
 	text_printf(out, "%s.\n", runtimes[known].advice);

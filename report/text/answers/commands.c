@@ -6,19 +6,9 @@
 enum {
 	MAX_PROGRAMS = 4,
 	MAX_COMMANDS = 5,
+	MANY_COMMANDS = 10,
 	COMMAND_COLUMNS = 80,
 	MAX_COMPARED = 50, // commands of one program, to find the words that all have
-};
-
-// The processes of one program, or with one command line.
-struct batch {
-	int64_t time_ns, count;
-	const struct process_row *process; // the first
-};
-
-struct batches {
-	struct batch *at;
-	size_t len, cap;
 };
 
 static const char *command_of(const struct process_row *process)
@@ -69,26 +59,43 @@ static bool is_common(const struct batches *commands, const struct process_row *
 	return compared > 0;
 }
 
-// A long one loses its program's folder and the words that tell it from no other, and then its
-// options and folders.
+// It has a name and an extension.
+static bool looks_like_a_file(const char *word)
+{
+	const char *base = path_base(word), *dot = strrchr(base, '.');
+	return *word != '-' && dot && dot > base && dot[1];
+}
+
+// A file that has been named, or a temporary one after another.
+static bool is_more_of_the_same(const char *word, const struct text *kept)
+{
+	return looks_like_a_file(word) && kept->len &&
+	       (strstr(kept->at, path_base(word)) ||
+		(starts_with(word, "/tmp/") && strchr(kept->at, '.')));
+}
+
+// A long one loses its program's folder and the words that tell it from no other. If that is not
+// enough, only its files stay.
 static void write_command(struct text *out, const struct batches *commands,
-			  const struct process_row *process)
+			  const struct process_row *process, size_t columns)
 {
 	scoped_text brief = { 0 };
 	text_add(&brief, command_of(process));
-	for (int severity = 1; severity <= 2 && brief.len > COMMAND_COLUMNS; severity++) {
+	for (int pass = 0; pass < 2 && brief.len > columns; pass++) {
 		scoped_free char *words = must_format("%.4096s", command_of(process));
 		char *rest = words;
+		scoped_text kept = { 0 };
+		const char *program = path_base(strsep(&rest, " "));
+		for (const char *word; (word = strsep(&rest, " "));)
+			if (!is_common(commands, process, word) &&
+			    (!pass || looks_like_a_file(word)) && !is_more_of_the_same(word, &kept))
+				text_printf(&kept, " %s", word);
+		if (!kept.len)
+			continue;
 		text_truncate(&brief, 0);
-		text_add(&brief, path_base(strsep(&rest, " ")));
-		for (const char *word; (word = strsep(&rest, " "));) {
-			if (!is_common(commands, process, word) && !(severity == 2 && *word == '-'))
-				text_printf(&brief, " %s", severity == 2 ? path_base(word) : word);
-			else if (!ends_with(brief.at, " ..."))
-				text_add(&brief, " ...");
-		}
+		text_printf(&brief, "%s ...%s", program, kept.at);
 	}
-	text_printable_cut(out, text_string(&brief), COMMAND_COLUMNS);
+	text_printable_cut(out, text_string(&brief), columns);
 }
 
 static void tell_programs(struct sheet *sheet, const struct batches *programs)
@@ -109,18 +116,42 @@ static void tell_programs(struct sheet *sheet, const struct batches *programs)
 	text_char(out, '\n');
 }
 
-void tell_commands(struct sheet *sheet)
+void commands_find(struct commands *commands, const struct profile *profile)
 {
-	const struct profile *profile = sheet->profile;
 	scoped_free int64_t *active_ns =
 		must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*active_ns));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t *time_ns = &active_ns[profile_thread(profile, sample->thread)->process];
 		*time_ns = sum_ns(*time_ns, view_weight_ns(profile, sample, VIEW_ACTIVE));
 	}
-	scoped_vec struct batches programs = { 0 }, commands = { 0 };
-	add_up(profile, active_ns, true, &programs);
-	add_up(profile, active_ns, false, &commands);
+	add_up(profile, active_ns, true, &commands->programs);
+	add_up(profile, active_ns, false, &commands->lines);
+}
+
+void commands_fini(struct commands *commands)
+{
+	vec_fini(&commands->programs);
+	vec_fini(&commands->lines);
+}
+
+bool is_shared_among_commands(const struct sheet *sheet)
+{
+	const struct batches *lines = &sheet->commands.lines;
+	return lines->len >= MANY_COMMANDS ||
+	       (sheet->commands.programs.len > 1 &&
+		active_share(sheet, sheet->commands.programs.at[0].time_ns) < 75);
+}
+
+void write_slowest_command(struct text *out, const struct sheet *sheet)
+{
+	const struct batch *slowest = &sheet->commands.lines.at[0];
+	write_command(out, &sheet->commands.lines, slowest->process, COMMAND_COLUMNS * 3 / 4);
+}
+
+void tell_commands(struct sheet *sheet)
+{
+	const struct profile *profile = sheet->profile;
+	const struct batches programs = sheet->commands.programs, commands = sheet->commands.lines;
 	if (profile->tables[TABLE_PROCESSES].len < 2 || !commands.len)
 		return;
 	if (programs.len > 1 && active_share(sheet, programs.at[0].time_ns) < 100 - LEAST_SHARE / 2)
@@ -142,7 +173,7 @@ void tell_commands(struct sheet *sheet)
 		scoped_text time = { 0 };
 		text_duration(&time, command->time_ns);
 		text_printf(out, "  %8s  ", time.at);
-		write_command(out, &commands, command->process);
+		write_command(out, &commands, command->process, COMMAND_COLUMNS);
 		if (command->count > 1)
 			text_printf(out, " (%" PRId64 " processes)", command->count);
 		text_char(out, '\n');

@@ -47,7 +47,10 @@ static void add_sample(struct reasons *reasons, struct sheet *sheet,
 {
 	int64_t cpu_ns = view_weight_ns(sheet->profile, sample, VIEW_CPU);
 	const char *by_frames = cpu_ns ? reason_of(sheet->profile, sample->stack) : NULL;
-	const char *name = strings_intern(&reasons->names, by_frames ?: sample->syscall);
+	const char *name =
+		strings_intern(&reasons->names, by_frames
+							?: sample->fault > 0 ? "page faults"
+									     : sample->syscall);
 	if (!cpu_ns || !name)
 		return;
 	bool added;
@@ -73,13 +76,13 @@ static int compare_reasons(const void *a, const void *b)
 	return COMPARE(((const struct reason *)b)->time_ns, ((const struct reason *)a)->time_ns);
 }
 
-static void tell_reason(struct sheet *sheet, struct reason *reason)
+static void tell_reason(struct sheet *sheet, struct reason *reason, double share)
 {
 	const struct spot *caller = spots_finish(&reason->callers);
 	struct text *out =
 		sheet_add(sheet, (struct evidence){ "flamegraph", VIEW_CPU,
 						    .frame = caller ? caller->frame : NULL });
-	text_printf(out, "  %3.0f %%  ", percent_of(reason->time_ns, sheet->budget.cpu_ns));
+	text_printf(out, "  %3.0f %%  ", share);
 	text_printable_cut(out, reason->name, 40);
 	if (caller) {
 		text_add(out, ", from ");
@@ -109,19 +112,23 @@ void tell_kernel(struct sheet *sheet)
 	int64_t kernel_ns = sheet->budget.costs_ns[COST_KERNEL], told_ns = 0;
 	bool is_notable = percent_of(kernel_ns, sheet->budget.total_ns) >= NOTABLE_KERNEL_SHARE;
 	sheet_begin_part(sheet, "In the kernel (share of the CPU time)");
-	vec_each(reason, &reasons.all) {
+	vec_each(reason, &reasons.all)
 		told_ns = sum_ns(told_ns, reason->time_ns);
+	// Stops favour the kernel, so they only divide the time that it has counted.
+	double scale = reasons.has_frames ? 1 : MIN(percent_of(kernel_ns, told_ns) / 100, 1);
+	vec_each(reason, &reasons.all) {
+		double share = scale * percent_of(reason->time_ns, sheet->budget.cpu_ns);
 		if ((is_notable || reasons.has_frames) && reason - reasons.all.at < MAX_REASONS &&
-		    percent_of(reason->time_ns, sheet->budget.cpu_ns) >= LEAST_SHARE)
-			tell_reason(sheet, reason);
+		    share >= LEAST_SHARE)
+			tell_reason(sheet, reason, share);
 		spots_fini(&reason->callers);
 	}
 	if (is_notable && !reasons.has_frames && told_ns < kernel_ns / 2) {
 		sheet_begin_part(sheet, NULL);
 		text_printf(
 			sheet_add(sheet, (struct evidence){ 0 }),
-			"Most of the kernel's time is outside system calls, as that of page faults is%s.\n",
-			was_refused(sheet->profile) ? "" : "; --kernel shows it");
+			"Most of the kernel's time is outside system calls, probably in page faults.%s\n",
+			was_refused(sheet->profile) ? "" : " --kernel shows it.");
 	}
 	vec_fini(&reasons.all);
 	map_fini(&reasons.numbers);

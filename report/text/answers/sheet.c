@@ -76,7 +76,7 @@ void write_party(struct text *out, const struct profile *profile, const struct p
 		return;
 	}
 	if (party->threads <= 1 && is_main) {
-		text_add(out, "the main thread");
+		text_add(out, process->parent ? "that process's main thread" : "the main thread");
 		return;
 	}
 	if (party->threads > 1)
@@ -85,12 +85,21 @@ void write_party(struct text *out, const struct profile *profile, const struct p
 		text_printf(out, "thread %" PRId64 " \"", MAX(thread->tid, 0));
 	text_printable_cut(out, thread->name ?: "", 32);
 	text_char(out, '"');
+	if (thread->process == seen_from_process)
+		return;
+	text_add(out, " of ");
+	text_printable(out, process->name ?: "?");
+	text_printf(out, " %" PRId64, MAX(process->pid, 0));
 }
 
 void write_awaited(struct text *out, const struct object_row *object)
 {
 	if (!object || same_string(object->kind, "sleep"))
 		return;
+	if (same_string(object->kind, "poll") || same_string(object->kind, "kernel")) {
+		text_add(out, same_string(object->kind, "poll") ? " for input" : " for the kernel");
+		return;
+	}
 	bool is_file = same_string(object->kind, "file") || same_string(object->kind, "gil");
 	// An inode's number says nothing to a reader.
 	const char *name = object->name && !strstr(object->name, ":[") ? object->name : NULL;
@@ -99,7 +108,7 @@ void write_awaited(struct text *out, const struct object_row *object)
 		      : name			       ? " for the "
 						       : " for a ");
 	if (!is_file || !name)
-		text_printable(out, same_string(object->kind, "kernel") ? "kernel's call" : object->kind ?: "wait");
+		text_printable(out, object->kind ?: "wait");
 	if (name) {
 		text_add(out, is_file ? "" : " ");
 		text_printable_cut(out, name, 56);

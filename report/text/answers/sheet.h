@@ -8,6 +8,22 @@
 // A smaller share of the active time is not worth a line, in percent.
 #define LEAST_SHARE 2.0
 
+// The processes of one program, or with one command line.
+struct batch {
+	int64_t time_ns, count;
+	const struct process_row *process; // the first
+};
+
+struct batches {
+	struct batch *at;
+	size_t len, cap;
+};
+
+// Each has the most active first.
+struct commands {
+	struct batches programs, lines;
+};
+
 struct sheet {
 	const struct profile *profile;
 	struct answers *answers;
@@ -15,6 +31,7 @@ struct sheet {
 	struct ownership ownership;
 	struct budget budget;
 	struct holdups holdups;
+	struct commands commands;
 	int64_t span_ns;
 };
 
@@ -47,6 +64,12 @@ void write_party(struct text *out, const struct profile *profile, const struct p
 // " for the mutex db", " for /data/log", or nothing.
 void write_awaited(struct text *out, const struct object_row *object);
 void write_bytes(struct text *out, int64_t bytes);
+
+void commands_find(struct commands *commands, const struct profile *profile);
+void commands_fini(struct commands *commands);
+// As in a build, where the command says more than the function.
+bool is_shared_among_commands(const struct sheet *sheet);
+void write_slowest_command(struct text *out, const struct sheet *sheet);
 
 // The parts, each of which adds nothing if it has nothing to say.
 void tell_time(struct sheet *sheet);

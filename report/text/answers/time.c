@@ -40,19 +40,35 @@ static int compare_costs(const void *a, const void *b, void *costs_ns)
 					     : COMPARE(first, second);
 }
 
+static void add_clause(struct text *out, const char *clause)
+{
+	text_add(out, ", ");
+	wrap_for(out, utf8_length(clause), "");
+	text_add(out, clause);
+}
+
 static void add_spot(struct text *out, const struct sheet *sheet, const char *before,
 		     const struct spot *spot)
 {
 	scoped_text clause = { 0 };
 	text_add(&clause, before);
 	write_spot(&clause, sheet->profile, spot, 0);
-	wrap_for(out, clause.len, "");
-	text_add(out, clause.at);
+	add_clause(out, clause.at);
 }
 
 // The place is named only if it stands out.
 static void write_busiest(struct text *out, struct sheet *sheet, struct evidence *evidence)
 {
+	const struct batch *slowest = sheet->commands.lines.at;
+	if (is_shared_among_commands(sheet) &&
+	    active_share(sheet, slowest->time_ns) >= NOTABLE_SHARE) {
+		scoped_text clause = { 0 };
+		text_add(&clause, "most of all in ");
+		write_slowest_command(&clause, sheet);
+		add_clause(out, clause.at);
+		*evidence = (struct evidence){ "processes", .view = VIEW_ACTIVE };
+		return;
+	}
 	scoped(spots_fini) struct spots spots = { .ownership = &sheet->ownership };
 	table_scan_each(sample_row, sample, &sheet->profile->tables[TABLE_SAMPLES])
 		spots_add(&spots, sample->stack, sample->thread,
@@ -60,7 +76,6 @@ static void write_busiest(struct text *out, struct sheet *sheet, struct evidence
 	const struct spot *top = spots_finish(&spots);
 	if (!top || percent_of(top->time_ns, spots.total_ns) < NOTABLE_SHARE)
 		return;
-	text_add(out, ", ");
 	add_spot(out, sheet, "most of all in ", top);
 	evidence->frame = top->frame;
 }
@@ -69,14 +84,22 @@ static void write_main_wait(struct text *out, const struct sheet *sheet,
 			    const struct holdup *holdup)
 {
 	const struct profile *profile = sheet->profile;
-	text_printf(out, "The main thread spent %.0f %% of its time waiting for ",
-		    percent_of(holdup->time_ns, holdup->watched_ns));
+	text_printf(out, "The main thread spent %.0f %% of its time waiting%s ",
+		    percent_of(holdup->time_ns, holdup->watched_ns),
+		    holdup->knows_others ? " for" : ", probably for");
 	write_party(out, profile, &holdup->others,
 		    profile_thread(profile, holdup->waiters.thread)->process);
-	text_add(out, ", ");
 	add_spot(out, sheet,
-		 holdup->others.threads > 1 ? "which were busiest in " : "which was busiest in ",
+		 holdup->cost == COST_LOCKS   ? "which held a lock in "
+		 : holdup->others.threads > 1 ? "which were busiest in "
+					      : "which was busiest in ",
 		 &holdup->meanwhile);
+}
+
+static bool are_children(const struct profile *profile, const struct holdup *holdup)
+{
+	return profile_process(profile, profile_thread(profile, holdup->others.thread)->process)
+		       ->parent == profile_thread(profile, holdup->waiters.thread)->process;
 }
 
 static const struct holdup *find_main_wait(const struct sheet *sheet)
@@ -84,13 +107,26 @@ static const struct holdup *find_main_wait(const struct sheet *sheet)
 	vec_each(holdup, &sheet->holdups) {
 		const struct thread_row *thread =
 			profile_thread(sheet->profile, holdup->waiters.thread);
-		if (holdup->cost != COST_LOCKS && holdup->knows_others && holdup->meanwhile.frame &&
+		if (holdup->meanwhile.frame &&
+		    (holdup->knows_others || are_children(sheet->profile, holdup)) &&
 		    holdup->waiters.threads == 1 &&
 		    thread->tid == profile_process(sheet->profile, thread->process)->pid &&
 		    percent_of(holdup->time_ns, sheet->span_ns) >= MAIN_WAIT_SHARE)
 			return holdup;
 	}
 	return NULL;
+}
+
+static void write_longest_wait(struct text *out, const struct sheet *sheet, enum cost cost,
+			       struct evidence *evidence)
+{
+	vec_each(holdup, &sheet->holdups) {
+		if (holdup->cost != cost || !holdup->place.frame)
+			continue;
+		add_spot(out, sheet, "most of all in ", &holdup->place);
+		evidence->frame = holdup->place.frame;
+		return;
+	}
 }
 
 static void write_largest(struct text *out, struct sheet *sheet, const enum cost *order,
@@ -100,23 +136,22 @@ static void write_largest(struct text *out, struct sheet *sheet, const enum cost
 	text_printf(out, "%s went to %s (%.0f %%)",
 		    is_idle ? "It was mostly idle. The rest of the time" : "The time",
 		    words[order[0]].phrase, share_of(sheet, order[0]));
-	if (share_of(sheet, order[1]) >= NOTABLE_SHARE)
-		text_printf(out, " and to %s (%.0f %%)", words[order[1]].phrase,
+	// Work is one place, whether it is done in the kernel or not.
+	bool is_work = order[0] <= COST_KERNEL,
+	     has_second = share_of(sheet, order[1]) >= NOTABLE_SHARE;
+	bool shares_place = is_work && order[1] <= COST_KERNEL;
+	scoped_text second = { 0 };
+	if (has_second)
+		text_printf(&second, "and to %s (%.0f %%)", words[order[1]].phrase,
 			    share_of(sheet, order[1]));
-	if (order[0] <= COST_KERNEL &&
-	    (order[1] <= COST_KERNEL || share_of(sheet, order[1]) < NOTABLE_SHARE))
+	if (has_second && shares_place)
+		text_printf(out, " %s", second.at);
+	if (is_work)
 		write_busiest(out, sheet, evidence);
-	vec_each(holdup, &sheet->holdups) {
-		if (holdup->cost != order[0] || !holdup->place.frame)
-			continue;
-		text_add(out, ", ");
-		add_spot(out, sheet,
-			 share_of(sheet, order[1]) < NOTABLE_SHARE ? "most of all in "
-								   : "the first above all in ",
-			 &holdup->place);
-		evidence->frame = holdup->place.frame;
-		break;
-	}
+	else
+		write_longest_wait(out, sheet, order[0], evidence);
+	if (has_second && !shares_place)
+		add_clause(out, second.at);
 }
 
 static void write_count(struct text *out, int64_t count)

@@ -4,6 +4,8 @@
 #include "report/text/answers/sheet.h"
 #include "report/text/frame_text.h"
 
+// Of one kind together. Any program that starts from a cold disk has less.
+#define NOTABLE_EPISODES_NS (50 * MILLISECOND)
 enum {
 	MAX_KINDS_OF_EPISODE = 4,
 	MAX_IDLE_NAMES = 3,
@@ -58,6 +60,11 @@ static void tell_holdup(struct sheet *sheet, const struct holdup *holdup)
 		text_add(out, " for the disk");
 	else if (holdup->cost != COST_SLEEP)
 		write_awaited(out, holdup->object);
+	if (holdup->cost == COST_DISK && holdup->syscall) {
+		text_add(out, " (");
+		text_printable_cut(out, holdup->syscall, 24);
+		text_char(out, ')');
+	}
 	scoped_text clause = { 0 };
 	text_add(&clause, "in ");
 	write_spot(&clause, profile, &holdup->place, 0);
@@ -93,12 +100,27 @@ static int compare_series(const void *a, const void *b)
 		       ((const struct series *)a)->longest_ns);
 }
 
+// A burst has the stack of one moment in it, so a helper that was inlined there says too little.
+static struct spot spot_of_episode(struct spots *spots, const struct episode_row *episode)
+{
+	const struct profile *profile = spots->ownership->profile;
+	int64_t stack = episode->stack;
+	struct spot spot = spot_of(spots, stack);
+	while (!episode->object && spot.is_own && spot.frame->kind == FRAME_INLINE) {
+		stack = profile_stack(profile, stack)->parent;
+		if (!spots->ownership->stacks[stack].own)
+			break;
+		spot = spot_of(spots, stack);
+	}
+	return spot;
+}
+
 static void tell_series(struct sheet *sheet, struct spots *spots, const struct series *series)
 {
 	const struct profile *profile = sheet->profile;
 	const struct episode_row *longest = &series->longest;
 	const struct object_row *object = profile_object(profile, longest->object);
-	struct spot spot = spot_of(spots, longest->stack);
+	struct spot spot = spot_of_episode(spots, longest);
 	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", VIEW_WALL,
 							       .thread = longest->thread,
 							       .start_ns = longest->start_ns,
@@ -139,7 +161,7 @@ void tell_episodes(struct sheet *sheet)
 	table_scan_each(episode_row, episode, &sheet->profile->tables[TABLE_EPISODES]) {
 		if (episode->start_ns < 0 || episode->end_ns <= episode->start_ns)
 			continue;
-		const struct frame_row *frame = spot_of(&spots, episode->stack).frame;
+		const struct frame_row *frame = spot_of_episode(&spots, episode).frame;
 		bool added;
 		uint64_t place = !frame		   ? 0
 				 : episode->object ? frame_line_key(frame)
@@ -157,7 +179,8 @@ void tell_episodes(struct sheet *sheet)
 	sheet_begin_part(sheet,
 			 "Episodes (long waits and bursts of threads that are otherwise busy)");
 	for (size_t i = 0; i < MIN(all.len, MAX_KINDS_OF_EPISODE); i++)
-		tell_series(sheet, &spots, &all.at[i]);
+		if (all.at[i].total_ns >= NOTABLE_EPISODES_NS)
+			tell_series(sheet, &spots, &all.at[i]);
 }
 
 struct crowd {

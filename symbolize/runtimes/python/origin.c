@@ -39,6 +39,8 @@ enum code_origin python_origin_of(const struct stored_frame *frame)
 {
 	if (starts_with(frame->interpreter, "cpython"))
 		return is_glue(frame) ? ORIGIN_GLUE : ORIGIN_LANGUAGE;
+	if (starts_with(frame->function, "__Pyx_")) // Cython's helpers
+		return ORIGIN_GLUE;
 	if (frame->kind != FRAME_PYTHON)
 		return strstr(frame->module, "/lib-dynload/") ? ORIGIN_LANGUAGE : ORIGIN_USER;
 	if (ends_with(frame->file, "/multiprocessing/process.py") &&
