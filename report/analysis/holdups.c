@@ -57,11 +57,15 @@ static void roll_add(struct roll *roll, struct party *party, int64_t thread, int
 }
 
 // Those that have only a small part of the time do not count.
+static bool roll_has(const struct roll *roll, int64_t thread)
+{
+	return (int64_t)map_get(&roll->threads, (uint64_t)thread, 0) > roll->most_ns / 10;
+}
+
 static void roll_finish(struct roll *roll, struct party *party, const struct profile *profile)
 {
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
-		if ((int64_t)map_get(&roll->threads, (uint64_t)thread->thread, 0) <=
-		    roll->most_ns / 10)
+		if (!roll_has(roll, thread->thread))
 			continue;
 		party->threads++;
 		add_time(&roll->processes, thread->process, 1);
@@ -167,8 +171,7 @@ static void study_waiters(struct search *search)
 	     inquiry < search->inquiries + search->count; inquiry++) {
 		stretches_finish(&inquiry->stretches);
 		table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
-			if ((int64_t)map_get(&inquiry->waiters.threads, (uint64_t)thread->thread,
-					     0) > inquiry->waiters.most_ns / 10)
+			if (roll_has(&inquiry->waiters, thread->thread))
 				inquiry->holdup.watched_ns =
 					sum_ns(inquiry->holdup.watched_ns,
 					       threads[thread->thread].watched_ns);
@@ -227,8 +230,7 @@ static void study_meanwhile(const struct resting_places *places, struct inquiry 
 	inquiry->holdup.knows_others |= inquiry->holdup.cost == COST_CHILDREN;
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		bool is_named = map_get(&inquiry->named_threads, (uint64_t)sample->thread, 0);
-		if (sample->idle > 0 ||
-		    map_get(&inquiry->waiters.threads, (uint64_t)sample->thread, 0) ||
+		if (sample->idle > 0 || roll_has(&inquiry->waiters, sample->thread) ||
 		    !(is_named || related[profile_thread(profile, sample->thread)->process]))
 			continue;
 		int64_t overlap_ns = stretches_overlap(&inquiry->stretches, sample);

@@ -344,6 +344,11 @@ def test_a_slow_process_has_its_locks_ranked(user, build):
     assert re.search(
         r"Locks, by time waited\n +[23]\.\d+ s +mutex queue_lock, in hold_long .*\n"
         r" +its holder was in rebuild_index .* for (9\d|100)% of that",
+        recording.summary(),
+    )
+    assert re.search(
+        r"waited for the mutex queue_lock\s+in hold_long .*\n"
+        r" +held by .*\s+in rebuild_index .* for (9\d|100) % of that",
         user.last.stdout,
     )
     assert recording.table("findings") == []

@@ -13,9 +13,10 @@ TABLES = {
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
     "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"
-    "last_look_ns,test",
-    "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid",
-    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind",
+    "last_look_ns,test,title,forked",
+    "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid,"
+    "runqueue_ns,idle,minor_faults,major_faults",
+    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,idle,fault",
     "stacks": "stack,parent,frame",
     "frames": "frame,kind,function,file,line,module,address",
     "modules": "module,path,build_id,symbols,interpreter",
@@ -36,6 +37,8 @@ TABLES = {
     "departures": "time_ns,process,kind,id,name,end_ns,failed,description,stack",
     "locals": "time_ns,thread,depth,function,name,value",
     "gpu_summary": "kernel,count,finished,total_ns,mean_ns,min_ns,max_ns",
+    "lines": "file,line,function,calls_into,cpu_ns,active_wall_ns",
+    "episodes": "start_ns,end_ns,kind,thread,object,stack,holder_thread,holder_stack",
 }
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -62,7 +62,7 @@ def test_every_limit_ends_the_job_and_psamp(machines, sudoer, build):  # noqa: F
         assert process.wait(DEADLINE) == status and state(read_line(process.stdout)) == ""
         assert machine.recording().meta["exit_status"] == "143"
         assert "### psamp" in (machine.folder / "page").read_text()
-        assert_in_order(pipe.read(), "; ending ", "Longest waits", "Wrote out.zip", "::error")
+        assert_in_order(pipe.read(), "; ending ", "Waits that held", "Wrote out.zip", "::error")
 
 
 def test_signals_go_on_and_a_pager_is_waited_for(user, build):
@@ -77,7 +77,7 @@ def test_signals_go_on_and_a_pager_is_waited_for(user, build):
     process.stdin.close()
     wait_until(lambda: [path.name for path in user.folder.glob("out.zip*")] == ["out.zip"])
     assert state(target) == "" and process.poll() is None
-    assert_in_order(pipe.read(), f"thread {target} ", "Hottest functions", "Wrote out.zip")
+    assert_in_order(pipe.read(), f"thread {target} ", "Your code", "Wrote out.zip")
     assert process.wait(DEADLINE) == 0
 
 

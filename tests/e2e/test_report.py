@@ -3,11 +3,12 @@
 import csv
 import io
 import json
+import re
 import struct
 
 import pytest
 
-from tests.support.made_up import KEPT, write_recording, write_zip
+from tests.support.made_up import KEPT, Job, write_recording, write_zip
 
 
 def table(user, name, *words):
@@ -36,6 +37,20 @@ def test_filters(user):
         "helper": 200,
     }
     assert "ends at 400.0 ms" in user.psamp("report", "in.zip", "--from", 1, status=2).stderr
+
+
+def test_filters_by_file_process_and_rank(user):
+    job = Job()
+    for rank, name in enumerate(["mesh", "solve", "plot"]):
+        job.run(job.thread(job.process(f"app --{name}", rank=rank)), f"{name} src/{name}.c:1", 100)
+    job.write(user.folder / "in.zip")
+    assert own_times(user, "--include", r"src/mesh\.c") == {"mesh": 100}
+    assert own_times(user, "--process", "app --(mesh|plot)") == {"mesh": 100, "plot": 100}
+    assert own_times(user, "--process", 1200) == {"solve": 100}
+    assert own_times(user, "--rank", "1-2") == {"solve": 100, "plot": 100}
+    assert user.psamp("report", "in.zip", "--rank", 2).stderr == ""
+    for nothing in ["--rank", 3], ["--include", "meshes"], ["--process", 120]:
+        assert "no sample is left" in user.psamp("report", "in.zip", *nothing).stderr
 
 
 def test_a_module_filter_and_a_time_filter_keep_the_diagnosis(user):
@@ -157,7 +172,7 @@ def resaved(content, edit=lambda rows: rows, encoding="utf-8", before="", **dial
             if rows[0][0] == "time_ns"
             else rows
         },
-        {"edit": lambda rows: [["note", *reversed(row), ""] for row in rows] + [["", "", ""]]},
+        {"edit": lambda rows: [["", *reversed(row), ""] for row in rows] + [["", "", ""]]},
     ],
 )
 def test_tables_as_people_save_them(user, how):
@@ -169,6 +184,46 @@ def test_tables_as_people_save_them(user, how):
     assert user.record("report", "saved.zip").files == user.record("report", "clean.zip").files
 
 
+def test_words_are_read_whatever_their_case_and_spaces(user):
+    write_zip(user.folder / "clean.zip", KEPT.files)
+    files = dict(KEPT.files)
+    for word in b"sleeping", b"complete", b"native", b"mutex", b"deadlock", b"proved", b"futex":
+        pattern = rb"(?m)(?<=,)%s(?=,|$)" % word
+        changed = {name: re.sub(pattern, b" %s " % word.title(), files[name]) for name in files}
+        assert changed != files, word
+        files = changed
+    write_zip(user.folder / "saved.zip", files)
+    assert user.record("report", "saved.zip").files == user.record("report", "clean.zip").files
+
+
+def test_unknown_words_and_columns_are_kept(user):
+    def annotate(rows):
+        return [["Seen by", *rows[0]]] + [[f"me, {i}", *row] for i, row in enumerate(rows[1:])]
+
+    write_zip(
+        user.folder / "in.zip",
+        KEPT.files
+        | {
+            "threads.csv": resaved(KEPT.files["threads.csv"], annotate),
+            "samples.csv": KEPT.files["samples.csv"].replace(b",sleeping,", b",dozing,", 1),
+        },
+    )
+    copy = user.record("report", "in.zip")
+    assert [row["Seen by"] for row in copy.table("threads")] == ["me, 0", "me, 1", "me, 2"]
+    assert [row["state"] for row in copy.samples].count("dozing") == 1
+    assert copy.summary().startswith("DEADLOCK (proved)")
+
+
+def test_a_bad_zip_beside_a_good_one_is_skipped_with_a_note(user):
+    good = write_zip(user.folder / "in.zip", KEPT.files).read_bytes()
+    write_zip(user.folder / "artifact.zip", {"a.zip": good[:2000], "b.zip": good})
+    result = user.psamp("report", "artifact.zip")
+    assert result.stdout == user.psamp("report", "in.zip").stdout
+    assert "a.zip" in result.stderr and "cut short" in result.stderr
+    write_zip(user.folder / "artifact.zip", {"a.zip": good[:2000]})
+    assert "cut short" in user.psamp("report", "artifact.zip", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "name, old, new, advice",
     [
@@ -176,7 +231,6 @@ def test_tables_as_people_save_them(user, how):
         ("meta.csv", b"duration_ns,", b"duration_ns,9.62155E+11\nx,", "a spreadsheet has rounded"),
         ("stacks.csv", b"\n2,1,", b"\n2,2,", "its parent is not a valid key"),
         ("stacks.csv", b"\n2,1,", b"\n7,1,", "line 3: the rows must be in the order of stack"),
-        ("samples.csv", b",sleeping,", b",dozing,", '"dozing" is not a valid state'),
         ("samples.csv", b"duration_ns", b"length", 'no column "duration_ns"'),
         ("samples.csv", b"unwind\n0,", b"unwind\n1.62068E+14,", "a spreadsheet has rounded"),
         ("samples.csv", b"unwind\n0,", b'unwind\n"1,620",', "in digits alone"),

@@ -55,33 +55,45 @@ def test_the_terminal_is_restored_on_every_exit(user, build, terminal, ending):
     assert ending == "target" or state(target.pid) == "S"
 
 
-def test_in_tmux_with_a_finding_on_top_and_job_control(user, build, need):
-    def tmux(*words):
-        return user.call(need("tmux"), "-S", "socket", *words).stdout
+class Tmux:
+    def __init__(self, machine, program):
+        self.machine, self.program = machine, program
+        machine.spawn(program, "-S", "socket", "-f", "/dev/null", "-D", env={"SHELL": "/bin/sh"})
+        wait_until((machine.folder / "socket").exists)
 
-    def shows(pattern):
-        return wait_until(lambda: re.search(pattern, tmux("capture-pane", "-p")), 15)
+    def __call__(self, *words):
+        return self.machine.call(self.program, "-S", "socket", *words).stdout
 
+    def screen(self):
+        return self("capture-pane", "-p")
+
+    def shows(self, pattern):
+        wait_until(lambda: re.search(pattern, self.screen()), 15)
+
+
+@pytest.fixture
+def tmux(user, need):
+    made = Tmux(user, need("tmux"))
+    yield made
+    made("kill-server")
+
+
+def test_in_tmux_with_a_finding_on_top_and_job_control(user, build, tmux):
     bank, busy = user.start(build("bank.c")), user.start(build("split.c"), 99)
-    user.spawn(need("tmux"), "-S", "socket", "-f", "/dev/null", "-D", env={"SHELL": "/bin/sh"})
-    wait_until((user.folder / "socket").exists)
-    try:
-        tmux("new-session", "-d", "-x", 120, "-y", 30, "sh -i")
-        tmux("send-keys", f"{user.binary} top {bank.pid} {busy.pid}", "Enter")
-        shows(
-            r"(?s)\ADEADLOCK \(proved\).*\n +\d+ +0  poster +post_entry bank.c:\d+"
-            r" +wants audit_lock, held by \d+\n.*Hottest functions.*\n +\d\d+\.\d% +\S+  compute\n"
-        )
-        tmux("send-keys", "C-z")
-        shows(r"top \d+ \d+\n.*Stopped")
-        tmux("send-keys", "fg", "Enter")
-        shows(r"\ADEADLOCK")
-        tmux("resize-window", "-x", 60, "-y", 20)
-        shows(r"\.\.\.\n")
-        tmux("send-keys", "q")
-        shows(r"\$ fg\n.*\n\$")
-    finally:
-        tmux("kill-server")
+    tmux("new-session", "-d", "-x", 120, "-y", 30, "sh -i")
+    tmux("send-keys", f"{user.binary} top {bank.pid} {busy.pid}", "Enter")
+    tmux.shows(
+        r"(?s)\ADEADLOCK \(proved\).*\n +\d+ +0 poster +post_entry bank.c:\d+"
+        r" +wants audit_lock, held by \d+\n.*Hottest functions.*\n +\d\d+\.\d% +\S+  compute\n"
+    )
+    tmux("send-keys", "C-z")
+    tmux.shows(r"top \d+ \d+\n.*Stopped")
+    tmux("send-keys", "fg", "Enter")
+    tmux.shows(r"\ADEADLOCK")
+    tmux("resize-window", "-x", 60, "-y", 20)
+    tmux.shows(r"\.\.\.\n")
+    tmux("send-keys", "q")
+    tmux.shows(r"\$ fg\n.*\n\$")
 
 
 @pytest.mark.slow
@@ -90,3 +102,22 @@ def test_into_a_pipe(user, build):
     target = user.start(build("split.c"), 99)
     text = user.psamp("top", "-d", 2.4, target.pid).stdout
     assert "\x1b" not in text and text.count("RUNNING") == 2 == text.count("  compute\n")
+
+
+def test_sorting_a_stack_and_titles_in_80_columns(user, build, tmux):
+    bank = user.start(build("bank.c"))
+    busy = user.start(build("bottlenecks.c"), "titled")
+    tmux("new-session", "-d", "-x", 80, "-y", 40, f"{user.binary} top {bank.pid} {busy.pid}")
+
+    def shows_threads(*names):
+        wait_until(lambda: re.findall(r"(?m)^. +\d+ +\d+ (\w+)", tmux.screen()) == list(names), 15)
+
+    shows_threads("bottlen", "bank", "poster", "auditor")
+    assert f" {busy.pid}: worker: serving client 7\n" in tmux.screen()
+    assert tmux("capture-pane", "-pJ").split() == tmux.screen().split()  # no line has wrapped
+    tmux("send-keys", "s", "s")
+    shows_threads("auditor", "bank", "bottlen", "poster")
+    tmux("send-keys", "Down", "Enter")
+    tmux.shows(r'(?s)\n> +\d+ +0 auditor .*\nThread \d+ "auditor": wants ledger_lock.*audit_books')
+    tmux("send-keys", "Enter")
+    tmux.shows("Hottest functions")

@@ -48,7 +48,7 @@ def test_version(user):
         ("-d 5x", "500ms, 30s"),
         ("-d nan", "500ms, 30s"),
         ("--timeout 0", "forever"),
-        ("--view heap", "wall, cpu, blocked or gpu"),
+        ("--view heap", "wall, cpu, blocked, gpu or active"),
         ("--fail-on running", "deadlock, abandoned-lock"),
         ("--gpus first", "such as 0,2-3"),
         ("--cpus 3-1", "such as 0,2-3"),
@@ -120,6 +120,6 @@ def test_a_log_gets_a_summary_and_no_progress_line(user, build):
     log = user.last.stderr
     assert not re.search("[\r\x1b]", log)
     assert log.startswith("EXITED") and log.endswith("Wrote out.zip\n")
-    assert "Hottest functions" in log and "Longest waits" in log
+    assert "The time went to" in log and "Your code" in log and "Waits that held" in log
     assert len(log.splitlines()) < 30
     assert user.psamp("run", "-q", "true").stderr == ""

@@ -1,6 +1,7 @@
 """Recordings that are written by hand: edited from the kept one, or of a chosen size."""
 
 import random
+import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from tests.support.recording import Recording
 
 KEPT = Recording(FIXTURES / "format-1.zip")
 MILLISECOND = 1_000_000
+Frame = tuple[str, str, str, int | str, int | str]  # kind, function, file, line and module
 
 
 def write_zip(path: Path, files: Mapping[str, bytes]) -> Path:
@@ -17,6 +19,96 @@ def write_zip(path: Path, files: Mapping[str, bytes]) -> Path:
         for name, content in files.items():
             archive.writestr(name, content)
     return path
+
+
+class Job:
+    """Processes have the pids 1100, 1200 and so on. Each thread's samples follow one another."""
+
+    def __init__(self, host: str = "node", start_ms: int = 0) -> None:
+        self.host, self.start_ms = host, start_ms
+        self.processes: list[tuple[int, int | str, int | str, str]] = []
+        self.threads: list[tuple[int, int, str]] = []
+        self.clocks: list[int] = []
+        self.modules: dict[str, int] = {}
+        self.frames: dict[Frame, int] = {}
+        self.stacks: dict[tuple[int, int], int] = {}
+        self.samples: list[str] = []
+
+    def process(
+        self, command: str, parent: int | str = "", rank: int | str = "", pid: int = 0
+    ) -> int:
+        self.processes.append((pid or 1100 + 100 * len(self.processes), parent, rank, command))
+        return len(self.processes)
+
+    def thread(self, process: int, name: str = "") -> int:
+        pid, _, _, command = self.processes[process - 1]
+        tid = pid + sum(thread[0] == process for thread in self.threads)
+        self.threads.append((process, tid, name or command.split()[0]))
+        self.clocks.append(0)
+        return len(self.threads)
+
+    def add(self, thread: int, frames: Iterable[Frame], milliseconds: int) -> None:
+        stack, span = 0, milliseconds * MILLISECOND
+        for frame in frames:
+            key = self.frames.setdefault(frame, len(self.frames) + 1)
+            stack = self.stacks.setdefault((stack, key), len(self.stacks) + 1)
+        start, self.clocks[thread - 1] = self.clocks[thread - 1], self.clocks[thread - 1] + span
+        self.samples.append(
+            f"{start},{span},{span},{milliseconds},{thread},running,,{stack},complete"
+        )
+
+    def run(self, thread: int, stack: str, milliseconds: int) -> None:
+        """The stack is such as "main app.c:3 @/bin/app; [kernel]", from the outermost."""
+        frames = []
+        for text in stack.split("; "):
+            parts = re.fullmatch(r"(.*?)(?: (\S+):(\d+))?(?: @(\S+))?", text)
+            assert parts
+            name, file, line, module = parts.groups("")
+            kind = "marker" if name[0] == "[" else "python" if file.endswith(".py") else "native"
+            key = self.modules.setdefault(module, len(self.modules) + 1) if module else ""
+            frames.append((kind, name, file, line, key))
+        self.add(thread, frames, milliseconds)
+
+    def write(self, path: Path, verdict: str = "exited") -> Path:
+        end = max(self.clocks)
+        tables = {
+            "meta": [
+                "format_version,1",
+                "mode,run",
+                "command,app",
+                f"duration_ns,{end}",
+                f"start_utc,2026-01-01T00:00:{self.start_ms / 1000:09.6f}Z",
+                "rate_hz,1000",
+                f"verdict,{verdict}",
+                f"last_look_ns,{end}",
+            ],
+            "hosts": [f"1,{self.host},6.1,{10**12 + self.start_ms * MILLISECOND}"],
+            "processes": [
+                f"{key},1,{pid},{parent},{rank},{command},0,{end},,{command.split()[0]},target"
+                for key, (pid, parent, rank, command) in enumerate(self.processes, 1)
+            ],
+            "threads": [
+                f"{key},{process},{tid},{name},0,{end},{self.clocks[key - 1]},,"
+                for key, (process, tid, name) in enumerate(self.threads, 1)
+            ],
+            "samples": self.samples,
+            "stacks": [f"{key},{up or ''},{frame}" for (up, frame), key in self.stacks.items()],
+            "frames": [
+                f'{key},{kind},"{name}",{file},{line},{module},'
+                for (kind, name, file, line, module), key in self.frames.items()
+            ],
+            "modules": [f"{key},{path},,symtab" for path, key in self.modules.items()],
+        }
+        return write_zip(
+            path,
+            {
+                name: "\n".join(
+                    [content.decode().split("\n")[0], *tables.get(name[:-4], []), ""]
+                ).encode()
+                for name, content in KEPT.files.items()
+                if name.endswith(".csv")
+            },
+        )
 
 
 def write_recording(
@@ -28,51 +120,13 @@ def write_recording(
     start_ms: int = 0,
 ) -> Path:
     """Each sample is a thread from 1, its functions from the outermost, and its milliseconds."""
-    frames: dict[str, int] = {}
-    stacks: dict[tuple[int, int], int] = {}
-    clocks = [0] * (threads + 1)
-    rows = []
+    job = Job(host, start_ms)
+    process = job.process("app", rank=rank, pid=1000 + 10 * int(rank or 0))
+    for number in range(1, threads + 1):
+        job.thread(process, f"t{number}")
     for thread, names, milliseconds in samples:
-        stack, span = 0, milliseconds * MILLISECOND
-        for name in names:
-            frame = frames.setdefault(name, len(frames) + 1)
-            stack = stacks.setdefault((stack, frame), len(stacks) + 1)
-        rows.append(
-            f"{clocks[thread]},{span},{span},{milliseconds},{thread},running,,{stack}," "complete"
-        )
-        clocks[thread] += span
-    end, pid = max(clocks), 1000 + 10 * int(rank or 0)
-    tables = {
-        "meta": [
-            "format_version,1",
-            "mode,run",
-            "command,app",
-            f"duration_ns,{end}",
-            f"start_utc,2026-01-01T00:00:{start_ms / 1000:09.6f}Z",
-            "rate_hz,1000",
-            "verdict,spinning",
-            f"last_look_ns,{end}",
-        ],
-        "hosts": [f"1,{host},6.1,{10**12 + start_ms * MILLISECOND}"],
-        "processes": [f"1,1,{pid},,{rank},app,0,{end},,app,target"],
-        "threads": [
-            f"{key},1,{pid + key - 1},t{key},0,{end},{clocks[key]},,"
-            for key in range(1, threads + 1)
-        ],
-        "samples": rows,
-        "stacks": [f"{key},{parent or ''},{frame}" for (parent, frame), key in stacks.items()],
-        "frames": [f"{key},native,{name},app.c,{len(name)},," for name, key in frames.items()],
-    }
-    return write_zip(
-        path,
-        {
-            name: "\n".join(
-                [content.decode().split("\n")[0], *tables.get(name[:-4], []), ""]
-            ).encode()
-            for name, content in KEPT.files.items()
-            if name.endswith(".csv")
-        },
-    )
+        job.add(thread, [("native", name, "app.c", len(name), "") for name in names], milliseconds)
+    return job.write(path, "spinning")
 
 
 def write_large(path: Path, count: int) -> Path:
