@@ -85,3 +85,8 @@ size_t function_index_kernel(const struct function_index *index, const char *nam
 {
 	return map_get(&index->kernels, (uintptr_t)name, 0) - 1;
 }
+
+const char *function_index_kernel_label(const struct function_index *index, const char *name)
+{
+	return vec_item(&index->all, function_index_kernel(index, name))->label;
+}

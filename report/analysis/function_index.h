@@ -21,3 +21,4 @@ void function_index_fini(struct function_index *index);
 
 // The name must be that of one of the profile's kernels.
 size_t function_index_kernel(const struct function_index *index, const char *name);
+const char *function_index_kernel_label(const struct function_index *index, const char *name);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "report/text/frame_text.h"
+#include "report/analysis/function_index.h"
 
 static int compare_totals(const void *first, const void *second)
 {
@@ -98,6 +98,10 @@ static void write_busy_shares(struct text *out, const struct profile *profile, s
 
 void write_gpu_summary(struct text *out, const struct profile *profile, size_t limit)
 {
+	if (!profile->tables[TABLE_GPU_KERNELS].len)
+		return;
+	scoped(function_index_fini) struct function_index functions;
+	function_index_init(&functions, profile);
 	size_t shown = 0;
 	table_each(gpu_summary_row, row, &profile->tables[TABLE_GPU_SUMMARY]) {
 		// A kernel that never finished has no time, and may be the whole story.
@@ -107,7 +111,7 @@ void write_gpu_summary(struct text *out, const struct profile *profile, size_t l
 		text_duration(&time, MAX(row->total_ns, 0));
 		text_add(out, shown == 1 ? "\nGPU kernels (total time, launches)\n" : "");
 		text_printf(out, "  %9s %8" PRId64 "  ", time.at, row->count);
-		frame_add_name(out, &(struct frame_row){ .function = row->kernel }, 70);
+		text_printable_cut(out, function_index_kernel_label(&functions, row->kernel), 76);
 		if (row->finished >= 0 && row->finished < row->count)
 			text_printf(out, " (%" PRId64 " not seen to finish)",
 				    row->count - row->finished);

@@ -176,15 +176,16 @@ enum code_origin frame_origin(const struct profile *profile, const struct frame_
 		return ORIGIN_LIBRARY;
 	const struct module_row *module = profile_module(profile, frame->module);
 	const char *path = profile_frame_module(profile, frame) ?: "";
-	struct stored_frame stored = { .kind = frame->kind,
-				       .function = frame->function ?: "",
-				       .file = frame->file ?: "",
-				       .module = path,
-				       .module_name = path_base(path),
-				       .interpreter = module && module->interpreter
-							      ? module->interpreter
-							      : "",
-				       .is_in_static_program = is_in_static_program };
+	bool is_compiled = frame->kind == FRAME_NATIVE || frame->kind == FRAME_INLINE;
+	struct stored_frame stored = {
+		.kind = frame->kind,
+		.function = frame->function ?: "",
+		.file = frame->file ?: "",
+		.module = path,
+		.module_name = path_base(path),
+		.interpreter = module && module->interpreter ? module->interpreter : "",
+		.is_in_static_program = is_in_static_program && is_compiled
+	};
 	enum code_origin origin = ORIGIN_USER;
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
 		enum code_origin its =

@@ -6,30 +6,7 @@ import pytest
 
 from tests.support.builder import LONG_NAME
 from tests.support.made_up import write_large, write_recording
-
-ENTER, ESCAPE, RIGHT, DOWN, HOME = "\ue007", "\ue00c", "\ue014", "\ue015", "\ue011"
-
-
-def find(page, selector):
-    return page.find_element("css selector", selector)
-
-
-def boxes(page):
-    """What each box of the flamegraph says, row by row."""
-    return page.execute_script(
-        "return [...document.querySelectorAll('#flame button')]" ".map(box => box.title)"
-    )
-
-
-def rows(page, table):
-    return page.execute_script(
-        f"return [...document.querySelectorAll('#{table} tbody tr')]"
-        ".map(row => [...row.cells].map(cell => cell.textContent))"
-    )
-
-
-def click(page, within, text):
-    page.find_element("xpath", f"//*[@id='{within}']//*[text()='{text}']").click()
+from tests.support.page import DOWN, ENTER, ESCAPE, HOME, RIGHT, boxes, click, each, find, rows
 
 
 @pytest.fixture
@@ -53,6 +30,7 @@ def test_the_flamegraph_and_tables(two_phases):
     assert "solve: 768.0 ms, 37.5%" in boxes(page)
     click(page, "flame", "solve")
     assert [box.split(":")[0] for box in boxes(page)] == ["main", "all", "solve", "step", "parse"]
+    find(page, "#reset").click()
     find(page, "#inverted").click()
     assert boxes(page)[1:3] == ["step: 1.54 s, 75.0%", "parse: 512.0 ms, 25.0%"]
     find(page, "#by-thread").click()
@@ -61,7 +39,7 @@ def test_the_flamegraph_and_tables(two_phases):
     assert boxes(page) == [] and "No time" in find(page, "#details").text
     click(page, "view", "CPU")
 
-    assert rows(page, "functions")[0] == ["step", "1.54 s (75.0%)", "1.54 s (75.0%)"]
+    assert rows(page, "functions")[0] == ["step", "1.54 s (75.0%)", "1.54 s (75.0%)", "app.c"]
     click(page, "functions", "Function")
     assert [row[0] for row in rows(page, "functions")][:3] == ["helper", "load", "main"]
     click(page, "functions", "solve")
@@ -116,9 +94,33 @@ def test_a_deadlock_comes_first_and_is_drawn(user, build, browser):
     assert re.search(r"poster \d+\npost_entry bank.c:\d+", graph)
     assert len(page.find_elements("css selector", "#graph .involved")) == 2
     assert re.search(r"bank \d+ rss, up to [\d.]+ MiB", find(page, "#lanes").text)
+    for node in page.find_elements("css selector", "#graph .involved"):
+        node.click()
+        title, place = (text.text for text in node.find_elements("css selector", "text"))
+        function, line = place.split()
+        assert re.match(
+            rf"(?s){title}, at the last look\n.* {function} +{line}", find(page, "#stack").text
+        )
+        assert {"post_entry", "audit_books"} & {row[0] for row in rows(page, "functions")} == {
+            function
+        }
     plain = browser("x.html", scripts=False)
     assert re.search(r"in audit_books +bank.c:\d+", find(plain, "main").text)
     assert not find(plain, "#flame").is_displayed()
+
+
+def test_every_rank_is_shown_and_leads_to_its_stack(user, browser):
+    """More than the wait graph has room for."""
+    for rank in range(20):
+        stack = ["main", "read_input" if rank == 17 else "MPI_Barrier"]
+        write_recording(user.folder / f"{rank}.zip", [(1, stack, 100)], rank=rank)
+    user.psamp("merge", "-o", "x.html", *(f"{rank}.zip" for rank in range(20)))
+    page = browser("x.html")
+    titles = each(page, "#parties b")
+    assert sorted(int(re.search(r"rank (\d+)", title)[1]) for title in titles) == list(range(20))
+    click(page, "parties", next(title for title in titles if "rank 17" in title))
+    assert "read_input" in find(page, "#stack").text
+    assert {row[0] for row in rows(page, "functions")} == {"main", "read_input"}
 
 
 def test_names_stay_text(user, awkward, browser):

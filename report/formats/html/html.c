@@ -78,14 +78,14 @@ static void write_link(struct text *out, const struct evidence *evidence,
 	text_printf(out, "&amp;show=%s", evidence->panel);
 }
 
-// The page wraps them by itself.
-static void write_answer_text(struct text *out, const struct answer *answer)
+// The page indents by itself. An item keeps its lines, and a sentence is wrapped anew.
+static void write_answer_text(struct text *out, const struct answer *answer, bool is_item)
 {
 	scoped_text line = { 0 };
 	const char *lines = text_string(&answer->lines);
 	for (const char *at = lines + strspn(lines, " "); *at && at[1]; at++) {
-		text_char(&line, *at == '\n' ? ' ' : *at);
-		at += *at == '\n' || *at == ' ' ? strspn(at + 1, " ") : 0;
+		text_char(&line, *at == '\n' && !is_item ? ' ' : *at);
+		at += *at == '\n' ? strspn(at + 1, " ") : 0;
 	}
 	markup_lines(out, text_string(&line));
 }
@@ -107,7 +107,7 @@ static void write_answers_markup(struct text *out, const struct profile *profile
 				text_char(out, '"');
 			}
 			text_char(out, '>');
-			write_answer_text(out, answer);
+			write_answer_text(out, answer, part->heading);
 			text_add(out, "</a></p>");
 		}
 	}

@@ -3,6 +3,11 @@
 /* exported showSource */
 "use strict";
 
+/** Code with no lines is not charged to the C library's call of it. @param {number} frame @returns {boolean} */
+function hasLine(frame) {
+  return data.frames[2 * frame + 1] > 0 && !/^(__libc_start_\w+|start_thread|_*(GI___)?clone3?)$/.test(data.functions[functionOf(frame)][0]);
+}
+
 /** @param {Entry[]} entries @param {boolean[]} found by frame @returns {void} */
 function showSource(entries, found) {
   const isAny = state.anyCode || data.charges.length === 0;
@@ -11,7 +16,7 @@ function showSource(entries, found) {
   const lines = new Map();
   let whole = 0;
   for (const entry of entries) {
-    const [frame, call] = isAny ? [pathOf(entry.stack).find((each) => data.frames[2 * each + 1]), ""] : data.charges[entry.charge - 1] || [];
+    const [frame, call] = isAny ? [pathOf(entry.stack).find(hasLine), ""] : data.charges[entry.charge - 1] || [];
     whole += entry.time;
     if (!frame || !hasChosen(entry) || (state.search && !found[frame])) continue;
     const key = isAny ? `${functionOf(frame)} ${data.frames[2 * frame + 1]}` : entry.charge;
@@ -24,7 +29,7 @@ function showSource(entries, found) {
     { title: "Line", style: "words", value: ({ frame }) => placeOf(frame) || "no line", hint: ({ frame }) => placeOf(frame, true) },
     { title: "Function", style: "words", value: ({ frame }) => data.functions[functionOf(frame)][0],
       click: ({ frame }) => select({ function: functionOf(frame) === state.function ? -1 : functionOf(frame) }) },
-    { title: "Calls into", style: "words", value: ({ call }) => call },
+    { title: "Calls into", style: isAny ? "absent" : "words", value: ({ call }) => call },
     timeColumn("Time", ({ time }) => time, whole),
   ];
   const more = fillTable("source", columns, Array.from(lines.values()), 3);

@@ -11,7 +11,7 @@
  * @property {(row: Row) => string} [text] if that is not the value
  * @property {(row: Row) => string} [hint]
  * @property {(row: Row) => void} [click]
- * @property {string} [style] classes: "words" is set to the left, and "minor" left out on a phone
+ * @property {string} [style] classes: "words" is set to the left, "minor" left out on a phone, and "absent" everywhere
  * @property {number} [whole] of which its bar shows the share
  */
 

@@ -1,7 +1,7 @@
+#include "report/analysis/function_index.h"
 #include "report/analysis/labels.h"
 #include "report/formats/perfetto/lanes.h"
 #include "report/formats/perfetto/parts.h"
-#include "report/text/frame_text.h"
 
 struct groups {
 	struct map numbers;
@@ -25,14 +25,13 @@ static void groups_finish(struct groups *groups, struct trace *trace)
 	map_fini(&groups->numbers);
 }
 
-static int64_t kernel_name(struct trace *trace, struct map *names, const char *kernel)
+static int64_t kernel_name(struct trace *trace, const struct function_index *functions,
+			   struct map *names, const char *kernel)
 {
-	if (!map_get(names, (uintptr_t)kernel, 0)) {
-		scoped_text label = { 0 };
-		frame_add_label(&label, &(struct frame_row){ .function = kernel });
+	if (!map_get(names, (uintptr_t)kernel, 0))
 		map_put(names, (uintptr_t)kernel, 0,
-			(uint64_t)trace_name(trace, text_string(&label)));
-	}
+			(uint64_t)trace_name(trace,
+					     function_index_kernel_label(functions, kernel)));
 	return (int64_t)map_get(names, (uintptr_t)kernel, 0);
 }
 
@@ -80,13 +79,17 @@ static void add_kernel(struct perfetto *perfetto, struct groups *queues,
 static void add_kernels(struct perfetto *perfetto)
 {
 	const struct profile *profile = perfetto->profile;
+	if (!profile->tables[TABLE_GPU_KERNELS].len)
+		return;
+	scoped(function_index_fini) struct function_index functions;
+	function_index_init(&functions, profile);
 	struct groups queues = { 0 };
 	scoped(map_fini) struct map names = { 0 }, is_stuck = { 0 };
 	scoped_free int64_t *launch_tracks =
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*launch_tracks));
 	uint64_t flows = 0;
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
-		int64_t name = kernel_name(&perfetto->trace, &names, kernel->kernel);
+		int64_t name = kernel_name(&perfetto->trace, &functions, &names, kernel->kernel);
 		bool launched = kernel->thread && kernel->submit_ns >= 0,
 		     drawn = kernel->start_ns >= 0;
 		// Thousands may wait behind a queue's first unfinished kernel. They show as

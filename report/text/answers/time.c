@@ -188,7 +188,7 @@ static void tell_budget(struct sheet *sheet, const enum cost *order)
 {
 	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", .view = VIEW_ACTIVE });
 	text_add(out, "  Of ");
-	text_duration(out, sheet->budget.total_ns);
+	text_duration(out, sheet->budget.active_ns);
 	text_add(out, " of active threads:");
 	for (size_t i = 0; i < COST_COUNT && share_of(sheet, order[i]) >= 0.5; i++) {
 		scoped_text item = { 0 };
