@@ -2,41 +2,11 @@
 // report.html links each line to its evidence.
 #pragma once
 
-#include "report/analysis/view.h"
+#include "report/text/answers/parts.h"
 
 // With the verdict and the extent of a recording above them, they make 24.
 enum {
 	ANSWER_LINES = 21
-};
-
-// What to select to see it. Keys are 0 and times are equal where they do not matter.
-struct evidence {
-	const char *panel; // the id of a part of the page; NULL if there is nothing to show
-	enum view view;
-	int64_t process, thread;
-	const struct frame_row *frame;
-	int64_t start_ns, end_ns;
-};
-
-struct answer {
-	struct text lines; // printable, and each ends in a newline
-	struct evidence evidence;
-};
-
-struct answer_part {
-	// NULL for lines that stand alone, and empty for a list that goes on from the part before.
-	const char *heading;
-	VEC(struct answer) answers;
-};
-
-static inline bool answer_part_has_heading(const struct answer_part *part)
-{
-	return part->heading && *part->heading && part->answers.len;
-}
-
-struct answers {
-	struct answer_part *at;
-	size_t len, cap;
 };
 
 // The profile's totals must be up to date. What does not fit in so many lines is left out.

@@ -3,7 +3,7 @@
 
 #include "report/analysis/budget.h"
 #include "report/analysis/holdups.h"
-#include "report/text/answers/answers.h"
+#include "report/text/answers/parts.h"
 
 // A smaller share of the active time is not worth a line, in percent.
 #define LEAST_SHARE 2.0
