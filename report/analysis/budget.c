@@ -18,6 +18,19 @@ static void add_cost(struct budget *budget, enum cost cost, int64_t time_ns)
 	budget->total_ns = sum_ns(budget->total_ns, time_ns);
 }
 
+static void add_wait(struct budget *budget, const struct resting_places *places,
+		     const struct sample_row *sample, int64_t time_ns)
+{
+	enum cost cost = resting_cost(places, sample);
+	add_cost(budget, cost, time_ns);
+	if (cost == COST_LOCKS &&
+	    same_string(profile_object(places->profile,
+				       resting_wait(places, sample->thread, sample->stack)->object)
+				->kind,
+			"gil"))
+		budget->gil_ns = sum_ns(budget->gil_ns, time_ns);
+}
+
 // A thread that is being woken counts as running, but is on no CPU or queue yet. On a virtual
 // machine that can take as long as the wait did. The rest is time that a hypervisor took.
 static void add_unexplained(struct budget *budget, const struct thread_time *time, int64_t left_ns)
@@ -80,7 +93,7 @@ struct budget budget_of(const struct resting_places *places)
 		budget.cpu_ns = sum_ns(budget.cpu_ns, cpu_ns);
 		time->cpu_ns = sum_ns(time->cpu_ns, cpu_ns);
 		if (sample->state != STATE_RUNNING) {
-			add_cost(&budget, resting_cost(places, sample), active_ns);
+			add_wait(&budget, places, sample, active_ns);
 			continue;
 		}
 		time->running_ns = sum_ns(time->running_ns, active_ns);

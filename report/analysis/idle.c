@@ -147,7 +147,7 @@ static bool is_idle(const struct marking *marking, const struct sample_row *samp
 	if (same_string(wait->direction, "write") && wait->class == CLASS_DATA)
 		return false;
 	const struct thread_row *thread = profile_thread(marking->profile, sample->thread);
-	if (cost == COST_NETWORK && wait->class == CLASS_DATA &&
+	if (resting_is_on_socket(marking->profile, wait) && wait->class == CLASS_DATA &&
 	    thread->cpu_ns > marking->threads[sample->thread].watched_ns / CLIENT_SHARE)
 		return false;
 	return !is_wanted(marking, wait) || only_passes_on(marking, wait);

@@ -54,6 +54,11 @@ static enum cost cost_of_kind(const struct object_row *object)
 	return COST_OTHER;
 }
 
+bool resting_is_on_socket(const struct profile *profile, const struct wait_row *wait)
+{
+	return cost_of_kind(profile_object(profile, wait->object)) == COST_NETWORK;
+}
+
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample)
 {
 	const struct profile *profile = places->profile;
@@ -66,8 +71,7 @@ enum cost resting_cost(const struct resting_places *places, const struct sample_
 	if (!wait || wait->class == CLASS_LOCK)
 		return wait ? COST_LOCKS : COST_OTHER;
 	const struct process_row *holder = profile_process(profile, wait->holder_process);
-	if (holder && holder->parent == profile_thread(profile, sample->thread)->process &&
-	    cost != COST_NETWORK)
+	if (holder && holder->parent == profile_thread(profile, sample->thread)->process)
 		return COST_CHILDREN;
 	return cost == COST_OTHER && (wait->class == CLASS_WAKE || wait->class == CLASS_EXIT)
 		       ? COST_THREADS

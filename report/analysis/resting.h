@@ -38,3 +38,4 @@ const struct wait_row *resting_wait(const struct resting_places *places, int64_t
 
 // Of a sample that found its thread blocked.
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample);
+bool resting_is_on_socket(const struct profile *profile, const struct wait_row *wait);

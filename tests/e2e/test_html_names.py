@@ -127,5 +127,5 @@ def test_every_number_agrees_with_the_tables_of_a_real_job(user, build, browser)
             if int(row[column])
         )
     active = cell(recording.total("duration_ns", idle="0"))
-    assert f"Of {active} of active threads" in find(page, "#answers").text
+    assert f"Of {active} of active time" in find(page, "#answers").text
     assert find(page, "#flame button").get_attribute("aria-label") == f"all: {active}, 100.0%"

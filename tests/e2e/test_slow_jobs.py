@@ -35,11 +35,15 @@ EXPECTED = {
         r"Hottest call path .* → ExecScan",
         r"Slowest commands \(active time\) [\d.]+ m?s postgres: \w+ postgres \[local\] ",
     ],
-    "nginx": [r"most of all in deflate\b", r"CPU time by module: libz", "s nginx: worker process"],
+    "nginx": [
+        r"most of all in deflate\b",
+        r"% libz\S+0x\w+, under deflate ",
+        "s nginx: worker process",
+    ],
     "convoy": [
         r"The time went to waiting for locks",
         rf"waited for the mutex table_lock in update_table {c('queues up')}"
-        rf".* held by .* in write_audit_log {c('under the lock')} → usleep",
+        rf".* held in turn by .* in write_audit_log {c('under the lock')} → usleep",
         r"Idle nearly all the time: 2 threads \(.*metrics",
     ],
     "starvation": [r"The time went to waiting for a CPU \((6|7|8|9)\d %\)", "Other programs took"],

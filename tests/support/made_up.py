@@ -59,13 +59,15 @@ class Job:
 
     def run(self, thread: int, stack: str, milliseconds: int) -> None:
         """The stack is such as "main app.c:3 @/bin/app; [kernel]", from the outermost."""
-        frames = []
+        frames: list[Frame] = []
         for text in stack.split("; "):
             parts = re.fullmatch(r"(.*?)(?: (\S+):(\d+))?(?: @(\S+))?", text)
             assert parts
             name, file, line, module = parts.groups("")
             kind = "marker" if name[0] == "[" else "python" if file.endswith(".py") else "native"
-            key = self.modules.setdefault(module, len(self.modules) + 1) if module else ""
+            key: int | str = (
+                self.modules.setdefault(module, len(self.modules) + 1) if module else ""
+            )
             frames.append((kind, name, file, line, key))
         self.add(thread, frames, milliseconds)
 

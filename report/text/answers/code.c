@@ -164,6 +164,31 @@ static const struct frame_row *frame_of(const struct profile *profile,
 	return NULL;
 }
 
+// Of a function with no name: the nearest caller with one, where it took longest.
+static const struct frame_row *named_caller(struct sheet *sheet, const struct frame_row *function)
+{
+	const struct profile *profile = sheet->profile;
+	scoped(map_fini) struct map times = { 0 };
+	const struct frame_row *best = NULL;
+	int64_t best_ns = 0;
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		int64_t stack = sample->stack;
+		if (!stack || profile_leaf(profile, stack)->function != function->function)
+			continue;
+		while (stack && !frame_has_name(profile, profile_leaf(profile, stack)))
+			stack = profile_stack(profile, stack)->parent;
+		if (!stack)
+			continue;
+		const struct frame_row *caller = profile_leaf(profile, stack);
+		int64_t time_ns = sum_ns((int64_t)map_get(&times, (uintptr_t)caller->function, 0),
+					 view_weight_ns(profile, sample, VIEW_CPU));
+		map_put(&times, (uintptr_t)caller->function, 0, (uint64_t)time_ns);
+		best = time_ns > best_ns ? caller : best;
+		best_ns = MAX(best_ns, time_ns);
+	}
+	return best && !starts_with(best->function, "__libc_start") ? best : NULL;
+}
+
 static void tell_functions(struct sheet *sheet)
 {
 	sheet_begin_part(sheet, "Hottest functions (their own share of the CPU time)");
@@ -172,14 +197,21 @@ static void tell_functions(struct sheet *sheet)
 		double share = percent_of(row->self_cpu_ns, sheet->budget.cpu_ns);
 		if (count++ == MAX_FUNCTIONS || share < LEAST_SHARE)
 			break;
+		const struct frame_row *frame = frame_of(sheet->profile, row);
 		struct text *out = sheet_add(
-			sheet, (struct evidence){ "functions", VIEW_CPU,
-						  .frame = frame_of(sheet->profile, row) });
+			sheet, (struct evidence){ "functions", VIEW_CPU, .frame = frame });
 		text_printf(out, "  %3.0f %%  ", share);
 		frame_add_name(out, &(struct frame_row){ .function = row->function }, 56);
 		if (row->module_name && !starts_with(row->function, row->module_name)) {
 			text_add(out, ", in ");
 			text_printable_cut(out, row->module_name, 32);
+		}
+		const struct frame_row *caller = frame && !frame_has_name(sheet->profile, frame)
+							 ? named_caller(sheet, frame)
+							 : NULL;
+		if (caller) {
+			text_add(out, ", under ");
+			frame_add_name(out, caller, 40);
 		}
 		text_char(out, '\n');
 	}

@@ -7,6 +7,8 @@
 // others for more than the second is the story, whatever those add up to.
 #define NOTABLE_SHARE 25.0
 #define MAIN_WAIT_SHARE 40.0
+// Faults that would each have to take longer than this are not what a disk was waited for.
+#define SLOW_FAULT_NS (100 * MILLISECOND)
 
 static const struct {
 	const char *name, *phrase;
@@ -16,7 +18,7 @@ static const struct {
 	[COST_RUNQUEUE] = { "waiting for a CPU", "waiting for a CPU" },
 	[COST_LOCKS] = { "locks", "waiting for locks" },
 	[COST_DISK] = { "disk", "waiting for the disk" },
-	[COST_NETWORK] = { "network", "waiting for the network" },
+	[COST_NETWORK] = { "network or sockets", "waiting for the network or a local socket" },
 	[COST_CHILDREN] = { "children", "waiting for child processes" },
 	[COST_THREADS] = { "other threads", "waiting for other threads" },
 	[COST_PIPES] = { "pipes", "waiting on pipes" },
@@ -168,9 +170,12 @@ static void write_cost(struct text *out, const struct sheet *sheet, enum cost co
 {
 	const struct budget *budget = &sheet->budget;
 	text_printf(out, "%s %.0f %%", words[cost].name, share_of(sheet, cost));
-	int64_t faults = cost == COST_KERNEL ? budget->minor_faults
-			 : cost == COST_DISK ? budget->major_faults
-					     : 0;
+	bool may_be_paging = budget->major_faults >= budget->costs_ns[COST_DISK] / SLOW_FAULT_NS;
+	int64_t faults = cost == COST_KERNEL		      ? budget->minor_faults
+			 : cost == COST_DISK && may_be_paging ? budget->major_faults
+							      : 0;
+	if (cost == COST_LOCKS && budget->gil_ns > budget->costs_ns[cost] / 2)
+		text_add(out, " (mostly the GIL)");
 	if (faults) {
 		text_add(out, " (");
 		write_count(out, faults);
@@ -189,7 +194,9 @@ static void tell_budget(struct sheet *sheet, const enum cost *order)
 	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", .view = VIEW_ACTIVE });
 	text_add(out, "  Of ");
 	text_duration(out, sheet->budget.active_ns);
-	text_add(out, " of active threads:");
+	text_add(out, sheet->budget.active_ns > sheet->span_ns
+			      ? " of active time, summed over threads:"
+			      : " of active time:");
 	for (size_t i = 0; i < COST_COUNT && share_of(sheet, order[i]) >= 0.5; i++) {
 		scoped_text item = { 0 };
 		write_cost(&item, sheet, order[i]);

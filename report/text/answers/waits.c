@@ -22,9 +22,10 @@ static void write_meanwhile(struct text *out, const struct sheet *sheet,
 {
 	const struct profile *profile = sheet->profile;
 	bool is_lock = holdup->cost == COST_LOCKS && holdup->knows_others;
-	text_add(out, is_lock		     ? UNDER_SHARE "held by "
-		      : holdup->knows_others ? UNDER_SHARE "that is, for "
-					     : UNDER_SHARE "meanwhile ");
+	text_add(out, is_lock && holdup->others.threads > 1 ? UNDER_SHARE "held in turn by "
+		      : is_lock				    ? UNDER_SHARE "held by "
+		      : holdup->knows_others		    ? UNDER_SHARE "that is, for "
+							    : UNDER_SHARE "meanwhile ");
 	write_party(out, profile, &holdup->others,
 		    profile_thread(profile, holdup->waiters.thread)->process);
 	text_add(out, holdup->knows_others	   ? ", "
