@@ -59,7 +59,10 @@
     return characters.length <= room ? name : characters.slice(0, room - 1).join("") + "\u2026";
   }
 
-  /** Each part gets a row of its own. @param {number} pixels @returns {number} the header's height */
+  /**
+   * Each part gets a row of its own.
+   * @param {number} pixels @returns {number} the header's height
+   */
   function layOutHeader(pixels) {
     for (const { element, words } of headings) {
       element.textContent = words;
@@ -68,7 +71,7 @@
       }
     }
     let [x, y] = [12, 58];
-    for (const entry of document.querySelectorAll("#legend > g")) {
+    for (const entry of Array.from(document.querySelectorAll("#legend > g"))) {
       const { width } = /** @type {SVGGElement} */ (entry).getBBox();
       if (x > 12 && x + width > pixels - 12) [x, y] = [12, y + 18];
       entry.setAttribute("transform", `translate(${x} ${y})`);

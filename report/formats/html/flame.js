@@ -57,7 +57,10 @@ const flame = (function () {
     ],
   }));
 
-  /** Processes are apart, or where there are many, programs. @param {Entry[]} entries @returns {?Step[]} */
+  /**
+   * Processes are apart, or where there are many, programs.
+   * @param {Entry[]} entries @returns {?Step[]}
+   */
   function findGroups(entries) {
     if (state.byThread) return data.lanes.map(({ title }, lane) => ({ id: `t${lane}`, name: title, kind: "group" }));
     const count = new Set(entries.map(({ lane }) => data.lanes[lane].process)).size;
@@ -166,7 +169,10 @@ const flame = (function () {
     return (box.element = element);
   }
 
-  /** Those of a whole stack count, though the picture may have folded them. @returns {void} */
+  /**
+   * Those of a whole stack count, though the picture may have folded them.
+   * @returns {void}
+   */
   function tellMatched() {
     /** @param {Step} step */
     const has = ({ id, name }) => (typeof id === "number" ? found.functions[id] : found.name(name));
@@ -209,7 +215,10 @@ const flame = (function () {
     if (hadFocus && focus.element) focus.element.focus({ preventScroll: true });
   }
 
-  /** Where the way to it has changed, as by inverting, it is the widest box of its name. @returns {Box} */
+  /**
+   * Where the way to it has changed, as by inverting, it is the widest box of its name.
+   * @returns {Box}
+   */
   function findZoomed() {
     const ids = state.zoom ? state.zoom.split("\n") : [];
     /** @type {Box | undefined} */

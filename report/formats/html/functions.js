@@ -3,7 +3,10 @@
 /* exported showFunctions */
 "use strict";
 
-/** `key` is a function or a frame. @typedef {{key: number, own: number, total: number, counted: ?Entry}} Tally */
+/**
+ * `key` is a function or a frame.
+ * @typedef {{key: number, own: number, total: number, counted: ?Entry}} Tally
+ */
 
 const showFunctions = (function () {
   /**

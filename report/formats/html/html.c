@@ -84,7 +84,7 @@ static void write_answer_text(struct text *out, const struct answer *answer, boo
 	scoped_text line = { 0 };
 	const char *lines = text_string(&answer->lines);
 	for (const char *at = lines + strspn(lines, " "); *at && at[1]; at++) {
-		text_char(&line, *at == '\n' && !is_item ? ' ' : *at);
+		text_bytes(&line, *at == '\n' && !is_item ? " " : at, 1);
 		at += *at == '\n' ? strspn(at + 1, " ") : 0;
 	}
 	markup_lines(out, text_string(&line));

@@ -12,7 +12,10 @@
   const page = document.documentElement.classList;
   const prefersDark = window.matchMedia("(prefers-color-scheme: dark)");
 
-  /** The first option is for all. @param {HTMLSelectElement} list @param {[number, string][]} options @param {number} chosen @returns {void} */
+  /**
+   * The first option is for all.
+   * @param {HTMLSelectElement} list @param {[number, string][]} options @param {number} chosen @returns {void}
+   */
   function fillList(list, options, chosen) {
     list.textContent = "";
     for (const [value, title] of options.filter(([key], index) => index <= MAX_OPTIONS || key === chosen)) make("option", list, title).value = String(value);

@@ -24,7 +24,10 @@ const state = { ...NOTHING };
 /** @type {() => void} */
 let selectionChanged = () => {};
 
-/** Whatever is missing, or makes no sense here, is as at the start. @returns {void} */
+/**
+ * Whatever is missing, or makes no sense here, is as at the start.
+ * @returns {void}
+ */
 function readAddress() {
   const given = new URLSearchParams(window.location.hash.slice(1));
   for (const [key, initial] of Object.entries(NOTHING)) {
@@ -48,7 +51,10 @@ function select(changes, isDraft = false) {
   selectionChanged();
 }
 
-/** How it is shown stays. @returns {void} */
+/**
+ * How it is shown stays.
+ * @returns {void}
+ */
 function resetSelection() {
   const { from, to, rank, process, thread, search, zoom } = NOTHING;
   select({ from, to, rank, process, thread, search, zoom, function: -1 });
@@ -78,7 +84,10 @@ function selectedBins() {
   return [first, state.to >= data.end ? data.bins : Math.max(edge(state.to), first + 1)];
 }
 
-/** A lane that is nobody's, such as a CPU's, is in every scope. @param {number} lane @returns {boolean} */
+/**
+ * A lane that is nobody's, such as a CPU's, is in every scope.
+ * @param {number} lane @returns {boolean}
+ */
 function isInScope(lane) {
   const { process, thread } = data.lanes[lane];
   const owner = processOf(lane);
@@ -113,7 +122,10 @@ function listEntries(wanted) {
   return Array.from(entries.values());
 }
 
-/** Whether the chosen function, if there is one, is in it. @param {{stack: number, drawn: number, activity: number}} entry @returns {boolean} */
+/**
+ * Whether the chosen function, if there is one, is in it.
+ * @param {{stack: number, drawn: number, activity: number}} entry @returns {boolean}
+ */
 function hasChosen({ stack, drawn, activity }) {
   /** @param {number} frame */
   const isChosen = (frame) => functionOf(frame) === state.function;

@@ -3,7 +3,10 @@
 /* exported showSource */
 "use strict";
 
-/** Code with no lines is not charged to the C library's call of it. @param {number} frame @returns {boolean} */
+/**
+ * Code with no lines is not charged to the C library's call of it.
+ * @param {number} frame @returns {boolean}
+ */
 function hasLine(frame) {
   return data.frames[2 * frame + 1] > 0 && !/^(__libc_start_\w+|start_thread|_*(GI___)?clone3?)$/.test(data.functions[functionOf(frame)][0]);
 }

@@ -71,7 +71,10 @@ const timeline = (function () {
     }));
   }
 
-  /** The threads beside a chosen one stay, so that another can be chosen. @returns {Track[]} */
+  /**
+   * The threads beside a chosen one stay, so that another can be chosen.
+   * @returns {Track[]}
+   */
   function threadTracks() {
     const lanes = data.lanes.map((lane, index) => index).filter((lane) => data.lanes[lane].kind === "thread" &&
       (!state.process || data.lanes[lane].process === state.process) && (state.rank < 0 || (processOf(lane) || { rank: -1 }).rank === state.rank));
@@ -128,7 +131,10 @@ const timeline = (function () {
     more.addEventListener("click", () => extras.set(id, limit - first + MORE_SHOWN) && draw());
   }
 
-  /** By bin: each state's time, or a counter's sum and count. @param {TrackRow[]} rows @returns {void} */
+  /**
+   * By bin: each state's time, or a counter's sum and count.
+   * @param {TrackRow[]} rows @returns {void}
+   */
   function sumLanes(rows) {
     /** @type {Float64Array[][][]} */
     const takers = data.lanes.map(() => []);
@@ -153,7 +159,10 @@ const timeline = (function () {
     return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
   }
 
-  /** Idle time is only the ground. @param {CanvasRenderingContext2D} pen @param {Float64Array[]} series @param {string[]} colours */
+  /**
+   * Idle time is only the ground.
+   * @param {CanvasRenderingContext2D} pen @param {Float64Array[]} series @param {string[]} colours
+   */
   function paintStates(pen, series, colours) {
     const [busy, idle] = [series.slice(0, -1), series[series.length - 1]];
     for (let bin = 0; bin < data.bins; bin++) {
@@ -237,7 +246,10 @@ const timeline = (function () {
     select({ from: timeOfBin(first), to: timeOfBin(last) }, isDraft);
   }
 
-  /** A finger that scrolls the page begins as one that drags does, so nothing is chosen before it is lifted. @returns {void} */
+  /**
+   * A finger that scrolls the page begins as one that drags does, so nothing is chosen before it is lifted.
+   * @returns {void}
+   */
   function listenForDrags() {
     const overlay = byId("overlay");
     /** @param {number} x @returns {number} */
