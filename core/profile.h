@@ -302,7 +302,8 @@ struct profile {
 	struct table tables[TABLE_COUNT];
 	struct strings strings; // owns the strings of every row
 	struct foreign_names foreign_columns[TABLE_COUNT];
-	const char *own_code; // borrowed: the pattern of --own, or NULL. No file holds it.
+	const char *unknown_word; // the first that was read, with its place; or NULL
+	const char *own_code;	  // borrowed: the pattern of --own, or NULL. No file holds it.
 };
 
 struct profile *profile_new(void);

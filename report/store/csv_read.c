@@ -130,6 +130,19 @@ static void find_foreign_columns(const struct csv_scan *scan, struct profile *pr
 	}
 }
 
+static void note_unknown_word(const struct csv_scan *scan, struct profile *profile,
+			      const struct schema *schema, const char *foreign)
+{
+	for (size_t i = 0; i < schema->column_count && !profile->unknown_word; i++) {
+		scoped_free char *word = foreign_find(foreign, schema->columns[i].name);
+		scoped_free char *note =
+			word ? must_format("the %s \"%.40s\" in %s", schema->columns[i].name, word,
+					   scan->name)
+			     : NULL;
+		profile->unknown_word = strings_intern(&profile->strings, note);
+	}
+}
+
 bool csv_read_table(struct byte_source source, struct profile *profile, enum table_id id,
 		    struct error *err)
 {
@@ -150,6 +163,8 @@ bool csv_read_table(struct byte_source source, struct profile *profile, enum tab
 		for (size_t i = 0; i < schema->column_count; i++)
 			if (!read_cell(&scan, indexes[i], &schema->columns[i], &row, &foreign, err))
 				return false;
+		if (foreign.len && !profile->unknown_word)
+			note_unknown_word(&scan, profile, schema, foreign.at);
 		vec_each(other, &others)
 			foreign_add(&foreign, other->name,
 				    unguarded(csv_scan_cell(&scan, other->index)));

@@ -245,6 +245,12 @@ static void list_unseen(struct text *lines, const struct profile *profile,
 			text_printf(lines, "  %.1f%% of the time has %s\n",
 				    percent(totals->by_unwind_ns[quality], totals->wall_ns),
 				    phrases[quality]);
+	if (profile->unknown_word) {
+		text_add(lines,
+			 "  words that psamp does not know are read as empty cells, such as ");
+		text_printable(lines, profile->unknown_word);
+		text_char(lines, '\n');
+	}
 	size_t unnamed = 0;
 	table_each(module_row, module, &profile->tables[TABLE_MODULES]) {
 		if (!module->path || module->path[0] == '[' ||

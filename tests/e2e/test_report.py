@@ -211,6 +211,7 @@ def test_unknown_words_and_columns_are_kept(user):
     copy = user.record("report", "in.zip")
     assert [row["Seen by"] for row in copy.table("threads")] == ["me, 0", "me, 1", "me, 2"]
     assert [row["state"] for row in copy.samples].count("dozing") == 1
+    assert 'such as the state "dozing" in samples.csv' in copy.summary()
     assert copy.summary().startswith("DEADLOCK (proved)")
 
 
