@@ -15,13 +15,17 @@ enum {
 	FEWEST_RUNS = 10,
 	// A burst is at least this many times as long as most of its thread's runs.
 	BURST_FACTOR = 4,
+	// Of the bursts that are told, one in this many may be chance.
+	FALSE_SHARE = 20,
 	RUN_SIZES = 24,
+	SHORT_RUNS = 32,
 };
 
 struct history {
 	int64_t watched_ns, ticks, running_ticks, runs;
 	int64_t episodes_ns;
-	int64_t runs_by_size[RUN_SIZES]; // by the whole part of log2 of their ticks
+	int64_t runs_by_size[RUN_SIZES];   // by the whole part of log2 of their ticks
+	int32_t runs_by_ticks[SHORT_RUNS]; // the last has all longer ones too
 	// The run of work that is under way, and a stack from the middle of it.
 	struct episode_row run;
 	int64_t run_ticks, later_stack;
@@ -53,6 +57,7 @@ static void end_run(struct episodes *episodes, struct history *history)
 	if (history->runs++)
 		propose(episodes, &history->run, history->run_ticks);
 	history->runs_by_size[MIN(ilogb((double)history->run_ticks), RUN_SIZES - 1)]++;
+	history->runs_by_ticks[MIN(history->run_ticks, SHORT_RUNS - 1)]++;
 	history->run_ticks = 0;
 }
 
@@ -107,8 +112,14 @@ static bool is_unusual_burst(const struct history *history, int64_t span_ns)
 	int64_t far_shorter = 0;
 	for (int size = 0; size < RUN_SIZES && ldexp(BURST_FACTOR, size) <= ticks; size++)
 		far_shorter += history->runs_by_size[size];
+	// Several that are each a little unlikely are no chance together.
+	double by_chance = (double)history->runs * pow(share, ticks - 1), as_long = 0;
+	for (int64_t size = SHORT_RUNS - 1; size > 0 && (double)size + 0.5 > ticks; size--)
+		as_long += history->runs_by_ticks[size];
+	as_long = MAX(as_long, 1);
 	return share < 0.5 && far_shorter > history->runs / 2 &&
-	       (double)history->runs * pow(share, ticks - 1) < FALSE_BURSTS;
+	       by_chance < as_long / FALSE_SHARE &&
+	       as_long * log(by_chance) - lgamma_r(as_long + 1, &(int){ 0 }) < log(FALSE_BURSTS);
 }
 
 static int64_t length_of(const struct episode_row *episode)

@@ -37,7 +37,7 @@ struct name_record {
 struct sighting_record {
 	int64_t thread, time_ns, tick, cpu_ns, state;
 	const char *syscall;
-	int64_t stack, unwind, fault;
+	int64_t stack, unwind, fault, rss_bytes;
 };
 
 // RECORD_STILL repeats a thread's last sighting, for a reader that has lost track of the thread.

@@ -26,6 +26,7 @@ static const struct column sighting_columns[] = {
 	COLUMN(sighting_record, stack, INTEGER),
 	COLUMN(sighting_record, unwind, WORD, .words = unwind_words),
 	COLUMN(sighting_record, fault, INTEGER),
+	COLUMN(sighting_record, rss_bytes, INTEGER),
 };
 
 static const struct column clock_columns[] = {

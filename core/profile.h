@@ -112,7 +112,7 @@ struct thread_row {
 struct sample_row {
 	int64_t time_ns, duration_ns, cpu_ns, count, thread, state;
 	const char *syscall;
-	int64_t stack, unwind, idle, fault;
+	int64_t stack, unwind, idle, fault, rss_bytes;
 	const char *foreign;
 };
 
@@ -153,7 +153,7 @@ struct wait_row {
 	const char *description, *wait_channel, *kernel_stack;
 	int64_t class, timeout_ns, descriptor;
 	const char *direction, *endpoint, *peer_endpoint;
-	int64_t role;
+	int64_t role, longest_ns;
 	const char *foreign;
 };
 

@@ -67,6 +67,7 @@ static const struct column sample_columns[] = {
 	COLUMN(sample_row, unwind, WORD, .words = unwind_words),
 	COLUMN(sample_row, idle, INTEGER, .optional = true),
 	COLUMN(sample_row, fault, INTEGER, .optional = true),
+	COLUMN(sample_row, rss_bytes, INTEGER, .optional = true),
 };
 
 static const struct column stack_columns[] = {
@@ -129,6 +130,7 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, endpoint, TEXT, .optional = true),
 	COLUMN(wait_row, peer_endpoint, TEXT, .optional = true),
 	COLUMN(wait_row, role, WORD, .words = role_words, .optional = true),
+	COLUMN(wait_row, longest_ns, INTEGER, .optional = true),
 };
 
 static const struct column finding_columns[] = {

@@ -47,6 +47,7 @@ static void close_sample(struct timeline *timeline, struct track *track, int64_t
 		.unwind = open->unwind,
 		.idle = UNKNOWN,
 		.fault = open->fault,
+		.rss_bytes = open->rss_bytes > 0 ? open->rss_bytes : UNKNOWN,
 	};
 	if (row.duration_ns || row.count || row.cpu_ns)
 		table_append(&timeline->profile->tables[TABLE_SAMPLES], &row);
@@ -60,8 +61,15 @@ static void end_sighting(struct timeline *timeline, struct track *track, struct 
 	seen.time_ns = track->sighted.time_ns;
 	seen.tick = track->sighted.tick;
 	bool waits = track->waits.len && track->waits.at[0].end_ns == UNKNOWN;
+	struct wait_row wait = waits ? track->waits.at[0] : (struct wait_row){ 0 };
+	// Of several that could end it, the first is no more likely than the others.
+	if (track->waits.len > 1 && wait.class != CLASS_LOCK)
+		wait.holder_thread = wait.holder_stack = 0;
 	if (seen.thread && end.time_ns > seen.time_ns)
-		episodes_add(timeline->episodes, &seen, end, waits ? &track->waits.at[0] : NULL);
+		episodes_add(timeline->episodes, &seen, end, waits ? &wait : NULL);
+	vec_each(each, &track->waits)
+		if (waits)
+			each->longest_ns = MAX(each->longest_ns, end.time_ns - seen.time_ns);
 	track->sighted = end;
 }
 
@@ -121,22 +129,23 @@ static bool same_wait(const struct wait_row *a, const struct wait_row *b)
 	       a->holder_stack == b->holder_stack && a->finding == b->finding;
 }
 
-// Makes way for a wait's first holder, and returns the time from which its rows count.
-static int64_t begin_wait(struct timeline *timeline, struct track *track,
-			  const struct wait_row *wait)
+// Makes way for a wait's first holder, which takes over the row that it goes on from.
+static void begin_wait(struct timeline *timeline, struct track *track, struct wait_row *wait)
 {
 	const struct wait_row *last = track->waits.len ? &track->waits.at[0] : NULL;
 	bool restates = last && last->end_ns == UNKNOWN && track->latest_start_ns == wait->start_ns;
 	bool continues = last && track->waits.len == 1 && last->end_ns == wait->start_ns &&
 			 same_wait(last, wait);
-	track->latest_start_ns = wait->start_ns;
+	int64_t start_ns = wait->start_ns;
 	if (restates || continues) {
+		wait->start_ns = last->start_ns;
+		wait->longest_ns = last->longest_ns;
+		wait->peer_endpoint = wait->peer_endpoint ?: last->peer_endpoint;
 		track->waits.len = 0;
-		return last->start_ns;
 	}
-	end_waits(track, wait->start_ns);
+	end_waits(track, start_ns);
 	flush_waits(timeline, track);
-	return wait->start_ns;
+	track->latest_start_ns = start_ns;
 }
 
 void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
@@ -145,8 +154,11 @@ void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 	struct wait_row row = *wait;
 	row.start_ns = MAX(row.start_ns, timeline->floor.time_ns);
 	bool first_holder = wait->end_ns == 0 || !track->waits.len;
-	row.start_ns =
-		first_holder ? begin_wait(timeline, track, &row) : track->waits.at[0].start_ns;
+	row.longest_ns = UNKNOWN;
+	if (first_holder)
+		begin_wait(timeline, track, &row);
+	else
+		row.start_ns = track->waits.at[0].start_ns;
 	row.end_ns = UNKNOWN;
 	profile_keep_strings(timeline->profile, TABLE_WAITS, &row);
 	vec_push(&track->waits, row);

@@ -41,8 +41,9 @@ struct thread {
 	struct thread_view seen;
 	struct kernel_frames kernel_frames; // for the recording alone
 	bool is_in_fault;		    // likewise
-	struct moment since;		    // the start of the time that it stands for
-	int64_t seen_ns;		    // the tick that made it
+	int64_t seen_minor_faults;
+	struct moment since; // the start of the time that it stands for
+	int64_t seen_ns;     // the tick that made it
 	uint64_t sightings;
 };
 

@@ -98,6 +98,7 @@ void watch_fini(struct watch *watch)
 	targets_fini(&watch->targets);
 	look_log_fini(&watch->looks);
 	episode_log_fini(&watch->episodes);
+	wait_log_fini(&watch->waits);
 	gpu_log_fini(&watch->gpu_log);
 	counters_fini(&watch->counters);
 	collector_fini(&watch->collector);
@@ -113,6 +114,7 @@ void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns)
 	watch->gpu_log.recorder = watch->observer.recorder;
 	look_log_fini(&watch->looks);
 	episode_log_fini(&watch->episodes);
+	wait_log_fini(&watch->waits);
 	watch->looks = (struct look_log){ &watch->targets, journal, watch->observer.recorder,
 					  .zero_ns = watch->zero_ns };
 	vec_each(process, &watch->targets.processes)
@@ -182,6 +184,16 @@ void watch_tally(struct watch *watch, bool roughly)
 
 // Its holders may have changed, and so may a thread's name. A bystander that nobody needs is let
 // go.
+// Its creator can name a new thread that is already asleep, and so is not looked at again.
+static bool may_have_been_named(const struct thread *thread)
+{
+	const struct process *process = thread->process;
+	return (thread->start.tick || process->targets->config->command_pid) && !thread->ended &&
+	       thread_is_blocked(thread) &&
+	       process->targets->current.ns - thread->start.ns < 2 * LOOK_PERIOD_NS &&
+	       thread->tid != process->pid && same_string(thread->stat.name, process->stat.name);
+}
+
 static void follow_up(struct watch *watch, struct process *process)
 {
 	if (process->is_bystander && !process->wanted)
@@ -195,6 +207,8 @@ static void follow_up(struct watch *watch, struct process *process)
 	}
 	vec_each(thread, &process->threads) {
 		const struct wait *wait = &(*thread)->seen.wait;
+		if (may_have_been_named(*thread))
+			thread_read_stat(*thread);
 		if (watch->observer.recording && (wait->holders.len || wait->role))
 			recorder_add_wait(watch->observer.recorder, *thread, 0, NULL);
 	}
@@ -215,6 +229,8 @@ static void look_for_hangs(struct watch *watch, bool thorough)
 	};
 	watch->shortages = fd_shortages(FD_FOR_PROC);
 	watch_record_titles(watch);
+	if (watch->observer.recording && watch->targets.config->rate_hz && !thorough)
+		wait_log_look(&watch->waits, &watch->targets, watch->observer.recorder);
 	collector_look(&watch->collector, &watch->targets, known);
 	if (!watch->targets.config->rate_hz && !thorough)
 		episode_log_look(&watch->episodes, &watch->targets, watch->observer.recorder,

@@ -10,6 +10,7 @@
 #include "sampler/record/episode_log.h"
 #include "sampler/record/gpu_log.h"
 #include "sampler/record/look_log.h"
+#include "sampler/record/wait_log.h"
 
 struct watch {
 	struct targets targets;
@@ -26,6 +27,7 @@ struct watch {
 	int64_t zero_ns;
 	struct look_log looks;
 	struct episode_log episodes;
+	struct wait_log waits;
 	int64_t recording_start_cpu_ns;
 	struct moment recording_start;
 };

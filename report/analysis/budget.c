@@ -2,8 +2,14 @@
 
 #include "report/analysis/view.h"
 
+// A thread's waits may be up to this many times longer than they were seen to be.
+enum {
+	HIDDEN_WAITS = 4
+};
+
 struct thread_time {
 	int64_t cpu_ns, running_ns;
+	int64_t waited_ns[COST_COUNT];
 	int64_t waking_ns[COST_COUNT]; // it was found off a CPU, where it is known to wait so
 };
 
@@ -18,21 +24,22 @@ static void add_cost(struct budget *budget, enum cost cost, int64_t time_ns)
 	budget->total_ns = sum_ns(budget->total_ns, time_ns);
 }
 
-static void add_wait(struct budget *budget, const struct resting_places *places,
-		     const struct sample_row *sample, int64_t time_ns)
+static void add_wait(struct budget *budget, struct thread_time *time,
+		     const struct resting_places *places, const struct sample_row *sample,
+		     int64_t time_ns)
 {
 	enum cost cost = resting_cost(places, sample);
 	add_cost(budget, cost, time_ns);
+	time->waited_ns[cost] = sum_ns(time->waited_ns[cost], time_ns);
 	if (cost == COST_LOCKS &&
-	    same_string(profile_object(places->profile,
-				       resting_wait(places, sample->thread, sample->stack)->object)
-				->kind,
-			"gil"))
+	    is_gil(profile_object(places->profile,
+				  resting_wait(places, sample->thread, sample->stack)->object)))
 		budget->gil_ns = sum_ns(budget->gil_ns, time_ns);
 }
 
 // A thread that is being woken counts as running, but is on no CPU or queue yet. On a virtual
-// machine that can take as long as the wait did. The rest is time that a hypervisor took.
+// machine that can take as long as the wait did. And one of perf_event's samples counts as running
+// until the next tick, through any short waits. The rest is time that a hypervisor took.
 static void add_unexplained(struct budget *budget, const struct thread_time *time, int64_t left_ns)
 {
 	for (enum cost cost = 0; cost < COST_COUNT && left_ns > 0; cost++) {
@@ -40,7 +47,16 @@ static void add_unexplained(struct budget *budget, const struct thread_time *tim
 		add_cost(budget, cost, part_ns);
 		left_ns -= part_ns;
 	}
-	add_cost(budget, COST_OTHER, left_ns);
+	int64_t waited_ns = 0;
+	for (enum cost cost = 0; cost < COST_COUNT; cost++)
+		waited_ns = sum_ns(waited_ns, time->waited_ns[cost]);
+	if (left_ns <= 0 || left_ns / HIDDEN_WAITS > waited_ns || !waited_ns) {
+		add_cost(budget, COST_OTHER, left_ns);
+		return;
+	}
+	for (enum cost cost = 0; cost < COST_COUNT; cost++)
+		add_cost(budget, cost,
+			 scaled(time->waited_ns[cost], (double)left_ns / (double)waited_ns));
 }
 
 // The kernel's counts are of the thread's whole life, of which a filter may have left a part.
@@ -93,7 +109,7 @@ struct budget budget_of(const struct resting_places *places)
 		budget.cpu_ns = sum_ns(budget.cpu_ns, cpu_ns);
 		time->cpu_ns = sum_ns(time->cpu_ns, cpu_ns);
 		if (sample->state != STATE_RUNNING) {
-			add_wait(&budget, places, sample, active_ns);
+			add_wait(&budget, time, places, sample, active_ns);
 			continue;
 		}
 		time->running_ns = sum_ns(time->running_ns, active_ns);

@@ -75,6 +75,16 @@ static void roll_finish(struct roll *roll, struct party *party, const struct pro
 	map_fini(&roll->processes);
 }
 
+// Each process has an object of its own for one locked file.
+static uint64_t lock_of(const struct search *search, const struct sample_row *sample)
+{
+	const struct object_row *lock =
+		profile_object(search->profile,
+			       resting_wait(search->places, sample->thread, sample->stack)->object);
+	return same_string(lock->kind, "file-lock") && lock->name ? (uintptr_t)lock->name
+								  : (uint64_t)lock->object;
+}
+
 // Its number, or 0 if it holds nothing up.
 static uint64_t group_of(struct search *search, const struct sample_row *sample, enum cost *cost)
 {
@@ -83,11 +93,7 @@ static uint64_t group_of(struct search *search, const struct sample_row *sample,
 	bool added;
 	*cost = resting_cost(search->places, sample);
 	if (*cost == COST_LOCKS)
-		return map_number(
-			&search->numbers, *cost,
-			(uint64_t)resting_wait(search->places, sample->thread, sample->stack)
-				->object,
-			&added);
+		return map_number(&search->numbers, *cost, lock_of(search, sample), &added);
 	const struct frame_row *frame = spot_of(&search->finder, sample->stack).frame;
 	// One call may wait for others in several ways, as a queue does with a pipe and a lock.
 	bool is_for_others = *cost >= COST_NETWORK && *cost <= COST_POLL;
@@ -134,26 +140,18 @@ static void choose_groups(struct search *search)
 static void study_waiters(struct search *search)
 {
 	const struct profile *profile = search->profile;
-	// For each thread: its time, and the stretch in one group that its latest sample is part
-	// of.
-	scoped_free struct {
-		int64_t watched_ns, waited_ns;
-		const struct inquiry *inquiry;
-	} *threads = must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*threads));
+	scoped_free int64_t *watched_ns =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*watched_ns));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		if (sample->duration_ns <= 0)
 			continue;
 		enum cost cost;
 		struct inquiry *inquiry =
 			map_get_pointer(&search->chosen, group_of(search, sample, &cost), 0);
-		__auto_type thread = &threads[sample->thread];
-		thread->watched_ns = sum_ns(thread->watched_ns, sample->duration_ns);
-		thread->waited_ns = sum_ns(thread->inquiry == inquiry ? thread->waited_ns : 0,
-					   sample->duration_ns);
-		thread->inquiry = inquiry;
+		watched_ns[sample->thread] =
+			sum_ns(watched_ns[sample->thread], sample->duration_ns);
 		if (!inquiry)
 			continue;
-		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, thread->waited_ns);
 		int64_t syscall_ns = add_time(&inquiry->syscalls, (intptr_t)sample->syscall,
 					      sample->duration_ns);
 		if (syscall_ns > inquiry->syscall_ns)
@@ -172,9 +170,8 @@ static void study_waiters(struct search *search)
 		stretches_finish(&inquiry->stretches);
 		table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 			if (roll_has(&inquiry->waiters, thread->thread))
-				inquiry->holdup.watched_ns =
-					sum_ns(inquiry->holdup.watched_ns,
-					       threads[thread->thread].watched_ns);
+				inquiry->holdup.watched_ns = sum_ns(inquiry->holdup.watched_ns,
+								    watched_ns[thread->thread]);
 	}
 }
 
@@ -192,6 +189,10 @@ static void study_holders(struct search *search)
 			inquiry->holdup.object = profile_object(search->profile, wait->object);
 		inquiry->object_ns = MAX(inquiry->object_ns, object_ns);
 		inquiry->holdup.knows_others |= wait->holder_process != 0;
+		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, wait->longest_ns);
+		const char *peer =
+			resting_wait(search->places, wait->thread, wait->stack)->peer_endpoint;
+		inquiry->holdup.peer = peer && *peer ? peer : inquiry->holdup.peer;
 		if (inquiry->holdup.cost == COST_LOCKS && wait->holder_thread) {
 			roll_add(&inquiry->others, &inquiry->holdup.others, wait->holder_thread,
 				 span_ns);
@@ -220,7 +221,8 @@ static bool *find_related(const struct profile *profile, const struct inquiry *i
 	return related;
 }
 
-// Of one that waits for a lock in its turn, the holder says more.
+// Of one that waits for a lock in its turn, the holder says more. One that waits for others too is
+// no good guess.
 static void study_meanwhile(const struct resting_places *places, struct inquiry *inquiry)
 {
 	const struct profile *profile = places->profile;
@@ -228,14 +230,22 @@ static void study_meanwhile(const struct resting_places *places, struct inquiry 
 		return;
 	scoped_free bool *related = find_related(profile, inquiry);
 	inquiry->holdup.knows_others |= inquiry->holdup.cost == COST_CHILDREN;
+	// Where a lock's holder is not known, those who wait for it take turns at holding it.
+	bool take_turns = inquiry->holdup.cost == COST_LOCKS && !inquiry->holdup.knows_others;
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		bool is_named = map_get(&inquiry->named_threads, (uint64_t)sample->thread, 0);
-		if (sample->idle > 0 || roll_has(&inquiry->waiters, sample->thread) ||
-		    !(is_named || related[profile_thread(profile, sample->thread)->process]))
+		bool is_other =
+			roll_has(&inquiry->waiters, sample->thread)
+				? take_turns
+				: is_named ||
+					  related[profile_thread(profile, sample->thread)->process];
+		if (sample->idle > 0 || !is_other)
 			continue;
 		int64_t overlap_ns = stretches_overlap(&inquiry->stretches, sample);
-		if (!overlap_ns ||
-		    (sample->state != STATE_RUNNING && resting_cost(places, sample) == COST_LOCKS))
+		enum cost cost =
+			sample->state == STATE_RUNNING ? COST_USER : resting_cost(places, sample);
+		if (!overlap_ns || cost == COST_LOCKS ||
+		    (!inquiry->holdup.knows_others && (cost == COST_PIPES || cost == COST_THREADS)))
 			continue;
 		roll_add(&inquiry->others, &inquiry->holdup.others, sample->thread, overlap_ns);
 		spots_add(&inquiry->meanwhile, sample->stack, sample->thread, overlap_ns);
@@ -246,6 +256,30 @@ static void study_meanwhile(const struct resting_places *places, struct inquiry 
 		inquiry->meanwhile.all.len = 0;
 }
 
+static void study_tasks(const struct profile *profile, struct inquiry *inquiry)
+{
+	if (inquiry->meanwhile.all.len || inquiry->holdup.cost < COST_NETWORK ||
+	    inquiry->holdup.cost > COST_POLL)
+		return;
+	const struct ownership *ownership = inquiry->meanwhile.ownership;
+	spots_fini(&inquiry->meanwhile);
+	inquiry->meanwhile = (struct spots){ .ownership = ownership };
+	int64_t waiter = inquiry->holdup.waiters.thread;
+	table_each(task_row, task, &profile->tables[TABLE_TASKS])
+		if (task->process == profile_thread(profile, waiter)->process &&
+		    task->time_ns >= 0 && ownership->stacks[task->stack].own &&
+		    stretches_overlap(
+			    &inquiry->stretches,
+			    &(struct sample_row){ task->time_ns, .duration_ns = MILLISECOND }))
+			spots_add(&inquiry->meanwhile, task->stack, waiter, 1);
+	inquiry->holdup.is_for_tasks = inquiry->meanwhile.all.len;
+}
+
+static const char *name_of(const struct profile *profile, int64_t thread)
+{
+	return profile_process(profile, profile_thread(profile, thread)->process)->name;
+}
+
 static struct holdup conclude(const struct profile *profile, struct inquiry *inquiry)
 {
 	struct holdup *holdup = &inquiry->holdup;
@@ -253,8 +287,13 @@ static struct holdup conclude(const struct profile *profile, struct inquiry *inq
 	roll_finish(&inquiry->others, &holdup->others, profile);
 	if (inquiry->places.all.len)
 		holdup->place = *spots_finish(&inquiry->places);
+	if (is_gil(holdup->object))
+		holdup->place.call = NULL;
 	if (inquiry->meanwhile.all.len)
 		holdup->meanwhile = *spots_finish(&inquiry->meanwhile);
+	if (holdup->meanwhile.frame && !holdup->is_for_tasks &&
+	    name_of(profile, holdup->meanwhile.thread) != name_of(profile, holdup->others.thread))
+		holdup->others.thread = holdup->meanwhile.thread;
 	holdup->meanwhile_ns = inquiry->meanwhile.total_ns;
 	spots_fini(&inquiry->places);
 	spots_fini(&inquiry->meanwhile);
@@ -277,6 +316,7 @@ void holdups_find(struct holdups *out, const struct resting_places *places,
 	}
 	for (size_t i = 0; i < search.count; i++) {
 		study_meanwhile(places, &search.inquiries[i]);
+		study_tasks(search.profile, &search.inquiries[i]);
 		vec_push(out, conclude(search.profile, &search.inquiries[i]));
 	}
 	spots_fini(&search.finder);

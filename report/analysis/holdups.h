@@ -14,13 +14,15 @@ struct party {
 struct holdup {
 	enum cost cost;
 	int64_t time_ns;
-	int64_t longest_ns;		 // no single wait was longer
+	int64_t longest_ns;		 // no single wait was longer; 0 if that is not known
 	int64_t watched_ns;		 // of its waiters, in all
 	const struct object_row *object; // the one that took longest, or NULL
 	const char *syscall;		 // likewise
+	const char *peer;		 // of a socket among them, or NULL
 	struct party waiters, others;
 	struct spot place;
 	bool knows_others;     // else they merely were active at the time
+	bool is_for_tasks;     // the others are the suspended tasks of the waiter's process
 	struct spot meanwhile; // where they were most; its frame may be NULL
 	int64_t meanwhile_ns;  // all their time, to hold that against
 };

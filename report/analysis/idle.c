@@ -22,6 +22,7 @@ struct process_facts {
 	int64_t main_thread;
 	int64_t first; // the row of its pid's first program
 	bool has_children, awaits_children;
+	int64_t wake_gap_ns; // the longest between the wake-ups that nothing else explains, or 0
 };
 
 struct marking {
@@ -134,6 +135,71 @@ static void find_leads(struct marking *marking)
 	}
 }
 
+// The waits of one process in one stack.
+struct haunt {
+	struct wait_row wait;
+	int64_t total_ns, longest_ns, threads;
+	bool is_woken;
+};
+
+struct haunts {
+	struct haunt *at;
+	size_t len, cap;
+};
+
+static void find_haunts(struct haunts *haunts, const struct profile *profile)
+{
+	scoped(map_fini) struct map numbers = { 0 }, visits = { 0 };
+	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
+		if (wait->start_ns < 0 || wait->end_ns <= wait->start_ns)
+			continue;
+		const struct thread_row *thread = profile_thread(profile, wait->thread);
+		bool added;
+		size_t number = map_number(&numbers, (uint64_t)thread->process,
+					   (uint64_t)wait->stack, &added);
+		if (added)
+			vec_push(haunts, { .wait = *wait });
+		struct haunt *haunt = vec_item(haunts, number - 1);
+		int64_t span_ns = wait->end_ns - wait->start_ns,
+			longest_ns = wait->longest_ns > 0 ? wait->longest_ns : span_ns;
+		map_number(&visits, number, (uint64_t)wait->thread, &added);
+		haunt->threads += added;
+		haunt->total_ns = sum_ns(haunt->total_ns, span_ns);
+		haunt->longest_ns = MAX(haunt->longest_ns, longest_ns);
+		haunt->is_woken |= (longest_ns < span_ns || wait->end_ns < thread->end_ns) &&
+				   (wait->timeout_ns <= 0 || longest_ns < wait->timeout_ns / 2);
+	}
+}
+
+// A wait for a queue or a future names nobody. If too little is computed in that time, those who
+// end it must be waiting too: in the user's code, and not for so long that they could not have.
+static void find_wakers(struct marking *marking)
+{
+	const struct profile *profile = marking->profile;
+	scoped_vec struct haunts haunts = { 0 };
+	find_haunts(&haunts, profile);
+	int64_t cpu_ns = 0;
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		cpu_ns = sum_ns(cpu_ns, thread->cpu_ns);
+	vec_each(haunt, &haunts) {
+		const struct thread_row *thread = profile_thread(profile, haunt->wait.thread);
+		int64_t *gap_ns = &marking->processes[thread->process].wake_gap_ns;
+		if (haunt->wait.class == CLASS_WAKE && haunt->is_woken &&
+		    is_wanted(marking, &haunt->wait) &&
+		    haunt->total_ns / haunt->threads > cpu_ns - MAX(thread->cpu_ns, 0))
+			*gap_ns = MAX(*gap_ns, haunt->longest_ns);
+	}
+	vec_each(haunt, &haunts) {
+		int64_t gap_ns =
+			marking->processes[profile_thread(profile, haunt->wait.thread)->process]
+				.wake_gap_ns;
+		if (gap_ns && haunt->wait.class != CLASS_WAKE &&
+		    marking->ownership.stacks[haunt->wait.stack].own &&
+		    haunt->longest_ns / haunt->threads / 2 <= gap_ns)
+			marking->is_awaited[haunt->wait.stack] = true;
+	}
+}
+
 static bool is_idle(const struct marking *marking, const struct sample_row *sample)
 {
 	if (sample->state == STATE_RUNNING)
@@ -173,6 +239,8 @@ static bool holds_work_up(void *row, void *context)
 	const struct marking *marking = context;
 	const struct episode_row *episode = row;
 	const struct charge *charge = &marking->ownership.stacks[episode->stack];
+	if (is_gil(profile_object(marking->profile, episode->object)))
+		return false;
 	if (charge->import || !episode->object)
 		return !charge->import &&
 		       (charge->own || !marking->threads[episode->thread].runs_own_code);
@@ -201,6 +269,7 @@ void profile_mark_idle(struct profile *profile)
 	ownership_init(&marking.ownership, profile);
 	study_processes(&marking);
 	find_leads(&marking);
+	find_wakers(&marking);
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
 		threads[sample->thread].watched_ns =
 			sum_ns(threads[sample->thread].watched_ns, sample->duration_ns);

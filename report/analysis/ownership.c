@@ -82,11 +82,11 @@ static struct frame_facts *study_frames(const struct profile *profile)
 	table_each(module_row, module, &profile->tables[TABLE_MODULES])
 		is_static &= !strstr(path_base(module->path ?: ""), ".so");
 	table_each(frame_row, frame, &profile->tables[TABLE_FRAMES])
-		facts[frame->frame] =
-			(struct frame_facts){ frame_origin(profile, frame, is_static),
-					      .is_own = frame->kind != FRAME_MARKER &&
-							frame_has_name(profile, frame) &&
-							frame->function[0] != '[' };
+		facts[frame->frame] = (struct frame_facts){
+			frame_origin(profile, frame, is_static),
+			.is_own = frame->kind != FRAME_MARKER && frame_has_name(profile, frame) &&
+				  frame->function[0] != '[' && !ends_with(frame->function, "@plt")
+		};
 	regex_t given;
 	if (!profile->own_code ||
 	    regcomp(&given, profile->own_code, REG_EXTENDED | REG_NOSUB) != 0) {
@@ -114,17 +114,41 @@ static const char *public_name(const char *name)
 	return name + strspn(name, "_");
 }
 
+// The C library has one of each string function for each kind of CPU, such as memset_avx2_erms.
+static size_t length_without_variant(const char *name)
+{
+	static const char *const variants[] = { "_sse", "_ssse", "_avx", "_evex", "_erms", "_fma" };
+	size_t length = strlen(name);
+	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
+		length = MIN(length, (size_t)((strstr(name, variants[i]) ?: name + length) - name));
+	return length;
+}
+
+// A Python file's path from the folder in which imports find it; for the user's own, NULL.
+static const char *import_path(const char *file)
+{
+	const char *packages = strstr(file, "-packages/"), *standard = strstr(file, "/python3");
+	const char *slash = packages || standard ? strchr((packages ?: standard) + 1, '/') : NULL;
+	return slash ? slash + 1 : NULL;
+}
+
 static const char *call_name(struct study *study, const struct frame_row *frame)
 {
 	struct frame_facts *facts = &study->frames[frame->frame];
 	if (facts->name)
 		return facts->name;
 	scoped_text name = { 0 };
+	const char *path =
+		frame->kind == FRAME_PYTHON && frame->file ? import_path(frame->file) : NULL;
+	if (path && !strchr(frame->function, '.'))
+		text_printf(&name, "%.*s.", (int)strcspn(path, "/."), path);
 	if (frame->kind == FRAME_NATIVE || frame->kind == FRAME_INLINE)
 		short_name(&name, frame->function);
 	else
 		text_add(&name, frame->kind == FRAME_KERNEL ? "[kernel]" : frame->function);
 	bool is_c_library = facts->origin == ORIGIN_LIBRARY && !strchr(name.at, ':');
+	if (is_c_library)
+		text_truncate(&name, length_without_variant(name.at));
 	return facts->name = strings_intern(&study->ownership->names,
 					    is_c_library ? public_name(name.at) : name.at);
 }
@@ -132,11 +156,13 @@ static const char *call_name(struct study *study, const struct frame_row *frame)
 // By the first file that it runs. A package's is named after its folder.
 static const char *import_name(struct ownership *ownership, const char *file)
 {
-	scoped_free char *path = must_strdup(file);
+	scoped_free char *path = must_strdup(import_path(file) ?: file);
 	if (starts_with(path_base(path), "__init__.") && strrchr(path, '/'))
 		*strrchr(path, '/') = '\0';
-	const char *base = path_base(path);
+	const char *base = import_path(file) ? path : path_base(path);
 	scoped_free char *name = must_format("import %.*s", (int)strcspn(base, "."), base);
+	for (char *slash; (slash = strchr(name, '/'));)
+		*slash = '.';
 	return strings_intern(&ownership->names, name);
 }
 
@@ -171,13 +197,22 @@ static const char *module_as_call(struct ownership *ownership, const char *path)
 }
 
 // Below a module with no names, memcpy says less than the module. The library that it wraps, and is
-// named after, says more.
+// named after, says more, and so does a public function of Python's.
 static bool says_more(const struct profile *profile, const struct frame_row *frame,
 		      enum code_origin origin, const char *module)
 {
+	if (frame->kind == FRAME_PYTHON)
+		return frame_name(frame)[0] != '_';
 	return origin != ORIGIN_LIBRARY ||
 	       strstr(path_base(profile_frame_module(profile, frame) ?: ""),
 		      module + strspn(module, "_"));
+}
+
+// A decorator's, which says less than what it wraps.
+static bool is_wrapper(const struct frame_row *frame)
+{
+	return frame->kind == FRAME_PYTHON &&
+	       (strstr(frame->function, ".<locals>.") || same_string(frame->function, "wrapper"));
 }
 
 static void charge_stack(struct study *study, const struct stack_row *stack)
@@ -199,11 +234,12 @@ static void charge_stack(struct study *study, const struct stack_row *stack)
 	if (!charge->own || charge->import || frame->kind == FRAME_MARKER ||
 	    facts->origin == ORIGIN_GLUE ||
 	    (charge->call &&
-	     (!charge->call_is_vague || !says_more(profile, frame, facts->origin, charge->call))))
+	     (!charge->call_is_vague || (charge->call_is_python && frame->kind != FRAME_PYTHON) ||
+	      !says_more(profile, frame, facts->origin, charge->call))))
 		return;
 	if (frame_has_name(profile, frame)) {
 		charge->call = call_name(study, frame);
-		charge->call_is_vague = false;
+		charge->call_is_vague = charge->call_is_python = is_wrapper(frame);
 	} else if (!charge->call) {
 		charge->call = module_as_call(study->ownership,
 					      profile_frame_module(profile, frame) ?: "[unknown]");

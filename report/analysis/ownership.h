@@ -10,7 +10,8 @@ struct charge {
 	// An import of others' code that is under way: "import torch", and the stack that began it.
 	const char *import;
 	int64_t importer;
-	bool call_is_vague; // it is only a module's name
+	bool call_is_vague; // it is only a module's name, or a wrapper's
+	bool call_is_python;
 };
 
 struct ownership {

@@ -1,13 +1,19 @@
 #include "report/analysis/resting.h"
 
+static bool has_peer(const struct wait_row *wait)
+{
+	return wait->peer_endpoint && *wait->peer_endpoint;
+}
+
 static int knowledge_of(const struct wait_row *wait)
 {
-	return 2 * (wait->role != ROLE_UNKNOWN) + (wait->holder_process != 0);
+	return 4 * (wait->role != ROLE_UNKNOWN) + 2 * (wait->holder_process != 0) + has_peer(wait);
 }
 
 void resting_places_init(struct resting_places *places, const struct profile *profile)
 {
 	*places = (struct resting_places){ .profile = profile };
+	scoped(map_fini) struct map peers = { 0 };
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
 		bool added;
 		size_t number = map_number(&places->numbers, (uint64_t)wait->thread,
@@ -16,7 +22,13 @@ void resting_places_init(struct resting_places *places, const struct profile *pr
 			vec_push(&places->waits, *wait);
 		else if (knowledge_of(wait) > knowledge_of(vec_item(&places->waits, number - 1)))
 			*vec_item(&places->waits, number - 1) = *wait;
+		if (has_peer(wait) && wait->stack)
+			map_put_pointer(&peers, (uint64_t)wait->stack, 0, wait->peer_endpoint);
 	}
+	// A peer is read once for all threads in one place.
+	vec_each(wait, &places->waits)
+		if (!has_peer(wait))
+			wait->peer_endpoint = map_get_pointer(&peers, (uint64_t)wait->stack, 0);
 }
 
 void resting_places_fini(struct resting_places *places)
@@ -56,14 +68,17 @@ static enum cost cost_of_kind(const struct object_row *object)
 
 bool resting_is_on_socket(const struct profile *profile, const struct wait_row *wait)
 {
-	return cost_of_kind(profile_object(profile, wait->object)) == COST_NETWORK;
+	return has_peer(wait) ||
+	       cost_of_kind(profile_object(profile, wait->object)) == COST_NETWORK;
 }
 
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample)
 {
 	const struct profile *profile = places->profile;
 	const struct wait_row *wait = resting_wait(places, sample->thread, sample->stack);
-	enum cost cost = wait ? cost_of_kind(profile_object(profile, wait->object)) : COST_OTHER;
+	enum cost cost = !wait		  ? COST_OTHER
+			 : has_peer(wait) ? COST_NETWORK
+					  : cost_of_kind(profile_object(profile, wait->object));
 	if (sample->state == STATE_STOPPED)
 		return COST_STOPPED;
 	if (sample->state == STATE_UNINTERRUPTIBLE && cost != COST_CHILDREN && cost != COST_GPU)

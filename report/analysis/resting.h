@@ -38,4 +38,10 @@ const struct wait_row *resting_wait(const struct resting_places *places, int64_t
 
 // Of a sample that found its thread blocked.
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample);
+// Its waiters wake every 5 ms, so it is not known how long any one of them waited.
+static inline bool is_gil(const struct object_row *object)
+{
+	return object && same_string(object->kind, "gil");
+}
+
 bool resting_is_on_socket(const struct profile *profile, const struct wait_row *wait);

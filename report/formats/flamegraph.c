@@ -159,7 +159,7 @@ static void add_search_terms(const struct drawing *drawing, const struct call_no
 		      starts_with(node->name, frame_name(node->frame)) ? NULL
 								       : node->frame->function);
 	add_attribute(out, "file", node->frame->file);
-	add_attribute(out, "module", profile_frame_module(drawing->profile, node->frame));
+	add_attribute(out, "module", frame_module_term(drawing->profile, node->frame));
 	scoped_text lines = { 0 };
 	each_line(line, drawing, index)
 		text_printf(&lines, "%s%" PRId64 " %" PRId64, lines.len ? " " : "", line->line,

@@ -8,6 +8,13 @@ static inline const char *frame_name(const struct frame_row *frame)
 	return frame->function ? frame->function : "[unknown]";
 }
 
+// By which a search finds it.
+static inline const char *frame_module_term(const struct profile *profile,
+					    const struct frame_row *frame)
+{
+	return frame->kind == FRAME_KERNEL ? "[kernel]" : profile_frame_module(profile, frame);
+}
+
 // Equal for the frames of one line of one function.
 static inline uint64_t frame_line_key(const struct frame_row *frame)
 {

@@ -93,14 +93,18 @@ static int64_t take_steps(struct top_view *view, const struct busy_threads *thre
 	return index;
 }
 
-static void write_doing(struct text *out, const struct look *look, const struct look_thread *seen)
+// The description is cut to leave room for the holders.
+static void write_doing(struct text *out, const struct look *look, const struct look_thread *seen,
+			size_t columns)
 {
 	scoped_text holders = { 0 };
+	write_holders(&holders, look, seen);
+	size_t taken = utf8_length(text_string(&holders)) + strlen(", ");
 	if (look_description(seen))
-		text_printable(out, look_description(seen));
+		text_printable_cut(out, look_description(seen),
+				   holders.len && columns > taken + 4 ? columns - taken : SIZE_MAX);
 	else
 		write_state_title(out, seen->sample.state, seen->sample.syscall);
-	write_holders(&holders, look, seen);
 	text_printf(out, "%s%s", holders.len ? ", " : "", text_string(&holders));
 }
 
@@ -128,6 +132,17 @@ static void add_row(struct text *out, const struct top_view *view, const struct 
 	text_char(out, '\n');
 }
 
+// The threads of a pool differ in the number at the end.
+static void write_name(struct text *out, const char *name, size_t columns)
+{
+	const char *number = name + strlen(name);
+	while (number > name && strlen(number) < 3 && strchr("0123456789", number[-1]))
+		number--;
+	scoped_free char *head = must_format("%.*s", (int)(number - name), name);
+	text_printable_cut(out, head, columns - strlen(number));
+	text_add(out, number);
+}
+
 static void write_thread(struct text *out, const struct look *look, const struct top_view *view,
 			 const struct busy_thread *busy)
 {
@@ -141,17 +156,23 @@ static void write_thread(struct text *out, const struct look *look, const struct
 			percent(busy->cpu_ns, profile_meta_integer(look->profile, "duration_ns")));
 	else
 		text_add(&row, "    - ");
-	text_printable_cut(&row, seen->thread->name ?: "", name_columns(view) - 1);
+	write_name(&row, seen->thread->name ?: "", name_columns(view) - 1);
 	text_pad(&row, 0, NUMBER_COLUMNS + name_columns(view));
 	const struct frame_row *frame = stack_own_frame(look->profile, seen->sample.stack);
 	if (frame) {
-		frame_add_name(&place, frame, place_columns(view) - 1);
-		text_add(&place, frame->file ? " " : "");
-		frame_add_place(&place, frame);
+		scoped_text line = { 0 };
+		text_add(&line, frame->file ? " " : "");
+		frame_add_place(&line, frame);
+		size_t room = place_columns(view) - 1;
+		frame_add_name(&place, frame,
+			       MAX(room - MIN(utf8_length(text_string(&line)), room), room / 2));
+		text_add(&place, text_string(&line));
 	}
 	text_printable_cut(&row, text_string(&place), place_columns(view) - 1);
 	text_pad(&row, 0, NUMBER_COLUMNS + name_columns(view) + place_columns(view));
-	write_doing(&row, look, seen);
+	write_doing(&row, look, seen,
+		    view->is_log ? SIZE_MAX
+				 : view->columns - MIN(utf8_length(row.at), view->columns));
 	add_row(out, view, &row);
 }
 
@@ -208,7 +229,7 @@ static void write_stack(struct text *out, const struct look *look, const struct 
 	text_add(&all, "\nThread ");
 	write_thread_label(&all, seen->thread);
 	text_add(&all, ": ");
-	write_doing(&all, look, seen);
+	write_doing(&all, look, seen, SIZE_MAX);
 	text_char(&all, '\n');
 	write_frame_list(&all, look, seen->sample.stack, false);
 	write_wrapped_lines(out, all.at, view->columns);

@@ -1,4 +1,4 @@
-// What only a stored look records of a wait.
+// What takes too long to read of every wait.
 #pragma once
 
 #include "sampler/system.h"

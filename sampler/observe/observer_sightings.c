@@ -30,7 +30,9 @@ static bool was_in_page_fault(const struct capture *capture)
 	return capture->is_within_instruction &&
 	       memory_read(&capture->thread->process->view.space->source.memory,
 			   capture->regs.value[DWARF_PC], code, sizeof(code)) &&
-	       !instruction_is_repeated(code);
+	       (!instruction_is_repeated(code) ||
+		(repeat_begins_page(&capture->regs) &&
+		 capture->thread->stat.minor_faults != capture->thread->seen_minor_faults));
 }
 
 static void adopt(struct observer *observer, struct capture *capture)
@@ -45,6 +47,7 @@ static void adopt(struct observer *observer, struct capture *capture)
 	vec_each(frame, &capture->kernel_frames)
 		vec_push(&thread->kernel_frames, *frame);
 	thread->is_in_fault = was_in_page_fault(capture);
+	thread->seen_minor_faults = thread->stat.minor_faults;
 	thread->seen.regs = capture->regs;
 	thread->sightings++;
 	if (!capture->refines) {

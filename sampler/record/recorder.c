@@ -37,6 +37,8 @@ struct task_listing {
 	struct recorder *recorder;
 	struct process *process;
 	const struct map *findings;
+	struct moment time;
+	int64_t count;
 };
 
 static void add_host(struct recorder *recorder)
@@ -209,6 +211,7 @@ struct sighting_record recorder_add_sighting(struct recorder *recorder, struct t
 		.stack = stack_key(recorder, thread),
 		.unwind = thread->seen.backtrace.quality,
 		.fault = thread->is_in_fault,
+		.rss_bytes = thread->is_in_fault ? thread->stat.resident_pages * PAGE_BYTES : 0,
 	};
 	add_record(recorder, track, since, record);
 	return record;
@@ -388,7 +391,8 @@ void recorder_describe_episode(struct recorder *recorder, struct thread *thread,
 			       struct episode_row *row)
 {
 	struct wait_row held = { 0 };
-	if (thread->seen.wait.holders.len)
+	if (thread->seen.wait.holders.len == 1 ||
+	    (thread->seen.wait.holders.len && wait_class(&thread->seen.wait) == CLASS_LOCK))
 		set_holder(recorder, &held, &thread->seen.wait.holders.at[0], CERTAINTY_NONE);
 	row->thread = recorder_thread_key(recorder, thread);
 	row->object = object_key(recorder, thread, &(struct object_row){ 0 });
@@ -402,7 +406,7 @@ static void add_task(const struct task *task, void *context)
 	struct task_listing *listing = context;
 	struct recorder *recorder = listing->recorder;
 	struct task_row row = {
-		.time_ns = time_of(recorder, recorder->targets->current),
+		.time_ns = time_of(recorder, listing->time),
 		.process = recorder_process_key(recorder, listing->process),
 		.name = task->name.at,
 		.awaits = task->awaits.at,
@@ -411,15 +415,25 @@ static void add_task(const struct task *task, void *context)
 					    (uint64_t)task_id(listing->process, task->address), 0),
 	};
 	journal_add(recorder->journal, TABLE_TASKS, &row);
+	listing->count++;
 }
 
 void recorder_add_tasks(struct recorder *recorder, struct process *process,
 			const struct map *findings)
 {
-	struct task_listing listing = { recorder, process, findings };
+	struct task_listing listing = { recorder, process, findings,
+					.time = recorder->targets->current };
 	if (!process->is_bystander)
 		runtimes_list_tasks(&process->view,
 				    &(struct task_visitor){ add_task, &listing, SIZE_MAX });
+}
+
+int64_t recorder_sample_tasks(struct recorder *recorder, struct process *process, size_t most)
+{
+	struct task_listing listing = { recorder, process, &(struct map){ 0 },
+					.time.ns = now_ns() };
+	runtimes_list_tasks(&process->view, &(struct task_visitor){ add_task, &listing, most });
+	return listing.count;
 }
 
 void recorder_set_test(struct recorder *recorder, struct process *process, const char *test)

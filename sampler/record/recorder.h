@@ -41,6 +41,9 @@ void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t
 void recorder_describe_episode(struct recorder *recorder, struct thread *thread,
 			       struct episode_row *row);
 
+// Its suspended tasks, for a profile, at a time that is no look's. A process with more than `most`
+// gives none. Returns how many.
+int64_t recorder_sample_tasks(struct recorder *recorder, struct process *process, size_t most);
 // The tasks that are suspended now. `findings` has their findings' keys, by task_id().
 void recorder_add_tasks(struct recorder *recorder, struct process *process,
 			const struct map *findings);

@@ -178,6 +178,11 @@ bool instruction_is_repeated(const uint8_t code[REPEAT_PREFIX_BYTES])
 	return (code[0] == 0xf2 || code[0] == 0xf3) && opcode >= 0xa4 && opcode <= 0xaf;
 }
 
+bool repeat_begins_page(const struct regs *regs)
+{
+	return regs->value[DWARF_RDI] % PAGE_BYTES == 0;
+}
+
 void perf_regs_decode(const uint64_t values[PERF_REGISTER_COUNT], struct regs *regs)
 {
 	static const uint8_t order[PERF_REGISTER_COUNT] = {

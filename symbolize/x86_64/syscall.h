@@ -90,6 +90,8 @@ enum {
 	REPEAT_PREFIX_BYTES = 3
 };
 bool instruction_is_repeated(const uint8_t code[REPEAT_PREFIX_BYTES]);
+// Whether a repeated instruction is about to write a page's first byte, which is where it faults.
+bool repeat_begins_page(const struct regs *regs);
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
 enum {

@@ -44,12 +44,12 @@ def pipeline(user):
 
 def test_time_is_charged_to_the_innermost_own_line(user, pipeline):
     assert (
-        "   38 %  score  pipe.py:10 → iterrows\n"
+        "   38 %  score  pipe.py:10 → pandas.iterrows\n"
         "   32 %  clip   pipe.py:3\n"
         "   30 %  read   csv.py:8\n"
     ) in user.psamp("report", "in.zip").stdout
     assert [list(row.values()) for row in user.record("report", "in.zip").table("lines")] == [
-        ["/src/pipe.py", "10", "score", "iterrows", "380000000", "380000000"],
+        ["/src/pipe.py", "10", "score", "pandas.iterrows", "380000000", "380000000"],
         ["/src/pipe.py", "3", "clip", "", "320000000", "320000000"],
         ["/src/vendored/csv.py", "8", "read", "", "300000000", "300000000"],
     ]
@@ -59,6 +59,27 @@ def test_own_corrects_the_guess(user, pipeline):
     summary = user.psamp("report", "in.zip", "--own", r"pipe\.py$").stdout
     assert "   30 %  load   pipe.py:25 → read\n" in summary and "csv.py:8" not in summary
     assert "   38 %  copy " in user.psamp("report", "in.zip", "--own", "pandas/").stdout
+
+
+def test_own_that_matches_nothing_says_so(user, pipeline):
+    assert "--own matches no file" in user.psamp("report", "in.zip", "--own", "typo").stdout
+
+
+def test_a_call_has_its_own_share_and_its_public_name(user):
+    job = Job()
+    thread = job.thread(job.process("python3 pipe.py"))
+    pandas, own = "/venv/lib/python3.12/site-packages/pandas", "join /src/pipe.py:4"
+    job.run(
+        thread, f"{own}; old.<locals>.wrapper {pandas}/util.py:1; concat {pandas}/cat.py:2", 600
+    )
+    job.run(thread, own, 300)
+    load = "_load /lib/python3.12/importlib/_bootstrap.py:1"
+    job.run(thread, f"top /src/pipe.py:1; {load}; <module> {pandas}/io/sql.py:1", 100)
+    job.write(user.folder / "in.zip")
+    assert (
+        "   90 %  join  pipe.py:4 → pandas.concat (60 %)\n"
+        "   10 %  top   pipe.py:1 → import pandas.io.sql\n"
+    ) in user.psamp("report", "in.zip").stdout
 
 
 def test_without_own_code_it_goes_by_module_and_call_path(user):
@@ -85,9 +106,15 @@ def test_the_slowest_commands_and_totals_by_program(user):
     job.write(user.folder / "in.zip")
     summary = user.psamp("report", "in.zip").stdout
     assert (
-        "By program: cc1 80 % (30 processes), ld 20 %\nSlowest commands (active time)\n"
+        "By program: cc1 80 % (30 processes), ld 20 %\nSlowest commands (active time, less waits for each other)\n"
         "    1.10 s  cc1 ... src/f7.c\n  999.0 ms  ld -o app\n"
     ) in summary
+
+
+def test_in_a_pipeline_the_slowest_is_the_one_that_works(user):
+    user.record("run", "sh", "-c", "seq 200000 | xz | wc -c")
+    assert re.search(r"By program: xz \d\d %|Slowest commands.*\n.* xz\n", user.last.stderr)
+    assert not re.search(r"(wc|seq) [3-9]\d %", user.last.stderr)
 
 
 def test_idle_threads_are_one_line_and_no_active_time(user, build):
@@ -113,7 +140,12 @@ def test_a_few_long_stalls_are_episodes_and_many_short_ones_are_not(user, build)
     )
     many, summary = play(user, build, "many-stalls", "-F", 499)
     assert len([row for row in episodes_in(many, "serve_lookups") if seconds(row) > 0.04]) < 5
-    assert "waited for the mutex table_lock" in summary
+    longest = max(
+        int(row["longest_ns"] or 0)
+        for row in many.table("waits")
+        if "serve_lookups" in many.functions(row)
+    )
+    assert "waited for the mutex table_lock" in summary and 0 < longest < 0.2e9
 
 
 @pytest.mark.parametrize("rate", [99, 0])
@@ -152,8 +184,20 @@ def test_growth_goes_to_what_ran_meanwhile(anyone, build):
     _, summary = play(anyone, build, "leak", "-F", 499)
     assert re.search(
         r"Memory: bottlenecks \d+ went from \d MiB to a peak of (2[4-9]|30)\d MiB.{0,40} "
-        r"\d+ % of the new pages were first used in touch_pages",
+        r"\d+ % of the new memory was first used in touch_pages",
         summary,
+    )
+
+
+def test_temporary_memory_is_not_blamed_for_growth(user, build):
+    recording, summary = play(user, build, "churn", "-F", 499)
+    assert recording.total("count", "use_scratch", fault="1") > recording.total("count") / 3
+    assert "100 % of the new memory was first used in keep_block" in summary
+
+
+def test_growth_that_is_spread_over_workers(user, build):
+    assert re.search(
+        r" 6 such processes grew by 2[34]\d MiB together", play(user, build, "swell")[1]
     )
 
 
@@ -177,6 +221,7 @@ def test_kernel_frames(root, build):
     assert re.search(r"\d+ % page faults, from touch_pages \S+ most in \w+", summary)
     names = {row["function"] for row in recording.frames.values() if row["kind"] == "kernel"}
     assert "handle_mm_fault" in names
+    assert b'data-module="[kernel]"' in recording.files["flamegraph.svg"]
 
 
 def test_kernel_frames_that_are_refused(user, build):

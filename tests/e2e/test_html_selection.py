@@ -114,6 +114,7 @@ def test_the_callers_follow_a_search_and_a_click(page):
     assert names(page, "callers") == ["solve", "load"]
     search(page, "gzwr")
     assert find(page, "#chosen").text == "gzwrite" and names(page, "callers") == ["save"]
+    assert names(page, "source") == ["app.c:50"]
     click(page, "flame", "check")
     assert find(page, "#chosen").text == "check" and names(page, "lines") == ["app.c:60"]
     find(page, "#reset").click()
@@ -123,7 +124,7 @@ def test_the_callers_follow_a_search_and_a_click(page):
 
 def test_each_answer_is_a_link_to_its_evidence(page):
     links = each(page, "#answers a", "[it.textContent, it.hash]")
-    assert links[0][0].startswith("The time went to computing (100 %), most of all in step")
+    assert links[0][0].startswith("The time went to computing (100\xa0%), most of all in step")
     assert find(page, "#answers").rect["y"] < find(page, "#flame").rect["y"]
     assert len(links) >= 6 and all(address for _, address in links)
     page.find_element("partial link text", "app.c:50 → gzwrite").click()
@@ -166,6 +167,33 @@ def test_on_a_phone(page):
     assert "#" not in page.current_url and not find(page, "#selection").is_displayed()
     swipe(100, 3)
     wait_until(lambda: "from=" in page.current_url)
+
+
+def test_a_forked_worker_is_no_callee_of_its_parents_line(user, browser):
+    job = Job()
+    parent = job.process("python3 train.py")
+    job.run(job.thread(parent), "train /src/t.py:5; wait /lib/python3/queue.py:1", 250)
+    birth = "_bootstrap /lib/python3/multiprocessing/process.py:1"
+    stack = f"train /src/t.py:5; start /lib/python3/pool.py:1; {birth}; augment /src/t.py:9"
+    job.run(job.thread(job.process("python3 train.py", parent)), stack, 750)
+    job.write(user.folder / "in.zip")
+    user.psamp("report", "in.zip", "-o", "x.html")
+    page = browser("x.html")
+    click(page, "functions", "train (t.py)")
+    assert names(page, "callees") == ["wait (queue.py)"]
+    assert {row[0]: row[2] for row in rows(page, "lines")} == {
+        "inherited by forked children": "750.0 ms (75.0%)",
+        "t.py:5": "250.0 ms (25.0%)",
+    }
+
+
+def test_an_episode_has_its_stacks_even_at_rate_0(user, build, browser):
+    user.psamp("run", "-F", 0, "-o", "x.html", build("bottlenecks.c"), "freeze")
+    page = browser("x.html")
+    assert each(page, "#answers a[href]") == []
+    find(page, "#answers summary").click()
+    waiter, holder = find(page, "#answers pre").text.split("behind")
+    assert "serve_lookups" in waiter and "take_snapshot" in holder
 
 
 def test_a_build_of_500(user, browser):

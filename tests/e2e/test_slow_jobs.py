@@ -28,12 +28,12 @@ EXPECTED = {
     ],
     "make": [
         r"By program: [^:]*cc1 \d+ % \(\d\d processes\)",
-        r"Slowest commands \(active time\) [\d.]+ s cc1plus ... core/tokens.cpp",
+        r"Slowest commands \(.*?\) [\d.]+ s cc1plus ... core/tokens.cpp",
     ],
     "redis": [r"Hottest call path .* → keysCommand"],
     "postgres": [
         r"Hottest call path .* → ExecScan",
-        r"Slowest commands \(active time\) [\d.]+ m?s postgres: \w+ postgres \[local\] ",
+        r"Slowest commands \(.*?\) [\d.]+ m?s postgres: \w+ postgres \[local\] ",
     ],
     "nginx": [
         r"most of all in deflate\b",
@@ -50,7 +50,7 @@ EXPECTED = {
     "disk": [rf"% save_event {py('for every row')} → sqlite3_step"],
     "leak": [
         r"Memory: python3 \d+ went from \d+ MiB to a peak of [34]\d\d MiB",
-        rf"% of the new pages were first used in cache_response\S* {py('never dropped')}",
+        rf"% of the new memory was first used in cache_response\S* {py('never dropped')}",
     ],
 }
 NEEDS = {"redis": "redis-server", "nginx": "nginx", "make": "make"}

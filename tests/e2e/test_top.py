@@ -104,6 +104,25 @@ def test_into_a_pipe(user, build):
     assert "\x1b" not in text and text.count("RUNNING") == 2 == text.count("  compute\n")
 
 
+CROWD = """
+import threading, time
+lock = threading.Lock()
+def a_function_with_a_name_that_is_far_too_long():
+    with lock: time.sleep(600)
+for number in 11, 12:
+    work = a_function_with_a_name_that_is_far_too_long
+    threading.Thread(target=work, name=f"request-handler-{number}").start()
+print("ready", flush=True)
+"""
+
+
+def test_80_columns_keep_the_number_the_line_and_the_holder(user, tmux):
+    (user.folder / "crowd.py").write_text(CROWD)
+    crowd = user.start("python3", "crowd.py")
+    tmux("new-session", "-d", "-x", 80, "-y", 40, f"{user.binary} top {crowd.pid}")
+    tmux.shows(r"reque\.\.\.12 a_func\S+ crowd.py:5 wants .* held by \d+\n")
+
+
 def test_sorting_a_stack_and_titles_in_80_columns(user, build, tmux):
     bank = user.start(build("bank.c"))
     busy = user.start(build("bottlenecks.c"), "titled")

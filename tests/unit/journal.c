@@ -25,7 +25,7 @@ static void add_sighting(struct journal *journal, int64_t thread, int64_t tick)
 	}
 	journal_add(journal, RECORD_SIGHTING,
 		    &(struct sighting_record){ thread, tick * MILLISECOND, tick, 0, STATE_SLEEPING,
-					       NULL, site, UNWIND_COMPLETE, 0 });
+					       NULL, site, .unwind = UNWIND_COMPLETE });
 }
 
 static void write_journal(struct text *out)

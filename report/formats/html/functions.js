@@ -9,6 +9,8 @@
  */
 
 const showFunctions = (function () {
+  const INHERITED = "[inherited from its parent]";
+
   /**
    * A recursive function's total counts each entry once.
    * @param {Map<number, Tally>} tallies @param {number} key @param {Entry} entry @param {boolean} isOwn
@@ -36,6 +38,13 @@ const showFunctions = (function () {
     };
   }
 
+  /** @param {Entry} entry @returns {number} how many of its frames, from the innermost, are not from before a fork */
+  function ownDepth({ stack, drawn }) {
+    const [path, boxes] = [pathOf(stack), pathOf(drawn)];
+    const isForked = boxes.length > 0 && data.functions[functionOf(boxes[boxes.length - 1])][0] === INHERITED;
+    return isForked ? path.lastIndexOf(boxes[boxes.length - 2]) + 1 : path.length;
+  }
+
   /** @param {Entry[]} entries @param {number} chosen @param {number} whole @returns {void} */
   function showOne(entries, chosen, whole) {
     /** @type {Map<number, Tally>[]} */
@@ -44,8 +53,13 @@ const showFunctions = (function () {
     const firsts = new Map();
     for (const entry of entries) {
       const path = pathOf(entry.stack);
+      const depth = state.unfolded ? path.length : ownDepth(entry);
       for (let i = 0; i < path.length; i++) {
         if (functionOf(path[i]) !== chosen) continue;
+        if (i >= depth) {
+          count(lines, 0, entry, i === 0);
+          continue;
+        }
         const line = data.frames[2 * path[i] + 1];
         firsts.set(line, firsts.get(line) || path[i]);
         count(lines, firsts.get(line) || 0, entry, i === 0);
@@ -55,7 +69,7 @@ const showFunctions = (function () {
     }
     byId("chosen").textContent = chosen < 0 ? "" : data.functions[chosen][2] || data.functions[chosen][0];
     /** @type {Column<Tally>} */
-    const places = { title: "Hot lines", style: "words wide", value: ({ key }) => placeOf(key) || "no line" };
+    const places = { title: "Hot lines", style: "words wide", value: ({ key }) => (key ? placeOf(key) || "no line" : "inherited by forked children") };
     fillTable("lines", [places, ...times(whole)], Array.from(lines.values()), 2);
     fillTable("callers", [names("Callers"), ...times(whole)], Array.from(callers.values()), 2);
     fillTable("callees", [names("Callees"), ...times(whole)], Array.from(callees.values()), 2);

@@ -84,14 +84,32 @@ static void write_answer_text(struct text *out, const struct answer *answer, boo
 	scoped_text line = { 0 };
 	const char *lines = text_string(&answer->lines);
 	for (const char *at = lines + strspn(lines, " "); *at && at[1]; at++) {
-		text_bytes(&line, *at == '\n' && !is_item ? " " : at, 1);
+		if (starts_with(at, " %"))
+			text_add(&line, "\u00a0");
+		else
+			text_bytes(&line, *at == '\n' && !is_item ? " " : at, 1);
 		at += *at == '\n' ? strspn(at + 1, " ") : 0;
 	}
 	markup_lines(out, text_string(&line));
 }
 
-static void write_answers_markup(struct text *out, const struct profile *profile)
+static void write_stacks_markup(struct text *out, const struct look *look,
+				const struct evidence *evidence)
 {
+	scoped_text stacks = { 0 };
+	write_frame_list(&stacks, look, evidence->stack, false);
+	if (evidence->holder_stack) {
+		text_add(&stacks, "behind\n");
+		write_frame_list(&stacks, look, evidence->holder_stack, false);
+	}
+	text_add(out, "<details><summary>The stacks of the longest</summary><pre tabindex=\"0\">");
+	markup_lines(out, text_string(&stacks));
+	text_add(out, "</pre></details>");
+}
+
+static void write_answers_markup(struct text *out, const struct look *look)
+{
+	const struct profile *profile = look->profile;
 	scoped(answers_fini) struct answers answers;
 	answers_find(&answers, profile, ANSWER_LINES);
 	scoped(function_index_fini) struct function_index functions;
@@ -109,6 +127,8 @@ static void write_answers_markup(struct text *out, const struct profile *profile
 			text_char(out, '>');
 			write_answer_text(out, answer, part->heading);
 			text_add(out, "</a></p>");
+			if (answer->evidence.stack)
+				write_stacks_markup(out, look, &answer->evidence);
 		}
 	}
 }
@@ -160,7 +180,7 @@ static void write_part(struct spool *spool, const char *name, struct look *look,
 	} else if (same_string(name, "findings")) {
 		write_verdict_markup(out, look);
 	} else if (same_string(name, "answers")) {
-		write_answers_markup(out, look->profile);
+		write_answers_markup(out, look);
 	} else if (same_string(name, "unseen")) {
 		write_unseen_markup(out, look->profile);
 	} else if (same_string(name, "summary")) {

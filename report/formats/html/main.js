@@ -38,6 +38,7 @@
     view.value = state.view;
     if (search.value !== state.search) search.value = state.search;
     for (const [id, key] of switches) /** @type {HTMLInputElement} */ (byId(id)).checked = state[key];
+    if (data.charges.length === 0) Object.assign(byId("any-code"), { checked: true, disabled: true });
     byId("any-function").hidden = state.function < 0;
     byId("any-function").textContent = state.function < 0 ? "" : data.functions[state.function][0];
   }

@@ -17,11 +17,16 @@ function showSource(entries, found) {
   /** @typedef {{frame: number, call: string, time: number}} Line */
   /** @type {Map<number | string, Line>} */
   const lines = new Map();
+  /** @param {number} frame @param {Entry} entry @returns {boolean} whether the search finds it, or what it calls */
+  const isAtOrBelow = (frame, { stack }) => {
+    const path = pathOf(stack);
+    return found[frame] || path.slice(0, Math.max(path.findIndex((each) => functionOf(each) === functionOf(frame)), 0)).some((each) => found[each]);
+  };
   let whole = 0;
   for (const entry of entries) {
     const [frame, call] = isAny ? [pathOf(entry.stack).find(hasLine), ""] : data.charges[entry.charge - 1] || [];
     whole += entry.time;
-    if (!frame || !hasChosen(entry) || (state.search && !found[frame])) continue;
+    if (!frame || !hasChosen(entry) || (state.search && !isAtOrBelow(frame, entry))) continue;
     const key = isAny ? `${functionOf(frame)} ${data.frames[2 * frame + 1]}` : entry.charge;
     const line = lines.get(key) || { frame, call: call || "", time: 0 };
     lines.set(key, line);

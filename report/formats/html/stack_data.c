@@ -72,9 +72,8 @@ static void write_functions(struct text *out, const struct page_stacks *stacks)
 	json_open(out, "functions", '[');
 	vec_each(function, &stacks->functions.all)
 		write_function(out, function->label, function->name, function->frame,
-			       function->frame
-				       ? profile_frame_module(fold->profile, function->frame)
-				       : NULL);
+			       function->frame ? frame_module_term(fold->profile, function->frame)
+					       : NULL);
 	vec_each(frame, &fold->frames) {
 		scoped_text label = { 0 };
 		frame_add_label(&label, frame);

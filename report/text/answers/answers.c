@@ -56,6 +56,10 @@ void answers_find(struct answers *answers, const struct profile *profile, size_t
 	struct span span = profile_span(profile);
 	struct sheet sheet = { profile, answers, .span_ns = span.end_ns - span.start_ns };
 	*answers = (struct answers){ 0 };
+	scoped_free bool *is_selected = sheet.is_selected =
+		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(bool));
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
+		is_selected[sample->thread] |= sample->duration_ns > 1;
 	ownership_init(&sheet.ownership, profile);
 	resting_places_init(&sheet.places, profile);
 	sheet.budget = budget_of(&sheet.places);
@@ -63,7 +67,7 @@ void answers_find(struct answers *answers, const struct profile *profile, size_t
 		tell_episodes(&sheet);
 	} else if (profile->tables[TABLE_SAMPLES].len) {
 		holdups_find(&sheet.holdups, &sheet.places, &sheet.ownership);
-		commands_find(&sheet.commands, profile);
+		commands_find(&sheet.commands, &sheet.places);
 		tell_profile(&sheet);
 	}
 	fit(answers, most_lines);

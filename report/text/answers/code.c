@@ -30,6 +30,10 @@ static double tell_own_lines(struct sheet *sheet)
 		frame_add_name(&name, spots.all.at[count].frame, 40);
 		columns = MAX(columns, utf8_length(text_string(&name)));
 	}
+	sheet_begin_part(sheet, NULL);
+	if (profile->own_code && !spots.total_ns)
+		text_add(sheet_add(sheet, (struct evidence){ 0 }),
+			 "--own matches no file or module that has any of this time.\n");
 	sheet_begin_part(sheet, "Your code (share of the active time)");
 	for (size_t i = 0; i < count; i++) {
 		const struct spot *spot = &spots.all.at[i];
@@ -37,6 +41,8 @@ static double tell_own_lines(struct sheet *sheet)
 			sheet, spot->time_ns,
 			(struct evidence){ "source", VIEW_ACTIVE, .frame = spot->frame });
 		write_spot(out, profile, spot, columns);
+		if (spot->call && active_share(sheet, spot->time_ns - spot->part_ns) >= LEAST_SHARE)
+			text_printf(out, " (%.0f %%)", active_share(sheet, spot->part_ns));
 		text_char(out, '\n');
 	}
 	return active_share(sheet, spots.total_ns);
@@ -221,9 +227,12 @@ void tell_code(struct sheet *sheet)
 {
 	if (tell_own_lines(sheet) >= 50 || !sheet->budget.active_ns)
 		return;
-	tell_modules(sheet);
+	bool computes = active_share(sheet, sheet->budget.cpu_ns) >= 10;
+	if (computes)
+		tell_modules(sheet);
 	tell_hottest_path(sheet);
-	tell_functions(sheet);
+	if (computes)
+		tell_functions(sheet);
 }
 
 static bool has_module(const struct profile *profile, const char *prefix)

@@ -26,8 +26,6 @@ static void add_up(const struct profile *profile, const int64_t *active_ns, bool
 {
 	scoped(map_fini) struct map numbers = { 0 };
 	table_each(process_row, process, &profile->tables[TABLE_PROCESSES]) {
-		if (!active_ns[process->process])
-			continue;
 		bool added;
 		size_t number = map_number(
 			&numbers, (uintptr_t)(by_program ? process->name : command_of(process)), 0,
@@ -39,6 +37,8 @@ static void add_up(const struct profile *profile, const int64_t *active_ns, bool
 		batch->count++;
 	}
 	vec_sort(out, compare_batches);
+	while (out->len && !vec_last(out).time_ns)
+		out->len--;
 }
 
 // Whether the program's other commands, if there are any, all have that word too.
@@ -98,31 +98,66 @@ static void write_command(struct text *out, const struct batches *commands,
 	text_printable_cut(out, text_string(&brief), columns);
 }
 
+static double share_of(const struct sheet *sheet, int64_t time_ns)
+{
+	return percent_of(time_ns, sheet->commands.total_ns);
+}
+
+// The kernel counted their CPU time, and no sample met them.
+static void tell_unseen(struct sheet *sheet)
+{
+	int64_t unseen_ns = 0;
+	table_each(function_row, row, &sheet->profile->tables[TABLE_FUNCTIONS])
+		unseen_ns = sum_ns(unseen_ns,
+				   same_string(row->function, "[threads too short to sample]")
+					   ? row->self_cpu_ns
+					   : 0);
+	if (active_share(sheet, unseen_ns) < 10)
+		return;
+	sheet_begin_part(sheet, NULL);
+	text_printf(
+		sheet_add(sheet, (struct evidence){ "functions", .view = VIEW_CPU }),
+		"%.0f %% of the CPU time is of processes too short to be seen and counted; a higher --rate sees more.\n",
+		percent_of(unseen_ns, sheet->budget.cpu_ns));
+}
+
 static void tell_programs(struct sheet *sheet, const struct batches *programs)
 {
 	sheet_begin_part(sheet, NULL);
 	struct text *out = sheet_add(sheet, (struct evidence){ "processes", .view = VIEW_ACTIVE });
 	text_add(out, "By program:");
 	for (size_t i = 0; i < MIN(programs->len, MAX_PROGRAMS) &&
-			   active_share(sheet, programs->at[i].time_ns) >= 0.5;
+			   share_of(sheet, programs->at[i].time_ns) >= 0.5;
 	     i++) {
 		const struct batch *program = &programs->at[i];
 		text_add(out, i ? ", " : " ");
 		text_printable_cut(out, program->process->name ?: "?", 20);
-		text_printf(out, " %.0f %%", active_share(sheet, program->time_ns));
+		text_printf(out, " %.0f %%", share_of(sheet, program->time_ns));
 		if (program->count > 1)
 			text_printf(out, " (%" PRId64 " processes)", program->count);
 	}
 	text_char(out, '\n');
 }
 
-void commands_find(struct commands *commands, const struct profile *profile)
+// In a pipeline, all but the slowest wait for as long as it works.
+static bool waits_for_others(const struct resting_places *places, const struct sample_row *sample)
 {
+	enum cost cost = sample->state == STATE_RUNNING ? COST_USER : resting_cost(places, sample);
+	return cost == COST_CHILDREN || cost == COST_THREADS || cost == COST_PIPES;
+}
+
+void commands_find(struct commands *commands, const struct resting_places *places)
+{
+	const struct profile *profile = places->profile;
 	scoped_free int64_t *active_ns =
 		must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*active_ns));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t *time_ns = &active_ns[profile_thread(profile, sample->thread)->process];
-		*time_ns = sum_ns(*time_ns, view_weight_ns(profile, sample, VIEW_ACTIVE));
+		int64_t own_ns = waits_for_others(places, sample)
+					 ? 0
+					 : view_weight_ns(profile, sample, VIEW_ACTIVE);
+		*time_ns = sum_ns(*time_ns, own_ns);
+		commands->total_ns = sum_ns(commands->total_ns, own_ns);
 	}
 	add_up(profile, active_ns, true, &commands->programs);
 	add_up(profile, active_ns, false, &commands->lines);
@@ -139,7 +174,7 @@ bool is_shared_among_commands(const struct sheet *sheet)
 	const struct batches *lines = &sheet->commands.lines;
 	return lines->len >= MANY_COMMANDS ||
 	       (sheet->commands.programs.len > 1 &&
-		active_share(sheet, sheet->commands.programs.at[0].time_ns) < 75);
+		share_of(sheet, sheet->commands.programs.at[0].time_ns) < 75);
 }
 
 void write_slowest_command(struct text *out, const struct sheet *sheet)
@@ -154,13 +189,14 @@ void tell_commands(struct sheet *sheet)
 	const struct batches programs = sheet->commands.programs, commands = sheet->commands.lines;
 	if (profile->tables[TABLE_PROCESSES].len < 2 || !commands.len)
 		return;
-	if (programs.len > 1 && active_share(sheet, programs.at[0].time_ns) < 100 - LEAST_SHARE / 2)
+	if (programs.len > 1 && share_of(sheet, programs.at[0].time_ns) < 100 - LEAST_SHARE / 2)
 		tell_programs(sheet, &programs);
+	tell_unseen(sheet);
 	// Workers with the command line of the whole job are nothing new.
-	if (active_share(sheet, commands.at[0].time_ns) > 100 - LEAST_SHARE &&
+	if (share_of(sheet, commands.at[0].time_ns) > 100 - LEAST_SHARE &&
 	    same_string(command_of(commands.at[0].process), profile_meta(profile, "command")))
 		return;
-	sheet_begin_part(sheet, "Slowest commands (active time)");
+	sheet_begin_part(sheet, "Slowest commands (active time, less waits for each other)");
 	for (size_t i = 0; i < MIN(commands.len, MAX_COMMANDS) &&
 			   commands.at[i].time_ns >= commands.at[0].time_ns / 50;
 	     i++) {

@@ -111,6 +111,8 @@ void tell_kernel(struct sheet *sheet)
 	vec_sort(&reasons.all, compare_reasons);
 	int64_t kernel_ns = sheet->budget.costs_ns[COST_KERNEL], told_ns = 0;
 	bool is_notable = percent_of(kernel_ns, sheet->budget.total_ns) >= NOTABLE_KERNEL_SHARE;
+	// A stop that meets a call which then waits for the disk arrives too late to count.
+	bool is_skewed = !reasons.has_frames && sheet->budget.costs_ns[COST_DISK] >= kernel_ns / 2;
 	sheet_begin_part(sheet, "In the kernel (share of the CPU time)");
 	vec_each(reason, &reasons.all)
 		told_ns = sum_ns(told_ns, reason->time_ns);
@@ -118,16 +120,18 @@ void tell_kernel(struct sheet *sheet)
 	double scale = reasons.has_frames ? 1 : MIN(percent_of(kernel_ns, told_ns) / 100, 1);
 	vec_each(reason, &reasons.all) {
 		double share = scale * percent_of(reason->time_ns, sheet->budget.cpu_ns);
-		if ((is_notable || reasons.has_frames) && reason - reasons.all.at < MAX_REASONS &&
-		    share >= LEAST_SHARE)
+		if ((is_notable || reasons.has_frames) && !is_skewed &&
+		    reason - reasons.all.at < MAX_REASONS && share >= LEAST_SHARE)
 			tell_reason(sheet, reason, share);
 		spots_fini(&reason->callers);
 	}
-	if (is_notable && !reasons.has_frames && told_ns < kernel_ns / 2) {
+	if (is_notable && !reasons.has_frames && (is_skewed || told_ns < kernel_ns / 2)) {
 		sheet_begin_part(sheet, NULL);
 		text_printf(
-			sheet_add(sheet, (struct evidence){ 0 }),
-			"Most of the kernel's time is outside system calls, probably in page faults.%s\n",
+			sheet_add(sheet, (struct evidence){ 0 }), "%s.%s\n",
+			is_skewed
+				? "Much of the kernel's time is probably in the calls that wait for the disk"
+				: "Most of the kernel's time is outside system calls, probably in page faults",
 			was_refused(sheet->profile) ? "" : " --kernel shows it.");
 	}
 	vec_fini(&reasons.all);

@@ -10,6 +10,7 @@ struct evidence {
 	int64_t process, thread;
 	const struct frame_row *frame;
 	int64_t start_ns, end_ns;
+	int64_t stack, holder_stack; // to be shown beside it
 };
 
 struct answer {

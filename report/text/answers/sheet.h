@@ -19,9 +19,10 @@ struct batches {
 	size_t len, cap;
 };
 
-// Each has the most active first.
+// Their time is the active time, less waits for each other. Each list has the most first.
 struct commands {
 	struct batches programs, lines;
+	int64_t total_ns;
 };
 
 struct sheet {
@@ -33,6 +34,7 @@ struct sheet {
 	struct holdups holdups;
 	struct commands commands;
 	int64_t span_ns;
+	bool *is_selected; // by thread: no filter has left it out
 };
 
 void sheet_begin_part(struct sheet *sheet, const char *heading);
@@ -65,7 +67,7 @@ void write_party(struct text *out, const struct profile *profile, const struct p
 void write_awaited(struct text *out, const struct object_row *object);
 void write_bytes(struct text *out, int64_t bytes);
 
-void commands_find(struct commands *commands, const struct profile *profile);
+void commands_find(struct commands *commands, const struct resting_places *places);
 void commands_fini(struct commands *commands);
 // As in a build, where the command says more than the function.
 bool is_shared_among_commands(const struct sheet *sheet);

@@ -34,6 +34,16 @@ static double share_of(const struct sheet *sheet, enum cost cost)
 	return percent_of(sheet->budget.costs_ns[cost], sheet->budget.total_ns);
 }
 
+static bool is_mostly_gil(const struct sheet *sheet, enum cost cost)
+{
+	return cost == COST_LOCKS && sheet->budget.gil_ns > sheet->budget.costs_ns[cost] / 2;
+}
+
+static const char *phrase_of(const struct sheet *sheet, enum cost cost)
+{
+	return is_mostly_gil(sheet, cost) ? "waiting for the GIL" : words[cost].phrase;
+}
+
 static int compare_costs(const void *a, const void *b, void *costs_ns)
 {
 	const int64_t *times = costs_ns;
@@ -59,13 +69,14 @@ static void add_spot(struct text *out, const struct sheet *sheet, const char *be
 }
 
 // The place is named only if it stands out.
-static void write_busiest(struct text *out, struct sheet *sheet, struct evidence *evidence)
+static void write_busiest(struct text *out, struct sheet *sheet, const char *before,
+			  struct evidence *evidence)
 {
 	const struct batch *slowest = sheet->commands.lines.at;
 	if (is_shared_among_commands(sheet) &&
-	    active_share(sheet, slowest->time_ns) >= NOTABLE_SHARE) {
+	    percent_of(slowest->time_ns, sheet->commands.total_ns) >= NOTABLE_SHARE) {
 		scoped_text clause = { 0 };
-		text_add(&clause, "most of all in ");
+		text_add(&clause, before);
 		write_slowest_command(&clause, sheet);
 		add_clause(out, clause.at);
 		*evidence = (struct evidence){ "processes", .view = VIEW_ACTIVE };
@@ -78,7 +89,7 @@ static void write_busiest(struct text *out, struct sheet *sheet, struct evidence
 	const struct spot *top = spots_finish(&spots);
 	if (!top || percent_of(top->time_ns, spots.total_ns) < NOTABLE_SHARE)
 		return;
-	add_spot(out, sheet, "most of all in ", top);
+	add_spot(out, sheet, before, top);
 	evidence->frame = top->frame;
 }
 
@@ -109,7 +120,7 @@ static const struct holdup *find_main_wait(const struct sheet *sheet)
 	vec_each(holdup, &sheet->holdups) {
 		const struct thread_row *thread =
 			profile_thread(sheet->profile, holdup->waiters.thread);
-		if (holdup->meanwhile.frame &&
+		if (holdup->meanwhile.frame && !holdup->is_for_tasks &&
 		    (holdup->knows_others || are_children(sheet->profile, holdup)) &&
 		    holdup->waiters.threads == 1 &&
 		    thread->tid == profile_process(sheet->profile, thread->process)->pid &&
@@ -126,6 +137,12 @@ static void write_longest_wait(struct text *out, const struct sheet *sheet, enum
 		if (holdup->cost != cost || !holdup->place.frame)
 			continue;
 		add_spot(out, sheet, "most of all in ", &holdup->place);
+		if (holdup->meanwhile.frame)
+			add_spot(out, sheet,
+				 holdup->is_for_tasks	? "with its tasks in "
+				 : holdup->knows_others ? "behind "
+							: "probably behind ",
+				 &holdup->meanwhile);
 		evidence->frame = holdup->place.frame;
 		return;
 	}
@@ -137,19 +154,22 @@ static void write_largest(struct text *out, struct sheet *sheet, const enum cost
 	bool is_idle = percent_of(sheet->budget.total_ns, sheet->span_ns) < NOTABLE_SHARE;
 	text_printf(out, "%s went to %s (%.0f %%)",
 		    is_idle ? "It was mostly idle. The rest of the time" : "The time",
-		    words[order[0]].phrase, share_of(sheet, order[0]));
+		    phrase_of(sheet, order[0]), share_of(sheet, order[0]));
 	// Work is one place, whether it is done in the kernel or not.
 	bool is_work = order[0] <= COST_KERNEL,
 	     has_second = share_of(sheet, order[1]) >= NOTABLE_SHARE;
 	bool shares_place = is_work && order[1] <= COST_KERNEL;
 	scoped_text second = { 0 };
 	if (has_second)
-		text_printf(&second, "and to %s (%.0f %%)", words[order[1]].phrase,
+		text_printf(&second, "and to %s (%.0f %%)", phrase_of(sheet, order[1]),
 			    share_of(sheet, order[1]));
 	if (has_second && shares_place)
 		text_printf(out, " %s", second.at);
 	if (is_work)
-		write_busiest(out, sheet, evidence);
+		write_busiest(out, sheet,
+			      has_second && shares_place ? "with the most of both in "
+							 : "most of all in ",
+			      evidence);
 	else
 		write_longest_wait(out, sheet, order[0], evidence);
 	if (has_second && !shares_place)
@@ -174,7 +194,7 @@ static void write_cost(struct text *out, const struct sheet *sheet, enum cost co
 	int64_t faults = cost == COST_KERNEL		      ? budget->minor_faults
 			 : cost == COST_DISK && may_be_paging ? budget->major_faults
 							      : 0;
-	if (cost == COST_LOCKS && budget->gil_ns > budget->costs_ns[cost] / 2)
+	if (is_mostly_gil(sheet, cost))
 		text_add(out, " (mostly the GIL)");
 	if (faults) {
 		text_add(out, " (");

@@ -21,6 +21,17 @@ static void write_meanwhile(struct text *out, const struct sheet *sheet,
 			    const struct holdup *holdup)
 {
 	const struct profile *profile = sheet->profile;
+	if (holdup->is_for_tasks) {
+		text_printf(out,
+			    UNDER_SHARE
+			    "meanwhile %.0f %% of its process's suspended tasks were in ",
+			    percent_of(holdup->meanwhile.time_ns, holdup->meanwhile_ns));
+		scoped_text place = { 0 };
+		write_spot(&place, profile, &holdup->meanwhile, 0);
+		write_clause(out, &place);
+		text_char(out, '\n');
+		return;
+	}
 	bool is_lock = holdup->cost == COST_LOCKS && holdup->knows_others;
 	text_add(out, is_lock && holdup->others.threads > 1 ? UNDER_SHARE "held in turn by "
 		      : is_lock				    ? UNDER_SHARE "held by "
@@ -38,6 +49,12 @@ static void write_meanwhile(struct text *out, const struct sheet *sheet,
 		    percent_of(holdup->meanwhile.time_ns, holdup->meanwhile_ns));
 	write_clause(out, &clause);
 	text_char(out, '\n');
+}
+
+static void write_peer(struct text *out, const char *peer)
+{
+	text_add(out, " for a socket to ");
+	text_printable_cut(out, peer, 56);
 }
 
 static void tell_holdup(struct sheet *sheet, const struct holdup *holdup)
@@ -59,6 +76,8 @@ static void tell_holdup(struct sheet *sheet, const struct holdup *holdup)
 	else if (holdup->cost == COST_DISK &&
 		 !(holdup->object && same_string(holdup->object->kind, "file")))
 		text_add(out, " for the disk");
+	else if (holdup->peer)
+		write_peer(out, holdup->peer);
 	else if (holdup->cost != COST_SLEEP)
 		write_awaited(out, holdup->object);
 	if (holdup->cost == COST_DISK && holdup->syscall) {
@@ -69,7 +88,8 @@ static void tell_holdup(struct sheet *sheet, const struct holdup *holdup)
 	scoped_text clause = { 0 };
 	text_add(&clause, "in ");
 	write_spot(&clause, profile, &holdup->place, 0);
-	if (holdup->longest_ns < holdup->time_ns / 20) {
+	if (holdup->longest_ns > 0 && holdup->longest_ns < holdup->time_ns / 20 &&
+	    !is_gil(holdup->object)) {
 		text_add(&clause, ", at most ");
 		text_duration(&clause, holdup->longest_ns);
 		text_add(&clause, " at a time");
@@ -122,10 +142,12 @@ static void tell_series(struct sheet *sheet, struct spots *spots, const struct s
 	const struct episode_row *longest = &series->longest;
 	const struct object_row *object = profile_object(profile, longest->object);
 	struct spot spot = spot_of_episode(spots, longest);
-	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", VIEW_WALL,
-							       .thread = longest->thread,
-							       .start_ns = longest->start_ns,
-							       .end_ns = longest->end_ns });
+	struct text *out = sheet_add(
+		sheet,
+		(struct evidence){ profile_meta_integer(profile, "rate_hz") ? "timeline" : NULL,
+				   VIEW_WALL, .stack = longest->stack,
+				   .holder_stack = longest->holder_stack, .thread = longest->thread,
+				   .start_ns = longest->start_ns, .end_ns = longest->end_ns });
 	text_printf(out, "  %5" PRId64 "  %s%s", series->count,
 		    !object				 ? "burst"
 		    : same_string(object->kind, "sleep") ? "sleep"
@@ -177,8 +199,11 @@ void tell_episodes(struct sheet *sheet)
 		series->longest_ns = MAX(series->longest_ns, span_ns);
 	}
 	vec_sort(&all, compare_series);
-	sheet_begin_part(sheet,
-			 "Episodes (long waits and bursts of threads that are otherwise busy)");
+	sheet_begin_part(
+		sheet,
+		profile_meta_integer(sheet->profile, "rate_hz")
+			? "Episodes (long waits and bursts of threads that are otherwise busy)"
+			: "Episodes (of threads that are otherwise busy; --rate 0 sees none shorter than 250 ms)");
 	for (size_t i = 0; i < MIN(all.len, MAX_KINDS_OF_EPISODE); i++)
 		if (all.at[i].total_ns >= NOTABLE_EPISODES_NS)
 			tell_series(sheet, &spots, &all.at[i]);
@@ -189,6 +214,15 @@ struct crowd {
 	const char *name;
 };
 
+// The threads of a pool differ in their numbers alone.
+static const char *without_numbers(struct strings *names, const char *name)
+{
+	scoped_text pattern = { 0 };
+	for (const char *at = name ?: "?"; *at; at += strspn(at, "0123456789") ?: 1)
+		text_bytes(&pattern, *at >= '0' && *at <= '9' ? "N" : at, 1);
+	return strings_intern(names, text_string(&pattern));
+}
+
 static int compare_crowds(const void *a, const void *b)
 {
 	return COMPARE(((const struct crowd *)b)->count, ((const struct crowd *)a)->count);
@@ -198,15 +232,20 @@ void tell_idle(struct sheet *sheet)
 {
 	scoped_vec VEC(struct crowd) crowds = { 0 };
 	scoped(map_fini) struct map numbers = { 0 };
+	scoped(strings_fini) struct strings patterns = { 0 };
 	int64_t count = 0;
 	table_each(thread_row, thread, &sheet->profile->tables[TABLE_THREADS]) {
-		if (thread->idle <= 0 || !thread_is_target(sheet->profile, thread))
+		if (thread->idle <= 0 || !sheet->is_selected[thread->thread] ||
+		    !thread_is_target(sheet->profile, thread))
 			continue;
 		bool added;
-		size_t number = map_number(&numbers, (uintptr_t)thread->name, 0, &added);
+		const char *pattern = without_numbers(&patterns, thread->name);
+		size_t number = map_number(&numbers, (uintptr_t)pattern, 0, &added);
 		if (added)
 			vec_push(&crowds, { .name = thread->name });
-		vec_item(&crowds, number - 1)->count++;
+		struct crowd *crowd = vec_item(&crowds, number - 1);
+		crowd->name = crowd->name == thread->name ? crowd->name : pattern;
+		crowd->count++;
 		count++;
 	}
 	if (!count)
@@ -219,7 +258,7 @@ void tell_idle(struct sheet *sheet)
 		text_add(out, i ? ", " : "");
 		if (crowds.at[i].count > 1 && crowds.len > 1)
 			text_printf(out, "%" PRId64 " ", crowds.at[i].count);
-		text_printable_cut(out, crowds.at[i].name ?: "?", 20);
+		text_printable_cut(out, crowds.at[i].name ?: "?", 24);
 	}
 	text_add(out, crowds.len > MAX_IDLE_NAMES ? " and others)\n" : ")\n");
 }

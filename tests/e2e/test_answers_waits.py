@@ -1,0 +1,55 @@
+"""Jobs that only wait. The summary must say for whom."""
+
+import re
+
+import pytest
+
+from tests.support.builder import line_of
+from tests.support.machine import read_line
+
+SOURCE = "python/waiters.py"
+
+
+def place(marker):
+    return rf"waiters\.py:{line_of(SOURCE, marker)}"
+
+
+def play(machine, build, *words):
+    recording = machine.record("run", "--", "python3", build.copy(SOURCE), *words)
+    return recording, " ".join(machine.last.stderr.split())
+
+
+@pytest.fixture
+def port(user, build):
+    return int(read_line(user.spawn("python3", build.copy(SOURCE), "slow_server").stdout))
+
+
+@pytest.mark.parametrize("scenario", ["producer", "executor", "file_lock"])
+def test_whoever_ends_the_wait_is_not_idle(user, build, scenario):
+    _, summary = play(user, build, scenario)
+    assert re.search(
+        rf"(meanwhile|that is, for|held).{{1,70}} in fetch {place('slow source')}", summary
+    )
+    assert "heartbeat waiters.py" not in summary
+
+
+def test_an_episode_blames_none_of_several_workers(user, build):
+    recording, summary = play(user, build, "straggler")
+    assert re.search(r"1 wait for a future in straggler ", summary)
+    longest = max(
+        recording.table("episodes"), key=lambda row: int(row["end_ns"]) - int(row["start_ns"])
+    )
+    assert "Pool.map" in recording.functions(longest) and not longest["holder_thread"]
+
+
+def test_a_socket_is_told_by_its_other_end(user, build, port):
+    _, summary = play(user, build, "client", port)
+    assert "The time went to waiting for the network" in summary
+    assert re.search(rf"for a socket to 127.0.0.1:{port} in client {place('it polls')}", summary)
+
+
+def test_an_event_loop_is_told_by_its_tasks(user, build, port):
+    _, summary = play(user, build, "event_loop", port)
+    assert re.search(
+        rf"tasks were in fetch_user {place('the answer')} → StreamReader.read", summary
+    )
