@@ -160,11 +160,16 @@ static void total_lines(struct builder *builder)
 {
 	scoped(map_fini) struct map numbers = { 0 };
 	struct call_tree *tree = builder->tree;
+	scoped_free int64_t *nodes_ns = must_calloc(tree->nodes.len, sizeof(*nodes_ns));
 	for (size_t i = builder->visits.len - 1; i > 0; i--) {
 		const struct visit *visit = &builder->visits.at[i];
 		struct visit *parent = &builder->visits.at[visit->parent];
 		parent->time_ns = sum_ns(parent->time_ns, visit->time_ns);
-		if (visit->line <= 0)
+		nodes_ns[visit->node] = sum_ns(nodes_ns[visit->node], visit->time_ns);
+	}
+	int64_t least_ns = (int64_t)((double)builder->visits.at[0].time_ns * LEAST_DRAWN_SHARE);
+	vec_each(visit, &builder->visits) {
+		if (visit->line <= 0 || nodes_ns[visit->node] < least_ns)
 			continue;
 		bool added;
 		size_t number = map_number(&numbers, visit->node, (uint64_t)visit->line, &added);

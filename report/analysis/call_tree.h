@@ -13,6 +13,8 @@ enum {
 	NODE_KERNEL,
 };
 
+#define LEAST_DRAWN_SHARE 0.0001
+
 struct call_node {
 	const char *name;
 	int kind;		       // a frame_kind, or one of the above

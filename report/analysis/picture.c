@@ -30,8 +30,11 @@ static void find_inherited(struct picture *picture)
 	size_t count = profile->tables[TABLE_PROCESSES].len + 1;
 	scoped_free bool *forks = must_calloc(count, sizeof(bool));
 	scoped_free bool *is_seen = must_calloc(count, sizeof(bool));
+	bool has_forks = false;
 	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
-		forks[process->parent] |= process->forked > 0;
+		has_forks |= forks[process->parent] |= process->forked > 0;
+	if (!has_forks)
+		return;
 	scoped(map_fini) struct map visited = { 0 };
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		const struct thread_row *thread = profile_thread(profile, sample->thread);
@@ -64,8 +67,11 @@ void picture_init(struct picture *picture, struct fold *fold, const struct owner
 		must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(int64_t)),
 		.origins = must_calloc(profile->tables[TABLE_FRAMES].len + 1, 1)
 	};
-	table_each(frame_row, frame, &profile->tables[TABLE_FRAMES])
-		picture->origins[frame->frame] = (uint8_t)frame_origin(profile, frame, false);
+	table_each(frame_row, frame, &profile->tables[TABLE_FRAMES]) {
+		enum code_origin origin = frame_origin(profile, frame, false);
+		picture->origins[frame->frame] = (uint8_t)origin;
+		picture->folds_frames |= origin == ORIGIN_IMPORT || origin == ORIGIN_BIRTH;
+	}
 	find_inherited(picture);
 }
 
@@ -119,6 +125,8 @@ int64_t picture_stack(struct picture *picture, const struct sample_row *sample)
 	const struct charge *charge = &picture->ownership->stacks[sample->stack];
 	int64_t inherited =
 		picture->inherited[profile_thread(picture->fold->profile, sample->thread)->process];
+	if (!inherited && !picture->folds_frames)
+		return picture->fold->shown[sample->stack];
 	int64_t stack =
 		draw(picture, inherited,
 		     picture->fold->shown[charge->import ? charge->importer : sample->stack]);

@@ -9,6 +9,7 @@ struct picture {
 	struct fold *fold; // gets the stacks and frames that this makes
 	const struct ownership *ownership;
 	int64_t *inherited; // by process: the last of its stacks that is its parent's too, or 0
+	bool folds_frames;  // there are imports or births
 	uint8_t *origins;   // by frame
 	struct map drawn, frames;
 	VEC(int64_t) path;

@@ -14,7 +14,6 @@ enum {
 	CHARACTER_PIXELS = 7,
 	MAX_BOXES = 30000,
 };
-#define MIN_SHARE 0.0001
 // Boxes of less than about three pixels add no height, until a zoom makes them wider.
 #define TALL_SHARE 0.0025
 
@@ -250,7 +249,7 @@ static void draw_boxes(const struct drawing *drawing)
 // Leaves out boxes too thin to see, and more if the file would be too large for a browser.
 static void choose_detail(struct drawing *drawing)
 {
-	drawing->min_ns = MAX((int64_t)((double)drawing->total_ns * MIN_SHARE), 1);
+	drawing->min_ns = MAX((int64_t)((double)drawing->total_ns * LEAST_DRAWN_SHARE), 1);
 	for (;; drawing->min_ns *= 2) {
 		size_t count = 0;
 		drawing->rows = 2;

@@ -333,9 +333,10 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	write_earlier_findings(out, profile, options);
 	struct totals totals = add_up(profile);
 	write_extent(out, profile, &totals);
-	scoped(answers_fini) struct answers answers;
-	answers_find(&answers, profile, ANSWER_LINES);
-	write_answers(out, &answers);
+	scoped(answers_fini) struct answers answers = { 0 };
+	if (!options.answers)
+		answers_find(&answers, profile, ANSWER_LINES);
+	write_answers(out, options.answers ?: &answers);
 	write_gpu_summary(out, profile, options.full ? 25 : 5);
 	if (options.full)
 		write_hottest(out, profile, &totals, 25);

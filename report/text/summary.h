@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/map.h"
-#include "core/profile.h"
+#include "report/text/answers/parts.h"
 
 struct summary_options {
 	bool full; // as in summary.txt: longer lists, and the stacks of the last look
@@ -11,6 +11,7 @@ struct summary_options {
 	// last, and all.
 	const struct map *told, *ever_told;
 	bool colour;
+	const struct answers *answers; // if they have been found already
 };
 
 // The profile's totals must be up to date.

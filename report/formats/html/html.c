@@ -107,14 +107,12 @@ static void write_stacks_markup(struct text *out, const struct look *look,
 	text_add(out, "</pre></details>");
 }
 
-static void write_answers_markup(struct text *out, const struct look *look)
+static void write_answers_markup(struct text *out, const struct look *look,
+				 const struct answers *answers)
 {
-	const struct profile *profile = look->profile;
-	scoped(answers_fini) struct answers answers;
-	answers_find(&answers, profile, ANSWER_LINES);
 	scoped(function_index_fini) struct function_index functions;
-	function_index_init(&functions, profile);
-	vec_each(part, &answers) {
+	function_index_init(&functions, look->profile);
+	vec_each(part, answers) {
 		if (answer_part_has_heading(part))
 			text_printf(out, "<h3>%s</h3>", part->heading);
 		vec_each(answer, &part->answers) {
@@ -167,7 +165,8 @@ static void write_unseen_markup(struct text *out, const struct profile *profile)
 	}
 }
 
-static void write_part(struct spool *spool, const char *name, struct look *look, enum view view)
+static void write_part(struct spool *spool, const char *name, struct look *look,
+		       const struct answers *answers, enum view view)
 {
 	struct text *out = &spool->text;
 	scoped_text summary = { 0 };
@@ -180,11 +179,12 @@ static void write_part(struct spool *spool, const char *name, struct look *look,
 	} else if (same_string(name, "findings")) {
 		write_verdict_markup(out, look);
 	} else if (same_string(name, "answers")) {
-		write_answers_markup(out, look);
+		write_answers_markup(out, look, answers);
 	} else if (same_string(name, "unseen")) {
 		write_unseen_markup(out, look->profile);
 	} else if (same_string(name, "summary")) {
-		write_summary(&summary, look->profile, (struct summary_options){ .full = true });
+		write_summary(&summary, look->profile,
+			      (struct summary_options){ .full = true, .answers = answers });
 		markup_lines(out, text_string(&summary));
 	} else {
 		markup_text(out, profile_meta(look->profile, name) ?: "", 200);
@@ -195,11 +195,13 @@ void write_html(struct spool *spool, const struct profile *profile, enum view vi
 {
 	scoped(look_fini) struct look look;
 	look_init_last(&look, profile);
+	scoped(answers_fini) struct answers answers;
+	answers_find(&answers, profile, ANSWER_LINES);
 	const char *rest = page;
 	for (const char *open; (open = strstr(rest, "{{")); rest = open + strcspn(open, "}") + 2) {
 		scoped_free char *name = must_format("%.*s", (int)strcspn(open + 2, "}"), open + 2);
 		text_bytes(&spool->text, rest, (size_t)(open - rest));
-		write_part(spool, name, &look, view);
+		write_part(spool, name, &look, &answers, view);
 	}
 	text_add(&spool->text, rest);
 }

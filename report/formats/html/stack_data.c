@@ -7,12 +7,18 @@ struct page_stack {
 	int64_t shown, drawn, charge; // the last is an index plus 1, or 0
 };
 
+struct numbered_stack {
+	uint32_t process, number;
+};
+
 void page_stacks_init(struct page_stacks *stacks, struct fold *fold)
 {
 	*stacks = (struct page_stacks){ 0 };
 	ownership_init(&stacks->ownership, fold->profile);
 	picture_init(&stacks->picture, fold, &stacks->ownership);
 	function_index_init(&stacks->functions, fold->profile);
+	stacks->latest =
+		must_calloc(fold->profile->tables[TABLE_STACKS].len + 1, sizeof(*stacks->latest));
 }
 
 void page_stacks_fini(struct page_stacks *stacks)
@@ -20,6 +26,7 @@ void page_stacks_fini(struct page_stacks *stacks)
 	picture_fini(&stacks->picture);
 	ownership_fini(&stacks->ownership);
 	function_index_fini(&stacks->functions);
+	free(stacks->latest);
 	map_fini(&stacks->numbers);
 	map_fini(&stacks->charge_numbers);
 	vec_fini(&stacks->all);
@@ -28,6 +35,10 @@ void page_stacks_fini(struct page_stacks *stacks)
 
 int64_t page_stacks_number(struct page_stacks *stacks, const struct sample_row *sample)
 {
+	int64_t process = profile_thread(stacks->ownership.profile, sample->thread)->process;
+	struct numbered_stack *latest = &stacks->latest[sample->stack];
+	if (latest->process == (uint32_t)process)
+		return latest->number;
 	const struct charge *charge = &stacks->ownership.stacks[sample->stack];
 	struct page_stack stack = { stacks->picture.fold->shown[sample->stack],
 				    .drawn = picture_stack(&stacks->picture, sample) };
@@ -43,7 +54,8 @@ int64_t page_stacks_number(struct page_stacks *stacks, const struct sample_row *
 			   (uint64_t)stack.charge, &added);
 	if (added)
 		vec_push(&stacks->all, stack);
-	return (int64_t)number - 1;
+	*latest = (struct numbered_stack){ (uint32_t)process, (uint32_t)number - 1 };
+	return latest->number;
 }
 
 static void write_printable(struct text *out, const char *string)

@@ -10,6 +10,7 @@ struct page_stacks {
 	struct ownership ownership;
 	struct picture picture;
 	struct function_index functions;
+	struct numbered_stack *latest; // by stack: the last answer, which mostly holds again
 	struct map numbers, charge_numbers;
 	VEC(struct page_stack) all;
 	VEC(const struct charge *) charges;
