@@ -29,7 +29,8 @@ void notes_count(struct notes *notes, const char *code, uint64_t count, const ch
 		}
 	}
 	const char *kept = same_code < MESSAGES_PER_CODE ? message : "more of the same kind";
-	vec_push(&notes->list, { .row = { code, more, strings_intern(&notes->strings, kept) } });
+	vec_push(&notes->list,
+		 { .row = { code, more, .message = strings_intern(&notes->strings, kept) } });
 }
 
 void notes_write(struct notes *notes, struct journal *journal, bool all)
