@@ -106,7 +106,8 @@ def test_the_slowest_commands_and_totals_by_program(user):
     job.write(user.folder / "in.zip")
     summary = user.psamp("report", "in.zip").stdout
     assert (
-        "By program: cc1 80 % (30 processes), ld 20 %\nSlowest commands (active time, less waits for each other)\n"
+        "By program: cc1 80 % (30 processes), ld 20 %\n"
+        "Slowest commands (active time, less waits for each other)\n"
         "    1.10 s  cc1 ... src/f7.c\n  999.0 ms  ld -o app\n"
     ) in summary
 
