@@ -107,7 +107,8 @@ void timeline_add_sighting(struct timeline *timeline, const struct sighting_reco
 	end_sighting(timeline, track, (struct clock_record){ seen->time_ns, seen->tick });
 	end_waits(track, seen->time_ns);
 	if (open->state != seen->state || open->stack != seen->stack || open->syscall != syscall ||
-	    open->unwind != seen->unwind || open->fault != seen->fault) {
+	    open->unwind != seen->unwind || open->fault != seen->fault ||
+	    open->rss_bytes != seen->rss_bytes) {
 		close_sample(timeline, track, seen->time_ns, seen->tick);
 		*open = *seen;
 		open->syscall = syscall;

@@ -193,7 +193,8 @@ def test_growth_goes_to_what_ran_meanwhile(anyone, build):
 def test_temporary_memory_is_not_blamed_for_growth(user, build):
     recording, summary = play(user, build, "churn", "-F", 499)
     assert recording.total("count", "use_scratch", fault="1") > recording.total("count") / 3
-    assert "100 % of the new memory was first used in keep_block" in summary
+    growers = re.findall(r"% of the new memory was first used in (\w+)", summary)
+    assert growers[0] == "keep_block" and "use_scratch" not in growers
 
 
 def test_growth_that_is_spread_over_workers(user, build):

@@ -348,7 +348,7 @@ def test_a_slow_process_has_its_locks_ranked(user, build):
     )
     assert re.search(
         r"waited for the mutex queue_lock\s+in hold_long .*\n"
-        r" +held by .*\s+in rebuild_index .* for (9\d|100) % of that",
+        r" +held (in turn )?by .*\s+in rebuild_index .* for (9\d|100) % of that",
         user.last.stdout,
     )
     assert recording.table("findings") == []

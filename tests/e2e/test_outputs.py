@@ -16,7 +16,7 @@ TABLES = {
     "last_look_ns,test,title,forked",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid,"
     "runqueue_ns,idle,minor_faults,major_faults",
-    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,idle,fault",
+    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,idle,fault,rss_bytes",
     "stacks": "stack,parent,frame",
     "frames": "frame,kind,function,file,line,module,address",
     "modules": "module,path,build_id,symbols,interpreter",
@@ -24,7 +24,7 @@ TABLES = {
     "objects": "object,process,kind,name,address",
     "waits": "start_ns,end_ns,thread,object,stack,holder_process,holder_thread,holder_stack,"
     "certainty,finding,description,wait_channel,kernel_stack,class,timeout_ns,descriptor,"
-    "direction,endpoint,peer_endpoint,role",
+    "direction,endpoint,peer_endpoint,role,longest_ns",
     "findings": "finding,time_ns,kind,cause,certainty,threads,summary,advice",
     "counters": "time_ns,host,scope,id,name,value,unit",
     "gpus": "gpu,host,node,name,architecture,index",
