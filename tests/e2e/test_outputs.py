@@ -16,7 +16,8 @@ TABLES = {
     "last_look_ns,test,title,forked",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid,"
     "runqueue_ns,idle,minor_faults,major_faults",
-    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,idle,fault,rss_bytes",
+    "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,"
+    "idle,fault,rss_bytes",
     "stacks": "stack,parent,frame",
     "frames": "frame,kind,function,file,line,module,address",
     "modules": "module,path,build_id,symbols,interpreter",
