@@ -146,15 +146,14 @@ static struct module *vdso_module(struct space *space)
 	return module;
 }
 
-// gVisor's list of mappings gives the vDSO no name. A core has its own, as a file.
+// gVisor's list of mappings gives the vDSO no name, but has its data just before it. That still
+// holds once the process has ended. A core has its own vDSO, as a file.
 static bool is_vdso(const struct space *space, const struct mapping *mapping)
 {
-	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
-	char theirs[PAGE_BYTES];
-	if (*mapping->path || mapping->writable || !own)
+	if (*mapping->path || mapping->writable)
 		return !mapping->inode && strcmp(mapping->path, "[vdso]") == 0;
-	return memory_read(&space->source.memory, mapping->start, theirs, sizeof(theirs)) &&
-	       memcmp(own, theirs, sizeof(theirs)) == 0;
+	return mapping > space->mappings.at && mapping[-1].end == mapping->start &&
+	       strcmp(mapping[-1].path, "[vvar]") == 0;
 }
 
 static struct module *jit_module(struct space *space)
