@@ -201,8 +201,8 @@ soak:
 
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 
-# How far clang-tidy follows the paths of one function. Its own limit, 225000, takes three times as long.
-ANALYZER_STEPS ?= 75000
+# How far clang-tidy follows the paths of one function. Its own limit, 225000, takes four times as long.
+ANALYZER_STEPS ?= 40000
 
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint

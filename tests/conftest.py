@@ -42,6 +42,8 @@ def pytest_collection_modifyitems(config, items):
             parameters.get(name, quick[0]) not in quick for name, quick in QUICK_VARIANTS.items()
         ):
             item.add_marker(pytest.mark.long)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
     yield  # -m and -k choose here
     if config.getoption("one_variant"):
         items[:] = {(item.path, item.originalname): item for item in items}.values()

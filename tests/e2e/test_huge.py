@@ -20,7 +20,7 @@ def huge(shared_folder):
         yield lambda source: build_huge(Path(folder), source)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_dump_of_a_700_mb_static_program(user, huge):
     program = huge("crowd.c")
     assert program.stat().st_size > 700e6

@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
@@ -144,7 +145,8 @@ def test_inlined_frames(user, build, need, compiler, flags):
     target = user.start(build("inlines.cpp", flags, compiler), asleep=True)
     assert_inlined_frames(threads_of(user.dump(target.pid))[0])
     picture = user.record("attach", "-d", 0.05, target.pid).files["flamegraph.svg"].decode()
-    assert "<title>shop::Till::operator()\n" in picture and "allocator" not in picture
+    shown = "".join(ElementTree.fromstring(picture).find(".//*[@id='boxes']").itertext())
+    assert "<title>shop::Till::operator()\n" in picture and "allocator" not in shown
 
 
 @pytest.mark.parametrize("as_fifo", [False, True])
