@@ -92,7 +92,7 @@ static int interest_of(const struct look_thread *seen)
 static void follow(const struct chains *chains, const struct look_thread *seen,
 		   struct seen_list *chain)
 {
-	while (seen && chain->len < MAX_HEADLINE_LINES) {
+	while (chain->len < MAX_HEADLINE_LINES) {
 		vec_push(chain, seen);
 		const struct look_thread *next = NULL;
 		// Beyond an outsider, or an idle thread, nothing is the target's business.
@@ -108,6 +108,8 @@ static void follow(const struct chains *chains, const struct look_thread *seen,
 			    (!next || interest_of(holder) + wins_tie > interest_of(next)))
 				next = holder;
 		}
+		if (!next)
+			return;
 		seen = next;
 	}
 }
