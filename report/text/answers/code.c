@@ -125,10 +125,10 @@ static uint32_t find_hottest(const struct call_tree *tree)
 	return node;
 }
 
-static void tell_hottest_path(struct sheet *sheet)
+static void tell_hottest_path(struct sheet *sheet, enum view view)
 {
 	scoped(call_tree_fini) struct call_tree tree;
-	call_tree_build(&tree, sheet->profile, VIEW_ACTIVE);
+	call_tree_build(&tree, sheet->profile, view);
 	const struct call_node *path[PATH_FRAMES], *node = &tree.nodes.at[find_hottest(&tree)];
 	size_t count = 0;
 	for (; node->depth && count < PATH_FRAMES; node = &tree.nodes.at[node->parent])
@@ -141,15 +141,17 @@ static void tell_hottest_path(struct sheet *sheet)
 		return;
 	sheet_begin_part(
 		sheet,
-		"Hottest call path (share of the active time; functions with no name are left out)");
-	double told = active_share(sheet, path[count - 1]->total_ns);
-	struct text *out = sheet_add_share(
-		sheet, path[count - 1]->total_ns,
-		(struct evidence){ "flamegraph", VIEW_ACTIVE, .frame = path[0]->frame });
+		view == VIEW_CPU
+			? "Hottest call path (share of the CPU time; functions with no name are left out)"
+			: "Hottest call path (share of the active time; functions with no name are left out)");
+	double told = percent_of(path[count - 1]->total_ns, tree.nodes.at[0].total_ns);
+	struct text *out =
+		sheet_add(sheet, (struct evidence){ "flamegraph", view, .frame = path[0]->frame });
+	text_printf(out, "  %3.0f %%  ", told);
 	while (count--) {
 		scoped_text step = { 0 };
 		frame_add_name(&step, path[count]->frame, 40);
-		double share = active_share(sheet, path[count]->total_ns);
+		double share = percent_of(path[count]->total_ns, tree.nodes.at[0].total_ns);
 		if (told - share >= (count ? 10 : 1))
 			text_printf(&step, " (%.0f %%)", told = share);
 		wrap_for(out, step.len + 2, UNDER_SHARE);
@@ -230,7 +232,7 @@ void tell_code(struct sheet *sheet)
 	bool computes = active_share(sheet, sheet->budget.cpu_ns) >= 10;
 	if (computes)
 		tell_modules(sheet);
-	tell_hottest_path(sheet);
+	tell_hottest_path(sheet, computes ? VIEW_CPU : VIEW_ACTIVE);
 	if (computes)
 		tell_functions(sheet);
 }

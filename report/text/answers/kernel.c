@@ -4,6 +4,8 @@
 
 // Of the budget, in percent. With less, the budget has said enough.
 #define NOTABLE_KERNEL_SHARE 15.0
+// Faults that would each have to take longer than this do not explain the kernel's time.
+#define LONG_FAULT_NS (MILLISECOND / 10)
 enum {
 	MAX_REASONS = 4
 };
@@ -113,6 +115,7 @@ void tell_kernel(struct sheet *sheet)
 	bool is_notable = percent_of(kernel_ns, sheet->budget.total_ns) >= NOTABLE_KERNEL_SHARE;
 	// A stop that meets a call which then waits for the disk arrives too late to count.
 	bool is_skewed = !reasons.has_frames && sheet->budget.costs_ns[COST_DISK] >= kernel_ns / 2;
+	bool may_be_faults = sheet->budget.minor_faults >= kernel_ns / LONG_FAULT_NS;
 	sheet_begin_part(sheet, "In the kernel (share of the CPU time)");
 	vec_each(reason, &reasons.all)
 		told_ns = sum_ns(told_ns, reason->time_ns);
@@ -131,7 +134,9 @@ void tell_kernel(struct sheet *sheet)
 			sheet_add(sheet, (struct evidence){ 0 }), "%s.%s\n",
 			is_skewed
 				? "Much of the kernel's time is probably in the calls that wait for the disk"
-				: "Most of the kernel's time is outside system calls, probably in page faults",
+			: may_be_faults
+				? "Most of the kernel's time is outside system calls, probably in page faults"
+				: "The samples do not show what most of the kernel's time was for",
 			was_refused(sheet->profile) ? "" : " --kernel shows it.");
 	}
 	vec_fini(&reasons.all);
