@@ -201,7 +201,7 @@ soak:
 
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 
-# How far clang-tidy follows the paths of one function. Its own limit, 225000, takes four times as long.
+# How far clang-tidy follows the paths of one function. Its own limit, 225000, takes several times as long.
 ANALYZER_STEPS ?= 40000
 
 lint: $(GENERATED)

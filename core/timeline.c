@@ -67,8 +67,8 @@ static void end_sighting(struct timeline *timeline, struct track *track, struct 
 		wait.holder_thread = wait.holder_stack = 0;
 	if (seen.thread && end.time_ns > seen.time_ns)
 		episodes_add(timeline->episodes, &seen, end, waits ? &wait : NULL);
-	vec_each(each, &track->waits)
-		if (waits)
+	if (waits)
+		vec_each(each, &track->waits)
 			each->longest_ns = MAX(each->longest_ns, end.time_ns - seen.time_ns);
 	track->sighted = end;
 }

@@ -182,8 +182,6 @@ void watch_tally(struct watch *watch, bool roughly)
 	vec_fini(&tally.threads);
 }
 
-// Its holders may have changed, and so may a thread's name. A bystander that nobody needs is let
-// go.
 // Its creator can name a new thread that is already asleep, and so is not looked at again.
 static bool may_have_been_named(const struct thread *thread)
 {
@@ -194,6 +192,8 @@ static bool may_have_been_named(const struct thread *thread)
 	       thread->tid != process->pid && same_string(thread->stat.name, process->stat.name);
 }
 
+// Its holders may have changed, and so may a thread's name. A bystander that nobody needs is let
+// go.
 static void follow_up(struct watch *watch, struct process *process)
 {
 	if (process->is_bystander && !process->wanted)

@@ -109,7 +109,8 @@ struct budget budget_of(const struct resting_places *places)
 		budget.cpu_ns = sum_ns(budget.cpu_ns, cpu_ns);
 		time->cpu_ns = sum_ns(time->cpu_ns, cpu_ns);
 		if (sample->state != STATE_RUNNING) {
-			add_wait(&budget, time, places, sample, active_ns);
+			if (active_ns)
+				add_wait(&budget, time, places, sample, active_ns);
 			continue;
 		}
 		time->running_ns = sum_ns(time->running_ns, active_ns);

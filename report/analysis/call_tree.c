@@ -272,8 +272,7 @@ static void add_kernels(struct builder *builder)
 			builder->artist ? &builder->artist->functions : NULL;
 		if (functions)
 			text_add(&builder->scratch,
-				 functions->all.at[function_index_kernel(functions, kernel->kernel)]
-					 .label);
+				 function_index_kernel_label(functions, kernel->kernel));
 		else
 			frame_add_label(&builder->scratch,
 					&(struct frame_row){ .function = kernel->kernel });

@@ -242,8 +242,7 @@ static void study_meanwhile(const struct resting_places *places, struct inquiry 
 		if (sample->idle > 0 || !is_other)
 			continue;
 		int64_t overlap_ns = stretches_overlap(&inquiry->stretches, sample);
-		enum cost cost =
-			sample->state == STATE_RUNNING ? COST_USER : resting_cost(places, sample);
+		enum cost cost = sample_cost(places, sample);
 		if (!overlap_ns || cost == COST_LOCKS ||
 		    (!inquiry->holdup.knows_others && (cost == COST_PIPES || cost == COST_THREADS)))
 			continue;

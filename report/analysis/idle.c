@@ -239,11 +239,10 @@ static bool holds_work_up(void *row, void *context)
 	const struct marking *marking = context;
 	const struct episode_row *episode = row;
 	const struct charge *charge = &marking->ownership.stacks[episode->stack];
-	if (is_gil(profile_object(marking->profile, episode->object)))
+	if (charge->import || is_gil(profile_object(marking->profile, episode->object)))
 		return false;
-	if (charge->import || !episode->object)
-		return !charge->import &&
-		       (charge->own || !marking->threads[episode->thread].runs_own_code);
+	if (!episode->object)
+		return charge->own || !marking->threads[episode->thread].runs_own_code;
 	return !resting_wait(&marking->places, episode->thread, episode->stack) ||
 	       !is_idle(marking, &(struct sample_row){ .thread = episode->thread,
 						       .state = STATE_SLEEPING,

@@ -66,19 +66,21 @@ static enum cost cost_of_kind(const struct object_row *object)
 	return COST_OTHER;
 }
 
+static enum cost cost_of_wait(const struct profile *profile, const struct wait_row *wait)
+{
+	return has_peer(wait) ? COST_NETWORK : cost_of_kind(profile_object(profile, wait->object));
+}
+
 bool resting_is_on_socket(const struct profile *profile, const struct wait_row *wait)
 {
-	return has_peer(wait) ||
-	       cost_of_kind(profile_object(profile, wait->object)) == COST_NETWORK;
+	return cost_of_wait(profile, wait) == COST_NETWORK;
 }
 
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample)
 {
 	const struct profile *profile = places->profile;
 	const struct wait_row *wait = resting_wait(places, sample->thread, sample->stack);
-	enum cost cost = !wait		  ? COST_OTHER
-			 : has_peer(wait) ? COST_NETWORK
-					  : cost_of_kind(profile_object(profile, wait->object));
+	enum cost cost = wait ? cost_of_wait(profile, wait) : COST_OTHER;
 	if (sample->state == STATE_STOPPED)
 		return COST_STOPPED;
 	if (sample->state == STATE_UNINTERRUPTIBLE && cost != COST_CHILDREN && cost != COST_GPU)

@@ -38,6 +38,14 @@ const struct wait_row *resting_wait(const struct resting_places *places, int64_t
 
 // Of a sample that found its thread blocked.
 enum cost resting_cost(const struct resting_places *places, const struct sample_row *sample);
+
+// Of any sample. One that found its thread running counts as COST_USER.
+static inline enum cost sample_cost(const struct resting_places *places,
+				    const struct sample_row *sample)
+{
+	return sample->state == STATE_RUNNING ? COST_USER : resting_cost(places, sample);
+}
+
 // Its waiters wake every 5 ms, so it is not known how long any one of them waited.
 static inline bool is_gil(const struct object_row *object)
 {

@@ -17,6 +17,7 @@ def c(marker):
     return rf"bottlenecks\.c:{line_of('bottlenecks.c', marker)}"
 
 
+COMMANDS = r"Slowest commands \(active time, less waits for each other\)"
 EXPECTED = {
     "pandas": [
         rf"% total_margin {py('walks the rows')} → DataFrame.iterrows",
@@ -28,12 +29,12 @@ EXPECTED = {
     ],
     "make": [
         r"By program: [^:]*cc1 \d+ % \(\d\d processes\)",
-        r"Slowest commands \(.*?\) [\d.]+ s cc1plus ... core/tokens.cpp",
+        COMMANDS + r" [\d.]+ s cc1plus ... core/tokens.cpp",
     ],
     "redis": [r"Hottest call path .* → keysCommand"],
     "postgres": [
         r"Hottest call path .* → ExecScan",
-        r"Slowest commands \(.*?\) [\d.]+ m?s postgres: \w+ postgres \[local\] ",
+        COMMANDS + r" [\d.]+ m?s postgres: \w+ postgres \[local\] ",
     ],
     "nginx": [
         r"most of all in deflate\b",

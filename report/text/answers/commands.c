@@ -142,7 +142,7 @@ static void tell_programs(struct sheet *sheet, const struct batches *programs)
 // In a pipeline, all but the slowest wait for as long as it works.
 static bool waits_for_others(const struct resting_places *places, const struct sample_row *sample)
 {
-	enum cost cost = sample->state == STATE_RUNNING ? COST_USER : resting_cost(places, sample);
+	enum cost cost = sample_cost(places, sample);
 	return cost == COST_CHILDREN || cost == COST_THREADS || cost == COST_PIPES;
 }
 
@@ -153,9 +153,9 @@ void commands_find(struct commands *commands, const struct resting_places *place
 		must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*active_ns));
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t *time_ns = &active_ns[profile_thread(profile, sample->thread)->process];
-		int64_t own_ns = waits_for_others(places, sample)
-					 ? 0
-					 : view_weight_ns(profile, sample, VIEW_ACTIVE);
+		int64_t own_ns = view_weight_ns(profile, sample, VIEW_ACTIVE);
+		if (!own_ns || waits_for_others(places, sample))
+			continue;
 		*time_ns = sum_ns(*time_ns, own_ns);
 		commands->total_ns = sum_ns(commands->total_ns, own_ns);
 	}

@@ -100,13 +100,13 @@ void write_awaited(struct text *out, const struct object_row *object)
 		text_add(out, same_string(object->kind, "poll") ? " for input" : " for the kernel");
 		return;
 	}
-	bool is_file = same_string(object->kind, "file") || same_string(object->kind, "gil");
+	bool is_file = same_string(object->kind, "file") || is_gil(object);
 	// An inode's number says nothing to a reader.
 	const char *name = object->name && !strstr(object->name, ":[") ? object->name : NULL;
-	text_add(out, same_string(object->kind, "gil") ? " for the "
-		      : is_file && name		       ? " for "
-		      : name			       ? " for the "
-						       : " for a ");
+	text_add(out, is_gil(object)	? " for the "
+		      : is_file && name ? " for "
+		      : name		? " for the "
+					: " for a ");
 	if (!is_file || !name)
 		text_printable(out, object->kind ?: "wait");
 	if (name) {
