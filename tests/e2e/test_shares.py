@@ -125,9 +125,9 @@ def test_no_stop_has_the_samples_and_children_of_a_time_when_psamp_did_not_run(p
         function: {int(row["time_ns"]) for row in rows if function in recording.functions(row)}
         for function in ("steady", "descend")
     }
-    assert len(times["steady"]) > 1 and len(times["descend"]) > 1
     assert max(times["steady"]) < min(times["descend"])
     for function in times:
+        assert recording.total("count", function) > 5  # equal samples in a row are one row
         assert recording.total("cpu_ns", function, unwind="complete") > 0.06e9
 
 
