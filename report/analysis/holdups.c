@@ -19,8 +19,8 @@ struct inquiry {
 	struct roll waiters, others;
 	struct spots places, meanwhile;
 	struct stretches stretches;
-	struct map objects, syscalls;
-	int64_t object_ns, syscall_ns;
+	struct map objects, syscalls, peers;
+	int64_t object_ns, syscall_ns, peer_ns;
 	struct map named_threads, named_processes; // the holders that waits tell of
 };
 
@@ -192,7 +192,10 @@ static void study_holders(struct search *search)
 		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, wait->longest_ns);
 		const char *peer =
 			resting_wait(search->places, wait->thread, wait->stack)->peer_endpoint;
-		inquiry->holdup.peer = peer && *peer ? peer : inquiry->holdup.peer;
+		int64_t peer_ns = add_time(&inquiry->peers, (intptr_t)peer, span_ns);
+		if (peer_ns > inquiry->peer_ns)
+			inquiry->holdup.peer = peer;
+		inquiry->peer_ns = MAX(inquiry->peer_ns, peer_ns);
 		if (inquiry->holdup.cost == COST_LOCKS && wait->holder_thread) {
 			roll_add(&inquiry->others, &inquiry->holdup.others, wait->holder_thread,
 				 span_ns);
@@ -298,6 +301,7 @@ static struct holdup conclude(const struct profile *profile, struct inquiry *inq
 	spots_fini(&inquiry->meanwhile);
 	stretches_fini(&inquiry->stretches);
 	map_fini(&inquiry->objects);
+	map_fini(&inquiry->peers);
 	map_fini(&inquiry->syscalls);
 	map_fini(&inquiry->named_threads);
 	map_fini(&inquiry->named_processes);

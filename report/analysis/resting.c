@@ -10,6 +10,11 @@ static int knowledge_of(const struct wait_row *wait)
 	return 4 * (wait->role != ROLE_UNKNOWN) + 2 * (wait->holder_process != 0) + has_peer(wait);
 }
 
+static uint64_t process_of(const struct profile *profile, const struct wait_row *wait)
+{
+	return (uint64_t)profile_thread(profile, wait->thread)->process;
+}
+
 void resting_places_init(struct resting_places *places, const struct profile *profile)
 {
 	*places = (struct resting_places){ .profile = profile };
@@ -23,12 +28,14 @@ void resting_places_init(struct resting_places *places, const struct profile *pr
 		else if (knowledge_of(wait) > knowledge_of(vec_item(&places->waits, number - 1)))
 			*vec_item(&places->waits, number - 1) = *wait;
 		if (has_peer(wait) && wait->stack)
-			map_put_pointer(&peers, (uint64_t)wait->stack, 0, wait->peer_endpoint);
+			map_put_pointer(&peers, (uint64_t)wait->stack, process_of(profile, wait),
+					wait->peer_endpoint);
 	}
-	// A peer is read once for all threads in one place.
+	// A peer is read once for all threads of a process that wait in one place.
 	vec_each(wait, &places->waits)
 		if (!has_peer(wait))
-			wait->peer_endpoint = map_get_pointer(&peers, (uint64_t)wait->stack, 0);
+			wait->peer_endpoint = map_get_pointer(&peers, (uint64_t)wait->stack,
+							      process_of(profile, wait));
 }
 
 void resting_places_fini(struct resting_places *places)

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.builder import line_of
 from tests.support.machine import read_line
+from tests.support.made_up import Job, write_zip
+from tests.support.recording import Recording
 
 SOURCE = "python/waiters.py"
 
@@ -46,6 +48,22 @@ def test_a_socket_is_told_by_its_other_end(user, build, port):
     _, summary = play(user, build, "client", port)
     assert "The time went to waiting for the network" in summary
     assert re.search(rf"for a socket to 127.0.0.1:{port} in client {place('it polls')}", summary)
+
+
+@pytest.mark.parametrize("peer", ["", "10.0.0.2:80"])
+def test_a_line_has_the_peer_that_it_waited_longest_for(user, peer):
+    """Two processes wait in one place. The longer wait has another peer, or none that is known."""
+    job = Job()
+    for command, milliseconds in ("long", 900), ("brief", 100):
+        job.run(job.thread(job.process(command)), "main app.c:1; ask app.c:7", milliseconds)
+    files = Recording(job.write(user.folder / "made.zip")).files
+    files["samples.csv"] = re.sub(rb"\d+(,\d+,\d+),running", rb"0\1,sleeping", files["samples.csv"])
+    files["objects.csv"] += b"1,1,socket,socket:[1],\n2,2,socket,socket:[2],\n"
+    rows = f"0,900000000,1,1,2,,,,,,,,,{peer}\n0,100000000,2,2,2,,,,,,,,,10.0.0.1:80\n"
+    files["waits.csv"] = files["waits.csv"].rstrip() + f",peer_endpoint\n{rows}".encode()
+    summary = user.psamp("report", write_zip(user.folder / "edited.zip", files)).stdout
+    assert f"for a socket {'to ' + peer if peer else 'in ask'}" in " ".join(summary.split())
+    assert "10.0.0.1" not in summary
 
 
 def test_an_event_loop_is_told_by_its_tasks(user, build, port):
