@@ -31,7 +31,8 @@ struct marking {
 	struct ownership ownership;
 	struct thread_facts *threads;
 	struct process_facts *processes;
-	bool *is_rest, *is_awaited; // by stack: a role says that it is idle; someone waits for it
+	bool *is_rest, *is_awaited;  // by stack: a role says that it is idle; someone waits for it
+	int64_t *spent_ns, *held_ns; // by stack: all time there; how long others wanted its locks
 	bool has_news;
 };
 
@@ -96,7 +97,11 @@ static void follow_wait(struct marking *marking, const struct wait_row *wait)
 		set_flag(marking,
 			 &family_of(marking, profile_thread(profile, wait->thread)->process)
 				  ->awaits_children);
-	if (wait->holder_stack)
+	// A lock changes hands between a holder's sample and the reading of its owner, so one such
+	// wait says little about a place where threads rest all the time.
+	if (wait->holder_stack && (wait->class != CLASS_LOCK ||
+				   marking->held_ns[wait->holder_stack] >=
+					   marking->spent_ns[wait->holder_stack] / IDLE_SHARE))
 		set_flag(marking, &marking->is_awaited[wait->holder_stack]);
 	// Of several equal workers, only one is joined at a time.
 	if (wait->stack && wait->class != CLASS_LOCK)
@@ -112,6 +117,11 @@ static void find_leads(struct marking *marking)
 	table_scan_each(wait_row, wait, &profile->tables[TABLE_WAITS]) {
 		marking->is_rest[wait->stack] |=
 			wait->stack && (wait->role || wait->class == CLASS_IDLE);
+		if (wait->class == CLASS_LOCK && wait->start_ns >= 0 &&
+		    wait->end_ns > wait->start_ns)
+			marking->held_ns[wait->holder_stack] =
+				sum_ns(marking->held_ns[wait->holder_stack],
+				       wait->end_ns - wait->start_ns);
 		bool added;
 		map_number(&seen, (uint64_t)wait->thread << 32 ^ (uint64_t)wait->stack,
 			   (uint64_t)(wait->class == CLASS_EXIT ? wait->holder_thread : 0) << 32 ^
@@ -262,16 +272,24 @@ void profile_mark_idle(struct profile *profile)
 	scoped_free struct process_facts *processes =
 		must_calloc(profile->tables[TABLE_PROCESSES].len + 1, sizeof(*processes));
 	scoped_free bool *flags = must_calloc(2 * stacks, sizeof(*flags));
-	struct marking marking = { profile, .threads = threads, .processes = processes,
-				   .is_rest = flags, .is_awaited = flags + stacks };
+	scoped_free int64_t *times = must_calloc(2 * stacks, sizeof(*times));
+	struct marking marking = { profile,
+				   .threads = threads,
+				   .processes = processes,
+				   .is_rest = flags,
+				   .is_awaited = flags + stacks,
+				   .spent_ns = times,
+				   .held_ns = times + stacks };
 	resting_places_init(&marking.places, profile);
 	ownership_init(&marking.ownership, profile);
 	study_processes(&marking);
-	find_leads(&marking);
-	find_wakers(&marking);
-	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES])
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		threads[sample->thread].watched_ns =
 			sum_ns(threads[sample->thread].watched_ns, sample->duration_ns);
+		times[sample->stack] = sum_ns(times[sample->stack], sample->duration_ns);
+	}
+	find_leads(&marking);
+	find_wakers(&marking);
 	table_rewrite(&profile->tables[TABLE_SAMPLES], mark_sample, &marking);
 	table_rewrite(&profile->tables[TABLE_EPISODES], holds_work_up, &marking);
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])

@@ -50,18 +50,40 @@ def test_a_socket_is_told_by_its_other_end(user, build, port):
     assert re.search(rf"for a socket to 127.0.0.1:{port} in client {place('it polls')}", summary)
 
 
+def write_waiting(machine, job, objects, waits):
+    """Every sample of the job is asleep. Each wait ends in its class and its peer."""
+    files = Recording(job.write(machine.folder / "made.zip")).files
+    files["samples.csv"] = re.sub(rb"\d+(,\d+,\d+),running", rb"0\1,sleeping", files["samples.csv"])
+    files["objects.csv"] += "\n".join([*objects, ""]).encode()
+    rows = "\n".join([",class,peer_endpoint", *waits, ""])
+    files["waits.csv"] = files["waits.csv"].rstrip() + rows.encode()
+    return write_zip(machine.folder / "edited.zip", files)
+
+
+@pytest.mark.parametrize("milliseconds, idle", [(10, "1"), (500, "0")])
+def test_a_resting_thread_that_once_seemed_to_hold_a_lock_is_idle(user, milliseconds, idle):
+    job = Job()
+    process = job.process("app")
+    job.run(job.thread(process), "main app.c:1", milliseconds)
+    job.run(job.thread(process, "feeder"), "feed app.c:9", 1000)
+    waits = (
+        f"0,{milliseconds}000000,1,1,1,1,2,2,proved,,,,,lock,",
+        "0,1000000000,2,2,2,,,,,,,,,wake,",
+    )
+    made = write_waiting(user, job, ["1,1,gil,GIL,", "2,1,condition,,"], waits)
+    user.psamp("report", made, "-o", "out.zip")
+    assert user.recording().table("threads")[1]["idle"] == idle
+
+
 @pytest.mark.parametrize("peer", ["", "10.0.0.2:80"])
 def test_a_line_has_the_peer_that_it_waited_longest_for(user, peer):
     """Two processes wait in one place. The longer wait has another peer, or none that is known."""
     job = Job()
     for command, milliseconds in ("long", 900), ("brief", 100):
         job.run(job.thread(job.process(command)), "main app.c:1; ask app.c:7", milliseconds)
-    files = Recording(job.write(user.folder / "made.zip")).files
-    files["samples.csv"] = re.sub(rb"\d+(,\d+,\d+),running", rb"0\1,sleeping", files["samples.csv"])
-    files["objects.csv"] += b"1,1,socket,socket:[1],\n2,2,socket,socket:[2],\n"
-    rows = f"0,900000000,1,1,2,,,,,,,,,{peer}\n0,100000000,2,2,2,,,,,,,,,10.0.0.1:80\n"
-    files["waits.csv"] = files["waits.csv"].rstrip() + f",peer_endpoint\n{rows}".encode()
-    summary = user.psamp("report", write_zip(user.folder / "edited.zip", files)).stdout
+    waits = f"0,900000000,1,1,2,,,,,,,,,data,{peer}", "0,100000000,2,2,2,,,,,,,,,data,10.0.0.1:80"
+    made = write_waiting(user, job, ["1,1,socket,socket:[1],", "2,2,socket,socket:[2],"], waits)
+    summary = user.psamp("report", made).stdout
     assert f"for a socket {'to ' + peer if peer else 'in ask'}" in " ".join(summary.split())
     assert "10.0.0.1" not in summary
 
