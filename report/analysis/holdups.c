@@ -1,5 +1,6 @@
 #include "report/analysis/holdups.h"
 
+#include "report/analysis/contest.h"
 #include "report/analysis/stretches.h"
 #include "report/analysis/view.h"
 #include "report/text/frame_text.h"
@@ -8,19 +9,13 @@ enum {
 	MAX_HOLDUPS = 5
 };
 
-struct roll {
-	struct map threads, processes; // the time of each
-	int64_t most_ns;
-};
-
 struct inquiry {
 	struct holdup holdup;
-	bool may_be_for_anyone; // as a wait on a condition, a pipe or a poll is
-	struct roll waiters, others;
+	bool may_be_for_anyone;		// as a wait on a condition, a pipe or a poll is
+	struct contest waiters, others; // of threads
 	struct spots places, meanwhile;
 	struct stretches stretches;
-	struct map objects, syscalls, peers;
-	int64_t object_ns, syscall_ns, peer_ns;
+	struct contest objects, syscalls, peers;
 	struct map named_threads, named_processes; // the holders that waits tell of
 };
 
@@ -42,37 +37,29 @@ struct group {
 	int64_t costs_ns[COST_COUNT];
 };
 
-static int64_t add_time(struct map *times, int64_t key, int64_t time_ns)
+static void roll_add(struct contest *roll, struct party *party, int64_t thread, int64_t time_ns)
 {
-	int64_t total_ns = sum_ns((int64_t)map_get(times, (uint64_t)key, 0), time_ns);
-	map_put(times, (uint64_t)key, 0, (uint64_t)MAX(total_ns, 1));
-	return total_ns;
-}
-
-static void roll_add(struct roll *roll, struct party *party, int64_t thread, int64_t time_ns)
-{
-	int64_t total_ns = add_time(&roll->threads, thread, time_ns);
-	party->thread = total_ns > roll->most_ns ? thread : party->thread;
-	roll->most_ns = MAX(roll->most_ns, total_ns);
+	if (contest_add(roll, (uint64_t)thread, time_ns))
+		party->thread = thread;
 }
 
 // Those that have only a small part of the time do not count.
-static bool roll_has(const struct roll *roll, int64_t thread)
+static bool roll_has(const struct contest *roll, int64_t thread)
 {
-	return (int64_t)map_get(&roll->threads, (uint64_t)thread, 0) > roll->most_ns / 10;
+	return (int64_t)map_get(&roll->times, (uint64_t)thread, 0) > roll->most_ns / 10;
 }
 
-static void roll_finish(struct roll *roll, struct party *party, const struct profile *profile)
+static void roll_finish(struct contest *roll, struct party *party, const struct profile *profile)
 {
+	scoped(map_fini) struct map processes = { 0 };
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
 		if (!roll_has(roll, thread->thread))
 			continue;
 		party->threads++;
-		add_time(&roll->processes, thread->process, 1);
+		map_put(&processes, (uint64_t)thread->process, 0, 1);
 	}
-	party->processes = roll->processes.len;
-	map_fini(&roll->threads);
-	map_fini(&roll->processes);
+	party->processes = processes.len;
+	contest_fini(roll);
 }
 
 // Each process has an object of its own for one locked file.
@@ -152,11 +139,9 @@ static void study_waiters(struct search *search)
 			sum_ns(watched_ns[sample->thread], sample->duration_ns);
 		if (!inquiry)
 			continue;
-		int64_t syscall_ns = add_time(&inquiry->syscalls, (intptr_t)sample->syscall,
-					      sample->duration_ns);
-		if (syscall_ns > inquiry->syscall_ns)
+		if (contest_add(&inquiry->syscalls, (uintptr_t)sample->syscall,
+				sample->duration_ns))
 			inquiry->holdup.syscall = sample->syscall;
-		inquiry->syscall_ns = MAX(inquiry->syscall_ns, syscall_ns);
 		map_put_pointer(&search->by_place, (uint64_t)sample->thread,
 				(uint64_t)sample->stack, inquiry);
 		roll_add(&inquiry->waiters, &inquiry->holdup.waiters, sample->thread,
@@ -183,28 +168,24 @@ static void study_holders(struct search *search)
 							  (uint64_t)wait->stack);
 		if (!inquiry || wait->start_ns < 0 || wait->end_ns <= wait->start_ns)
 			continue;
-		int64_t span_ns = wait->end_ns - wait->start_ns,
-			object_ns = add_time(&inquiry->objects, wait->object, span_ns);
-		if (object_ns > inquiry->object_ns)
+		int64_t span_ns = wait->end_ns - wait->start_ns;
+		if (contest_add(&inquiry->objects, (uint64_t)wait->object, span_ns))
 			inquiry->holdup.object = profile_object(search->profile, wait->object);
-		inquiry->object_ns = MAX(inquiry->object_ns, object_ns);
 		inquiry->holdup.knows_others |= wait->holder_process != 0;
 		inquiry->holdup.longest_ns = MAX(inquiry->holdup.longest_ns, wait->longest_ns);
 		const char *peer =
 			resting_wait(search->places, wait->thread, wait->stack)->peer_endpoint;
-		int64_t peer_ns = add_time(&inquiry->peers, (intptr_t)peer, span_ns);
-		if (peer_ns > inquiry->peer_ns)
+		if (contest_add(&inquiry->peers, (uintptr_t)peer, span_ns))
 			inquiry->holdup.peer = peer;
-		inquiry->peer_ns = MAX(inquiry->peer_ns, peer_ns);
 		if (inquiry->holdup.cost == COST_LOCKS && wait->holder_thread) {
 			roll_add(&inquiry->others, &inquiry->holdup.others, wait->holder_thread,
 				 span_ns);
 			spots_add(&inquiry->meanwhile, wait->holder_stack, wait->holder_thread,
 				  span_ns);
 		} else if (wait->holder_thread) {
-			add_time(&inquiry->named_threads, wait->holder_thread, 1);
+			map_put(&inquiry->named_threads, (uint64_t)wait->holder_thread, 0, 1);
 		} else if (wait->holder_process) {
-			add_time(&inquiry->named_processes, wait->holder_process, 1);
+			map_put(&inquiry->named_processes, (uint64_t)wait->holder_process, 0, 1);
 		}
 	}
 }
@@ -300,9 +281,9 @@ static struct holdup conclude(const struct profile *profile, struct inquiry *inq
 	spots_fini(&inquiry->places);
 	spots_fini(&inquiry->meanwhile);
 	stretches_fini(&inquiry->stretches);
-	map_fini(&inquiry->objects);
-	map_fini(&inquiry->peers);
-	map_fini(&inquiry->syscalls);
+	contest_fini(&inquiry->objects);
+	contest_fini(&inquiry->peers);
+	contest_fini(&inquiry->syscalls);
 	map_fini(&inquiry->named_threads);
 	map_fini(&inquiry->named_processes);
 	return *holdup;

@@ -1,5 +1,6 @@
 // The user's own lines; and where those explain little, the modules and the hottest call path.
 #include "report/analysis/call_tree.h"
+#include "report/analysis/contest.h"
 #include "report/analysis/story.h"
 #include "report/text/answers/sheet.h"
 #include "report/text/frame_text.h"
@@ -176,9 +177,8 @@ static const struct frame_row *frame_of(const struct profile *profile,
 static const struct frame_row *named_caller(struct sheet *sheet, const struct frame_row *function)
 {
 	const struct profile *profile = sheet->profile;
-	scoped(map_fini) struct map times = { 0 };
+	scoped(contest_fini) struct contest callers = { 0 };
 	const struct frame_row *best = NULL;
-	int64_t best_ns = 0;
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
 		int64_t stack = sample->stack;
 		if (!stack || profile_leaf(profile, stack)->function != function->function)
@@ -188,11 +188,9 @@ static const struct frame_row *named_caller(struct sheet *sheet, const struct fr
 		if (!stack)
 			continue;
 		const struct frame_row *caller = profile_leaf(profile, stack);
-		int64_t time_ns = sum_ns((int64_t)map_get(&times, (uintptr_t)caller->function, 0),
-					 view_weight_ns(profile, sample, VIEW_CPU));
-		map_put(&times, (uintptr_t)caller->function, 0, (uint64_t)time_ns);
-		best = time_ns > best_ns ? caller : best;
-		best_ns = MAX(best_ns, time_ns);
+		int64_t time_ns = view_weight_ns(profile, sample, VIEW_CPU);
+		if (time_ns && contest_add(&callers, (uintptr_t)caller->function, time_ns))
+			best = caller;
 	}
 	return best && !starts_with(best->function, "__libc_start") ? best : NULL;
 }
