@@ -74,6 +74,9 @@ static enum blocked_look observe_if_blocked(struct observer *observer, struct th
 	if (!call_parse(text, &call, &regs) ||
 	    (call.number == NO_CALL && thread_read_stat(thread) && thread->stat.state == 'R'))
 		return LOOK_RUNNING;
+	// It has ended without another turn on a CPU, so its count would never show that.
+	if (task_is_dead(&thread->stat))
+		return LOOK_DONE;
 	if (in_flight_of(thread)->restarting && runs_since_sighting(thread) == 1 &&
 	    thread_is_blocked(thread) && call_is_same(&thread->seen.regs, &regs) &&
 	    thread_read_count(thread) && thread->count.runs == runs) {
