@@ -124,7 +124,7 @@ static const struct column wait_columns[] = {
 	COLUMN(wait_row, wait_channel, TEXT, .optional = true),
 	COLUMN(wait_row, kernel_stack, TEXT, .optional = true),
 	COLUMN(wait_row, class, WORD, .words = class_words, .optional = true),
-	COLUMN(wait_row, timeout_ns, INTEGER, .optional = true),
+	COLUMN(wait_row, timeout_ns, INTEGER, .optional = true, .may_be_minus_one = true),
 	COLUMN(wait_row, descriptor, INTEGER, .optional = true),
 	COLUMN(wait_row, direction, TEXT, .is_word = true, .optional = true),
 	COLUMN(wait_row, endpoint, TEXT, .optional = true),

@@ -47,6 +47,12 @@ static bool read_address(struct csv_scan *scan, int index, int64_t *value, struc
 			     cell);
 }
 
+// pandas writes the second.
+static bool is_minus_one(const char *cell)
+{
+	return same_string(cell, "-1") || same_string(cell, "-1.0");
+}
+
 static bool read_cell(struct csv_scan *scan, int index, const struct column *column, void *row,
 		      struct text *foreign, struct error *err)
 {
@@ -61,7 +67,11 @@ static bool read_cell(struct csv_scan *scan, int index, const struct column *col
 	case COLUMN_ADDRESS:
 		return read_address(scan, index, cell_integer(row, column), err);
 	default:
-		return csv_scan_integer(scan, index, column->name, cell_integer(row, column), err);
+		if (!column->may_be_minus_one || !is_minus_one(csv_scan_word(scan, index)))
+			return csv_scan_integer(scan, index, column->name,
+						cell_integer(row, column), err);
+		*cell_integer(row, column) = -1;
+		return true;
 	}
 }
 

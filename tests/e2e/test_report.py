@@ -196,6 +196,14 @@ def test_words_are_read_whatever_their_case_and_spaces(user):
     assert user.record("report", "saved.zip").files == user.record("report", "clean.zip").files
 
 
+@pytest.mark.parametrize("cell", [b"-1", b"-1.0"])
+def test_a_timeout_of_unknown_length_is_read(user, cell):
+    head, *rows = KEPT.files["waits.csv"].splitlines()
+    waits = b"\n".join([head + b",timeout_ns"] + [row + b"," + cell for row in rows])
+    write_zip(user.folder / "in.zip", KEPT.files | {"waits.csv": waits})
+    assert {row["timeout_ns"] for row in user.record("report", "in.zip").table("waits")} == {"-1"}
+
+
 def test_unknown_words_and_columns_are_kept(user):
     def annotate(rows):
         return [["Seen by", *rows[0]]] + [[f"me, {i}", *row] for i, row in enumerate(rows[1:])]
