@@ -8,12 +8,13 @@ PREFIX ?= /usr/local
 BUILD ?= build
 ROCM_PATH ?= /opt/rocm
 CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 JOBS := $(shell nproc)
 TEST_JOBS ?= $(if $(filter 1,$(JOBS)),0,2)
 VERSION := $(shell sed -n 's/.*define PSAMP_VERSION "\(.*\)"/\1/p' core/profile.h)
 TREE = $(DESTDIR)$(PREFIX)
-FOLDERS := cli core diagnose fixtures gpu report sampler symbolize tests
+FOLDERS := cli core diagnose fixtures gpu instrument report sampler symbolize tests
 COMMA := ,
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
@@ -22,14 +23,14 @@ ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAG
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -llz4 -liberty -ljansson -lm -ldl
 
-SOURCES := $(sort $(shell find cli core diagnose gpu report sampler symbolize -name '*.c' \
-	-not -path 'cli/*/*' -not -path 'gpu/shim/*' 2>/dev/null))
+SOURCES := $(sort $(shell find cli core diagnose gpu instrument report sampler symbolize -name '*.c' \
+	-not -path 'cli/*/*' -not -path 'gpu/shim/*' -not -path 'instrument/stub/*' 2>/dev/null))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
-GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc flamegraph.js.inc flamegraph.css.inc \
+GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc stub.inc flamegraph.js.inc flamegraph.css.inc \
 	html/page.html.inc html/page.css.inc html/page.js.inc)
 PAGE_SCRIPTS := report/formats/matcher.js $(patsubst %,report/formats/html/%.js, \
-	data selection table graph flame timeline functions source processes main)
+	data selection table graph flame timeline calls functions source processes main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 MANUALS := $(addprefix $(BUILD)/psamp.,1 bash zsh fish)
@@ -55,6 +56,19 @@ LINK_SHIM = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(
 $(BUILD)/libpsamp-shim.so: $(wildcard gpu/shim/*.[ch])
 	@mkdir -p $(@D)
 	$(LINK_SHIM) -o $@
+
+# The stub is copied into other programs as bytes, so it takes none of the user's flags.
+$(BUILD)/stub.bin: $(wildcard instrument/stub/*) symbolize/x86_64/region.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) -O2 -fPIE -ffreestanding -fno-stack-protector \
+		-fno-strict-aliasing -fno-jump-tables -fno-asynchronous-unwind-tables -fcf-protection=none \
+		-mgeneral-regs-only -nostdlib -static -Wl,--build-id=none,-T,instrument/stub/stub.ld \
+		-o $(BUILD)/stub.elf $(filter %.c,$^)
+	$(OBJCOPY) -O binary -j .text $(BUILD)/stub.elf $@
+
+$(BUILD)/generated/stub.inc: $(BUILD)/stub.bin
+	@mkdir -p $(@D)
+	$(EMBED)
 
 $(BUILD)/psamp: $(OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
@@ -207,7 +221,7 @@ ANALYZER_STEPS ?= 40000
 lint: $(GENERATED)
 	@tests/install-packages.sh build test lint
 	@tests/lint.sh "$(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) \
-		-Ifixtures/gpu $$($(PYTHON)-config --includes) $$(mpicc.openmpi --showme:compile)" $(C_FILES)
+		-Ifixtures -Ifixtures/gpu $$($(PYTHON)-config --includes) $$(mpicc.openmpi --showme:compile)" $(C_FILES)
 
 format:
 	clang-format -i $(C_FILES)

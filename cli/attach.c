@@ -1,4 +1,5 @@
 #include "cli/linger.h"
+#include "cli/list.h"
 #include "cli/live.h"
 #include "cli/printer.h"
 #include "cli/recording.h"
@@ -46,6 +47,8 @@ int attach_main(const struct settings *settings)
 	int status = live_prepare(settings, &config);
 	if (status)
 		return status;
+	if (settings->list && !settings->self_traced)
+		return list_processes(settings, &config.pids);
 	signals_block(NULL);
 	printer_defer();
 	printer_start();

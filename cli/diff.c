@@ -14,11 +14,6 @@ static struct profile *load(const struct settings *settings, const char *path, e
 			    struct error *err)
 {
 	struct profile *profile = zip_load(path, say_skipped, err);
-	if (profile && view != VIEW_GPU && profile_meta_integer(profile, "rate_hz") == 0) {
-		error_set(err, 0, "%s has no samples to compare; record it with a rate above 0",
-			  path);
-		profile_drop(&profile);
-	}
 	if (profile && !select_part(settings, profile, err))
 		profile_drop(&profile);
 	if (profile && view == VIEW_ACTIVE)
@@ -91,6 +86,13 @@ int diff_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	scoped(diff_fini) struct diff diff;
 	diff_init(&diff, old, new, view);
+	bool compares_calls = diff.calls.len && output.format == FORMAT_TEXT &&
+			      !settings_has(settings, "fail-above");
+	if (!diff.has_samples && !compares_calls) {
+		say("%s has no samples to compare; record it with a rate above 0",
+		    paths[profile_meta_integer(old, "rate_hz") != 0]);
+		return EXIT_FAILED;
+	}
 	if (!write_outputs(settings, &output, &diff, new, &err))
 		return complain(&err, EXIT_FAILED);
 	compare_endings(old, new);

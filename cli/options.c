@@ -67,6 +67,29 @@ const char *core_operand(const struct settings *settings)
 	return NULL;
 }
 
+static bool tracing_from(const struct settings *settings, struct sampler_config *config,
+			 struct error *err)
+{
+	const struct trace_options *trace = &settings->trace;
+	config->trace = *trace;
+	config->is_self_traced = settings->self_traced;
+	config->traces = trace->functions.len || config->is_self_traced;
+	if (config->is_self_traced) {
+		config->arena_fd = (int)strtol(settings->self_traced, NULL, 10);
+		config->trace.functions.len = 0;
+		return true;
+	}
+	if (settings->list && !config->traces)
+		return fail(err, 0, "--list shows what --trace would do, so give that a pattern");
+	if (config->traces && settings->no_stop)
+		return fail(
+			err, 0,
+			"--trace stops threads to patch their code, so it cannot go with --no-stop");
+	if (config->traces && settings->catch_crash)
+		return fail(err, 0, "--trace cannot go with --catch-crash; give one of them");
+	return true;
+}
+
 bool sampler_config_from(const struct settings *settings, struct sampler_config *config,
 			 struct error *err)
 {
@@ -93,6 +116,8 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.sysfs = settings->sysfs,
 		.unwinder = (enum unwinder)settings->unwinder,
 	};
+	if (!tracing_from(settings, config, err))
+		return false;
 	if (settings->kernel && config->rate_hz) {
 		config->kernel_refusal = kernel_names_refusal();
 		config->kernel_frames = !config->kernel_refusal;

@@ -82,15 +82,21 @@ static size_t count_settings(void)
 	return count;
 }
 
-bool settings_parse(struct settings *settings, enum command_id command, char **argv,
-		    struct error *err)
+void settings_init(struct settings *settings, enum command_id command)
 {
-	*settings = (struct settings){ .command = command, .argv = argv, .duration_ns = -1 };
+	*settings = (struct settings){ .command = command, .duration_ns = -1 };
 	settings->given = must_calloc(count_settings(), sizeof(*settings->given));
 	for (const struct setting *setting = setting_table; setting->name; setting++)
 		if (setting->initial)
 			settings_give(settings, setting, setting->initial, SOURCE_DEFAULT, NULL,
-				      err);
+				      &(struct error){ 0 });
+}
+
+bool settings_parse(struct settings *settings, enum command_id command, char **argv,
+		    struct error *err)
+{
+	settings_init(settings, command);
+	settings->argv = argv;
 	VEC(char *) operands = { 0 };
 	bool good = true, options_over = false;
 	for (char **next = argv + 2; good && *next;) {
@@ -121,4 +127,8 @@ void settings_fini(struct settings *settings)
 	vec_fini(&settings->pids);
 	vec_fini(&settings->debug_dirs);
 	vec_fini(&settings->environment);
+	vec_fini(&settings->trace.functions);
+	vec_fini(&settings->trace.excluded);
+	vec_fini(&settings->trace.modules);
+	vec_fini(&settings->trace.excluded_modules);
 }

@@ -28,8 +28,10 @@ bool recording_start(struct recording *recording, const struct settings *setting
 {
 	*recording = (struct recording){
 		.settings = settings,
-		.text_fd = settings->command == RUN || same_string(path, "-") ? STDERR_FILENO
-									      : STDOUT_FILENO,
+		.text_fd =
+			settings->command == RUN || settings->self_traced || same_string(path, "-")
+				? STDERR_FILENO
+				: STDOUT_FILENO,
 		.sampler = sampler,
 		.file = { .fd = -1, .spare_fd = -1 },
 		.start_ns = now_ns(),
@@ -54,7 +56,7 @@ static bool is_urgent(const struct recording *recording, const struct finding_ro
 {
 	enum verdict kind = verdict_named(finding->kind);
 	return finding->certainty != CERTAINTY_POSSIBLE && recording->settings->command != DUMP &&
-	       (recording->settings->command != RUN ||
+	       ((recording->settings->command != RUN && !recording->settings->self_traced) ||
 		(kind != VERDICT_WAITING && kind != VERDICT_STOPPED));
 }
 
@@ -108,7 +110,8 @@ static void update_progress(struct recording *recording)
 	struct sampler_status status = sampler_status(recording->sampler);
 	int64_t now = now_ns();
 	recording->stuck |= status.stuck;
-	if (recording->settings->quiet || now < recording->next_progress_ns)
+	if (recording->settings->quiet || recording->settings->self_traced ||
+	    now < recording->next_progress_ns)
 		return;
 	recording->next_progress_ns = now + PROGRESS_PERIOD_NS;
 	if (recording->looked)
@@ -336,7 +339,9 @@ void recording_print_summary(struct recording *recording, const char *cut_short_
 					   .ever_told = &recording->ever_told,
 					   .colour = wants_colour(settings, recording->text_fd) };
 	scoped_text text = { 0 };
-	bool has_summary = !settings->quiet || with_stacks;
+	// A rewritten program has ended by now, and its user is back at the prompt.
+	bool has_summary =
+		(!settings->quiet && (!settings->self_traced || settings->verbose)) || with_stacks;
 	if (has_summary) {
 		write_summary(&text, recording->profile, options);
 	} else {

@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "core/io.h"
 #include "core/replay.h"
+#include "instrument/arena_journal.h"
 #include "report/output.h"
 #include "report/text/ranks.h"
 
@@ -59,11 +60,12 @@ int recover_main(const struct settings *settings)
 		error_set(&err, errno, "cannot read %s", path);
 	scoped_text name = { 0 };
 	scoped(output_close) struct output output = { 0 };
-	if (fd < 0 || !journal_init_existing(&journal, fd, path, &err) ||
+	scoped_profile *profile = fd < 0 ? NULL : arena_journal_read(fd);
+	if (fd < 0 || (!profile && !journal_init_existing(&journal, fd, path, &err)) ||
 	    (!settings->output && !choose_name(given, &name, &err)) ||
 	    !output_open_for(settings, &output, settings->output ?: name.at, &err))
 		return complain(&err, EXIT_FAILED);
-	scoped_profile *profile = salvage_journal(&journal, path, &debug);
+	profile = profile ?: salvage_journal(&journal, path, &debug);
 	profile_find_odd_ranks(profile);
 	profile->own_code = settings->own;
 	if (!output_write(&output, profile, view_from(settings), &err))

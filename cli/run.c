@@ -2,7 +2,9 @@
 
 #include "cli/failure.h"
 #include "cli/job.h"
+#include "cli/list.h"
 #include "cli/printer.h"
+#include "cli/program.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/sudo.h"
@@ -259,6 +261,10 @@ int run_main(const struct settings *settings)
 	if (!check_usage(settings, &err) || !sampler_config_from(settings, &config, &err) ||
 	    !sudo_prepare(settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);
+	if (settings->list)
+		return list_command(settings);
+	scoped_free char *program = command_file(settings);
+	config.traces |= !settings->no_stop && !settings->catch_crash && file_is_rewritten(program);
 	scoped(job_fini) struct job job;
 	if (!job_init(&job, settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);

@@ -7,6 +7,7 @@
 #define LIVE (RECORDING | ONLY(DUMP) | ONLY(TOP))
 #define READING (ONLY(REPORT) | ONLY(DIFF))
 #define WRITING (RECORDING | READING | ONLY(MERGE) | ONLY(RECOVER))
+#define TRACING (RECORDING | ONLY(REWRITE))
 #define ALL (ONLY(COMMAND_COUNT) - 1)
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -18,7 +19,7 @@ static const char *const colours[] = { "auto", "always", "never", NULL };
 
 // clang-format off
 const struct setting setting_table[] = {
-	{ "output", "o", WRITING, VALUE_TEXT, FIELD(output), "FILE",
+	{ "output", "o", WRITING | ONLY(REWRITE), VALUE_TEXT, FIELD(output), "FILE",
 	  .help = "Where to write; - is stdout, except in run. A recording goes to psamp-%n-%p.zip: "
 		  "%n name, %p pid, %h host, %r rank, %t UTC time, %%." },
 	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = format_words,
@@ -70,8 +71,24 @@ const struct setting setting_table[] = {
 	  .help = "Where the files of the GPU driver and the CPUs are.", .initial = "/sys" },
 	{ "workdir", "w", ONLY(RUN), VALUE_TEXT, FIELD(workdir), "DIR",
 	  .help = "Run COMMAND there. -o stays relative to where psamp started." },
-	{ "env", "e", ONLY(RUN), VALUE_ASSIGNMENT, FIELD(environment), "NAME=VALUE",
-	  .help = "Set a variable for COMMAND only. May be repeated." },
+	{ "env", "e", ONLY(RUN) | ONLY(REWRITE), VALUE_ASSIGNMENT, FIELD(environment), "NAME=VALUE",
+	  .help = "Set a variable for COMMAND only, or bake a default such as PSAMP_RATE=500 into a "
+		  "rewritten file. May be repeated." },
+	{ "trace", "", TRACING, VALUE_PATTERNS, FIELD(trace.functions), "REGEX",
+	  .help = "Count and time every call of the native functions with such a name, by patching "
+		  "their code. May be repeated." },
+	{ "trace-exclude", "", TRACING, VALUE_PATTERNS, FIELD(trace.excluded), "REGEX",
+	  .help = "Never trace functions with such a name. May be repeated." },
+	{ "trace-module", "", RECORDING, VALUE_PATTERNS, FIELD(trace.modules), "REGEX",
+	  .help = "Trace only in programs and libraries with such a file name. May be repeated." },
+	{ "trace-exclude-module", "", RECORDING, VALUE_PATTERNS, FIELD(trace.excluded_modules), "REGEX",
+	  .help = "Never trace in those. May be repeated." },
+	{ "trace-min", "", TRACING, VALUE_TIME, FIELD(trace.least_ns), "T",
+	  .help = "Calls shorter than this, such as 50us, are in calls.csv but not on the timeline." },
+	{ "list", "", TRACING, VALUE_NONE, FIELD(list),
+	  .help = "Print what would be traced, and what not and why. Run and change nothing." },
+	{ "trace-traps", "", TRACING, VALUE_NONE, FIELD(trace.with_traps), .help = NULL },
+	{ "self-traced", "", ONLY(ATTACH), VALUE_TEXT, FIELD(self_traced), "FD", .help = NULL },
 	{ "no-children", "", LIVE, VALUE_NONE, FIELD(no_children),
 	  .help = "Leave out the descendants." },
 	{ "no-stop", "", LIVE, VALUE_NONE, FIELD(no_stop),
@@ -107,7 +124,7 @@ const struct setting setting_table[] = {
 	  .help = "Show a Python program's raw native stacks." },
 	{ "locals", "", RECORDING | ONLY(DUMP), VALUE_NONE, FIELD(locals),
 	  .help = "Show and store Python's arguments and local variables. They may hold secrets." },
-	{ "debug-dir", "", LIVE | ONLY(REPORT) | ONLY(RECOVER), VALUE_LIST, FIELD(debug_dirs), "DIR",
+	{ "debug-dir", "", LIVE | ONLY(REPORT) | ONLY(RECOVER) | ONLY(REWRITE), VALUE_LIST, FIELD(debug_dirs), "DIR",
 	  .help = "Look for debug files there too. May be repeated." },
 	{ "debuginfod", "", LIVE | ONLY(REPORT), VALUE_NONE, FIELD(debuginfod),
 	  .help = "Download debug files from the servers in DEBUGINFOD_URLS. Without this psamp "
@@ -142,6 +159,7 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		"it could not be run, and 125 if psamp failed. Send psamp SIGRTMIN for a dump.",
 		"psamp run -- ./app input.txt\n"
 		"psamp run -F 999 --view cpu -o app.svg -- ./app\n"
+		"psamp run --trace '^parse_' -- ./app\n"
 		"psamp run --rate 0 --stall-timeout 5m -o hang.zip -- make test\n",
 		run_main,
 	},
@@ -219,6 +237,14 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		"psamp doctor\n"
 		"psamp doctor 1234\n",
 		doctor_main,
+	},
+	[REWRITE] = {
+		"rewrite", "-o OUT --trace REGEX FILE", "Make a copy of a program or library that traces itself",
+		"Run alone, the copy leaves a zip a moment after it ends, through this psamp or else one "
+		"on PATH. With neither, it leaves a journal for `psamp recover`. FILE is never changed.",
+		"psamp rewrite -o app.inst --trace '^parse_' ./app\n"
+		"psamp rewrite -o inst/libdb.so.1 --trace '^db_' -e PSAMP_OUTPUT=db.zip libdb.so.1\n",
+		rewrite_main,
 	},
 };
 // clang-format on

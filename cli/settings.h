@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/vec.h"
+#include "instrument/options.h"
 #include "report/analysis/filter.h"
 
 enum command_id {
@@ -15,12 +16,8 @@ enum command_id {
 	RECOVER,
 	CONFIG,
 	DOCTOR,
+	REWRITE,
 	COMMAND_COUNT
-};
-
-struct string_list {
-	const char **at;
-	size_t len, cap;
 };
 
 // Each beats those before it.
@@ -67,6 +64,9 @@ struct settings {
 	int64_t from_ns, to_ns;
 	int table; // an enum table_id
 	double fail_above;
+	struct trace_options trace;
+	bool list;
+	const char *self_traced; // set by a rewritten file for the psamp that it starts
 	const char *config;
 	bool all;
 	const char *elevated; // set by --sudo for the copy of psamp that it starts
@@ -87,6 +87,7 @@ enum value_type {
 	VALUE_NONE,
 	VALUE_TEXT,
 	VALUE_PATTERN,
+	VALUE_PATTERNS,	  // may be repeated
 	VALUE_LIST,	  // may be repeated
 	VALUE_ASSIGNMENT, // NAME=VALUE, may be repeated
 	VALUE_RATE,
@@ -125,6 +126,8 @@ struct command_info {
 extern const struct setting setting_table[]; // ends in one with no name
 extern const struct command_info command_table[COMMAND_COUNT];
 
+// With the defaults alone.
+void settings_init(struct settings *settings, enum command_id command);
 // From the flags, the environment and the configuration file. argv[1] names the command. The
 // strings stay argv's.
 bool settings_parse(struct settings *settings, enum command_id command, char **argv,
@@ -154,6 +157,7 @@ int merge_main(const struct settings *settings);
 int config_main(const struct settings *settings);
 int recover_main(const struct settings *settings);
 int doctor_main(const struct settings *settings);
+int rewrite_main(const struct settings *settings);
 
 enum {
 	EXIT_FAILED = 1,

@@ -46,7 +46,7 @@ void say(const char *fmt, ...)
 void say_harms(const struct profile *profile)
 {
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS]) {
-		if (!diagnostic_is_harm(row))
+		if (!diagnostic_is_urgent(row))
 			continue;
 		scoped_text line = { 0 };
 		write_diagnostic(&line, row);

@@ -8,7 +8,7 @@
 // One line on stderr, "psamp: ...", with whatever could drive a terminal made visible.
 void say(const char *fmt, ...) PRINTF(1, 2);
 
-// A line for each change that psamp made to the target's results.
+// A line for each change that psamp made to the target's results, and for tracing that failed.
 void say_harms(const struct profile *profile);
 
 // For struct archive_visitor.

@@ -14,10 +14,8 @@ static bool parse_time(const char *text, int64_t *time_ns)
 	static const struct {
 		const char *suffix;
 		int64_t ns;
-	} units[] = { { "", SECOND },
-		      { "ms", MILLISECOND },
-		      { "s", SECOND },
-		      { "m", 60 * SECOND },
+	} units[] = { { "", SECOND },	     { "ns", 1 },     { "us", MICROSECOND },
+		      { "ms", MILLISECOND }, { "s", SECOND }, { "m", 60 * SECOND },
 		      { "h", 3600 * SECOND } };
 	*time_ns = FOREVER;
 	if (strcasecmp(text, "forever") == 0)
@@ -106,6 +104,9 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 	case VALUE_RANKS:
 		*(const char **)field = text;
 		return counters_check_list(text, setting->type == VALUE_GPUS, why);
+	case VALUE_PATTERNS:
+		vec_push((struct string_list *)field, text);
+		return filter_check_pattern(text, why);
 	case VALUE_LIST:
 	case VALUE_ASSIGNMENT:
 		vec_push((struct string_list *)field, text);
@@ -135,6 +136,8 @@ static bool applies(const struct settings *settings, const struct setting *setti
 		return true;
 	if (same_string(setting->name, "output") || same_string(setting->name, "format"))
 		return settings->command == RUN || settings->command == ATTACH;
+	if (same_string(setting->name, "env") && settings->command == REWRITE)
+		return false;
 	if (same_string(setting->name, "pid") && settings->operands[0])
 		return false;
 	return setting_is_for(setting, settings->command);
@@ -153,7 +156,7 @@ bool settings_give(struct settings *settings, const struct setting *setting, con
 	if (!counts || source == SOURCE_DEFAULT)
 		return true;
 	if (setting->type != VALUE_LIST && setting->type != VALUE_ASSIGNMENT &&
-	    setting->type != VALUE_FINDINGS)
+	    setting->type != VALUE_FINDINGS && setting->type != VALUE_PATTERNS)
 		given->values.len = 0;
 	vec_push(&given->values, value);
 	given->source = source;

@@ -256,6 +256,20 @@ struct episode_row {
 	const char *foreign;
 };
 
+struct call_row {
+	int64_t process;
+	const char *domain, *function, *module_name;
+	int64_t count, timed, total_ns, self_ns, min_ns, p50_ns, p99_ns, max_ns, cut;
+	const char *foreign;
+};
+
+struct open_call_row {
+	int64_t time_ns, thread;
+	const char *function, *module_name;
+	int64_t elapsed_ns;
+	const char *foreign;
+};
+
 // Journals store these numbers: add at the end only.
 enum table_id {
 	TABLE_META,
@@ -282,6 +296,8 @@ enum table_id {
 	TABLE_LOCALS,
 	TABLE_LINES,
 	TABLE_EPISODES,
+	TABLE_CALLS,
+	TABLE_OPEN_CALLS,
 	TABLE_COUNT,
 };
 

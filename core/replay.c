@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "core/calls.h"
 #include "core/definitions.h"
 #include "core/reweigh.h"
 #include "core/timeline.h"
@@ -182,6 +183,7 @@ struct profile *journal_replay(const struct journal *journal)
 	map_fini(&replay.refused);
 	close_open_ends(profile, timeline_finish(replay.timeline));
 	profile_correct_skid(profile);
+	profile_settle_calls(profile);
 	complete_meta(profile);
 	profile_upgrade(profile);
 	if (!replay.ended)

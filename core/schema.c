@@ -262,6 +262,30 @@ static const struct column episode_columns[] = {
 	COLUMN(episode_row, holder_stack, KEY, .target = TABLE_STACKS),
 };
 
+static const struct column call_columns[] = {
+	COLUMN(call_row, process, KEY, .target = TABLE_PROCESSES, .required = true),
+	COLUMN(call_row, domain, TEXT, .is_word = true),
+	COLUMN(call_row, function, TEXT, .is_subject = true),
+	COLUMN(call_row, module_name, TEXT),
+	COLUMN(call_row, count, INTEGER),
+	COLUMN(call_row, timed, INTEGER),
+	COLUMN(call_row, total_ns, INTEGER),
+	COLUMN(call_row, self_ns, INTEGER),
+	COLUMN(call_row, min_ns, INTEGER),
+	COLUMN(call_row, p50_ns, INTEGER),
+	COLUMN(call_row, p99_ns, INTEGER),
+	COLUMN(call_row, max_ns, INTEGER),
+	COLUMN(call_row, cut, INTEGER, .optional = true),
+};
+
+static const struct column open_call_columns[] = {
+	COLUMN(open_call_row, time_ns, INTEGER, .is_instant = true),
+	COLUMN(open_call_row, thread, KEY, .target = TABLE_THREADS, .required = true),
+	COLUMN(open_call_row, function, TEXT),
+	COLUMN(open_call_row, module_name, TEXT),
+	COLUMN(open_call_row, elapsed_ns, INTEGER),
+};
+
 const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_META] = SCHEMA("meta", meta_row, meta_columns),
 	[TABLE_HOSTS] = SCHEMA("hosts", host_row, host_columns, .keyed = true),
@@ -291,6 +315,9 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_LINES] = SCHEMA("lines", line_row, line_columns, .optional = true, .derived = true),
 	[TABLE_EPISODES] = SCHEMA("episodes", episode_row, episode_columns, .optional = true,
 				  .streamed = true),
+	[TABLE_CALLS] = SCHEMA("calls", call_row, call_columns, .optional = true),
+	[TABLE_OPEN_CALLS] =
+		SCHEMA("open_calls", open_call_row, open_call_columns, .optional = true),
 };
 
 const char *table_names[TABLE_COUNT + 1];

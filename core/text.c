@@ -103,6 +103,16 @@ void text_duration(struct text *text, int64_t span_ns)
 		text_printf(text, "%" PRId64 "h%02" PRId64 "m", seconds / 3600, seconds / 60 % 60);
 }
 
+void text_fine_duration(struct text *text, int64_t span_ns)
+{
+	if (span_ns < MICROSECOND)
+		text_printf(text, "%" PRId64 " ns", span_ns);
+	else if (span_ns < 100 * MICROSECOND)
+		text_printf(text, "%.1f us", (double)span_ns / MICROSECOND);
+	else
+		text_duration(text, span_ns);
+}
+
 uint32_t utf8_next(const char **cursor)
 {
 	static const uint32_t smallest[] = { 0, 0x80, 0x800, 0x10000 };

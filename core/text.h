@@ -28,6 +28,9 @@ void text_printf(struct text *text, const char *fmt, ...) PRINTF(2, 3);
 // "840 us", "12.5 ms", "3.20 s", "4m05s" or "2h10m".
 void text_duration(struct text *text, int64_t span_ns);
 
+// The same, but down to "35 ns" and "1.2 us".
+void text_fine_duration(struct text *text, int64_t span_ns);
+
 // "SIGKILL".
 void text_signal(struct text *out, int number);
 

@@ -17,6 +17,16 @@ struct ids {
 	size_t len, cap;
 };
 
+struct string_list {
+	const char **at;
+	size_t len, cap;
+};
+
+struct addresses {
+	uint64_t *at;
+	size_t len, cap;
+};
+
 bool ids_contain(const struct ids *ids, int id);
 
 // Returns items, moved if need be, with room for `want` of them.

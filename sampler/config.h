@@ -1,6 +1,7 @@
 // What a sampler is asked to do.
 #pragma once
 
+#include "instrument/options.h"
 #include "symbolize/unwind/unwind.h"
 
 struct sampler_config {
@@ -24,6 +25,11 @@ struct sampler_config {
 	int counter_rate_hz;
 	const char *cpus, *gpus; // NULL for the default
 	const char *sysfs;
+
+	bool traces;
+	struct trace_options trace;
+	bool is_self_traced; // the process is rewritten, and has started this psamp
+	int arena_fd;	     // then: its descriptor of the arena
 
 	// For `run`: the command, and the subreaper to which its orphans go.
 	int command_pid, adopter_pid;

@@ -189,7 +189,8 @@ static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 	struct observer *observer = &sampler->watch.observer;
 	while (!sampler->finish_wanted && !sampler->dump_wanted && now_ns() < deadline_ns) {
 		sampler->heartbeat_ns = now_ns();
-		if (!sampler->crashes.len && tracer_sleep(deadline_ns))
+		if (tracing_serve(sampler->watch.tracing) ||
+		    (!sampler->crashes.len && tracer_sleep(deadline_ns)))
 			observer_serve(observer);
 		report_crashes(sampler);
 		if (sampler->pause_wanted)
@@ -237,7 +238,7 @@ static void sample(struct sampler *sampler)
 		watch_set_recording(watch, config->rate_hz && now >= first_ns && now < last_ns);
 		if (now + period_ns / 2 >= sampler->next_flush_ns)
 			flush(sampler);
-		if (!tree_is_alive(&watch->tree))
+		if (!tree_is_alive(&watch->tree) && !tracing_has_users(watch->tracing))
 			send_once(sampler, EVENT_ALL_GONE);
 		// Whatever the rate, sampling takes at most half a core, on average.
 		sampler->paid_until_ns = MAX(sampler->paid_until_ns, now - BURST_NS) +
@@ -294,6 +295,7 @@ static void *run(void *argument)
 	if (config->catch_crash)
 		sampler->hold_errno = tracer_hold(config->command_pid);
 	watch->observer.tracer.holding = config->catch_crash && !sampler->hold_errno;
+	watch->tracing = tracing_new(&watch->tree);
 	sampler->ready = true;
 	while (!sampler->may_begin && !sampler->finish_wanted) {
 		tracer_sleep(now_ns() + SECOND);
@@ -302,6 +304,7 @@ static void *run(void *argument)
 	watch_begin(watch, watch->journal, sampler->command_start_ns ?: now_ns());
 	if (config->command_pid)
 		tree_add(&watch->tree, (struct origin){ .pid = config->command_pid });
+	tracing_begin(watch->tracing, watch->zero_ns);
 	if (!config->one_look)
 		sample(sampler);
 	finish(sampler);
@@ -366,7 +369,7 @@ bool sampler_start(struct sampler *sampler, struct journal *journal, struct erro
 	if (errnum)
 		return fail(err, errnum, "cannot start the sampling thread");
 	sampler->started = true;
-	while (sampler->config->catch_crash && !sampler->ready)
+	while ((sampler->config->catch_crash || sampler->config->traces) && !sampler->ready)
 		usleep(50);
 	if (!sampler->hold_errno)
 		return true;

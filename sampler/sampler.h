@@ -48,8 +48,8 @@ struct sampler *sampler_new(const struct sampler_config *config, struct error *e
 // For `attach`, before the start: the first process that was named.
 const struct task_stat *sampler_first_process(const struct sampler *sampler, int *pid);
 
-// Borrows the journal until the sampler has finished. With catch_crash, the command is seized by
-// the time that this returns, so it should not have started yet.
+// Borrows the journal until the sampler has finished. With catch_crash or traces, the command is
+// seized by the time that this returns, so it should not have started yet.
 bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err);
 
 // For `run`: the command has been executed, so sampling begins. Times count from start_ns, which is

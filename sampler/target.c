@@ -149,3 +149,11 @@ void thread_ask_name(struct thread *thread)
 	free(thread->given_name);
 	thread->given_name = must_strdup(name.at);
 }
+
+int process_own_pid(const struct process *process)
+{
+	for (size_t i = 0; process->in_pid_namespace && i < process->threads.len; i++)
+		if (process->threads.at[i]->tid == process->pid)
+			return process->threads.at[i]->seen.own_tid;
+	return process->pid;
+}

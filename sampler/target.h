@@ -153,6 +153,9 @@ static inline bool process_read(const struct process *process, uint64_t address,
 	return process_read_some(process, address, buffer, size) == size;
 }
 
+// Its id in its own pid namespace.
+int process_own_pid(const struct process *process);
+
 static inline const char *thread_name(const struct thread *thread)
 {
 	return thread->given_name ?: thread->stat.name;

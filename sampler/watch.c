@@ -94,6 +94,7 @@ void watch_fini(struct watch *watch)
 			observer_forget_thread(&watch->observer, *thread);
 	}
 	family_close(&watch->family, &watch->tree);
+	tracing_free(watch->tracing);
 	observer_fini(&watch->observer);
 	targets_fini(&watch->targets);
 	look_log_fini(&watch->looks);
@@ -128,6 +129,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 	targets->current = (struct moment){ now_ns(), targets->current.tick + 1 };
 	thorough |= shortage_recover(targets);
 	observer_serve(&watch->observer);
+	tracing_serve(watch->tracing);
 	tracer_remind(&watch->observer.tracer);
 	watch_follow_family(watch);
 	if (thorough)
@@ -138,6 +140,7 @@ static void tick(struct watch *watch, int64_t deadline_ns, bool thorough, bool f
 		family_read(&watch->family, &watch->tree);
 	see_through(watch, deadline_ns, thorough);
 	gpu_log_drain(&watch->gpu_log);
+	tracing_drain(watch->tracing);
 	tree_bury(&watch->tree);
 	observer_record_waits(&watch->observer);
 	watch_record_tick(watch);
@@ -293,6 +296,7 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	episode_log_close_ended(&watch->episodes, &watch->targets, watch->observer.recorder,
 				watch->zero_ns);
 	gpu_log_finish(&watch->gpu_log);
+	tracing_finish(watch->tracing);
 	recorder_ensure_command(watch->observer.recorder);
 	watch_set_recording(watch, false);
 	vec_each(process, &watch->targets.processes)

@@ -11,6 +11,7 @@
 #include "sampler/record/gpu_log.h"
 #include "sampler/record/look_log.h"
 #include "sampler/record/wait_log.h"
+#include "sampler/trace/tracing.h"
 
 struct watch {
 	struct targets targets;
@@ -22,6 +23,7 @@ struct watch {
 	uint64_t gpu_steps; // that the queues showed
 	uint64_t shortages; // of descriptors, as of the last tally
 	struct gpu_log gpu_log;
+	struct tracing *tracing; // NULL without
 	struct counters counters;
 	struct journal *journal;
 	int64_t zero_ns;

@@ -5,7 +5,7 @@ set -eu
 
 packages_of() {
 	case $1 in
-	build) echo gcc make libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
+	build) echo gcc make binutils libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
 		liblzma-dev libzstd-dev liblz4-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
 	deb) echo dpkg-dev ;;
 	demo) echo xz-utils ;;
@@ -17,10 +17,11 @@ packages_of() {
 		libfuse3-dev chromium chromium-driver python3-selenium fonts-dejavu-core python3-torch \
 		libpython3.11-testsuite python3-dev python3-filelock python3-pandas python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
-		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 ;;
+		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 \
+		uftrace libzydis-dev ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless \
-		libabsl-dev libomp-dev ;;
+		libabsl-dev libomp-dev libzydis-dev ;;
 	*) echo "unknown group $1" >&2 && exit 2 ;;
 	esac
 }

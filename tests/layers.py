@@ -22,9 +22,11 @@ MAY_USE = {
     "core/": ("core/",),
     "diagnose/": ("core/", "diagnose/"),
     "symbolize/": ("core/", "symbolize/"),
+    "instrument/": ("core/", "symbolize/", "instrument/"),
+    "instrument/stub/": ("instrument/stub/", "symbolize/x86_64/region.h"),
     "gpu/": ("core/", "gpu/"),
     "gpu/shim/": ("gpu/shim/",),
-    "sampler/": ("core/", "diagnose/", "symbolize/", "gpu/", "sampler/"),
+    "sampler/": ("core/", "diagnose/", "symbolize/", "gpu/", "instrument/", "sampler/"),
     "sampler/collect/": ("core/", "diagnose/", "symbolize/", "sampler/collect/", "sampler/*"),
     "sampler/corefile/": (
         *("core/", "diagnose/", "symbolize/"),

@@ -28,9 +28,9 @@ tsc --noEmit --allowJs --checkJs --strict --target es2019 --lib es2019,dom --typ
 	report/formats/*.js report/formats/html/*.js
 
 step "gofmt, go vet, rustfmt and javac"
-if gofmt -d fixtures/*.go | grep .; then exit 1; fi
-for source in fixtures/*.go; do go vet "$source"; done
-/usr/bin/rustfmt --check --edition 2021 fixtures/*.rs fixtures/hangs/*/*.rs
+if gofmt -d fixtures/*.go fixtures/tracing/*.go | grep .; then exit 1; fi
+for source in fixtures/*.go fixtures/tracing/*.go; do go vet "$source"; done
+/usr/bin/rustfmt --check --edition 2021 fixtures/*.rs fixtures/hangs/*/*.rs fixtures/tracing/*.rs
 javac -Xlint:all -Werror -d build/lint fixtures/*.java
 
 step clang-tidy

@@ -127,6 +127,14 @@ static int64_t process_of(const struct profile *profile, const struct schema *sc
 	return thread ? thread->process : process ? *cell_integer(row, process) : 0;
 }
 
+// Totals belong to no one thread.
+static bool is_call_selected(void *row, void *context)
+{
+	const struct selection *selection = context;
+	return selection->processes[((const struct call_row *)row)->process] &&
+	       is_selected(selection, &table_schemas[TABLE_CALLS], row);
+}
+
 // Returns whether anything is selected.
 static bool keep_selected(struct profile *profile, const struct selection *selection)
 {
@@ -155,6 +163,7 @@ static bool keep_selected(struct profile *profile, const struct selection *selec
 		}
 		table_replace(&profile->tables[id], &kept);
 	}
+	table_rewrite(&profile->tables[TABLE_CALLS], is_call_selected, (void *)selection);
 	return any;
 }
 

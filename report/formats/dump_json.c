@@ -134,9 +134,27 @@ static void write_locals(struct text *out, const struct profile *profile,
 	json_close(out, ']');
 }
 
-static void write_thread(struct text *out, const struct profile *profile,
-			 const struct look_thread *seen, const struct map *locals)
+static void write_open_calls(struct text *out, const struct look *look,
+			     const struct look_thread *seen)
 {
+	json_open(out, "open_calls", '[');
+	table_each(open_call_row, call, &look->profile->tables[TABLE_OPEN_CALLS]) {
+		if (call->thread != seen->thread->thread ||
+		    call->time_ns != look_time_ns(look, seen->process))
+			continue;
+		json_open(out, NULL, '{');
+		json_string(out, "function", call->function);
+		json_string(out, "module_name", call->module_name);
+		json_integer(out, "elapsed_ns", call->elapsed_ns);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_thread(struct text *out, const struct look *look, const struct look_thread *seen,
+			 const struct map *locals)
+{
+	const struct profile *profile = look->profile;
 	json_open(out, NULL, '{');
 	json_integer(out, "tid", seen->thread->tid);
 	json_string(out, "name", seen->thread->name);
@@ -147,6 +165,7 @@ static void write_thread(struct text *out, const struct profile *profile,
 	write_wait(out, profile, seen);
 	write_frames(out, profile, seen->sample.stack);
 	write_locals(out, profile, map_get_pointer(locals, (uint64_t)seen->thread->thread, 0));
+	write_open_calls(out, look, seen);
 	json_close(out, '}');
 }
 
@@ -170,7 +189,7 @@ static void write_processes(struct text *out, const struct look *look, bool hold
 		json_open(out, "threads", '[');
 		vec_each(seen, &look->threads)
 			if (seen->process == process && seen->sample.thread)
-				write_thread(out, look->profile, seen, &locals);
+				write_thread(out, look, seen, &locals);
 		json_close(out, ']');
 		write_task_list(out, look, process);
 		write_departure_list(out, look, process);

@@ -8,6 +8,12 @@ bool diagnostic_is_harm(const struct diagnostic_row *row)
 	       same_string(row->code, "call-interrupted") || same_string(row->code, "set-uid-lost");
 }
 
+bool diagnostic_is_urgent(const struct diagnostic_row *row)
+{
+	return diagnostic_is_harm(row) || same_string(row->code, "trace-no-match") ||
+	       same_string(row->code, "trace-failed") || same_string(row->code, "trace-left-in");
+}
+
 void profile_add_harms(struct profile *to, const struct profile *from)
 {
 	table_each(diagnostic_row, row, &from->tables[TABLE_DIAGNOSTICS])
@@ -32,11 +38,11 @@ static void write_line(struct text *out, const struct diagnostic_row *row)
 void write_diagnostics(struct text *out, const struct profile *profile, size_t limit)
 {
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
-		if (diagnostic_is_harm(row))
+		if (diagnostic_is_urgent(row))
 			write_line(out, row);
 	size_t count = 0;
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
-		if (!diagnostic_is_harm(row) && count++ < limit)
+		if (!diagnostic_is_urgent(row) && count++ < limit)
 			write_line(out, row);
 	if (count > limit)
 		text_printf(out, "  and %zu more, in diagnostics.csv\n", count - limit);

@@ -5,6 +5,8 @@
 #include "core/profile.h"
 
 bool diagnostic_is_harm(const struct diagnostic_row *row);
+// That, or tracing that was asked for and has failed. These are said under --quiet too.
+bool diagnostic_is_urgent(const struct diagnostic_row *row);
 
 // Adds the harms of one profile to those of another.
 void profile_add_harms(struct profile *to, const struct profile *from);

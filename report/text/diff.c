@@ -25,7 +25,11 @@ static bool is_recursive(const struct call_tree *tree, const struct call_node *n
 void diff_init(struct diff *diff, const struct profile *old, const struct profile *new,
 	       enum view view)
 {
-	*diff = (struct diff){ .view = view };
+	*diff = (struct diff){ .view = view,
+			       .has_samples =
+				       view == VIEW_GPU || (profile_meta_integer(old, "rate_hz") &&
+							    profile_meta_integer(new, "rate_hz")) };
+	call_changes_find(&diff->calls, old, new);
 	struct call_tree *tree = &diff->tree;
 	call_tree_compare(tree, old, new, view);
 	scoped(map_fini) struct map numbers = { 0 };
@@ -49,6 +53,7 @@ void diff_fini(struct diff *diff)
 {
 	call_tree_fini(&diff->tree);
 	vec_fini(&diff->changes);
+	vec_fini(&diff->calls);
 }
 
 double diff_growth(const struct diff *diff)
@@ -81,7 +86,7 @@ static void write_change(struct text *out, const struct change *change)
 					      : "\n");
 }
 
-void write_diff_text(struct text *out, const struct diff *diff, size_t limit)
+static void write_sampled(struct text *out, const struct diff *diff, size_t limit)
 {
 	const struct comparison *all = &diff->tree.whole.at[0];
 	text_printf(out, "%s: ", view_titles[diff->view]);
@@ -104,6 +109,13 @@ void write_diff_text(struct text *out, const struct diff *diff, size_t limit)
 		text_add(out, "\nNo function changed by more than the noise.\n");
 	else if (real > limit)
 		text_printf(out, "\n%zu more functions changed; -v lists all.\n", real - limit);
+}
+
+void write_diff_text(struct text *out, const struct diff *diff, size_t limit)
+{
+	if (diff->has_samples)
+		write_sampled(out, diff, limit);
+	write_call_changes_text(out, &diff->calls, limit);
 }
 
 static void write_json_comparison(struct text *out, const struct comparison *comparison)
@@ -129,5 +141,7 @@ void write_diff_json(struct text *out, const struct diff *diff)
 		json_integer(out, "new_total_ns", change->new_total_ns);
 		json_close(out, '}');
 	}
-	text_add(out, "]}\n");
+	json_close(out, ']');
+	write_call_changes_json(out, &diff->calls);
+	text_add(out, "}\n");
 }

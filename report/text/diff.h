@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/analysis/call_tree.h"
+#include "report/text/calls_diff.h"
 
 struct change {
 	const char *function;
@@ -13,6 +14,8 @@ struct diff {
 	enum view view;
 	struct call_tree tree;
 	VEC(struct change) changes; // those beyond noise first, and the largest first
+	struct call_changes calls;
+	bool has_samples;
 };
 
 void diff_init(struct diff *diff, const struct profile *old, const struct profile *new,

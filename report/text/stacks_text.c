@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/analysis/labels.h"
+#include "report/text/calls_text.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
@@ -249,8 +250,10 @@ static void write_group(struct text *out, const struct look *look, const struct 
 		write_frame_list(out, look, first->sample.stack, style.in_full);
 	if (first->sample.unwind == UNWIND_INFERRED || first->sample.unwind == UNWIND_TRUNCATED)
 		text_printf(out, "    [this stack is %s]\n", unwind_words[first->sample.unwind]);
-	for (size_t i = 0; i < (is_crowd ? 1 : group->members.len); i++)
+	for (size_t i = 0; i < (is_crowd ? 1 : group->members.len); i++) {
+		write_open_calls(out, look, group->members.at[i], "    ", group->members.len > 1);
 		write_locals(out, look, group->members.at[i], group->members.len > 1);
+	}
 }
 
 // Returns how many there are.

@@ -6,6 +6,7 @@
 #include "report/analysis/repeats.h"
 #include "report/analysis/view.h"
 #include "report/text/answers/answers.h"
+#include "report/text/calls_text.h"
 #include "report/text/diagnostics.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
@@ -333,6 +334,7 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	write_earlier_findings(out, profile, options);
 	struct totals totals = add_up(profile);
 	write_extent(out, profile, &totals);
+	write_calls_summary(out, &look, options.full ? 40 : 8);
 	scoped(answers_fini) struct answers answers = { 0 };
 	if (!options.answers)
 		answers_find(&answers, profile, ANSWER_LINES);

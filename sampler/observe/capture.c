@@ -222,6 +222,8 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	if (!unwind(&request, out))
 		return false;
 	learn(hint_of(thread), capture, &stack, out);
+	if (out->program_regs.known && capture->state == STATE_RUNNING)
+		capture->regs = out->program_regs;
 	bool added_late = add_runtimes_frames(capture, out);
 	*read_live = (stack.live_high || added_late) &&
 		     !(capture->was_still && thread_read_count(thread) &&

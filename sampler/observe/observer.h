@@ -7,6 +7,7 @@
 #include "sampler/proc/threads.h"
 #include "sampler/record/ledger.h"
 #include "sampler/record/recorder.h"
+#include "sampler/stop/outcome.h"
 #include "sampler/stop/tracer.h"
 
 struct observer {
@@ -32,6 +33,9 @@ struct observer {
 	// if the listener returns true, it has taken over the duty to release it.
 	bool (*listener)(void *context, const struct trace_event *event);
 	void *listener_context;
+	// The same for tracing, which is told of every stop and exit. May be NULL.
+	bool (*keeper)(void *context, const struct trace_event *event, enum repair repair);
+	void *keeper_context;
 };
 
 // For a thread that has moved, and whose count and stat have just been read.

@@ -99,6 +99,12 @@ static void count_after_release(struct observer *observer, struct capture *captu
 		sighting_unsettle(thread);
 }
 
+static bool is_kept(const struct observer *observer, const struct trace_event *event,
+		    enum repair repair)
+{
+	return observer->keeper && observer->keeper(observer->keeper_context, event, repair);
+}
+
 static void serve_stop(struct observer *observer, const struct trace_event *event)
 {
 	struct thread *thread = targets_thread(observer->targets, event->tid);
@@ -115,7 +121,8 @@ static void serve_stop(struct observer *observer, const struct trace_event *even
 	bool counts_later = counts && observer->polling && cpu_presence_is_plain(capture, &stop);
 	if (counts && !counts_later)
 		count_while_held(observer, capture);
-	if (!observer->tracer.holding || !observer->listener(observer->listener_context, event))
+	if (!is_kept(observer, event, repair) &&
+	    (!observer->tracer.holding || !observer->listener(observer->listener_context, event)))
 		tracer_release(&observer->tracer, event);
 	if (counts_later)
 		count_after_release(observer, capture);
@@ -166,6 +173,8 @@ void observer_serve(struct observer *observer)
 		struct process *process = targets_process(observer->targets, event.tid);
 		if (process && event.kind == TRACE_EXITED)
 			ending_note(process, event.signal ?: W_EXITCODE(event.exit_status, 0));
+		if (event.kind == TRACE_EXITED)
+			is_kept(observer, &event, REPAIR_NONE);
 		observer->listener(observer->listener_context, &event);
 	}
 }

@@ -4,6 +4,7 @@
 
 #include "core/replay.h"
 #include "sampler/collect/departures.h"
+#include "sampler/record/open_call_log.h"
 #include "symbolize/runtimes/runtimes.h"
 
 enum {
@@ -123,8 +124,10 @@ static void add_what_runtimes_know(struct look_log *log, const struct diagnosis 
 		struct departure_listing listing = { log, *process };
 		departures_list(*process, &(struct departure_visitor){ add_departure, &listing });
 		recorder_add_tasks(log->recorder, *process, &keys);
-		if (!(*process)->is_bystander && (*process)->readable && !(*process)->ended)
-			add_test_and_locals(log, *process);
+		if ((*process)->is_bystander || !(*process)->readable || (*process)->ended)
+			continue;
+		add_test_and_locals(log, *process);
+		open_call_log_add(log->recorder, *process, log->targets->current.ns - log->zero_ns);
 	}
 }
 

@@ -23,3 +23,9 @@ enum detour_result detour_commit(const struct detour *detour);
 
 // Where the code goes in that thread's process, or 0 if there is no room. It writes nothing.
 uint64_t detour_find_place(int tid, const struct memory_reader *memory);
+
+// The same for that many more bytes, just before such a place.
+uint64_t detour_find_room(int tid, const struct memory_reader *memory, size_t size);
+
+// Writes whole words below a stopped thread's stack pointer. False if the stack has no room.
+bool detour_write_stack(int tid, uint64_t address, const void *words, size_t size);

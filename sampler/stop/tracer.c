@@ -9,6 +9,9 @@
 
 #define OVERDUE_NS (10 * MILLISECOND)
 #define FOLLOW_CHILDREN (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
+// Without the first, a thread would get a SIGTRAP if psamp died while it stood at a system call.
+#define OPTIONS (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | FOLLOW_CHILDREN)
+#define CALL_STOP (SIGTRAP | 0x80)
 
 static void drop(struct tracer *tracer, size_t index)
 {
@@ -31,7 +34,7 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 	// psamp may lose its core before it has interrupted the thread. No program or child that it
 	// starts meanwhile may run while it is traced. New threads may: tracer_rescue() would not
 	// know them.
-	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | FOLLOW_CHILDREN) < 0)
+	if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) < 0)
 		return errno;
 	// If this fails the thread is dying, and will report that, or is in execve.
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -39,6 +42,20 @@ int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 	vec_push(&tracer->seized, { pid, tid, now_ns() });
 	pthread_mutex_unlock(&tracer->lock);
 	return 0;
+}
+
+int tracer_follow(struct tracer *tracer, int tid)
+{
+	if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) == 0)
+		return 0;
+	int errnum = errno;
+	// A sample may have it seized, or an exec that has just failed.
+	return tracer_ask_for_stop(tid) ? 0 : errnum;
+}
+
+bool tracer_ask_for_stop(int tid)
+{
+	return ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0;
 }
 
 // A thread that calls execve takes its leader's id, and its own is heard of no more.
@@ -112,13 +129,25 @@ static void consume(int tid, int what)
 	waitid(P_PID, (id_t)tid, &info, what | WNOHANG | __WALL);
 }
 
+static void decode_stop(const siginfo_t *info, struct trace_event *event)
+{
+	int trace_event = info->si_status >> 8;
+	*event = (struct trace_event){ .tid = info->si_pid,
+				       .signal = info->si_status & 0x7f,
+				       .at_exec = trace_event == PTRACE_EVENT_EXEC,
+				       .at_call = info->si_status == CALL_STOP,
+				       .is_plain = trace_event == PTRACE_EVENT_STOP };
+	event->kind = !trace_event && !event->at_call		    ? TRACE_SIGNALLED
+		      : event->is_plain && event->signal != SIGTRAP ? TRACE_JOB_STOPPED
+								    : TRACE_INTERRUPTED;
+}
+
 bool tracer_next(struct tracer *tracer, struct trace_event *event)
 {
 	siginfo_t info;
 	if (!peek(P_ALL, 0, &info))
 		return false;
 	*event = (struct trace_event){ .tid = info.si_pid, .signal = info.si_status & 0x7f };
-	int trace_event = info.si_status >> 8;
 	if (is_exit(&info)) {
 		launch_note_exit(&info);
 		// At once: until then the real parent's wait does not see it.
@@ -130,19 +159,33 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 	} else if (info.si_code == CLD_STOPPED) {
 		consume(event->tid, WSTOPPED);
 		event->kind = TRACE_CHILD_STOPPED;
-	} else if (!trace_event) {
-		event->kind = TRACE_SIGNALLED;
 	} else {
-		event->at_exec = trace_event == PTRACE_EVENT_EXEC;
+		decode_stop(&info, event);
 		// A thread that has just taken its leader's id obeys no request until this is seen
 		// to.
 		if (event->at_exec)
 			consume(event->tid, WSTOPPED);
-		event->kind = trace_event == PTRACE_EVENT_STOP && event->signal != SIGTRAP
-				      ? TRACE_JOB_STOPPED
-				      : TRACE_INTERRUPTED;
 	}
 	return true;
+}
+
+bool tracer_await_stop(int tid, int64_t deadline_ns, struct trace_event *event)
+{
+	siginfo_t info;
+	bool has_slept = false;
+	while (!peek(P_PID, tid, &info) && now_ns() < deadline_ns)
+		has_slept |= tracer_sleep(MIN(deadline_ns, now_ns() + OVERDUE_NS));
+	// That signal may have stood for other events too.
+	if (has_slept)
+		pthread_kill(pthread_self(), SIGCHLD);
+	decode_stop(&info, event);
+	return info.si_pid && !is_exit(&info);
+}
+
+int tracer_former_tid(const struct trace_event *stop)
+{
+	unsigned long tid = 0;
+	return ptrace(PTRACE_GETEVENTMSG, stop->tid, 0, &tid) == 0 && tid ? (int)tid : stop->tid;
 }
 
 bool tracer_sleep(int64_t deadline_ns)
@@ -227,6 +270,11 @@ bool tracer_set_registers(int tid, const struct user_regs_struct *user)
 	return ptrace(PTRACE_SETREGS, tid, 0, user) == 0;
 }
 
+bool tracer_set_pc(int tid, uint64_t pc)
+{
+	return ptrace(PTRACE_POKEUSER, tid, (long)PC_REGISTER_OFFSET, pc) == 0;
+}
+
 void tracer_set_result(int tid, long result)
 {
 	ptrace(PTRACE_POKEUSER, tid, (long)RESULT_REGISTER_OFFSET, result);
@@ -237,14 +285,34 @@ void tracer_set_aside(const struct trace_event *stop)
 	consume(stop->tid, WSTOPPED);
 }
 
+static long signal_of(const struct trace_event *stop)
+{
+	return stop->kind == TRACE_SIGNALLED ? stop->signal : 0;
+}
+
+void tracer_resume(const struct trace_event *stop)
+{
+	ptrace(stop->kind == TRACE_JOB_STOPPED ? PTRACE_LISTEN : PTRACE_CONT, stop->tid, 0,
+	       signal_of(stop));
+}
+
+void tracer_stop_again(const struct trace_event *stop)
+{
+	tracer_ask_for_stop(stop->tid);
+	ptrace(PTRACE_CONT, stop->tid, 0, signal_of(stop));
+}
+
+void tracer_run_to_call(int tid)
+{
+	ptrace(PTRACE_SYSCALL, tid, 0, 0);
+}
+
+// A thread that cannot be detached was killed, and is still ours.
 void tracer_release(struct tracer *tracer, const struct trace_event *stop)
 {
-	long signal = stop->kind == TRACE_SIGNALLED ? stop->signal : 0;
 	if (tracer->holding)
-		ptrace(stop->kind == TRACE_JOB_STOPPED ? PTRACE_LISTEN : PTRACE_CONT, stop->tid, 0,
-		       signal);
-	else if (ptrace(PTRACE_DETACH, stop->tid, 0, signal) ==
-		 0) // else it was killed, and is still ours
+		tracer_resume(stop);
+	else if (ptrace(PTRACE_DETACH, stop->tid, 0, signal_of(stop)) == 0)
 		forget(tracer, stop->tid);
 }
 

@@ -38,6 +38,8 @@ struct trace_event {
 	int tid, signal;
 	int exit_status; // as a shell shows it
 	bool at_exec;	 // the new program is loaded, and execve is about to return
+	bool at_call;	 // at the start or the end of a system call, after tracer_run_to_call()
+	bool is_plain;	 // between two of its instructions, with no signal in hand
 };
 
 // Returns 0 or an errno. After 0 the thread will report a stop or its exit; there is no way back.
@@ -49,8 +51,21 @@ void tracer_remind(struct tracer *tracer);
 // Seizes a process that has one thread, for good.
 int tracer_hold(int pid);
 
+// Seizes a thread without stopping it, so that its exec has an event. Returns 0 or an errno.
+int tracer_follow(struct tracer *tracer, int tid);
+
+// For a thread that is seized already. False if it is not.
+bool tracer_ask_for_stop(int tid);
+
 // Takes the next event if there is one. A stopped tracee must be released before the next call.
 bool tracer_next(struct tracer *tracer, struct trace_event *event);
+
+// The next stop of one thread, which tracer_next() would report too. False if it ends, or at the
+// deadline.
+bool tracer_await_stop(int tid, int64_t deadline_ns, struct trace_event *event);
+
+// At an exec: the id that the thread had before.
+int tracer_former_tid(const struct trace_event *stop);
 
 // Sleeps until there may be an event, or until the deadline, when it returns false.
 bool tracer_sleep(int64_t deadline_ns);
@@ -68,9 +83,10 @@ bool tracer_may_not_write(void);
 struct memory_reader tracer_memory(int tid);
 bool tracer_peek(int tid, uint64_t address, uint64_t *word);
 
-// The only changes that psamp makes to a target, all for repair.h. A poke takes whole words, and
-// ignores the protection of their page.
+// These change a target, for repair.h and for tracing. A poke takes whole words, and ignores the
+// protection of their page.
 void tracer_set_result(int tid, long result);
+bool tracer_set_pc(int tid, uint64_t pc);
 bool tracer_set_registers(int tid, const struct user_regs_struct *user);
 bool tracer_poke(int tid, uint64_t address, const void *words, size_t size);
 
@@ -79,6 +95,12 @@ void tracer_set_aside(const struct trace_event *stop);
 
 // Lets the thread go on, with its signal if it had one.
 void tracer_release(struct tracer *tracer, const struct trace_event *stop);
+
+// These let it go on too, but keep it seized: for good, until it has made a plain stop before its
+// next instruction, or until a system call starts or ends.
+void tracer_resume(const struct trace_event *stop);
+void tracer_stop_again(const struct trace_event *stop);
+void tracer_run_to_call(int tid);
 
 // An execve waits for its siblings to be reaped, and SEIZE waits for that execve. Another thread
 // calls this now and then to reap them, or the tracing thread could wait for itself.

@@ -77,6 +77,24 @@ void symtab_fini(struct symtab *table)
 	*table = (struct symtab){ 0 };
 }
 
+int symtab_at(const struct symtab *table, size_t rank, struct symbol *found)
+{
+	Elf64_Sym symbol = symbol_at(table, (uint32_t)table->index[rank]);
+	struct cursor names = table->names;
+	names.offset = symbol.st_name;
+	*found = (struct symbol){ cursor_string(&names), symbol.st_value, symbol.st_size,
+				  ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT };
+	return ELF64_ST_TYPE(symbol.st_info);
+}
+
+size_t symtab_count_below(const struct symtab *table, uint64_t vaddr)
+{
+	if (vaddr <= table->low_vaddr)
+		return 0;
+	uint64_t key = MIN(vaddr - 1 - table->low_vaddr, UINT32_MAX);
+	return sorted_count_up_to(table->index, table->count, 8, key << 32 | UINT32_MAX);
+}
+
 // Among aliases, the one a programmer would write: `read` before `__read` and `__GI___libc_read`.
 static long obscurity(const Elf64_Sym *symbol, const char *name)
 {

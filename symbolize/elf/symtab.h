@@ -22,5 +22,9 @@ bool symtab_init_full(struct symtab *table, const struct image *image);
 bool symtab_init_dynamic(struct symtab *table, const struct image *image);
 void symtab_fini(struct symtab *table);
 
+// The symbols by their rank in address order. Returns the ELF type. A damaged name is NULL.
+int symtab_at(const struct symtab *table, size_t rank, struct symbol *found);
+size_t symtab_count_below(const struct symtab *table, uint64_t vaddr);
+
 // The symbol that covers vaddr, or else one with no size that is the nearest below it.
 bool symtab_find(const struct symtab *table, uint64_t vaddr, struct symbol *found);

@@ -34,13 +34,13 @@ static struct cursor record_at(const struct eh_frame *frame, size_t offset)
 }
 
 struct cie {
-	size_t offset, size; // size is 0 if it could not be read
-	uint8_t encoding;
+	size_t offset, size;		  // size is 0 if it could not be read
+	uint8_t encoding, table_encoding; // of addresses, and of that of the exception table
 };
 
 static struct cie read_cie(const struct eh_frame *frame, size_t offset)
 {
-	struct cie cie = { .offset = offset, .encoding = DW_EH_PE_absptr };
+	struct cie cie = { offset, .encoding = DW_EH_PE_absptr, .table_encoding = DW_EH_PE_omit };
 	struct cursor in = record_at(frame, offset);
 	uint64_t id = cursor_unsigned(&in, 4), version = cursor_unsigned(&in, 1);
 	const char *augmentation = cursor_string(&in);
@@ -55,7 +55,7 @@ static struct cie read_cie(const struct eh_frame *frame, size_t offset)
 		else if (*letter == 'R')
 			cie.encoding = (uint8_t)cursor_unsigned(&in, 1);
 		else if (*letter == 'L')
-			cursor_take(&in, 1);
+			cie.table_encoding = (uint8_t)cursor_unsigned(&in, 1);
 		else if (*letter == 'P')
 			read_pointer(&in, (uint8_t)cursor_unsigned(&in, 1), 0);
 	}
@@ -195,6 +195,13 @@ bool eh_frame_find(const struct eh_frame *frame, uint64_t vaddr, struct fde *fde
 	       vaddr >= fde->start && vaddr < fde->end;
 }
 
+bool eh_frame_at(const struct eh_frame *frame, size_t rank, struct fde *fde)
+{
+	size_t offset;
+	entry_start(frame, rank, &offset);
+	return read_fde(frame, offset, &(struct cie){ 0 }, fde);
+}
+
 bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr)
 {
 	size_t offset;
@@ -202,6 +209,46 @@ bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr)
 	struct fde fde;
 	return find_entry(frame, vaddr, &offset) && !read_fde(frame, offset, &cie, &fde) &&
 	       !cie.size;
+}
+
+// The address of the entry's exception table, or 0.
+static uint64_t exception_table(const struct eh_frame *frame, const struct fde *fde)
+{
+	struct cie cie = read_cie(frame, fde->cie_offset);
+	if (cie.table_encoding == DW_EH_PE_omit)
+		return 0;
+	struct cursor in = record_at(frame, fde->offset);
+	cursor_take(&in, 4);
+	read_pointer(&in, cie.encoding, 0);
+	read_pointer(&in, cie.encoding, 0);
+	cursor_uleb(&in);
+	struct cursor ahead = in;
+	return read_pointer(&ahead, cie.table_encoding & 0x0f, 0)
+		       ? read_pointer(&in, cie.table_encoding, frame->vaddr)
+		       : 0;
+}
+
+bool eh_frame_landing_pads(const struct eh_frame *frame, const struct fde *fde,
+			   struct addresses *pads)
+{
+	uint64_t table = exception_table(frame, fde);
+	if (!table)
+		return true;
+	struct cursor in = image_at_vaddr(frame->image, table);
+	uint8_t encoding = (uint8_t)cursor_unsigned(&in, 1);
+	uint64_t base = encoding == DW_EH_PE_omit ? fde->start : read_pointer(&in, encoding, table);
+	if (cursor_unsigned(&in, 1) != DW_EH_PE_omit)
+		cursor_uleb(&in); // where the types are
+	encoding = (uint8_t)cursor_unsigned(&in, 1);
+	uint64_t size = cursor_uleb(&in);
+	for (size_t first = in.offset; !in.failed && in.offset - first < size; cursor_uleb(&in)) {
+		read_pointer(&in, encoding, 0); // the start and length of the calls that land there
+		read_pointer(&in, encoding, 0);
+		uint64_t pad = read_pointer(&in, encoding, 0);
+		if (pad)
+			vec_push(pads, base + pad);
+	}
+	return !in.failed;
 }
 
 void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struct text *elf)

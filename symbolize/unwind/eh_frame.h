@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/text.h"
+#include "core/vec.h"
 #include "symbolize/elf/image.h"
 
 struct eh_frame {
@@ -28,8 +29,15 @@ void eh_frame_fini(struct eh_frame *frame);
 
 bool eh_frame_find(const struct eh_frame *frame, uint64_t vaddr, struct fde *fde);
 
+// By rank in address order, below `count`.
+bool eh_frame_at(const struct eh_frame *frame, size_t rank, struct fde *fde);
+
 // Whether the entry that the index has for that address cannot be read.
 bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr);
+
+// Adds those of the entry's exception table. False if that cannot be read.
+bool eh_frame_landing_pads(const struct eh_frame *frame, const struct fde *fde,
+			   struct addresses *pads);
 
 // libdw has no call that decodes a chosen entry. This writes an ELF file that holds only that one.
 void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struct text *elf);

@@ -4,6 +4,7 @@
 #include "symbolize/unwind/cfi.h"
 #include "symbolize/unwind/unwind_internal.h"
 #include "symbolize/x86_64/detour.h"
+#include "symbolize/x86_64/trampoline.h"
 
 // A stack that loops, as a corrupt one can, ends here.
 enum {
@@ -143,11 +144,25 @@ static enum unwind_quality advance(struct walk *walk, struct backtrace *out)
 	return !cfi_failed && guess_caller(walk) ? UNWIND_INFERRED : UNWIND_TRUNCATED;
 }
 
-// psamp's own code in the target is no frame of the program's.
-static void leave_detour(const struct unwind_request *request, struct regs *regs)
+// A region is mapped by itself, or is a rewritten file's last segment.
+static bool may_be_region(const struct mapping *mapping)
 {
-	if (detour_contains(&request->space->source.memory, regs->value[DWARF_PC]))
-		detour_step_out(request->stack, regs);
+	if (!mapping->module->image)
+		return !mapping->writable;
+	struct cursor start =
+		image_at_vaddr(mapping->module->image, mapping->start - mapping->bias);
+	return cursor_unsigned(&start, 8) == REGION_MAGIC;
+}
+
+// psamp's own code in the target is no frame of the program's. Returns whether it left a region.
+static bool leave_own_code(struct space *space, struct stack_copy *stack, struct regs *regs)
+{
+	const struct memory_reader *memory = &space->source.memory;
+	if (detour_contains(memory, regs->value[DWARF_PC]))
+		detour_step_out(stack, regs);
+	const struct mapping *mapping = space_code(space, regs->value[DWARF_PC]);
+	return mapping && may_be_region(mapping) &&
+	       trampoline_step_out(memory, mapping->start, stack, regs);
 }
 
 static bool walk_by_rules(const struct unwind_request *request, struct backtrace *out)
@@ -157,8 +172,8 @@ static bool walk_by_rules(const struct unwind_request *request, struct backtrace
 			     .regs = *request->regs };
 	for (int steps = 0, signals = 0; steps < MAX_STEPS && signals < MAX_SIGNAL_FRAMES;
 	     steps++) {
-		if (!walk.is_caller)
-			leave_detour(request, &walk.regs);
+		if (!walk.is_caller && leave_own_code(walk.space, walk.stack, &walk.regs) && !steps)
+			out->program_regs = walk.regs;
 		if (!walk_locate(&walk, request->wait))
 			return false;
 		if (!walk.module && walk.is_caller)
@@ -190,12 +205,14 @@ bool unwind(const struct unwind_request *request, struct backtrace *out)
 	out->frames.len = 0;
 	out->quality = UNWIND_COMPLETE;
 	out->lacked_frame_pointer = false;
+	out->program_regs.known = 0;
 	out->outermost_sp = request->regs->value[DWARF_SP];
 	space_begin_walk(request->space);
 	if (request->unwinder == UNWINDER_LIBUNWIND) {
 		struct regs regs = *request->regs;
 		struct unwind_request from_program = *request;
-		leave_detour(request, &regs);
+		if (leave_own_code(request->space, request->stack, &regs))
+			out->program_regs = regs;
 		from_program.regs = &regs;
 		libunwind_walk(&from_program, out);
 	} else if (!walk_by_rules(request, out)) {

@@ -53,6 +53,7 @@ struct backtrace {
 	enum unwind_quality quality;
 	bool lacked_frame_pointer; // the stack would be surer with all registers known
 	uint64_t outermost_sp;	   // of the last frame reached
+	struct regs program_regs;  // if it was in tracing's code; else none is known
 };
 
 enum unwinder {

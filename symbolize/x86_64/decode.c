@@ -5,8 +5,8 @@ enum {
 };
 
 // What follows each opcode. m: ModRM. b, w, d: an immediate of 1, 2 or 4 bytes. z: of 2 or 4 by the
-// operand size. v: of 2, 4 or 8. B, Z: ModRM, then b or z. t, T: like B and Z, but only `test` has
-// the immediate. o: an address. e: 3 bytes. p: it is a prefix. x: invalid.
+// operand size. v: of 2, 4 or 8. B, D, Z: ModRM, then b, d or z. t, T: like B and Z, but only
+// `test` has the immediate. o: an address. e: 3 bytes. p: it is a prefix. x: invalid.
 static const char one_byte[] = "mmmmbzxxmmmmbzx."
 			       "mmmmbzxxmmmmbzxx"
 			       "mmmmbzpxmmmmbzpx"
@@ -45,6 +45,14 @@ static uint8_t next_byte(struct cursor *code)
 	return (uint8_t)cursor_unsigned(code, 1);
 }
 
+// AMD's prefix shares its first byte with `pop`.
+static char read_xop(struct cursor *code)
+{
+	unsigned map = next_byte(code) & 0x1f;
+	cursor_take(code, 2);
+	return map == 8 ? 'B' : map == 10 ? 'D' : 'm';
+}
+
 // Reads the rest of the opcode that starts with `first`, and returns its form.
 static char read_opcode(struct cursor *code, uint8_t first, struct instruction *out)
 {
@@ -55,6 +63,8 @@ static char read_opcode(struct cursor *code, uint8_t first, struct instruction *
 	} else if (first == 0xc4 || first == 0x62) {
 		map = next_byte(code) & 7;
 		cursor_take(code, first == 0xc4 ? 1 : 2);
+	} else if (first == 0x8f && cursor_left(code) && (code->bytes[code->offset] & 0x1f) >= 8) {
+		return read_xop(code);
 	} else if (first != 0x0f) {
 		out->opcode = first;
 		return one_byte[first];
@@ -104,6 +114,7 @@ static size_t immediate_size(char form, const struct instruction *out, bool narr
 	case 'e':
 		return 3;
 	case 'd':
+	case 'D':
 		return 4;
 	case 'z':
 	case 'Z':
@@ -136,8 +147,10 @@ bool x86_decode(struct cursor code, struct instruction *out)
 	out->wide = rex & 8;
 	out->base = (first & 7) | (rex & 1) << 3;
 	char form = read_opcode(&code, first, out);
-	if (strchr("mBZtT", form))
+	if (strchr("mBDZtT", form)) {
+		out->modrm_offset = (uint8_t)(code.offset - start);
 		read_modrm(&code, rex, out);
+	}
 	size_t size = immediate_size(form, out, narrow, short_address);
 	out->immediate = size ? cursor_signed(&code, size) : 0;
 	out->length = (uint8_t)(code.offset - start);

@@ -15,6 +15,7 @@ enum {
 
 struct instruction {
 	uint8_t length;
+	uint8_t modrm_offset; // 0 if it has none; a displacement from rip follows that byte
 	uint16_t opcode; // 0x0fXX in the two-byte map; OPCODE_OTHER for vector and three-byte ones
 	bool wide;	 // 64-bit operands
 	bool repeat;	 // an f3 prefix

@@ -1,6 +1,6 @@
-// The one piece of code that psamp writes into a target, and the frame that it works from. A thread
-// that is sent there makes one or two system calls, adds up their counts, restores its registers
-// and goes back to where it was. It needs psamp for none of that.
+// The code that psamp writes into a target to repair a stop, and the frame that it works from. A
+// thread that is sent there makes one or two system calls, adds up their counts, restores its
+// registers and goes back to where it was. It needs psamp for none of that.
 //
 // In the code, rbx is the count so far. r12 is what the call under way must return for a second
 // call to follow, or 0. They are registers so that one PTRACE_SETREGS can change them.

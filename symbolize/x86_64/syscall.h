@@ -95,7 +95,8 @@ bool repeat_begins_page(const struct regs *regs);
 
 void stopped_regs_decode(const struct user_regs_struct *user, struct stopped_regs *out);
 enum {
-	RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax)
+	RESULT_REGISTER_OFFSET = offsetof(struct user_regs_struct, rax),
+	PC_REGISTER_OFFSET = offsetof(struct user_regs_struct, rip),
 };
 
 // The registers to ask perf_event for, and how to read them from its sample.

@@ -9,3 +9,5 @@
 void write_timeline_data(struct spool *spool, struct page_stacks *stacks);
 // Who waits for whom, every rank, and the stacks of those.
 void write_graph_data(struct text *out, const struct look *look);
+// Traced calls: their totals, and the longest as slices.
+void write_call_data(struct text *out, const struct profile *profile);

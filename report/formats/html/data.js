@@ -20,6 +20,10 @@
  * @property {{kind: string, title: string, unit: ?string, process: number, thread: number}[]} lanes
  * @property {{kind: string, title: string, unwind: ?string, idle: boolean, kernel: ?number}[]} activities
  * @property {{title: string, name: string, command: ?string, rank: ?number, start: ?number, end: ?number, status: ?number}[]} processes
+ * @property {string[]} callNames of traced functions and their modules
+ * @property {number[][]} calls the columns of calls.csv, less the domain and the least time
+ * @property {{title: string, process: number, thread: number, slices: number[]}[]} callLanes a name, the time since the last start, and a length
+ * @property {number} slicesLeftOut
  * @property {Party[]} nodes
  * @property {Party[]} others
  * @property {(string | null)[]} lastStacks

@@ -1,6 +1,6 @@
 // Connects the controls to the selection, and that to the page's parts.
 /* global data, state, select, resetSelection, watchSelection, isInScope, listEntries, searchFor, processOf, hasKernels, byId, make */
-/* global drawGraph, showLastStack, flame, timeline, showFunctions, showSource, showProcesses */
+/* global drawGraph, showLastStack, flame, timeline, calls, showFunctions, showSource, showProcesses */
 "use strict";
 
 (function () {
@@ -52,6 +52,7 @@
     flame.show(entries, found);
     showSource(entries, found.frames);
     timeline.draw();
+    calls.show();
     showFunctions(entries, found.functions);
     showProcesses(state.process && !state.thread ? listEntries((lane) => state.rank < 0 || (processOf(lane) || { rank: -1 }).rank === state.rank) : entries);
     if (byId(`${state.show}-panel`)) byId(`${state.show}-panel`).scrollIntoView();
@@ -72,6 +73,7 @@
     });
   }
   window.addEventListener("resize", flame.draw);
+  window.addEventListener("resize", calls.draw);
   window.addEventListener("pageshow", showControls);
   window.addEventListener("keydown", (event) => {
     if (event.key === "Escape") resetSelection();

@@ -1,0 +1,266 @@
+#include "instrument/arena.h"
+
+#include "core/cursor.h"
+#include "instrument/ticks.h"
+#include "symbolize/names/demangle.h"
+
+void arena_reader_fini(struct arena_reader *reader)
+{
+	vec_fini(&reader->owners);
+	vec_fini(&reader->names);
+	vec_each(chunk, &reader->name_chunks)
+		free(*chunk);
+	vec_fini(&reader->name_chunks);
+	strings_fini(&reader->strings);
+}
+
+bool arena_read(const struct arena_reader *reader, uint64_t offset, void *buffer, size_t size)
+{
+	if (memory_read(&reader->memory, reader->address + offset, buffer, size))
+		return true;
+	memset(buffer, 0, size);
+	return false;
+}
+
+bool mapping_is_arena(const struct mapping *mapping, const struct memory_reader *memory)
+{
+	char magic[sizeof(ARENA_MAGIC)];
+	return mapping->shared && !mapping->offset && mapping->end - mapping->start > FIRST_CHUNK &&
+	       (starts_with(mapping->path, "/memfd:" ARENA_NAME) ||
+		ends_with(mapping->path, ".partial")) &&
+	       memory_read(memory, mapping->start, magic, sizeof(magic)) &&
+	       memcmp(magic, ARENA_MAGIC, sizeof(magic)) == 0;
+}
+
+void arena_read_owners(struct arena_reader *reader)
+{
+	reader->owners.len = 0;
+	vec_extend(&reader->owners, MIN(arena_field(reader, next_chunk), MAX_CHUNKS));
+	if (reader->owners.len)
+		arena_read(reader, offsetof(struct arena, owners), reader->owners.at,
+			   reader->owners.len * sizeof(*reader->owners.at));
+}
+
+static void read_names(struct arena_reader *reader, uint32_t index)
+{
+	struct names *chunk = reader->name_chunks.at[index] = must_malloc(sizeof(*chunk));
+	arena_read(reader, chunk_offset(index), chunk, sizeof(*chunk));
+	struct cursor text = cursor_over(chunk->text, sizeof(chunk->text));
+	const char *module = strings_intern(&reader->strings, cursor_string(&text));
+	for (uint64_t i = chunk->first;
+	     i - chunk->first < chunk->count && i < MAX_FUNCTIONS && !text.failed; i++) {
+		vec_extend(&reader->names, i + 1);
+		reader->names.at[i] = (struct function_name){ cursor_string(&text), module, false };
+	}
+}
+
+struct function_name arena_name(struct arena_reader *reader, uint32_t function)
+{
+	if (function >= reader->names.len || !reader->names.at[function].name) {
+		arena_read_owners(reader);
+		vec_extend(&reader->name_chunks, reader->owners.len);
+		for (uint32_t i = 0; i < reader->owners.len; i++)
+			if (reader->owners.at[i] == OWNER_NAMES && !reader->name_chunks.at[i])
+				read_names(reader, i);
+	}
+	if (function >= reader->names.len || !reader->names.at[function].name)
+		return (struct function_name){ "[unnamed]", NULL, true };
+	struct function_name *known = &reader->names.at[function];
+	if (!known->is_demangled) {
+		scoped_text name = { 0 };
+		demangle_into(&name, known->name);
+		known->name = strings_intern(&reader->strings, text_string(&name));
+		known->is_demangled = true;
+	}
+	return *known;
+}
+
+bool arena_slice(const struct arena_reader *reader, uint64_t index, struct slice *slice)
+{
+	uint64_t offset = offsetof(struct arena, slices) + index * sizeof(*slice);
+	uint32_t tag;
+	return arena_read(reader, offset + offsetof(struct slice, function_plus_one), &tag,
+			  sizeof(tag)) &&
+	       tag && arena_read(reader, offset, slice, sizeof(*slice));
+}
+
+// A cell, or with `cell` 0 a bare count.
+struct share {
+	struct function_name of;
+	uint32_t cell;
+	uint64_t count;
+};
+
+struct shares {
+	struct share *at;
+	size_t len, cap;
+};
+
+static void find_cells(struct arena_reader *reader, uint32_t slot_offset, uint32_t function_count,
+		       struct shares *shares)
+{
+	struct slot slot;
+	arena_read(reader, slot_offset, &slot, sizeof(slot));
+	for (uint32_t first = 0; first < function_count; first += FUNCTIONS_PER_PAGE) {
+		uint32_t cells[FUNCTIONS_PER_PAGE], page = slot.pages[first / FUNCTIONS_PER_PAGE];
+		if (!page || !arena_read(reader, page, cells, sizeof(cells)))
+			continue;
+		for (uint32_t i = 0; i < MIN(function_count - first, FUNCTIONS_PER_PAGE); i++)
+			if (cells[i] &&
+			    shares->len < chunk_offset(MAX_CHUNKS) / sizeof(struct cell))
+				vec_push(shares, { arena_name(reader, first + i), cells[i], 0 });
+	}
+}
+
+static void find_bare_counts(struct arena_reader *reader, uint32_t function_count,
+			     struct shares *shares)
+{
+	scoped_free uint64_t *counts = must_calloc(function_count + 1, sizeof(*counts));
+	arena_read(reader, offsetof(struct arena, counts), counts,
+		   function_count * sizeof(*counts));
+	for (uint32_t i = 0; i < function_count; i++)
+		if (counts[i])
+			vec_push(shares, { arena_name(reader, i), 0, counts[i] });
+}
+
+static int compare_shares(const void *first, const void *second)
+{
+	const struct share *a = first, *b = second;
+	return a->of.name != b->of.name ? COMPARE((uintptr_t)a->of.name, (uintptr_t)b->of.name)
+					: COMPARE((uintptr_t)a->of.module, (uintptr_t)b->of.module);
+}
+
+struct sum {
+	struct cell cell;
+	uint64_t steps[OCTAVES][STEPS];
+};
+
+static void add_share(const struct arena_reader *reader, const struct share *share, struct sum *sum)
+{
+	struct cell cell = { .count = share->count }, *all = &sum->cell;
+	if (share->cell)
+		arena_read(reader, share->cell, &cell, sizeof(cell));
+	if (cell.timed)
+		all->least = all->timed ? MIN(all->least, cell.least) : cell.least;
+	all->most = MAX(all->most, cell.most);
+	all->count += cell.count;
+	all->timed += MIN(cell.timed, cell.count);
+	all->cut += cell.cut;
+	all->own += cell.own;
+	all->total += MAX(cell.total, cell.own);
+	for (size_t octave = 0; octave < OCTAVES; octave++) {
+		uint64_t steps[STEPS];
+		if (cell.octaves[octave] &&
+		    arena_read(reader, cell.octaves[octave], steps, sizeof(steps)))
+			for (size_t i = 0; i < STEPS; i++)
+				sum->steps[octave][i] += steps[i];
+	}
+}
+
+// The middle of the step that holds the call which that many in a hundred do not exceed.
+static uint64_t percentile(const struct sum *sum, uint64_t percent)
+{
+	uint64_t timed = sum->cell.timed, seen = 0;
+	uint64_t rank = timed / 100 * percent + (timed % 100 * percent + 99) / 100;
+	for (unsigned i = 0; i < OCTAVES * STEPS && rank < timed; i++) {
+		unsigned octave = i / STEPS;
+		if ((seen += sum->steps[octave][i % STEPS]) < rank)
+			continue;
+		uint64_t middle =
+			octave ? ((uint64_t)(2 * (STEPS + i % STEPS) + 1) << octave) / 4 : i;
+		return MIN(MAX(middle, sum->cell.least), sum->cell.most);
+	}
+	return sum->cell.most;
+}
+
+static struct call_row row_of(struct function_name name, const struct sum *sum, uint64_t rate)
+{
+	const struct cell *all = &sum->cell;
+	struct call_row row;
+	row_clear(&table_schemas[TABLE_CALLS], &row);
+	row.domain = "function";
+	row.function = name.name;
+	row.module_name = name.module;
+	row.count = (int64_t)MIN(all->count, INT64_MAX);
+	row.timed = (int64_t)MIN(all->timed, INT64_MAX);
+	row.cut = (int64_t)MIN(all->cut, (uint64_t)row.timed);
+	if (!row.timed)
+		return row;
+	row.total_ns = ticks_to_ns(all->total, rate);
+	row.self_ns = ticks_to_ns(all->own, rate);
+	row.min_ns = ticks_to_ns(all->least, rate);
+	row.p50_ns = ticks_to_ns(percentile(sum, 50), rate);
+	row.p99_ns = ticks_to_ns(percentile(sum, 99), rate);
+	row.max_ns = ticks_to_ns(all->most, rate);
+	return row;
+}
+
+struct slot_list {
+	uint32_t *at;
+	size_t len, cap;
+};
+
+static void find_slots(struct arena_reader *reader, uint32_t pid, struct slot_list *slots)
+{
+	arena_read_owners(reader);
+	for (uint32_t i = 0; i < reader->owners.len; i++)
+		if (reader->owners.at[i] == (pid | OWNER_HAS_SLOT))
+			vec_push(slots, chunk_offset(i));
+}
+
+void arena_total(struct arena_reader *reader, uint32_t pid, bool is_first,
+		 uint64_t ticks_per_second, struct call_visitor visitor)
+{
+	uint32_t function_count = MIN(arena_field(reader, function_count), MAX_FUNCTIONS);
+	scoped_vec struct slot_list slots = { 0 };
+	scoped_vec struct shares shares = { 0 };
+	find_slots(reader, pid, &slots);
+	vec_each(slot, &slots)
+		find_cells(reader, *slot, function_count, &shares);
+	if (is_first)
+		find_bare_counts(reader, function_count, &shares);
+	vec_sort(&shares, compare_shares);
+	for (size_t first = 0, next = 0; first < shares.len; first = next) {
+		struct sum sum = { 0 };
+		for (; next < shares.len && !compare_shares(&shares.at[first], &shares.at[next]);
+		     next++)
+			add_share(reader, &shares.at[next], &sum);
+		struct call_row row = row_of(shares.at[first].of, &sum, ticks_per_second);
+		if (row.count)
+			visitor.visit(&row, visitor.context);
+	}
+}
+
+void arena_open_calls(struct arena_reader *reader, uint32_t pid, size_t most,
+		      struct thread_calls *out)
+{
+	scoped_vec struct slot_list slots = { 0 };
+	find_slots(reader, pid, &slots);
+	vec_each(offset, &slots) {
+		struct slot slot;
+		arena_read(reader, *offset, &slot, offsetof(struct slot, pages));
+		size_t depth = MIN(slot.depth, (size_t)STACK_CHUNKS * CALLS_PER_CHUNK);
+		for (size_t i = depth - MIN(depth, most); i < depth; i++) {
+			struct thread_call open = { .tid = slot.tid };
+			if (arena_read(reader,
+				       slot.stack[i / CALLS_PER_CHUNK] +
+					       i % CALLS_PER_CHUNK * sizeof(open.call),
+				       &open.call, sizeof(open.call)))
+				vec_push(out, open);
+		}
+	}
+}
+
+void write_thinned_message(struct text *out, uint64_t slices, uint64_t ticks_per_second)
+{
+	text_printf(out, "after the first %d calls the timeline took only ever longer ones, ",
+		    FREE_SLICES);
+	if (slices >= MAX_SLICES) {
+		text_add(out, "and at last none");
+	} else {
+		text_add(out, "at last from ");
+		text_fine_duration(out,
+				   ticks_to_ns(least_ticks_of_slice(slices), ticks_per_second));
+	}
+	text_add(out, "; calls.csv has them all, and --trace-min saves the room for long ones");
+}

@@ -1,0 +1,55 @@
+// Which functions of a module the user's patterns ask for, and which psamp needs for itself.
+#pragma once
+
+#include <regex.h>
+
+#include "core/map.h"
+#include "instrument/literals.h"
+#include "instrument/options.h"
+#include "instrument/stub/layout.h"
+#include "symbolize/elf/functions.h"
+
+struct pattern {
+	const char *text;
+	regex_t regex;
+	struct literals literals;
+	bool has_matched;
+};
+
+struct patterns {
+	struct pattern *at;
+	size_t len, cap;
+};
+
+struct chooser {
+	const struct trace_options *options;
+	struct patterns functions, excluded, modules, excluded_modules;
+	VEC(struct module *) searched; // the first few, which it holds
+	bool has_other_modules;
+};
+
+// Borrows the options.
+void chooser_init(struct chooser *chooser, const struct trace_options *options);
+void chooser_fini(struct chooser *chooser);
+
+// A function at which the stub must be told of something.
+struct hook {
+	uint64_t start;
+	enum probe probe;
+};
+
+// PROBE_NONE unless the function of that name needs a hook.
+enum probe hook_for(const char *name);
+
+struct choice {
+	bool is_made;
+	VEC(struct function_symbol) functions; // by address
+	VEC(struct hook) hooks;
+	struct strings made_up; // the names of functions that have none
+};
+
+// It is kept with the module, which must not meet another chooser.
+const struct choice *chooser_choose(struct chooser *chooser, struct module *module);
+
+// For a pattern that has matched nothing so far: says so, with near names and stripped files.
+void chooser_explain(struct chooser *chooser, const struct pattern *pattern, struct text *out);

@@ -1,0 +1,259 @@
+// What the stub and psamp share. The stub counts and times the calls itself, in an arena of shared
+// memory that outlives the target, so nothing is lost when psamp is slow or absent.
+//
+// A program and its forks have one arena. References within it are offsets, and 0 is none. psamp
+// may zero any part at any time: the stub then writes into the label, and the target is unharmed.
+// A rewritten program's journal is an arena in a file, so this layout is a released format.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "symbolize/x86_64/region.h"
+
+#define ARENA_NAME "psamp-calls"
+#define ARENA_MAGIC "psamp calls 1\n"
+
+enum {
+	CHUNK_BYTES = 16384,
+	MAX_CHUNKS = 15360,    // 240 MiB, of which only what is used takes memory
+	JOURNAL_CHUNKS = 1536, // these take disk space
+	MAX_FUNCTIONS = 1 << 20,
+	FUNCTIONS_PER_PAGE = 1024,
+	MAX_REQUESTS = 64,
+};
+
+// Why a trampoline calls the stub.
+enum probe {
+	PROBE_NONE,
+	PROBE_ENTRY, // with the function's number
+	PROBE_COUNT, // the same, for a function whose exits are not patched
+	PROBE_RETURN,
+	PROBE_JUMP,	     // to another function, whose offset it gives
+	PROBE_JUMP_THROUGH,  // to another, whose address it gives
+	PROBE_JUMP_COMPUTED, // to an address that may be in the same function
+	PROBE_RETURNED,	     // after a call of a function that may jump to code without probes
+	// These are at functions that end calls without a return.
+	PROBE_THROW,
+	PROBE_CATCH,
+	PROBE_CATCH_BELOW, // a few frames below the one that catches
+	PROBE_LONGJMP,
+	PROBE_EXIT,
+	// These ask psamp to follow.
+	PROBE_EXEC,
+	PROBE_EXEC_FAILED,
+	PROBE_LOADED,
+	PROBE_START, // at a rewritten program's entry point
+};
+
+// Times are in ticks of the processor's time-stamp counter.
+struct arena_label {
+	char magic[16];
+	uint64_t start_ticks, ticks_per_second;
+	int64_t start_utc_ns;
+	uint32_t pid;
+	char name[16];
+};
+
+// One call on the timeline.
+struct slice {
+	uint64_t start, ticks;
+	uint32_t pid, tid;
+	uint32_t function_plus_one; // written last
+	uint32_t unused;
+};
+
+// The first calls all get onto the timeline. After that a call must be longer: the least length
+// doubles with each stage, so that a billion calls take no more room than this.
+enum {
+	FREE_SLICES = 100000,
+	STAGE_SLICES = 4096,
+	STAGES = 28,
+	MAX_SLICES = FREE_SLICES + STAGES * STAGE_SLICES,
+};
+
+static inline uint64_t least_ticks_of_slice(uint64_t index)
+{
+	return index < FREE_SLICES   ? 0
+	       : index >= MAX_SLICES ? UINT64_MAX
+				     : (uint64_t)256 << (index - FREE_SLICES) / STAGE_SLICES;
+}
+
+// A request is the asking thread's id, with the probe above it.
+enum {
+	REQUEST_PROBE_SHIFT = 24,
+	REQUEST_TAKEN = 1 << 30,
+};
+
+// A chunk's owner is a pid, with this bit if the chunk starts with a slot.
+enum {
+	OWNER_HAS_SLOT = 1 << 30,
+	OWNER_WRITING_NAMES = 1 << 29,
+	OWNER_NAMES = OWNER_WRITING_NAMES + 1,
+};
+
+struct arena {
+	union {
+		struct arena_label label;
+		char first_chunk[CHUNK_BYTES];
+	};
+	// A robust futex that psamp owns, so the kernel takes psamp's id out when that dies.
+	uint32_t reader;
+	uint32_t chunk_count;
+	uint64_t least_ticks; // of a call on the timeline
+
+	_Alignas(64) uint64_t slice_count;
+	uint32_t function_count, next_chunk;
+	int32_t free_chunks;
+	uint32_t was_full;
+	uint32_t unanswered; // a request was given up, and no more are made
+	uint32_t bell;
+	uint32_t requests[MAX_REQUESTS];
+	uint32_t owners[MAX_CHUNKS];
+	uint64_t counts[MAX_FUNCTIONS]; // of calls that found no room in a slot, and of Go's
+	struct slice slices[MAX_SLICES];
+};
+
+#define FIRST_CHUNK ((sizeof(struct arena) + CHUNK_BYTES - 1) / CHUNK_BYTES * CHUNK_BYTES)
+
+static inline uint32_t chunk_offset(uint32_t index)
+{
+	return (uint32_t)FIRST_CHUNK + index * CHUNK_BYTES;
+}
+
+static inline bool arena_is_read(uint32_t reader)
+{
+	return reader & 0x3fffffff;
+}
+
+// A zeroed chunk, or 0.
+static inline uint32_t arena_take_chunk(struct arena *arena, uint32_t chunk_count, uint32_t owner)
+{
+	for (uint32_t tries = 0;
+	     tries < chunk_count && __atomic_load_n(&arena->free_chunks, __ATOMIC_RELAXED) > 0;
+	     tries++) {
+		uint32_t index =
+			__atomic_fetch_add(&arena->next_chunk, 1, __ATOMIC_RELAXED) % chunk_count;
+		if (__sync_bool_compare_and_swap(&arena->owners[index], 0, owner)) {
+			__atomic_fetch_sub(&arena->free_chunks, 1, __ATOMIC_RELAXED);
+			return chunk_offset(index);
+		}
+	}
+	arena->was_full = true;
+	return 0;
+}
+
+// A chunk of names: the module's, and then one for each function, mangled. Each ends in a NUL.
+struct names {
+	uint32_t first, count;
+	char text[CHUNK_BYTES - 2 * sizeof(uint32_t)];
+};
+
+// Gives a module's functions their numbers, and returns the first; MAX_FUNCTIONS if there is no
+// room. In `names` the numbers start at 0.
+static inline uint32_t arena_add_names(struct arena *arena, uint32_t chunk_count,
+				       const struct names *names, uint32_t name_chunks)
+{
+	const struct names *end = names + name_chunks;
+	uint32_t count = name_chunks ? end[-1].first + end[-1].count : 0;
+	uint32_t first = __atomic_fetch_add(&arena->function_count, count, __ATOMIC_RELAXED);
+	if (first > MAX_FUNCTIONS - count) {
+		arena->was_full = true;
+		return MAX_FUNCTIONS;
+	}
+	for (; names < end; names++) {
+		uint32_t chunk = arena_take_chunk(arena, chunk_count, OWNER_WRITING_NAMES);
+		if (!chunk)
+			return MAX_FUNCTIONS;
+		struct names *copy = (struct names *)((char *)arena + chunk);
+		*copy = *names;
+		copy->first += first;
+		__atomic_store_n(&arena->owners[(chunk - FIRST_CHUNK) / CHUNK_BYTES], OWNER_NAMES,
+				 __ATOMIC_RELEASE);
+	}
+	return first;
+}
+
+// Lengths are counted in 16 steps for each power of two.
+enum {
+	STEPS = 16,
+	OCTAVES = 50,
+};
+
+// One thread's calls of one function.
+struct cell {
+	uint64_t count, timed;
+	uint64_t cut;	// of the timed: those whose time ends at a jump to code that has no probes
+	uint64_t total; // a call within a call of the same function adds nothing
+	uint64_t own, least, most;
+	uint32_t octaves[OCTAVES]; // each is STEPS counts
+};
+
+// A call that has not returned.
+struct open_call {
+	uint64_t sp; // at its entry
+	uint64_t start;
+	uint64_t inner; // the time of the calls that it made
+	uint64_t total_before;
+	uint64_t jump, inner_at_jump; // if it may have left by a jump
+	// The low halves of the addresses of the function that may return for it, and of the one
+	// that it jumped to. If the loader has yet to find that one, `next` is of the return
+	// address.
+	uint32_t at, next;
+	uint32_t cell;
+	uint32_t function : 31, is_lazy : 1;
+};
+
+enum {
+	CALLS_PER_CHUNK = CHUNK_BYTES / sizeof(struct open_call),
+	STACK_CHUNKS = 512,
+};
+
+// What one thread has done. Only that thread writes it.
+struct slot {
+	uint64_t busy_sp; // of the probe that is under way, or 0
+	uint64_t throw;	  // when an exception started that has not been caught
+	uint64_t caught;  // when it was, if that did not tell which calls it has ended
+	uint32_t pid, tid;
+	uint32_t depth;
+	uint32_t inner;	 // the slot of signal handlers that interrupt a probe
+	uint32_t parked; // a chunk of calls that were left by a change of stack, by their sp
+	uint32_t room, room_end;
+	uint32_t stack[STACK_CHUNKS];
+	uint32_t pages[MAX_FUNCTIONS / FUNCTIONS_PER_PAGE]; // of cells, by function
+};
+
+// Below the arena each process has memory of its own: psamp's list of what it has patched, and then
+// the stub's table of threads, which a fork wipes.
+enum {
+	DIRECTORY_BYTES = 128 * 1024,
+	THREAD_TABLE_BYTES = 260 * 1024,
+	PRIVATE_BYTES = DIRECTORY_BYTES + THREAD_TABLE_BYTES,
+};
+
+struct module_state {
+	uint64_t arena;	 // 0 while there is none
+	uint64_t counts; // the address of its first function's
+	uint32_t first_function;
+	uint32_t starter; // in a rewritten file: the pid that is making the arena, or STARTED
+};
+#define STARTED UINT32_MAX
+
+// At the start of the stub. psamp fills in what follows the region's head.
+struct stub_head {
+	struct region_head region;
+	int32_t state;		    // offsets from here, as are the next
+	int32_t plt_start, plt_end; // where a slot points until the loader has filled it
+	uint32_t changes, change_count;
+	// Only in a rewritten file. The settings are psamp's path, and then assignments. Each ends
+	// in a NUL, and an empty one ends them.
+	uint32_t settings, names, name_chunks;
+	uint64_t least_ns;
+	struct module_state own; // the state, unless the file is rewritten
+};
+#define STUB_HEAD_BYTES 128
+
+// A psamp that a rewritten file starts has this variable, so that it does not start another.
+#define TRACER_VARIABLE "_PSAMP_IS_TRACER=1"
+// It writes a byte there once the arena is ready.
+#define TRACER_READY_FD 3

@@ -1,0 +1,271 @@
+#include "sampler/trace/call_log.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "sampler/proc/procfs.h"
+
+// The tree mostly learns of a fork or a thread at its next tick, and within this time at worst.
+#define PATIENCE_NS (300 * MILLISECOND)
+#define FIRST_TOTALS_NS SECOND
+
+enum {
+	MAX_OPEN_SLICES = 256 // of one thread
+};
+
+struct caller {
+	struct call_log *log;
+	uint32_t pid; // in its own namespace
+	bool is_first, has_ended, is_closed;
+	struct process *process; // NULL if psamp has not met it
+	int64_t key;		 // 0 until it is known which process it is
+	int64_t found_ns, next_totals_ns;
+	struct map threads;   // their keys, by their own ids
+	struct map strangers; // when each thread that psamp has not met first had a call
+};
+
+uint64_t *process_link_id(const struct process *process)
+{
+	static const struct part part = { .size = sizeof(uint64_t) };
+	return process_part(process, &part);
+}
+
+static struct caller *caller_of(struct call_log *log, uint32_t pid)
+{
+	struct caller *caller = map_get_pointer(&log->by_pid, pid, 0);
+	if (caller)
+		return caller;
+	caller = must_malloc(sizeof(*caller));
+	*caller = (struct caller){ log, pid, .found_ns = now_ns(),
+				   .next_totals_ns = now_ns() + FIRST_TOTALS_NS };
+	map_put_pointer(&log->by_pid, pid, 0, caller);
+	vec_push(&log->callers, caller);
+	return caller;
+}
+
+static void bind_caller(struct caller *caller, struct process *process)
+{
+	caller->process = process;
+	caller->key = recorder_process_key(caller->log->books->recorder, process);
+	*process_link_id(process) = caller->log->link->id;
+}
+
+void call_log_init(struct call_log *log, struct call_books *books, struct link *link,
+		   struct process *process)
+{
+	*log = (struct call_log){ books, link, .in_pid_namespace = process->in_pid_namespace };
+	format_array(log->name, "%s", process->stat.name);
+	struct caller *first = caller_of(log, (uint32_t)process_own_pid(process));
+	first->is_first = true;
+	bind_caller(first, process);
+}
+
+static void caller_free(struct caller *caller)
+{
+	map_remove(&caller->log->by_pid, caller->pid, 0);
+	map_fini(&caller->threads);
+	map_fini(&caller->strangers);
+	free(caller);
+}
+
+void call_log_fini(struct call_log *log)
+{
+	vec_each(caller, &log->callers)
+		caller_free(*caller);
+	vec_fini(&log->callers);
+	map_fini(&log->by_pid);
+	vec_fini(&log->waiting);
+}
+
+static void find_callers(struct call_log *log)
+{
+	struct arena_reader *reader = &log->link->reader;
+	uint32_t taken = arena_field(reader, next_chunk);
+	if (taken == log->chunks_seen && !log->has_unsettled_chunks)
+		return;
+	// A chunk gets its owner a moment after it is counted.
+	log->has_unsettled_chunks = taken != log->chunks_seen;
+	log->chunks_seen = taken;
+	arena_read_owners(reader);
+	vec_each(owner, &reader->owners)
+		if (owner_pid(*owner))
+			caller_of(log, owner_pid(*owner));
+}
+
+bool call_log_has(struct call_log *log, uint32_t pid)
+{
+	find_callers(log);
+	return map_get(&log->by_pid, pid, 0);
+}
+
+// A process that has the pid but has run another program has no part in this arena.
+static struct process *find_fork(const struct caller *caller)
+{
+	vec_each(process, &caller->log->books->targets->processes)
+		if (!(*process)->is_bystander && !*process_link_id(*process) &&
+		    ((*process)->stat.has_not_execed || !procfs_features()->full_stat) &&
+		    (uint32_t)process_own_pid(*process) == caller->pid)
+			return *process;
+	return NULL;
+}
+
+static bool is_left_out(const struct caller *caller)
+{
+	return !caller->is_first && caller->log->books->targets->config->no_children;
+}
+
+static void follow_caller(struct caller *caller, bool is_last)
+{
+	struct call_log *log = caller->log;
+	struct process *process = caller->key ? NULL : find_fork(caller);
+	if (process)
+		bind_caller(caller, process);
+	caller->has_ended = is_last || (caller->process ? caller->process->ended
+							: !log->in_pid_namespace &&
+								  kill((int)caller->pid, 0) < 0 &&
+								  errno == ESRCH);
+	if (!caller->key && !is_left_out(caller) &&
+	    (caller->has_ended || now_ns() - caller->found_ns > PATIENCE_NS))
+		caller->key = recorder_add_unseen_process(log->books->recorder, (int)caller->pid,
+							  log->name);
+}
+
+// 0 while psamp may yet meet the thread.
+static int64_t thread_key(struct caller *caller, uint32_t tid)
+{
+	struct recorder *recorder = caller->log->books->recorder;
+	int64_t key = (int64_t)map_get(&caller->threads, tid, 0);
+	if (key || !caller->key)
+		return key;
+	for (size_t i = 0; caller->process && i < caller->process->threads.len && !key; i++)
+		if (caller->process->threads.at[i]->seen.own_tid == (int)tid)
+			key = recorder_thread_key(recorder, caller->process->threads.at[i]);
+	int64_t now = caller->log->books->targets->current.ns;
+	if (!key && !map_get(&caller->strangers, tid, 0))
+		map_put(&caller->strangers, tid, 0, (uint64_t)now);
+	if (!key && (!caller->process || caller->has_ended ||
+		     now - (int64_t)map_get(&caller->strangers, tid, 0) > PATIENCE_NS))
+		key = recorder_add_unseen_thread(recorder, caller->key, (int)tid);
+	if (key) {
+		map_put(&caller->threads, tid, 0, (uint64_t)key);
+		map_remove(&caller->strangers, tid, 0);
+	}
+	return key;
+}
+
+// The arenas of a recording share one timeline's room, by the rule that each has for its own.
+static void add_range(struct caller *caller, int64_t thread, const struct slice *slice)
+{
+	struct call_books *books = caller->log->books;
+	if (slice->ticks < least_ticks_of_slice(books->slices)) {
+		books->thinned = MAX(books->thinned, books->slices);
+		return;
+	}
+	books->slices++;
+	uint64_t end = slice->start + slice->ticks;
+	if (end > vec_last(&books->clock).ticks)
+		tick_clock_read(&books->clock);
+	struct range_row row = {
+		.process = caller->key,
+		.thread = thread,
+		.domain = "function",
+		.name = arena_name(&caller->log->link->reader, slice->function_plus_one - 1).name,
+		.start_ns = MAX(tick_clock_ns(&books->clock, slice->start) - books->zero_ns, 0),
+		.end_ns = MAX(tick_clock_ns(&books->clock, end) - books->zero_ns, 0),
+		.bytes = UNKNOWN,
+	};
+	recorder_add_row(books->recorder, TABLE_RANGES, &row);
+}
+
+// Returns whether that is the last of it.
+static bool take_slice(struct call_log *log, uint64_t index)
+{
+	struct slice slice;
+	if (!arena_slice(&log->link->reader, index, &slice))
+		return false;
+	struct caller *caller = map_get_pointer(&log->by_pid, slice.pid, 0);
+	int64_t thread = caller ? thread_key(caller, slice.tid) : 0;
+	if (thread)
+		add_range(caller, thread, &slice);
+	return thread || (caller && is_left_out(caller));
+}
+
+static void take_slices(struct call_log *log)
+{
+	uint64_t count = arena_field(&log->link->reader, slice_count);
+	if (count > FREE_SLICES)
+		log->books->thinned = MAX(log->books->thinned, count);
+	for (; log->slices_seen < MIN(count, MAX_SLICES); log->slices_seen++)
+		vec_push(&log->waiting, log->slices_seen);
+	size_t kept = 0;
+	vec_each(index, &log->waiting)
+		if (!take_slice(log, *index))
+			log->waiting.at[kept++] = *index;
+	log->waiting.len = kept;
+}
+
+// They are on the timeline up to now, but have no time in calls.csv.
+static void take_open_calls(struct caller *caller)
+{
+	scoped_vec struct thread_calls open = { 0 };
+	arena_open_calls(&caller->log->link->reader, caller->pid, MAX_OPEN_SLICES, &open);
+	uint64_t now = ticks_now();
+	vec_each(entry, &open)
+		if (!entry->call.jump && entry->call.start < now)
+			add_range(
+				caller, thread_key(caller, entry->tid),
+				&(struct slice){ entry->call.start, now - entry->call.start,
+						 .function_plus_one = entry->call.function + 1U });
+}
+
+static void add_total(struct call_row *row, void *context)
+{
+	const struct caller *caller = context;
+	row->process = caller->key;
+	recorder_add_row(caller->log->books->recorder, TABLE_CALLS, row);
+}
+
+// Ever more rarely, so that they take little room in the journal of a long recording.
+static void take_totals(struct caller *caller)
+{
+	struct call_log *log = caller->log;
+	tick_clock_read(&log->books->clock);
+	uint64_t rate = log->link->arena->label.ticks_per_second =
+		tick_clock_rate(&log->books->clock);
+	arena_total(&log->link->reader, caller->pid, caller->is_first, rate,
+		    (struct call_visitor){ add_total, caller });
+	caller->next_totals_ns = now_ns() + (now_ns() - caller->found_ns) / 2;
+}
+
+// The first process also has the calls that its forks found no room for, so it is taken last.
+bool call_log_drain(struct call_log *log, bool is_last)
+{
+	log->has_unsettled_chunks |= is_last;
+	find_callers(log);
+	vec_each(caller, &log->callers)
+		if (!(*caller)->has_ended)
+			follow_caller(*caller, is_last);
+	take_slices(log);
+	size_t kept = 0;
+	bool any_lives = false;
+	vec_each(entry, &log->callers) {
+		struct caller *caller = *entry;
+		bool is_due = caller->is_first ? is_last : caller->has_ended;
+		if (caller->key && caller->has_ended && !caller->is_closed)
+			take_open_calls(caller);
+		if (caller->key && (is_due || now_ns() >= caller->next_totals_ns))
+			take_totals(caller);
+		any_lives |= !caller->has_ended;
+		caller->is_closed = caller->has_ended;
+		caller->process = caller->has_ended ? NULL : caller->process;
+		if (!is_due) {
+			log->callers.at[kept++] = caller;
+			continue;
+		}
+		if (!is_last)
+			link_free_chunks(log->link, caller->pid);
+		caller_free(caller);
+	}
+	log->callers.len = kept;
+	return any_lives;
+}
