@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, shares, windows
+from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, shares
+from tests.bench import tracing, windows
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -29,6 +30,8 @@ BENCHMARKS = {
         shares.shares,
         shares.postgres,
         windows.windows,
+        tracing.tracing,
+        tracing.tracing_huge,
     ]
 }
 

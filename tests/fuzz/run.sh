@@ -14,6 +14,11 @@ cc -O0 -pthread -fno-asynchronous-unwind-tables -Wl,--no-eh-frame-hdr fixtures/c
 objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zstd"
 { cat "$corpus/module/bank" && echo; } >"$corpus/module/odd"
 
+cc -O2 -pthread -Ifixtures fixtures/tracing/patient.c -o "$corpus/plan/patient"
+cc -Os -pthread -no-pie -fno-pie -Ifixtures fixtures/tracing/calls.c -o "$corpus/plan/calls"
+c++ -O2 -s -pthread -Ifixtures fixtures/tracing/throws.cpp -o "$corpus/plan/throws"
+{ cat "$corpus/plan/calls" && printf '\0'; } >"$corpus/plan/odd"
+
 # A small one, since most of a core is stacks that no thread has used.
 cc -O2 -pthread -static fixtures/bank.c -o "$fuzz/bank"
 # shellcheck disable=SC2016 # for the inner shell

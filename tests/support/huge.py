@@ -31,6 +31,7 @@ def build_huge(
                 "-static",
                 "-pthread",
                 "-Wl,--no-eh-frame-hdr",
+                f"-I{FIXTURES}",
                 filler,
                 FIXTURES / source,
                 "-o",
