@@ -24,6 +24,7 @@ const struct wait_kind
 static const struct wait_kind
 	futex2 = { "futex", CLASS_WAKE, "waits on", .noun = "the futex" },
 	futex_set = { "futex", CLASS_WAKE, "waits on several futexes, the first being", .noun = "the futex" },
+	patches = { "psamp", CLASS_OUTSIDE, "waits for", .noun = "psamp's patches" },
 	system_semaphore = { "semaphore", CLASS_OUTSIDE, "waits on", .noun = "a semaphore" },
 	queue_read = { "message-queue", CLASS_OUTSIDE, "waits for a message in", "a queue", .direction = "read" },
 	queue_write = { "message-queue", CLASS_OUTSIDE, "waits for room in", "a queue", .direction = "write" };
@@ -363,6 +364,11 @@ void thread_decode_wait(struct thread *thread, const struct thread_copy *copy)
 {
 	struct wait *wait = &thread->seen.wait;
 	view_set_wait(&thread->seen, NULL);
+	if (thread->seen.state == STATE_SLEEPING && thread->seen.backtrace.program_regs.known) {
+		wait->kind = &patches;
+		wait->timeout_ns = TIMEOUT_UNKNOWN;
+		return;
+	}
 	if (thread->seen.state == STATE_SLEEPING || thread->seen.state == STATE_UNINTERRUPTIBLE) {
 		wait->timeout_ns = timeout_of(thread);
 		wait->kind = classify(thread);

@@ -145,6 +145,21 @@ def test_what_it_loads_later(user, build):
     assert totals(user.recording()) == {"plugin_work": 30, "plugin_step": 33}
 
 
+def test_a_wait_for_psamp_is_called_that(user, build):
+    (user.folder / "plugin").symlink_to(build("tracing/plugin.c", "-O2 -shared -fPIC"))
+    target = user.start(build("tracing/timed.c"), "plugins", 0, stdin=subprocess.PIPE)
+    tracer = start_tracing(user, target, "-F", 0, "--trace", "^plugin_|^tiny$")
+    wait_until(lambda: "TracerPid:\t0" in Path(f"/proc/{target.pid}/status").read_text())
+    tracer.send_signal(signal.SIGSTOP)
+    target.stdin.write(b"\n")
+    target.stdin.flush()
+    wait_until(lambda: "waits for psamp's patches" in user.psamp("dump", target.pid).stdout)
+    tracer.send_signal(signal.SIGCONT)
+    user.finish(target)
+    user.finish(tracer)
+    assert totals(user.recording())["plugin_work"] == 30
+
+
 def test_goroutines(user, build, need):
     need("go")
     target = user.start(build("tracing/growing.go", ""), "on", stdin=subprocess.PIPE)

@@ -100,6 +100,10 @@ void write_awaited(struct text *out, const struct object_row *object)
 		text_add(out, same_string(object->kind, "poll") ? " for input" : " for the kernel");
 		return;
 	}
+	if (same_string(object->kind, "psamp")) {
+		text_add(out, " for psamp's patches");
+		return;
+	}
 	bool is_file = same_string(object->kind, "file") || is_gil(object);
 	// An inode's number says nothing to a reader.
 	const char *name = object->name && !strstr(object->name, ":[") ? object->name : NULL;
