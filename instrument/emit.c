@@ -248,8 +248,8 @@ static void add_trampolines(struct emitter *emitter)
 static void add_change(struct emitter *emitter, uint64_t vaddr, const uint8_t *after, size_t size,
 		       bool is_island)
 {
-	struct change change = { narrow(emitter, vaddr - emitter->base), (uint8_t)size,
-				 .is_island = is_island };
+	struct code_change change = { narrow(emitter, vaddr - emitter->base), (uint8_t)size,
+				      .is_island = is_island };
 	memcpy(change.before, image_at_vaddr(module_image(emitter->plan->module), vaddr).bytes,
 	       size);
 	memcpy(change.after, after, size);
@@ -272,7 +272,8 @@ static void add_inlet(struct emitter *emitter, const struct step *step, uint32_t
 
 static int compare_changes(const void *a, const void *b)
 {
-	return COMPARE(((const struct change *)a)->offset, ((const struct change *)b)->offset);
+	return COMPARE(((const struct code_change *)a)->offset,
+		       ((const struct code_change *)b)->offset);
 }
 
 // Over each byte of a moved instruction that no jump has taken, unless it is on the next page.
@@ -281,7 +282,7 @@ static void add_traps(struct emitter *emitter, size_t first_change)
 	const struct piece *piece = emitter->piece;
 	scoped_free bool *is_taken = must_calloc(piece->padded_end - piece->start, sizeof(bool));
 	for (size_t i = first_change; i < emitter->patch->changes.len; i++) {
-		const struct change *change = &emitter->patch->changes.at[i];
+		const struct code_change *change = &emitter->patch->changes.at[i];
 		memset(is_taken + (emitter->base + (uint64_t)change->offset - piece->start), true,
 		       change->size);
 	}
@@ -319,7 +320,7 @@ static void add_piece(struct emitter *emitter, const struct piece *piece, bool w
 	if (with_traps)
 		add_traps(emitter, first_change);
 	qsort(patch->changes.at + first_change, patch->changes.len - first_change,
-	      sizeof(struct change), compare_changes);
+	      sizeof(struct code_change), compare_changes);
 }
 
 size_t plan_region_bytes(const struct plan *plan, bool with_traps)
@@ -332,7 +333,7 @@ size_t plan_region_bytes(const struct plan *plan, bool with_traps)
 		size += step->length + 24 + 2 * sizeof(struct region_place) +
 			(size_t)(2 * !!step->probe + step->is_return_site) * MAX_PROBE_BYTES +
 			((step->inlet_bytes ? 2 : 0) + (with_traps ? step->length : 0)) *
-				sizeof(struct change);
+				sizeof(struct code_change);
 	return roundup(size, PAGE_BYTES);
 }
 
@@ -373,8 +374,8 @@ bool plan_emit(const struct plan *plan, uint64_t base, int32_t state, bool with_
 	head.region.places = add_table(&emitter, emitter.places.at,
 				       emitter.places.len * sizeof(struct region_place));
 	head.change_count = plan->is_for_rewriting ? 0 : (uint32_t)patch->changes.len;
-	head.changes =
-		add_table(&emitter, patch->changes.at, head.change_count * sizeof(struct change));
+	head.changes = add_table(&emitter, patch->changes.at,
+				 head.change_count * sizeof(struct code_change));
 	head.region.size = here(&emitter);
 	*patch_head(patch) = head;
 	vec_fini(&emitter.places);

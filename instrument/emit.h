@@ -4,7 +4,7 @@
 #include "instrument/plan.h"
 
 // It lies within one page. A live region lists these, so that any psamp can take them back.
-struct change {
+struct code_change {
 	int32_t offset; // from the region's start
 	uint8_t size;
 	bool is_island;
@@ -19,9 +19,9 @@ struct transfer {
 
 struct patch {
 	struct text region; // it starts with a struct stub_head, whose state the caller sets
-	VEC(struct change) changes;	// sorted
-	VEC(struct transfer) transfers; // sorted
-	uint32_t start;			// if the plan is for rewriting: where a program is to start
+	VEC(struct code_change) changes; // sorted
+	VEC(struct transfer) transfers;	 // sorted
+	uint32_t start; // if the plan is for rewriting: where a program is to start
 };
 
 // At least the size of its region.

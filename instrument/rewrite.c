@@ -177,7 +177,7 @@ static bool write_changes(const struct image *image, const struct patch *patch, 
 		struct cursor code = image_at_vaddr(image, base + (uint64_t)start);
 		text_truncate(&bytes, 0);
 		for (; next < patch->changes.len; next++) {
-			const struct change *change = &patch->changes.at[next];
+			const struct code_change *change = &patch->changes.at[next];
 			size_t offset = (size_t)(change->offset - start);
 			if (offset + change->size > MIN(code.size, 16 * (size_t)PAGE_BYTES))
 				break;

@@ -5,8 +5,9 @@
 enum {
 	MAX_DEPTH = 8,
 	MAX_STEPS = 2000,
-	SHORT_REACH = 128,
 };
+
+#define SHORT_REACH ((size_t)128)
 
 struct undo {
 	struct op *op;
@@ -42,7 +43,9 @@ static bool always_needs_inlet(const struct ops *ops, const struct op *op)
 	if (op->is_pinned ||
 	    (op[-1].falls && (op_is_call(op - 1) || page_of(op - 1) != page_of(op))))
 		return true;
-	each_source(source, ops, op) if (page_of(source) != page_of(op)) return true;
+	each_source(source, ops, op)
+		if (page_of(source) != page_of(op))
+			return true;
 	return false;
 }
 
@@ -52,7 +55,9 @@ static bool needs_inlet(const struct ops *ops, const struct op *op)
 		return false;
 	if (always_needs_inlet(ops, op) || (op[-1].falls && !op[-1].is_moved))
 		return true;
-	each_source(source, ops, op) if (!source->is_moved) return true;
+	each_source(source, ops, op)
+		if (!source->is_moved)
+			return true;
 	return false;
 }
 
@@ -78,9 +83,9 @@ static uint64_t island_of(const struct op *op)
 static size_t room_at(const struct ops *ops, const struct op *op, size_t wanted, struct op **next)
 {
 	uint64_t limit = (page_of(op) + 1) * PAGE_BYTES;
-	each_near(near, ops, op, 2 * SHORT_REACH) if (near->has_island &&
-						      island_of(near) + NEAR_JUMP_BYTES > op->vaddr)
-		limit = MIN(limit, MAX(island_of(near), op->vaddr));
+	each_near(near, ops, op, 2 * SHORT_REACH)
+		if (near->has_island && island_of(near) + NEAR_JUMP_BYTES > op->vaddr)
+			limit = MIN(limit, MAX(island_of(near), op->vaddr));
 	uint64_t end = op->vaddr + op->length;
 	struct op *at = (struct op *)op + 1;
 	for (;
@@ -126,9 +131,10 @@ static bool close_inlet(struct attempt *attempt, struct op *op, int depth)
 	size_t first = attempt->log.len;
 	if (op[-1].falls && !move(attempt, op - 1))
 		return false;
-	each_source(source, attempt->ops,
-		    op) if (!source->is_moved && (attempt->means < BY_REDIRECTING ||
-						  !move(attempt, source))) return false;
+	each_source(source, attempt->ops, op)
+		if (!source->is_moved &&
+		    (attempt->means < BY_REDIRECTING || !move(attempt, source)))
+			return false;
 	for (size_t i = first, last = attempt->log.len; i < last; i++)
 		if (!provide(attempt, attempt->log.at[i].op, depth + 1))
 			return false;
@@ -157,12 +163,11 @@ static bool claim_island(struct attempt *attempt, struct op *op)
 	const struct ops *ops = attempt->ops;
 	bool is_spare[2 * SHORT_REACH + NEAR_JUMP_BYTES] = { 0 };
 	uint64_t first = op->vaddr + SHORT_JUMP_BYTES - SHORT_REACH;
-	each_near(near, ops, op, 2 * SHORT_REACH) if ((near->is_moved || near->is_padding) &&
-						      page_of(near) == page_of(op))
-		mark(is_spare, first, near->vaddr,
-		     MIN(near->length, PAGE_BYTES - near->vaddr % PAGE_BYTES), true);
-	each_near(near, ops, op, 3 * SHORT_REACH)
-	{
+	each_near(near, ops, op, 2 * SHORT_REACH)
+		if ((near->is_moved || near->is_padding) && page_of(near) == page_of(op))
+			mark(is_spare, first, near->vaddr,
+			     MIN(near->length, PAGE_BYTES - near->vaddr % PAGE_BYTES), true);
+	each_near(near, ops, op, 3 * SHORT_REACH) {
 		mark(is_spare, first, near->vaddr,
 		     near == op ? SHORT_JUMP_BYTES : inlet_bytes(ops, near), false);
 		if (near->has_island)
@@ -172,7 +177,7 @@ static bool claim_island(struct attempt *attempt, struct op *op)
 		run = is_spare[i] ? run + 1 : 0;
 		if (run < NEAR_JUMP_BYTES)
 			continue;
-		op->island = (int8_t)(i + 1 - NEAR_JUMP_BYTES - SHORT_REACH);
+		op->island = (int8_t)(i + 1 - NEAR_JUMP_BYTES - (int)SHORT_REACH);
 		vec_push(&attempt->log, { op, true });
 		return op->has_island = true;
 	}
@@ -185,8 +190,7 @@ static bool find_island(struct attempt *attempt, struct op *op)
 	if (claim_island(attempt, op))
 		return true;
 	size_t length = attempt->log.len;
-	each_near(near, attempt->ops, op, SHORT_REACH)
-	{
+	each_near(near, attempt->ops, op, SHORT_REACH) {
 		if (near == op || near->is_padding || near->has_island)
 			continue;
 		if (move(attempt, near) &&

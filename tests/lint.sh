@@ -41,4 +41,4 @@ tidy() {
 		xargs -P "$(nproc)" -I{} sh -c "clang-tidy --quiet {} -- $options 2>/dev/null"
 }
 tidy c "$flags" "$@"
-tidy cpp -std=gnu++20 "$@"
+tidy cpp "-std=gnu++20 -Ifixtures" "$@"

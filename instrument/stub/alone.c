@@ -134,7 +134,7 @@ static struct arena *find_arena(struct work *work)
 	for (const char *line = work->maps; line < end; line += length_of(line) + 1) {
 		struct arena *arena = (struct arena *)read_hex(&line);
 		uint64_t size = read_hex(&line) - (uint64_t)arena;
-		if (after(line, "rw-s 00000000") &&
+		if (arena && after(line, "rw-s 00000000") &&
 		    (contains(line, "/memfd:" ARENA_NAME) ||
 		     (size == JOURNAL_BYTES && contains(line, ".partial"))) &&
 		    after(arena->label.magic, ARENA_MAGIC) && arena_is_read(arena->reader))

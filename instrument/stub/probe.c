@@ -219,7 +219,7 @@ static __attribute__((noinline)) struct open_call *find_leaving(const struct eve
 		return call;
 	struct open_call *parked = slot->parked ? parking_place(event, event->sp) : NULL;
 	uint32_t depth = slot->depth, chunk = depth / CALLS_PER_CHUNK;
-	if (!is_running_here(event, parked) || (call && call->sp == event->sp) ||
+	if (!parked || !is_running_here(event, parked) || (call && call->sp == event->sp) ||
 	    chunk >= STACK_CHUNKS || !slot->stack[chunk])
 		return NULL;
 	call = call_at(event, depth);

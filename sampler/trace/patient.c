@@ -49,8 +49,8 @@ void patient_find_positions(struct patient *patient, struct positions *out)
 		positions_find(patient->held, &patient->memory, patient_mappings(patient), out);
 }
 
-bool patient_change(const struct patient *patient, uint64_t region, const struct change *changes,
-		    size_t count, bool back)
+bool patient_change(const struct patient *patient, uint64_t region,
+		    const struct code_change *changes, size_t count, bool back)
 {
 	bool all = true;
 	for (size_t next = 0; next < count;) {
@@ -62,7 +62,7 @@ bool patient_change(const struct patient *patient, uint64_t region, const struct
 		     next < count &&
 		     (offset = region + (uint64_t)changes[next].offset - start) < PAGE_BYTES;
 		     next++) {
-			const struct change *change = &changes[next];
+			const struct code_change *change = &changes[next];
 			size_t size =
 				MIN(MIN(change->size, sizeof(change->after)), PAGE_BYTES - offset);
 			if (!is_read ||

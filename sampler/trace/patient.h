@@ -37,8 +37,8 @@ bool patient_write(const struct patient *patient, uint64_t address, const void *
 void patient_find_positions(struct patient *patient, struct positions *out);
 
 // Writes each page at once, where it has the other of `before` and `after`.
-bool patient_change(const struct patient *patient, uint64_t region, const struct change *changes,
-		    size_t count, bool back);
+bool patient_change(const struct patient *patient, uint64_t region,
+		    const struct code_change *changes, size_t count, bool back);
 
 // A module that psamp has seen to. The first entry's `low` is the number of entries.
 struct patched {

@@ -8,11 +8,11 @@ static bool has_region(const struct patient *patient, const struct patched *entr
 }
 
 // A thread that is about to take an island's jump takes it now.
-static bool leave_islands(uint64_t region, const struct change *changes, size_t count,
+static bool leave_islands(uint64_t region, const struct code_change *changes, size_t count,
 			  struct positions *positions)
 {
 	scoped(map_fini) struct map islands = { 0 };
-	for (const struct change *change = changes; change < changes + count; change++) {
+	for (const struct code_change *change = changes; change < changes + count; change++) {
 		uint64_t address = region + (uint64_t)change->offset;
 		int32_t distance;
 		memcpy(&distance, change->after + 1, sizeof(distance));
@@ -32,9 +32,9 @@ static bool unpatch_module(const struct patient *patient, const struct patched *
 	struct stub_head head;
 	if (!has_region(patient, entry, &head) || !patched_is_loaded(entry, patient))
 		return true;
-	size_t count =
-		MIN(head.change_count, MIN(entry->region_bytes, INT32_MAX) / sizeof(struct change));
-	scoped_free struct change *changes = must_calloc(count + 1, sizeof(*changes));
+	size_t count = MIN(head.change_count,
+			   MIN(entry->region_bytes, INT32_MAX) / sizeof(struct code_change));
+	scoped_free struct code_change *changes = must_calloc(count + 1, sizeof(*changes));
 	if (!memory_read(&patient->memory, entry->region + head.changes, changes,
 			 count * sizeof(*changes)))
 		return false;

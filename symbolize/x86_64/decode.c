@@ -50,7 +50,7 @@ static char read_xop(struct cursor *code)
 {
 	unsigned map = next_byte(code) & 0x1f;
 	cursor_take(code, 2);
-	return map == 8 ? 'B' : map == 10 ? 'D' : 'm';
+	return (char)(map == 8 ? 'B' : map == 10 ? 'D' : 'm');
 }
 
 // Reads the rest of the opcode that starts with `first`, and returns its form.

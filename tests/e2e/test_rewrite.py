@@ -173,11 +173,12 @@ def test_bad_requests_write_nothing(user, timed, words, status, message):
 
 
 def test_it_says_when_an_rpath_would_load_the_original(user, build):
-    flags = f"-O2 -I{FIXTURES} -pthread"
+    flags = f"-O2 -I{FIXTURES} -pthread -shared -fPIC -Wl,-soname,libp.so"
     script = (
-        f"mkdir lib bin new; cc {flags} -shared -fPIC -Wl,-soname,libp.so {FIXTURES}/tracing/plugin.c -o lib/libp.so;"
+        f"mkdir lib bin new; cc {flags} {FIXTURES}/tracing/plugin.c -o lib/libp.so;"
         "echo 'long plugin_work(long); int main(void) { return plugin_work(0) != 42; }' |"
-        "cc -xc - -o bin/app -Llib -lp -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'; chmod -R a+rwX ."
+        "cc -xc - -o bin/app -Llib -lp -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib';"
+        "chmod -R a+rwX ."
     )
     assert os.system(f"cd {user.folder} && {script}") == 0
     said = user.psamp(

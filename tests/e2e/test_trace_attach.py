@@ -98,7 +98,8 @@ def test_psamp_is_killed_at_random(user, build, words, kills):
 def test_a_command_goes_on_when_psamp_is_killed(user, build, kills):
     """It starts programs, forks and loads libraries all the time."""
     (user.folder / "plugin").symlink_to(build("tracing/plugin.c", "-O2 -shared -fPIC"))
-    script = 'echo ready; for i in 1 2 3; do "$0" plugins 5 && "$1" forks || exit; done >/dev/null; echo sound'
+    script = """echo ready
+        for i in 1 2 3; do "$0" plugins 5 && "$1" forks || exit; done >/dev/null; echo sound"""
     programs = build("tracing/timed.c"), build("tracing/calls.c")
     chance = random.Random(2)
     for number in range(kills):

@@ -1,4 +1,4 @@
-"""What tracing says: times, the timeline, the summary, a hang's open calls, and what it leaves out."""
+"""What tracing says: times, the timeline, the summary, open calls, and what it leaves out."""
 
 import json
 import re
@@ -63,7 +63,8 @@ def test_a_jump_that_cannot_be_followed_is_marked(user, build):
     """Only its caller's probe can see it end, and here it is called through a pointer."""
     source = user.folder / "through.c"
     source.write_text(
-        "#include <unistd.h>\nint nap(int us) { return usleep(us); }\nint (*volatile f)(int) = nap;\n"
+        "#include <unistd.h>\nint nap(int us) { return usleep(us); }\n"
+        "int (*volatile f)(int) = nap;\n"
         "int main(void) { for (int i = 0; i < 4; i++) f(10); }\n"
     )
     recording = trace(user, "rewritten", "^(nap|main)$", build(source))

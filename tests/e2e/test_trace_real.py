@@ -22,9 +22,11 @@ table = {str(i): [i, i / 7, "x" * (i % 9)] for i in range(5000)}
 with concurrent.futures.ThreadPoolExecutor(3) as pool:
     texts = list(pool.map(json.dumps, [table] * 4))
 print(hashlib.sha1(zlib.compress(pickle.dumps(json.loads(texts[0])))).hexdigest())
-print(len(re.findall(r"(\\d+)\\.(1|2)+", texts[1])), decimal.Decimal(2).sqrt(), "%e %s" % (1e-7, 3**200))
-print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchall(), asyncio.run(asyncio.sleep(0, 1)))
-print(subprocess.run(["sort"], input=b"b\\na\\n", capture_output=True).stdout, compile("1 + a", "", "eval").co_code)
+print(len(re.findall(r"(\\d+)\\.(1|2)+", texts[1])), decimal.Decimal(2).sqrt())
+print("%e %s" % (1e-7, 3**200), compile("1 + a", "", "eval").co_code)
+print(sqlite3.connect(":memory:").execute("select 6 * 7").fetchall())
+print(asyncio.run(asyncio.sleep(0, 1)))
+print(subprocess.run(["sort"], input=b"b\\na\\n", capture_output=True).stdout)
 """
 JAVASCRIPT = """
 const rows = Array.from({ length: 30000 }, (_, i) => ({ i, text: (i * 7919 % 1000).toString(36) }));
@@ -67,9 +69,16 @@ def test_rewritten_python(user):
 
 @pytest.mark.long
 def test_pythons_own_tests(user):
-    modules = "test_json test_re test_dict test_exceptions test_generators test_threading_local test_signal"
+    modules = "json re dict exceptions generators threading_local signal".split()
     user.record(
-        "run", "--no-children", *EVERYTHING, "python3", "-m", "test", *modules.split(), seconds=900
+        "run",
+        "--no-children",
+        *EVERYTHING,
+        "python3",
+        "-m",
+        "test",
+        *(f"test_{name}" for name in modules),
+        seconds=900,
     )
     assert "SUCCESS" in user.last.stdout
 
