@@ -106,7 +106,7 @@ static void correct_stop(siginfo_t *info)
 	info->si_code = traced ? CLD_TRAPPED : CLD_STOPPED;
 	if (!traced)
 		info->si_status = SIGSTOP;
-	else if (stop.si_code > 0xff && (stop.si_code & 0xff) == stop.si_signo)
+	else if (stop.si_code >= CALL_STOP && (stop.si_code & 0x7f) == stop.si_signo)
 		info->si_status = stop.si_code;
 	else
 		info->si_status = stop.si_signo;
