@@ -87,6 +87,13 @@ enum probe hook_for(const char *name)
 	return PROBE_NONE;
 }
 
+size_t part_name_length(const char *name)
+{
+	const char *ending = strchr(name, '.');
+	ending = ending ? strstr(ending, ".cold") ?: strstr(ending, ".__part.") : NULL;
+	return ending ? (size_t)(ending - name) : 0;
+}
+
 // "ns::parse" of "ns::parse[abi:cxx11](char const*) const [clone .isra.0]", and "scan" of
 // "scan.constprop.0".
 static size_t bare_length(const char *name)
@@ -190,9 +197,8 @@ static void consider(const struct function_symbol *symbol, void *context)
 	enum probe probe = symbol->is_resolver ? PROBE_NONE : hook_for(symbol->name);
 	if (probe)
 		vec_push(&choice->hooks, { symbol->start, probe });
-	// A cold part is a piece of another function, and nothing calls it.
 	if (!search->wants_functions || symbol->start == search->excluded_start ||
-	    strstr(symbol->name, ".cold"))
+	    part_name_length(symbol->name))
 		return;
 	respell(&search->names, symbol->name);
 	bool has_alias =
@@ -321,7 +327,7 @@ static bool has_a_third(const char *mangled, const char *word)
 static void weigh_name(const struct function_symbol *symbol, void *context)
 {
 	struct near_search *search = context;
-	if (!has_a_third(symbol->name, search->word) || strstr(symbol->name, ".cold"))
+	if (!has_a_third(symbol->name, search->word) || part_name_length(symbol->name))
 		return;
 	respell(&search->names, symbol->name);
 	spell(&search->names);

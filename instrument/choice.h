@@ -41,6 +41,10 @@ struct hook {
 // PROBE_NONE unless the function of that name needs a hook.
 enum probe hook_for(const char *name);
 
+// How much of a symbol's name is the function's, if it names a part of one that the compiler has put
+// elsewhere; else 0. Nothing calls such a part.
+size_t part_name_length(const char *name);
+
 struct choice {
 	bool is_made;
 	VEC(struct function_symbol) functions; // by address

@@ -30,11 +30,11 @@ static bool is_code(const struct image *image, uint64_t vaddr)
 }
 
 static bool read_table(struct entrances *entrances, const struct image *image,
-		       const struct ops *ops, uint64_t table, uint64_t base, size_t width)
+		       struct ops *ops, uint64_t table, uint64_t base, size_t width)
 {
 	struct cursor entries = image_at_vaddr(image, table);
 	uint64_t last = 0;
-	size_t own = 0;
+	size_t own = 0, starts = 0;
 	for (size_t count = 0, strays = 0; count < MAX_TABLE_ENTRIES && strays < MAX_STRAY_ENTRIES;
 	     count++) {
 		uint64_t target = base + (uint64_t)cursor_signed(&entries, width);
@@ -45,17 +45,23 @@ static bool read_table(struct entrances *entrances, const struct image *image,
 			vec_push(&entrances->found, target);
 		strays = is_own ? 0 : strays + (target != last);
 		own += is_own;
+		starts += !base && target == ops->start;
 		last = target;
 	}
+	// A table of functions may have this one's start too, but nothing else of it.
+	ops->loops_by_table |= starts && own > starts;
 	return own > 0;
 }
 
 // A compiler's table counts from its own start, and one of computed gotos from a label.
 bool entrances_add_tables(struct entrances *entrances, const struct image *image,
-			  const struct ops *ops)
+			  struct ops *ops)
 {
 	bool any = false;
 	vec_each(table, &ops->mentions) {
+		// It may be a label in another part of the function.
+		if (is_code(image, *table))
+			vec_push(&entrances->found, *table);
 		for (size_t width = 4; width <= 8; width *= 2)
 			any |= read_table(entrances, image, ops, *table, *table, width);
 		for (size_t i = 0; i < MIN(ops->labels.len, MAX_LABELS); i++)
@@ -172,7 +178,7 @@ static void find_short_jumps(const struct search *search, struct module *module,
 		    target <= piece->start || target >= piece->end)
 			continue;
 		struct code_range range = module_function_range(module, at);
-		if (range.end <= at || !ops_decode(ops, image, range, 0, false)) {
+		if (range.end <= at || !ops_decode(ops, image, range, 0, MANNERS_PLAIN)) {
 			note_jump(search, at, target);
 			continue;
 		}

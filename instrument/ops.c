@@ -18,17 +18,22 @@ static bool is_xbegin(const struct instruction *step)
 
 // The kernel and debuggers look at where a system call or a trap is. loop and jrcxz have no long
 // form. A call through the stack would need another operand.
-static bool works_only_in_place(const struct instruction *step, bool is_go)
+static bool works_only_in_place(const struct instruction *step, enum manners manners)
 {
 	enum flow flow = x86_flow(step);
-	bool may_fault = step->in_memory && step->opcode != 0x8d && !is_filler(step) &&
-			 step->base != X86_SP && step->base != X86_R14 && step->base != X86_RIP;
+	bool is_go = manners == MANNERS_OF_GO;
+	bool divides = (step->opcode | 1) == 0xf7 && (step->reg & 7) >= 6;
+	bool may_fault =
+		divides || (step->in_memory && step->opcode != 0x8d && !is_filler(step) &&
+			    step->base != X86_SP && step->base != X86_RIP &&
+			    !(is_go && step->base == X86_R14));
 	return flow == FLOW_TRAP || step->opcode == 0x0f05 || step->opcode == 0x0f34 ||
 	       step->opcode == 0xcd || step->opcode == 0x0fb9 || is_xbegin(step) ||
 	       (step->opcode >= 0xe0 && step->opcode <= 0xe3) ||
 	       (step->opcode == 0xff && ((step->reg & 7) == 3 || (step->reg & 7) == 5)) ||
 	       (flow == FLOW_CALL_INDIRECT && step->base == X86_SP) ||
-	       (is_go && (may_fault || flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT));
+	       (manners && may_fault) ||
+	       (is_go && (flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT));
 }
 
 static void note_mention(struct ops *ops, uint64_t address, bool reads)
@@ -61,13 +66,13 @@ static void note_mentions(struct ops *ops, const struct image *image,
 		note_mention(ops, (uint64_t)step->immediate, false);
 }
 
-static struct op op_of(const struct instruction *step, uint64_t vaddr, bool is_go)
+static struct op op_of(const struct instruction *step, uint64_t vaddr, enum manners manners)
 {
 	struct op op = { .vaddr = vaddr,
 			 .length = step->length,
 			 .flow = (uint8_t)x86_flow(step),
 			 .is_filler = is_filler(step),
-			 .is_fixed = works_only_in_place(step, is_go),
+			 .is_fixed = works_only_in_place(step, manners),
 			 // endbr64 says that an indirect jump may come.
 			 .is_pinned = step->opcode == 0x0f1e && step->repeat };
 	op.falls = op.flow != FLOW_JUMP && op.flow != FLOW_JUMP_INDIRECT &&
@@ -79,8 +84,41 @@ static struct op op_of(const struct instruction *step, uint64_t vaddr, bool is_g
 	return op;
 }
 
+static struct op *op_around(const struct ops *ops, uint64_t vaddr)
+{
+	size_t count = vec_count_up_to(&ops->list, vaddr);
+	struct op *op = count ? &ops->list.at[count - 1] : NULL;
+	return op && vaddr - op->vaddr < op->length ? op : NULL;
+}
+
+// A retpoline calls over a pause, and then returns to an address that it has computed.
+static bool is_retpoline(const struct image *image, uint64_t vaddr)
+{
+	const uint8_t *bytes = cursor_take((struct cursor[]){ image_at_vaddr(image, vaddr) }, 7);
+	return bytes && bytes[0] == 0xe8 && bytes[5] == 0xf3 && bytes[6] == 0x90;
+}
+
+// A jump into an instruction shows that the bytes before are data, unless it only skips a lock
+// prefix. So does a first jump over bytes that nothing leads to.
+static void check_jumps(struct ops *ops, const struct image *image)
+{
+	const struct op *first = ops->list.at;
+	bool skips_data = first->flow == FLOW_JUMP && ops->list.len > 1 && !first[1].is_filler;
+	vec_each(op, &ops->list) {
+		ops->has_computed_jump |=
+			(op->flow == FLOW_CALL || op_is_direct_jump(op)) &&
+			is_retpoline(image, op->flow == FLOW_CALL ? op->vaddr : op->target);
+		const struct op *to = op_is_direct_jump(op) ? op_around(ops, op->target) : NULL;
+		skips_data &= to != first + 1;
+		if (to && to->vaddr != op->target)
+			ops->holds_data |= op->target != to->vaddr + 1 ||
+					   *image_at_vaddr(image, to->vaddr).bytes != 0xf0;
+	}
+	ops->holds_data |= skips_data && ops_contain(ops, first->target) && !ops->has_computed_jump;
+}
+
 bool ops_decode(struct ops *ops, const struct image *image, struct code_range range,
-		uint64_t padding_limit, bool is_go)
+		uint64_t padding_limit, enum manners manners)
 {
 	*ops = (struct ops){
 		.list = ops->list, range.start, range.end, ops->mentions, ops->labels
@@ -94,14 +132,15 @@ bool ops_decode(struct ops *ops, const struct image *image, struct code_range ra
 	for (code.size = size; code.offset < size; code.offset += step.length) {
 		if (!x86_decode(code, &step))
 			return false;
-		struct op op = op_of(&step, range.start + code.offset, is_go);
+		struct op op = op_of(&step, range.start + code.offset, manners);
 		ops->has_computed_jump |= op.flow == FLOW_JUMP_INDIRECT && !op.target;
 		note_mentions(ops, image, &step, op.vaddr + op.length);
 		vec_push(&ops->list, op);
 	}
+	check_jumps(ops, image);
 	code.size = MIN(available, MAX(padding_limit, range.end) - range.start);
 	for (; x86_decode(code, &step) && is_filler(&step); code.offset += step.length)
-		vec_push(&ops->list, op_of(&step, range.start + code.offset, is_go));
+		vec_push(&ops->list, op_of(&step, range.start + code.offset, manners));
 	return true;
 }
 
@@ -110,13 +149,6 @@ void ops_fini(struct ops *ops)
 	vec_fini(&ops->list);
 	vec_fini(&ops->mentions);
 	vec_fini(&ops->labels);
-}
-
-static struct op *op_around(const struct ops *ops, uint64_t vaddr)
-{
-	size_t count = vec_count_up_to(&ops->list, vaddr);
-	struct op *op = count ? &ops->list.at[count - 1] : NULL;
-	return op && vaddr - op->vaddr < op->length ? op : NULL;
 }
 
 struct op *ops_at(const struct ops *ops, uint64_t vaddr)
@@ -149,9 +181,13 @@ void ops_settle(struct ops *ops, const uint64_t *entrances, size_t count)
 			op->is_pinned = true;
 	}
 	vec_item(&ops->list, 0)->is_pinned = true;
-	vec_each(op, &ops->list)
+	vec_each(op, &ops->list) {
 		if (op_is_direct_jump(op) || op->flow == FLOW_CALL)
 			link_branch(ops, op);
+		// With split stacks, __morestack comes back to what follows a call and a return.
+		op->is_pinned |= op - ops->list.at > 1 && op[-2].flow == FLOW_CALL &&
+				 op[-1].flow == FLOW_RETURN && op->vaddr < ops->end;
+	}
 	bool falls_in = false;
 	vec_each(op, &ops->list) {
 		bool is_reached = falls_in || op->is_pinned || op->first_source;

@@ -29,14 +29,21 @@ struct ops {
 	struct addresses mentions; // what it takes the address of, outside itself
 	struct addresses labels;   // and inside itself
 	bool has_computed_jump;
-	bool holds_data; // it reads its own bytes
+	bool loops_by_table; // a table of its jumps has its start, as entrances.h has found
+	bool holds_data; // it reads its own bytes, or jumps over some that are no code
+};
+
+// What a language's runtime needs to find in its place.
+enum manners {
+	MANNERS_PLAIN,
+	MANNERS_CATCH_FAULTS, // what may fault, since a handler makes an exception of that
+	MANNERS_OF_GO,	      // and calls too
 };
 
 // Replaces what *ops had. Up to `padding_limit`, the padding after the code is added. False if the
-// bytes are not all instructions. `is_go` keeps what could fault in place, where Go's handler can
-// make it a panic.
+// bytes are not all instructions.
 bool ops_decode(struct ops *ops, const struct image *image, struct code_range range,
-		uint64_t padding_limit, bool is_go);
+		uint64_t padding_limit, enum manners manners);
 void ops_fini(struct ops *ops);
 
 // The one that starts there, or NULL.

@@ -114,7 +114,7 @@ static void hook_imports(struct plan *plan, const char *section)
 	const struct image *image = module_image(plan->module);
 	struct code_range table = section_range(image, section);
 	scoped(ops_fini) struct ops ops = { 0 };
-	if (!is_executable(image, table) || !ops_decode(&ops, image, table, 0, false))
+	if (!is_executable(image, table) || !ops_decode(&ops, image, table, 0, MANNERS_PLAIN))
 		return;
 	vec_each(op, &ops.list) {
 		const char *name = op->flow == FLOW_JUMP_INDIRECT
@@ -127,12 +127,40 @@ static void hook_imports(struct plan *plan, const char *section)
 	}
 }
 
+// With -fnon-call-exceptions, as in Ada, an exception table has stretches of code without a call.
+static bool catches_faults(struct module *module)
+{
+	const struct image *image = module_image(module);
+	scoped_vec struct landings landings = { 0 };
+	scoped(ops_fini) struct ops ops = { 0 };
+	size_t count = image_section(image, ".gcc_except_table") ? module_unwind_entry_count(module) : 0;
+	for (size_t i = 0; i < count; i++) {
+		landings.len = 0;
+		module_landings_by_rank(module, i, &landings);
+		vec_each(landing, &landings) {
+			struct cursor end = image_at_vaddr(image, landing->end - MAX_CALL_BYTES);
+			bool has_call = end.size < MAX_CALL_BYTES || x86_call_before(end.bytes).direct ||
+					!ops_decode(&ops, image,
+						    (struct code_range){ landing->start, landing->end },
+						    0, MANNERS_PLAIN);
+			vec_each(op, &ops.list)
+				has_call |= op_is_call(op);
+			if (!has_call)
+				return true;
+		}
+	}
+	return false;
+}
+
 void plan_init(struct plan *plan, struct chooser *chooser, struct module *module)
 {
 	const struct image *image = module_image(module);
 	const struct choice *choice = plan->choice = chooser_choose(chooser, module);
 	module_hold(plan->module = module);
 	plan->is_go = image_section(image, ".go.buildinfo") || image_section(image, ".gopclntab");
+	plan->manners = plan->is_go ? MANNERS_OF_GO
+			: choice->functions.len && catches_faults(module) ? MANNERS_CATCH_FAULTS
+									  : MANNERS_PLAIN;
 	plan->has_unwind_entries = module_unwind_entry_count(module) > 8;
 	plan->has_restartable_sequences = image_section(image, "__rseq_cs");
 	plan->treatments = must_calloc(choice->functions.len + 1, sizeof(*plan->treatments));
@@ -180,7 +208,22 @@ static bool is_continuation(const struct plan *plan, uint64_t target)
 {
 	struct symbol symbol;
 	return module_stack_depth(plan->module, target) == DEPTH_IN_FRAME ||
-	       (module_symbol(plan->module, target, &symbol) && strstr(symbol.name, ".cold"));
+	       (module_symbol(plan->module, target, &symbol) && part_name_length(symbol.name));
+}
+
+static bool is_named_part_of(const struct plan *plan, uint64_t target, uint64_t identity)
+{
+	struct symbol part, whole;
+	size_t length = module_symbol(plan->module, target, &part) ? part_name_length(part.name) : 0;
+	return length && module_symbol(plan->module, identity, &whole) &&
+	       strlen(whole.name) == length && !strncmp(whole.name, part.name, length);
+}
+
+static void obstruct(struct piece *piece, enum treatment obstacle)
+{
+	if (!treatment_skips(piece->obstacle) &&
+	    (obstacle != SKIPPED_FOR_LOOP || piece->function != NO_FUNCTION))
+		piece->obstacle = obstacle;
 }
 
 static void follow_jump(struct plan *plan, size_t index, uint64_t target,
@@ -197,8 +240,11 @@ static void follow_jump(struct plan *plan, size_t index, uint64_t target,
 	bool continues = !slot && range.end && is_continuation(plan, target);
 	if (slot || !range.end || !(continues || from.wants_exits))
 		return;
-	const struct piece *to =
+	struct piece *to =
 		add_piece(plan, range, continues ? from.identity : range.start, from.wants_exits);
+	to->has_computed_jump |= continues && from.has_computed_jump;
+	if (target == from.identity)
+		obstruct(to, SKIPPED_FOR_LOOP);
 	vec_push(&plan->jumps, { index, (size_t)(to - plan->pieces.at) });
 }
 
@@ -219,17 +265,27 @@ static void read_piece(struct plan *plan, size_t index, struct ops *ops,
 {
 	const struct image *image = module_image(plan->module);
 	struct piece *piece = &plan->pieces.at[index];
-	if (!ops_decode(ops, image, (struct code_range){ piece->start, piece->end }, 0, false) ||
-	    ops->holds_data ||
-	    !module_landing_pads(plan->module, piece->start, &plan->entrances.found)) {
+	scoped_vec struct landings landings = { 0 };
+	if (!ops_decode(ops, image, (struct code_range){ piece->start, piece->end }, 0,
+			MANNERS_PLAIN) ||
+	    ops->holds_data || !module_landings(plan->module, piece->start, &landings)) {
 		piece->obstacle = SKIPPED_AS_UNDECODED;
 		return;
 	}
-	piece->has_computed_jump = ops->has_computed_jump;
+	vec_each(landing, &landings)
+		vec_push(&plan->entrances.found, landing->pad);
+	piece->has_computed_jump |= ops->has_computed_jump;
+	const struct addresses *found = &plan->entrances.found;
+	size_t first_case = found->len;
 	bool has_table =
 		ops->has_computed_jump && entrances_add_tables(&plan->entrances, image, ops);
 	if (computes_own_addresses(ops, has_table))
-		piece->obstacle = COUNTED_FOR_OWN_ADDRESS;
+		obstruct(piece, COUNTED_FOR_OWN_ADDRESS);
+	if (ops->loops_by_table)
+		obstruct(piece, SKIPPED_FOR_LOOP);
+	for (uint64_t identity = piece->identity, i = first_case; i < found->len; i++)
+		if (!ops_contain(ops, found->at[i]) && is_named_part_of(plan, found->at[i], identity))
+			follow_jump(plan, index, found->at[i], wanted);
 	vec_each(op, &ops->list) {
 		if (op_is_direct_jump(op) && !ops_contain(ops, op->target) && !plan->is_go)
 			follow_jump(plan, index, op->target, wanted);
@@ -290,8 +346,14 @@ static void add_caller(uint64_t call, void *context)
 {
 	struct plan *plan = context;
 	struct code_range range = bounds_at(plan, call);
-	if (range.end)
-		add_piece(plan, range, range.start, false)->calls_escapers = true;
+	if (!range.end)
+		return;
+	struct symbol symbol;
+	bool is_new = !map_get(&plan->piece_numbers, range.start, 0);
+	struct piece *piece = add_piece(plan, range, range.start, false);
+	piece->calls_escapers = true;
+	piece->may_be_part |= is_new && (!module_symbol(plan->module, range.start, &symbol) ||
+					 is_continuation(plan, range.start));
 }
 
 static void add_callers_of_escapers(struct plan *plan)

@@ -64,6 +64,7 @@ struct piece {
 	bool has_computed_jump;
 	bool may_escape; // by jumps, to code that has no probes
 	bool calls_escapers;
+	bool may_be_part; // of a function that has not been read, whose tables may lead anywhere in it
 	size_t first_step, step_count;
 };
 
@@ -85,6 +86,7 @@ struct plan {
 			       // table
 	bool is_running;       // threads may be anywhere in its code
 	bool keeps_calls;      // for a process with a shadow stack
+	enum manners manners;
 	bool has_unwind_entries, has_restartable_sequences;
 	uint8_t *treatments; // by the choice's functions
 	VEC(struct piece) pieces;

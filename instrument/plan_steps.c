@@ -156,11 +156,13 @@ static enum treatment plan_piece(struct plan *plan, struct piece *piece, struct 
 	if (treatment_skips(piece->obstacle))
 		return piece->obstacle;
 	if (!ops_decode(ops, image, (struct code_range){ piece->start, piece->end },
-			piece->padded_end, plan->is_go))
+			piece->padded_end, plan->manners))
 		return SKIPPED_AS_UNDECODED;
 	size_t first = vec_count_up_to(found, piece->start);
 	ops_settle(ops, first < found->len ? found->at + first : NULL,
 		   vec_count_up_to(found, piece->padded_end) - first);
+	for (size_t i = 0; piece->may_be_part && i < ops->list.len; i++)
+		ops->list.at[i].is_pinned |= !ops->list.at[i].is_padding;
 	if (plan->has_restartable_sequences)
 		fix_restartable_sequences(image, ops);
 	enum treatment treatment;

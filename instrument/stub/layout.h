@@ -196,9 +196,8 @@ struct open_call {
 	uint64_t inner; // the time of the calls that it made
 	uint64_t total_before;
 	uint64_t jump, inner_at_jump; // if it may have left by a jump
-	// The low halves of the addresses of the function that may return for it, and of the one
-	// that it jumped to. If the loader has yet to find that one, `next` is of the return
-	// address.
+	// The function that may return for it, and the one that it jumped to, each mixed with the
+	// return address. If the loader has yet to find that one, `next` is that address alone.
 	uint32_t at, next;
 	uint32_t cell;
 	uint32_t function : 31, is_lazy : 1;

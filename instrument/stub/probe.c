@@ -10,10 +10,10 @@ struct event {
 	uint32_t return_address; // likewise
 };
 
-// One instruction, so that no signal comes between the reading and the writing.
-static inline void count_up(uint64_t *count)
+// A later call may have the same sp and reach the same function, but seldom from the same place.
+static inline uint32_t visit_of(const struct event *event, uint32_t function)
 {
-	__asm__("incq %0" : "+m"(*count));
+	return function + event->return_address * 0x9e3779b1;
 }
 
 static inline struct slot *own_slot(struct arena *arena)
@@ -149,7 +149,8 @@ static void park_call(const struct event *event, const struct open_call *call)
 	pop_call(event, call->inner);
 }
 
-// Takes off the calls below that sp. With `have_ended`, it is known that they end now.
+// Takes off the calls below that sp, but for those that a handler on another stack has interrupted.
+// With `have_ended`, it is known that they end now.
 static __attribute__((noinline)) struct open_call *drop_calls(const struct event *event,
 							      uint64_t sp, bool have_ended)
 {
@@ -161,6 +162,8 @@ static __attribute__((noinline)) struct open_call *drop_calls(const struct event
 			end_calls(event, call, ticks_now());
 		else if (call->start < event->slot->throw)
 			end_calls(event, call, event->slot->caught ?: ticks_now());
+		else if (call->sp < signal_stack_in_use())
+			break;
 		else
 			park_call(event, call);
 	}
@@ -169,15 +172,16 @@ static __attribute__((noinline)) struct open_call *drop_calls(const struct event
 
 static inline bool jumped_here(const struct event *event, const struct open_call *call)
 {
+	uint32_t visit = visit_of(event, event->function);
 	return call->jump &&
-	       (call->is_lazy ? call->next == event->return_address && call->at != event->function
-			      : call->next == event->function);
+	       (call->is_lazy ? call->next == event->return_address && call->at != visit
+			      : call->next == visit);
 }
 
 static inline bool is_running_here(const struct event *event, const struct open_call *call)
 {
 	return call && call->sp == event->sp &&
-	       ((call->at == event->function && !call->is_lazy) || jumped_here(event, call));
+	       ((call->at == visit_of(event, event->function) && !call->is_lazy) || jumped_here(event, call));
 }
 
 static inline void enter(const struct event *event, uint32_t function, uint32_t cell)
@@ -200,7 +204,7 @@ static inline void enter(const struct event *event, uint32_t function, uint32_t 
 	call->sp = event->sp;
 	call->inner = call->jump = 0;
 	call->total_before = AT(struct cell, cell)->total;
-	call->at = event->function;
+	call->at = visit_of(event, event->function);
 	call->cell = cell;
 	call->function = function;
 	call->is_lazy = false;
@@ -257,10 +261,9 @@ static void note_jump(const struct event *event, enum probe probe, uint64_t valu
 	int64_t offset = (int64_t)(value - (uint64_t)&head);
 	call->is_lazy =
 		probe == PROBE_JUMP_THROUGH && offset >= head.plt_start && offset < head.plt_end;
-	call->at = probe == PROBE_JUMP_COMPUTED || call->is_lazy ? event->function : 0;
-	call->next = call->is_lazy
-			     ? event->return_address
-			     : (uint32_t)(probe == PROBE_JUMP ? (uint64_t)&head + value : value);
+	call->at = probe == PROBE_JUMP_COMPUTED || call->is_lazy ? visit_of(event, event->function) : 0;
+	value += probe == PROBE_JUMP ? (uint64_t)&head : 0;
+	call->next = call->is_lazy ? event->return_address : visit_of(event, (uint32_t)value);
 	call->inner_at_jump = call->inner;
 	call->jump = ticks_now();
 }
@@ -284,6 +287,16 @@ static uint64_t longjmp_sp(struct arena *arena, const uint64_t *buffer)
 	return (sp >> 17 | sp << 47) ^ ((const uint64_t *)control_block())[6];
 }
 
+// A jump downward leaves a stack that lies above the others.
+static void note_longjmp(const struct event *event, uint64_t sp)
+{
+	uint64_t low = sp < event->sp ? signal_stack_in_use() : 0;
+	struct open_call *call = drop_calls(event, event->sp + 1, false);
+	for (; low > sp && call && call->sp >= low; call = top_call(event))
+		end_calls(event, call, ticks_now());
+	drop_calls(event, sp, true);
+}
+
 static __attribute__((noinline)) void note_other(const struct event *event,
 						 const struct probe_frame *frame)
 {
@@ -305,8 +318,7 @@ static __attribute__((noinline)) void note_other(const struct event *event,
 		event->slot->caught = ticks_now();
 		break;
 	case PROBE_LONGJMP:
-		drop_calls(event, event->sp + 1, false);
-		drop_calls(event, longjmp_sp(event->arena, (const uint64_t *)frame->rdi), true);
+		note_longjmp(event, longjmp_sp(event->arena, (const uint64_t *)frame->rdi));
 		break;
 	case PROBE_EXIT:
 		drop_calls(event, event->sp + 1, false);
@@ -343,10 +355,9 @@ void on_probe(const struct probe_frame *frame)
 	if (probe <= PROBE_COUNT) {
 		uint32_t function = state->first_function + (uint32_t)frame->value;
 		uint32_t cell = event.slot ? cell_of(&event, function) : 0;
-		if (unlikely(!cell))
-			__atomic_fetch_add(&arena->counts[function], 1, __ATOMIC_RELAXED);
-		else
-			count_up(&AT(struct cell, cell)->count);
+		// A bare clone() shares its parent's slot.
+		__atomic_fetch_add(cell ? &AT(struct cell, cell)->count : &arena->counts[function], 1,
+				   __ATOMIC_RELAXED);
 		if (cell && probe == PROBE_ENTRY)
 			enter(&event, function, cell);
 	} else if (event.slot && probe == PROBE_RETURN) {

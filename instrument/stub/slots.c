@@ -90,17 +90,18 @@ struct slot *find_slot(struct arena *arena)
 	return NULL;
 }
 
-static bool is_on_signal_stack(void)
+uint64_t signal_stack_in_use(void)
 {
 	stack_t stack = { 0 };
-	return CALL(sigaltstack, 0, &stack) == 0 && stack.ss_flags & SS_ONSTACK;
+	CALL(sigaltstack, 0, &stack);
+	return stack.ss_flags & SS_ONSTACK ? (uint64_t)stack.ss_sp : 0;
 }
 
 // A handler that interrupts a probe runs below it, or on a stack of its own. Anywhere else, the
 // handler has left by longjmp, and that probe will never go on.
 struct slot *slot_while_busy(struct arena *arena, struct slot *slot, uint64_t sp)
 {
-	for (int level = 0; slot->busy_sp && (sp < slot->busy_sp || is_on_signal_stack());
+	for (int level = 0; slot->busy_sp && (sp < slot->busy_sp || signal_stack_in_use());
 	     level++) {
 		if (!slot->inner && level < MAX_NESTED_SLOTS)
 			slot->inner = new_slot(arena, slot->pid, slot->tid);

@@ -91,6 +91,8 @@ struct slot *find_slot(struct arena *arena);
 struct slot *slot_while_busy(struct arena *arena, struct slot *slot, uint64_t sp);
 uint32_t slot_take_chunk(struct arena *arena, const struct slot *slot);
 uint32_t slot_take_room(struct arena *arena, struct slot *slot, uint32_t size);
+// The lowest address of the thread's stack for handlers if it is on that, and else 0.
+uint64_t signal_stack_in_use(void);
 
 // ask.c: waits until psamp has seen to an exec or to new libraries.
 void ask_psamp(struct arena *arena, enum probe probe);

@@ -17,6 +17,7 @@ struct caller {
 	struct call_log *log;
 	uint32_t pid; // in its own namespace
 	bool is_first, has_ended, is_closed;
+	bool is_foreign;	 // of a later namespace, so that others may have its pid at any time
 	struct process *process; // NULL if psamp has not met it
 	int64_t key;		 // 0 until it is known which process it is
 	int64_t found_ns, next_totals_ns;
@@ -46,6 +47,7 @@ static struct caller *caller_of(struct call_log *log, uint32_t pid)
 static void bind_caller(struct caller *caller, struct process *process)
 {
 	caller->process = process;
+	caller->is_foreign = process->in_pid_namespace && !caller->log->in_pid_namespace;
 	caller->key = recorder_process_key(caller->log->books->recorder, process);
 	*process_link_id(process) = caller->log->link->id;
 }
@@ -120,12 +122,13 @@ static void follow_caller(struct caller *caller, bool is_last)
 	struct process *process = caller->key ? NULL : find_fork(caller);
 	if (process)
 		bind_caller(caller, process);
+	// Until psamp has met it, its pid may be that of another namespace.
+	bool is_overdue = now_ns() - caller->found_ns > PATIENCE_NS;
 	caller->has_ended = is_last || (caller->process ? caller->process->ended
-							: !log->in_pid_namespace &&
+							: is_overdue && !log->in_pid_namespace &&
 								  kill((int)caller->pid, 0) < 0 &&
 								  errno == ESRCH);
-	if (!caller->key && !is_left_out(caller) &&
-	    (caller->has_ended || now_ns() - caller->found_ns > PATIENCE_NS))
+	if (!caller->key && !is_left_out(caller) && (is_last || is_overdue))
 		caller->key = recorder_add_unseen_process(log->books->recorder, (int)caller->pid,
 							  log->name);
 }
@@ -250,7 +253,7 @@ bool call_log_drain(struct call_log *log, bool is_last)
 	bool any_lives = false;
 	vec_each(entry, &log->callers) {
 		struct caller *caller = *entry;
-		bool is_due = caller->is_first ? is_last : caller->has_ended;
+		bool is_due = caller->is_first || caller->is_foreign ? is_last : caller->has_ended;
 		if (caller->key && caller->has_ended && !caller->is_closed)
 			take_open_calls(caller);
 		if (caller->key && (is_due || now_ns() >= caller->next_totals_ns))

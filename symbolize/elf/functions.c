@@ -94,10 +94,17 @@ enum stack_depth module_stack_depth(struct module *module, uint64_t vaddr)
 		       : DEPTH_IN_FRAME;
 }
 
-bool module_landing_pads(struct module *module, uint64_t vaddr, struct addresses *pads)
+bool module_landings(struct module *module, uint64_t vaddr, struct landings *out)
 {
 	struct fde fde;
 	prepare(module);
 	return !eh_frame_find(&module->eh_frame, vaddr, &fde) ||
-	       eh_frame_landing_pads(&module->eh_frame, &fde, pads);
+	       eh_frame_landings(&module->eh_frame, &fde, out);
+}
+
+void module_landings_by_rank(struct module *module, size_t rank, struct landings *out)
+{
+	struct fde fde;
+	if (eh_frame_at(&module->eh_frame, rank, &fde))
+		eh_frame_landings(&module->eh_frame, &fde, out);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbolize/elf/module.h"
+#include "symbolize/unwind/eh_frame.h"
 
 // A file that no process need have mapped. The caller holds it.
 struct module *module_open(struct module_cache *cache, const char *path, struct error *err);
@@ -35,4 +36,5 @@ enum stack_depth {
 enum stack_depth module_stack_depth(struct module *module, uint64_t vaddr);
 
 // Adds where exceptions land in the function at that address. False if its table cannot be read.
-bool module_landing_pads(struct module *module, uint64_t vaddr, struct addresses *pads);
+bool module_landings(struct module *module, uint64_t vaddr, struct landings *out);
+void module_landings_by_rank(struct module *module, size_t rank, struct landings *out);

@@ -228,8 +228,7 @@ static uint64_t exception_table(const struct eh_frame *frame, const struct fde *
 		       : 0;
 }
 
-bool eh_frame_landing_pads(const struct eh_frame *frame, const struct fde *fde,
-			   struct addresses *pads)
+bool eh_frame_landings(const struct eh_frame *frame, const struct fde *fde, struct landings *out)
 {
 	uint64_t table = exception_table(frame, fde);
 	if (!table)
@@ -242,11 +241,11 @@ bool eh_frame_landing_pads(const struct eh_frame *frame, const struct fde *fde,
 	encoding = (uint8_t)cursor_unsigned(&in, 1);
 	uint64_t size = cursor_uleb(&in);
 	for (size_t first = in.offset; !in.failed && in.offset - first < size; cursor_uleb(&in)) {
-		read_pointer(&in, encoding, 0); // the start and length of the calls that land there
-		read_pointer(&in, encoding, 0);
+		uint64_t start = fde->start + read_pointer(&in, encoding, 0);
+		uint64_t length = read_pointer(&in, encoding, 0);
 		uint64_t pad = read_pointer(&in, encoding, 0);
 		if (pad)
-			vec_push(pads, base + pad);
+			vec_push(out, { start, start + length, base + pad });
 	}
 	return !in.failed;
 }

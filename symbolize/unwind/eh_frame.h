@@ -35,9 +35,18 @@ bool eh_frame_at(const struct eh_frame *frame, size_t rank, struct fde *fde);
 // Whether the entry that the index has for that address cannot be read.
 bool eh_frame_is_damaged_at(const struct eh_frame *frame, uint64_t vaddr);
 
+// An exception in that stretch of code goes on at `pad`.
+struct landing {
+	uint64_t start, end, pad;
+};
+
+struct landings {
+	struct landing *at;
+	size_t len, cap;
+};
+
 // Adds those of the entry's exception table. False if that cannot be read.
-bool eh_frame_landing_pads(const struct eh_frame *frame, const struct fde *fde,
-			   struct addresses *pads);
+bool eh_frame_landings(const struct eh_frame *frame, const struct fde *fde, struct landings *out);
 
 // libdw has no call that decodes a chosen entry. This writes an ELF file that holds only that one.
 void eh_frame_extract(const struct eh_frame *frame, const struct fde *fde, struct text *elf);

@@ -46,6 +46,66 @@ def test_ways_to_link(user, builds, flags, compiler, how):
     check(user, how, builds("tracing/calls.c", flags, compiler))
 
 
+@pytest.mark.parametrize(
+    "flags, compiler",
+    [
+        ("-O2 -mindirect-branch=thunk -mfunction-return=thunk -fuse-ld=mold", "gcc"),
+        ("-O2 -mindirect-branch=thunk-inline", "gcc"),
+        ("-O0 -fsplit-stack", "gcc"),
+        ("-O2 -fsplit-stack", "gcc"),
+    ],
+)
+def test_ways_to_compile(user, builds, flags, compiler):
+    check(user, "live", builds("tracing/calls.c", flags, compiler), "plain")
+
+
+def test_a_function_in_many_parts_is_timed(user, builds):
+    program = builds("tracing/calls.c", "-O2 -fbasic-block-sections=all", "clang")
+    recording = check(user, "live", program, "plain")
+    assert totals(recording, "timed") == totals(recording)
+
+
+@HOW
+def test_faults_that_become_exceptions(user, build, how):
+    """What may fault cannot move, so there is no room in t_load."""
+    check(user, how, build("tracing/faults.cpp", "-O2 -fnon-call-exceptions"))
+
+
+@pytest.fixture
+def shapes(build):
+    return build("tracing/shapes.c", "-O2 -no-pie")
+
+
+def test_rare_shapes_of_code(user, shapes):
+    assert totals(trace(user, "live", "^escaper$", shapes, "assembled")) == {"escaper": 1}
+    assert totals(trace(user, "live", "^by_", shapes, "assembled")).total() == 2
+    recording = trace(user, "live", "^(cold_cases|over_data|loops_)", shapes, "assembled")
+    assert totals(recording) == totals(recording, "timed") == {"cold_cases": 3}
+    skipped = notes(recording, "trace-skipped")
+    assert "over_data; it holds data" in skipped
+    assert "loops_by_table, loops_from_cold; a jump back" in skipped
+
+
+def test_a_later_return_does_not_end_a_call_that_was_cut(user, shapes):
+    assert totals(trace(user, "live", "^outer$", shapes, "stale"), "cut") == {"outer": 1}
+
+
+def test_handlers_on_a_stack_above_the_frames(user, shapes):
+    pattern = "^(around|interrupted|in_handler)$"
+    recording = trace(user, "live", pattern, shapes, "high-signal-stack")
+    assert totals(recording, "timed") == {"around": 1, "interrupted": 3, "in_handler": 3}
+    whole_ns = totals(recording, "total_ns")["around"]
+    assert totals(recording, "self_ns").total() == pytest.approx(whole_ns, abs=10)
+
+
+def test_a_clone_without_a_thread_pointer_of_its_own(user, shapes):
+    assert totals(trace(user, "live", "^tick$", shapes, "bare-clone")) == {"tick": 2_000_001}
+
+
+def test_forks_that_have_one_pid_in_two_namespaces(root, shapes):
+    assert totals(trace(root, "live", "^tick$", shapes, "namespaces")) == {"tick": 80}
+
+
 @HOW
 @LEVELS
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
