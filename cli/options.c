@@ -73,19 +73,25 @@ static bool tracing_from(const struct settings *settings, struct sampler_config 
 	const struct trace_options *trace = &settings->trace;
 	config->trace = *trace;
 	config->is_self_traced = settings->self_traced;
-	config->traces = trace->functions.len || config->is_self_traced;
+	bool traces = trace->functions.len;
 	if (config->is_self_traced) {
 		config->arena_fd = (int)strtol(settings->self_traced, NULL, 10);
 		config->trace.functions.len = 0;
 		return true;
 	}
-	if (settings->list && !config->traces)
+	if (settings->list && !traces)
 		return fail(err, 0, "--list shows what --trace would do, so give that a pattern");
-	if (config->traces && settings->no_stop)
+	for (const struct setting *setting = setting_table; !traces && setting->name; setting++)
+		if (setting->type == VALUE_PATTERNS &&
+		    settings->given[setting - setting_table].source == SOURCE_FLAG)
+			return fail(err, 0,
+				    "--%s narrows --trace, so give that too; `--trace .` is all",
+				    setting->name);
+	if (traces && settings->no_stop)
 		return fail(
 			err, 0,
 			"--trace stops threads to patch their code, so it cannot go with --no-stop");
-	if (config->traces && settings->catch_crash)
+	if (traces && settings->catch_crash)
 		return fail(err, 0, "--trace cannot go with --catch-crash; give one of them");
 	return true;
 }

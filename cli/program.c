@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include "core/io.h"
-#include "instrument/rewrite.h"
 
 static char *if_runnable(const struct settings *settings, const char *path)
 {
@@ -40,16 +39,6 @@ static char *find_program(const struct settings *settings, const char *name)
 char *command_file(const struct settings *settings)
 {
 	return find_program(settings, settings->operands[0]);
-}
-
-bool file_is_rewritten(const char *path)
-{
-	struct error ignored;
-	int fd = path ? open_regular(AT_FDCWD, path) : -1;
-	struct image *image = fd < 0 ? NULL : image_open(fd, 0, &ignored);
-	bool is_rewritten = image && image_is_rewritten(image);
-	image_free(image);
-	return is_rewritten;
 }
 
 char *script_interpreter(const struct settings *settings, const char *path)

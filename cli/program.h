@@ -7,9 +7,6 @@
 // As execvp() would find COMMAND, or NULL. The caller frees it.
 char *command_file(const struct settings *settings);
 
-// False for NULL too.
-bool file_is_rewritten(const char *path);
-
 // The program that runs a script, through `env` too; or NULL if the file is no script.
 char *script_interpreter(const struct settings *settings, const char *path);
 

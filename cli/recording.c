@@ -201,12 +201,15 @@ void recording_collect(struct recording *recording)
 	while (!recording->finished && !recording->stuck)
 		recording_wait(recording, -1, FOREVER, &event);
 	if (recording->finished) {
-		sampler_free(recording->sampler);
+		if (!recording->settings->self_traced) {
+			sampler_free(recording->sampler);
+			recording->sampler = NULL;
+		}
 		recording->profile = journal_replay(&recording->journal);
 	} else {
 		recording->profile = salvage(recording);
+		recording->sampler = NULL;
 	}
-	recording->sampler = NULL;
 	profile_find_odd_ranks(recording->profile);
 	recording->failed_on |= meets_fail_on(recording->settings, recording->profile);
 	apply_filters(recording->settings, recording->profile);

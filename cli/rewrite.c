@@ -143,10 +143,8 @@ static int rewrite(const struct settings *settings, struct module *module)
 	plan_alone(&plan, &chooser, module);
 	if (!say_unmatched(&chooser))
 		return EXIT_FAILED;
-	size_t counts[TREATMENT_COUNT] = { 0 }, traced = 0;
+	size_t counts[TREATMENT_COUNT] = { 0 };
 	plan_count(&plan, counts);
-	for (int treatment = TIMED; !treatment_skips((enum treatment)treatment); treatment++)
-		traced += counts[treatment];
 	scoped_text tally = { 0 }, lines = { 0 };
 	write_plan_counts(&tally, counts);
 	if (settings->list) {
@@ -158,7 +156,8 @@ static int rewrite(const struct settings *settings, struct module *module)
 	}
 	plan_tell_shortfalls(&plan, say_shortfall, NULL);
 	bool good =
-		(traced || fail(&err, 0, "no function is left to trace, so nothing was written")) &&
+		(plan_traces_any(&plan) ||
+		 fail(&err, 0, "no function is left to trace, so nothing was written")) &&
 		(!plan.is_go || image_is_program(image) ||
 		 fail(&err, 0,
 		      "a library of Go cannot start its own tracing; use `psamp run --trace`")) &&

@@ -4,7 +4,6 @@
 #include "cli/job.h"
 #include "cli/list.h"
 #include "cli/printer.h"
-#include "cli/program.h"
 #include "cli/recording.h"
 #include "cli/signals.h"
 #include "cli/sudo.h"
@@ -263,8 +262,6 @@ int run_main(const struct settings *settings)
 		return complain(&err, EXIT_RUN_FAILED);
 	if (settings->list)
 		return list_command(settings);
-	scoped_free char *program = command_file(settings);
-	config.traces |= !settings->no_stop && !settings->catch_crash && file_is_rewritten(program);
 	scoped(job_fini) struct job job;
 	if (!job_init(&job, settings, &err))
 		return complain(&err, EXIT_RUN_FAILED);

@@ -20,7 +20,7 @@ static const char *const colours[] = { "auto", "always", "never", NULL };
 // clang-format off
 const struct setting setting_table[] = {
 	{ "output", "o", WRITING | ONLY(REWRITE), VALUE_TEXT, FIELD(output), "FILE",
-	  .help = "Where to write; - is stdout, except in run. A recording goes to psamp-%n-%p.zip: "
+	  .help = "Where to write; - is stdout, except in run and rewrite. A recording goes to psamp-%n-%p.zip: "
 		  "%n name, %p pid, %h host, %r rank, %t UTC time, %%." },
 	{ "format", "f", WRITING, VALUE_CHOICE, FIELD(format), "FORMAT", .choices = format_words,
 	  .help = "What to write; auto goes by the extension, and else is zip.", .initial = "auto" },

@@ -106,7 +106,8 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 		return counters_check_list(text, setting->type == VALUE_GPUS, why);
 	case VALUE_PATTERNS:
 		vec_push((struct string_list *)field, text);
-		return filter_check_pattern(text, why);
+		return *text ? filter_check_pattern(text, why)
+			     : fail(why, 0, "the pattern is empty; for every name, give `.`");
 	case VALUE_LIST:
 	case VALUE_ASSIGNMENT:
 		vec_push((struct string_list *)field, text);

@@ -187,7 +187,10 @@ struct profile *journal_replay(const struct journal *journal)
 	complete_meta(profile);
 	profile_upgrade(profile);
 	if (!replay.ended)
-		profile_diagnose(profile, "partial-recording", 1,
-				 "the recording was cut short; this is what its journal held");
+		profile_diagnose(
+			profile, "partial-recording", 1,
+			profile->tables[TABLE_CALLS].len || profile->tables[TABLE_RANGES].len
+				? "the recording was cut short; this is what its journal held, which may lack the last third of any traced calls, or all in the first second"
+				: "the recording was cut short; this is what its journal held");
 	return profile;
 }

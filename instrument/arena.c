@@ -256,9 +256,9 @@ void write_thinned_message(struct text *out, uint64_t slices, uint64_t ticks_per
 	text_printf(out, "after the first %d calls the timeline took only ever longer ones, ",
 		    FREE_SLICES);
 	if (slices >= MAX_SLICES) {
-		text_add(out, "and at last none");
+		text_add(out, "and in the end none");
 	} else {
-		text_add(out, "at last from ");
+		text_add(out, "in the end those of at least ");
 		text_fine_duration(out,
 				   ticks_to_ns(least_ticks_of_slice(slices), ticks_per_second));
 	}

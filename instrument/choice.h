@@ -1,25 +1,11 @@
 // Which functions of a module the user's patterns ask for, and which psamp needs for itself.
 #pragma once
 
-#include <regex.h>
-
 #include "core/map.h"
-#include "instrument/literals.h"
 #include "instrument/options.h"
+#include "instrument/patterns.h"
 #include "instrument/stub/layout.h"
 #include "symbolize/elf/functions.h"
-
-struct pattern {
-	const char *text;
-	regex_t regex;
-	struct literals literals;
-	bool has_matched;
-};
-
-struct patterns {
-	struct pattern *at;
-	size_t len, cap;
-};
 
 struct chooser {
 	const struct trace_options *options;
@@ -41,8 +27,8 @@ struct hook {
 // PROBE_NONE unless the function of that name needs a hook.
 enum probe hook_for(const char *name);
 
-// How much of a symbol's name is the function's, if it names a part of one that the compiler has put
-// elsewhere; else 0. Nothing calls such a part.
+// How much of a symbol's name is the function's, if it names a part of one that the compiler has
+// put elsewhere; else 0. Nothing calls such a part.
 size_t part_name_length(const char *name);
 
 struct choice {

@@ -29,8 +29,8 @@ static bool is_code(const struct image *image, uint64_t vaddr)
 	return false;
 }
 
-static bool read_table(struct entrances *entrances, const struct image *image,
-		       struct ops *ops, uint64_t table, uint64_t base, size_t width)
+static bool read_table(struct entrances *entrances, const struct image *image, struct ops *ops,
+		       uint64_t table, uint64_t base, size_t width)
 {
 	struct cursor entries = image_at_vaddr(image, table);
 	uint64_t last = 0;
@@ -54,8 +54,7 @@ static bool read_table(struct entrances *entrances, const struct image *image,
 }
 
 // A compiler's table counts from its own start, and one of computed gotos from a label.
-bool entrances_add_tables(struct entrances *entrances, const struct image *image,
-			  struct ops *ops)
+bool entrances_add_tables(struct entrances *entrances, const struct image *image, struct ops *ops)
 {
 	bool any = false;
 	vec_each(table, &ops->mentions) {

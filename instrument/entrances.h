@@ -18,8 +18,7 @@ struct entrances {
 void entrances_fini(struct entrances *entrances);
 
 // The targets of a piece's tables of jumps. Returns whether it has any.
-bool entrances_add_tables(struct entrances *entrances, const struct image *image,
-			  struct ops *ops);
+bool entrances_add_tables(struct entrances *entrances, const struct image *image, struct ops *ops);
 
 // Once `pieces` is complete: what jumps and calls from anywhere in the module lead to, and what its
 // symbols and its data point at.

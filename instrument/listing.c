@@ -28,6 +28,14 @@ void plan_count(const struct plan *plan, size_t counts[TREATMENT_COUNT])
 		counts[plan->treatments[i]]++;
 }
 
+bool plan_traces_any(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->choice->functions.len; i++)
+		if (!treatment_skips(plan->treatments[i]))
+			return true;
+	return false;
+}
+
 void write_plan_counts(struct text *out, const size_t counts[TREATMENT_COUNT])
 {
 	size_t counted = 0, skipped = 0;

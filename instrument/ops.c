@@ -23,16 +23,14 @@ static bool works_only_in_place(const struct instruction *step, enum manners man
 	enum flow flow = x86_flow(step);
 	bool is_go = manners == MANNERS_OF_GO;
 	bool divides = (step->opcode | 1) == 0xf7 && (step->reg & 7) >= 6;
-	bool may_fault =
-		divides || (step->in_memory && step->opcode != 0x8d && !is_filler(step) &&
-			    step->base != X86_SP && step->base != X86_RIP &&
-			    !(is_go && step->base == X86_R14));
+	bool may_fault = divides || (step->in_memory && step->opcode != 0x8d && !is_filler(step) &&
+				     step->base != X86_SP && step->base != X86_RIP &&
+				     !(is_go && step->base == X86_R14));
 	return flow == FLOW_TRAP || step->opcode == 0x0f05 || step->opcode == 0x0f34 ||
 	       step->opcode == 0xcd || step->opcode == 0x0fb9 || is_xbegin(step) ||
 	       (step->opcode >= 0xe0 && step->opcode <= 0xe3) ||
 	       (step->opcode == 0xff && ((step->reg & 7) == 3 || (step->reg & 7) == 5)) ||
-	       (flow == FLOW_CALL_INDIRECT && step->base == X86_SP) ||
-	       (manners && may_fault) ||
+	       (flow == FLOW_CALL_INDIRECT && step->base == X86_SP) || (manners && may_fault) ||
 	       (is_go && (flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT));
 }
 

@@ -30,7 +30,7 @@ struct ops {
 	struct addresses labels;   // and inside itself
 	bool has_computed_jump;
 	bool loops_by_table; // a table of its jumps has its start, as entrances.h has found
-	bool holds_data; // it reads its own bytes, or jumps over some that are no code
+	bool holds_data;     // it reads its own bytes, or jumps over some that are no code
 };
 
 // What a language's runtime needs to find in its place.

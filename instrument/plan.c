@@ -100,7 +100,7 @@ static enum treatment add_function(struct plan *plan, uint32_t index)
 
 static void add_hook(struct plan *plan, struct code_range range, struct hook hook)
 {
-	if (plan->is_for_rewriting && hook.probe >= PROBE_EXEC)
+	if (plan->is_for_rewriting && hook.probe >= PROBE_EXEC && hook.probe != PROBE_ENDING)
 		return;
 	if (range.end && range.start == hook.start)
 		add_piece(plan, range, range.start, false)->hook = hook.probe;
@@ -133,16 +133,18 @@ static bool catches_faults(struct module *module)
 	const struct image *image = module_image(module);
 	scoped_vec struct landings landings = { 0 };
 	scoped(ops_fini) struct ops ops = { 0 };
-	size_t count = image_section(image, ".gcc_except_table") ? module_unwind_entry_count(module) : 0;
+	size_t count =
+		image_section(image, ".gcc_except_table") ? module_unwind_entry_count(module) : 0;
 	for (size_t i = 0; i < count; i++) {
 		landings.len = 0;
 		module_landings_by_rank(module, i, &landings);
 		vec_each(landing, &landings) {
 			struct cursor end = image_at_vaddr(image, landing->end - MAX_CALL_BYTES);
-			bool has_call = end.size < MAX_CALL_BYTES || x86_call_before(end.bytes).direct ||
-					!ops_decode(&ops, image,
-						    (struct code_range){ landing->start, landing->end },
-						    0, MANNERS_PLAIN);
+			bool has_call =
+				end.size < MAX_CALL_BYTES || x86_call_before(end.bytes).direct ||
+				!ops_decode(&ops, image,
+					    (struct code_range){ landing->start, landing->end }, 0,
+					    MANNERS_PLAIN);
 			vec_each(op, &ops.list)
 				has_call |= op_is_call(op);
 			if (!has_call)
@@ -158,7 +160,7 @@ void plan_init(struct plan *plan, struct chooser *chooser, struct module *module
 	const struct choice *choice = plan->choice = chooser_choose(chooser, module);
 	module_hold(plan->module = module);
 	plan->is_go = image_section(image, ".go.buildinfo") || image_section(image, ".gopclntab");
-	plan->manners = plan->is_go ? MANNERS_OF_GO
+	plan->manners = plan->is_go					  ? MANNERS_OF_GO
 			: choice->functions.len && catches_faults(module) ? MANNERS_CATCH_FAULTS
 									  : MANNERS_PLAIN;
 	plan->has_unwind_entries = module_unwind_entry_count(module) > 8;
@@ -177,6 +179,9 @@ void plan_init(struct plan *plan, struct chooser *chooser, struct module *module
 		add_hook(plan, bounds_at(plan, hook->start), *hook);
 	for (size_t i = 0; plan->is_for_rewriting && i < ARRAY_SIZE(linkage_tables); i++)
 		hook_imports(plan, linkage_tables[i]);
+	struct code_range fini = section_range(image, ".fini");
+	if (plan->is_for_rewriting && image_is_program(image) && is_executable(image, fini))
+		add_hook(plan, fini, (struct hook){ fini.start, PROBE_ENDING });
 }
 
 void plan_fini(struct plan *plan)
@@ -214,7 +219,8 @@ static bool is_continuation(const struct plan *plan, uint64_t target)
 static bool is_named_part_of(const struct plan *plan, uint64_t target, uint64_t identity)
 {
 	struct symbol part, whole;
-	size_t length = module_symbol(plan->module, target, &part) ? part_name_length(part.name) : 0;
+	size_t length =
+		module_symbol(plan->module, target, &part) ? part_name_length(part.name) : 0;
 	return length && module_symbol(plan->module, identity, &whole) &&
 	       strlen(whole.name) == length && !strncmp(whole.name, part.name, length);
 }
@@ -284,7 +290,8 @@ static void read_piece(struct plan *plan, size_t index, struct ops *ops,
 	if (ops->loops_by_table)
 		obstruct(piece, SKIPPED_FOR_LOOP);
 	for (uint64_t identity = piece->identity, i = first_case; i < found->len; i++)
-		if (!ops_contain(ops, found->at[i]) && is_named_part_of(plan, found->at[i], identity))
+		if (!ops_contain(ops, found->at[i]) &&
+		    is_named_part_of(plan, found->at[i], identity))
 			follow_jump(plan, index, found->at[i], wanted);
 	vec_each(op, &ops->list) {
 		if (op_is_direct_jump(op) && !ops_contain(ops, op->target) && !plan->is_go)

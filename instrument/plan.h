@@ -64,7 +64,8 @@ struct piece {
 	bool has_computed_jump;
 	bool may_escape; // by jumps, to code that has no probes
 	bool calls_escapers;
-	bool may_be_part; // of a function that has not been read, whose tables may lead anywhere in it
+	bool may_be_part; // of a function that has not been read, whose tables may lead anywhere in
+			  // it
 	size_t first_step, step_count;
 };
 

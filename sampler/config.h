@@ -26,7 +26,6 @@ struct sampler_config {
 	const char *cpus, *gpus; // NULL for the default
 	const char *sysfs;
 
-	bool traces;
 	struct trace_options trace;
 	bool is_self_traced; // the process is rewritten, and has started this psamp
 	int arena_fd;	     // then: its descriptor of the arena

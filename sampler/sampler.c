@@ -39,7 +39,7 @@ struct sampler {
 
 	// Shared.
 	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused,
-		ready;
+		ready, may_end;
 	_Atomic int64_t command_start_ns, heartbeat_ns, samples, threads, processes;
 	int hold_errno;
 	int event_fd;
@@ -195,6 +195,8 @@ static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 		report_crashes(sampler);
 		if (sampler->pause_wanted)
 			hold_still(sampler);
+		if (observer->tracer.spared_has_ended && !(sampler->said >> EVENT_ALL_GONE & 1))
+			break;
 	}
 }
 
@@ -309,6 +311,8 @@ static void *run(void *argument)
 		sample(sampler);
 	finish(sampler);
 	send_once(sampler, EVENT_FINISHED);
+	while (watch->observer.tracer.spared_has_ended && !sampler->may_end)
+		tracer_sleep(now_ns() + SECOND);
 	return NULL;
 }
 
@@ -369,7 +373,7 @@ bool sampler_start(struct sampler *sampler, struct journal *journal, struct erro
 	if (errnum)
 		return fail(err, errnum, "cannot start the sampling thread");
 	sampler->started = true;
-	while ((sampler->config->catch_crash || sampler->config->traces) && !sampler->ready)
+	while (sampler->config->command_pid && !sampler->ready)
 		usleep(50);
 	if (!sampler->hold_errno)
 		return true;
@@ -452,8 +456,10 @@ void sampler_free(struct sampler *sampler)
 {
 	if (!sampler)
 		return;
-	if (sampler->started)
+	if (sampler->started) {
+		wake(sampler, &sampler->may_end);
 		pthread_join(sampler->thread, NULL);
+	}
 	watch_fini(&sampler->watch);
 	vec_each(event, &sampler->events)
 		profile_free(event->profile);

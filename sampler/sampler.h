@@ -48,8 +48,8 @@ struct sampler *sampler_new(const struct sampler_config *config, struct error *e
 // For `attach`, before the start: the first process that was named.
 const struct task_stat *sampler_first_process(const struct sampler *sampler, int *pid);
 
-// Borrows the journal until the sampler has finished. With catch_crash or traces, the command is
-// seized by the time that this returns, so it should not have started yet.
+// Borrows the journal until the sampler has finished. A command must not have started yet, since it
+// may have to be seized first.
 bool sampler_start(struct sampler *sampler, struct journal *journal, struct error *err);
 
 // For `run`: the command has been executed, so sampling begins. Times count from start_ns, which is
@@ -75,5 +75,6 @@ void sampler_request_finish(struct sampler *sampler, bool command_has_exited);
 void sampler_pause(struct sampler *sampler);
 void sampler_resume(struct sampler *sampler);
 
-// Before sampler_start() or after EVENT_FINISHED. Any seize that is still pending ends here.
+// Before sampler_start() or after EVENT_FINISHED. Any seize that is still pending ends here, and
+// only now does the parent of a rewritten program learn of its end.
 void sampler_free(struct sampler *sampler);

@@ -1,102 +1,20 @@
-// A rewritten file's first probe. It joins an arena that the process has, or starts a psamp to make
+// A rewritten file's first probe. It joins an arena that the process has, or gets a psamp to make
 // one, or failing that keeps one in a file.
 #include <asm/signal.h>
-#include <linux/fcntl.h>
 #include <linux/fs.h>
 #include <linux/memfd.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/time.h>
-#include <linux/wait.h>
 
-#include "instrument/stub/stub.h"
-
-enum {
-	MAX_FILE_BYTES = 16 << 20,
-	MAX_VARIABLES = 65536,
-	PATH_BYTES = 4096,
-	// The kernel's headers leave these to the C library.
-	UNIX_DOMAIN = 1,
-	STREAM_SOCKET = 1,
-	NO_SIGPIPE = 0x4000,
-};
+#include "instrument/stub/alone.h"
 
 #define SECOND 1000000000
 #define JOURNAL_BYTES chunk_offset(JOURNAL_CHUNKS)
 
-// Too much for the stack of whichever thread comes first.
-struct work {
-	char maps[MAX_FILE_BYTES], environment[MAX_FILE_BYTES];
-	const char *variables[MAX_VARIABLES]; // the process's, and then the baked ones
-	char path[PATH_BYTES + 64], message[3 * PATH_BYTES];
-	char name[16];
-};
-
 static bool has_failed(long result)
 {
 	return result < 0 && result > -4096;
-}
-
-static size_t length_of(const char *string)
-{
-	size_t length = 0;
-	while (ONCE(string[length]))
-		length++;
-	return length;
-}
-
-// What follows the prefix, or NULL.
-static const char *after(const char *string, const char *prefix)
-{
-	for (; *prefix; prefix++, string++)
-		if (*string != *prefix)
-			return NULL;
-	return string;
-}
-
-static bool contains(const char *string, const char *part)
-{
-	while (*string && !after(string, part))
-		string++;
-	return *string;
-}
-
-// These two return the new end.
-static char *add_text(char *end, const char *string)
-{
-	size_t length = length_of(string);
-	return (char *)memcpy(end, string, length + 1) + length;
-}
-
-static char *add_number(char *end, uint64_t number)
-{
-	end = number >= 10 ? add_number(end, number / 10) : end;
-	return add_text(end, (char[]){ (char)('0' + number % 10), 0 });
-}
-
-// Its size, or -1. A NUL follows it.
-static long read_file(const char *path, char *buffer)
-{
-	long fd = CALL(open, path, O_RDONLY | O_CLOEXEC), size = 0;
-	if (fd < 0)
-		return -1;
-	for (long got; (got = CALL(read, fd, buffer + size, MAX_FILE_BYTES - 1 - size)) > 0;)
-		size += got;
-	CALL(close, fd);
-	return size;
-}
-
-static const char *variable(const struct work *work, const char *name_and_sign)
-{
-	for (const char *const *entry = work->variables; *entry; entry++)
-		if (after(*entry, name_and_sign))
-			return after(*entry, name_and_sign);
-	return NULL;
-}
-
-static const char *baked_settings(void)
-{
-	return (const char *)((uintptr_t)&head + head.settings);
 }
 
 // getenv() takes the first of a name, so the environment overrules what is baked in.
@@ -160,79 +78,14 @@ static struct arena *map_arena(long fd)
 	return (struct arena *)arena;
 }
 
-static void exec_psamp(struct work *work, const char *const *words)
+static struct arena *arena_of_psamp(struct work *work, long pid,
+				    bool (*summon)(struct work *work, long pid, long arena_fd))
 {
-	CALL(execve, baked_settings(), words, work->variables);
-	for (const char *folders = variable(work, "PATH=") ?: ""; *folders;) {
-		size_t length = 0;
-		while (folders[length] && folders[length] != ':')
-			length++;
-		if (length && length < PATH_BYTES) {
-			add_text((char *)memcpy(work->path, folders, length) + length, "/psamp");
-			CALL(execve, work->path, words, work->variables);
-		}
-		folders += length + !!folders[length];
-	}
-}
-
-// It keeps only stderr, and is out of reach of the terminal's signals.
-static void become_psamp(struct work *work, long channel, long pid, long arena_fd)
-{
-	char option[48], target[24], go;
-	add_number(add_text(option, "--self-traced="), (uint64_t)arena_fd);
-	add_number(target, (uint64_t)pid);
-	CALL(setsid, 0);
-	channel = CALL(fcntl, channel, F_DUPFD, TRACER_READY_FD + 1);
-	CALL(dup2, channel, TRACER_READY_FD);
-	if (CALL(close_range, TRACER_READY_FD + 1, ~0U, 0) < 0)
-		for (long fd = TRACER_READY_FD + 1; fd < 65536; fd++)
-			CALL(close, fd);
-	for (long fd = 0; fd < 2; fd++) {
-		CALL(close, fd);
-		CALL(open, "/dev/null", O_RDWR);
-	}
-	if (CALL(read, TRACER_READY_FD, &go, 1) == 1 &&
-	    CALL(rt_sigprocmask, SIG_SETMASK, &(uint64_t){ 0 }, 0, 8) == 0)
-		exec_psamp(work, (const char *[]){ "psamp", "attach", option, target, NULL });
-}
-
-// Returns whether it has made the arena ready. The program must not notice a child, so the one in
-// between sends no signal when it ends. Yama lets psamp look only if the program names it.
-static bool start_psamp(struct work *work, long pid, long arena_fd)
-{
-	int ends[2] = { -1, -1 };
-	long tracer = 0;
-	if (CALL(socketpair, UNIX_DOMAIN, STREAM_SOCKET | O_CLOEXEC, 0, ends) < 0)
-		return false;
-	long child = CALL(clone, 0);
-	if (!child) {
-		CALL(close, ends[0]);
-		tracer = CALL(fork, 0);
-		if (tracer)
-			CALL(write, ends[1], &tracer, sizeof(tracer));
-		else
-			become_psamp(work, ends[1], pid, arena_fd);
-		CALL(exit_group, 0);
-	}
-	CALL(close, ends[1]);
-	bool is_ready = child > 0 && CALL(wait4, child, 0, __WALL) == child &&
-			CALL(read, ends[0], &tracer, sizeof(tracer)) > 0 && tracer > 0;
-	if (is_ready)
-		CALL(prctl, PR_SET_PTRACER, tracer);
-	is_ready = is_ready && CALL(sendto, ends[0], "", 1, NO_SIGPIPE) == 1 &&
-		   CALL(read, ends[0], &tracer, 1) == 1;
-	CALL(close, ends[0]);
-	return is_ready;
-}
-
-// When a container's first process ends, the kernel kills the rest, so that one has no use for it.
-static struct arena *arena_of_psamp(struct work *work, long pid)
-{
-	long fd = pid == 1 ? -1 : CALL(memfd_create, ARENA_NAME, MFD_CLOEXEC);
+	long fd = CALL(memfd_create, ARENA_NAME, MFD_CLOEXEC);
 	if (fd < 0)
 		return NULL;
 	CALL(flock, fd, LOCK_SH);
-	struct arena *arena = start_psamp(work, pid, fd) ? map_arena(fd) : NULL;
+	struct arena *arena = summon(work, pid, fd) ? map_arena(fd) : NULL;
 	CALL(close, fd);
 	return arena;
 }
@@ -321,14 +174,15 @@ static struct arena *arena_in_journal(struct work *work, long pid)
 	long fd = create_journal(work, pid);
 	struct arena *arena = fd >= 0 && allocate(fd) ? map_arena(fd) : NULL;
 	CALL(flock, fd, LOCK_EX);
-	char *end = add_text(work->message, "psamp: this traced program could start no psamp");
+	char *end = add_text(work->message, "psamp: this traced program has no psamp to record it");
 	if (arena) {
 		label_journal(arena, work, pid);
 		end = add_text(add_text(end, "; afterwards, run: psamp recover "), work->path);
 	} else {
-		end = add_text(add_text(end, ", nor write "), work->path);
-		end = add_text(end,
-			       ", so it runs untraced; put psamp on PATH, or set PSAMP_OUTPUT");
+		end = add_text(add_text(end, ", and cannot write "), work->path);
+		end = add_text(
+			end,
+			", so it runs untraced; put psamp on PATH, set PSAMP_OUTPUT, or see ulimit -f");
 	}
 	if (fd >= 0 && !arena)
 		CALL(unlink, work->path);
@@ -348,18 +202,50 @@ static struct arena *get_arena(long pid)
 		return NULL;
 	struct work *work = (struct work *)room;
 	struct arena *arena = find_arena(work);
-	if (!arena && read_variables(work))
-		arena = arena_of_psamp(work, pid) ?: arena_in_journal(work, pid);
+	if (!arena && read_variables(work)) {
+		// When a container's first process ends, the kernel kills the rest, psamp too.
+		if (pid != 1)
+			arena = arena_of_psamp(work, pid, call_on_psamp)
+					?: arena_of_psamp(work, pid, start_psamp);
+		arena = arena ?: arena_in_journal(work, pid);
+	}
 	CALL(munmap, work, sizeof(*work));
 	return arena;
 }
 
+static bool is_same_text(const struct names *a, const struct names *b)
+{
+	for (size_t i = 0; i < sizeof(a->text); i++)
+		if (a->text[i] != ONCE(b->text[i]))
+			return false;
+	return true;
+}
+
+// The number of their first function, if the arena has all of those chunks.
+static uint32_t find_names(struct arena *arena, const struct names *names, uint32_t count)
+{
+	uint32_t first = MAX_FUNCTIONS, found = 0;
+	for (uint32_t i = 0; found < count && i < arena->chunk_count && i < MAX_CHUNKS; i++) {
+		const struct names *theirs = AT(struct names, chunk_offset(i));
+		if (arena->owners[i] != OWNER_NAMES ||
+		    (found && theirs->first != first + names[found].first) ||
+		    !is_same_text(names + found, theirs))
+			continue;
+		first = found++ ? first : theirs->first;
+	}
+	return found == count ? first : MAX_FUNCTIONS;
+}
+
+// A library may be loaded any number of times.
 static void start(struct module_state *state, long pid)
 {
 	struct arena *arena = get_arena(pid);
 	const struct names *names = (const struct names *)((uintptr_t)&head + head.names);
-	uint32_t first = arena ? arena_add_names(arena, arena->chunk_count, names, head.name_chunks)
-			       : MAX_FUNCTIONS;
+	if (!arena)
+		return;
+	uint32_t first = find_names(arena, names, head.name_chunks);
+	if (first == MAX_FUNCTIONS)
+		first = arena_add_names(arena, arena->chunk_count, names, head.name_chunks);
 	if (first == MAX_FUNCTIONS)
 		return;
 	state->first_function = first;

@@ -2,7 +2,7 @@
 // memory that outlives the target, so nothing is lost when psamp is slow or absent.
 //
 // A program and its forks have one arena. References within it are offsets, and 0 is none. psamp
-// may zero any part at any time: the stub then writes into the label, and the target is unharmed.
+// zeroes it when it is done; a probe that is just starting then writes into the label.
 // A rewritten program's journal is an arena in a file, so this layout is a released format.
 #pragma once
 
@@ -43,7 +43,8 @@ enum probe {
 	PROBE_EXEC,
 	PROBE_EXEC_FAILED,
 	PROBE_LOADED,
-	PROBE_START, // at a rewritten program's entry point
+	PROBE_START,  // at a rewritten program's entry point
+	PROBE_ENDING, // and in its .fini
 };
 
 // Times are in ticks of the processor's time-stamp counter.
@@ -101,6 +102,7 @@ struct arena {
 	uint32_t reader;
 	uint32_t chunk_count;
 	uint64_t least_ticks; // of a call on the timeline
+	uint32_t awaited_pid; // the process that is to tell of PROBE_ENDING
 
 	_Alignas(64) uint64_t slice_count;
 	uint32_t function_count, next_chunk;
@@ -256,3 +258,8 @@ struct stub_head {
 #define TRACER_VARIABLE "_PSAMP_IS_TRACER=1"
 // It writes a byte there once the arena is ready.
 #define TRACER_READY_FD 3
+
+// Before that, it knocks at the door of its own pid and of each ancestor's: an abstract socket,
+// with the name "psamp-calls pid:[NAMESPACE] PID" and zeros after. Its own end has the name of its
+// own door, and then a space and its descriptor of the arena. The same byte comes in answer.
+#define DOOR_NAMESPACE_BYTES 32

@@ -181,7 +181,8 @@ static inline bool jumped_here(const struct event *event, const struct open_call
 static inline bool is_running_here(const struct event *event, const struct open_call *call)
 {
 	return call && call->sp == event->sp &&
-	       ((call->at == visit_of(event, event->function) && !call->is_lazy) || jumped_here(event, call));
+	       ((call->at == visit_of(event, event->function) && !call->is_lazy) ||
+		jumped_here(event, call));
 }
 
 static inline void enter(const struct event *event, uint32_t function, uint32_t cell)
@@ -261,7 +262,8 @@ static void note_jump(const struct event *event, enum probe probe, uint64_t valu
 	int64_t offset = (int64_t)(value - (uint64_t)&head);
 	call->is_lazy =
 		probe == PROBE_JUMP_THROUGH && offset >= head.plt_start && offset < head.plt_end;
-	call->at = probe == PROBE_JUMP_COMPUTED || call->is_lazy ? visit_of(event, event->function) : 0;
+	call->at = probe == PROBE_JUMP_COMPUTED || call->is_lazy ? visit_of(event, event->function)
+								 : 0;
 	value += probe == PROBE_JUMP ? (uint64_t)&head : 0;
 	call->next = call->is_lazy ? event->return_address : visit_of(event, (uint32_t)value);
 	call->inner_at_jump = call->inner;
@@ -340,7 +342,8 @@ void on_probe(const struct probe_frame *frame)
 		return;
 	uint64_t probe = frame->probe;
 	if (unlikely(probe >= PROBE_EXEC)) {
-		if (probe != PROBE_START)
+		if (probe < PROBE_START ||
+		    (probe == PROBE_ENDING && CALL(getpid, 0) == arena->awaited_pid))
 			ask_psamp(arena, (enum probe)probe);
 		return;
 	}
@@ -356,8 +359,8 @@ void on_probe(const struct probe_frame *frame)
 		uint32_t function = state->first_function + (uint32_t)frame->value;
 		uint32_t cell = event.slot ? cell_of(&event, function) : 0;
 		// A bare clone() shares its parent's slot.
-		__atomic_fetch_add(cell ? &AT(struct cell, cell)->count : &arena->counts[function], 1,
-				   __ATOMIC_RELAXED);
+		__atomic_fetch_add(cell ? &AT(struct cell, cell)->count : &arena->counts[function],
+				   1, __ATOMIC_RELAXED);
 		if (cell && probe == PROBE_ENTRY)
 			enter(&event, function, cell);
 	} else if (event.slot && probe == PROBE_RETURN) {

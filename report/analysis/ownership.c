@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <regex.h>
 
+#include "core/short_name.h"
 #include "report/analysis/story.h"
 #include "report/analysis/view.h"
 #include "report/text/frame_text.h"

@@ -60,7 +60,7 @@ static enum cost cost_of_kind(const struct object_row *object)
 		      { "file", COST_DISK },	  { "socket", COST_NETWORK },
 		      { "pipe", COST_PIPES },	  { "poll", COST_POLL },
 		      { "gpu", COST_GPU },	  { "sleep", COST_SLEEP },
-		      { "signal", COST_SLEEP } };
+		      { "signal", COST_SLEEP },	  { "psamp", COST_PATCHES } };
 	const char *kind = object->kind;
 	// A poll is named after what it is on, once that is known.
 	if (same_string(kind, "poll") && object->name)

@@ -39,12 +39,23 @@ static int compare_changes(const void *first, const void *second)
 void call_changes_find(struct call_changes *changes, const struct profile *old,
 		       const struct profile *new)
 {
-	if (!old->tables[TABLE_CALLS].len || !new->tables[TABLE_CALLS].len)
+	bool has_old = old->tables[TABLE_CALLS].len, has_new = new->tables[TABLE_CALLS].len;
+	if (has_old != has_new)
+		changes->untraced = has_old ? "new" : "old";
+	if (!has_old || !has_new)
 		return;
 	scoped(map_fini) struct map numbers = { 0 };
 	add_side(changes, &numbers, old, false);
 	add_side(changes, &numbers, new, true);
 	vec_sort(changes, compare_changes);
+}
+
+static void write_count(struct text *out, const struct call_row *row)
+{
+	if (row->count)
+		text_printf(out, " %10" PRId64, row->count);
+	else
+		text_printf(out, " %10s", "-");
 }
 
 static void write_times(struct text *out, const struct call_change *change, int64_t old_ns,
@@ -63,9 +74,12 @@ void write_call_changes_text(struct text *out, const struct call_changes *change
 			"%11s%11s%10s%10s%10s%10s%10s%10s   function\n",
 			"old calls", "new calls", "old own", "new own", "old med.", "new med.",
 			"old max", "new max");
+	bool has_gap = false;
 	for (size_t i = 0; i < MIN(changes->len, limit); i++) {
 		const struct call_change *change = &changes->at[i];
-		text_printf(out, " %10" PRId64 " %10" PRId64, change->old.count, change->new.count);
+		write_count(out, &change->old);
+		write_count(out, &change->new);
+		has_gap |= !change->old.count || !change->new.count;
 		write_times(out, change, change->old.self_ns, change->new.self_ns);
 		write_times(out, change, change->old.p50_ns, change->new.p50_ns);
 		write_times(out, change, change->old.max_ns, change->new.max_ns);
@@ -73,6 +87,11 @@ void write_call_changes_text(struct text *out, const struct call_changes *change
 		text_printable_cut(out, change->old.function, 100);
 		text_char(out, '\n');
 	}
+	if (has_gap)
+		text_add(out, "  A - for the calls means that it was not called, or not traced.\n");
+	if (changes->untraced)
+		text_printf(out, "\nThe %s recording has no traced calls, so none are compared.\n",
+			    changes->untraced);
 	if (changes->len > limit)
 		text_printf(out, "\n%zu more functions were traced; -v lists all.\n",
 			    changes->len - limit);
@@ -81,7 +100,7 @@ void write_call_changes_text(struct text *out, const struct call_changes *change
 static void write_side(struct text *out, const char *key, const struct call_row *row)
 {
 	json_open(out, key, '{');
-	json_integer(out, "count", row->count);
+	json_integer(out, "count", row->count ?: UNKNOWN);
 	json_integer(out, "timed", row->timed);
 	json_integer(out, "total_ns", row->timed ? row->total_ns : UNKNOWN);
 	json_integer(out, "self_ns", row->timed ? row->self_ns : UNKNOWN);

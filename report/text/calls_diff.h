@@ -11,6 +11,7 @@ struct call_change {
 struct call_changes {
 	struct call_change *at;
 	size_t len, cap;
+	const char *untraced; // "old" or "new" if only the other has calls
 };
 
 // The largest change of own time first. None unless both recordings have calls.

@@ -2,11 +2,13 @@
 
 #include <inttypes.h>
 
+#include "core/short_name.h"
 #include "report/text/frame_text.h"
 
 enum {
 	MAX_OPEN_TOLD = 6,
 	MAX_THREADS_TOLD = 4,
+	MAX_COMPARED = 100,
 };
 
 void write_call_time(struct text *out, const struct call_row *row, int64_t time_ns)
@@ -46,7 +48,21 @@ void write_open_calls(struct text *out, const struct look *look, const struct lo
 			    count - MAX_OPEN_TOLD);
 }
 
-static void write_total(struct text *out, const struct call_row *row)
+static bool shares_short_name(const struct call_totals *totals, size_t count, const char *function)
+{
+	scoped_text own = { 0 }, other = { 0 };
+	short_name(&own, function);
+	for (size_t i = 0; i < count; i++) {
+		text_truncate(&other, 0);
+		short_name(&other, totals->at[i].row.function);
+		if (!same_string(totals->at[i].row.function, function) &&
+		    same_string(own.at, other.at))
+			return true;
+	}
+	return false;
+}
+
+static void write_total(struct text *out, const struct call_row *row, bool in_full)
 {
 	const int64_t times[] = { row->total_ns, row->self_ns, row->p50_ns, row->p99_ns,
 				  row->max_ns };
@@ -54,7 +70,15 @@ static void write_total(struct text *out, const struct call_row *row)
 	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
 		write_call_time(out, row, times[i]);
 	text_add(out, "  ");
-	write_function(out, row->function);
+	if (in_full)
+		text_printable_cut(out, row->function, 100);
+	else
+		write_function(out, row->function);
+	if (row->module_name && strstr(row->module_name, ".so") &&
+	    !starts_with(row->function, row->module_name)) {
+		text_add(out, " in ");
+		text_printable_cut(out, row->module_name, 32);
+	}
 	// A call or two that are still open, or were left by longjmp, change little.
 	if (row->timed && row->timed < row->count - row->count / 100)
 		text_printf(out, " (%" PRId64 " timed)", row->timed);
@@ -100,7 +124,9 @@ void write_calls_summary(struct text *out, const struct look *look, size_t limit
 			    "median", "99 %", "longest");
 	bool any_cut = false, any_shared = false;
 	for (size_t i = 0; i < MIN(totals.len, limit); i++) {
-		write_total(out, &totals.at[i].row);
+		write_total(out, &totals.at[i].row,
+			    shares_short_name(&totals, MIN(totals.len, MIN(limit, MAX_COMPARED)),
+					      totals.at[i].row.function));
 		any_cut |= totals.at[i].row.cut > 0;
 		any_shared |= totals.at[i].processes > 1 && totals.at[i].row.timed;
 	}

@@ -10,7 +10,7 @@ bool diagnostic_is_harm(const struct diagnostic_row *row)
 
 bool diagnostic_is_urgent(const struct diagnostic_row *row)
 {
-	return diagnostic_is_harm(row) || same_string(row->code, "trace-no-match") ||
+	return diagnostic_is_harm(row) || starts_with(row->code, "trace-no-") ||
 	       same_string(row->code, "trace-failed") || same_string(row->code, "trace-left-in");
 }
 

@@ -23,9 +23,6 @@ static inline uint64_t frame_line_key(const struct frame_row *frame)
 	return hash_bytes(parts, sizeof(parts));
 }
 
-// A function's name without its parameters, template arguments, return type and clone suffixes.
-void short_name(struct text *out, const char *name);
-
 // The short name, made printable and cut to `columns`.
 void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns);
 

@@ -4,6 +4,7 @@
 #include "sampler/proc/threads.h"
 #include "sampler/stop/transfer.h"
 #include "symbolize/runtimes/runtimes.h"
+#include "symbolize/x86_64/trampoline.h"
 
 // A copy of this size holds a thread for about 60 us. The rest is read after its release.
 #define MAX_COPY_BYTES (512 * KIB)
@@ -83,6 +84,21 @@ static struct stack_range copy_range(struct capture *capture, size_t offset, uin
 	};
 }
 
+// The walk may come after the process has ended or started another program, when its regions are
+// gone. A rewritten file's can be read from the file.
+static void leave_region(struct capture *capture)
+{
+	struct space *space = capture->thread->process->view.space;
+	const struct mapping *code = maps_find(&space->mappings, capture->regs.value[DWARF_PC]);
+	if (!code || *code->path || code->writable)
+		return;
+	struct stack_copy stack;
+	struct regs regs = capture->regs;
+	stack_copy_init(&stack, capture->ranges, space->source.memory);
+	if (trampoline_step_out(&space->source.memory, code->start, &stack, &regs))
+		capture->program_regs = regs;
+}
+
 void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 {
 	const struct stack_hint *hint = hint_of(capture->thread);
@@ -103,6 +119,7 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 		hint->far_base >= base && hint->far_base + hint->far_size <= base + size;
 	capture->ranges[1] =
 		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
+	leave_region(capture);
 	runtimes_copy(&capture->thread->seen, &capture->copy);
 	capture->is_beyond_repair =
 		capture->state == STATE_SLEEPING && call_is_cut_by_stop(&capture->call) &&
@@ -214,7 +231,7 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	struct unwind_request request = {
 		.space = process->view.space,
 		.stack = &stack,
-		.regs = &capture->regs,
+		.regs = capture->program_regs.known ? &capture->program_regs : &capture->regs,
 		.unwinder = process->targets->config->unwinder,
 		.tid = process->live_tid,
 		.wait = wait,
@@ -222,6 +239,8 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	if (!unwind(&request, out))
 		return false;
 	learn(hint_of(thread), capture, &stack, out);
+	if (capture->program_regs.known)
+		out->program_regs = capture->program_regs;
 	if (out->program_regs.known && capture->state == STATE_RUNNING)
 		capture->regs = out->program_regs;
 	bool added_late = add_runtimes_frames(capture, out);

@@ -13,6 +13,7 @@ struct capture {
 	enum thread_state state;
 	struct call call;
 	struct regs regs;
+	struct regs program_regs; // if it was in psamp's code
 	struct run_count count;
 	struct weighing weighing;
 	enum marker marker; // in place of a stack, or 0

@@ -248,6 +248,14 @@ uint64_t socket_unix_peer(uint64_t inode)
 	return find_unix(inode).peer;
 }
 
+bool socket_table_read(struct text *out, int tid, const char *name)
+{
+	bool is_read = procfs_read(out, "%d/net/%s", tid, name);
+	for (size_t i = 0; i < out->len; i++)
+		out->at[i] = (char)(out->at[i] ?: '@');
+	return is_read;
+}
+
 bool socket_table_lists_unix(const char *table, uint64_t inode)
 {
 	enum {

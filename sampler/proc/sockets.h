@@ -18,5 +18,8 @@ uint64_t socket_pending_at(struct search *search, int tid, uint64_t inode);
 // Maps the inode of each TCP socket in psamp's network namespace to 1 + the bytes it has moved.
 void socket_count_bytes(struct map *bytes);
 
+// One of /proc/PID/net. gVisor leaves the zeros of an abstract name there, which become @.
+bool socket_table_read(struct text *out, int tid, const char *name);
+
 // Whether the text of /proc/net/unix has that socket.
 bool socket_table_lists_unix(const char *table, uint64_t inode);

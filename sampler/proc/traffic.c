@@ -230,7 +230,7 @@ static bool has_sockets(const struct process *process)
 static bool has_unix_socket(int tid, const struct ids *fds)
 {
 	scoped_text table = { 0 };
-	if (!fds->len || !procfs_read(&table, "%d/net/unix", tid))
+	if (!fds->len || !socket_table_read(&table, tid, "unix"))
 		return false;
 	vec_each(fd, fds) {
 		struct stat st;

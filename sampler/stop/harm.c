@@ -143,6 +143,12 @@ static void study(const struct process *process)
 	risk->mappings_ns = space->refreshed_ns;
 }
 
+bool harm_is_sanitized(const struct process *process)
+{
+	study(process);
+	return shared_risk(process)->sanitized;
+}
+
 // Cancellation unwinds the stack to run its clean-ups, and cannot unwind through psamp's code.
 static bool may_be_cancelled(const struct thread *thread)
 {

@@ -31,5 +31,8 @@ bool harm_prefers_perf(const struct thread *thread);
 // Whether the blocked thread would resume its call after a stop as if nothing had happened.
 bool harm_free_to_stop_blocked(struct thread *thread);
 
+// Whether the process checks for leaks as it ends, which fails if any thread is traced.
+bool harm_is_sanitized(const struct process *process);
+
 // After a stop: makes the thread harder to stop if that did harm.
 void harm_learn(struct thread *thread, enum repair repair);

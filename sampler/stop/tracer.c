@@ -29,7 +29,7 @@ static void forget(struct tracer *tracer, int tid)
 
 int tracer_interrupt(struct tracer *tracer, int pid, int tid)
 {
-	if (tracer->holding)
+	if (tracer->holding || tid == tracer->spared)
 		return ptrace(PTRACE_INTERRUPT, tid, 0, 0) < 0 ? errno : 0;
 	// psamp may lose its core before it has interrupted the thread. No program or child that it
 	// starts meanwhile may run while it is traced. New threads may: tracer_rescue() would not
@@ -148,6 +148,10 @@ bool tracer_next(struct tracer *tracer, struct trace_event *event)
 	if (!peek(P_ALL, 0, &info))
 		return false;
 	*event = (struct trace_event){ .tid = info.si_pid, .signal = info.si_status & 0x7f };
+	if (is_exit(&info) && info.si_pid == tracer->spared) {
+		tracer->spared_has_ended = true;
+		return false;
+	}
 	if (is_exit(&info)) {
 		launch_note_exit(&info);
 		// At once: until then the real parent's wait does not see it.

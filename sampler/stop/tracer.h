@@ -21,6 +21,11 @@ struct seized {
 struct tracer {
 	bool holding; // for --catch-crash: tracees stay seized, and so do their new threads and
 		      // children
+	// A process that is seized for good, and is not reaped: its parent learns of its end only
+	// when this is 0 again, or the tracing thread is gone. No later event is reported until
+	// then.
+	int spared;
+	bool spared_has_ended;
 	pthread_mutex_t lock;
 	VEC(struct seized) seized;
 };

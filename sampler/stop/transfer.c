@@ -1,5 +1,6 @@
 #include "sampler/stop/transfer.h"
 
+#include "sampler/proc/sockets.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -75,7 +76,7 @@ static const struct shape *shape_of(const struct call *call)
 static bool is_listed(int tid, const char *table, int column, const char *type, uint64_t inode)
 {
 	scoped_text text = { 0 };
-	procfs_read(&text, "%d/net/%s", tid, table);
+	socket_table_read(&text, tid, table);
 	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
 		bool has_type = !type;
 		char *state, *word = strtok_r(line, " ", &state);

@@ -17,7 +17,7 @@ struct caller {
 	struct call_log *log;
 	uint32_t pid; // in its own namespace
 	bool is_first, has_ended, is_closed;
-	bool is_foreign;	 // of a later namespace, so that others may have its pid at any time
+	bool is_foreign; // of a later namespace, so that others may have its pid at any time
 	struct process *process; // NULL if psamp has not met it
 	int64_t key;		 // 0 until it is known which process it is
 	int64_t found_ns, next_totals_ns;
@@ -225,6 +225,7 @@ static void add_total(struct call_row *row, void *context)
 {
 	const struct caller *caller = context;
 	row->process = caller->key;
+	caller->log->books->has_calls = true;
 	recorder_add_row(caller->log->books->recorder, TABLE_CALLS, row);
 }
 

@@ -10,6 +10,7 @@ struct call_books {
 	struct recorder *recorder;
 	int64_t zero_ns;
 	struct tick_clock clock;
+	bool has_calls;
 	uint64_t slices;  // in the journal
 	uint64_t thinned; // the most slices of any arena, or of the journal, that had to leave
 			  // calls out

@@ -92,9 +92,11 @@ static bool start_listening(struct link *link, struct error *err)
 static bool map_file(struct link *link, struct error *err)
 {
 	struct stat st;
-	// Whatever else the target may have put under that number has no seals to ask for.
-	if (link->fd < 0 || fstat(link->fd, &st) < 0 || fcntl(link->fd, F_GET_SEALS) < 0 ||
-	    st.st_size || st.st_nlink)
+	char name[64];
+	// The target may have put anything under that number.
+	if (link->fd < 0 || !procfs_link(name, sizeof(name), "self/fd/%d", link->fd) ||
+	    !strstr(name, "memfd:" ARENA_NAME) || fcntl(link->fd, F_GET_SEALS) < 0 ||
+	    fstat(link->fd, &st) < 0 || st.st_size)
 		return fail(err, link->fd < 0 ? errno : 0,
 			    "psamp cannot open the memory that it shares");
 	link->inode = st.st_ino;
@@ -165,11 +167,23 @@ void link_free_chunks(struct link *link, uint32_t pid)
 	}
 }
 
+static bool has_probe_under_way(struct link *link)
+{
+	arena_read_owners(&link->reader);
+	for (uint32_t i = 0; i < MIN(link->reader.owners.len, link->chunk_count); i++)
+		if (link->reader.owners.at[i] & OWNER_HAS_SLOT &&
+		    ((const struct slot *)((char *)link->arena + chunk_offset(i)))->busy_sp)
+			return true;
+	return false;
+}
+
+// Probes that go on in an emptied arena could take what another has written for an offset.
 void link_close(struct link *link)
 {
 	link_silence(link);
 	if (link->arena) {
-		punch(link, CHUNK_BYTES, link_bytes(link) - CHUNK_BYTES);
+		size_t end = has_probe_under_way(link) ? FIRST_CHUNK : link_bytes(link);
+		punch(link, CHUNK_BYTES, end - CHUNK_BYTES);
 		munmap(link->arena, link_bytes(link));
 	}
 	fd_drop(&link->fd);

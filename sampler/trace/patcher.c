@@ -55,6 +55,14 @@ static uint64_t low_address(const struct space *space, const struct mapping *cod
 	return first && first->inode == code->inode && !code->shared ? low : 0;
 }
 
+static bool is_news(struct patcher *patcher, const struct module *module)
+{
+	const char *path = module_path(module);
+	bool added;
+	map_number(&patcher->told, hash_bytes(path, strlen(path)), 0, &added);
+	return added;
+}
+
 void patcher_plan(struct patcher *patcher, struct process *process,
 		  const struct directory *directory, struct batch *batch)
 {
@@ -67,7 +75,7 @@ void patcher_plan(struct patcher *patcher, struct process *process,
 		if (!low || is_known(directory, batch, low, code->inode))
 			continue;
 		if (image_is_rewritten(module_image(code->module))) {
-			if (patcher->chooser.functions.len)
+			if (is_news(patcher, code->module))
 				notes_add(
 					&process->targets->notes, "trace-rewritten",
 					"%s is rewritten, so it traces what it was made to, and --trace leaves it alone",
@@ -145,7 +153,10 @@ struct link *patcher_link(struct patient *patient, struct link_request request, 
 	if (patient_write(patient, (uint64_t)name, ARENA_NAME, sizeof(ARENA_NAME)))
 		link = share_memory(patient, request, arena, (uint64_t)name, err);
 	else
-		error_set(err, errno, "the kernel does not let psamp write to its code");
+		error_set(
+			err, 0,
+			"the kernel does not let psamp write to its code (%s); use `psamp rewrite`",
+			strerror(errno));
 	patient_call(patient, munmap, (uint64_t)name, PAGE_BYTES);
 	if (link) {
 		patient_call(patient, madvise, *arena - THREAD_TABLE_BYTES, THREAD_TABLE_BYTES,
@@ -300,15 +311,6 @@ static void add_diagnostic(const char *code, const char *message, void *recorder
 			 &(struct diagnostic_row){ code, 1, .message = message });
 }
 
-static void tell_treatments(struct patcher *patcher, const struct plan *plan)
-{
-	const char *path = module_path(plan->module);
-	bool added;
-	map_number(&patcher->told, hash_bytes(path, strlen(path)), 0, &added);
-	if (added)
-		plan_tell_shortfalls(plan, add_diagnostic, patcher->recorder);
-}
-
 void patcher_update(struct patcher *patcher, struct patient *patient, struct link *link,
 		    uint64_t arena, struct batch *batch, const struct addresses *old_code)
 {
@@ -327,13 +329,15 @@ void patcher_update(struct patcher *patcher, struct patient *patient, struct lin
 			continue;
 		if (old_code && old_code->len && planned->plan.pieces.len)
 			guard_against(patient, planned, old_code);
-		tell_treatments(patcher, &planned->plan);
+		if (is_news(patcher, planned->plan.module))
+			plan_tell_shortfalls(&planned->plan, add_diagnostic, patcher->recorder);
 		struct error err = { .text = "psamp cannot list that many modules" };
 		struct ready ready = { 0 };
 		bool is_ready =
 			planned->plan.steps.len && prepare(patcher->chooser.options, patient, link,
 							   arena, planned, &entry, &ready, &err);
 		is_ready &= directory_add(&directory, patient, entry);
+		patcher->has_traced |= is_ready && plan_traces_any(&planned->plan);
 		if (is_ready)
 			vec_push(&modules, ready);
 		else

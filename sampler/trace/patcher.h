@@ -6,6 +6,7 @@
 #include "sampler/trace/patient.h"
 
 struct patcher {
+	bool has_traced; // any function
 	struct chooser chooser;
 	struct recorder *recorder;
 	struct map told; // the modules whose skipped functions are in the journal, by path

@@ -5,7 +5,10 @@
 #include <sys/socket.h>
 
 #include "instrument/rewrite.h"
+#include "sampler/stop/harm.h"
 #include "sampler/trace/call_log.h"
+#include "sampler/trace/door.h"
+#include "sampler/trace/errors_pipe.h"
 #include "sampler/trace/holds.h"
 #include "sampler/trace/patcher.h"
 #include "sampler/trace/unpatch.h"
@@ -28,13 +31,15 @@ struct tracing {
 	struct map before_exec; // by pid: the id of the process that has asked for one
 	int follow_errno;	// for the command of `run`
 	int64_t held_ns;	// how long processes have waited for their patches
+	int door, root_pid;
+	struct errors_pipe errors;
 	bool has_begun;
 };
 
 struct tracing *tracing_new(struct tree *tree)
 {
 	const struct sampler_config *config = tree->targets->config;
-	if (!config->traces)
+	if (!config->trace.functions.len && !config->is_self_traced && !config->command_pid)
 		return NULL;
 	struct tracing *tracing = must_malloc(sizeof(*tracing));
 	*tracing = (struct tracing){ tree, tree->targets, .doorbell.thread = pthread_self(),
@@ -42,7 +47,10 @@ struct tracing *tracing_new(struct tree *tree)
 	holds_init(&tracing->holds, tree->observer);
 	chooser_init(&tracing->patcher.chooser, &config->trace);
 	tick_clock_read(&tracing->books.clock);
-	if (config->command_pid)
+	tracing->root_pid =
+		config->is_self_traced ? *vec_item(&config->pids, 0) : config->adopter_pid;
+	tracing->door = tracing->root_pid ? door_open(tracing->root_pid) : -1;
+	if (config->command_pid && config->trace.functions.len)
 		tracing->follow_errno = holds_follow(&tracing->holds, config->command_pid);
 	return tracing;
 }
@@ -72,6 +80,7 @@ void tracing_free(struct tracing *tracing)
 {
 	if (!tracing)
 		return;
+	fd_drop(&tracing->door);
 	vec_fini(&tracing->logs);
 	holds_fini(&tracing->holds);
 	chooser_fini(&tracing->patcher.chooser);
@@ -93,6 +102,10 @@ static void add_log(struct tracing *tracing, struct link *link, struct process *
 	struct call_log *log = must_malloc(sizeof(*log));
 	call_log_init(log, &tracing->books, link, process);
 	vec_push(&tracing->logs, log);
+	if (link->id == 1 && !ticks_are_steady())
+		notes_add(
+			&tracing->targets->notes, "trace-clock",
+			"this processor's time-stamp counter changes its pace, so the times of calls may be off");
 }
 
 static bool is_of_link(const struct mapping *mapping, const struct link *link)
@@ -238,22 +251,24 @@ static void patch_all(struct tracing *tracing)
 	}
 }
 
-// The program waits for the byte, and keeps a journal of its own if none comes.
-static void link_to_starter(struct tracing *tracing)
+// A rewritten program waits for the byte, and helps itself if none comes.
+static void answer(struct tracing *tracing, struct process *process, struct knock knock)
 {
-	struct process *process = *vec_item(&tracing->targets->processes, 0);
 	struct link_request request = request_of(tracing);
-	request.pid = process->pid;
-	request.fd = tracing->targets->config->arena_fd;
+	request.pid = knock.pid;
+	request.fd = knock.arena_fd;
 	struct error err;
-	struct link *link = link_open(request, &err);
+	struct link *link = process ? link_open(request, &err) : NULL;
 	if (link) {
+		link->arena->awaited_pid =
+			tracing->targets->config->is_self_traced ? (uint32_t)tracing->root_pid : 0;
 		add_log(tracing, link, process);
-		send(TRACER_READY_FD, "", 1, MSG_NOSIGNAL);
-	} else {
+		tracing->patcher.has_traced = true;
+		send(knock.connection, "", 1, MSG_NOSIGNAL);
+	} else if (process) {
 		note_failure(tracing, process, &err);
 	}
-	close(TRACER_READY_FD);
+	close(knock.connection);
 }
 
 void tracing_begin(struct tracing *tracing, int64_t zero_ns)
@@ -264,17 +279,15 @@ void tracing_begin(struct tracing *tracing, int64_t zero_ns)
 	tracing->books.recorder = tracing->patcher.recorder = tracing->tree->observer->recorder;
 	tracing->books.zero_ns = zero_ns;
 	tracing->has_begun = true;
-	if (!ticks_are_steady())
-		notes_add(
-			notes, "trace-clock",
-			"this processor's time-stamp counter changes its pace, so the times of calls may be off");
 	if (tracing->follow_errno)
 		notes_add(
 			notes, "trace-failed",
 			"nothing is traced, since psamp may not stop the command: %s (see `psamp doctor`)",
 			strerror(tracing->follow_errno));
 	if (tracing->targets->config->is_self_traced)
-		link_to_starter(tracing);
+		answer(tracing, *vec_item(&tracing->targets->processes, 0),
+		       (struct knock){ TRACER_READY_FD, tracing->root_pid,
+				       tracing->targets->config->arena_fd });
 	else if (!tracing->targets->config->command_pid)
 		patch_all(tracing);
 }
@@ -300,6 +313,42 @@ static void serve_exec(struct tracing *tracing, int pid)
 	if (process)
 		patch_process(tracing, process, false);
 	holds_release(&tracing->holds);
+}
+
+// One that has had an arena and needs another has started a program since.
+static void serve_knock(struct tracing *tracing, struct knock knock)
+{
+	struct process *earlier = targets_process(tracing->targets, knock.pid);
+	if (earlier && *process_link_id(earlier) && *process_link_id(earlier) != NO_LINK)
+		earlier->execed = true;
+	bool is_wanted = earlier || !tracing->targets->config->no_children;
+	answer(tracing, is_wanted ? meet(tracing, knock.pid) : NULL, knock);
+}
+
+// So that the zip is there before anyone learns that the program has ended.
+static void await_end(struct tracing *tracing, int pid)
+{
+	const struct process *process = meet(tracing, pid);
+	if (process && pid == tracing->root_pid && !harm_is_sanitized(process) &&
+	    !holds_follow(&tracing->holds, pid))
+		tracing->tree->observer->tracer.spared = pid;
+}
+
+// Unless others are left, and the recording goes on.
+static bool serve_end(struct tracing *tracing)
+{
+	struct tracer *tracer = &tracing->tree->observer->tracer;
+	bool goes_on = false;
+	if (!tracer->spared_has_ended)
+		return false;
+	vec_each(log, &tracing->logs)
+		goes_on |= link_is_used((*log)->link);
+	vec_each(process, &tracing->targets->processes)
+		goes_on |= (*process)->pid != tracer->spared && !(*process)->is_bystander &&
+			   !(*process)->ended && kill((*process)->pid, 0) == 0;
+	if (goes_on)
+		tracer->spared = tracer->spared_has_ended = 0;
+	return goes_on;
 }
 
 static void serve_loaded(struct tracing *tracing, struct link *link, int pid, int tid,
@@ -375,6 +424,8 @@ static void serve_request(struct tracing *tracing, struct call_log *log, uint32_
 		follow_exec(tracing, log, pid, tid);
 	else if (probe == PROBE_EXEC_FAILED)
 		holds_unfollow(&tracing->holds, tid);
+	else if (probe == PROBE_ENDING)
+		await_end(tracing, pid);
 	else
 		serve_loaded(tracing, log->link, pid, tid, arena);
 }
@@ -395,9 +446,12 @@ static void serve_requests(struct tracing *tracing, struct call_log *log)
 
 bool tracing_serve(struct tracing *tracing)
 {
-	if (!tracing || !tracing->has_begun ||
-	    !(tracing->holds.execed.len || tracing->doorbell.has_rung))
+	if (!tracing || !tracing->has_begun)
 		return false;
+	for (struct knock knock; door_next(tracing->door, tracing->root_pid, &knock);)
+		serve_knock(tracing, knock);
+	if (!tracing->holds.execed.len && !tracing->doorbell.has_rung)
+		return serve_end(tracing);
 	tracing->doorbell.has_rung = false;
 	int64_t start_ns = now_ns();
 	for (size_t i = 0; i < tracing->logs.len; i++)
@@ -411,8 +465,8 @@ bool tracing_serve(struct tracing *tracing)
 static void note_if_missed(struct tracing *tracing, struct process *process)
 {
 	if (*process_link_id(process) || process->is_bystander || process->stat.has_not_execed ||
-	    !procfs_features()->full_stat || tracing->targets->config->is_self_traced ||
-	    tracing->follow_errno || holds_await_exec(&tracing->holds, process->pid))
+	    !procfs_features()->full_stat || tracing->follow_errno ||
+	    holds_await_exec(&tracing->holds, process->pid))
 		return;
 	*process_link_id(process) = NO_LINK;
 	notes_add(
@@ -432,8 +486,11 @@ void tracing_drain(struct tracing *tracing)
 		else
 			close_log(tracing, *log);
 	tracing->logs.len = kept;
-	vec_each(process, &tracing->targets->processes)
-		note_if_missed(tracing, *process);
+	if (tracing->targets->config->is_self_traced)
+		errors_pipe_tend(&tracing->errors, tracing->targets);
+	if (tracing->patcher.chooser.functions.len)
+		vec_each(process, &tracing->targets->processes)
+			note_if_missed(tracing, *process);
 }
 
 bool tracing_has_users(const struct tracing *tracing)
@@ -490,6 +547,13 @@ static void tell_shortfalls(struct tracing *tracing)
 		chooser_explain(chooser, pattern, &message);
 		notes_count(notes, "trace-no-match", 1, message.at);
 	}
+	const struct sampler_config *config = tracing->targets->config;
+	if (tracing->patcher.has_traced && !tracing->books.has_calls)
+		notes_add(notes, "trace-no-calls",
+			  "no traced function was called; a call that is inlined%s is not seen",
+			  config->command_pid || config->is_self_traced
+				  ? ""
+				  : ", or that began before psamp attached,");
 	if (tracing->held_ns > MAX(NOTABLE_HOLD_NS, (now_ns() - tracing->books.zero_ns) / 20)) {
 		text_truncate(&message, 0);
 		text_duration(&message, tracing->held_ns);
@@ -511,6 +575,7 @@ void tracing_finish(struct tracing *tracing)
 	if (!tracing || !tracing->has_begun)
 		return;
 	const struct sampler_config *config = tracing->targets->config;
+	fd_drop(&tracing->door);
 	tracing_drain(tracing);
 	while (tracing->holds.followed.len)
 		holds_unfollow(&tracing->holds, vec_last(&tracing->holds.followed));

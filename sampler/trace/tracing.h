@@ -4,7 +4,8 @@
 
 #include "sampler/observe/tree.h"
 
-// NULL unless the configuration asks for it. The command of `run` must not have started yet.
+// NULL unless the configuration asks for it, or there is a command, which may start a rewritten
+// program. That command must not have started yet.
 struct tracing *tracing_new(struct tree *tree);
 void tracing_free(struct tracing *tracing);
 

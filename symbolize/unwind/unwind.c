@@ -154,6 +154,16 @@ static bool may_be_region(const struct mapping *mapping)
 	return cursor_unsigned(&start, 8) == REGION_MAGIC;
 }
 
+static size_t read_from_file(void *context, uint64_t address, void *buffer, size_t size)
+{
+	const struct mapping *mapping = context;
+	struct cursor bytes = image_at_vaddr(mapping->module->image, address - mapping->bias);
+	size = MIN(size, bytes.size);
+	if (size)
+		memcpy(buffer, bytes.bytes, size);
+	return size;
+}
+
 // psamp's own code in the target is no frame of the program's. Returns whether it left a region.
 static bool leave_own_code(struct space *space, struct stack_copy *stack, struct regs *regs)
 {
@@ -161,8 +171,10 @@ static bool leave_own_code(struct space *space, struct stack_copy *stack, struct
 	if (detour_contains(memory, regs->value[DWARF_PC]))
 		detour_step_out(stack, regs);
 	const struct mapping *mapping = space_code(space, regs->value[DWARF_PC]);
+	struct memory_reader file = { read_from_file, (void *)mapping };
 	return mapping && may_be_region(mapping) &&
-	       trampoline_step_out(memory, mapping->start, stack, regs);
+	       trampoline_step_out(mapping->module->image ? &file : memory, mapping->start, stack,
+				   regs);
 }
 
 static bool walk_by_rules(const struct unwind_request *request, struct backtrace *out)

@@ -172,6 +172,12 @@ def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
     sudoer.psamp("run", "--sudo", "no-such-program", status=127)
 
 
+def test_sudo_traces(sudoer, build):
+    words = ["--trace", "^tiny$", "sh", "-c", '"$0" hot 5; exec "$0" hot 70']
+    recording = sudoer.record("run", "--sudo", *words, build("tracing/timed.c"))
+    assert sorted(row["count"] for row in recording.table("calls")) == ["5", "70"]
+
+
 @pytest.mark.alone
 def test_sudo_reads_what_the_caller_cannot(sudoer, build):
     recording = sudoer.record(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.calls import notes, own_counts, totals
 from tests.support.machine import functions, threads_of, wait_until
 
 
@@ -131,3 +132,19 @@ def test_work_that_leaves_little_trace_is_no_stall(sandboxes, build):
     for box, job in jobs:
         box.finish(job)
         assert box.recording().meta["verdict"] == "exited"
+
+
+def test_a_rewritten_program_counts_its_calls(sandbox, build):
+    sandbox.psamp("rewrite", "-o", "copy", "--trace", r"\bt_", build("tracing/calls.c"))
+    printed = shell(sandbox, "PSAMP_OUTPUT=out.zip ./copy; true").stdout
+    assert totals(sandbox.recording()) == own_counts(printed)
+
+
+def test_live_code_cannot_be_written_and_runs_on(sandbox, build):
+    recording = sandbox.record("run", "--trace", r"\bt_", build("tracing/calls.c"), "plain")
+    assert "use `psamp rewrite`" in notes(recording, "trace-failed")
+    script = """mkfifo input; "$1" alone <input >said & exec 3>input
+        until [ -s said ]; do sleep 0.01; done
+        "$0" attach -q -d 0.3 -o out.zip --trace ^p_ $!; exec 3>&-; wait; cat said"""
+    assert shell(sandbox, script, build("tracing/patient.c")).stdout == "ready\nsound\n"
+    assert "use `psamp rewrite`" in notes(sandbox.recording(), "trace-failed")

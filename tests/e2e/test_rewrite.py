@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.builder import FIXTURES
 from tests.support.calls import notes, own_counts, run_rewritten, totals
+from tests.support.machine import wait_until
 
 
 @pytest.fixture
@@ -99,10 +100,56 @@ def test_a_program_and_its_library_leave_one_zip(user, timed, plugin):
     }
 
 
-def test_under_psamp_run_it_reports_to_that(user, timed):
+@pytest.mark.parametrize("options", [[], ["--no-stop"], ["--catch-crash"], ["--trace", "^write$"]])
+def test_under_psamp_run_it_reports_to_that(user, timed, options):
     user.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", timed)
-    assert totals(user.record("run", "./copy", "hot", 9)) == {"tiny": 9}
+    recording = user.record("run", *options, "sh", "-c", "./copy hot 9; exec ./copy hot 20")
+    assert totals(recording)["tiny"] == 29
     assert sorted(path.name for path in user.folder.iterdir()) == ["copy", "out.zip"]
+
+
+@pytest.mark.parametrize("wrapper", [[], ["setarch", "-R"]])
+def test_a_program_that_starts_itself_leaves_one_zip(user, timed, wrapper):
+    user.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", timed)
+    assert totals(run_rewritten(user, *wrapper, "./copy", "exec")) == {"tiny": 1001}
+    assert user.last.stderr.count("Wrote") == 1
+
+
+def test_the_zip_is_there_when_the_program_has_ended(user, timed):
+    user.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", "-e", "PSAMP_OUTPUT=app.zip", timed)
+    user.call("sh", "-c", "./copy hot 7 && ln app.zip out.zip")
+    assert totals(user.recording()) == {"tiny": 7}
+
+
+def test_as_the_last_command_of_a_container(root, timed):
+    root.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", timed)
+    words = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", "./copy hot 7; true"]
+    assert totals(run_rewritten(root, *words)) == {"tiny": 7}
+
+
+def test_a_leak_check_still_works(user, build):
+    program = build("leaky.c", "-O0 -fsanitize=address")
+    user.psamp("rewrite", "-o", "copy", "--trace", "^main$", program)
+    assert totals(run_rewritten(user, "./copy", status=1, ASAN_OPTIONS="")) == {"main": 1}
+    assert "77 byte(s) leaked" in user.last.stderr
+
+
+def test_a_daemon_keeps_nobody_waiting_and_is_counted(user, timed):
+    user.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", timed)
+    user.call("mkfifo", "go")
+    user.call("./copy", "daemon", 4, env={"PSAMP_OUTPUT": "out.zip"})
+    (user.folder / "go").write_text("")
+    wait_until(lambda: (user.folder / "out.zip").exists())
+    assert totals(user.recording()) == {"tiny": 4}
+
+
+@pytest.mark.slow
+def test_a_library_may_be_loaded_more_often_than_the_arena_has_chunks(user, timed, plugin):
+    rewrite_with_a_psamp_that_goes_away(user, "--trace", "^plugin_work$", plugin)
+    user.call("mv", "copy", "plugin")
+    user.call(timed, "plugins", 2000, env={"PATH": "/nowhere", "PSAMP_OUTPUT": "out.zip"})
+    user.psamp("recover", "out.zip.partial")
+    assert totals(user.recording()) == {"plugin_work": 20000}
 
 
 def test_a_rewritten_c_library_starts_one_psamp(user):
@@ -161,6 +208,9 @@ def test_files_that_are_refused(user, timed):
     [
         (["--trace", "tinny"], 1, "near names: tiny"),
         (["--trace", "^_start$"], 1, "no function is left"),
+        (["--trace", "^usleep$"], 1, "timed takes usleep from a library"),
+        (["--trace", "^tiny$", "--trace-exclude", "t"], 1, "that --trace-exclude leaves"),
+        (["--trace", ""], 2, "the pattern is empty"),
         ([], 2, "say with --trace"),
         (["--trace", "tiny", "-e", "PSAMP_RATE=fast"], 2, "give a whole number"),
         (["--trace", "tiny", "-e", "HOME=/"], 2, "HOME is none"),

@@ -169,6 +169,11 @@ def test_diff(user, timed):
         1000,
         3000,
     )
+    user.psamp("run", "-F", 0, "-o", "new.zip", "--trace", "^main$", timed, "hot", 1)
+    assert re.search(r"\n +1000 +- .* tiny\n", user.psamp("diff", "old.zip", "new.zip").stdout)
+    user.psamp("run", "-o", "new.zip", timed, "hot", 1)
+    user.psamp("run", "-o", "old.zip", "--trace", "^tiny$", timed, "hot", 1)
+    assert "new recording has no traced calls" in user.psamp("diff", "old.zip", "new.zip").stdout
 
 
 def test_a_hang_has_its_open_calls_and_its_diagnosis(user, timed):
@@ -223,6 +228,8 @@ def test_patterns(user, build):
     assert (
         listed("--trace", "^shop::t_check$")
         == listed("--trace", r"t_check\(int\)")
+        == listed("--trace", "t_check(int)")
+        == listed("--trace", "_ZN4shop7t_checkEi")
         == ["shop::t_check(int)"]
     )
     assert listed(
@@ -237,6 +244,24 @@ def test_patterns(user, build):
     ) == ["shop::t_order(int)", "shop::t_release()"]
     assert listed("--trace", "^(main|puts)$", "--trace-exclude-module", "libc") == ["main"]
     assert list(user.folder.iterdir()) == []
+
+
+def test_templates_and_libraries_in_the_summary(user, build):
+    source = user.folder / "sums.cpp"
+    source.write_text(
+        "#include <unistd.h>\nnamespace shop { template <class T> T sum(T x) { return x + x; } }\n"
+        "int main() { usleep(shop::sum(1) + shop::sum(1L)); }\n"
+    )
+    user.record("run", "--trace", "^(shop::sum|usleep)$", build(source, "-O0"))
+    for name in "shop::sum<int>(int)", "shop::sum<long>(long)", "usleep in libc.so.6":
+        assert f" {name}\n" in user.last.stderr
+
+
+def test_a_function_that_is_never_called(user, timed):
+    assert "no traced function was called" in notes(
+        user.record("run", "-q", "--trace", "^nap$", timed, "hot", 1), "trace-no-calls"
+    )
+    assert not notes(user.record("run", "--trace", "^tiny$", timed, "hot", 1), "trace-no-calls")
 
 
 def test_what_cannot_be_traced_has_its_reason(user, timed):
@@ -256,6 +281,10 @@ def test_a_pattern_that_matches_nothing(user, timed):
     assert "'^reqeust$' matches no native function; near names: request" in said
     said = user.psamp("run", "--list", "--trace", "^request$", "./bare", status=125).stderr
     assert re.search("stripped, so that only exported names can match: bare", said)
+    said = user.psamp("run", "--list", "--trace", "^my_loop$", "python3", status=125).stderr
+    assert "Python's functions are sampled" in said
+    said = user.psamp("run", "--trace-exclude", "a", timed, status=125).stderr
+    assert "--trace-exclude narrows --trace" in said
     assert "Unmatched" in user.psamp("run", "--trace", "a(", timed, status=125).stderr
 
 

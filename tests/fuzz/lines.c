@@ -1,4 +1,5 @@
 // Text that the target controls: /proc files, perf maps and the names of functions.
+#include "core/short_name.h"
 #include "report/text/frame_text.h"
 #include "sampler/proc/procfs.h"
 #include "symbolize/elf/maps.h"

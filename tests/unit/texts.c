@@ -1,3 +1,4 @@
+#include "core/short_name.h"
 #include "core/text.h"
 #include "report/store/csv.h"
 #include "report/text/frame_text.h"

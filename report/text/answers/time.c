@@ -26,6 +26,7 @@ static const struct {
 	[COST_GPU] = { "GPU", "waiting for the GPU" },
 	[COST_SLEEP] = { "sleep", "sleeping" },
 	[COST_STOPPED] = { "stopped", "being stopped" },
+	[COST_PATCHES] = { "psamp's patches", "waiting for psamp's patches" },
 	[COST_OTHER] = { "other waits", "other waits" },
 };
 

@@ -1,0 +1,56 @@
+#include "sampler/trace/door.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "instrument/stub/layout.h"
+#include "sampler/proc/procfs.h"
+#include "sampler/proc/threads.h"
+
+int door_open(int root_pid)
+{
+	char pids[DOOR_NAMESPACE_BYTES] = "";
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	procfs_link(pids, sizeof(pids), "self/ns/pid");
+	format_to(address.sun_path + 1, sizeof(address.sun_path) - 1, ARENA_NAME " %s %d", pids,
+		  root_pid);
+	scoped_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return -1;
+	fcntl(fd, F_SETSIG, SIGCHLD);
+	if (fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() }) == 0)
+		fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK);
+	return fd_take(&fd);
+}
+
+static bool descends_from(int pid, int root_pid)
+{
+	for (struct task_stat stat; pid > 0 && pid != root_pid; pid = stat.parent_pid)
+		if (!process_stat_read(pid, &stat))
+			return false;
+	return pid == root_pid;
+}
+
+bool door_next(int door, int root_pid, struct knock *knock)
+{
+	for (;;) {
+		struct sockaddr_un address = { 0 };
+		socklen_t size = sizeof(address) - 1;
+		scoped_fd fd =
+			door < 0 ? -1
+				 : accept4(door, (struct sockaddr *)&address, &size, SOCK_CLOEXEC);
+		if (fd < 0)
+			return false;
+		struct ucred peer = { 0 };
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+		const char *number = strrchr(address.sun_path + 1, ' ');
+		if (number && descends_from(peer.pid, root_pid)) {
+			*knock = (struct knock){ fd_take(&fd), peer.pid,
+						 (int)strtol(number, NULL, 10) };
+			return true;
+		}
+	}
+}

@@ -1,0 +1,40 @@
+#include "sampler/trace/errors_pipe.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "sampler/proc/procfs.h"
+
+#define CHECK_PERIOD_NS (500 * MILLISECOND)
+
+// Not by stat(), which would wait for a file system that hangs.
+static bool is_shared(const struct targets *targets, const char *own)
+{
+	vec_each(process, &targets->processes) {
+		char theirs[PATH_MAX];
+		if (!(*process)->is_bystander && !(*process)->ended &&
+		    procfs_link(theirs, sizeof(theirs), "%d/fd/2", (*process)->live_tid) &&
+		    same_string(theirs, own))
+			return true;
+	}
+	return false;
+}
+
+void errors_pipe_tend(struct errors_pipe *pipe, const struct targets *targets)
+{
+	if (targets->current.ns < pipe->next_check_ns)
+		return;
+	char own[PATH_MAX];
+	struct stat st;
+	if (fstat(STDERR_FILENO, &st) < 0 || !(S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode)) ||
+	    !procfs_link(own, sizeof(own), "self/fd/2")) {
+		pipe->next_check_ns = FOREVER;
+		return;
+	}
+	bool is_unshared = !is_shared(targets, own);
+	scoped_fd null =
+		is_unshared && pipe->was_unshared ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+	if (null >= 0)
+		dup2(null, STDERR_FILENO);
+	*pipe = (struct errors_pipe){ targets->current.ns + CHECK_PERIOD_NS, is_unshared };
+}
