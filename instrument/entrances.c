@@ -205,7 +205,7 @@ static void note_symbol(const struct function_symbol *symbol, void *entrances)
 	vec_push(&((struct entrances *)entrances)->found, symbol->start);
 }
 
-void entrances_search(struct entrances *entrances, struct module *module)
+static void search_module(struct entrances *entrances, struct module *module)
 {
 	scoped(search_fini) struct search search;
 	search_init(&search, entrances);
@@ -233,4 +233,34 @@ void entrances_search(struct entrances *entrances, struct module *module)
 			find_pointers(&search, bytes, segment->p_vaddr);
 		image_forget(bytes);
 	}
+}
+
+static void entrances_fini_part(void *entrances)
+{
+	entrances_fini(entrances);
+}
+
+static bool has_same_pieces(const struct entrances *a, const struct entrances *b)
+{
+	for (size_t i = 0; a->pieces.len == b->pieces.len && i < a->pieces.len; i++)
+		if (a->pieces.at[i].start != b->pieces.at[i].start ||
+		    a->pieces.at[i].end != b->pieces.at[i].end ||
+		    a->pieces.at[i].has_computed_jump != b->pieces.at[i].has_computed_jump)
+			return false;
+	return a->pieces.len == b->pieces.len;
+}
+
+// Each program that a script starts has the same pieces in its C library.
+void entrances_search(struct entrances *entrances, struct module *module)
+{
+	static const struct part part = { sizeof(struct entrances), entrances_fini_part };
+	struct entrances *last = module_part(module, &part);
+	if (!has_same_pieces(last, entrances)) {
+		last->pieces.len = last->found.len = 0;
+		vec_each(piece, &entrances->pieces)
+			vec_push(&last->pieces, *piece);
+		search_module(last, module);
+	}
+	vec_each(vaddr, &last->found)
+		vec_push(&entrances->found, *vaddr);
 }

@@ -2,6 +2,7 @@
 #include "instrument/plan.h"
 
 #include "instrument/imports.h"
+#include "instrument/manners.h"
 
 const char *treatment_word(enum treatment treatment)
 {
@@ -127,42 +128,15 @@ static void hook_imports(struct plan *plan, const char *section)
 	}
 }
 
-// With -fnon-call-exceptions, as in Ada, an exception table has stretches of code without a call.
-static bool catches_faults(struct module *module)
-{
-	const struct image *image = module_image(module);
-	scoped_vec struct landings landings = { 0 };
-	scoped(ops_fini) struct ops ops = { 0 };
-	size_t count =
-		image_section(image, ".gcc_except_table") ? module_unwind_entry_count(module) : 0;
-	for (size_t i = 0; i < count; i++) {
-		landings.len = 0;
-		module_landings_by_rank(module, i, &landings);
-		vec_each(landing, &landings) {
-			struct cursor end = image_at_vaddr(image, landing->end - MAX_CALL_BYTES);
-			bool has_call =
-				end.size < MAX_CALL_BYTES || x86_call_before(end.bytes).direct ||
-				!ops_decode(&ops, image,
-					    (struct code_range){ landing->start, landing->end }, 0,
-					    MANNERS_PLAIN);
-			vec_each(op, &ops.list)
-				has_call |= op_is_call(op);
-			if (!has_call)
-				return true;
-		}
-	}
-	return false;
-}
-
 void plan_init(struct plan *plan, struct chooser *chooser, struct module *module)
 {
 	const struct image *image = module_image(module);
 	const struct choice *choice = plan->choice = chooser_choose(chooser, module);
 	module_hold(plan->module = module);
 	plan->is_go = image_section(image, ".go.buildinfo") || image_section(image, ".gopclntab");
-	plan->manners = plan->is_go					  ? MANNERS_OF_GO
-			: choice->functions.len && catches_faults(module) ? MANNERS_CATCH_FAULTS
-									  : MANNERS_PLAIN;
+	plan->manners = plan->is_go		? MANNERS_OF_GO
+			: choice->functions.len ? manners_of(module)
+						: MANNERS_PLAIN;
 	plan->has_unwind_entries = module_unwind_entry_count(module) > 8;
 	plan->has_restartable_sequences = image_section(image, "__rseq_cs");
 	plan->treatments = must_calloc(choice->functions.len + 1, sizeof(*plan->treatments));
