@@ -317,7 +317,7 @@ static void add_piece(struct emitter *emitter, const struct piece *piece, bool w
 		else if (!step->is_padding)
 			vec_push(&patch->transfers, { step->vaddr, emitter->labels.at[i] });
 	}
-	if (with_traps)
+	if (with_traps && !emitter->is_out_of_reach)
 		add_traps(emitter, first_change);
 	qsort(patch->changes.at + first_change, patch->changes.len - first_change,
 	      sizeof(struct code_change), compare_changes);
