@@ -59,7 +59,7 @@ struct piece {
 	uint64_t identity; // the start of the function that it is a part of
 	uint32_t function; // its index among the chosen
 	enum probe entry, hook;
-	bool wants_exits;
+	bool wants_exits, lacks_exit;
 	enum treatment obstacle; // TIMED if there is none
 	bool has_computed_jump;
 	bool may_escape; // by jumps, to code that has no probes

@@ -113,7 +113,8 @@ static bool open_windows(struct plan *plan, struct piece *piece, struct ops *ops
 		     : piece->obstacle ? piece->obstacle
 		     : runs_on(ops)    ? COUNTED_FOR_RUNNING_ON
 				       : TIMED;
-	if (!has_exits || open_exits(plan, piece, ops) || !has_entry)
+	piece->lacks_exit = has_exits && !open_exits(plan, piece, ops);
+	if (!piece->lacks_exit || !has_entry)
 		return has_exits;
 	// The entry may have taken the room that an exit needs.
 	windows_close(ops);
@@ -191,5 +192,14 @@ void plan_finish(struct plan *plan)
 			continue;
 		plan->treatments[piece->function] = (uint8_t)treatment;
 		piece->entry = treatment ? PROBE_COUNT : PROBE_ENTRY;
+	}
+	vec_each(part, &plan->pieces) {
+		struct piece *whole = part->lacks_exit && part->identity != part->start
+					      ? (struct piece *)plan_piece_at(plan, part->identity)
+					      : NULL;
+		if (whole && whole->entry == PROBE_ENTRY) {
+			whole->entry = PROBE_COUNT;
+			plan->treatments[whole->function] = COUNTED_FOR_EXIT;
+		}
 	}
 }

@@ -94,7 +94,7 @@ static bool explain_import(struct module *module, struct near_search *search, st
 		if (!pattern_matches(search->pattern, &search->names))
 			continue;
 		text_printf(out,
-			    "; %s takes %.80s from a library, so trace or rewrite that library",
+			    "; %s takes %.80s from a library, which you could trace or rewrite",
 			    path_base(module_path(module)), search->names.full.at);
 		return true;
 	}
@@ -109,12 +109,11 @@ static void explain_absence(struct chooser *chooser, struct near_search *search,
 			chooser->searched.len
 				? " in the chosen modules"
 				: ", since --trace-module and --trace-exclude-module leave no module");
-	bool has_python = false;
+	bool has_python = false, is_imported = false;
 	vec_each(module, &chooser->searched) {
 		has_python |= image_exported_symbol(module_image(*module), "Py_Initialize") != 0;
-		if ((chooser->has_other_modules || chooser->searched.len == 1) &&
-		    explain_import(*module, search, out))
-			return;
+		if (!is_imported && (chooser->has_other_modules || chooser->searched.len == 1))
+			is_imported = explain_import(*module, search, out);
 	}
 	if (has_python)
 		text_add(out, "; Python's functions are sampled, but cannot be traced");
@@ -132,7 +131,7 @@ static void explain_absence(struct chooser *chooser, struct near_search *search,
 	if (stripped)
 		text_printf(out, "%s (see --debug-dir)",
 			    stripped > MAX_STRIPPED_TOLD ? " and more" : "");
-	else if (!search->best.len && chooser->searched.len)
+	else if (!is_imported && !search->best.len && chooser->searched.len)
 		text_add(out, "; it may have been inlined everywhere");
 }
 

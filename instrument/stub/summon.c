@@ -1,4 +1,5 @@
 // How a rewritten file gets a psamp to make its arena.
+#include <asm/poll.h>
 #include <asm/signal.h>
 #include <asm/socket.h>
 #include <linux/prctl.h>
@@ -48,7 +49,10 @@ static bool is_answered(long fd)
 		uint32_t pid, uid, gid;
 	} peer = { .uid = UINT32_MAX };
 	CALL(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(uint32_t){ sizeof(peer) });
-	if ((peer.uid && peer.uid != CALL(getuid, 0)) || CALL(read, fd, &(char){ 0 }, 1) != 1)
+	struct pollfd answer = { (int)fd, POLLIN, 0 };
+	if ((peer.uid && peer.uid != CALL(getuid, 0)) ||
+	    CALL(poll, &answer, 1, PATIENCE_SECONDS * 1000) != 1 ||
+	    CALL(read, fd, &(char){ 0 }, 1) != 1)
 		return false;
 	CALL(prctl, PR_SET_PTRACER, peer.pid);
 	return true;
@@ -60,7 +64,6 @@ bool call_on_psamp(struct work *work, long pid, long arena_fd)
 	struct __kernel_old_timeval patience = { .tv_sec = PATIENCE_SECONDS };
 	long fd = CALL(socket, UNIX_DOMAIN, STREAM_SOCKET | O_CLOEXEC, 0);
 	add_number(add_text(name_door(&address, pid), " "), (uint64_t)arena_fd);
-	CALL(setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO_OLD, &patience, sizeof(patience));
 	CALL(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO_OLD, &patience, sizeof(patience));
 	if (CALL(bind, fd, &address, sizeof(address)) < 0)
 		pid = 0;

@@ -259,7 +259,7 @@ bool call_log_drain(struct call_log *log, bool is_last)
 			take_open_calls(caller);
 		if (caller->key && (is_due || now_ns() >= caller->next_totals_ns))
 			take_totals(caller);
-		any_lives |= !caller->has_ended;
+		any_lives |= caller->process && !caller->has_ended;
 		caller->is_closed = caller->has_ended;
 		caller->process = caller->has_ended ? NULL : caller->process;
 		if (!is_due) {

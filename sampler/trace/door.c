@@ -7,7 +7,6 @@
 
 #include "instrument/stub/layout.h"
 #include "sampler/proc/procfs.h"
-#include "sampler/proc/threads.h"
 
 int door_open(int root_pid)
 {
@@ -26,14 +25,6 @@ int door_open(int root_pid)
 	return fd_take(&fd);
 }
 
-static bool descends_from(int pid, int root_pid)
-{
-	for (struct task_stat stat; pid > 0 && pid != root_pid; pid = stat.parent_pid)
-		if (!process_stat_read(pid, &stat))
-			return false;
-	return pid == root_pid;
-}
-
 bool door_next(int door, int root_pid, struct knock *knock)
 {
 	for (;;) {
@@ -47,7 +38,7 @@ bool door_next(int door, int root_pid, struct knock *knock)
 		struct ucred peer = { 0 };
 		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 		const char *number = strrchr(address.sun_path + 1, ' ');
-		if (number && descends_from(peer.pid, root_pid)) {
+		if (number && procfs_descends_from(peer.pid, root_pid)) {
 			*knock = (struct knock){ fd_take(&fd), peer.pid,
 						 (int)strtol(number, NULL, 10) };
 			return true;

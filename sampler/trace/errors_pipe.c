@@ -8,14 +8,26 @@
 #define CHECK_PERIOD_NS (500 * MILLISECOND)
 
 // Not by stat(), which would wait for a file system that hangs.
+static bool is_open_as(int tid, int fd, const char *own)
+{
+	char theirs[PATH_MAX];
+	return procfs_link(theirs, sizeof(theirs), "%d/fd/%d", tid, fd) && same_string(theirs, own);
+}
+
+// A shell keeps it under another number while it redirects.
 static bool is_shared(const struct targets *targets, const char *own)
 {
 	vec_each(process, &targets->processes) {
-		char theirs[PATH_MAX];
-		if (!(*process)->is_bystander && !(*process)->ended &&
-		    procfs_link(theirs, sizeof(theirs), "%d/fd/2", (*process)->live_tid) &&
-		    same_string(theirs, own))
+		int tid = (*process)->live_tid;
+		if ((*process)->is_bystander || (*process)->ended)
+			continue;
+		if (is_open_as(tid, STDERR_FILENO, own))
 			return true;
+		scoped_vec struct ids fds = { 0 };
+		procfs_list(&fds, "%d/fd", tid);
+		vec_each(fd, &fds)
+			if (is_open_as(tid, *fd, own))
+				return true;
 	}
 	return false;
 }

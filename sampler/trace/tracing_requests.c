@@ -46,21 +46,23 @@ static void await_end(struct tracing *tracing, int pid)
 		tracing->tree->observer->tracer.spared = pid;
 }
 
-// Unless others are left, and the recording goes on.
+// If others are left, the recording goes on, and the parent must not wait for that. Returns whether
+// the program is to be reaped now.
 static bool serve_end(struct tracing *tracing)
 {
 	struct tracer *tracer = &tracing->tree->observer->tracer;
-	bool goes_on = false;
 	if (!tracer->spared_has_ended)
 		return false;
-	vec_each(log, &tracing->logs)
-		goes_on |= link_is_used((*log)->link);
-	vec_each(process, &tracing->targets->processes)
-		goes_on |= (*process)->pid != tracer->spared && !(*process)->is_bystander &&
-			   !(*process)->ended && kill((*process)->pid, 0) == 0;
-	if (goes_on)
-		tracer->spared = tracer->spared_has_ended = 0;
-	return goes_on;
+	for (size_t i = 0; i < tracing->targets->processes.len; i++)
+		if (!tracing->targets->processes.at[i]->ended &&
+		    !tracing->targets->processes.at[i]->is_bystander)
+			tree_visit_process(tracing->tree, tracing->targets->processes.at[i], true);
+	tracing_drain(tracing);
+	if (!tree_is_alive(tracing->tree) && !tracing_has_users(tracing))
+		return false;
+	tracer->spared = 0;
+	tracer->spared_has_ended = false;
+	return true;
 }
 
 static void serve_loaded(struct tracing *tracing, struct link *link, int pid, int tid,

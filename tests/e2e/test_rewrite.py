@@ -134,13 +134,21 @@ def test_a_leak_check_still_works(user, build):
     assert "77 byte(s) leaked" in user.last.stderr
 
 
-def test_a_daemon_keeps_nobody_waiting_and_is_counted(user, timed):
+@pytest.mark.parametrize("scenario", ["daemon", "launch"])
+def test_a_daemon_keeps_nobody_waiting_and_is_counted(user, timed, scenario):
     user.psamp("rewrite", "-o", "copy", "--trace", "^tiny$", timed)
     user.call("mkfifo", "go")
-    user.call("./copy", "daemon", 4, env={"PSAMP_OUTPUT": "out.zip"})
-    (user.folder / "go").write_text("")
+    user.call("./copy", scenario, 4, env={"PSAMP_OUTPUT": "out.zip", "PSAMP_RATE": "0"})
+    user.call("sh", "-c", ": >go")
     wait_until(lambda: (user.folder / "out.zip").exists())
     assert totals(user.recording()) == {"tiny": 4}
+
+
+@pytest.mark.slow
+def test_stderr_is_kept_through_a_redirection(user):
+    user.psamp("rewrite", "-o", "copy", "--trace", "^execute_command$", "/bin/bash")
+    run_rewritten(user, "./copy", "-c", "{ sleep 1.6; } >/dev/null 2>&1; true")
+    assert "Wrote" in user.last.stderr
 
 
 @pytest.mark.slow

@@ -79,6 +79,9 @@ def shapes(build):
 def test_rare_shapes_of_code(user, shapes):
     assert totals(trace(user, "live", "^escaper$", shapes, "assembled")) == {"escaper": 1}
     assert totals(trace(user, "live", "^by_", shapes, "assembled")).total() == 2
+    recording = trace(user, "live", "^tight_part$", shapes, "assembled")
+    assert totals(recording) == {"tight_part": 1}
+    assert "tight_part; one of its exits" in notes(recording, "trace-counted-only")
     recording = trace(user, "live", "^(cold_cases|over_data|loops_)", shapes, "assembled")
     assert totals(recording) == totals(recording, "timed") == {"cold_cases": 3}
     skipped = notes(recording, "trace-skipped")

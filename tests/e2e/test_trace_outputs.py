@@ -281,6 +281,8 @@ def test_a_pattern_that_matches_nothing(user, timed):
     assert "'^reqeust$' matches no native function; near names: request" in said
     said = user.psamp("run", "--list", "--trace", "^request$", "./bare", status=125).stderr
     assert re.search("stripped, so that only exported names can match: bare", said)
+    said = user.psamp("rewrite", "--list", "--trace", "main", "./bare", status=1).stderr
+    assert "stripped, so that" in said
     said = user.psamp("run", "--list", "--trace", "^my_loop$", "python3", status=125).stderr
     assert "Python's functions are sampled" in said
     said = user.psamp("run", "--trace-exclude", "a", timed, status=125).stderr
