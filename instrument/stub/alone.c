@@ -1,6 +1,5 @@
 // A rewritten file's first probe. It joins an arena that the process has, or gets a psamp to make
 // one, or failing that keeps one in a file.
-#include <asm/signal.h>
 #include <linux/fs.h>
 #include <linux/memfd.h>
 #include <linux/mman.h>

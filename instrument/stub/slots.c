@@ -1,6 +1,5 @@
 // Which slot is this thread's, and memory for it.
 #include <asm/prctl.h>
-#include <linux/signal.h>
 
 #include "instrument/stub/stub.h"
 

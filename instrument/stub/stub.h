@@ -3,6 +3,9 @@
 #pragma once
 
 #include <asm/unistd.h>
+#include <stddef.h>
+// Before Linux 5.18 this one needs size_t to be declared.
+#include <linux/signal.h>
 
 #include "instrument/stub/layout.h"
 

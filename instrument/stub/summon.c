@@ -1,6 +1,5 @@
 // How a rewritten file gets a psamp to make its arena.
 #include <asm/poll.h>
-#include <asm/signal.h>
 #include <asm/socket.h>
 #include <linux/prctl.h>
 #include <linux/time_types.h>
@@ -64,7 +63,7 @@ bool call_on_psamp(struct work *work, long pid, long arena_fd)
 	struct __kernel_old_timeval patience = { .tv_sec = PATIENCE_SECONDS };
 	long fd = CALL(socket, UNIX_DOMAIN, STREAM_SOCKET | O_CLOEXEC, 0);
 	add_number(add_text(name_door(&address, pid), " "), (uint64_t)arena_fd);
-	CALL(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO_OLD, &patience, sizeof(patience));
+	CALL(setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	if (CALL(bind, fd, &address, sizeof(address)) < 0)
 		pid = 0;
 	for (; pid; pid = parent_of(work, pid)) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "instrument/stub/layout.h"
@@ -20,7 +21,8 @@ int door_open(int root_pid)
 	    listen(fd, SOMAXCONN) < 0)
 		return -1;
 	fcntl(fd, F_SETSIG, SIGCHLD);
-	if (fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() }) == 0)
+	if (fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, (int)syscall(SYS_gettid) }) ==
+	    0)
 		fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK);
 	return fd_take(&fd);
 }

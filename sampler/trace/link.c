@@ -32,7 +32,7 @@ static void *listen_for_requests(void *argument)
 		.futex_offset = (long)((uintptr_t)&arena->reader - (uintptr_t)&link->robust_entry),
 	};
 	syscall(SYS_set_robust_list, &link->robust_head, sizeof(link->robust_head));
-	__atomic_store_n(&arena->reader, (uint32_t)gettid(), __ATOMIC_RELEASE);
+	__atomic_store_n(&arena->reader, (uint32_t)syscall(SYS_gettid), __ATOMIC_RELEASE);
 	sem_post(&link->is_listening);
 	for (uint32_t heard = 0; !link->is_closing;) {
 		syscall(SYS_futex, &arena->bell, FUTEX_WAIT, heard,

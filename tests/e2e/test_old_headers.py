@@ -9,7 +9,7 @@ from tests.support.builder import PSAMP, ROOT
 from tests.support.tools import TOOLS
 
 SYSROOT = TOOLS / "rhel8/x86_64-conda-linux-gnu/sysroot"
-PRODUCT = ["cli", "core", "diagnose", "gpu", "report", "sampler", "symbolize"]
+PRODUCT = ["cli", "core", "diagnose", "gpu", "instrument", "report", "sampler", "symbolize"]
 # What the product takes from packages other than glibc and the kernel.
 LIBRARY_HEADERS = """dwarf.h elfutils gelf.h libelf.h libunwind* zip.h zipconf.h zlib.h zconf.h lzma
     lzma.h lz4frame.h zstd.h zstd_errors.h libdeflate.h libiberty jansson.h jansson_config.h
