@@ -4,7 +4,7 @@
 
 #include <asm/unistd.h>
 #include <stddef.h>
-// Before Linux 5.18 this one needs size_t to be declared.
+// In RHEL 8's headers, this one needs size_t to be declared.
 #include <linux/signal.h>
 
 #include "instrument/stub/layout.h"
