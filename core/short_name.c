@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-static bool is_word_character(char c)
+bool is_word_character(char c)
 {
 	return isalnum((unsigned char)c) || c == '_';
 }

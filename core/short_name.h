@@ -3,6 +3,9 @@
 
 #include "core/text.h"
 
+// Whether it can be a part of an identifier.
+bool is_word_character(char c);
+
 // A function's name without its parameters, template arguments, return type and clone suffixes.
 void short_name(struct text *out, const char *name);
 

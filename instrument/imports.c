@@ -58,6 +58,19 @@ bool imports_map_slots(const struct image *image, struct map *names)
 	       !(find_tag(image, DT_FLAGS, 0, &flags) && flags & DF_TEXTREL);
 }
 
+const char *imports_next_function(struct cursor *symbols, struct cursor names, Elf64_Sym *symbol)
+{
+	for (const uint8_t *bytes; (bytes = cursor_take(symbols, sizeof(*symbol)));) {
+		memcpy(symbol, bytes, sizeof(*symbol));
+		struct cursor at = { names.bytes, names.size, symbol->st_name, false };
+		const char *name =
+			ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? cursor_string(&at) : NULL;
+		if (name)
+			return name;
+	}
+	return NULL;
+}
+
 // Before the jump there may be endbr64, and mold loads the slot's number into r11.
 uint64_t imports_slot_of_entry(const struct image *image, uint64_t vaddr)
 {

@@ -8,6 +8,9 @@
 // would write into the code too.
 bool imports_map_slots(const struct image *image, struct map *names);
 
+// Takes the next function off a module's dynamic symbols. Returns its name, or NULL at the end.
+const char *imports_next_function(struct cursor *symbols, struct cursor names, Elf64_Sym *symbol);
+
 // The sections of the procedure linkage tables.
 static const char *const linkage_tables[] = { ".plt", ".plt.sec", ".plt.got" };
 bool imports_is_table(const struct image *image, uint64_t vaddr);

@@ -1,6 +1,6 @@
 #include "instrument/literals.h"
 
-#include <ctype.h>
+#include "core/short_name.h"
 
 enum {
 	MAX_NESTING = 32
@@ -19,11 +19,6 @@ static const char invented_words[] =
 	"keyed hidden alias transaction initializer module "
 	"i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f32 f64 str mut dyn fn unsafe extern as "
 	"closure shim";
-
-static bool is_word_character(char c)
-{
-	return isalnum((unsigned char)c) || c == '_';
-}
 
 void literals_fini(struct literals *literals)
 {

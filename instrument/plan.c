@@ -282,15 +282,9 @@ static void add_wanted_exports(struct plan *plan, const struct wanted_exits *wan
 {
 	struct cursor symbols, names;
 	image_dynamic_symbols(module_image(plan->module), &symbols, &names);
-	for (const uint8_t *bytes; (bytes = cursor_take(&symbols, sizeof(Elf64_Sym)));) {
-		Elf64_Sym symbol;
-		memcpy(&symbol, bytes, sizeof(symbol));
-		struct cursor at = { names.bytes, names.size, symbol.st_name, false };
-		const char *name =
-			symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC
-				? cursor_string(&at)
-				: NULL;
-		if (!name || !map_get(&wanted->by_hash, hash_of(name), 0))
+	Elf64_Sym symbol;
+	for (const char *name; (name = imports_next_function(&symbols, names, &symbol));) {
+		if (symbol.st_shndx == SHN_UNDEF || !map_get(&wanted->by_hash, hash_of(name), 0))
 			continue;
 		struct code_range range = bounds_at(plan, symbol.st_value);
 		if (range.end && range.start == symbol.st_value)

@@ -1,7 +1,9 @@
 // Why a pattern may have matched nothing.
 #include <ctype.h>
 
+#include "core/short_name.h"
 #include "instrument/choice.h"
+#include "instrument/imports.h"
 
 enum {
 	MAX_NEAR_NAMES = 4,
@@ -21,17 +23,12 @@ struct near_search {
 	VEC(struct near_name) best;
 };
 
-static bool is_identifier_character(char c)
-{
-	return isalnum((unsigned char)c) || c == '_';
-}
-
 static void copy_last_word(char word[64], const char *text, size_t length)
 {
-	while (length && !is_identifier_character(text[length - 1]))
+	while (length && !is_word_character(text[length - 1]))
 		length--;
 	size_t start = length;
-	while (start && length - start < 63 && is_identifier_character(text[start - 1]))
+	while (start && length - start < 63 && is_word_character(text[start - 1]))
 		start--;
 	for (size_t i = start; i < length; i++)
 		word[i - start] = (char)tolower((unsigned char)text[i]);
@@ -84,14 +81,11 @@ static bool explain_import(struct module *module, struct near_search *search, st
 {
 	struct cursor symbols, names;
 	image_dynamic_symbols(module_image(module), &symbols, &names);
-	for (const uint8_t *bytes; (bytes = cursor_take(&symbols, sizeof(Elf64_Sym)));) {
-		Elf64_Sym symbol;
-		memcpy(&symbol, bytes, sizeof(symbol));
-		struct cursor name = { names.bytes, names.size, symbol.st_name, false };
-		if (symbol.st_shndx != SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)
-			continue;
-		spelling_reset(&search->names, cursor_string(&name) ?: "");
-		if (!pattern_matches(search->pattern, &search->names))
+	Elf64_Sym symbol;
+	for (const char *name; (name = imports_next_function(&symbols, names, &symbol));) {
+		spelling_reset(&search->names, name);
+		if (symbol.st_shndx != SHN_UNDEF ||
+		    !pattern_matches(search->pattern, &search->names))
 			continue;
 		text_printf(out,
 			    "; %s takes %.80s from a library, which you could trace or rewrite",

@@ -8,7 +8,6 @@
 enum {
 	MAX_OPEN_TOLD = 6,
 	MAX_THREADS_TOLD = 4,
-	MAX_COMPARED = 100,
 };
 
 void write_call_time(struct text *out, const struct call_row *row, int64_t time_ns)
@@ -48,18 +47,27 @@ void write_open_calls(struct text *out, const struct look *look, const struct lo
 			    count - MAX_OPEN_TOLD);
 }
 
-static bool shares_short_name(const struct call_totals *totals, size_t count, const char *function)
+// For each of the first rows: whether another function among them has the same short name.
+static bool *find_namesakes(const struct call_totals *totals, size_t count)
 {
-	scoped_text own = { 0 }, other = { 0 };
-	short_name(&own, function);
+	bool *has_namesake = must_calloc(count + 1, sizeof(*has_namesake));
+	scoped_free size_t *firsts = must_calloc(count + 1, sizeof(*firsts));
+	scoped(map_fini) struct map seen = { 0 };
+	scoped_text name = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		text_truncate(&other, 0);
-		short_name(&other, totals->at[i].row.function);
-		if (!same_string(totals->at[i].row.function, function) &&
-		    same_string(own.at, other.at))
-			return true;
+		const char *function = totals->at[i].row.function;
+		text_truncate(&name, 0);
+		short_name(&name, function);
+		uint64_t hash = hash_bytes(text_string(&name), name.len);
+		if (!map_get(&seen, hash, 0))
+			map_put(&seen, hash, 0, i + 1);
+		firsts[i] = map_get(&seen, hash, 0) - 1;
+		has_namesake[firsts[i]] |=
+			!same_string(totals->at[firsts[i]].row.function, function);
 	}
-	return false;
+	for (size_t i = 0; i < count; i++)
+		has_namesake[i] = has_namesake[firsts[i]];
+	return has_namesake;
 }
 
 static void write_total(struct text *out, const struct call_row *row, bool in_full)
@@ -123,10 +131,10 @@ void write_calls_summary(struct text *out, const struct look *look, size_t limit
 			    is_cut ? " of the whole recording" : "", "calls", "total", "own",
 			    "median", "99 %", "longest");
 	bool any_cut = false, any_shared = false;
-	for (size_t i = 0; i < MIN(totals.len, limit); i++) {
-		write_total(out, &totals.at[i].row,
-			    shares_short_name(&totals, MIN(totals.len, MIN(limit, MAX_COMPARED)),
-					      totals.at[i].row.function));
+	size_t shown = MIN(totals.len, limit);
+	scoped_free bool *has_namesake = find_namesakes(&totals, shown);
+	for (size_t i = 0; i < shown; i++) {
+		write_total(out, &totals.at[i].row, has_namesake[i]);
 		any_cut |= totals.at[i].row.cut > 0;
 		any_shared |= totals.at[i].processes > 1 && totals.at[i].row.timed;
 	}

@@ -66,7 +66,7 @@ static void load_table(struct socket_tables *tables, int tid, const char *file,
 		       const char *protocol)
 {
 	scoped_text text = { 0 };
-	procfs_read(&text, "%d/net/%s", tid, file);
+	socket_table_read(&text, tid, file);
 	char *lines = text.at;
 	for (char *line; (line = strsep(&lines, "\n"));) {
 		char *fields[10] = { 0 }, *rest;
