@@ -11,10 +11,14 @@ import pytest
 
 from tests.support.builder import LONG_NAME, PATH, PSAMP, Builder
 from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
-from tests.support.machine import NOBODY, Machine
+from tests.support.machine import Machine
 from tests.support.tools import CHROMIUM_FLAGS, python_path
 
 IS_ROOT = os.geteuid() == 0
+# psamp weighs every process of its user: one that it cannot read, or that has a descriptor in
+# flight, may hold the other end of any pipe. So each worker is another user, from a range of ids
+# that neither Debian nor systemd hands out.
+WORKER_UID = 60600 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 
 # A shell ignores these in a background job, and what the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -108,7 +112,7 @@ def machines(binary, shared_folder, build):
         folder = Path(tempfile.mkdtemp(dir=shared_folder))
         folder.chmod(0o755)
         wrapper = [build("deny.c"), "perf_event_open", "--"] if kind == "container" else []
-        uid = NOBODY if IS_ROOT and kind != "root" and not IS_REAL else None
+        uid = WORKER_UID if IS_ROOT and kind != "root" and not IS_REAL else None
         made.append(Machine(binary, folder, uid, wrapper))
         return made[-1]
 

@@ -53,10 +53,7 @@ def test_hang(user, build, scenario, env):
     dump = look_until(user, target.pid, lambda dump: dump["findings"])
     [finding] = dump["findings"]
     assert finding["cause"] == cause and finding["advice"]
-    # Another test's descriptor in flight, or its unreadable process, can take a proof away.
-    assert finding["certainty"] in ["possible" if env else certainty] + ["likely"] * (
-        certainty == "proved" and not env
-    )
+    assert finding["certainty"] == ("possible" if env else certainty)
     ids = {thread["name"]: thread["tid"] for thread in threads_of(dump)}
     assert re.search(summary.format(**ids), finding["summary"]), finding
 

@@ -1,8 +1,9 @@
 """A PostgreSQL server in a machine's folder, on a unix socket alone."""
 
+import os
 from pathlib import Path
 
-from tests.support.machine import Machine, Word, wait_until
+from tests.support.machine import NOBODY, Machine, Word, wait_until
 
 
 def postgres_programs() -> Path | None:
@@ -12,6 +13,9 @@ def postgres_programs() -> Path | None:
 
 def start_postgres(machine: Machine, programs: Path) -> tuple[int, list[Word]]:
     """Returns the server's pid, and the words that start pgbench on its tables."""
+    if machine.uid is not None:  # PostgreSQL wants a user that has a name
+        machine.uid = NOBODY
+        os.chown(machine.folder, NOBODY, NOBODY)
     machine.call(programs / "initdb", "--auth=trust", "--no-sync", "data", seconds=120)
     settings = ["--listen_addresses=", "--fsync=off", f"--unix_socket_directories={machine.folder}"]
     with open(machine.folder / "log", "wb") as log:
