@@ -277,7 +277,9 @@ def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, b
     recording = perf_user.record("run", "--no-stop", "-F", 999, build("split.c"), 6)
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
         assert recording.share(function) == pytest.approx(share, abs=4)
-    assert recording.share(unwind="complete") > 99
+    # perf_event's ring overflows if psamp is held up for some 60 ms, and psamp then says so.
+    lost = recording.share("[between samples]") if recording.diagnostics()["samples-lost"] else 0
+    assert recording.share(unwind="complete") > 99 - lost
     assert recording.share(column="count", cpu_ns="0", state="running") < 15
     target = perf_user.start(build("split.c"), 60)
     [thread] = threads_of(perf_user.dump("--no-stop", target.pid))
