@@ -205,7 +205,9 @@ def test_growth_that_is_spread_over_workers(user, build):
 
 def test_page_faults_are_told_from_a_stop(user, build):
     recording, summary = play(user, build, "faults", "-F", 499)
-    assert "The time went to the kernel" in summary
+    # The budget has the largest first. On busy cores that is the wait for one.
+    budget = re.search(r"Of .*? of active time[^:]*: (waiting for a CPU \d+ %, )?kernel ", summary)
+    assert budget and (budget[1] or "The time went to the kernel" in summary)
     assert re.search(r"kernel \d+ % \([\d,.]+( million)? page faults\)", summary)
     assert re.search(r"In the kernel .{0,30} \d+ % page faults, from touch_pages", summary)
     assert recording.total("count", "touch_pages", fault="1") > recording.total("count") / 3

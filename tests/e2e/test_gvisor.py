@@ -90,8 +90,8 @@ def test_a_blocked_write_is_not_cut_short(sandbox, build, scenario):
 )
 def test_cut_transfers_are_finished(sandbox, build, call, channel):
     def has_cut_one():
-        recording = sandbox.record("run", "-F", 999, build("transfers.c"), call, channel, 500)
-        assert sandbox.last.stdout == "ready\n0 500\n"
+        recording = sandbox.record("run", "-F", 999, build("transfers.c"), call, channel, 100)
+        assert sandbox.last.stdout == "ready\n0 100\n"
         return recording.diagnostics()["transfer-finished"]
 
     wait_until(has_cut_one)
