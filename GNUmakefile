@@ -15,7 +15,6 @@ TEST_JOBS ?= $(if $(filter 1,$(JOBS)),0,2)
 VERSION := $(shell sed -n 's/.*define PSAMP_VERSION "\(.*\)"/\1/p' core/profile.h)
 TREE = $(DESTDIR)$(PREFIX)
 FOLDERS := cli core diagnose fixtures gpu instrument report sampler symbolize tests
-COMMA := ,
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated -idirafter $(ROCM_PATH)/include
@@ -24,7 +23,7 @@ ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAG
 LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -llz4 -liberty -ljansson -lm -ldl
 
 SOURCES := $(sort $(shell find cli core diagnose gpu instrument report sampler symbolize -name '*.c' \
-	-not -path 'cli/*/*' -not -path 'gpu/shim/*' -not -path 'instrument/stub/*' 2>/dev/null))
+	-not -path 'cli/*/*' -not -path 'gpu/*/*' -not -path 'instrument/stub/*' 2>/dev/null))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc stub.inc flamegraph.js.inc flamegraph.css.inc \
@@ -33,6 +32,7 @@ PAGE_SCRIPTS := report/formats/matcher.js $(patsubst %,report/formats/html/%.js,
 	data selection table graph flame timeline calls functions source processes main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
+LAYER := $(if $(wildcard /usr/include/CL/cl_layer.h $(ROCM_PATH)/include/CL/cl_layer.h),$(BUILD)/libpsamp-opencl.so)
 MANUALS := $(addprefix $(BUILD)/psamp.,1 bash zsh fish)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
@@ -43,19 +43,28 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/psamp $(SHIM) $(MANUALS)
+all: $(BUILD)/psamp $(SHIM) $(LAYER) $(MANUALS)
 ifeq ($(SHIM),)
 	@echo "Built without the GPU shim, for want of hsa/hsa.h (libhsa-runtime-dev, or set ROCM_PATH)."
 endif
+ifeq ($(LAYER),)
+	@echo "Built without --api opencl, for want of CL/cl_layer.h (opencl-c-headers)."
+endif
 
-# It goes into other programs, so it is never sanitized, and needs only what glibc and musl both have.
-LINK_SHIM = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
+# These go into other programs, so they are never sanitized, and need only what glibc and musl both have.
+LINK_GUEST = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(filter-out -fsanitize%,$(CFLAGS)) \
 	-U_FORTIFY_SOURCE -pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec -shared $(LDFLAGS) \
-	-Wl,-z,defs,-z,nodelete,--as-needed $(wildcard gpu/shim/*.c)
+	-Wl,-z,defs,-z,nodelete,--as-needed
+LINK_SHIM = $(LINK_GUEST) $(wildcard gpu/shim/*.c)
+LINK_LAYER = $(LINK_GUEST) $(wildcard gpu/opencl/*.c) gpu/shim/channel.c gpu/shim/stacks.c
 
 $(BUILD)/libpsamp-shim.so: $(wildcard gpu/shim/*.[ch])
 	@mkdir -p $(@D)
 	$(LINK_SHIM) -o $@
+
+$(BUILD)/libpsamp-opencl.so: $(wildcard gpu/opencl/*.[ch] gpu/shim/*.[ch])
+	@mkdir -p $(@D)
+	$(LINK_LAYER) -o $@
 
 # The stub is copied into other programs as bytes, so it takes none of the user's flags.
 $(BUILD)/stub.bin: $(wildcard instrument/stub/*) symbolize/x86_64/region.h
@@ -113,7 +122,7 @@ $(MANUALS): $(BUILD)/manual
 
 install: all
 	install -D -m 755 $(BUILD)/psamp "$(TREE)/bin/psamp"
-	$(if $(SHIM),install -D -m 644 $(SHIM) "$(TREE)/lib/psamp/libpsamp-shim.so")
+	$(if $(SHIM)$(LAYER),install -D -m 644 -t "$(TREE)/lib/psamp" $(SHIM) $(LAYER))
 	install -D -m 644 $(BUILD)/psamp.1 "$(TREE)/share/man/man1/psamp.1"
 	install -D -m 644 $(BUILD)/psamp.bash "$(TREE)/share/bash-completion/completions/psamp"
 	install -D -m 644 $(BUILD)/psamp.zsh "$(TREE)/share/zsh/site-functions/_psamp"
@@ -133,6 +142,7 @@ deb: all
 	cli/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD)/psamp_$(VERSION)_amd64.deb
 
 TAR := tar --owner=0 --group=0 --sort=name --exclude=__pycache__ -cz
+FOR_OLD_GLIBC := -s -include cli/package/old_glibc.h -Wl,--no-as-needed -l:libpthread.so.0
 BUNDLE := psamp-$(VERSION)-linux-x86_64
 
 dist: all
@@ -140,8 +150,8 @@ dist: all
 		setup.cfg .ci .clang-format .clang-tidy .eslintrc.json .gitignore $(FOLDERS) docs
 	rm -rf $(BUILD)/$(BUNDLE)
 	$(MAKE) -s install DESTDIR=$(BUILD)/$(BUNDLE) PREFIX=
-	$(if $(SHIM),$(LINK_SHIM) -s -include cli/package/old_glibc.h -o $(BUILD)/$(BUNDLE)/lib/psamp/libpsamp-shim.so \
-		-Wl$(COMMA)--no-as-needed -l:libpthread.so.0)
+	$(if $(SHIM),$(LINK_SHIM) $(FOR_OLD_GLIBC) -o $(BUILD)/$(BUNDLE)/lib/psamp/libpsamp-shim.so)
+	$(if $(LAYER),$(LINK_LAYER) $(FOR_OLD_GLIBC) -o $(BUILD)/$(BUNDLE)/lib/psamp/libpsamp-opencl.so)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -static -o $(BUILD)/launcher cli/package/launcher.c
 	cli/package/bundle.sh $(BUILD)/$(BUNDLE) $(BUILD)/launcher
 	$(TAR) -f $(BUILD)/$(BUNDLE).tar.gz -C $(BUILD) $(BUNDLE)

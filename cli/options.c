@@ -73,10 +73,11 @@ static bool tracing_from(const struct settings *settings, struct sampler_config 
 	const struct trace_options *trace = &settings->trace;
 	config->trace = *trace;
 	config->is_self_traced = settings->self_traced;
-	bool traces = trace->functions.len;
+	bool traces = trace_patches(trace);
+	const char *option = trace->functions.len ? "--trace" : "--api hip";
 	if (config->is_self_traced) {
 		config->arena_fd = (int)strtol(settings->self_traced, NULL, 10);
-		config->trace.functions.len = 0;
+		config->trace.functions.len = config->trace.apis = 0;
 		return true;
 	}
 	if (settings->list && !traces)
@@ -88,11 +89,11 @@ static bool tracing_from(const struct settings *settings, struct sampler_config 
 				    "--%s narrows --trace, so give that too; `--trace .` is all",
 				    setting->name);
 	if (traces && settings->no_stop)
-		return fail(
-			err, 0,
-			"--trace stops threads to patch their code, so it cannot go with --no-stop");
+		return fail(err, 0,
+			    "%s stops threads to patch their code, so it cannot go with --no-stop",
+			    option);
 	if (traces && settings->catch_crash)
-		return fail(err, 0, "--trace cannot go with --catch-crash; give one of them");
+		return fail(err, 0, "%s cannot go with --catch-crash; give one of them", option);
 	return true;
 }
 

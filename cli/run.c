@@ -207,6 +207,8 @@ static int record(struct job *job, struct sampler_config *config)
 	config->command = command.at;
 	config->command_pid = job->pid;
 	config->shim_channel = job->shim.channel[0] ? job->shim.channel : NULL;
+	config->has_shim = job->shim.has_shim;
+	config->has_layer = job->shim.has_layer;
 	config->adopter_pid = job->parent_pid;
 	vec_each(pid, &job->spared)
 		vec_push(&config->not_adopted, *pid);

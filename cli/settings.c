@@ -85,6 +85,9 @@ const struct setting setting_table[] = {
 	  .help = "Never trace in those. May be repeated." },
 	{ "trace-min", "", TRACING, VALUE_TIME, FIELD(trace.least_ns), "T",
 	  .help = "Calls shorter than this, such as 50us, are in calls.csv but not on the timeline." },
+	{ "api", "", RECORDING, VALUE_APIS, FIELD(trace.apis), "NAME,...",
+	  .help = "Record every call of those libraries, with its arguments and result, and the lines "
+		  "that launch kernels. They are hip and opencl." },
 	{ "list", "", TRACING, VALUE_NONE, FIELD(list),
 	  .help = "Print what would be traced, and what not and why. Run and change nothing." },
 	{ "trace-traps", "", TRACING, VALUE_NONE, FIELD(trace.with_traps), .help = NULL },

@@ -9,22 +9,38 @@
 #include "gpu/shim/ring.h"
 #include "sampler/proc/procfs.h"
 
-#define SHIM_NAME "libpsamp-shim.so"
-
-char *shim_find(struct error *err)
+static char *find_library(const char *name, const char *loss, const char *headers,
+			  struct error *err)
 {
 	static const char *const places[] = { "", "../lib/psamp/" };
 	scoped_free char *folder = own_folder();
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		scoped_free char *path = must_format("%s%s" SHIM_NAME, folder, places[i]);
+		scoped_free char *path = must_format("%s%s%s", folder, places[i], name);
 		if (access(path, R_OK) == 0)
 			return realpath(path, NULL);
 	}
 	error_set(
 		err, 0,
-		SHIM_NAME
-		" is neither in %s nor in its ../lib/psamp, so no kernels are recorded; `make install` puts it there if ROCm's headers are installed",
-		folder);
+		"%s is neither in %s nor in its ../lib/psamp, so %s recorded; `make install` puts it there if %s headers are installed",
+		name, folder, loss, headers);
+	return NULL;
+}
+
+char *shim_find(struct error *err)
+{
+	return find_library("libpsamp-shim.so", "no kernels are", "ROCm's", err);
+}
+
+static char *layer_find(struct error *err)
+{
+	char *path = find_library("libpsamp-opencl.so", "OpenCL is not", "OpenCL's", err);
+	if (!path || !strchr(path, ':'))
+		return path;
+	error_set(
+		err, 0,
+		"OPENCL_LAYERS cannot name %s, so OpenCL is not recorded; move psamp to a path without a colon",
+		path);
+	free(path);
 	return NULL;
 }
 
@@ -47,13 +63,12 @@ static void set(struct shim_plan *plan, const char *name, const char *separator,
 	vec_push(&plan->environment, strings_intern(&plan->strings, assignment));
 }
 
-static void add_variables(struct shim_plan *plan, const char *path)
+static void add_shim(struct shim_plan *plan, const char *path)
 {
 	// The runtime splits its list at spaces, and takes a backslash as an escape.
 	scoped_text escaped = { 0 };
 	for (const char *at = path; *at; at++)
 		text_printf(&escaped, "%s%c", strchr(" \"\\", *at) ? "\\" : "", *at);
-	set(plan, CHANNEL_VARIABLE, NULL, plan->channel);
 	set(plan, "HSA_TOOLS_LIB", " ", escaped.at);
 	set(plan, "HSA_TOOLS_ROCPROFILER_V1_TOOLS", NULL, "1");
 	// The loader has no escape for these.
@@ -69,16 +84,21 @@ void shim_plan_init(struct shim_plan *plan, const struct settings *settings, int
 	*plan = (struct shim_plan){ 0 };
 	vec_each(assignment, &settings->environment)
 		vec_push(&plan->environment, *assignment);
-	if (settings->gpu == GPU_OFF ||
-	    (settings->gpu == GPU_AUTO && (!settings->rate_hz || access("/dev/kfd", F_OK) < 0)))
-		return;
+	bool is_asked_for = settings->rate_hz || settings->trace.apis & API_HIP;
+	bool wants_shim = settings->gpu == GPU_ON || (settings->gpu == GPU_AUTO && is_asked_for &&
+						      access("/dev/kfd", F_OK) == 0);
 	struct error err;
-	scoped_free char *path = shim_find(&err);
-	if (!path) {
-		if (!settings->elevated)
-			say("%s", err.text);
+	scoped_free char *shim = wants_shim ? shim_find(&err) : NULL;
+	if (wants_shim && !shim && !settings->elevated)
+		say("%s", err.text);
+	bool wants_layer = settings->trace.apis & API_OPENCL;
+	scoped_free char *layer = wants_layer ? layer_find(&err) : NULL;
+	if (wants_layer && !layer && !settings->elevated)
+		say("%s", err.text);
+	plan->has_shim = shim;
+	plan->has_layer = layer;
+	if (!shim && !layer)
 		return;
-	}
 	// With --sudo, both psamps must arrive at the same name.
 	struct task_stat parent = { 0 };
 	struct stat pids = { 0 };
@@ -86,7 +106,11 @@ void shim_plan_init(struct shim_plan *plan, const struct settings *settings, int
 	stat("/proc/self/ns/pid", &pids);
 	format_array(plan->channel, "psamp-%ju-%d-%" PRId64, (uintmax_t)pids.st_ino, parent_pid,
 		     parent.start_ns);
-	add_variables(plan, path);
+	set(plan, CHANNEL_VARIABLE, NULL, plan->channel);
+	if (shim)
+		add_shim(plan, shim);
+	if (layer)
+		set(plan, "OPENCL_LAYERS", ":", layer);
 }
 
 void shim_plan_fini(struct shim_plan *plan)

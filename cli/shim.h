@@ -1,4 +1,5 @@
-// Whether `psamp run` loads its shim into the command, and the variables that do that.
+// Whether `psamp run` loads its shim and its OpenCL layer into the command, and the variables that
+// do that.
 #pragma once
 
 #include "cli/settings.h"
@@ -13,7 +14,8 @@ struct shim_plan {
 	struct string_list
 		environment; // all that the command gets: those of -e, and then the shim's
 	struct strings strings;
-	char channel[96]; // empty without a shim
+	bool has_shim, has_layer;
+	char channel[96]; // empty with neither
 };
 
 // The shim's file, beside psamp or in its ../lib/psamp; the caller frees it. NULL if it is missing.

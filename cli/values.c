@@ -33,25 +33,39 @@ static bool parse_time(const char *text, int64_t *time_ns)
 	return false;
 }
 
-static bool parse_findings(const char *text, uint32_t *kinds, struct error *why)
+// Sets the bit of each word in a list with commas or spaces. False if one is not among them.
+static bool parse_set(const char *text, const char *const *words, size_t count, uint32_t *bits)
 {
 	for (const char *word = text;; word++) {
 		word += strspn(word, " ");
-		size_t length = strcspn(word, ", "), kind = 0;
-		while (kind < VERDICT_COUNT &&
-		       (strlen(verdict_words[kind]) != length ||
-			strncasecmp(verdict_words[kind], word, length) != 0))
-			kind++;
-		if (kind == VERDICT_COUNT || (kind > VERDICT_WAITING && kind < FINDING_CRASH))
-			return fail(
-				why, 0,
-				"the kinds are deadlock, abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and odd-rank");
-		*kinds |= 1U << kind;
+		size_t length = strcspn(word, ", "), index = 0;
+		while (index < count && (strlen(words[index]) != length ||
+					 strncasecmp(words[index], word, length) != 0))
+			index++;
+		if (index == count)
+			return false;
+		*bits |= 1U << index;
 		word += length + strspn(word + length, " ");
 		word -= *word && *word != ',';
 		if (!*word)
 			return true;
 	}
+}
+
+static bool parse_findings(const char *text, uint32_t *kinds, struct error *why)
+{
+	uint32_t verdicts_alone = (1U << FINDING_CRASH) - (2U << VERDICT_WAITING);
+	return (parse_set(text, verdict_words, VERDICT_COUNT, kinds) &&
+		!(*kinds & verdicts_alone)) ||
+	       fail(why, 0,
+		    "the kinds are deadlock, abandoned-lock, gpu-stall, io-stall, stopped, spinning, waiting, crash and odd-rank");
+}
+
+static bool parse_apis(const char *text, uint32_t *apis, struct error *why)
+{
+	static const char *const words[] = { "hip", "opencl" }; // in the order of their bits
+	return parse_set(text, words, ARRAY_SIZE(words), apis) ||
+	       fail(why, 0, "give hip, opencl or both, with a comma between");
 }
 
 static bool parse_choice(const char *text, const char *const *choices, int *chosen,
@@ -93,6 +107,8 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 	switch (setting->type) {
 	case VALUE_NONE:
 		return parse_truth(text, field, why);
+	case VALUE_APIS:
+		return parse_apis(text, field, why);
 	case VALUE_PERCENT:
 		return parse_percent(text, field, why);
 	case VALUE_TEXT:
@@ -157,7 +173,8 @@ bool settings_give(struct settings *settings, const struct setting *setting, con
 	if (!counts || source == SOURCE_DEFAULT)
 		return true;
 	if (setting->type != VALUE_LIST && setting->type != VALUE_ASSIGNMENT &&
-	    setting->type != VALUE_FINDINGS && setting->type != VALUE_PATTERNS)
+	    setting->type != VALUE_FINDINGS && setting->type != VALUE_APIS &&
+	    setting->type != VALUE_PATTERNS)
 		given->values.len = 0;
 	vec_push(&given->values, value);
 	given->source = source;

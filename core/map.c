@@ -48,6 +48,21 @@ void map_put(struct map *map, uint64_t key1, uint64_t key2, uint64_t value)
 	*slot = (struct map_slot){ key1, key2, value };
 }
 
+uint64_t map_next(const struct map *map, size_t *position)
+{
+	uint64_t value = 0;
+	while (!value && map->slots && *position <= map->mask)
+		value = map->slots[(*position)++].value;
+	return value;
+}
+
+void map_fini_freeing(struct map *map)
+{
+	for (size_t i = 0; map->slots && i <= map->mask; i++)
+		free((void *)(uintptr_t)map->slots[i].value);
+	map_fini(map);
+}
+
 uint64_t map_number(struct map *map, uint64_t key1, uint64_t key2, bool *added)
 {
 	make_room(map);

@@ -187,13 +187,15 @@ struct gpu_kernel_row {
 	const char *kernel, *status;
 	int64_t submit_ns, start_ns, end_ns;
 	int64_t grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z;
+	int64_t stack; // of its launch, for a sample of them
 	const char *foreign;
 };
 
 struct gpu_copy_row {
 	int64_t process, thread;
 	const char *direction;
-	int64_t source_gpu, destination_gpu, bytes, start_ns, end_ns;
+	int64_t source_gpu, destination_gpu, bytes, start_ns, end_ns, submit_ns;
+	const char *name;
 	const char *foreign;
 };
 
@@ -201,6 +203,7 @@ struct range_row {
 	int64_t process, thread;
 	const char *domain, *name;
 	int64_t start_ns, end_ns, bytes;
+	const char *arguments, *result;
 	const char *foreign;
 };
 

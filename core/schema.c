@@ -179,6 +179,7 @@ static const struct column gpu_kernel_columns[] = {
 	COLUMN(gpu_kernel_row, workgroup_x, INTEGER),
 	COLUMN(gpu_kernel_row, workgroup_y, INTEGER),
 	COLUMN(gpu_kernel_row, workgroup_z, INTEGER),
+	COLUMN(gpu_kernel_row, stack, KEY, .target = TABLE_STACKS, .optional = true),
 };
 
 static const struct column gpu_copy_columns[] = {
@@ -190,6 +191,8 @@ static const struct column gpu_copy_columns[] = {
 	COLUMN(gpu_copy_row, bytes, INTEGER),
 	COLUMN(gpu_copy_row, start_ns, INTEGER, .is_instant = true),
 	COLUMN(gpu_copy_row, end_ns, INTEGER, .is_instant = true),
+	COLUMN(gpu_copy_row, submit_ns, INTEGER, .is_instant = true, .optional = true),
+	COLUMN(gpu_copy_row, name, TEXT, .optional = true),
 };
 
 static const struct column range_columns[] = {
@@ -200,6 +203,8 @@ static const struct column range_columns[] = {
 	COLUMN(range_row, start_ns, INTEGER, .is_instant = true),
 	COLUMN(range_row, end_ns, INTEGER, .is_instant = true),
 	COLUMN(range_row, bytes, INTEGER, .optional = true),
+	COLUMN(range_row, arguments, TEXT, .optional = true),
+	COLUMN(range_row, result, TEXT, .optional = true),
 };
 
 static const struct column diagnostic_columns[] = {

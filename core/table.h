@@ -24,7 +24,7 @@ struct column {
 	bool optional;		  // a zip may lack it
 	bool may_be_minus_one;	  // where other numbers have no sign
 	bool is_instant;	  // a time from the recording's start
-	bool is_subject;	  // what --include and --exclude match in a row that has no stack
+	bool is_subject;	  // what --include and --exclude match in place of a stack
 	bool is_word;		  // text from a list that may grow, always in small letters
 	const char *const *words; // ends in NULL
 };

@@ -52,6 +52,8 @@ void gpu_devices_list(struct gpu_devices *devices, const char *sysfs)
 			format_array(device.architecture, "gfx%" PRIu64 "%" PRIu64 "%" PRIx64,
 				     version / 10000, version / 100 % 100, version % 100);
 		device.unique_id = property(text.at, "unique_id");
+		device.pci_place =
+			property(text.at, "domain") << 32 | property(text.at, "location_id");
 		device.folder = must_format("%s/class/drm/renderD%" PRIu64 "/device", sysfs,
 					    property(text.at, "drm_render_minor"));
 		device.sensors = first_match(device.folder, "hwmon/hwmon*");
@@ -68,6 +70,22 @@ void gpu_devices_fini(struct gpu_devices *devices)
 		free(device->sensors);
 	}
 	vec_fini(devices);
+}
+
+const struct gpu_device *gpu_devices_find(const struct gpu_devices *devices,
+					  struct gpu_identity identity)
+{
+	const struct gpu_device *found = NULL;
+	size_t count = 0;
+	vec_each(device, devices) {
+		if (identity.driver_id
+			    ? device->driver_id == identity.driver_id
+			    : identity.pci_place && device->pci_place == identity.pci_place) {
+			found = device;
+			count++;
+		}
+	}
+	return count == 1 ? found : NULL;
 }
 
 void gpu_device_read_sensors(const struct gpu_device *device,

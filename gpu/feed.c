@@ -83,7 +83,7 @@ bool feed_next(struct feed *feed, uint64_t limit, struct ring_record *record, st
 	}
 	copy_out(feed, feed->consumed, record, sizeof(*record));
 	feed->damaged = available > RING_BYTES || ring_record_bytes(record) > available ||
-			record->kind < RING_STARTED || record->kind > RING_RANGE_STOP;
+			record->kind < RING_STARTED || record->kind > RING_CALL_BEGUN;
 	if (feed->damaged)
 		return false;
 	text_truncate(text, 0);

@@ -1,6 +1,8 @@
 #include "gpu/queues.h"
 
-// amd_queue_t, amd_signal_t and the packets, which are fixed by the hardware. psamp reads them
+#include "gpu/shim/packet.h"
+
+// amd_queue_t and amd_signal_t, which are fixed by the hardware. psamp reads them
 // even where it was built without ROCm's headers.
 struct queue_fields {
 	uint32_t type, features;
@@ -15,22 +17,6 @@ struct signal_fields {
 	uint64_t gap[4], queue;
 };
 
-struct packet {
-	uint8_t type, rest[7];
-	union {
-		uint64_t waits_for[5];
-		struct {
-			uint64_t sizes[3], kernel_object;
-		};
-	};
-	uint64_t reserved, completion;
-};
-
-enum {
-	DISPATCH = 2,
-	BARRIER_AND = 3,
-	BARRIER_OR = 5
-};
 enum {
 	HARDWARE_DOORBELL = -1,
 	READ_OFFSET = 128,
@@ -61,29 +47,69 @@ static struct packet packet_at(const struct gpu_target *target, const struct gpu
 	return target->read(target->context, queue->ring + index % queue->size * sizeof(packet),
 			    &packet, sizeof(packet))
 		       ? packet
-		       : (struct packet){ 0 };
+		       : (struct packet){ .type = PACKET_INVALID };
 }
 
-static bool has_dependencies(const struct packet *barrier)
+static bool read_signal(const struct gpu_target *target, uint64_t signal, int64_t *value)
 {
-	return barrier->waits_for[0] | barrier->waits_for[1] | barrier->waits_for[2] |
-	       barrier->waits_for[3] | barrier->waits_for[4];
+	return target->read(target->context, signal + offsetof(struct signal_fields, value), value,
+			    sizeof(*value));
+}
+
+static bool is_signalled(const struct gpu_target *target, uint64_t signal)
+{
+	int64_t value;
+	return read_signal(target, signal, &value) && value == 0;
+}
+
+static bool value_is_reached(const struct gpu_target *target, const struct barrier_packet *barrier)
+{
+	int64_t value;
+	if (!barrier->signal || !read_signal(target, barrier->signal, &value))
+		return !barrier->signal;
+	value &= barrier->mask;
+	const bool holds[] = { value == barrier->value, value != barrier->value,
+			       value < barrier->value, value >= barrier->value };
+	return holds[barrier->condition % ARRAY_SIZE(holds)];
+}
+
+static bool awaits_signal(const struct gpu_target *target, const struct packet *packet)
+{
+	struct barrier_packet barrier;
+	memcpy(&barrier, packet, sizeof(barrier));
+	if (packet_is_vendors(packet, VENDOR_DISPATCH))
+		return packet->waits_for && !is_signalled(target, packet->waits_for);
+	if (packet_is_vendors(packet, VENDOR_BARRIER_VALUE))
+		return !value_is_reached(target, &barrier);
+	if (packet->type != PACKET_BARRIER_AND && packet->type != PACKET_BARRIER_OR)
+		return false;
+	size_t listed = 0, ready = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(barrier.waits_for); i++) {
+		listed += barrier.waits_for[i] != 0;
+		ready += barrier.waits_for[i] && is_signalled(target, barrier.waits_for[i]);
+	}
+	return packet->type == PACKET_BARRIER_AND ? ready < listed : listed && !ready;
 }
 
 struct gpu_backlog gpu_queue_backlog(const struct gpu_target *target, const struct gpu_queue *queue)
 {
-	struct packet first = packet_at(target, queue, queue->read);
-	struct gpu_backlog backlog = { .kernel_object =
-					       first.type == DISPATCH ? first.kernel_object : 0 };
-	uint64_t before = queue->read ? packet_at(target, queue, queue->read - 1).kernel_object : 0;
-	// A bare barrier waits for nothing but its predecessor.
-	if ((first.type == BARRIER_AND || first.type == BARRIER_OR) && !has_dependencies(&first))
-		backlog.kernel_object = before;
-	if (backlog.kernel_object && backlog.kernel_object != before &&
-	    queue->written - queue->read < queue->size)
+	struct gpu_backlog backlog = { 0 };
+	uint64_t count = MIN(queue->written - queue->read, queue->size);
+	struct packet first = packet_at(target, queue, queue->read),
+		      last = packet_at(target, queue, queue->read - 1);
+	// In a full ring, a new packet may have taken the place of the last.
+	uint64_t before = queue->read && last.type == PACKET_INVALID && packet_was_kernel(&last)
+				  ? last.kernel_object
+				  : 0;
+	bool is_held = awaits_signal(target, &first);
+	// Any other packet waits for nothing but its predecessor.
+	if (!is_held && first.type != PACKET_INVALID)
+		backlog.kernel_object = packet_is_kernel(&first) ? first.kernel_object : before;
+	if (backlog.kernel_object && backlog.kernel_object != before)
 		backlog.kernel_before = before;
-	for (uint64_t behind = 1; behind < MIN(queue->written - queue->read, queue->size); behind++)
-		backlog.kernels_behind +=
-			packet_at(target, queue, queue->read + behind).type == DISPATCH;
+	for (uint64_t behind = !is_held; behind < count; behind++) {
+		struct packet packet = packet_at(target, queue, queue->read + behind);
+		backlog.kernels_behind += packet_is_kernel(&packet);
+	}
 	return backlog;
 }

@@ -1,7 +1,7 @@
 #include "instrument/arena.h"
 
+#include "core/call_sum.h"
 #include "core/cursor.h"
-#include "instrument/ticks.h"
 #include "symbolize/names/demangle.h"
 
 void arena_reader_fini(struct arena_reader *reader)
@@ -130,24 +130,22 @@ static int compare_shares(const void *first, const void *second)
 					: COMPARE((uintptr_t)a->of.module, (uintptr_t)b->of.module);
 }
 
-struct sum {
-	struct cell cell;
-	uint64_t steps[OCTAVES][STEPS];
-};
+_Static_assert((int)STEPS == SUM_STEPS && (int)OCTAVES == SUM_OCTAVES, "the stub counts likewise");
 
-static void add_share(const struct arena_reader *reader, const struct share *share, struct sum *sum)
+static void add_share(const struct arena_reader *reader, const struct share *share,
+		      struct call_sum *sum)
 {
-	struct cell cell = { .count = share->count }, *all = &sum->cell;
+	struct cell cell = { .count = share->count };
 	if (share->cell)
 		arena_read(reader, share->cell, &cell, sizeof(cell));
 	if (cell.timed)
-		all->least = all->timed ? MIN(all->least, cell.least) : cell.least;
-	all->most = MAX(all->most, cell.most);
-	all->count += cell.count;
-	all->timed += MIN(cell.timed, cell.count);
-	all->cut += cell.cut;
-	all->own += cell.own;
-	all->total += MAX(cell.total, cell.own);
+		sum->least = sum->timed ? MIN(sum->least, cell.least) : cell.least;
+	sum->most = MAX(sum->most, cell.most);
+	sum->count += cell.count;
+	sum->timed += MIN(cell.timed, cell.count);
+	sum->cut += cell.cut;
+	sum->own += cell.own;
+	sum->total += MAX(cell.total, cell.own);
 	for (size_t octave = 0; octave < OCTAVES; octave++) {
 		uint64_t steps[STEPS];
 		if (cell.octaves[octave] &&
@@ -155,44 +153,6 @@ static void add_share(const struct arena_reader *reader, const struct share *sha
 			for (size_t i = 0; i < STEPS; i++)
 				sum->steps[octave][i] += steps[i];
 	}
-}
-
-// The middle of the step that holds the call which that many in a hundred do not exceed.
-static uint64_t percentile(const struct sum *sum, uint64_t percent)
-{
-	uint64_t timed = sum->cell.timed, seen = 0;
-	uint64_t rank = timed / 100 * percent + (timed % 100 * percent + 99) / 100;
-	for (unsigned i = 0; i < OCTAVES * STEPS && rank < timed; i++) {
-		unsigned octave = i / STEPS;
-		if ((seen += sum->steps[octave][i % STEPS]) < rank)
-			continue;
-		uint64_t middle =
-			octave ? ((uint64_t)(2 * (STEPS + i % STEPS) + 1) << octave) / 4 : i;
-		return MIN(MAX(middle, sum->cell.least), sum->cell.most);
-	}
-	return sum->cell.most;
-}
-
-static struct call_row row_of(struct function_name name, const struct sum *sum, uint64_t rate)
-{
-	const struct cell *all = &sum->cell;
-	struct call_row row;
-	row_clear(&table_schemas[TABLE_CALLS], &row);
-	row.domain = "function";
-	row.function = name.name;
-	row.module_name = name.module;
-	row.count = (int64_t)MIN(all->count, INT64_MAX);
-	row.timed = (int64_t)MIN(all->timed, INT64_MAX);
-	row.cut = (int64_t)MIN(all->cut, (uint64_t)row.timed);
-	if (!row.timed)
-		return row;
-	row.total_ns = ticks_to_ns(all->total, rate);
-	row.self_ns = ticks_to_ns(all->own, rate);
-	row.min_ns = ticks_to_ns(all->least, rate);
-	row.p50_ns = ticks_to_ns(percentile(sum, 50), rate);
-	row.p99_ns = ticks_to_ns(percentile(sum, 99), rate);
-	row.max_ns = ticks_to_ns(all->most, rate);
-	return row;
 }
 
 struct slot_list {
@@ -221,11 +181,14 @@ void arena_total(struct arena_reader *reader, uint32_t pid, bool is_first,
 		find_bare_counts(reader, function_count, &shares);
 	vec_sort(&shares, compare_shares);
 	for (size_t first = 0, next = 0; first < shares.len; first = next) {
-		struct sum sum = { 0 };
+		struct call_sum sum = { 0 };
 		for (; next < shares.len && !compare_shares(&shares.at[first], &shares.at[next]);
 		     next++)
 			add_share(reader, &shares.at[next], &sum);
-		struct call_row row = row_of(shares.at[first].of, &sum, ticks_per_second);
+		struct call_row row = call_sum_row(&sum, ticks_per_second);
+		row.domain = "function";
+		row.function = shares.at[first].of.name;
+		row.module_name = shares.at[first].of.module;
 		if (row.count)
 			visitor.visit(&row, visitor.context);
 	}
@@ -238,10 +201,11 @@ void arena_open_calls(struct arena_reader *reader, uint32_t pid, size_t most,
 	find_slots(reader, pid, &slots);
 	vec_each(offset, &slots) {
 		struct slot slot;
-		arena_read(reader, *offset, &slot, offsetof(struct slot, pages));
+		arena_read(reader, *offset, &slot, sizeof(slot));
 		size_t depth = MIN(slot.depth, (size_t)STACK_CHUNKS * CALLS_PER_CHUNK);
 		for (size_t i = depth - MIN(depth, most); i < depth; i++) {
-			struct thread_call open = { .tid = slot.tid };
+			struct thread_call open = { .tid = slot.tid,
+						    .api_record = slot.api_record };
 			if (arena_read(reader,
 				       slot.stack[i / CALLS_PER_CHUNK] +
 					       i % CALLS_PER_CHUNK * sizeof(open.call),
@@ -260,7 +224,7 @@ void write_thinned_message(struct text *out, uint64_t slices, uint64_t ticks_per
 	} else {
 		text_add(out, "in the end those of at least ");
 		text_fine_duration(out,
-				   ticks_to_ns(least_ticks_of_slice(slices), ticks_per_second));
+				   units_to_ns(least_ticks_of_slice(slices), ticks_per_second));
 	}
 	text_add(out, "; calls.csv has them all, and --trace-min saves the room for long ones");
 }

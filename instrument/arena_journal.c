@@ -55,7 +55,7 @@ static int64_t thread_key(struct reading *reading, uint32_t pid, uint32_t tid)
 static int64_t time_of(const struct reading *reading, uint64_t ticks)
 {
 	const struct arena_label *label = &reading->label;
-	return ticks_to_ns(ticks - MIN(ticks, label->start_ticks), label->ticks_per_second);
+	return units_to_ns(ticks - MIN(ticks, label->start_ticks), label->ticks_per_second);
 }
 
 static void add_slices(struct reading *reading)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "instrument/apis.h"
 #include "instrument/imports.h"
 
 enum {
@@ -84,6 +85,23 @@ static bool is_plainer(const char *name, const char *than)
 	return own != other ? own < other : strlen(name) < strlen(than);
 }
 
+static bool consider_for_api(const struct function_symbol *symbol, struct search *search)
+{
+	struct choice *choice = search->choice;
+	scoped_text name = { 0 };
+	if (!api_call_name(symbol->name, &name))
+		return false;
+	spelling_reset(&search->names, name.at);
+	if (patterns_match(&search->chooser->excluded, &search->names))
+		return true;
+	choice->functions.len -=
+		choice->functions.len && vec_last(&choice->functions).start == symbol->start;
+	vec_push(&choice->functions, *symbol);
+	vec_last(&choice->functions).name = strings_intern(&choice->made_up, name.at);
+	search->excluded_start = symbol->start; // so that no alias takes its place
+	return true;
+}
+
 static void consider(const struct function_symbol *symbol, void *context)
 {
 	struct search *search = context;
@@ -91,6 +109,8 @@ static void consider(const struct function_symbol *symbol, void *context)
 	enum probe probe = symbol->is_resolver ? PROBE_NONE : hook_for(symbol->name);
 	if (probe)
 		vec_push(&choice->hooks, { symbol->start, probe });
+	if (choice->has_api && consider_for_api(symbol, search))
+		return;
 	if (!search->wants_functions || symbol->start == search->excluded_start ||
 	    part_name_length(symbol->name))
 		return;
@@ -150,6 +170,12 @@ static int compare_starts(const void *a, const void *b)
 		       ((const struct function_symbol *)b)->start);
 }
 
+bool choice_is_api_call(const struct choice *choice, uint32_t function)
+{
+	scoped_text name = { 0 };
+	return choice->has_api && api_call_name(choice->functions.at[function].name, &name);
+}
+
 const struct choice *chooser_choose(struct chooser *chooser, struct module *module)
 {
 	static const struct part part = { sizeof(struct choice), choice_fini };
@@ -157,6 +183,8 @@ const struct choice *chooser_choose(struct chooser *chooser, struct module *modu
 	if (choice->is_made)
 		return choice;
 	choice->is_made = true;
+	choice->has_api = api_is_in(chooser->options, module_image(module));
+	chooser->has_met_api |= choice->has_api;
 	const char *path = module_path(module);
 	struct search search = { chooser, choice,
 				 .wants_functions =

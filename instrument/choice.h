@@ -11,7 +11,7 @@ struct chooser {
 	const struct trace_options *options;
 	struct patterns functions, excluded, modules, excluded_modules;
 	VEC(struct module *) searched; // the first few, which it holds
-	bool has_other_modules;
+	bool has_other_modules, has_met_api;
 };
 
 // Borrows the options.
@@ -33,10 +33,13 @@ size_t part_name_length(const char *name);
 
 struct choice {
 	bool is_made;
+	bool has_api;			       // the module is a library of --api
 	VEC(struct function_symbol) functions; // by address
 	VEC(struct hook) hooks;
 	struct strings made_up; // the names of functions that have none
 };
+
+bool choice_is_api_call(const struct choice *choice, uint32_t function);
 
 // It is kept with the module, which must not meet another chooser.
 const struct choice *chooser_choose(struct chooser *chooser, struct module *module);

@@ -155,7 +155,11 @@ static void add_entry(struct emitter *emitter)
 	if (piece->entry && emitter->plan->is_go)
 		add_go_count(emitter, piece->function);
 	else if (piece->entry)
-		add_probe(emitter, piece->entry, piece->identity, piece->function);
+		add_probe(emitter, piece->entry, piece->identity,
+			  piece->function |
+				  (choice_is_api_call(emitter->plan->choice, piece->function)
+					   ? FUNCTION_OF_API
+					   : 0));
 }
 
 static void add_exit(struct emitter *emitter, const struct step *step,
@@ -369,6 +373,10 @@ bool plan_emit(const struct plan *plan, uint64_t base, int32_t state, bool with_
 	head.state = state;
 	head.plt_start = plt.end ? narrow(&emitter, plt.start - base) : 0;
 	head.plt_end = plt.end ? narrow(&emitter, plt.end - base) : 0;
+	if (plan->choice->has_api) {
+		head.module_start = narrow(&emitter, image->low_vaddr - base);
+		head.module_end = narrow(&emitter, image->high_vaddr - base);
+	}
 	head.region.stub_size = sizeof(stub);
 	head.region.place_count = (uint32_t)emitter.places.len;
 	head.region.places = add_table(&emitter, emitter.places.at,

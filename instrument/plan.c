@@ -1,6 +1,7 @@
 // Which pieces of a module need probes. plan_steps.c puts them there.
 #include "instrument/plan.h"
 
+#include "instrument/apis.h"
 #include "instrument/imports.h"
 #include "instrument/manners.h"
 
@@ -292,6 +293,29 @@ static void add_wanted_exports(struct plan *plan, const struct wanted_exits *wan
 	}
 }
 
+static void add_exits_at(uint64_t vaddr, void *context)
+{
+	struct plan *plan = context;
+	struct code_range range = module_unwind_entry(plan->module, vaddr);
+	if (range.start == vaddr && is_executable(module_image(plan->module), range) &&
+	    module_stack_depth(plan->module, vaddr) == DEPTH_OF_CALL)
+		add_piece(plan, range, range.start, true);
+}
+
+// From ROCm 6 nearly all of HIP's calls leave by a jump through a table, and so return from one of
+// the functions whose addresses the library takes.
+static bool jumps_through_table(const struct plan *plan)
+{
+	size_t calls = 0, escapers = 0;
+	vec_each(piece, &plan->pieces) {
+		bool is_call = piece->function != NO_FUNCTION &&
+			       choice_is_api_call(plan->choice, piece->function);
+		calls += is_call;
+		escapers += is_call && piece->may_escape;
+	}
+	return 2 * escapers > calls;
+}
+
 bool plan_follow(struct plan *plan, struct wanted_exits *wanted)
 {
 	size_t before = wanted->by_hash.len;
@@ -303,6 +327,11 @@ bool plan_follow(struct plan *plan, struct wanted_exits *wanted)
 		}
 		plan->exits_known = wanted->by_hash.len;
 		add_wanted_exports(plan, wanted);
+	}
+	if (plan->choice->has_api && !plan->has_table_exits && jumps_through_table(plan)) {
+		plan->has_table_exits = true;
+		api_each_taken_address(module_image(plan->module), add_exits_at, plan);
+		return true;
 	}
 	return wanted->by_hash.len > before;
 }

@@ -98,6 +98,7 @@ struct plan {
 	VEC(size_t) unread;
 	VEC(struct tail_jump) jumps;
 	size_t exits_known;
+	bool has_table_exits;
 	struct entrances entrances;
 };
 

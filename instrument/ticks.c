@@ -43,12 +43,6 @@ int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks)
 	return next[-1].ns + (int64_t)MAX(MIN(since, 1e18), -1e18);
 }
 
-int64_t ticks_to_ns(uint64_t ticks, uint64_t per_second)
-{
-	return (int64_t)MIN((double)ticks * (double)SECOND / (double)MAX(per_second, 1) + 0.5,
-			    1e18);
-}
-
 // A hypervisor may keep the pace, and yet hide the flag so that the machine can be moved.
 bool ticks_are_steady(void)
 {

@@ -1,7 +1,7 @@
 // From the processor's time-stamp counter, which the stub reads, to CLOCK_MONOTONIC.
 #pragma once
 
-#include "core/vec.h"
+#include "core/call_sum.h"
 
 struct tick_reading {
 	uint64_t ticks;
@@ -22,8 +22,6 @@ void tick_clock_read(struct tick_clock *clock);
 // These need two readings.
 uint64_t tick_clock_rate(const struct tick_clock *clock); // a second
 int64_t tick_clock_ns(const struct tick_clock *clock, uint64_t ticks);
-
-int64_t ticks_to_ns(uint64_t ticks, uint64_t per_second);
 
 // Whether the processor says that its counter keeps its pace.
 bool ticks_are_steady(void);

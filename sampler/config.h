@@ -32,6 +32,14 @@ struct sampler_config {
 
 	// For `run`: the command, and the subreaper to which its orphans go.
 	int command_pid, adopter_pid;
-	const char *shim_channel; // NULL without a shim
-	struct ids not_adopted;	  // the adopter's other children
+	const char *shim_channel; // NULL with neither the shim nor the OpenCL layer
+	bool has_shim, has_layer;
+	struct ids not_adopted; // the adopter's other children
 };
+
+// Whether --delay and --duration take in that time of the recording.
+static inline bool config_records_at(const struct sampler_config *config, int64_t time_ns)
+{
+	return time_ns >= config->delay_ns &&
+	       time_ns < time_after(config->delay_ns, config->duration_ns);
+}

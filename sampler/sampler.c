@@ -189,7 +189,8 @@ static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 	struct observer *observer = &sampler->watch.observer;
 	while (!sampler->finish_wanted && !sampler->dump_wanted && now_ns() < deadline_ns) {
 		sampler->heartbeat_ns = now_ns();
-		if (tracing_serve(sampler->watch.tracing) ||
+		bool has_served = gpu_log_serve(&sampler->watch.gpu_log);
+		if (tracing_serve(sampler->watch.tracing) || has_served ||
 		    (!sampler->crashes.len && tracer_sleep(deadline_ns)))
 			observer_serve(observer);
 		report_crashes(sampler);
@@ -222,7 +223,9 @@ static void sample(struct sampler *sampler)
 		bool recording = watch->observer.recording;
 		int64_t period_ns = recording ? sample_period_ns : LOOK_PERIOD_NS;
 		// A ring must be read often, whatever the rate.
-		period_ns = watch->gpu_log.links.len ? MIN(period_ns, RING_PERIOD_NS) : period_ns;
+		period_ns = watch->gpu_log.links.len || config->trace.apis
+				    ? MIN(period_ns, RING_PERIOD_NS)
+				    : period_ns;
 		// It takes many samples to tell a wait loop from work.
 		if (!recording && spin_total_ns(&watch->targets) > sampler->spin_cpu_ns &&
 		    watch->collector.diagnosis.verdict != VERDICT_SPINNING &&

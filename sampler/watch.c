@@ -113,6 +113,7 @@ void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns)
 	watch->zero_ns = watch->targets.current.ns = watch->targets.previous.ns = zero_ns;
 	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
 	watch->gpu_log.recorder = watch->observer.recorder;
+	watch->gpu_log.zero_ns = zero_ns;
 	look_log_fini(&watch->looks);
 	episode_log_fini(&watch->episodes);
 	wait_log_fini(&watch->waits);
@@ -300,7 +301,7 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	recorder_ensure_command(watch->observer.recorder);
 	watch_set_recording(watch, false);
 	vec_each(process, &watch->targets.processes)
-		gpu_note_missing_shim(*process);
+		gpu_note_unrecorded(*process);
 	notes_write(&watch->targets.notes, watch->journal, false);
 	recorder_flush(watch->observer.recorder, watch->targets.current);
 	if (looked)

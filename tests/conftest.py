@@ -42,7 +42,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if any(
+        if not item.get_closest_marker("both_runtimes") and any(
             parameters.get(name, quick[0]) not in quick for name, quick in QUICK_VARIANTS.items()
         ):
             item.add_marker(pytest.mark.long)
@@ -91,7 +91,7 @@ def build(shared_folder):
 
 @pytest.fixture(scope="session")
 def binary(shared_folder):
-    for shim in PSAMP.parent.glob("libpsamp-shim.so"):
+    for shim in PSAMP.parent.glob("libpsamp-*.so"):
         shutil.copy(shim, shared_folder)
     return Path(shutil.copy(PSAMP, shared_folder))
 

@@ -6,7 +6,8 @@ set -eu
 packages_of() {
 	case $1 in
 	build) echo gcc make binutils libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
-		liblzma-dev libzstd-dev liblz4-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev ;;
+		liblzma-dev libzstd-dev liblz4-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev \
+		opencl-c-headers ;;
 	deb) echo dpkg-dev ;;
 	demo) echo xz-utils ;;
 	test) echo libcmocka-dev python3 python3-pytest python3-pytest-xdist g++ binutils elfutils \
@@ -18,7 +19,7 @@ packages_of() {
 		libpython3.11-testsuite python3-dev python3-filelock python3-pandas python3-pyopencl pocl-opencl-icd hipcc patchelf \
 		openmpi-bin libopenmpi-dev mpich protobuf-compiler tmux zsh fish man-db lintian \
 		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 \
-		uftrace libzydis-dev ;;
+		uftrace libzydis-dev ocl-icd-opencl-dev ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless \
 		libabsl-dev libomp-dev libzydis-dev ;;

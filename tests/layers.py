@@ -26,6 +26,7 @@ MAY_USE = {
     "instrument/stub/": ("instrument/stub/", "symbolize/x86_64/region.h"),
     "gpu/": ("core/", "gpu/"),
     "gpu/shim/": ("gpu/shim/",),
+    "gpu/opencl/": ("gpu/opencl/", "gpu/shim/"),
     "sampler/": ("core/", "diagnose/", "symbolize/", "gpu/", "instrument/", "sampler/"),
     "sampler/collect/": ("core/", "diagnose/", "symbolize/", "sampler/collect/", "sampler/*"),
     "sampler/corefile/": (

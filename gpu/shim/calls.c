@@ -22,7 +22,7 @@ static struct work begin_copy(uint16_t source, uint16_t destination, uint64_t by
 			    .other_device = destination,
 			    .tid = own_tid(),
 			    .value = bytes,
-			    .start_ns = boottime_ns() },
+			    .id = boottime_ns() },
 		.signal = done,
 		.before = (uint64_t)signal_fields(done)->value,
 	};

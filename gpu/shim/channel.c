@@ -72,6 +72,7 @@ static bool send_descriptor(int channel, int fd)
 static void introduce(struct ring_header *header)
 {
 	header->version = RING_VERSION;
+	header->is_opencl = channel_is_opencl;
 	prctl(PR_GET_NAME, header->name);
 	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -164,7 +165,12 @@ bool channel_send(struct ring_record record, const char *text, size_t length)
 	return fits;
 }
 
-void channel_count_stall(void)
+void channel_count_missed(void)
 {
-	__atomic_fetch_add(&ring->stalls, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&ring->missed, 1, __ATOMIC_RELAXED);
+}
+
+struct ring_header *channel_header(void)
+{
+	return ring;
 }

@@ -10,7 +10,6 @@
 enum {
 	MAX_LENT = 1 << 17,
 	BUCKETS = 1 << 14,
-	SHARED_SLOTS = 256
 };
 enum {
 	BUSY_PERIOD_NS = 10000000,
@@ -26,13 +25,8 @@ struct list {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list lent, borrowed;
 static uint32_t borrowed_in[BUCKETS]; // how many of those have a signal with this hash
-static uint32_t carried_in[BUCKETS];  // and how many that are lent have such a shared one
 static hsa_signal_t spare[MAX_LENT];
 static size_t spare_count, signal_count, collect_at;
-static struct shared_times {
-	uint64_t signal;
-	hsa_amd_profiling_dispatch_time_t times;
-} shared_times[SHARED_SLOTS];
 static uint64_t frequency;
 static pthread_t collector;
 static sem_t stopping;
@@ -67,33 +61,30 @@ static void send_end(struct work *work, bool is_timed)
 		 runtime.amd_profiling_get_async_copy_time(work->signal, &copy) ==
 			 HSA_STATUS_SUCCESS)
 		times = (hsa_amd_profiling_dispatch_time_t){ copy.start, copy.end };
-	if (work->shared.handle)
-		shared_times[hash_of(work->shared) % SHARED_SLOTS] =
-			(struct shared_times){ work->shared.handle, times };
 	if (times.end) {
 		work->record.start_ns = nanoseconds(times.start);
 		work->record.end_ns = nanoseconds(times.end);
 	}
-	if (work->record.kind)
-		channel_send(work->record, NULL, 0);
+	channel_send(work->record, NULL, 0);
 }
 
 static void release(const struct work *work)
 {
-	carried_in[hash_of(work->shared) % BUCKETS] -= work->shared.handle != 0;
 	if (work->is_lent)
 		spare[spare_count++] = work->signal;
 	else
 		borrowed_in[hash_of(work->signal) % BUCKETS]--;
 }
 
-// Also ends whatever has the signal `settled`. A copy is over if its signal has been set back.
+// Also ends whatever has the signal `settled`. A copy is over if its signal has been set back. A
+// kernel that is over and not done was fetched before it had its signal.
 static void collect_from(struct list *list, hsa_signal_t settled)
 {
 	size_t kept = 0;
 	for (struct work *work = list->at; work && work < list->at + list->len; work++) {
 		bool done = is_done(work);
-		if (!done && work->signal.handle != settled.handle) {
+		bool is_over = work->queue && work->position <= work->queue->retired;
+		if (!done && !is_over && work->signal.handle != settled.handle) {
 			if (work != &list->at[kept])
 				list->at[kept] = *work;
 			kept++;
@@ -101,7 +92,7 @@ static void collect_from(struct list *list, hsa_signal_t settled)
 		}
 		send_end(work, done || (work->record.kind == RING_COPY &&
 					signal_fields(settled)->value == 1));
-		if (done && work->queue && work->position > work->queue->retired)
+		if (done && work->waits_for_earlier && work->position > work->queue->retired)
 			work->queue->retired = work->position;
 		release(work);
 	}
@@ -134,44 +125,16 @@ void pending_collect(void)
 	pthread_mutex_unlock(&lock);
 }
 
-// The signal is about to get times of its own, which those of earlier kernels must not hide.
-static void stop_standing_for(hsa_signal_t signal)
-{
-	for (size_t i = 0; i < lent.len; i++) {
-		if (lent.at[i].shared.handle == signal.handle) {
-			lent.at[i].shared.handle = 0;
-			carried_in[hash_of(signal) % BUCKETS]--;
-		}
-	}
-}
-
 void pending_settle(hsa_signal_t signal)
 {
-	size_t hash = hash_of(signal);
 	pthread_mutex_lock(&lock);
-	if (runtime.active && borrowed_in[hash % BUCKETS])
+	if (runtime.active && borrowed_in[hash_of(signal) % BUCKETS])
 		collect_from(&borrowed, signal);
-	if (runtime.active && carried_in[hash % BUCKETS] && signal_fields(signal)->value <= 1)
-		stop_standing_for(signal);
-	if (shared_times[hash % SHARED_SLOTS].signal == signal.handle)
-		shared_times[hash % SHARED_SLOTS].signal = 0;
 	pthread_mutex_unlock(&lock);
-}
-
-bool pending_times_behind(hsa_signal_t shared, hsa_amd_profiling_dispatch_time_t *times)
-{
-	pthread_mutex_lock(&lock);
-	collect_from(&lent, (hsa_signal_t){ 0 });
-	const struct shared_times *known = &shared_times[hash_of(shared) % SHARED_SLOTS];
-	bool found = known->signal == shared.handle;
-	if (found)
-		*times = known->times;
-	pthread_mutex_unlock(&lock);
-	return found;
 }
 
 // These signals raise no interrupt, so they use up none of the 4,096 events of a process.
-bool pending_lend_signal(struct work *work)
+bool pending_lend_signal(struct work *work, uint64_t *place)
 {
 	pthread_mutex_lock(&lock);
 	if (!spare_count && lent.len >= collect_at)
@@ -183,11 +146,17 @@ bool pending_lend_signal(struct work *work)
 	if (may_create && runtime.amd_signal_create(1, 0, NULL, HSA_AMD_SIGNAL_AMD_GPU_ONLY,
 						    &work->signal) != HSA_STATUS_SUCCESS)
 		return false;
-	work->is_lent = work->signal.handle;
+	if (!work->signal.handle)
+		return false;
+	work->is_lent = true;
 	work->before = 1;
-	if (work->is_lent)
-		signal_fields(work->signal)->value = 1;
-	return work->is_lent;
+	signal_fields(work->signal)->value = 1;
+	if (__sync_bool_compare_and_swap(place, 0, work->signal.handle))
+		return true;
+	pthread_mutex_lock(&lock);
+	release(work);
+	pthread_mutex_unlock(&lock);
+	return false;
 }
 
 void pending_add(const struct work *work)
@@ -202,7 +171,6 @@ void pending_add(const struct work *work)
 	if (list->len < list->cap) {
 		list->at[list->len++] = *work;
 		borrowed_in[hash_of(work->signal) % BUCKETS] += !work->is_lent;
-		carried_in[hash_of(work->shared) % BUCKETS] += work->shared.handle != 0;
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -246,7 +214,6 @@ bool pending_start(void)
 {
 	lent.len = borrowed.len = spare_count = signal_count = 0;
 	memset(borrowed_in, 0, sizeof(borrowed_in));
-	memset(carried_in, 0, sizeof(carried_in));
 	runtime.system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &frequency);
 	sigset_t all, old;
 	sigfillset(&all);
@@ -268,7 +235,11 @@ void pending_stop(void)
 	pthread_mutex_lock(&lock);
 	collect();
 	runtime.active = false;
+	pthread_mutex_unlock(&lock);
+}
+
+void pending_destroy_signals(void)
+{
 	while (spare_count)
 		runtime.signal_destroy(spare[--spare_count]);
-	pthread_mutex_unlock(&lock);
 }

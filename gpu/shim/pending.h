@@ -7,9 +7,8 @@
 
 #include "gpu/shim/runtime.h"
 
-// How far a queue has got, in packets.
 struct queue_progress {
-	_Atomic uint64_t retired;
+	uint64_t retired; // the packets up to this position are known to be over
 };
 
 struct work {
@@ -17,8 +16,8 @@ struct work {
 	hsa_agent_t agent;
 	hsa_signal_t signal;
 	bool is_lent;
-	hsa_signal_t shared; // the program's, which a barrier after the kernel carries
-	uint64_t before;     // a kernel's end time, or a copy's value, in the signal at the start
+	bool waits_for_earlier;
+	uint64_t before; // a kernel's end time, or a copy's value, in the signal at the start
 	struct queue_progress *queue;
 	uint64_t position;
 };
@@ -31,9 +30,12 @@ static inline amd_signal_t *signal_fields(hsa_signal_t signal)
 // Starts the thread that collects when nothing else does.
 bool pending_start(void);
 void pending_stop(void);
+// Only when the runtime shuts down: until then HIP may look at one that it found in a packet.
+void pending_destroy_signals(void);
 
-// Gives the work a signal to end with. False if there is none to be had.
-bool pending_lend_signal(struct work *work);
+// Gives the work a signal to end with, and puts that in the packet's empty place for one. False if
+// there is none to be had.
+bool pending_lend_signal(struct work *work, uint64_t *place);
 void pending_add(const struct work *work);
 // Sends the ends of all that has finished.
 void pending_collect(void);
@@ -41,5 +43,3 @@ void pending_collect(void);
 void pending_settle(hsa_signal_t signal);
 // After a queue has been destroyed.
 void pending_forget(const struct queue_progress *queue);
-// The times of the last kernel for which a barrier carried this signal.
-bool pending_times_behind(hsa_signal_t shared, hsa_amd_profiling_dispatch_time_t *times);

@@ -8,14 +8,22 @@
 #include "gpu/shim/channel.h"
 #include "gpu/shim/slots.h"
 
-typedef void packet_writer(const void *packets, uint64_t count);
-typedef void packet_handler(const void *packets, uint64_t count, uint64_t index, void *data,
-			    packet_writer *write);
+// hsa_amd_queue_create_desc_t, in its first version.
+struct queue_description {
+	uint16_t version, flags;
+	uint8_t engine, before_queue[27];
+	hsa_queue_t *queue;
+	uint8_t after_queue[56];
+};
 
-// No C header has these three.
-typedef __typeof__(hsa_queue_create) hsa_amd_queue_intercept_create_type;
-typedef hsa_status_t hsa_amd_queue_intercept_register_type(hsa_queue_t *queue,
-							   packet_handler *handler, void *data);
+// Older headers lack these: hsa_amd_queue_create, hsa_amd_counted_queue_acquire and
+// hsa_amd_memory_async_copy_on_engine.
+typedef hsa_status_t described_queue_create_type(hsa_agent_t agent,
+						 struct queue_description *descriptions,
+						 uint32_t count);
+typedef hsa_status_t counted_queue_acquire_type(hsa_agent_t agent, uint32_t type, uint32_t priority,
+						void *callback, void *data, uint64_t flags,
+						hsa_queue_t **out);
 typedef hsa_status_t copy_on_engine_type(void *to, hsa_agent_t to_agent, const void *from,
 					 hsa_agent_t from_agent, size_t size, uint32_t count,
 					 const hsa_signal_t *after, hsa_signal_t done, int engine,
@@ -27,12 +35,13 @@ struct runtime {
 	CORE_SLOTS(DECLARE)
 	EXTENSION_SLOTS(DECLARE)
 #undef DECLARE
-	hsa_amd_queue_intercept_create_type *intercept_create;
-	hsa_amd_queue_intercept_register_type *intercept_register;
-	copy_on_engine_type *copy_on_engine;
+#define DECLARE(name, ...) name##_type *name; // NOLINT(bugprone-macro-parentheses)
+	LATER_SLOTS(DECLARE)
+#undef DECLARE
 
-	bool aborts_when_full; // an intercepted queue does, before ROCm 6
-	_Atomic bool active;   // else the hooks only pass calls on: after fork, and at exit
+	bool reads_packets_back; // its HIP may
+	bool has_rings_on_device;
+	_Atomic bool active; // else the hooks only pass calls on: after fork, and at exit
 };
 
 extern struct runtime runtime;

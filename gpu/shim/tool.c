@@ -5,11 +5,11 @@
 
 #include "gpu/shim/forks.h"
 #include "gpu/shim/hooks.h"
-#include "gpu/shim/pending.h"
+#include "gpu/shim/queues.h"
 
 enum {
 	MAX_DEVICES = 256,
-	FIRST_STEP_WITH_NEW_QUEUES = 0x10
+	AGENT_INFO_DRIVER_ID = 0xa112, // from ROCm 5.7
 };
 
 struct table {
@@ -17,6 +17,7 @@ struct table {
 	void *slots[];
 };
 
+const bool channel_is_opencl = false;
 struct runtime runtime;
 static hsa_agent_t devices[MAX_DEVICES];
 static uint16_t device_count;
@@ -52,7 +53,12 @@ static hsa_status_t add_device(hsa_agent_t agent, void *unused)
 	struct ring_record record = { .kind = RING_DEVICE, .device = device_count };
 	runtime.agent_get_info(agent, HSA_AGENT_INFO_NAME, architecture);
 	runtime.agent_get_info(agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_PRODUCT_NAME, name);
-	runtime.agent_get_info(agent, HSA_AGENT_INFO_NODE, &record.number);
+	uint32_t driver_id = 0, domain = 0, place = 0;
+	runtime.agent_get_info(agent, (hsa_agent_info_t)AGENT_INFO_DRIVER_ID, &driver_id);
+	runtime.agent_get_info(agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_DOMAIN, &domain);
+	runtime.agent_get_info(agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_BDFID, &place);
+	record.value = driver_id;
+	record.id = (uint64_t)domain << 32 | place;
 	channel_send(record, text,
 		     (size_t)snprintf(text, sizeof(text), "%s\n%s", architecture, name));
 	devices[device_count++] = agent;
@@ -71,7 +77,7 @@ static bool has_inserted_slots(const struct table *extension)
 
 static void **extension_slot(struct table *extension, size_t slot)
 {
-	bool moved = slot >= COPY_ON_ENGINE_SLOT && has_inserted_slots(extension);
+	bool moved = slot >= FIRST_INSERTED_SLOT && has_inserted_slots(extension);
 	return &extension->slots[slot + (moved ? INSERTED_SLOTS : 0)];
 }
 
@@ -96,15 +102,16 @@ static void take_slots(struct table *core, struct table *extension)
 	runtime.name = *(name);
 	EXTENSION_SLOTS(SAVE)
 #undef SAVE
-	runtime.intercept_create = *extension_slot(extension, INTERCEPT_CREATE_SLOT);
-	runtime.intercept_register = *extension_slot(extension, INTERCEPT_REGISTER_SLOT);
 #define TAKE(name) *(name) = hook_##name;
 	HOOKS(TAKE)
 #undef TAKE
-	if (has_inserted_slots(extension)) {
-		runtime.copy_on_engine = extension->slots[COPY_ON_ENGINE_SLOT];
-		extension->slots[COPY_ON_ENGINE_SLOT] = hook_copy_on_engine;
+#define TAKE(name, number)                                                                         \
+	if (has_inserted_slots(extension) && has_slot(extension, number)) {                        \
+		runtime.name = extension->slots[number];                                           \
+		extension->slots[number] = hook_##name;                                            \
 	}
+	LATER_SLOTS(TAKE)
+#undef TAKE
 }
 
 // The driver does not serve a forked child, and the shim's thread is not there.
@@ -127,12 +134,17 @@ bool OnLoad(void *root, uint64_t version, uint64_t failures, const char *const *
 		return true;
 	}
 	struct table *extension = table->slots[1];
-	if (extension->step >= FIRST_STEP_WITH_NEW_QUEUES)
-		report_problem(PROBLEM_NEW_QUEUES, extension->step);
-	runtime.aborts_when_full = table->major == 1;
+	if (extension->bytes > MOST_KNOWN_BYTES) {
+		report_problem(PROBLEM_TABLE_SIZE, extension->step);
+		return true;
+	}
+	runtime.reads_packets_back = extension->bytes >= BYTES_WHEN_HIP_READS_BACK;
+	runtime.has_rings_on_device = strcmp(getenv("HSA_ALLOCATE_QUEUE_DEV_MEM") ?: "", "1") == 0;
 	take_slots(table->slots[0], extension);
 	device_count = 0;
 	runtime.iterate_agents(add_device, NULL);
+	if (!device_count)
+		report_problem(PROBLEM_NO_GPU, 0);
 	// Registered now, this runs before the runtime's own destructors.
 	watches_the_end = watches_the_end ||
 			  (watch_forks(NULL, NULL, stand_aside) && atexit(pending_stop) == 0);
@@ -145,5 +157,7 @@ bool OnLoad(void *root, uint64_t version, uint64_t failures, const char *const *
 void OnUnload(void)
 {
 	pending_stop();
+	pending_destroy_signals();
+	queues_forget_all();
 	loaded = false;
 }

@@ -21,6 +21,7 @@ enum {
 	MAX_FUNCTIONS = 1 << 20,
 	FUNCTIONS_PER_PAGE = 1024,
 	MAX_REQUESTS = 64,
+	FUNCTION_OF_API = 1 << 24, // beside a function's number in a probe
 };
 
 // Why a trampoline calls the stub.
@@ -80,6 +81,28 @@ static inline uint64_t least_ticks_of_slice(uint64_t index)
 				     : (uint64_t)256 << (index - FREE_SLICES) / STAGE_SLICES;
 }
 
+enum {
+	API_WORDS = 10,
+	API_RECORDS = 1 << 17,
+};
+
+// One call of --api.
+struct api_record {
+	uint64_t number; // its index plus 1, written last
+	uint64_t start, ticks;
+	uint32_t pid, tid, function;
+	uint32_t result, has_result, unused;
+	uint64_t words[API_WORDS]; // its arguments: six registers, and then the stack
+};
+
+// Every call goes here, unless it is full. It lies after the chunks, and only with --api.
+struct api_ring {
+	uint64_t least_ticks, dropped;
+	_Alignas(64) uint64_t written;
+	_Alignas(64) uint64_t read;
+	_Alignas(4096) struct api_record records[API_RECORDS];
+};
+
 // A request is the asking thread's id, with the probe above it.
 enum {
 	REQUEST_PROBE_SHIFT = 24,
@@ -103,6 +126,7 @@ struct arena {
 	uint32_t chunk_count;
 	uint64_t least_ticks; // of a call on the timeline
 	uint32_t awaited_pid; // the process that is to tell of PROBE_ENDING
+	uint32_t api_ring;
 
 	_Alignas(64) uint64_t slice_count;
 	uint32_t function_count, next_chunk;
@@ -222,6 +246,7 @@ struct slot {
 	uint32_t room, room_end;
 	uint32_t stack[STACK_CHUNKS];
 	uint32_t pages[MAX_FUNCTIONS / FUNCTIONS_PER_PAGE]; // of cells, by function
+	uint32_t api_record; // of its outermost call of --api; older stubs leave this padding alone
 };
 
 // Below the arena each process has memory of its own: psamp's list of what it has patched, and then
@@ -250,7 +275,8 @@ struct stub_head {
 	// in a NUL, and an empty one ends them.
 	uint32_t settings, names, name_chunks;
 	uint64_t least_ns;
-	struct module_state own; // the state, unless the file is rewritten
+	struct module_state own;	  // the state, unless the file is rewritten
+	int32_t module_start, module_end; // only in a library of --api
 };
 #define STUB_HEAD_BYTES 128
 

@@ -8,6 +8,7 @@ struct event {
 	uint64_t sp;
 	uint32_t function;	 // the low half of its address
 	uint32_t return_address; // likewise
+	const struct probe_frame *frame;
 };
 
 // A later call may have the same sp and reach the same function, but seldom from the same place.
@@ -84,6 +85,27 @@ static __attribute__((noinline)) void add_slice(const struct event *event,
 	__atomic_store_n(&slice->function_plus_one, call->function + 1, __ATOMIC_RELEASE);
 }
 
+static inline struct api_record *api_record_of(const struct event *event,
+					       const struct open_call *call)
+{
+	struct arena *arena = event->arena;
+	struct api_record *record = AT(struct api_record, event->slot->api_record);
+	return unlikely(event->slot->api_record) && record->start == call->start &&
+			       record->function == call->function
+		       ? record
+		       : NULL;
+}
+
+static __attribute__((noinline)) void end_api_call(const struct event *event,
+						   const struct open_call *call, uint64_t ticks)
+{
+	struct api_record *record = api_record_of(event, call);
+	record->ticks = ticks;
+	record->result = (uint32_t)event->frame->rax;
+	record->has_result = event->frame->probe == PROBE_RETURN && call->sp == event->sp;
+	api_send(event->arena, record);
+}
+
 // Returns the call's length.
 static inline __attribute__((always_inline)) uint64_t
 add_time(const struct event *event, const struct open_call *call, uint64_t end, uint64_t inner)
@@ -105,7 +127,9 @@ add_time(const struct event *event, const struct open_call *call, uint64_t end, 
 		cell->total = call->total_before + ticks;
 	cell->own += ticks > inner ? ticks - inner : 0;
 	cell->timed++;
-	if (unlikely(ticks >= arena->least_ticks))
+	if (api_record_of(event, call))
+		end_api_call(event, call, ticks);
+	else if (unlikely(ticks >= arena->least_ticks))
 		add_slice(event, call, ticks);
 	return ticks;
 }
@@ -212,6 +236,33 @@ static inline void enter(const struct event *event, uint32_t function, uint32_t 
 	call->start = ticks_now();
 	in_order();
 	slot->depth = depth + 1;
+}
+
+// The library's calls of its own functions are no calls of the program's.
+static __attribute__((noinline)) bool is_inner_call(const struct event *event)
+{
+	int64_t caller = (int64_t)(event->frame->program[0] - (uint64_t)&head);
+	if (caller >= head.module_start && caller < head.module_end)
+		return true;
+	const struct open_call *call = event->slot ? top_call(event) : NULL;
+	return call && call->sp == event->sp && api_record_of(event, call) &&
+	       jumped_here(event, call);
+}
+
+static __attribute__((noinline)) void begin_api_call(const struct event *event, uint32_t function)
+{
+	struct arena *arena = event->arena;
+	struct slot *slot = event->slot;
+	const struct open_call *call = top_call(event);
+	if (!call || call->sp != event->sp ||
+	    !follow(event, &slot->api_record, sizeof(struct api_record)))
+		return;
+	struct api_record *record = AT(struct api_record, slot->api_record);
+	record->start = call->start;
+	record->pid = slot->pid;
+	record->tid = slot->tid;
+	record->function = function;
+	api_begin(record, event->frame);
 }
 
 // The top call is not the one that is leaving here. Makes that the top one, if it is known.
@@ -347,22 +398,31 @@ void on_probe(const struct probe_frame *frame)
 			ask_psamp(arena, (enum probe)probe);
 		return;
 	}
-	struct event event = { arena, own_slot(arena), (uint64_t)frame->program,
+	struct event event = { arena,
+			       own_slot(arena),
+			       (uint64_t)frame->program,
 			       (uint32_t)((uint64_t)&head + (uint64_t)frame->function),
-			       (uint32_t)frame->program[0] };
+			       (uint32_t)frame->program[0],
+			       frame };
 	if (unlikely(event.slot && event.slot->busy_sp))
 		event.slot = slot_while_busy(arena, event.slot, event.sp);
 	if (event.slot)
 		event.slot->busy_sp = event.sp;
 	in_order();
-	if (probe <= PROBE_COUNT) {
-		uint32_t function = state->first_function + (uint32_t)frame->value;
+	bool is_of_api = probe <= PROBE_COUNT && frame->value & FUNCTION_OF_API;
+	if (unlikely(is_of_api) && is_inner_call(&event)) {
+		// Its exits end the call that has jumped to it, if one has.
+	} else if (probe <= PROBE_COUNT) {
+		uint32_t function =
+			state->first_function + (uint32_t)frame->value % FUNCTION_OF_API;
 		uint32_t cell = event.slot ? cell_of(&event, function) : 0;
 		// A bare clone() shares its parent's slot.
 		__atomic_fetch_add(cell ? &AT(struct cell, cell)->count : &arena->counts[function],
 				   1, __ATOMIC_RELAXED);
 		if (cell && probe == PROBE_ENTRY)
 			enter(&event, function, cell);
+		if (unlikely(is_of_api) && cell && probe == PROBE_ENTRY)
+			begin_api_call(&event, function);
 	} else if (event.slot && probe == PROBE_RETURN) {
 		leave(&event);
 	} else if (event.slot) {

@@ -97,6 +97,10 @@ uint32_t slot_take_room(struct arena *arena, struct slot *slot, uint32_t size);
 // The lowest address of the thread's stack for handlers if it is on that, and else 0.
 uint64_t signal_stack_in_use(void);
 
+// api.c
+void api_begin(struct api_record *pending, const struct probe_frame *frame);
+void api_send(struct arena *arena, const struct api_record *pending);
+
 // ask.c: waits until psamp has seen to an exec or to new libraries.
 void ask_psamp(struct arena *arena, enum probe probe);
 

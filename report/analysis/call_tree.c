@@ -255,7 +255,7 @@ static void add_kernels(struct builder *builder)
 		MAX_RANGES = 256
 	};
 	scoped_vec struct range_index ranges;
-	range_index_init(&ranges, builder->profile);
+	range_index_init(&ranges, builder->profile, domain_is_roctx);
 	table_scan_each(gpu_kernel_row, kernel, &builder->profile->tables[TABLE_GPU_KERNELS]) {
 		const char *names[MAX_RANGES];
 		size_t count = 0;

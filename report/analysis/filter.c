@@ -89,13 +89,16 @@ static bool has_stack(const struct selection *selection, int64_t stack)
 static bool is_selected(const struct selection *selection, const struct schema *schema,
 			const void *row)
 {
+	schema_each(column, schema)
+	{
+		if (!column->is_subject)
+			continue;
+		const char *subject = *cell_text(row, column);
+		return (!selection->include || matches(selection->include, subject)) &&
+		       !(selection->exclude && matches(selection->exclude, subject));
+	}
 	const struct column *stack = schema_key_to(schema, TABLE_STACKS);
-	if (stack)
-		return has_stack(selection, *cell_integer(row, stack));
-	schema_each(column, schema) if (column->is_subject) return (
-		!selection->include || matches(selection->include, *cell_text(row, column))) &&
-		!(selection->exclude && matches(selection->exclude, *cell_text(row, column)));
-	return true;
+	return !stack || has_stack(selection, *cell_integer(row, stack));
 }
 
 // A finding's threads, those that are stuck behind them, and each rank's main thread.

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/analysis/function_index.h"
+#include "report/analysis/gpu_use.h"
 
 static int compare_totals(const void *first, const void *second)
 {
@@ -51,48 +52,19 @@ void write_gpu_label(struct text *out, const struct profile *profile, const stru
 	text_printable(out, host && host->name ? host->name : "");
 }
 
-struct interval {
-	uint64_t start_ns, end_ns;
-	int64_t gpu;
-};
-
-struct busy_time {
-	uint64_t total_ns, until_ns;
-	int64_t kernels;
-};
-
-// Kernels on different queues overlap, and that time counts once.
 static void write_busy_shares(struct text *out, const struct profile *profile, size_t limit)
 {
-	scoped_vec VEC(struct interval) intervals = { 0 };
-	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS])
-		if (kernel_duration_ns(kernel))
-			vec_push(&intervals, { (uint64_t)kernel->start_ns, (uint64_t)kernel->end_ns,
-					       kernel->gpu });
-	vec_sort(&intervals, compare_leading_u64);
-	scoped_free struct busy_time *times =
-		must_calloc(profile->tables[TABLE_GPUS].len + 1, sizeof(*times));
-	vec_each(interval, &intervals) {
-		struct busy_time *time = &times[interval->gpu];
-		time->total_ns += MAX(interval->end_ns, time->until_ns) -
-				  MAX(interval->start_ns, time->until_ns);
-		time->until_ns = MAX(interval->end_ns, time->until_ns);
-		time->kernels++;
-	}
-	table_each(gpu_row, gpu, &profile->tables[TABLE_GPUS]) {
-		const struct busy_time *time = &times[gpu->gpu];
-		if (!time->kernels || !limit)
-			continue;
-		limit--;
+	scoped(gpu_uses_fini) struct gpu_uses uses;
+	gpu_uses_find(&uses, profile);
+	struct span span = profile_span(profile);
+	for (size_t i = 0; i < MIN(uses.len, limit); i++) {
 		text_add(out, "  ");
-		write_gpu_label(out, profile, gpu);
-		text_add(out, " was busy for ");
-		text_duration(out, (int64_t)time->total_ns);
+		write_gpu_label(out, profile, profile_row(profile, TABLE_GPUS, uses.at[i].gpu));
+		text_add(out, " ran kernels for ");
+		text_duration(out, uses.at[i].kernel_ns);
 		text_printf(out, ", %.1f%% of the recording\n",
-			    100.0 * (double)time->total_ns /
-				    (double)MAX(profile_span(profile).end_ns -
-							profile_span(profile).start_ns,
-						1));
+			    100.0 * (double)uses.at[i].kernel_ns /
+				    (double)MAX(span.end_ns - span.start_ns, 1));
 	}
 }
 

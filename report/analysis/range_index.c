@@ -16,11 +16,12 @@ static const struct indexed_range *open_at(const struct indexed_range *range, in
 	return range;
 }
 
-void range_index_init(struct range_index *index, const struct profile *profile)
+void range_index_init(struct range_index *index, const struct profile *profile,
+		      bool (*is_wanted)(const char *domain))
 {
 	*index = (struct range_index){ 0 };
 	table_scan_each(range_row, range, &profile->tables[TABLE_RANGES])
-		if (same_string(range->domain, "roctx") && range->end_ns > range->start_ns)
+		if (is_wanted(range->domain) && range->end_ns > range->start_ns)
 			vec_push(index, { range->thread, range->start_ns, range->end_ns,
 					  range->name, NULL });
 	vec_sort(index, compare_ranges);

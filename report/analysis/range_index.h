@@ -1,4 +1,4 @@
-// Which ROCTX ranges a thread was inside at a given time.
+// Which ranges a thread was inside at a given time.
 #pragma once
 
 #include "core/profile.h"
@@ -14,7 +14,19 @@ struct range_index {
 	size_t len, cap;
 };
 
-void range_index_init(struct range_index *index, const struct profile *profile);
+static inline bool domain_is_roctx(const char *domain)
+{
+	return same_string(domain, "roctx");
+}
+
+// Whether its ranges are the calls by which a program gives a GPU work.
+static inline bool domain_is_gpu_api(const char *domain)
+{
+	return same_string(domain, "hip") || same_string(domain, "opencl");
+}
+
+void range_index_init(struct range_index *index, const struct profile *profile,
+		      bool (*is_wanted)(const char *domain));
 // The innermost such range, or NULL; then each around it.
 const struct indexed_range *range_index_find(const struct range_index *index, int64_t thread,
 					     int64_t time_ns);

@@ -112,7 +112,7 @@ static void add_kernel(struct importer *importer, const struct event *event, int
 				      event->workgroup[0],
 				      event->workgroup[1],
 				      event->workgroup[2],
-				      NULL };
+				      .stack = 0 };
 	profile_add(importer->profile, TABLE_GPU_KERNELS, &row);
 }
 
@@ -134,6 +134,7 @@ static void add_copy(struct importer *importer, const struct event *event, int64
 		.bytes = event->bytes,
 		.start_ns = event->start_ns,
 		.end_ns = event->end_ns,
+		.submit_ns = UNKNOWN,
 	};
 	profile_add(importer->profile, TABLE_GPU_COPIES, &row);
 }
@@ -162,7 +163,8 @@ void importer_add(struct importer *importer, const struct event *event)
 	else
 		profile_add(importer->profile, TABLE_RANGES,
 			    &(struct range_row){ process, thread, event->domain, event->name,
-						 event->start_ns, event->end_ns, UNKNOWN, NULL });
+						 event->start_ns, event->end_ns,
+						 .bytes = UNKNOWN });
 }
 
 // A spreadsheet keeps 15 digits of a number, and only 6 if it was saved as 1.62068E+14 first.

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/short_name.h"
+#include "report/analysis/range_index.h"
 #include "report/text/frame_text.h"
 
 enum {
@@ -83,7 +84,7 @@ static void write_total(struct text *out, const struct call_row *row, bool in_fu
 	else
 		write_function(out, row->function);
 	if (row->module_name && strstr(row->module_name, ".so") &&
-	    !starts_with(row->function, row->module_name)) {
+	    !domain_is_gpu_api(row->domain) && !starts_with(row->function, row->module_name)) {
 		text_add(out, " in ");
 		text_printable_cut(out, row->module_name, 32);
 	}

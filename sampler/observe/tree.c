@@ -425,7 +425,7 @@ void tree_bury(struct tree *tree)
 			targets->processes.at[kept++] = process;
 			continue;
 		}
-		gpu_note_missing_shim(process);
+		gpu_note_unrecorded(process);
 		recorder_end_process(tree->observer->recorder, process, end);
 		process_free(process);
 	}

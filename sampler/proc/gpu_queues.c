@@ -27,6 +27,8 @@ struct watched_queue {
 struct process_gpu {
 	VEC(struct watched_queue) queues;
 	int64_t scanned_ns, next_scan_ns, bound_ns;
+	const struct opencl_log *opencl;
+	int64_t opencl_zero_ns;
 };
 
 static void gpu_fini(void *gpu)
@@ -253,8 +255,43 @@ static void describe_stuck_queue(struct process *process, struct snapshot_gpu *g
 	describe_kernel(process, backlog.kernel_before, out);
 }
 
+void gpu_set_opencl(struct process *process, const struct opencl_log *log, int64_t zero_ns)
+{
+	gpu_of(process)->opencl = log;
+	gpu_of(process)->opencl_zero_ns = zero_ns;
+}
+
+// Returns whether a thread waits for an OpenCL kernel.
+static bool describe_opencl(struct process *process, struct snapshot_process *out)
+{
+	const struct opencl_log *log = gpu_of(process)->opencl;
+	struct opencl_holdup longest = { 0 }, holdup;
+	for (size_t i = 0; log && i < process->threads.len; i++) {
+		if (!opencl_log_holdup(log, process->threads.at[i]->seen.own_tid, &holdup))
+			continue;
+		out->threads.at[i].awaits_gpu = true;
+		if (!longest.call || holdup.since_ns < longest.since_ns)
+			longest = holdup;
+	}
+	if (!longest.call)
+		return false;
+	struct snapshot_gpu *gpu = &out->gpu;
+	gpu->has_work = gpu->is_at_kernel = true;
+	gpu->since_ns = time_after(gpu_of(process)->opencl_zero_ns, longest.since_ns);
+	text_printf(&gpu->where,
+		    "kernel %s is not finishing on %s, queue %" PRIu32
+		    "; %s and %zu kernel%s wait for it%s",
+		    longest.kernel ?: "?", longest.device ?: "an OpenCL device", longest.queue,
+		    longest.call, longest.kernels_behind, plural((int64_t)longest.kernels_behind),
+		    longest.has_wait_list ? "; it may not have started, as it has a wait list"
+					  : "");
+	return true;
+}
+
 void gpu_describe(struct process *process, struct snapshot_process *out)
 {
+	if (describe_opencl(process, out))
+		return;
 	const struct rocm *rocm = process->readable ? rocm_of(&process->view) : NULL;
 	if (!rocm || !rocm->copies.len)
 		return;

@@ -196,7 +196,7 @@ void counters_sample(struct counters *counters, struct targets *targets, struct 
 		};
 		gpu_device_read_sensors(
 			device, add,
-			&(struct rows){ recorder, "gpu", recorder_gpu_key(recorder, &row) });
+			&(struct rows){ recorder, "gpu", recorder_gpu_key(recorder, &row, 0) });
 	}
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	counters->next_ns = MAX(MAX(counters->next_ns, start_ns - period_ns / 2) + period_ns,

@@ -34,7 +34,7 @@ static void add_calls(struct recorder *recorder, struct process *process, int64_
 				 &(struct open_call_row){
 					 time_ns, recorder_thread_key(recorder, thread), name.name,
 					 name.module,
-					 ticks_to_ns(now - MIN(now, call->start), rate), NULL });
+					 units_to_ns(now - MIN(now, call->start), rate), NULL });
 	}
 }
 

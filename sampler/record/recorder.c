@@ -483,18 +483,17 @@ int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread)
 	return track_of(recorder, thread)->row.thread;
 }
 
-// A process may see only some of the GPUs, so the index is the driver's where that is known.
-int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu)
+int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu, int64_t own_number)
 {
 	struct gpu_row row = *gpu;
-	uint64_t known = map_get(&recorder->gpus, (uint64_t)gpu->node, 0);
 	bool has_name = gpu->name && *gpu->name;
+	uint64_t place = gpu->node >= 0 ? (uint64_t)gpu->node : (uint64_t)own_number,
+		 kind = gpu->node >= 0 ? 0 : hash_bytes(gpu->name, strlen(gpu->name)) | 1;
+	uint64_t known = map_get(&recorder->gpus, place, kind);
 	row.gpu = known ? (int64_t)known / 2 : ++recorder->last_key[TABLE_GPUS];
 	if (known && (known % 2 || !has_name))
 		return row.gpu;
-	vec_each(device, targets_gpus(recorder->targets))
-		row.index = device->node == gpu->node ? device->index : row.index;
-	map_put(&recorder->gpus, (uint64_t)gpu->node, 0, 2 * (uint64_t)row.gpu + has_name);
+	map_put(&recorder->gpus, place, kind, 2 * (uint64_t)row.gpu + has_name);
 	journal_add(recorder->journal, TABLE_GPUS, &row);
 	return row.gpu;
 }

@@ -58,7 +58,8 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 int64_t recorder_process_key(struct recorder *recorder, struct process *process);
 int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread);
 int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames, size_t count);
-int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu);
+// One that has no node is told from others by its name, and its number in the process that has it.
+int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu, int64_t own_number);
 int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder);
 // Keys for what a shim tells of, and no tick has met.
 int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name);

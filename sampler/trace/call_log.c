@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "sampler/proc/procfs.h"
+#include "sampler/trace/api_log.h"
 
 // The tree mostly learns of a fork or a thread at its next tick, and within this time at worst.
 #define PATIENCE_NS (300 * MILLISECOND)
@@ -77,6 +78,7 @@ void call_log_fini(struct call_log *log)
 	vec_fini(&log->callers);
 	map_fini(&log->by_pid);
 	vec_fini(&log->waiting);
+	vec_fini(&log->waiting_calls);
 }
 
 static void find_callers(struct call_log *log)
@@ -156,6 +158,21 @@ static int64_t thread_key(struct caller *caller, uint32_t tid)
 	return key;
 }
 
+static struct range_row range_of(struct caller *caller, uint32_t function, uint64_t start,
+				 uint64_t ticks)
+{
+	struct call_books *books = caller->log->books;
+	if (start + ticks > vec_last(&books->clock).ticks)
+		tick_clock_read(&books->clock);
+	return (struct range_row){
+		.domain = "function",
+		.name = arena_name(&caller->log->link->reader, function).name,
+		.start_ns = MAX(tick_clock_ns(&books->clock, start) - books->zero_ns, 0),
+		.end_ns = MAX(tick_clock_ns(&books->clock, start + ticks) - books->zero_ns, 0),
+		.bytes = UNKNOWN,
+	};
+}
+
 // The arenas of a recording share one timeline's room, by the rule that each has for its own.
 static void add_range(struct caller *caller, int64_t thread, const struct slice *slice)
 {
@@ -165,19 +182,62 @@ static void add_range(struct caller *caller, int64_t thread, const struct slice 
 		return;
 	}
 	books->slices++;
-	uint64_t end = slice->start + slice->ticks;
-	if (end > vec_last(&books->clock).ticks)
-		tick_clock_read(&books->clock);
-	struct range_row row = {
-		.process = caller->key,
-		.thread = thread,
-		.domain = "function",
-		.name = arena_name(&caller->log->link->reader, slice->function_plus_one - 1).name,
-		.start_ns = MAX(tick_clock_ns(&books->clock, slice->start) - books->zero_ns, 0),
-		.end_ns = MAX(tick_clock_ns(&books->clock, end) - books->zero_ns, 0),
-		.bytes = UNKNOWN,
-	};
+	struct range_row row =
+		range_of(caller, slice->function_plus_one - 1, slice->start, slice->ticks);
+	row.process = caller->key;
+	row.thread = thread;
 	recorder_add_row(books->recorder, TABLE_RANGES, &row);
+}
+
+static struct api_call api_call_of(struct caller *caller, const struct api_record *record)
+{
+	struct api_call call = { *record, .row = range_of(caller, record->function, record->start,
+							  record->ticks) };
+	call.kernel = api_kernel(caller->log->link, caller->process, record, &call.row);
+	return call;
+}
+
+// Returns whether that is the last of it.
+static bool add_api_call(struct call_log *log, struct api_call call, struct text *room)
+{
+	const struct sampler_config *config = log->books->targets->config;
+	struct caller *caller = map_get_pointer(&log->by_pid, call.record.pid, 0);
+	call.row.thread = caller ? thread_key(caller, call.record.tid) : 0;
+	if (!call.row.thread)
+		return !caller || is_left_out(caller);
+	call.row.process = caller->key;
+	call.row.domain = "hip";
+	api_describe(&call.row, room, &call.record, call.kernel);
+	if (config_records_at(config, call.row.start_ns))
+		recorder_add_row(log->books->recorder, TABLE_RANGES, &call.row);
+	return true;
+}
+
+// The shim's ring has been read since the tick began, so it has told of the launches up to then.
+static void take_api_calls(struct call_log *log, bool takes_all)
+{
+	if (!link_api_ring(log->link))
+		return;
+	struct call_books *books = log->books;
+	scoped_text room = { 0 };
+	size_t kept = 0;
+	vec_each(call, &log->waiting_calls)
+		if (!add_api_call(log, *call, &room))
+			log->waiting_calls.at[kept++] = *call;
+	log->waiting_calls.len = kept;
+	uint64_t ago = (uint64_t)((double)(now_ns() - books->targets->current.ns) *
+				  (double)tick_clock_rate(&books->clock) / SECOND);
+	uint64_t until = takes_all ? UINT64_MAX : ticks_now() - ago;
+	struct api_record record;
+	for (size_t count = 0; count < API_RECORDS && api_next(log->link, until, &record);
+	     count++) {
+		struct caller *caller = map_get_pointer(&log->by_pid, record.pid, 0);
+		if (!caller)
+			continue;
+		struct api_call call = api_call_of(caller, &record);
+		if (!add_api_call(log, call, &room))
+			vec_push(&log->waiting_calls, call);
+	}
 }
 
 // Returns whether that is the last of it.
@@ -213,18 +273,28 @@ static void take_open_calls(struct caller *caller)
 	scoped_vec struct thread_calls open = { 0 };
 	arena_open_calls(&caller->log->link->reader, caller->pid, MAX_OPEN_SLICES, &open);
 	uint64_t now = ticks_now();
-	vec_each(entry, &open)
-		if (!entry->call.jump && entry->call.start < now)
+	scoped_text room = { 0 };
+	vec_each(entry, &open) {
+		struct api_record record;
+		if (entry->call.start >= now)
+			continue;
+		if (api_open_record(caller->log->link, entry, &record)) {
+			record.ticks = now - record.start;
+			add_api_call(caller->log, api_call_of(caller, &record), &room);
+		} else if (!entry->call.jump) {
 			add_range(
 				caller, thread_key(caller, entry->tid),
 				&(struct slice){ entry->call.start, now - entry->call.start,
 						 .function_plus_one = entry->call.function + 1U });
+		}
+	}
 }
 
 static void add_total(struct call_row *row, void *context)
 {
 	const struct caller *caller = context;
 	row->process = caller->key;
+	row->domain = link_domain(caller->log->link, row->function, row->module_name);
 	caller->log->books->has_calls = true;
 	recorder_add_row(caller->log->books->recorder, TABLE_CALLS, row);
 }
@@ -246,10 +316,15 @@ bool call_log_drain(struct call_log *log, bool is_last)
 {
 	log->has_unsettled_chunks |= is_last;
 	find_callers(log);
-	vec_each(caller, &log->callers)
-		if (!(*caller)->has_ended)
-			follow_caller(*caller, is_last);
+	bool any_has_ended = is_last;
+	vec_each(caller, &log->callers) {
+		if ((*caller)->has_ended)
+			continue;
+		follow_caller(*caller, is_last);
+		any_has_ended |= (*caller)->has_ended;
+	}
 	take_slices(log);
+	take_api_calls(log, any_has_ended);
 	size_t kept = 0;
 	bool any_lives = false;
 	vec_each(entry, &log->callers) {

@@ -16,6 +16,12 @@ struct call_books {
 			  // calls out
 };
 
+struct api_call {
+	struct api_record record;
+	struct range_row row;
+	const char *kernel;
+};
+
 struct call_log {
 	struct call_books *books;
 	struct link *link;
@@ -28,6 +34,7 @@ struct call_log {
 	uint64_t slices_seen;
 	struct addresses
 		waiting; // slices that are unfinished, or of threads that psamp has not met
+	VEC(struct api_call) waiting_calls; // likewise
 };
 
 // Borrows the link. The process is the one that the arena was made for.

@@ -2,17 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "core/thread.h"
+#include "instrument/apis.h"
 #include "sampler/proc/procfs.h"
-
-#define LISTENER_STACK_BYTES (256 * KIB)
 
 enum {
 	FEWEST_CHUNKS = 256,
@@ -34,16 +31,7 @@ static void *listen_for_requests(void *argument)
 	syscall(SYS_set_robust_list, &link->robust_head, sizeof(link->robust_head));
 	__atomic_store_n(&arena->reader, (uint32_t)syscall(SYS_gettid), __ATOMIC_RELEASE);
 	sem_post(&link->is_listening);
-	for (uint32_t heard = 0; !link->is_closing;) {
-		syscall(SYS_futex, &arena->bell, FUTEX_WAIT, heard,
-			&(struct timespec){ .tv_sec = 1 });
-		uint32_t bell = __atomic_load_n(&arena->bell, __ATOMIC_ACQUIRE);
-		if (bell != heard && !link->is_closing) {
-			link->doorbell->has_rung = true;
-			pthread_kill(link->doorbell->thread, SIGCHLD);
-		}
-		heard = bell;
-	}
+	doorbell_listen(link->doorbell, &arena->bell, &link->is_closing);
 	return NULL;
 }
 
@@ -74,16 +62,16 @@ static void write_label(struct link *link, const struct link_request *request)
 	arena->least_ticks = (uint64_t)MIN((double)request->least_ns / SECOND * (double)rate, 1e19);
 	arena->chunk_count = link->chunk_count;
 	arena->free_chunks = (int32_t)link->chunk_count;
+	if (link->has_api_ring) {
+		arena->api_ring = chunk_offset(link->chunk_count);
+		link_api_ring(link)->least_ticks = arena->least_ticks;
+	}
 }
 
 static bool start_listening(struct link *link, struct error *err)
 {
-	pthread_attr_t attributes;
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, LISTENER_STACK_BYTES);
 	sem_init(&link->is_listening, 0, 0);
-	int errnum = thread_create(&link->listener, &attributes, listen_for_requests, link);
-	pthread_attr_destroy(&attributes);
+	int errnum = doorbell_start_listener(&link->listener, listen_for_requests, link);
 	while (!errnum && sem_wait(&link->is_listening) < 0)
 		continue;
 	return !errnum || fail(err, errnum, "psamp cannot start a thread");
@@ -120,6 +108,7 @@ struct link *link_open(struct link_request request, struct error *err)
 			       .fd = procfs_open(O_RDWR | O_NONBLOCK, "%d/fd/%d", request.pid,
 						 request.fd),
 			       .reader.memory = { read_mapping, link },
+			       .has_api_ring = request.with_api_ring,
 			       .doorbell = request.doorbell };
 	if (map_file(link, err)) {
 		write_label(link, &request);
@@ -131,15 +120,22 @@ struct link *link_open(struct link_request request, struct error *err)
 	return NULL;
 }
 
+const char *link_domain(const struct link *link, const char *function, const char *module)
+{
+	scoped_text name = { 0 };
+	return module && map_get(&link->api_modules, hash_bytes(module, strlen(module)), 0) &&
+			       api_call_name(function, &name)
+		       ? "hip"
+		       : "function";
+}
+
 void link_silence(struct link *link)
 {
 	if (atomic_exchange(&link->is_closing, true))
 		return;
 	struct arena *arena = link->arena;
 	__atomic_store_n(&arena->reader, 0, __ATOMIC_RELEASE);
-	__atomic_fetch_add(&arena->bell, 1, __ATOMIC_SEQ_CST);
-	syscall(SYS_futex, &arena->bell, FUTEX_WAKE, INT_MAX);
-	pthread_join(link->listener, NULL);
+	doorbell_join_listener(link->listener, &arena->bell);
 }
 
 // The target's lock belongs to its open file, which lasts for as long as any mapping of it.
@@ -189,6 +185,8 @@ void link_close(struct link *link)
 	fd_drop(&link->fd);
 	arena_reader_fini(&link->reader);
 	map_fini(&link->first_functions);
+	map_fini(&link->api_modules);
+	map_fini(&link->kernel_names);
 	map_fini(&link->wanted.by_hash);
 	free(link);
 }

@@ -10,12 +10,7 @@
 #include "instrument/arena.h"
 #include "instrument/plan.h"
 #include "instrument/ticks.h"
-
-// Whom a request wakes, with SIGCHLD.
-struct doorbell {
-	pthread_t thread;
-	atomic_bool has_rung;
-};
+#include "sampler/doorbell.h"
 
 struct link {
 	uint64_t id;
@@ -26,6 +21,10 @@ struct link {
 	struct arena_reader reader;
 	struct map first_functions; // by module id: its first function's number, plus 1
 	struct wanted_exits wanted;
+	bool has_api_ring;
+	uint64_t api_read;
+	struct map api_modules;	 // by the hash of the name
+	struct map kernel_names; // by process and address
 
 	struct doorbell *doorbell;
 	pthread_t listener;
@@ -40,6 +39,7 @@ struct link_request {
 	struct doorbell *doorbell;
 	struct tick_clock *clock; // with at least one reading
 	int64_t least_ns;
+	bool with_api_ring;
 };
 
 // Gives the file its size and its label.
@@ -47,8 +47,18 @@ struct link *link_open(struct link_request request, struct error *err);
 
 static inline size_t link_bytes(const struct link *link)
 {
-	return chunk_offset(link->chunk_count);
+	return chunk_offset(link->chunk_count) + (link->has_api_ring ? sizeof(struct api_ring) : 0);
 }
+
+// NULL if it has none.
+static inline struct api_ring *link_api_ring(const struct link *link)
+{
+	return link->has_api_ring ? (void *)((char *)link->arena + chunk_offset(link->chunk_count))
+				  : NULL;
+}
+
+// "function", or that of --api.
+const char *link_domain(const struct link *link, const char *function, const char *module);
 
 // From here on the stub does nothing. The arena can still be read.
 void link_silence(struct link *link);

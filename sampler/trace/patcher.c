@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "instrument/listing.h"
 #include "instrument/rewrite.h"
@@ -166,14 +167,18 @@ struct link *patcher_link(struct patient *patient, struct link_request request, 
 	return link;
 }
 
-// The nearest gap below the module. Failing that the farthest above, to leave the heap room. The
-// gap under the stack is the stack's.
-static uint64_t find_gap(const struct mappings *mappings, uint64_t low, uint64_t high, size_t size)
+// The nearest gap below the module. Failing that the farthest above, to leave the heap room. Of the
+// gap under the stack, what the stack may grow into is the stack's.
+static uint64_t find_gap(const struct mappings *mappings, uint64_t low, uint64_t high, size_t size,
+			 uint64_t stack_bytes)
 {
-	uint64_t below = 0, above = 0, start = LOWEST_ADDRESS;
+	uint64_t below = 0, above = 0, under_stack = 0, start = LOWEST_ADDRESS;
 	vec_each(next, mappings) {
 		uint64_t end = MIN(next->start, low + REACH);
-		if (end >= start + size && !same_string(next->path, "[stack]")) {
+		if (end >= start + size && same_string(next->path, "[stack]")) {
+			if (start >= high && next->start - (start + size) > stack_bytes)
+				under_stack = start;
+		} else if (end >= start + size) {
 			if (end <= low && high - (end - size) < REACH)
 				below = end - size;
 			else if (start >= high)
@@ -181,7 +186,15 @@ static uint64_t find_gap(const struct mappings *mappings, uint64_t low, uint64_t
 		}
 		start = MAX(start, next->end);
 	}
-	return below ?: above;
+	return below ?: above ?: under_stack;
+}
+
+// With the kernel's guard.
+static uint64_t most_stack_bytes(int pid)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+	prlimit(pid, RLIMIT_STACK, NULL, &limit);
+	return MIN(limit.rlim_cur, INT64_MAX) + MIB;
 }
 
 static uint64_t map_region(struct patient *patient, const struct planned *planned, size_t size,
@@ -190,7 +203,8 @@ static uint64_t map_region(struct patient *patient, const struct planned *planne
 	uint64_t high = planned->bias + module_image(planned->plan.module)->high_vaddr;
 	for (int tries = 0; tries < MAX_PLACINGS; tries++) {
 		space_refresh(patient->process->view.space);
-		uint64_t place = find_gap(patient_mappings(patient), planned->low, high, size);
+		uint64_t place = find_gap(patient_mappings(patient), planned->low, high, size,
+					  most_stack_bytes(patient->process->pid));
 		if (!place)
 			break;
 		// The flag keeps the kernel from joining it to most of a JIT's mappings.
@@ -230,8 +244,10 @@ static uint32_t first_function(struct link *link, const struct plan *plan)
 	uint64_t id = module_id(plan->module);
 	if (!map_get(&link->first_functions, id, 0)) {
 		scoped_text names = { 0 };
-		uint32_t chunks =
-			plan_emit_names(plan, path_base(module_path(plan->module)), &names);
+		const char *module = path_base(module_path(plan->module));
+		uint32_t chunks = plan_emit_names(plan, module, &names);
+		if (plan->choice->has_api)
+			map_put(&link->api_modules, hash_bytes(module, strlen(module)), 0, 1);
 		map_put(&link->first_functions, id, 0,
 			1 + (chunks ? arena_add_names(link->arena, link->chunk_count,
 						      (const struct names *)names.at, chunks)

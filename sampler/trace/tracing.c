@@ -5,7 +5,7 @@
 struct tracing *tracing_new(struct tree *tree)
 {
 	const struct sampler_config *config = tree->targets->config;
-	if (!config->trace.functions.len && !config->is_self_traced && !config->command_pid)
+	if (!trace_patches(&config->trace) && !config->is_self_traced && !config->command_pid)
 		return NULL;
 	struct tracing *tracing = must_malloc(sizeof(*tracing));
 	*tracing = (struct tracing){ tree, tree->targets, .doorbell.thread = pthread_self(),
@@ -16,7 +16,7 @@ struct tracing *tracing_new(struct tree *tree)
 	tracing->root_pid =
 		config->is_self_traced ? *vec_item(&config->pids, 0) : config->adopter_pid;
 	tracing->door = tracing->root_pid ? door_open(tracing->root_pid) : -1;
-	if (config->command_pid && config->trace.functions.len)
+	if (config->command_pid && trace_patches(&config->trace))
 		tracing->follow_errno = holds_follow(&tracing->holds, config->command_pid);
 	return tracing;
 }
@@ -37,6 +37,11 @@ static void close_log(struct tracing *tracing, struct call_log *log)
 	if (arena_field(&log->link->reader, was_full))
 		notes_add(&tracing->targets->notes, TRACE_FULL, TRACE_FULL_MESSAGE);
 	call_log_drain(log, true);
+	const struct api_ring *ring = link_api_ring(log->link);
+	if (ring && ring->dropped)
+		notes_count(
+			&tracing->targets->notes, "api-calls-dropped", ring->dropped,
+			"a HIP call came while psamp was behind, and is in calls.csv but not on the timeline; --trace-min leaves out the short ones");
 	link_close(log->link);
 	call_log_fini(log);
 	free(log);
@@ -103,7 +108,7 @@ void tracing_drain(struct tracing *tracing)
 	tracing->logs.len = kept;
 	if (tracing->targets->config->is_self_traced)
 		errors_pipe_tend(&tracing->errors, tracing->targets);
-	if (tracing->patcher.chooser.functions.len)
+	if (trace_patches(tracing->patcher.chooser.options))
 		vec_each(process, &tracing->targets->processes)
 			note_if_missed(tracing, *process);
 }
@@ -126,6 +131,10 @@ static void tell_shortfalls(struct tracing *tracing)
 		notes_count(notes, "trace-no-match", 1, message.at);
 	}
 	const struct sampler_config *config = tracing->targets->config;
+	if (config->trace.apis & API_HIP && !chooser->has_met_api && !tracing->follow_errno)
+		notes_add(
+			notes, "api-not-loaded",
+			"no process loaded HIP's library, libamdhip64, so --api hip had nothing to trace");
 	if (tracing->patcher.has_traced && !tracing->books.has_calls)
 		notes_add(notes, "trace-no-calls",
 			  "no traced function was called; a call that is inlined%s is not seen",

@@ -14,7 +14,9 @@ static struct link_request request_of(struct tracing *tracing)
 {
 	return (struct link_request){ .doorbell = &tracing->doorbell,
 				      .clock = &tracing->books.clock,
-				      .least_ns = tracing->targets->config->trace.least_ns };
+				      .least_ns = tracing->targets->config->trace.least_ns,
+				      .with_api_ring =
+					      tracing->targets->config->trace.apis & API_HIP };
 }
 
 static void add_log(struct tracing *tracing, struct link *link, struct process *process)

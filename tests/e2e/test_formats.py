@@ -58,7 +58,8 @@ def test_perfetto_gives_overlapping_kernels_their_own_lanes(user, build, need):
         ("scale", 5002, 0),
         ("add", 3002, 0),
     ]
-    assert [k.event["ending_flow"] for k in kernels] == [p.event["flow"] for p in launches]
+    sources = trace.on("hip") + launches  # only the first has its call in the file
+    assert [k.event["ending_flow"] for k in kernels] == [p.event["flow"] for p in sources]
     [step] = trace.on("roctx")
     for piece in step, launches[0]:
         assert trace.tracks[trace.tracks[piece.track]["parent"]]["thread"]["tid"] == 4242

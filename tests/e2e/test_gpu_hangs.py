@@ -48,6 +48,21 @@ def test_a_stuck_kernel_is_named_with_no_shim(user, rocm, scenario, description)
     assert threads_of(dump)[0]["wait"]["description"] == description
 
 
+@pytest.mark.skipif(IS_REAL, reason="only gfx1250 has them all")
+@pytest.mark.parametrize(
+    "which, cause, summary",
+    [
+        (1, "unfinished-kernel", r"kernel void blas::scale.*; 1 kernel waits behind it"),
+        (2, "unsatisfied-barrier", r"a barrier is not finishing .*; 2 kernels wait behind it"),
+        (3, "unsatisfied-barrier", r"a barrier is not finishing .*; 2 kernels wait behind it"),
+    ],
+)
+def test_a_stall_among_vendor_packets(user, rocm, which, cause, summary):
+    target = user.start(*rocm.launcher("hang-at-vendor-packet", which), env=rocm.environment)
+    [finding] = dump_when_stuck(user, rocm, target.pid)["findings"]
+    assert finding["cause"] == cause and re.fullmatch(summary, finding["summary"]), finding
+
+
 def test_the_drivers_wait_is_never_interrupted(user, rocm):
     def switches():
         return re.findall(r"ctxt_switches:.*", Path(f"/proc/{target.pid}/status").read_text())

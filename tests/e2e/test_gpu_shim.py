@@ -70,7 +70,8 @@ def test_times_copies_allocations_and_waits(user, rocm):
         (row["direction"], row["source_gpu"], row["destination_gpu"], row["bytes"])
         for row in copies
     ] == [("host-to-gpu", "", gpu["gpu"], "1048576"), ("gpu-to-host", gpu["gpu"], "", "4096")]
-    assert int(kernels["4"]["end_ns"]) < int(copies[0]["start_ns"]) < int(copies[0]["end_ns"])
+    times = [int(copies[0][column]) for column in ("submit_ns", "start_ns", "end_ns")]
+    assert int(kernels["1"]["end_ns"]) < times[0] <= times[1] < times[2]
     calls = recording.table("ranges")
     assert [row["bytes"] for row in calls if row["name"].endswith("pool_allocate")] == [
         "1048576"
@@ -85,12 +86,15 @@ def test_times_copies_allocations_and_waits(user, rocm):
         )
         or IS_REAL
     )
+    assert kernels.pop("3")["status"] == "lost"  # it shares its signal, and so does the next
+    assert kernels.pop("4")["status"] == "lost"
     first = min(int(row["start_ns"]) for row in kernels.values())
+    last = max(int(row["end_ns"]) for row in kernels.values())
     covered = sum(
         any(int(row["start_ns"]) <= time < int(row["end_ns"]) for row in kernels.values())
-        for time in range(first, int(kernels["4"]["end_ns"]), 10_000)
+        for time in range(first, last, 10_000)
     )
-    busy = re.search(r"GPU 0 was busy for ([\d.]+) ms", recording.summary())
+    busy = re.search(r"GPU 0 ran kernels for ([\d.]+) ms", recording.summary())
     assert IS_REAL or float(busy[1]) == pytest.approx(covered / 100, abs=0.2)
     assert "blas::scale" in user.last.stderr
 
@@ -139,16 +143,94 @@ def test_a_full_queue(user, rocm):
     assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
 
 
-def test_the_shims_own_packets_never_block_a_program_for_good(user, rocm):
+def statuses(recording):
+    return {int(row["grid_y"]): row["status"] for row in recording.table("gpu_kernels")}
+
+
+def test_kernels_that_share_a_signal_are_counted_and_left_alone(user, rocm):
     recording = record(user, rocm, *rocm.launcher("gated"))
-    assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 60
+    assert statuses(recording) == dict.fromkeys(range(1, 61), "lost")
+    assert recording.diagnostics()["gpu-kernel-untimed"] == 60
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("every", [1, 2, 3, 1000])
-def test_a_queue_that_stays_full_for_longer_than_the_shim_waits(user, rocm, every):
-    recording = record(user, rocm, *rocm.launcher("behind-a-long-kernel", every))
-    assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 1000
+def test_a_queue_that_stays_full_for_long(user, rocm):
+    recording = record(user, rocm, *rocm.launcher("behind-a-long-kernel"))
+    assert statuses(recording) == dict.fromkeys(range(1, 1001), "finished")
+
+
+def test_batches_that_wrap_or_outgrow_the_ring(user, rocm):
+    recording = record(user, rocm, *rocm.launcher("batches"))
+    kernels = recording.table("gpu_kernels")
+    assert len(kernels) == 1000
+    assert statuses(recording) == dict.fromkeys(range(1, 1001), "finished")
+    assert all(row["kernel"] == NAMES[int(row["grid_y"]) % 2] for row in kernels)
+    assert IS_REAL or all(abs(span(row) - 10_000) <= 2 for row in kernels)
+
+
+@pytest.mark.parametrize("microseconds", [10, 500_000], ids=["over", "under way"])
+def test_a_kernel_that_the_gpu_takes_before_its_own_doorbell(user, rocm, microseconds):
+    recording = record(user, rocm, *rocm.launcher("overtaken", microseconds))
+    kernels = {row["grid_y"]: row for row in recording.table("gpu_kernels")}
+    # On busy cores the simulator may not have fetched it yet.
+    assert kernels["1"]["status"] == "lost" or span(kernels["1"]) // 10 == microseconds * 100
+    assert kernels["2"]["status"] == kernels["3"]["status"] == "finished"
+    assert kernels["1"]["kernel"] == NAMES[1]
+    assert kernels["1"]["thread"] == kernels["3"]["thread"] != kernels["2"]["thread"]
+
+
+@pytest.mark.skipif(IS_REAL, reason="only gfx1250 has them all")
+def test_vendor_packets(user, rocm):
+    kernels = record(user, rocm, *rocm.launcher("vendor-packets")).table("gpu_kernels")
+    assert [(row["kernel"], row["grid_x"], row["grid_y"]) for row in kernels] == [
+        (NAMES[1], "200", "1"),
+        (NAMES[0], "200", "2"),
+    ]
+    assert all(abs(span(row) - 200_000) <= 2 for row in kernels)
+
+
+def record_on_newer_runtime(user, build, rocm, **env):
+    tool = str(build("gpu/newer_runtime.c", "-O2 -shared -fPIC -Wl,-z,nodelete"))
+    env |= {"HSA_TOOLS_LIB": tool, "NEWER_RUNTIME": tool}
+    return record(user, rocm, *rocm.launcher("newer-queues"), env=env)
+
+
+def test_described_and_counted_queues(user, build, rocm):
+    """Simulated: no runtime that can be installed has either."""
+    recording = record_on_newer_runtime(user, build, rocm)
+    assert user.last.stdout == "flags 0\n" * 3 + "signal 0\n"
+    assert statuses(recording) == {1: "finished", 3: "lost", 4: "finished", 5: "finished"}
+
+
+def test_a_runtime_that_is_newer_than_the_shim_knows_is_left_alone(user, build, rocm):
+    recording = record_on_newer_runtime(user, build, rocm, TABLE_BYTES="768")
+    assert user.last.stdout.startswith("flags 1\n") and "stays passive" in user.last.stderr
+    assert recording.diagnostics()["gpu-runtime-unknown"] == 1
+    assert recording.table("gpu_kernels") == recording.table("ranges") == []
+
+
+@pytest.mark.skipif(IS_REAL, reason="it needs the simulator's two GPUs")
+@pytest.mark.parametrize("name, value", [("SIMULATED_HIDDEN", 128), ("ROCR_VISIBLE_DEVICES", 1)])
+def test_the_right_gpu_when_the_first_is_hidden(user, rocm, name, value):
+    recording = record(user, rocm, *rocm.launcher("callback"), env={name: str(value)})
+    [kernel] = recording.table("gpu_kernels")
+    gpu = recording.keyed("gpus")[kernel["gpu"]]
+    assert (gpu["node"], gpu["index"]) == ("2", "1")
+    assert len(recording.table("gpus")) == 2 and "GPU 1 ran kernels" in recording.summary()
+
+
+def test_an_unknown_gpu_is_a_message(user, rocm):
+    words = [*rocm.options, "--sysfs=.", "--", *rocm.launcher("callback")]
+    recording = user.record("run", *words)
+    [kernel] = recording.table("gpu_kernels")
+    assert kernel["status"] == "finished" and recording.keyed("gpus")[kernel["gpu"]]["node"] == ""
+    assert "gpu-unknown" in recording.diagnostics()
+
+
+def test_no_gpu_is_a_message_and_the_profile_goes_on(user, rocm):
+    script = '"$@"; exec python3 -c "sum(range(10**7))"'
+    words = ["sh", "-c", script, "sh", *rocm.launcher("callback")]
+    recording = record(user, rocm, *words, env={"ROCR_VISIBLE_DEVICES": "9"})
+    assert "found no GPU" in user.last.stderr and recording.table("samples")
 
 
 def test_a_signal_that_was_shared_gives_its_last_kernels_time(user, rocm):
@@ -175,9 +257,9 @@ def test_a_full_ring_drops_and_counts(user, rocm):
     psamp.send_signal(signal.SIGCONT)
     user.finish(psamp)
     recording = user.recording()
-    statuses = Counter(row["status"] for row in recording.table("gpu_kernels"))
-    assert set(statuses) == {"finished"} and 90_000 < statuses["finished"] < 200_000
-    assert recording.diagnostics()["gpu-records-dropped"] >= 200_000 - statuses["finished"]
+    counts = Counter(row["status"] for row in recording.table("gpu_kernels"))
+    assert set(counts) == {"finished"} and 90_000 < counts["finished"] < 200_000
+    assert recording.diagnostics()["gpu-records-dropped"] >= 200_000 - counts["finished"]
 
 
 def test_the_program_survives_psamp(user, rocm):
@@ -293,10 +375,8 @@ def test_the_slots_are_where_the_runtimes_headers_have_them(user, rocm, headers)
         #define AT(table, name) (offsetof(table, hsa_##name##_fn) / 8 - 2)
         #define CORE(name, slot) static_assert(AT(CoreApiTable, name) == slot);
         #define EXTENSION(name, slot) static_assert(AT(AmdExtTable, name) == \\
-            slot + INSERTED_SLOTS * (slot + 0 >= COPY_ON_ENGINE_SLOT + 0 && \\
+            slot + INSERTED_SLOTS * (slot + 0 >= FIRST_INSERTED_SLOT + 0 && \\
             sizeof(AmdExtTable) >= BYTES_WITH_INSERTED_SLOTS));
-        CORE_SLOTS(CORE) EXTENSION_SLOTS(EXTENSION)
-        EXTENSION(amd_queue_intercept_create, INTERCEPT_CREATE_SLOT)
-        EXTENSION(amd_queue_intercept_register, INTERCEPT_REGISTER_SLOT)"""
+        CORE_SLOTS(CORE) EXTENSION_SLOTS(EXTENSION)"""
     )
     user.call("g++", "-fsyntax-only", "-DAMD_INTERNAL_BUILD", f"-I{headers}", source)

@@ -1,6 +1,7 @@
-// A shim's ring, which the target can fill with anything.
+// The ring of a shim or an OpenCL layer, which the target can fill with anything.
 #include "gpu/activity.h"
 #include "gpu/feed.h"
+#include "gpu/opencl_log.h"
 #include "symbolize/names/demangle.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -10,7 +11,7 @@ static int64_t thread_key(void *profile, int tid)
 	return profile_add(profile, TABLE_THREADS, &row);
 }
 
-static int64_t gpu_key(void *profile, const struct gpu_row *gpu)
+static int64_t gpu_key(void *profile, const struct gpu_row *gpu, struct gpu_identity identity)
 {
 	return profile_add(profile, TABLE_GPUS, gpu);
 }
@@ -32,16 +33,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	memcpy(ring + RING_HEADER_BYTES, bytes, size);
 	scoped_profile *profile = profile_new();
 	profile_add(profile, TABLE_HOSTS, &(struct host_row){ 0 });
-	struct activity activity = {
-		.sink = { profile,
-			  profile_add(profile, TABLE_PROCESSES, &(struct process_row){ 0 }), 1000,
-			  thread_key, gpu_key, demangle_into, add_row, note }
+	struct gpu_sink sink = {
+		profile,       profile_add(profile, TABLE_PROCESSES, &(struct process_row){ 0 }),
+		1000,	       0,
+		thread_key,    gpu_key,
+		demangle_into, add_row,
+		.note = note
 	};
+	struct activity activity = { .sink = &sink };
+	struct opencl_log opencl = { .sink = &sink };
 	struct feed feed = { .ring = (struct ring_header *)ring };
 	scoped_text text = { 0 };
-	for (struct ring_record record; feed_next(&feed, size, &record, &text);)
+	for (struct ring_record record; feed_next(&feed, size, &record, &text);) {
 		activity_add(&activity, &record, text_string(&text));
+		opencl_log_add(&opencl, &record, text_string(&text));
+		opencl_log_holdup(&opencl, (int)record.tid, &(struct opencl_holdup){ 0 });
+	}
 	activity_finish(&activity, SECOND, size % 2);
+	opencl_log_finish(&opencl, SECOND, size % 2);
+	sink_fini(&sink);
 	write_every_format(profile);
 	return 0;
 }

@@ -14,6 +14,8 @@ ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
 RUNTIMES = {"system": ROCM / "lib" if ROCM.exists() else Path("/usr/lib/x86_64-linux-gnu")}
 if not IS_REAL:
     RUNTIMES["conda"] = TOOLS / "rocm/lib"
+if other := os.environ.get("PSAMP_TEST_ROCM_LIBRARIES"):
+    RUNTIMES["system"] = Path(other)
 
 
 def write_sysfs(root: Path, gpus: int = 2) -> Path:
@@ -157,15 +159,19 @@ class Rocm:
             *words,
         ]
 
-    def vectors(self) -> Path:
+    def hip(self, name: str, flags: str = "") -> Path:
         compiled = self.compile_once(
-            "vectors.o",
+            f"{name}.o",
             "hipcc",
             f"--offload-arch={self.architecture}",
+            "-std=c++17",
             "-O2",
             "-g",
             "-fPIC",
             "-c",
-            FIXTURES / "gpu/vectors.hip",
+            FIXTURES / f"gpu/{name}.hip",
         )
-        return self.build(compiled, f"{self.link} -lamdhip64", "g++")
+        return self.build(compiled, f"{flags} {self.link} -lamdhip64", "g++")
+
+    def vectors(self) -> Path:
+        return self.hip("vectors")

@@ -38,6 +38,8 @@ def decode(trace: bytes) -> list[Json]:
             nest[-1][key[:-2]] = message = dict[str, object]()
             nest.append(message)
             packets += [message] if len(nest) == 2 else []
+        elif key in ("flow", "ending_flow"):
+            nest[-1].setdefault(key, []).append(int(value))
         elif value[0] == '"':
             nest[-1][key] = ast.literal_eval("b" + value).decode()
         else:

@@ -1,4 +1,5 @@
 #include "report/analysis/labels.h"
+#include "report/analysis/range_index.h"
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"
 
@@ -51,8 +52,10 @@ static size_t find_slices(const struct profile *profile, struct call_slices *sli
 {
 	size_t count = 0;
 	table_scan_each(range_row, range, &profile->tables[TABLE_RANGES]) {
-		if (!same_string(range->domain, "function") || !range->thread ||
-		    range->start_ns < 0 || range->end_ns < range->start_ns)
+		bool is_call =
+			same_string(range->domain, "function") || domain_is_gpu_api(range->domain);
+		if (!is_call || !range->thread || range->start_ns < 0 ||
+		    range->end_ns < range->start_ns)
 			continue;
 		vec_push(slices, { range->thread, range->start_ns, range->end_ns - range->start_ns,
 				   range->name });

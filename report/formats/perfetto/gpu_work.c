@@ -1,5 +1,6 @@
 #include "report/analysis/function_index.h"
 #include "report/analysis/labels.h"
+#include "report/analysis/range_index.h"
 #include "report/formats/perfetto/lanes.h"
 #include "report/formats/perfetto/parts.h"
 
@@ -23,6 +24,45 @@ static void groups_finish(struct groups *groups, struct trace *trace)
 		lanes_finish(lanes, trace);
 	vec_fini(&groups->list);
 	map_fini(&groups->numbers);
+}
+
+// An arrow leads from each call of HIP or OpenCL to the work that it gave the GPU.
+struct flows {
+	struct range_index calls;
+	struct map first_of_call; // by thread and start
+	VEC(uint64_t) next;	  // of the same call, by flow
+};
+
+static uint64_t new_flow(struct flows *flows)
+{
+	vec_push(&flows->next, 0);
+	return flows->next.len;
+}
+
+// 0 if the thread was in no such call.
+static uint64_t flow_from_call(struct flows *flows, int64_t thread, int64_t submit_ns)
+{
+	const struct indexed_range *call =
+		thread && submit_ns >= 0 ? range_index_find(&flows->calls, thread, submit_ns)
+					 : NULL;
+	if (!call)
+		return 0;
+	uint64_t flow = new_flow(flows);
+	vec_last(&flows->next) =
+		map_get(&flows->first_of_call, (uint64_t)thread, (uint64_t)call->start_ns);
+	map_put(&flows->first_of_call, (uint64_t)thread, (uint64_t)call->start_ns, flow);
+	return flow;
+}
+
+static void add_flows_of_call(struct trace *trace, struct flows *flows,
+			      const struct range_row *call)
+{
+	uint64_t flow =
+		map_get(&flows->first_of_call, (uint64_t)call->thread, (uint64_t)call->start_ns);
+	if (flow)
+		map_remove(&flows->first_of_call, (uint64_t)call->thread, (uint64_t)call->start_ns);
+	for (; flow; flow = flows->next.at[flow - 1])
+		trace_add_flow(trace, flow, false);
 }
 
 static int64_t kernel_name(struct trace *trace, const struct function_index *functions,
@@ -76,7 +116,7 @@ static void add_kernel(struct perfetto *perfetto, struct groups *queues,
 	trace_close_event(trace);
 }
 
-static void add_kernels(struct perfetto *perfetto)
+static void add_kernels(struct perfetto *perfetto, struct flows *flows)
 {
 	const struct profile *profile = perfetto->profile;
 	if (!profile->tables[TABLE_GPU_KERNELS].len)
@@ -87,7 +127,6 @@ static void add_kernels(struct perfetto *perfetto)
 	scoped(map_fini) struct map names = { 0 }, is_stuck = { 0 };
 	scoped_free int64_t *launch_tracks =
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*launch_tracks));
-	uint64_t flows = 0;
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
 		int64_t name = kernel_name(&perfetto->trace, &functions, &names, kernel->kernel);
 		bool launched = kernel->thread && kernel->submit_ns >= 0,
@@ -97,16 +136,19 @@ static void add_kernels(struct perfetto *perfetto)
 		if (!drawn && kernel->submit_ns >= 0 && same_string(kernel->status, "unfinished"))
 			map_number(&is_stuck, (uint64_t)kernel->queue, (uint64_t)kernel->process,
 				   &drawn);
-		uint64_t flow = launched && drawn ? ++flows : 0;
-		if (launched)
+		uint64_t flow =
+			drawn ? flow_from_call(flows, kernel->thread, kernel->submit_ns) : 0;
+		if (launched && !flow) {
+			flow = drawn ? new_flow(flows) : 0;
 			add_launch(perfetto, &launch_tracks[kernel->thread], kernel, name, flow);
+		}
 		if (drawn)
 			add_kernel(perfetto, &queues, kernel, name, flow);
 	}
 	groups_finish(&queues, &perfetto->trace);
 }
 
-static void add_copies(struct perfetto *perfetto)
+static void add_copies(struct perfetto *perfetto, struct flows *flows)
 {
 	struct trace *trace = &perfetto->trace;
 	struct groups processes = { 0 };
@@ -118,7 +160,11 @@ static void add_copies(struct perfetto *perfetto)
 		lanes->parent = perfetto->process_tracks[copy->process];
 		lanes_open_slice(lanes, trace, copy->start_ns, copy->end_ns,
 				 trace_name(trace, copy->direction ?: "copy"));
+		uint64_t flow = flow_from_call(flows, copy->thread, copy->submit_ns);
+		if (flow)
+			trace_add_flow(trace, flow, true);
 		trace_add_number(trace, "bytes", copy->bytes);
+		trace_add_text(trace, "name", copy->name);
 		trace_close_event(trace);
 	}
 	groups_finish(&processes, trace);
@@ -131,7 +177,7 @@ static int compare_ranges(const void *first, const void *second)
 					  : COMPARE(b->end_ns, a->end_ns);
 }
 
-static void add_ranges(struct perfetto *perfetto)
+static void add_ranges(struct perfetto *perfetto, struct flows *flows)
 {
 	struct trace *trace = &perfetto->trace;
 	scoped_vec VEC(struct range_row) ranges = { 0 };
@@ -151,7 +197,11 @@ static void add_ranges(struct perfetto *perfetto)
 						 .nests = true };
 		lanes_open_slice(lanes, trace, range->start_ns, range->end_ns,
 				 trace_name(trace, range->name ?: "[unnamed]"));
+		if (domain_is_gpu_api(range->domain))
+			add_flows_of_call(trace, flows, range);
 		trace_add_number(trace, "bytes", range->bytes);
+		trace_add_text(trace, "arguments", range->arguments);
+		trace_add_text(trace, "result", range->result);
 		trace_close_event(trace);
 	}
 	groups_finish(&domains, trace);
@@ -159,7 +209,12 @@ static void add_ranges(struct perfetto *perfetto)
 
 void perfetto_add_gpu_work(struct perfetto *perfetto)
 {
-	add_kernels(perfetto);
-	add_copies(perfetto);
-	add_ranges(perfetto);
+	struct flows flows = { 0 };
+	range_index_init(&flows.calls, perfetto->profile, domain_is_gpu_api);
+	add_kernels(perfetto, &flows);
+	add_copies(perfetto, &flows);
+	vec_fini(&flows.calls);
+	add_ranges(perfetto, &flows);
+	map_fini(&flows.first_of_call);
+	vec_fini(&flows.next);
 }

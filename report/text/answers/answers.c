@@ -63,6 +63,10 @@ void answers_find(struct answers *answers, const struct profile *profile, size_t
 	ownership_init(&sheet.ownership, profile);
 	resting_places_init(&sheet.places, profile);
 	sheet.budget = budget_of(&sheet.places);
+	// A GPU's parts bring most of their room with them.
+	tell_gpu(&sheet);
+	vec_each(part, answers)
+		most_lines += lines_of(part) * 2 / 3;
 	if (profile_meta_integer(profile, "rate_hz") == 0) {
 		tell_episodes(&sheet);
 	} else if (profile->tables[TABLE_SAMPLES].len) {

@@ -49,17 +49,6 @@ static double tell_own_lines(struct sheet *sheet)
 	return active_share(sheet, spots.total_ns);
 }
 
-struct named_time {
-	int64_t time_ns;
-	const char *name;
-};
-
-static int compare_times(const void *a, const void *b)
-{
-	return COMPARE(((const struct named_time *)b)->time_ns,
-		       ((const struct named_time *)a)->time_ns);
-}
-
 // Of the innermost frame that is in any.
 static const char *module_of(const struct profile *profile, int64_t stack)
 {
@@ -90,7 +79,7 @@ static void tell_modules(struct sheet *sheet)
 		int64_t *time_ns = &vec_item(&modules, number - 1)->time_ns;
 		*time_ns = sum_ns(*time_ns, cpu_ns);
 	}
-	vec_sort(&modules, compare_times);
+	vec_sort(&modules, compare_named_times);
 	if (!modules.len)
 		return;
 	sheet_begin_part(sheet, NULL);

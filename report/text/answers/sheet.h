@@ -37,6 +37,18 @@ struct sheet {
 	bool *is_selected; // by thread: no filter has left it out
 };
 
+struct named_time {
+	int64_t time_ns;
+	const char *name;
+};
+
+// The longest first.
+static inline int compare_named_times(const void *a, const void *b)
+{
+	return COMPARE(((const struct named_time *)b)->time_ns,
+		       ((const struct named_time *)a)->time_ns);
+}
+
 void sheet_begin_part(struct sheet *sheet, const char *heading);
 // The text of a new answer in the latest part. It holds until the next.
 struct text *sheet_add(struct sheet *sheet, struct evidence evidence);
@@ -75,6 +87,7 @@ void write_slowest_command(struct text *out, const struct sheet *sheet);
 
 // The parts, each of which adds nothing if it has nothing to say.
 void tell_time(struct sheet *sheet);
+void tell_gpu(struct sheet *sheet);
 void tell_code(struct sheet *sheet);
 void tell_kernel(struct sheet *sheet);
 void tell_jit(struct sheet *sheet);

@@ -131,10 +131,12 @@ bool rocm_is_awaited_by(const struct thread_view *thread, bool spins)
 	return false;
 }
 
+// The compiler writes a stub for each kernel, which has the kernel's line and not its launch's.
 static enum code_origin origin_of(const struct stored_frame *frame)
 {
 	return symbol_has_prefix_among(frame->module_name,
-				       NAMES("libhsa", "libamdhip64", "libpsamp-shim"))
+				       NAMES("libhsa", "libamdhip64", "libpsamp-")) ||
+			       strstr(frame->function ?: "", "__device_stub__")
 		       ? ORIGIN_LIBRARY
 		       : ORIGIN_USER;
 }
