@@ -1,5 +1,6 @@
-// For the relocatable tarball's shim, which is loaded with the target's glibc and not the bundled
-// one. These moved into libc in 2.32 and 2.34; their first versions serve from glibc 2.28 on.
+// For the relocatable tarball's two libraries, which are loaded with the target's glibc and not the
+// bundled one. These moved into libc in 2.32 and 2.34; their first versions serve from glibc 2.28
+// on.
 #pragma once
 
 __asm__(".symver sem_init, sem_init@GLIBC_2.2.5\n"

@@ -27,6 +27,12 @@ static uint64_t read_index(const struct queue *queue)
 	return __atomic_load_n(&queue->fields->read_dispatch_id, __ATOMIC_ACQUIRE);
 }
 
+// Through the table, as rocprofiler keeps the queue's own index back until the doorbell.
+static uint64_t write_index(const struct queue *queue)
+{
+	return runtime.queue_load_write_index_relaxed(&queue->fields->hsa_queue);
+}
+
 // HIP's streams share queues, so the thread that rings may not be the one that launched.
 static uint64_t note_claim(const hsa_queue_t *handle, uint64_t first, uint64_t count)
 {
@@ -117,7 +123,7 @@ static bool see_packet(struct queue *queue, uint64_t index)
 	bool is_gone = read_index(queue) > index || (is_there && packet.type == PACKET_INVALID);
 	if (!is_there && !is_gone)
 		return false;
-	if (is_gone && queue->fields->write_dispatch_id > index + queue->fields->hsa_queue.size) {
+	if (is_gone && write_index(queue) > index + queue->fields->hsa_queue.size) {
 		channel_count_missed();
 		return true;
 	}
@@ -133,7 +139,7 @@ static bool see_packet(struct queue *queue, uint64_t index)
 static void see_packets(struct queue *queue, uint64_t rung)
 {
 	uint64_t size = queue->fields->hsa_queue.size, read = read_index(queue);
-	uint64_t end = MIN(queue->fields->write_dispatch_id, read + size);
+	uint64_t end = MIN(write_index(queue), read + size);
 	if (read > queue->unseen + size) {
 		channel_count_missed();
 		queue->unseen = read - size;

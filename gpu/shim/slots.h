@@ -5,7 +5,7 @@
 // clang-format off
 #define CORE_SLOTS(X) \
 	X(system_get_info, 2) X(iterate_agents, 5) X(agent_get_info, 6) X(queue_create, 7) \
-	X(queue_destroy, 9) X(queue_add_write_index_scacq_screl, 21) \
+	X(queue_destroy, 9) X(queue_load_write_index_relaxed, 14) X(queue_add_write_index_scacq_screl, 21) \
 	X(queue_add_write_index_scacquire, 22) X(queue_add_write_index_relaxed, 23) \
 	X(queue_add_write_index_screlease, 24) X(memory_allocate, 33) X(memory_free, 34) \
 	X(signal_destroy, 38) X(signal_store_relaxed, 41) X(signal_store_screlease, 42) \

@@ -25,6 +25,8 @@ BENCHMARKS = {
         scaling.scaling,
         python.python,
         gpu.shim,
+        gpu.hip,
+        gpu.opencl,
         reports.merge,
         reports.html,
         shares.shares,

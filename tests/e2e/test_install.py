@@ -114,8 +114,9 @@ def test_the_source_tarball(user, build, rocm, clone):
 def test_the_relocatable_tarball(user, root, build, rocm, clone):
     [tarball] = clone.glob("build/*-linux-x86_64.tar.gz")
     user.call("tar", "-xf", tarball, "--one-top-level=any: where", "--strip-components=1")
-    needed = user.call("objdump", "-T", "any: where/lib/psamp/libpsamp-shim.so").stdout
-    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needed))) <= 28
+    for library in "shim", "opencl":
+        needed = user.call("objdump", "-T", f"any: where/lib/psamp/libpsamp-{library}.so").stdout
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needed))) <= 28
 
     # In a root that holds nothing else but a static program.
     root.call("tar", "-xf", tarball, "--strip-components=1")
