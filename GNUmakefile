@@ -20,7 +20,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-un
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -I$(BUILD)/generated -idirafter $(ROCM_PATH)/include
 ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) -pthread $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -llz4 -liberty -ljansson -lm -ldl
+LIBRARIES := -ldw -lelf -lunwind-ptrace -lunwind-generic -lzip -lz -ldeflate -llzma -lzstd -llz4 -liberty -ljansson -lsqlite3 -lm -ldl
 
 SOURCES := $(sort $(shell find cli core diagnose gpu instrument report sampler symbolize -name '*.c' \
 	-not -path 'cli/*/*' -not -path 'gpu/*/*' -not -path 'instrument/stub/*' 2>/dev/null))
@@ -29,7 +29,7 @@ LIBRARY_OBJECTS := $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 GENERATED := $(addprefix $(BUILD)/generated/,syscall_names.inc stub.inc flamegraph.js.inc flamegraph.css.inc \
 	html/page.html.inc html/page.css.inc html/page.js.inc)
 PAGE_SCRIPTS := report/formats/matcher.js $(patsubst %,report/formats/html/%.js, \
-	data selection table graph flame timeline calls functions source processes main)
+	data selection table graph flame timeline calls counters functions source processes main)
 EMBED = cat $^ | od -An -v -td1 | sed 's/-\?[0-9][0-9]*/&,/g' > $@
 SHIM := $(if $(wildcard /usr/include/hsa/hsa.h $(ROCM_PATH)/include/hsa/hsa.h),$(BUILD)/libpsamp-shim.so)
 LAYER := $(if $(wildcard /usr/include/CL/cl_layer.h $(ROCM_PATH)/include/CL/cl_layer.h),$(BUILD)/libpsamp-opencl.so)

@@ -8,7 +8,7 @@
 #include "cli/salvage.h"
 #include "cli/terminal.h"
 #include "core/io.h"
-#include "report/merge/rocprof.h"
+#include "report/merge/rocprof_files.h"
 #include "report/store/zip.h"
 #include "report/text/summary.h"
 #include "sampler/proc/procfs.h"
@@ -17,12 +17,16 @@
 // By its content where it has any, so that a damaged zip is still told as one.
 static bool is_recording(const char *path)
 {
-	struct stat st;
 	char magic[3] = "";
 	scoped_fd fd = open_regular(AT_FDCWD, path);
 	read_at(fd, magic, sizeof(magic) - 1, 0);
-	return same_string(magic, "PK") || ends_with(path, ".zip") || ends_with(path, ".partial") ||
-	       (stat(path, &st) == 0 && S_ISDIR(st.st_mode));
+	return same_string(magic, "PK") || ends_with(path, ".zip") || ends_with(path, ".partial");
+}
+
+static bool is_folder(const char *path)
+{
+	struct stat st;
+	return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
 struct found_journal {
@@ -32,9 +36,9 @@ struct found_journal {
 
 struct inputs {
 	struct merge *merge;
-	size_t recordings;
+	size_t recordings, traces;
 	VEC(struct found_journal) journals;
-	struct string_list traces;
+	struct rocprof_files rocprof;
 };
 
 static void inputs_fini(struct inputs *inputs)
@@ -44,7 +48,7 @@ static void inputs_fini(struct inputs *inputs)
 		free(journal->name);
 	}
 	vec_fini(&inputs->journals);
-	vec_fini(&inputs->traces);
+	rocprof_files_fini(&inputs->rocprof);
 }
 
 static bool add_recording(struct archive *archive, void *context, struct error *err)
@@ -80,37 +84,36 @@ static bool add_journal(struct inputs *inputs, const struct found_journal *found
 	return true;
 }
 
-static bool add_trace(struct merge *merge, const char *path, struct error *err)
+static void add_trace(const struct profile *trace, const char *path, void *context)
 {
-	scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	if (fd < 0)
-		return fail(err, errno, "cannot read %s", path);
-	scoped_profile *trace = rocprof_read(bytes_of_file(&fd), path, demangle_into, err);
-	if (trace)
-		merge_add_trace(merge, trace, path_base(path));
-	return trace != NULL;
+	struct inputs *inputs = context;
+	merge_add_trace(inputs->merge, trace, path_base(path));
+	inputs->traces++;
 }
 
 // Zips come before the journals that they may have been made from, and traces need the timeline.
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
 	scoped(inputs_fini) struct inputs inputs = { .merge = merge };
-	struct archive_visitor visitor = { add_recording, keep_journal, &inputs, say_skipped };
+	struct archive_visitor visitor = { add_recording, keep_journal, &inputs,
+					   .skipped = say_skipped };
 	procfs_raise_file_limit();
 	for (; *paths; paths++) {
-		if (!is_recording(*paths))
-			vec_push(&inputs.traces, *paths);
+		visitor.may_find_nothing =
+			is_folder(*paths) && rocprof_files_find(&inputs.rocprof, *paths);
+		if (!is_folder(*paths) && !is_recording(*paths))
+			rocprof_files_add(&inputs.rocprof, *paths);
 		else if (!archive_each(*paths, &visitor, err))
 			return false;
 	}
 	vec_each(journal, &inputs.journals)
 		if (!add_journal(&inputs, journal, err))
 			return false;
-	vec_each(path, &inputs.traces)
-		if (!add_trace(merge, *path, err))
-			return false;
-	return inputs.recordings || inputs.traces.len ||
-	       fail(err, 0, "no file with a recording is left to merge");
+	struct trace_visitor reader = { demangle_into, add_trace, &inputs, say_skipped };
+	return rocprof_files_read(&inputs.rocprof, &reader, err) &&
+	       (inputs.recordings || inputs.traces ||
+		fail(err, 0,
+		     "no file with a recording or with rocprofv3's events is left to merge"));
 }
 
 static void report(const struct settings *settings, const struct profile *profile,

@@ -214,10 +214,10 @@ const struct command_info command_table[COMMAND_COUNT] = {
 	[MERGE] = {
 		"merge", "-o OUT FILE...", "Join several ranks' zips, and rocprof's output",
 		"Puts them on one timeline, and groups the ranks by where they were, the odd ones "
-		"first. FILE is a zip, a journal, a folder or zip of zips, or rocprof's results.json "
-		"or CSV.",
+		"first. FILE is a zip, a journal, a folder or zip of zips, or rocprof's database, "
+		"results.json, CSV or folder.",
 		"psamp merge -o job.zip job-rank*.zip\n"
-		"psamp merge -o both.zip app.zip kernel_trace.csv\n",
+		"psamp merge -o both.zip app.zip 1234_results.db\n",
 		merge_main,
 	},
 	[RECOVER] = {

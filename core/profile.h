@@ -199,6 +199,16 @@ struct gpu_copy_row {
 	const char *foreign;
 };
 
+// One hardware counter of one launch, which is the kernel's row with the same first four values.
+struct gpu_counter_row {
+	int64_t process, gpu;
+	const char *kernel;
+	int64_t start_ns; // if it is unknown, the launch has no row
+	const char *counter;
+	int64_t value; // see real_cell()
+	const char *foreign;
+};
+
 struct range_row {
 	int64_t process, thread;
 	const char *domain, *name;
@@ -301,6 +311,7 @@ enum table_id {
 	TABLE_EPISODES,
 	TABLE_CALLS,
 	TABLE_OPEN_CALLS,
+	TABLE_GPU_COUNTERS,
 	TABLE_COUNT,
 };
 

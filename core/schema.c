@@ -195,6 +195,15 @@ static const struct column gpu_copy_columns[] = {
 	COLUMN(gpu_copy_row, name, TEXT, .optional = true),
 };
 
+static const struct column gpu_counter_columns[] = {
+	COLUMN(gpu_counter_row, process, KEY, .target = TABLE_PROCESSES),
+	COLUMN(gpu_counter_row, gpu, KEY, .target = TABLE_GPUS),
+	COLUMN(gpu_counter_row, kernel, TEXT, .is_subject = true),
+	COLUMN(gpu_counter_row, start_ns, INTEGER, .is_instant = true),
+	COLUMN(gpu_counter_row, counter, TEXT),
+	COLUMN(gpu_counter_row, value, REAL),
+};
+
 static const struct column range_columns[] = {
 	COLUMN(range_row, process, KEY, .target = TABLE_PROCESSES),
 	COLUMN(range_row, thread, KEY, .target = TABLE_THREADS),
@@ -323,6 +332,8 @@ const struct schema table_schemas[TABLE_COUNT] = {
 	[TABLE_CALLS] = SCHEMA("calls", call_row, call_columns, .optional = true),
 	[TABLE_OPEN_CALLS] =
 		SCHEMA("open_calls", open_call_row, open_call_columns, .optional = true),
+	[TABLE_GPU_COUNTERS] = SCHEMA("gpu_counters", gpu_counter_row, gpu_counter_columns,
+				      .optional = true, .streamed = true),
 };
 
 const char *table_names[TABLE_COUNT + 1];

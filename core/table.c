@@ -1,5 +1,7 @@
 #include "core/table.h"
 
+#include <math.h>
+
 #include "core/io.h"
 
 #define SPILL_BYTES (256 * KIB)
@@ -9,7 +11,8 @@ void row_clear(const struct schema *schema, void *row)
 	memset(row, 0, schema->row_size);
 	for (size_t i = 0; i < schema->column_count; i++) {
 		const struct column *column = &schema->columns[i];
-		if (column->type == COLUMN_INTEGER || column->type == COLUMN_ADDRESS)
+		if (column->type == COLUMN_INTEGER || column->type == COLUMN_ADDRESS ||
+		    column->type == COLUMN_REAL)
 			*cell_integer(row, column) = UNKNOWN;
 	}
 }
@@ -90,4 +93,16 @@ void table_rewrite(struct table *table, bool (*edit)(void *row, void *context), 
 	}
 	table_fini(table);
 	*table = edited;
+}
+
+void text_real(struct text *out, int64_t cell)
+{
+	double value = real_value(cell);
+	if (isnan(value))
+		return;
+	char digits[32];
+	format_array(digits, "%.0f", fabs(value) < 1e19 ? value : 0);
+	for (int count = 15; count <= 17 && real_cell(strtod(digits, NULL)) != cell; count++)
+		format_array(digits, "%.*g", count, value);
+	text_add(out, digits);
 }

@@ -13,7 +13,27 @@ enum column_type {
 	COLUMN_TEXT,
 	COLUMN_WORD, // an index into `words`
 	COLUMN_KEY,  // the number, from 1, of a row of table `target`
+	COLUMN_REAL, // a number that may be a fraction; see real_cell()
 };
+
+// The cell of a COLUMN_REAL holds the bits of a finite double. UNKNOWN's are those of -0.
+static inline int64_t real_cell(double value)
+{
+	int64_t cell;
+	memcpy(&cell, &value, sizeof(cell));
+	return !__builtin_isfinite(value) ? UNKNOWN : cell == UNKNOWN ? 0 : cell;
+}
+
+// NaN for one that is not known.
+static inline double real_value(int64_t cell)
+{
+	double value;
+	memcpy(&value, &cell, sizeof(value));
+	return cell != UNKNOWN && __builtin_isfinite(value) ? value : __builtin_nan("");
+}
+
+// The fewest digits that read back as the same number, or nothing if it is not known.
+void text_real(struct text *out, int64_t cell);
 
 struct column {
 	const char *name;

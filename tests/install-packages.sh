@@ -7,7 +7,7 @@ packages_of() {
 	case $1 in
 	build) echo gcc make binutils libc6-dev libdw-dev libelf-dev libunwind-dev libzip-dev zlib1g-dev \
 		liblzma-dev libzstd-dev liblz4-dev libdeflate-dev libiberty-dev libjansson-dev libhsa-runtime-dev \
-		opencl-c-headers ;;
+		opencl-c-headers libsqlite3-dev ;;
 	deb) echo dpkg-dev ;;
 	demo) echo xz-utils ;;
 	test) echo libcmocka-dev python3 python3-pytest python3-pytest-xdist g++ binutils elfutils \
@@ -31,12 +31,12 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 	cat <<-EOF
 		This is not Debian or Ubuntu, so install what is missing yourself.
 		  Fedora, RHEL: gcc gcc-c++ make elfutils elfutils-devel libunwind-devel libzip-devel
-		                zlib-devel xz xz-devel libzstd-devel lz4-devel binutils-devel jansson-devel libdeflate-devel
+		                zlib-devel xz xz-devel libzstd-devel lz4-devel binutils-devel jansson-devel libdeflate-devel sqlite-devel
 		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite libxml2 gdb strace
 		  openSUSE:     gcc gcc-c++ make elfutils libdw-devel libelf-devel libunwind-devel
-		                libzip-devel zlib-devel xz xz-devel libzstd-devel liblz4-devel binutils-devel libjansson-devel libdeflate-devel
+		                libzip-devel zlib-devel xz xz-devel libzstd-devel liblz4-devel binutils-devel libjansson-devel libdeflate-devel sqlite3-devel
 		                and for the tests: libcmocka-devel python3-pytest-xdist sqlite3 libxml2-tools gdb strace
-		  Arch:         base-devel elfutils libunwind libzip xz zstd lz4 jansson libdeflate
+		  Arch:         base-devel elfutils libunwind libzip xz zstd lz4 jansson libdeflate sqlite
 		                and for the tests: cmocka python-pytest-xdist sqlite libxml2 gdb strace
 	EOF
 	exit 0

@@ -138,6 +138,38 @@ static bool is_call_selected(void *row, void *context)
 	       is_selected(selection, &table_schemas[TABLE_CALLS], row);
 }
 
+struct counter_selection {
+	const struct selection *selection;
+	struct map launches; // by process and start; with an unknown start, any of the process's
+};
+
+static bool is_counter_selected(void *row, void *context)
+{
+	const struct counter_selection *wanted = context;
+	const struct gpu_counter_row *counter = row;
+	return wanted->selection->processes[counter->process] &&
+	       is_selected(wanted->selection, &table_schemas[TABLE_GPU_COUNTERS], row) &&
+	       (wanted->selection->threads[0] ||
+		map_get(&wanted->launches, (uint64_t)counter->process,
+			(uint64_t)counter->start_ns));
+}
+
+// A counter has no thread, so it goes with its launch. Returns whether any is left.
+static bool keep_gpu_counters(struct profile *profile, const struct selection *selection)
+{
+	if (!profile->tables[TABLE_GPU_COUNTERS].len)
+		return false;
+	struct counter_selection wanted = { .selection = selection };
+	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS])
+		map_put(&wanted.launches, (uint64_t)kernel->process, (uint64_t)kernel->start_ns, 1);
+	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
+		if (selection->threads[thread->thread])
+			map_put(&wanted.launches, (uint64_t)thread->process, (uint64_t)UNKNOWN, 1);
+	table_rewrite(&profile->tables[TABLE_GPU_COUNTERS], is_counter_selected, &wanted);
+	map_fini(&wanted.launches);
+	return profile->tables[TABLE_GPU_COUNTERS].len;
+}
+
 // Returns whether anything is selected.
 static bool keep_selected(struct profile *profile, const struct selection *selection)
 {
@@ -167,7 +199,7 @@ static bool keep_selected(struct profile *profile, const struct selection *selec
 		table_replace(&profile->tables[id], &kept);
 	}
 	table_rewrite(&profile->tables[TABLE_CALLS], is_call_selected, (void *)selection);
-	return any;
+	return keep_gpu_counters(profile, selection) || any;
 }
 
 bool profile_filter(struct profile *profile, const struct filter *filter)
@@ -176,8 +208,9 @@ bool profile_filter(struct profile *profile, const struct filter *filter)
 	    !filter->ranks)
 		return true;
 	profile_mark_idle(profile);
-	bool was_empty =
-		!profile->tables[TABLE_SAMPLES].len && !profile->tables[TABLE_GPU_KERNELS].len;
+	bool was_empty = !profile->tables[TABLE_SAMPLES].len &&
+			 !profile->tables[TABLE_GPU_KERNELS].len &&
+			 !profile->tables[TABLE_GPU_COUNTERS].len;
 	regex_t room[4];
 	regex_t *patterns[] = { compile(filter->threads, &room[0]),
 				compile(filter->include, &room[1]),

@@ -45,6 +45,14 @@ static void tell_apart(struct function_index *index)
 			function->label = longer_label(index, function);
 }
 
+static void add_kernel(struct function_index *index, const char *name)
+{
+	if (map_get(&index->kernels, (uintptr_t)name, 0))
+		return;
+	add(index, &(struct frame_row){ .function = name }, true);
+	map_put(&index->kernels, (uintptr_t)name, 0, index->all.len);
+}
+
 void function_index_init(struct function_index *index, const struct profile *profile)
 {
 	*index = (struct function_index){
@@ -64,12 +72,10 @@ void function_index_init(struct function_index *index, const struct profile *pro
 		if (added)
 			add(index, frame, false);
 	}
-	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
-		if (map_get(&index->kernels, (uintptr_t)kernel->kernel, 0))
-			continue;
-		add(index, &(struct frame_row){ .function = kernel->kernel }, true);
-		map_put(&index->kernels, (uintptr_t)kernel->kernel, 0, index->all.len);
-	}
+	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS])
+		add_kernel(index, kernel->kernel);
+	table_scan_each(gpu_counter_row, counter, &profile->tables[TABLE_GPU_COUNTERS])
+		add_kernel(index, counter->kernel);
 	tell_apart(index);
 }
 

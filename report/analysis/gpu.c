@@ -1,8 +1,10 @@
 #include "report/analysis/gpu.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "report/analysis/function_index.h"
+#include "report/analysis/gpu_counters.h"
 #include "report/analysis/gpu_use.h"
 
 static int compare_totals(const void *first, const void *second)
@@ -68,12 +70,49 @@ static void write_busy_shares(struct text *out, const struct profile *profile, s
 	}
 }
 
+// Each one's mean, in lines under the kernel's name.
+static void write_counters(struct text *out, const struct counted_kernel *kernel, size_t limit)
+{
+	enum {
+		INDENT = 21,
+		WIDTH = 100
+	};
+	size_t column = WIDTH;
+	for (size_t i = 0; i < MIN(kernel->counters.len, limit + 1); i++) {
+		const struct counter_total *total = &kernel->counters.at[i];
+		scoped_text item = { 0 };
+		if (i == limit) {
+			text_printf(&item, "and %zu more in gpu_counters.csv",
+				    kernel->counters.len - limit);
+		} else {
+			text_printable_cut(&item, total->counter ?: "[unnamed]", 48);
+			text_printf(&item,
+				    fabs(total->mean) >= 1000 && fabs(total->mean) < 1e15 ? " %.0f"
+											  : " %.4g",
+				    total->mean);
+		}
+		size_t length = utf8_length(item.at);
+		bool fits = column + length + 3 <= WIDTH;
+		text_printf(out, "%s%*s%s",
+			    !i	   ? ""
+			    : fits ? ","
+				   : ",\n",
+			    fits ? 1 : INDENT + 2, "", item.at);
+		column = length + (fits ? column + 2 : INDENT + 2);
+	}
+	text_char(out, '\n');
+}
+
 void write_gpu_summary(struct text *out, const struct profile *profile, size_t limit)
 {
-	if (!profile->tables[TABLE_GPU_KERNELS].len)
+	scoped(counted_kernels_fini) struct counted_kernels counted;
+	counted_kernels_init(&counted, profile);
+	if (!profile->tables[TABLE_GPU_KERNELS].len && !counted.all.len)
 		return;
 	scoped(function_index_fini) struct function_index functions;
 	function_index_init(&functions, profile);
+	text_printf(out, "\nGPU kernels (total time, launches%s)\n",
+		    counted.all.len ? "; each counter's mean for a launch" : "");
 	size_t shown = 0;
 	table_each(gpu_summary_row, row, &profile->tables[TABLE_GPU_SUMMARY]) {
 		// A kernel that never finished has no time, and may be the whole story.
@@ -81,13 +120,24 @@ void write_gpu_summary(struct text *out, const struct profile *profile, size_t l
 			continue;
 		scoped_text time = { 0 };
 		text_duration(&time, MAX(row->total_ns, 0));
-		text_add(out, shown == 1 ? "\nGPU kernels (total time, launches)\n" : "");
 		text_printf(out, "  %9s %8" PRId64 "  ", time.at, row->count);
 		text_printable_cut(out, function_index_kernel_label(&functions, row->kernel), 76);
 		if (row->finished >= 0 && row->finished < row->count)
 			text_printf(out, " (%" PRId64 " not seen to finish)",
 				    row->count - row->finished);
 		text_char(out, '\n');
+		const struct counted_kernel *kernel = counted_kernel_named(&counted, row->kernel);
+		if (kernel)
+			write_counters(out, kernel, 2 * limit);
+	}
+	vec_each(kernel, &counted.all) {
+		if (kernel->total_ns != UNKNOWN || shown++ >= limit)
+			continue;
+		text_printf(out, "  %9s %8" PRId64 "  ", "not timed", kernel->launches);
+		text_printable_cut(out, function_index_kernel_label(&functions, kernel->kernel),
+				   76);
+		text_char(out, '\n');
+		write_counters(out, kernel, 2 * limit);
 	}
 	write_busy_shares(out, profile, 16);
 }

@@ -54,6 +54,15 @@ void json_integer(struct text *out, const char *key, int64_t value)
 		text_int(out, value);
 }
 
+void json_real(struct text *out, const char *key, double value)
+{
+	begin_value(out, key);
+	if (real_cell(value) == UNKNOWN)
+		text_add(out, "null");
+	else
+		text_real(out, real_cell(value));
+}
+
 void json_boolean(struct text *out, const char *key, bool value)
 {
 	begin_value(out, key);

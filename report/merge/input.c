@@ -74,7 +74,7 @@ void merge_copy_gpus(struct merge *merge, struct input *input, int64_t host_if_u
 		key = key ?: (uint64_t)profile_add(merge->profile, TABLE_GPUS, &row);
 		if (row.node >= 0)
 			map_put(&merge->gpus, by_node, (uint64_t)row.node, key);
-		if (row.index >= 0)
+		if (row.index >= 0 && !map_get(&merge->gpus, by_index, (uint64_t)row.index))
 			map_put(&merge->gpus, by_index, (uint64_t)row.index, key);
 		input->keys[TABLE_GPUS][gpu->gpu] = (int64_t)key;
 	}

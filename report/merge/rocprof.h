@@ -1,11 +1,29 @@
-// Reads rocprof's output: results.json, and the CSV files of its versions 1, 2 and 3.
+// Reads rocprof's output: rocprofv3's database, results.json, and the CSV files of its versions 1,
+// 2 and 3.
+//
+// A trace is a profile whose times are those of CLOCK_BOOTTIME. Its meta table has the first and
+// the last of them, as start_ns and end_ns, unless it has only counters without times. It has a
+// host only if its file names one.
 #pragma once
 
 #include "core/profile.h"
 #include "core/reader.h"
 
-// The trace is a profile with no host, whose times are those of CLOCK_BOOTTIME. Its meta table has
-// the first and the last of them, as start_ns and end_ns. The caller owns it; NULL on failure.
-struct profile *rocprof_read(struct byte_source source, const char *name,
-			     void (*demangle)(struct text *out, const char *name),
+typedef void demangler(struct text *out, const char *name);
+
+// One CSV or JSON file by itself. The caller owns the trace; NULL on failure.
+struct profile *rocprof_read(struct byte_source source, const char *name, demangler *demangle,
 			     struct error *err);
+
+struct trace_visitor {
+	demangler *demangle;
+	// Borrows the trace. `path` is that of its first file.
+	void (*trace)(const struct profile *trace, const char *path, void *context);
+	void *context;
+	// Told why, of each file that was found in a folder and cannot be read.
+	void (*skipped)(const char *why);
+};
+
+// Visits a trace for each process in a rocpd database, or none if any of it cannot be read. The
+// errnum is ENOMSG if it is some other database.
+bool rocpd_read(const char *path, const struct trace_visitor *visitor, struct error *err);

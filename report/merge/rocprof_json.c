@@ -10,24 +10,6 @@ enum {
 	FIRST_GPU_LANE = 6
 };
 
-struct feed {
-	struct reader *reader;
-	size_t total;
-};
-
-static size_t feed_parser(void *buffer, size_t size, void *context)
-{
-	struct feed *feed = context;
-	struct reader *reader = feed->reader;
-	if (reader_peek(reader) == READER_END)
-		return 0;
-	size = MIN(size, reader->decoded.len - reader->next);
-	memcpy(buffer, reader->decoded.at + reader->next, size);
-	reader->next += size;
-	feed->total += size;
-	return feed->total > MAX_JSON_BYTES ? (size_t)-1 : size;
-}
-
 // Numbers come as numbers or as strings.
 static int64_t number_at(const json_t *object, const char *key)
 {
@@ -94,27 +76,58 @@ static void add_events(struct importer *importer, const json_t *events)
 	}
 }
 
+// Parses one value, and steps past it and the white space after it.
+static json_t *parse_next(const struct text *text, size_t *at, const char *name, struct error *err)
+{
+	json_error_t why;
+	json_t *value = json_loadb(text->at + *at, text->len - *at, JSON_DISABLE_EOF_CHECK, &why);
+	if (value) {
+		*at += (size_t)why.position;
+		*at += strspn(text->at + *at, " \t\r\n");
+		return value;
+	}
+	for (size_t i = 0; i < *at; i++)
+		why.line += text->at[i] == '\n';
+	error_set(err, 0, "%s, line %d: it is not valid JSON, or is cut short: %s", name, why.line,
+		  why.text);
+	return NULL;
+}
+
 bool rocprof_read_json(struct importer *importer, struct reader *reader, const char *name,
 		       struct error *err)
 {
-	struct feed feed = { .reader = reader };
-	json_error_t why;
-	json_auto_t *root = json_load_callback(feed_parser, &feed, 0, &why);
-	if (feed.total > MAX_JSON_BYTES)
+	if (reader_fill(reader, MAX_JSON_BYTES + 1) > MAX_JSON_BYTES)
 		return fail(
 			err, 0,
 			"%s is larger than the 512 MiB of JSON that psamp reads; give rocprof's CSV files",
 			name);
+	const struct text *text = &reader->decoded;
+	size_t at = strspn(text->at, " \t\r\n");
+	json_auto_t *root = text->at[at] == ',' ? json_array() : parse_next(text, &at, name, err);
 	if (!root)
-		return fail(err, 0, "%s, line %d: it is not valid JSON, or is cut short: %s", name,
-			    why.line, why.text);
+		return false;
 	if (json_object_get(root, "rocprofiler-sdk-tool"))
-		return fail(err, 0, "%s is rocprofv3's own JSON; run it with `--output-format csv`",
-			    name);
-	const json_t *events = json_is_array(root) ? root : json_object_get(root, "traceEvents");
+		return fail(
+			err, 0,
+			"%s is rocprofv3's own JSON; give its database, or run it with `--output-format csv`",
+			name);
+	json_t *events = json_is_array(root) ? root : json_object_get(root, "traceEvents");
 	if (!json_is_array(events))
 		return fail(err, 0, "%s has no traceEvents, so it is not rocprof's results.json",
 			    name);
+	// Version 1 may leave more entries after the closing brace.
+	while (text->at[at] == ',') {
+		at++;
+		json_t *entry = parse_next(text, &at, name, err);
+		if (!entry)
+			return false;
+		json_array_append_new(events, entry);
+	}
+	if (at < text->len)
+		return fail(
+			err, 0,
+			"%s has more after the end of its JSON; give each trace as a file of its own",
+			name);
 	add_events(importer, events);
 	return true;
 }

@@ -4,11 +4,13 @@
 
 static bool overlaps(const struct merge *merge, const struct host_row *host, struct span span)
 {
-	return time_moved(span.start_ns, -host->boottime_at_zero_ns) <= merge->end_ns &&
+	return span.start_ns != UNKNOWN &&
+	       time_moved(span.start_ns, -host->boottime_at_zero_ns) <= merge->end_ns &&
 	       time_moved(span.end_ns, -host->boottime_at_zero_ns) >= merge->start_ns;
 }
 
-// rocprof does not say where it ran. The best host has its times, and most of its threads.
+// Only a database says where it was written, and a container has a name of its own. The best host
+// has the trace's times, then its name, and then most of its threads.
 // Version 3 has no threads in some files, but starts each name with the pid.
 static const struct host_row *choose_host(const struct merge *merge, const struct profile *trace,
 					  struct span span, const char *name)
@@ -23,12 +25,45 @@ static const struct host_row *choose_host(const struct merge *merge, const struc
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS])
 		scores[profile_process(profile, thread->process)->host] +=
 			map_get(&ids, (uint64_t)thread->tid, 0);
-	const struct host_row *best = NULL;
+	const struct host_row *best = NULL,
+			      *named = profile_row(trace, TABLE_HOSTS,
+						   trace->tables[TABLE_HOSTS].len > 0);
 	table_each(host_row, host, &profile->tables[TABLE_HOSTS]) {
-		scores[host->host] += overlaps(merge, host, span) ? UINT32_MAX : 0;
+		bool has_name = named && same_string(named->name, host->name);
+		if (named && !has_name && !merge->recordings)
+			continue;
+		scores[host->host] +=
+			(uint64_t)overlaps(merge, host, span) << 41 | (uint64_t)has_name << 40;
 		best = !best || scores[host->host] > scores[best->host] ? host : best;
 	}
 	return best;
+}
+
+// With no recording, each host's first trace starts the timeline.
+static const struct host_row *find_host(struct merge *merge, const struct profile *trace,
+					struct span span, const char *name)
+{
+	struct profile *profile = merge->profile;
+	const struct table *hosts = &profile->tables[TABLE_HOSTS];
+	if (!hosts->len)
+		profile_set_meta(profile, "command", name);
+	const struct host_row *best = choose_host(merge, trace, span, name);
+	int64_t key = best ? best->host : 0;
+	if (!best) {
+		struct host_row row = { 0 };
+		table_each(host_row, named, &trace->tables[TABLE_HOSTS])
+			row = *named;
+		row.boottime_at_zero_ns = time_moved(UNKNOWN, 0);
+		key = profile_add(profile, TABLE_HOSTS, &row);
+		if (key > 1)
+			profile_diagnose(
+				profile, "rocprof-hosts-not-aligned", 1,
+				"rocprof's files have no clock that hosts share, so each host starts at 0; merge them with a recording of each host to align them");
+	}
+	struct host_row *host = profile_row(profile, TABLE_HOSTS, key);
+	if (!merge->recordings && host->boottime_at_zero_ns < 0)
+		host->boottime_at_zero_ns = time_moved(span.start_ns, 0);
+	return host;
 }
 
 static void match_tasks(struct merge *merge, struct input *input, int64_t host)
@@ -79,12 +114,13 @@ static void match_tasks(struct merge *merge, struct input *input, int64_t host)
 	}
 }
 
-// Version 1 writes each kernel to two files. Its times since boot, to the nanosecond, tell an
-// event.
-static bool add_if_new(struct merge *merge, const struct input *input, enum table_id id,
-		       const void *row, struct span times)
+// Version 1 writes each kernel to two files. Its host, and its times since boot to the nanosecond,
+// tell an event.
+static bool add_if_new(struct merge *merge, const struct input *input, int64_t host,
+		       enum table_id id, const void *row, struct span times)
 {
-	uint64_t start = (uint64_t)times.start_ns * TABLE_COUNT + id, end = (uint64_t)times.end_ns;
+	uint64_t start = (uint64_t)times.start_ns * TABLE_COUNT + id,
+		 end = (uint64_t)times.end_ns ^ (uint64_t)host << 48;
 	uint64_t first = map_get(&merge->events, start, end);
 	if (first && first < merge->traces)
 		return false;
@@ -94,50 +130,76 @@ static bool add_if_new(struct merge *merge, const struct input *input, enum tabl
 	return true;
 }
 
+// What stands for a counter's times. One that has none is told by its place, process and value.
+static struct span counter_identity(struct merge *merge, const struct input *input,
+				    const struct gpu_counter_row *row, size_t place)
+{
+	bool is_timed = row->start_ns != UNKNOWN;
+	const int64_t parts[] = {
+		(intptr_t)strings_intern(&merge->profile->strings, row->counter),
+		is_timed ? 0 : input->keys[TABLE_PROCESSES][row->process],
+		is_timed ? 0 : row->value,
+	};
+	return (struct span){ is_timed ? row->start_ns : (int64_t)place,
+			      (int64_t)hash_bytes(parts, sizeof(parts)) };
+}
+
+// Returns how many an earlier trace has too.
+static int64_t add_events(struct merge *merge, const struct input *input, int64_t host)
+{
+	const struct table *tables = input->profile->tables;
+	int64_t repeated = 0;
+	table_scan_each(gpu_kernel_row, row, &tables[TABLE_GPU_KERNELS])
+		repeated += !add_if_new(merge, input, host, TABLE_GPU_KERNELS, row,
+					(struct span){ row->start_ns, row->end_ns });
+	table_scan_each(gpu_copy_row, row, &tables[TABLE_GPU_COPIES])
+		repeated += !add_if_new(merge, input, host, TABLE_GPU_COPIES, row,
+					(struct span){ row->start_ns, row->end_ns });
+	table_scan_each(range_row, row, &tables[TABLE_RANGES])
+		repeated += !add_if_new(merge, input, host, TABLE_RANGES, row,
+					(struct span){ row->start_ns, row->end_ns });
+	size_t place = 0;
+	table_scan_each(gpu_counter_row, row, &tables[TABLE_GPU_COUNTERS])
+		repeated += !add_if_new(merge, input, host, TABLE_GPU_COUNTERS, row,
+					counter_identity(merge, input, row, place++));
+	return repeated;
+}
+
 void merge_add_trace(struct merge *merge, const struct profile *trace, const char *name)
 {
 	struct profile *profile = merge->profile;
 	struct span span = { profile_meta_integer(trace, "start_ns"),
 			     profile_meta_integer(trace, "end_ns") };
-	if (!profile->tables[TABLE_HOSTS].len) {
-		profile_add(
-			profile, TABLE_HOSTS,
-			&(struct host_row){ .boottime_at_zero_ns = time_moved(span.start_ns, 0) });
-		profile_set_meta(profile, "command", name);
-	}
-	const struct host_row *host = choose_host(merge, trace, span, name);
+	bool is_timed = span.start_ns != UNKNOWN;
+	const struct host_row *host = find_host(merge, trace, span, name);
 	scoped(input_fini) struct input input;
 	input_init(&input, trace);
 	input.offset_ns = -host->boottime_at_zero_ns;
 	// Among themselves, rocprof's files need not overlap: copies may end before kernels start.
-	if (merge->recordings && !overlaps(merge, host, span)) {
+	if (merge->recordings && is_timed && !overlaps(merge, host, span)) {
 		scoped_free char *message = must_format(
 			"the times in %s do not overlap the recording's, so it is of another run or host; it is placed after the recording's end",
 			name);
 		profile_diagnose(profile, "times-do-not-overlap", 1, message);
-		if (!merge->stray_offset_ns)
+		// An earlier pass must not land within the recording, or before it.
+		if (!merge->stray_offset_ns ||
+		    time_moved(span.start_ns, merge->stray_offset_ns) < merge->stray_start_ns) {
+			merge->stray_start_ns = merge->end_ns;
 			merge->stray_offset_ns = time_moved(merge->end_ns, -span.start_ns);
+		}
 		input.offset_ns = merge->stray_offset_ns;
 	}
 	match_tasks(merge, &input, host->host);
 	merge_copy_gpus(merge, &input, host->host);
 	merge->traces++;
-	int64_t repeated = 0;
-	table_scan_each(gpu_kernel_row, row, &trace->tables[TABLE_GPU_KERNELS])
-		repeated += !add_if_new(merge, &input, TABLE_GPU_KERNELS, row,
-					(struct span){ row->start_ns, row->end_ns });
-	table_scan_each(gpu_copy_row, row, &trace->tables[TABLE_GPU_COPIES])
-		repeated += !add_if_new(merge, &input, TABLE_GPU_COPIES, row,
-					(struct span){ row->start_ns, row->end_ns });
-	table_scan_each(range_row, row, &trace->tables[TABLE_RANGES])
-		repeated += !add_if_new(merge, &input, TABLE_RANGES, row,
-					(struct span){ row->start_ns, row->end_ns });
+	int64_t repeated = add_events(merge, &input, host->host);
 	scoped_free char *message =
 		must_format("%s has events that an earlier file has too; they count once", name);
 	if (repeated)
 		profile_diagnose(profile, "rocprof-event-left-out", repeated, message);
 	table_each(diagnostic_row, row, &trace->tables[TABLE_DIAGNOSTICS])
 		profile_diagnose(profile, row->code, row->count, row->message);
-	merge_cover(merge, time_moved(span.start_ns, input.offset_ns),
-		    time_moved(span.end_ns, input.offset_ns));
+	if (is_timed)
+		merge_cover(merge, time_moved(span.start_ns, input.offset_ns),
+			    time_moved(span.end_ns, input.offset_ns));
 }

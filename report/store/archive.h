@@ -16,9 +16,10 @@ struct archive_visitor {
 	void *context;
 	// Told why, of each damaged file that is passed by because a good one is beside it.
 	void (*skipped)(const char *why);
+	bool may_find_nothing;
 };
 
-// To find nothing is a failure.
+// To find nothing is a failure, unless the visitor says otherwise.
 bool archive_each(const char *path, const struct archive_visitor *visitor, struct error *err);
 
 // The path, and the way to the recording within it.

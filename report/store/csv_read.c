@@ -64,6 +64,8 @@ static bool read_cell(struct csv_scan *scan, int index, const struct column *col
 	case COLUMN_WORD:
 		read_word(scan, index, column, cell_integer(row, column), foreign);
 		return true;
+	case COLUMN_REAL:
+		return csv_scan_real(scan, index, column->name, cell_integer(row, column), err);
 	case COLUMN_ADDRESS:
 		return read_address(scan, index, cell_integer(row, column), err);
 	default:

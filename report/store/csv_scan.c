@@ -6,6 +6,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/table.h"
+
 #define MAX_RECORD_BYTES (4 * MIB)
 #define HEADER_REACH_BYTES (64 * KIB)
 
@@ -250,4 +252,27 @@ bool csv_scan_integer(struct csv_scan *scan, int column, const char *what, int64
 		scan, err,
 		"\"%.40s\" is not a valid %s; it must be a whole number, in digits alone", cell,
 		what);
+}
+
+bool csv_scan_real(struct csv_scan *scan, int column, const char *what, int64_t *value,
+		   struct error *err)
+{
+	const char *cell = csv_scan_word(scan, column);
+	scoped_text number = { 0 };
+	text_add(&number, cell);
+	char *comma = strchr(text_string(&number), ','), *end;
+	const char *digits = cell + (*cell == '-');
+	if (comma && *digits != '0' && strspn(digits, "0123456789") <= 3 && strlen(comma) == 4)
+		return csv_scan_fail(
+			scan, err,
+			"the comma in \"%.40s\", its %.60s, may mark decimals or thousands; write it with a decimal point and no other mark",
+			cell, what);
+	if (comma)
+		*comma = '.';
+	double read = strtod(text_string(&number), &end);
+	*value = *cell ? real_cell(read) : UNKNOWN;
+	return !*end ||
+	       csv_scan_fail(scan, err,
+			     "\"%.40s\" is not a valid %.60s; it must be a number such as 1234.5",
+			     cell, what);
 }

@@ -15,7 +15,7 @@ struct csv_scan {
 	int64_t line, next_line;
 	struct text cells; // each ends in a NUL
 	VEC(size_t) starts;
-	struct text header; // its names without case, spaces or punctuation, each ending in a NUL
+	struct text header; // its names, each ending in a NUL
 	size_t column_count;
 	bool failed; // the error has been set
 };
@@ -36,5 +36,8 @@ const char *csv_scan_word(struct csv_scan *scan, int column);
 // Reads a whole number, and leaves *value alone if the cell is empty. `what` names it in an error.
 bool csv_scan_integer(struct csv_scan *scan, int column, const char *what, int64_t *value,
 		      struct error *err);
+// Reads any number, as real_cell() keeps it. An empty cell, "nan" and "inf" are UNKNOWN.
+bool csv_scan_real(struct csv_scan *scan, int column, const char *what, int64_t *value,
+		   struct error *err);
 // Sets the error, with the file and line in front, and is false.
 bool csv_scan_fail(struct csv_scan *scan, struct error *err, const char *fmt, ...) PRINTF(3, 4);

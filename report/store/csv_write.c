@@ -46,6 +46,8 @@ void csv_write_value(struct text *out, const struct column *column, const void *
 	int64_t value = *cell_integer(row, column);
 	if (column->type == COLUMN_WORD)
 		text_add(out, column->words[value]);
+	else if (column->type == COLUMN_REAL)
+		text_real(out, value);
 	else if (column->type == COLUMN_ADDRESS && value != UNKNOWN)
 		text_printf(out, "0x%" PRIx64, (uint64_t)value);
 	else if (value != (column->type == COLUMN_KEY ? 0 : UNKNOWN))

@@ -127,8 +127,10 @@ static bool load_only(struct archive *archive, void *context, struct error *err)
 struct profile *zip_load(const char *path, void (*skipped)(const char *why), struct error *err)
 {
 	struct profile *profile = NULL;
-	if (!archive_each(path, &(struct archive_visitor){ load_only, NULL, &profile, skipped },
-			  err))
+	if (!archive_each(
+		    path,
+		    &(struct archive_visitor){ load_only, NULL, &profile, .skipped = skipped },
+		    err))
 		profile_drop(&profile);
 	return profile;
 }

@@ -67,6 +67,8 @@ static void write_json_cell(struct text *out, const struct column *column, const
 		json_string(out, column->name, *cell_text(row, column));
 	else if (column->type == COLUMN_WORD)
 		json_string(out, column->name, column->words[value]);
+	else if (column->type == COLUMN_REAL)
+		json_real(out, column->name, real_value(value));
 	else if (column->type == COLUMN_ADDRESS)
 		json_address(out, column->name, value);
 	else

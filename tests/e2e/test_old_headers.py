@@ -13,7 +13,7 @@ PRODUCT = ["cli", "core", "diagnose", "gpu", "instrument", "report", "sampler", 
 # What the product takes from packages other than glibc and the kernel.
 LIBRARY_HEADERS = """dwarf.h elfutils gelf.h libelf.h libunwind* zip.h zipconf.h zlib.h zconf.h lzma
     lzma.h lz4frame.h zstd.h zstd_errors.h libdeflate.h libiberty jansson.h jansson_config.h
-    hsa CL""".split()
+    sqlite3.h hsa CL""".split()
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ TABLES = {
     "calls": "process,domain,function,module_name,count,timed,total_ns,self_ns,min_ns,p50_ns,"
     "p99_ns,max_ns,cut",
     "open_calls": "time_ns,thread,function,module_name,elapsed_ns",
+    "gpu_counters": "process,gpu,kernel,start_ns,counter,value",
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
     "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"

@@ -11,3 +11,5 @@ void write_timeline_data(struct spool *spool, struct page_stacks *stacks);
 void write_graph_data(struct text *out, const struct look *look);
 // Traced calls: their totals, and the longest as slices.
 void write_call_data(struct text *out, const struct profile *profile);
+// The hardware counters of each kernel.
+void write_counter_data(struct text *out, const struct profile *profile);

@@ -24,6 +24,8 @@
  * @property {number[][]} calls the columns of calls.csv, less the domain and the least time
  * @property {{title: string, process: number, thread: number, slices: number[]}[]} callLanes a name, the time since the last start, and a length
  * @property {number} slicesLeftOut
+ * @property {{label: string, time: ?number, counters: [string, number, number, number, number][]}[]} countedKernels of each counter its name, launches, mean, least and most
+ * @property {number} countersLeftOut
  * @property {Party[]} nodes
  * @property {Party[]} others
  * @property {(string | null)[]} lastStacks

@@ -57,6 +57,7 @@ static void write_data(struct spool *spool, struct look *look, enum view view)
 	write_graph_data(&spool->text, look);
 	write_process_data(spool, look->profile);
 	write_call_data(&spool->text, look->profile);
+	write_counter_data(&spool->text, look->profile);
 	write_timeline_data(spool, &stacks);
 	write_stack_data(spool, &stacks);
 	text_char(&spool->text, '}');

@@ -1,6 +1,6 @@
 // Connects the controls to the selection, and that to the page's parts.
 /* global data, state, select, resetSelection, watchSelection, isInScope, listEntries, searchFor, processOf, hasKernels, byId, make */
-/* global drawGraph, showLastStack, flame, timeline, calls, showFunctions, showSource, showProcesses */
+/* global drawGraph, showLastStack, flame, timeline, calls, showCounters, showFunctions, showSource, showProcesses */
 "use strict";
 
 (function () {
@@ -53,6 +53,7 @@
     showSource(entries, found.frames);
     timeline.draw();
     calls.show();
+    showCounters();
     showFunctions(entries, found.functions);
     showProcesses(state.process && !state.thread ? listEntries((lane) => state.rank < 0 || (processOf(lane) || { rank: -1 }).rank === state.rank) : entries);
     if (byId(`${state.show}-panel`)) byId(`${state.show}-panel`).scrollIntoView();

@@ -1,4 +1,5 @@
 #include "report/analysis/function_index.h"
+#include "report/analysis/gpu_counters.h"
 #include "report/analysis/labels.h"
 #include "report/analysis/range_index.h"
 #include "report/formats/perfetto/lanes.h"
@@ -89,9 +90,27 @@ static void add_launch(struct perfetto *perfetto, int64_t *track,
 	trace_close_event(trace);
 }
 
+// A fraction goes as text.
+static void add_counters(struct trace *trace, const struct launch_counters *counters,
+			 const struct gpu_kernel_row *kernel)
+{
+	for (const struct launch_counter *counter = launch_counters_first(counters, kernel);
+	     counter; counter = launch_counters_next(counters, counter)) {
+		scoped_text name = { 0 }, digits = { 0 };
+		text_printable_cut(&name, counter->name ?: "[unnamed]", 200);
+		text_real(&digits, counter->value);
+		if (digits.len && digits.len < 19 && !digits.at[strspn(digits.at, "0123456789")])
+			trace_add_number(trace, text_string(&name),
+					 (int64_t)real_value(counter->value));
+		else
+			trace_add_text(trace, text_string(&name), digits.at);
+	}
+}
+
 // One that never finished is drawn from its launch to the end of the recording.
 static void add_kernel(struct perfetto *perfetto, struct groups *queues,
-		       const struct gpu_kernel_row *kernel, int64_t name, uint64_t flow)
+		       const struct launch_counters *counters, const struct gpu_kernel_row *kernel,
+		       int64_t name, uint64_t flow)
 {
 	struct trace *trace = &perfetto->trace;
 	struct lanes *lanes = group_of(queues, (uint64_t)kernel->queue,
@@ -113,6 +132,7 @@ static void add_kernel(struct perfetto *perfetto, struct groups *queues,
 	trace_add_number(trace, "grid_x", kernel->grid_x);
 	trace_add_number(trace, "grid_y", kernel->grid_y);
 	trace_add_number(trace, "grid_z", kernel->grid_z);
+	add_counters(trace, counters, kernel);
 	trace_close_event(trace);
 }
 
@@ -123,6 +143,8 @@ static void add_kernels(struct perfetto *perfetto, struct flows *flows)
 		return;
 	scoped(function_index_fini) struct function_index functions;
 	function_index_init(&functions, profile);
+	scoped(launch_counters_fini) struct launch_counters counters;
+	launch_counters_init(&counters, profile);
 	struct groups queues = { 0 };
 	scoped(map_fini) struct map names = { 0 }, is_stuck = { 0 };
 	scoped_free int64_t *launch_tracks =
@@ -143,7 +165,7 @@ static void add_kernels(struct perfetto *perfetto, struct flows *flows)
 			add_launch(perfetto, &launch_tracks[kernel->thread], kernel, name, flow);
 		}
 		if (drawn)
-			add_kernel(perfetto, &queues, kernel, name, flow);
+			add_kernel(perfetto, &queues, &counters, kernel, name, flow);
 	}
 	groups_finish(&queues, &perfetto->trace);
 }
