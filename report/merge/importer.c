@@ -298,6 +298,10 @@ bool importer_finish(struct importer *importer, const char *name, struct error *
 		profile_diagnose(
 			profile, "rocprof-gpu-uncertain", 1,
 			"rocprofv3's agents seem to be numbered by `--agent-index absolute`, so some work may be on the wrong GPU; run it without that");
+	if (importer->events && profile->tables[TABLE_GPU_COUNTERS].len)
+		profile_diagnose(
+			profile, "rocprof-counted", 1,
+			"rocprof runs kernels one at a time to read their counters, and each pass is another run, so the GPU's idle time is not the program's");
 	profile_set_meta_integer(profile, "start_ns",
 				 importer->events ? importer->start_ns : UNKNOWN);
 	profile_set_meta_integer(profile, "end_ns", importer->events ? importer->end_ns : UNKNOWN);

@@ -243,7 +243,9 @@ static void add_counter_row(struct csv_trace *trace, struct event *launch, int64
 	if (!csv_scan_real(trace->scan, trace->columns[VALUE], "Counter_Value", &value, err))
 		return;
 	bool is_new = false;
-	if (start_ns)
+	// Two runs in containers have the same ids.
+	if (start_ns &&
+	    (launch->start_ns <= 0 || llabs(launch->start_ns - start_ns) < SECOND / 1000))
 		launch->start_ns = launch->end_ns = start_ns;
 	else if (launch->start_ns > 0)
 		map_number(&trace->counted, (uint64_t)launch->start_ns,

@@ -62,7 +62,68 @@ def test_an_event_counts_once_and_an_allocation_is_no_kernel(user):
     merged = user.record("merge", "v1_results.csv", "v1_results.json", "memory.csv")
     assert [row["kernel"] for row in merged.table("gpu_kernels")] == [row[0] for row in KERNELS]
     assert merged.diagnostics()["rocprof-event-left-out"] == 2 and "once" in user.last.stderr
-    assert merged.table("ranges")[-1]["name"] == "MEMORY_ALLOCATION_ALLOCATE"
+    allocation = merged.table("ranges")[-1]
+    assert (allocation["name"], allocation["bytes"]) == ("MEMORY_ALLOCATION_ALLOCATE", "1024")
+
+
+def test_entries_after_the_closing_brace(user):
+    entry = ',{"args":{"name":"COPY"},"ph":"M","pid":1,"name":"process_name"}\n'
+    (user.folder / "r.json").write_text(sample("v1_results.json").rstrip() + entry * 2)
+    assert len(user.record("merge", "r.json").table("gpu_kernels")) == len(KERNELS)
+
+
+@pytest.mark.parametrize("start", ["Total,", ",TOTAL:"])
+def test_a_row_of_totals_is_no_event_and_a_range_of_that_name_is(user, start):
+    (user.folder / "api.csv").write_text(
+        sample("v3_api_trace.csv").replace("step", "Total")
+        + f"{start},8484,8484,3,{2 * BASE + 1012},{2 * BASE + 12516}\n"
+    )
+    merged = user.record("merge", "api.csv")
+    assert [row["name"] for row in merged.table("ranges")] == ["Total", "hipLaunchKernel"]
+    assert "row of totals" in user.last.stderr
+
+
+def test_the_files_of_one_process_refer_to_each_other(user):
+    (user.folder / "7_hip_api_trace.csv").write_text(
+        sample("v3_api_trace.csv")
+        + f"HIP_RUNTIME_API,hipMemcpy,4242,4242,9,{BASE + 21},{BASE + 951}"
+    )
+    (user.folder / "7_kernel_trace.csv").write_text(sample("v3_kernel_trace.csv"))
+    (user.folder / "7_memory_copy_trace.csv").write_text(
+        sample("v3_memory_copy_trace.csv").replace(",1,", ",9,")
+    )
+    merged = user.record(
+        "merge", "7_memory_copy_trace.csv", "7_kernel_trace.csv", "7_hip_api_trace.csv"
+    )
+    assert [row["submit_ns"] for row in merged.table("gpu_kernels")] == ["", "990"]
+    [copy] = merged.table("gpu_copies")
+    assert (copy["name"], copy["thread"], copy["submit_ns"]) == ("hipMemcpy", "1", "10")
+
+
+@pytest.mark.parametrize(
+    "agent, info, named, node",
+    [
+        ("Agent 2", "7_agent_info.csv", False, "6"),
+        ("2", "7_agent_info.csv", True, "6"),
+        ("Agent 3", "other_agent_info.csv", True, "8"),
+        ("GPU 1", "7_agent_info.csv", False, "8"),
+        ("Agent 8", "7_agent_info.csv", False, "8"),
+        ("Agent 2", "other_agent_info.csv", False, None),
+    ],
+)
+def test_an_agent_is_a_logical_number(user, agent, info, named, node):
+    (user.folder / info).write_text(
+        "Node_Id,Logical_Node_Id,Agent_Type,Name,Product_Name\n"
+        "0,0,CPU,EPYC,EPYC\n1,1,CPU,EPYC,EPYC\n6,2,GPU,gfx90a,MI250X\n8,3,GPU,gfx90a,MI250X\n"
+    )
+    kernels = sample("v3_kernel_trace.csv").replace("Agent 2", agent)
+    (user.folder / "7_kernel_trace.csv").write_text(kernels)
+    merged = user.record("merge", "7_kernel_trace.csv", *[info] * named)
+    [gpu] = merged.table("gpus")
+    assert (gpu["node"], gpu["index"], gpu["name"]) == (
+        (node, str(int(node) - 2), "MI250X") if node else ("2", "", "")
+    )
+    assert ("no agent_info.csv says which" in user.last.stdout) == (not node)
 
 
 def test_a_file_without_threads_goes_to_the_host_of_the_pid_in_its_name(user):
@@ -95,6 +156,7 @@ def test_times_of_another_run(user, build):
         ("v2_results.csv", r"_Timestamp", "", "no columns of start and end times"),
         ("v2_results.csv", r"(?s)\n.*", "\n", "has no kernel, copy, call or range"),
         ("v1_results.json", r"\]\}", "", "not valid JSON, or is cut short"),
+        ("v1_results.json", r"\]\}", "]}{}", "more after the end of its JSON"),
         ("v1_results.json", "traceEvents", "rocprofiler-sdk-tool", "--output-format csv"),
     ],
 )

@@ -36,6 +36,8 @@ def decode(trace: bytes) -> list[Json]:
             nest.pop()
         elif not value:
             nest[-1][key[:-2]] = message = dict[str, object]()
+            if key == "annotation {":
+                nest[-1].setdefault("annotations", []).append(message)
             nest.append(message)
             packets += [message] if len(nest) == 2 else []
         elif key in ("flow", "ending_flow"):
