@@ -37,8 +37,12 @@ bool agents_read_csv(struct agents *agents, struct strings *strings, struct byte
 		struct agent agent = { UNKNOWN, UNKNOWN, strcasecmp(type, "GPU") == 0,
 				       strings_intern(strings, csv_scan_word(&scan, columns[3])),
 				       strings_intern(strings, csv_scan_word(&scan, columns[4])) };
-		if (!agent.is_gpu && strcasecmp(type, "CPU") != 0)
+		if (!*type || same_string(type, "NIC") || same_string(type, "UNK"))
 			continue;
+		if (!agent.is_gpu && strcasecmp(type, "CPU") != 0)
+			return csv_scan_fail(&scan, err,
+					     "its Agent_Type is \"%.40s\", and must be CPU or GPU",
+					     type);
 		if (csv_scan_integer(&scan, columns[0], names[0], &agent.node, err) &&
 		    csv_scan_integer(&scan, columns[1], names[1], &agent.logical, err) &&
 		    !agents_add(agents, agent))

@@ -36,7 +36,8 @@ int64_t rocpd_write_argument(struct text *out, const char *name, const char *val
 	if (!*name || out->len > MAX_ARGUMENTS_BYTES)
 		return UNKNOWN;
 	const char *direction = same_string(name, "kind") ? direction_named(value) : NULL;
-	name = direction ? "direction" : own_name(name);
+	// Where a call gives something back, the value is the address that it goes to.
+	name = direction ? "direction" : starts_with(value, "0x") ? name : own_name(name);
 	text_add(out, out->len ? " " : "");
 	text_printable_cut(out, name, MAX_VALUE_COLUMNS);
 	text_char(out, '=');

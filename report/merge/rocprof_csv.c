@@ -70,7 +70,6 @@ static const char *const not_counters[] = {
 struct counter_column {
 	int column;
 	const char *name;
-	bool has_number, is_text; // by its first cell that is not empty
 };
 
 struct csv_trace {
@@ -256,19 +255,25 @@ static void add_counter_row(struct csv_trace *trace, struct event *launch, int64
 			     value);
 }
 
-// A column of words is one that someone has added.
+// Words may be in a column of notes that someone has added.
 static void add_counter_columns(struct csv_trace *trace, const struct event *launch,
 				struct error *err)
 {
 	vec_each(counter, &trace->counters) {
 		const char *cell = csv_scan_word(trace->scan, counter->column);
+		if (!*cell)
+			continue;
 		char *end;
 		strtod(cell, &end);
-		counter->is_text |= *cell && end == cell && !counter->has_number;
-		counter->has_number |= end != cell;
-		int64_t value;
-		if (!*cell || counter->is_text)
+		if (end == cell) {
+			scoped_free char *message = must_format(
+				"a cell of the column %.60s holds no number, and is left out",
+				counter->name);
+			profile_diagnose(trace->importer->profile, "rocprof-event-left-out", 1,
+					 message);
 			continue;
+		}
+		int64_t value;
 		if (!csv_scan_real(trace->scan, counter->column, counter->name, &value, err))
 			return;
 		importer_add_counter(trace->importer, launch, counter->name, value);

@@ -121,6 +121,7 @@ def test_decimal_commas_and_a_column_of_notes(user):
     text = re.sub(r",(?! )", ";", sample("v2_counters.csv")).replace("\n\n", "\n")
     text = re.sub(r"(\d)\.(\d)", r"\1,\2", text).replace("0\n", "0;too slow\n")
     merged = merge(user, {"r.csv": text.replace("VALUBusy", "VALUBusy;Notes")})
+    assert "column Notes holds no number" in user.last.stderr
     assert values(merged.table("gpu_counters")) == VALUES
 
 
