@@ -31,7 +31,7 @@ CPU, GPU = 1, 2
 
 
 class Rocpd:
-    """One process, with a CPU and a GPU. Two GPUs before that are hidden. Times count from `base`."""
+    """One process, with a CPU and a GPU. Two GPUs before it are hidden. Times are from `base`."""
 
     def __init__(
         self, path: Path, pid: int = 4242, host: str = "node", base: int = BASE, uuid: str = "_a1"
