@@ -20,11 +20,11 @@ function showCounters() {
   /** @type {Column<KernelCounter>[]} */
   const columns = [
     { title: "Kernel", style: "words wide", value: ({ kernel }) => kernel },
-    { title: "Its time", style: "minor", value: ({ time }) => time || 0, text: ({ time }) => (time === null ? "" : duration(time)) },
+    { title: "Total time", style: "minor", value: ({ time }) => time || 0, text: ({ time }) => (time === null ? "" : duration(time)) },
     { title: "Counter", style: "words", value: ({ name }) => name },
     number("Mean", "mean"), number("Least", "least", "minor"), number("Most", "most", "minor"), number("Launches", "launches", "minor"),
   ];
   const more = fillTable("counters", columns, all.filter(({ kernel, name }) => !state.search || matches(kernel) || matches(name)), 1);
-  byId("counters-note").textContent = `For one launch, over the whole recording.${more}` +
+  byId("counters-note").textContent = `Each value is that of one launch. The table is of the whole recording.${more}` +
     (data.countersLeftOut ? ` ${data.countersLeftOut.toLocaleString("en")} more are only in gpu_counters.csv and Perfetto.` : "");
 }
