@@ -127,7 +127,7 @@ static bool send_kernel(const struct call *call, struct ring_record record)
 	for (size_t i = 0; i < size; i++)
 		hash = 31 * hash + (unsigned char)name[i];
 	if (is_sent)
-		stack_note_launch(record.id, hash);
+		stack_note_launch(&record, hash);
 	if (name != room)
 		free(name);
 	return is_sent;

@@ -109,7 +109,7 @@ static void launch(struct queue *queue, uint64_t index, const struct packet *pac
 	else
 		channel_send(work.record, NULL, 0);
 	if (record.tid == own_tid())
-		stack_note_launch(record.id, packet->kernel_object);
+		stack_note_launch(&record, packet->kernel_object);
 }
 
 // False if the packet has not been written yet.

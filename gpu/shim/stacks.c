@@ -12,7 +12,7 @@
 
 enum {
 	KERNEL_BITS = 14,
-	FIRST_LAUNCHES = 4,
+	FIRST_LAUNCHES = 3,
 	// Of the time, in parts: for launches at random, and at most for all.
 	RANDOM_SHARE = 100,
 	TOTAL_SHARE = 20,
@@ -21,23 +21,30 @@ enum {
 };
 
 static _Thread_local uint64_t chosen_id;
+static _Thread_local _Atomic uint8_t *chosen_count;
 static _Atomic uint8_t asked_for[1 << KERNEL_BITS];
 static _Atomic uint64_t launches, due_launch, not_before_ns;
 // The thread that has `is_asking` owns the rest.
 static atomic_flag is_asking = ATOMIC_FLAG_INIT;
 static uint64_t last_ns, last_launch, random_state = 1;
 
-void stack_note_launch(uint64_t id, uint64_t kernel)
+void stack_note_launch(const struct ring_record *launch, uint64_t kernel)
 {
 	struct ring_header *ring = channel_header();
 	if (!ring || !__atomic_load_n(&ring->takes_stacks, __ATOMIC_RELAXED))
 		return;
-	_Atomic uint8_t *asked = &asked_for[kernel * 0x9e3779b97f4a7c15U >> (64 - KERNEL_BITS)];
+	for (int axis = 0; axis < 3; axis++)
+		kernel = (kernel + launch->grid[axis]) * 0x9e3779b97f4a7c15U;
+	_Atomic uint8_t *count = &asked_for[kernel >> (64 - KERNEL_BITS)];
 	bool is_due = ++launches >= due_launch;
-	if ((!is_due && *asked >= FIRST_LAUNCHES) || chosen_id || boottime_ns() < not_before_ns)
+	if ((!is_due && *count >= FIRST_LAUNCHES) || chosen_id)
 		return;
-	*asked += *asked < FIRST_LAUNCHES;
-	chosen_id = id;
+	if (launch->start_ns >= not_before_ns) {
+		chosen_id = launch->id;
+		chosen_count = count;
+	} else if (is_due) {
+		due_launch = launches + 1 + (launch->id * 0x9e3779b97f4a7c15U >> 59);
+	}
 }
 
 // By a count of launches and not by time, or it would mostly be the one after a pause.
@@ -56,8 +63,8 @@ static void plan_next(uint64_t start_ns, uint64_t end_ns)
 	last_launch = count;
 }
 
-// Its frame stays as it is while psamp unwinds from here.
-static __attribute__((noinline)) void ask(struct ring_header *ring, uint64_t id)
+// Its frame stays as it is while psamp unwinds from here. Returns whether psamp has answered.
+static __attribute__((noinline)) bool ask(struct ring_header *ring, uint64_t id)
 {
 	struct ring_question *question = &ring->question;
 	question->tid = own_tid();
@@ -78,7 +85,7 @@ static __attribute__((noinline)) void ask(struct ring_header *ring, uint64_t id)
 	// psamp sets this again if it is only slow.
 	if (woken < 0 && errno == ETIMEDOUT)
 		__atomic_store_n(&ring->takes_stacks, 0, __ATOMIC_RELAXED);
-	__atomic_store_n(&question->open, 0, __ATOMIC_SEQ_CST);
+	return !__atomic_exchange_n(&question->open, 0, __ATOMIC_SEQ_CST);
 }
 
 void stack_offer(void)
@@ -89,7 +96,8 @@ void stack_offer(void)
 		return;
 	int saved = errno;
 	uint64_t start_ns = boottime_ns();
-	ask(channel_header(), id);
+	if (ask(channel_header(), id) && *chosen_count < FIRST_LAUNCHES)
+		++*chosen_count;
 	plan_next(start_ns, boottime_ns());
 	errno = saved;
 	atomic_flag_clear(&is_asking);

@@ -108,6 +108,16 @@ def test_each_launch_and_copy_leads_to_its_work_in_perfetto(user, rocm, program)
 
 
 @pytest.mark.both_runtimes
+def test_a_graph_leads_to_each_of_its_kernels(user, rocm, program):
+    recording = record(user, rocm, program, "graphs", 4)
+    assert counts(recording) == own_counts(user.last.stdout)
+    assert [row["status"] for row in recording.table("gpu_kernels")] == ["finished"] * 20
+    trace = Trace(zipfile.ZipFile(recording.path).read("trace.pftrace"))
+    arrows = [len(call.event["flow"]) for call in trace.on("hip") if call.name == "hipGraphLaunch"]
+    assert arrows == [5] * 4
+
+
+@pytest.mark.both_runtimes
 def test_a_renamed_copy_that_python_loads_late(user, rocm, need):
     """As PyTorch's wheels bring it."""
     need("hipcc")
@@ -178,8 +188,8 @@ def share_of(summary, heading, marker):
 def test_the_summary_says_which_side_is_the_limit_and_from_which_lines(user, rocm, program):
     summary = record(user, rocm, program, "host-bound", 150).summary()
     assert "The host is the limit: GPU 0 was busy for" in summary
-    assert share_of(summary, "GPU time by the line", "// long") == pytest.approx(75, abs=12)
-    assert share_of(summary, "GPU time by the line", "// short") == pytest.approx(25, abs=12)
+    assert share_of(summary, "GPU time by the line", "// long") == 75
+    assert share_of(summary, "GPU time by the line", "// short") == 25
     assert share_of(summary, "While the GPU was idle", "// prepares") > 50
     assert re.search(r"Its longest idle gaps\n +[\d.]+ ms at [\d.]+ s, in ", summary)
     summary = record(user, rocm, program, "gpu-bound", 700).summary()

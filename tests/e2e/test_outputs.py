@@ -34,9 +34,10 @@ TABLES = {
     "counters": "time_ns,host,scope,id,name,value,unit",
     "gpus": "gpu,host,node,name,architecture,index",
     "gpu_kernels": "process,thread,gpu,queue,kernel,status,submit_ns,start_ns,end_ns,grid_x,"
-    "grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z",
-    "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns",
-    "ranges": "process,thread,domain,name,start_ns,end_ns,bytes",
+    "grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z,stack",
+    "gpu_copies": "process,thread,direction,source_gpu,destination_gpu,bytes,start_ns,end_ns,"
+    "submit_ns,name",
+    "ranges": "process,thread,domain,name,start_ns,end_ns,bytes,arguments,result",
     "diagnostics": "code,count,message",
     "tasks": "time_ns,process,name,awaits,stack,finding",
     "departures": "time_ns,process,kind,id,name,end_ns,failed,description,stack",

@@ -4,6 +4,7 @@
 
 #include "report/analysis/gpu.h"
 #include "report/analysis/gpu_use.h"
+#include "report/analysis/launch_lines.h"
 #include "report/text/answers/sheet.h"
 
 enum {
@@ -224,49 +225,6 @@ static void tell_idleness(struct sheet *sheet, struct gpu_use *use)
 		tell_gap(sheet, &use->gaps.at[i]);
 }
 
-struct kernel_tally {
-	int64_t total_ns, since_sample;
-	double weight;
-};
-
-// A launch that has a stack stands for those of the same kernel since the last that had one.
-static double weigh(struct kernel_tally *tally, const struct gpu_kernel_row *kernel)
-{
-	double weight = (double)++tally->since_sample * (double)kernel_duration_ns(kernel);
-	tally->since_sample = kernel->stack ? 0 : tally->since_sample;
-	return kernel->stack ? weight : 0;
-}
-
-// Returns the time of all kernels.
-static int64_t add_launches(struct spots *spots, const struct profile *profile)
-{
-	scoped_vec VEC(struct kernel_tally) tallies = { 0 };
-	scoped(map_fini) struct map numbers = { 0 };
-	int64_t total_ns = 0;
-	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
-		size_t number =
-			map_number(&numbers, (uintptr_t)kernel->kernel, 0, &(bool){ false });
-		vec_extend(&tallies, number);
-		struct kernel_tally *tally = vec_item(&tallies, number - 1);
-		tally->total_ns = sum_ns(tally->total_ns, kernel_duration_ns(kernel));
-		tally->weight += weigh(tally, kernel);
-		total_ns = sum_ns(total_ns, kernel_duration_ns(kernel));
-	}
-	vec_each(tally, &tallies)
-		tally->since_sample = 0;
-	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
-		struct kernel_tally *tally =
-			vec_item(&tallies, map_get(&numbers, (uintptr_t)kernel->kernel, 0) - 1);
-		double weight = weigh(tally, kernel);
-		if (weight > 0)
-			spots_add(spots, kernel->stack, kernel->thread,
-				  (int64_t)MIN((double)tally->total_ns * weight / tally->weight,
-					       1e18));
-	}
-	spots_finish(spots);
-	return total_ns;
-}
-
 static bool has_domain(const struct profile *profile, const char *domain)
 {
 	table_each(call_row, row, &profile->tables[TABLE_CALLS])
@@ -279,9 +237,10 @@ static void tell_launches(struct sheet *sheet)
 {
 	const struct profile *profile = sheet->profile;
 	scoped(spots_fini) struct spots spots = { &sheet->ownership, .by_line = true };
-	int64_t total_ns = add_launches(&spots, profile);
+	int64_t total_ns = spots_add_launches(&spots, profile);
 	tell_lines(sheet, &spots, total_ns, "GPU time by the line that launched it");
-	if (spots.total_ns || has_domain(profile, "hip") || has_domain(profile, "opencl"))
+	if (spots.total_ns || has_domain(profile, "hip") || has_domain(profile, "opencl") ||
+	    !profile->tables[TABLE_SAMPLES].len)
 		return;
 	sheet_begin_part(sheet, NULL);
 	text_add(sheet_add(sheet, (struct evidence){ 0 }),
@@ -358,7 +317,8 @@ void tell_gpu(struct sheet *sheet)
 	struct gpu_use *busiest = uses.at;
 	vec_each(use, &uses)
 		busiest = use->busy_ns > busiest->busy_ns ? use : busiest;
-	if (!uses.len)
+	// To read counters, rocprof runs one kernel at a time, and much work of its own between.
+	if (!uses.len || sheet->profile->tables[TABLE_GPU_COUNTERS].len)
 		return;
 	sheet_begin_part(sheet, NULL);
 	tell_limit(sheet, busiest);
