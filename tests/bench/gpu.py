@@ -58,7 +58,7 @@ def hip(bench: Bench) -> None:
     for name, rocm in runtimes(bench) if bench.has("hipcc") else ():
         command: list[Word] = [rocm.hip("hip_calls"), "bench", COUNT]
         results = bench.compare(
-            f"host time of hipGetDevice and of hipLaunchKernel, {name} runtime",
+            f"the thread's CPU time for hipGetDevice and for hipLaunchKernel, {name} runtime",
             {
                 "alone": partial(alone, bench, command, rocm.environment),
                 "the shim": partial(recorded, bench, rocm.options, command),
@@ -77,7 +77,7 @@ def opencl(bench: Bench) -> None:
     command: list[Word] = [bench.build("gpu/opencl_calls.c", "-O2 -g -lOpenCL"), "bench", COUNT]
     options: list[Word] = ["--no-lines", "-e", "OCL_ICD_VENDORS=pocl.icd", "--api", "opencl"]
     results = bench.compare(
-        "host time of clSetKernelArg and of clEnqueueNDRangeKernel",
+        "the thread's CPU time for clSetKernelArg and for clEnqueueNDRangeKernel",
         {
             "alone": partial(alone, bench, command, {"OCL_ICD_VENDORS": "pocl.icd"}),
             "--api opencl": partial(recorded, bench, options, command),

@@ -53,7 +53,7 @@ def test_which_side_is_the_limit(user, kernels, copies, verdict, whole, between)
         f"{verdict}: GPU 0 was busy for {whole} % of the time, and {between} % from its first work"
         in " ".join(summary.split())
     )
-    assert ("1 copy moved 1.0 GiB in 850.0 ms" in summary) == bool(copies)
+    assert ("1 copy moved 1024 MiB in 850.0 ms" in summary) == bool(copies)
 
 
 def test_idle_gaps_have_what_the_host_did_then(user):
