@@ -16,12 +16,21 @@
 #include "core/replay.h"
 #include "core/verdict.h"
 #include "report/analysis/repeats.h"
+#include "report/producer/producer.h"
 #include "report/text/look_text.h"
 #include "report/text/ranks.h"
 #include "report/text/summary.h"
 
 #define PROGRESS_PERIOD_NS (400 * MILLISECOND)
 #define MAX_UNREAD_BYTES (64 * MIB)
+
+static void start_producer(struct recording *recording)
+{
+	struct error trouble;
+	if (recording->settings->perfetto_backend == PERFETTO_SYSTEM &&
+	    !producer_start(recording->file.fd, &recording->producer, &trouble))
+		say("%s", trouble.text);
+}
 
 bool recording_start(struct recording *recording, const struct settings *settings,
 		     struct sampler *sampler, const char *path, struct error *err)
@@ -44,6 +53,8 @@ bool recording_start(struct recording *recording, const struct settings *setting
 	journal_flush(&recording->journal);
 	if (good && recording->journal.write_errno)
 		good = fail(err, recording->journal.write_errno, "cannot write %s", path);
+	if (good)
+		start_producer(recording);
 	if (good && sampler_start(sampler, &recording->journal, err))
 		return true;
 	recording_discard(recording);
@@ -200,6 +211,7 @@ void recording_collect(struct recording *recording)
 	struct sampler_event event;
 	while (!recording->finished && !recording->stuck)
 		recording_wait(recording, -1, FOREVER, &event);
+	producer_request_finish(recording->producer);
 	if (recording->finished) {
 		if (!recording->settings->self_traced) {
 			sampler_free(recording->sampler);
@@ -210,6 +222,7 @@ void recording_collect(struct recording *recording)
 		recording->profile = salvage(recording);
 		recording->sampler = NULL;
 	}
+	producer_finish(&recording->producer, recording->profile);
 	profile_find_odd_ranks(recording->profile);
 	recording->failed_on |= meets_fail_on(recording->settings, recording->profile);
 	apply_filters(recording->settings, recording->profile);
@@ -363,6 +376,7 @@ void recording_print_summary(struct recording *recording, const char *cut_short_
 
 void recording_fini(struct recording *recording)
 {
+	producer_finish(&recording->producer, NULL);
 	map_fini(&recording->told);
 	map_fini(&recording->ever_told);
 	text_fini(&recording->printed_place);

@@ -15,6 +15,7 @@ struct recording {
 	struct journal journal;
 	struct journal_file file;
 	struct delivery delivery;
+	struct producer *producer; // only with --perfetto-backend system
 	int64_t start_ns, next_progress_ns;
 	bool looked, finished, stuck, saved, drops_dumps;
 	bool failed_on;		 // --fail-on is met

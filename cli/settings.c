@@ -15,6 +15,7 @@
 static const char *const gpu_modes[] = { "auto", "on", "off", NULL };
 static const char *const unwinders[] = { "libdwfl", "libunwind", NULL };
 static const char *const progress_signs[] = { "work", "output", NULL };
+static const char *const perfetto_backends[] = { "file", "system", NULL };
 static const char *const colours[] = { "auto", "always", "never", NULL };
 
 // clang-format off
@@ -27,6 +28,10 @@ const struct setting setting_table[] = {
 	{ "view", "", WRITING, VALUE_CHOICE, FIELD(view), "VIEW", .choices = view_words,
 	  .help = "Which time a picture, a folded file or a diff shows. Without it, svg and html show "
 		  "active time unless the verdict is a hang, a diff cpu, and the rest wall." },
+	{ "perfetto-backend", "", RECORDING, VALUE_CHOICE, FIELD(perfetto_backend), "BACKEND",
+	  .choices = perfetto_backends, .initial = "file",
+	  .help = "With system, samples, calls and GPU work also go to Perfetto's running service, traced, "
+		  "as the data source psamp." },
 	{ "own", "", WRITING, VALUE_PATTERN, FIELD(own), "REGEX",
 	  .help = "Which files and modules are your own code, where psamp's guess is wrong." },
 	{ "rate", "Fr", RECORDING | ONLY(TOP), VALUE_RATE, FIELD(rate_hz), "HZ",

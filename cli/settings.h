@@ -60,7 +60,7 @@ struct settings {
 	bool catch_crash, json, quiet, verbose, help, version;
 	int gpu, counter_rate_hz;
 	const char *cpus, *gpus, *sysfs;
-	int colour, progress;
+	int colour, progress, perfetto_backend;
 	int64_t from_ns, to_ns;
 	int table; // an enum table_id
 	double fail_above;
@@ -81,6 +81,11 @@ enum {
 enum {
 	PROGRESS_BY_WORK,
 	PROGRESS_BY_OUTPUT
+};
+
+enum {
+	PERFETTO_FILE,
+	PERFETTO_SYSTEM
 };
 
 enum value_type {

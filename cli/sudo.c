@@ -24,9 +24,9 @@ bool sudo_is_wanted(const struct settings *settings)
 static void take_caller_variables(void)
 {
 	static const char *const wanted[] = {
-		"DEBUGINFOD_",	    "GITHUB_",	 "HOME=", "XDG_CACHE_HOME=",
-		"TMPDIR=",	    "NO_COLOR=", "RANK=", "WORLD_SIZE=",
-		"OMPI_COMM_WORLD_", "PMI",	 "SLURM_"
+		"DEBUGINFOD_",	    "GITHUB_",	 "HOME=",  "XDG_CACHE_HOME=",
+		"TMPDIR=",	    "NO_COLOR=", "RANK=",  "WORLD_SIZE=",
+		"OMPI_COMM_WORLD_", "PMI",	 "SLURM_", "PERFETTO_PRODUCER_SOCK_NAME="
 	};
 	struct task_stat stat = { .parent_pid = getppid() };
 	int pid;

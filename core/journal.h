@@ -100,3 +100,15 @@ struct journal_visitor {
 
 // Visits the whole journal in order. An end that is merely cut off is no damage.
 void journal_read(const struct journal *journal, const struct journal_visitor *visitor);
+
+// A place in the file of a journal that another thread is writing. Start it with only `fd` set.
+struct journal_tail {
+	int fd; // borrowed
+	uint64_t offset;
+	uint32_t id, frame;
+};
+
+// Visits what has been written since the last call, or about `limit` bytes of it. Returns whether
+// that was all.
+bool journal_read_on(struct journal_tail *tail, size_t limit,
+		     const struct journal_visitor *visitor);

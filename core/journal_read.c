@@ -168,3 +168,25 @@ void journal_read(const struct journal *journal, const struct journal_visitor *v
 	journal_window_fini(&reading.window);
 	vec_fini(&reading.copies);
 }
+
+bool journal_read_on(struct journal_tail *tail, size_t limit, const struct journal_visitor *visitor)
+{
+	struct stat st;
+	struct journal on_disk = { .fd = tail->fd,
+				   .written = fstat(tail->fd, &st) < 0 ? 0 : (uint64_t)st.st_size };
+	struct reading reading = { .window.journal = &on_disk, .visitor = visitor };
+	struct frame frame = { .header = { .journal = tail->id, .number = tail->frame },
+			       .where.end = tail->offset };
+	uint64_t stop = tail->offset + limit;
+	while (frame.where.end < stop && next_frame(&reading.window, &frame)) {
+		if (frame.header.number != tail->frame + 1)
+			visitor->damage((struct byte_range){ tail->offset, frame.where.start },
+					visitor->context);
+		if (!frame.header.copy_of)
+			visit_frame(&reading, &frame);
+		*tail = (struct journal_tail){ tail->fd, frame.where.end, frame.header.journal,
+					       frame.header.number };
+	}
+	journal_window_fini(&reading.window);
+	return frame.where.end < stop;
+}

@@ -11,6 +11,7 @@ bool diagnostic_is_harm(const struct diagnostic_row *row)
 bool diagnostic_is_urgent(const struct diagnostic_row *row)
 {
 	return diagnostic_is_harm(row) || starts_with(row->code, "trace-no-") ||
+	       starts_with(row->code, "perfetto-service-") ||
 	       same_string(row->code, "trace-failed") || same_string(row->code, "trace-left-in");
 }
 

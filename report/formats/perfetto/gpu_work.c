@@ -2,13 +2,7 @@
 #include "report/analysis/gpu_counters.h"
 #include "report/analysis/labels.h"
 #include "report/analysis/range_index.h"
-#include "report/formats/perfetto/lanes.h"
 #include "report/formats/perfetto/parts.h"
-
-struct groups {
-	struct map numbers;
-	VEC(struct lanes) list;
-};
 
 // The lanes with that key. If they are new their name is NULL, for the caller to set.
 static struct lanes *group_of(struct groups *groups, uint64_t key1, uint64_t key2)
@@ -17,6 +11,12 @@ static struct lanes *group_of(struct groups *groups, uint64_t key1, uint64_t key
 	size_t number = map_number(&groups->numbers, key1, key2, &added);
 	vec_extend(&groups->list, number);
 	return &groups->list.at[number - 1];
+}
+
+static void groups_pause(struct groups *groups, struct trace *trace)
+{
+	vec_each(lanes, &groups->list)
+		lanes_pause(lanes, trace);
 }
 
 static void groups_finish(struct groups *groups, struct trace *trace)
@@ -31,13 +31,15 @@ static void groups_finish(struct groups *groups, struct trace *trace)
 struct flows {
 	struct range_index calls;
 	struct map first_of_call; // by thread and start
-	VEC(uint64_t) next;	  // of the same call, by flow
+	VEC(uint64_t) next;	  // of the same call, by flow less `base`
+	uint64_t base;
+	struct sent_calls *sent;
 };
 
 static uint64_t new_flow(struct flows *flows)
 {
 	vec_push(&flows->next, 0);
-	return flows->next.len;
+	return flows->base + flows->next.len;
 }
 
 // 0 if the thread was in no such call.
@@ -47,7 +49,7 @@ static uint64_t flow_from_call(struct flows *flows, int64_t thread, int64_t subm
 		thread && submit_ns >= 0 ? range_index_find(&flows->calls, thread, submit_ns)
 					 : NULL;
 	if (!call)
-		return 0;
+		return sent_calls_take_flow(flows->sent, thread, submit_ns);
 	uint64_t flow = new_flow(flows);
 	vec_last(&flows->next) =
 		map_get(&flows->first_of_call, (uint64_t)thread, (uint64_t)call->start_ns);
@@ -62,7 +64,11 @@ static void add_flows_of_call(struct trace *trace, struct flows *flows,
 		map_get(&flows->first_of_call, (uint64_t)call->thread, (uint64_t)call->start_ns);
 	if (flow)
 		map_remove(&flows->first_of_call, (uint64_t)call->thread, (uint64_t)call->start_ns);
-	for (; flow; flow = flows->next.at[flow - 1])
+	if (!flow && trace->is_streamed) {
+		flow = new_flow(flows);
+		sent_calls_add(flows->sent, call, flow);
+	}
+	for (; flow; flow = flows->next.at[flow - flows->base - 1])
 		trace_add_flow(trace, flow, false);
 }
 
@@ -76,15 +82,17 @@ static int64_t kernel_name(struct trace *trace, const struct function_index *fun
 	return (int64_t)map_get(names, (uintptr_t)kernel, 0);
 }
 
-static void add_launch(struct perfetto *perfetto, int64_t *track,
-		       const struct gpu_kernel_row *kernel, int64_t name, uint64_t flow)
+static void add_launch(struct perfetto *perfetto, const struct gpu_kernel_row *kernel, int64_t name,
+		       uint64_t flow)
 {
 	struct trace *trace = &perfetto->trace;
-	if (!*track)
-		*track = trace_add_track(
+	int64_t track = (int64_t)map_get(&perfetto->launch_tracks, (uint64_t)kernel->thread, 0);
+	if (!track)
+		track = trace_add_track(
 			trace, (struct track){ .name = "launches",
 					       .parent = perfetto->thread_tracks[kernel->thread] });
-	trace_open_event(trace, INSTANT, *track, kernel->submit_ns, name);
+	map_put(&perfetto->launch_tracks, (uint64_t)kernel->thread, 0, (uint64_t)track);
+	trace_open_event(trace, INSTANT, track, kernel->submit_ns, name);
 	if (flow)
 		trace_add_flow(trace, flow, false);
 	trace_close_event(trace);
@@ -145,10 +153,7 @@ static void add_kernels(struct perfetto *perfetto, struct flows *flows)
 	function_index_init(&functions, profile);
 	scoped(launch_counters_fini) struct launch_counters counters;
 	launch_counters_init(&counters, profile);
-	struct groups queues = { 0 };
 	scoped(map_fini) struct map names = { 0 }, is_stuck = { 0 };
-	scoped_free int64_t *launch_tracks =
-		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*launch_tracks));
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
 		int64_t name = kernel_name(&perfetto->trace, &functions, &names, kernel->kernel);
 		bool launched = kernel->thread && kernel->submit_ns >= 0,
@@ -162,22 +167,21 @@ static void add_kernels(struct perfetto *perfetto, struct flows *flows)
 			drawn ? flow_from_call(flows, kernel->thread, kernel->submit_ns) : 0;
 		if (launched && !flow) {
 			flow = drawn ? new_flow(flows) : 0;
-			add_launch(perfetto, &launch_tracks[kernel->thread], kernel, name, flow);
+			add_launch(perfetto, kernel, name, flow);
 		}
 		if (drawn)
-			add_kernel(perfetto, &queues, &counters, kernel, name, flow);
+			add_kernel(perfetto, &perfetto->queues, &counters, kernel, name, flow);
 	}
-	groups_finish(&queues, &perfetto->trace);
+	groups_pause(&perfetto->queues, &perfetto->trace);
 }
 
 static void add_copies(struct perfetto *perfetto, struct flows *flows)
 {
 	struct trace *trace = &perfetto->trace;
-	struct groups processes = { 0 };
 	table_scan_each(gpu_copy_row, copy, &perfetto->profile->tables[TABLE_GPU_COPIES]) {
 		if (copy->start_ns < 0)
 			continue;
-		struct lanes *lanes = group_of(&processes, (uint64_t)copy->process, 0);
+		struct lanes *lanes = group_of(&perfetto->copies, (uint64_t)copy->process, 0);
 		lanes->name = "GPU copies";
 		lanes->parent = perfetto->process_tracks[copy->process];
 		lanes_open_slice(lanes, trace, copy->start_ns, copy->end_ns,
@@ -189,7 +193,7 @@ static void add_copies(struct perfetto *perfetto, struct flows *flows)
 		trace_add_text(trace, "name", copy->name);
 		trace_close_event(trace);
 	}
-	groups_finish(&processes, trace);
+	groups_pause(&perfetto->copies, trace);
 }
 
 static int compare_ranges(const void *first, const void *second)
@@ -207,12 +211,11 @@ static void add_ranges(struct perfetto *perfetto, struct flows *flows)
 		if (range->start_ns >= 0)
 			vec_push(&ranges, *range);
 	vec_sort(&ranges, compare_ranges);
-	struct groups domains = { 0 };
 	vec_each(range, &ranges) {
 		int64_t parent = perfetto->thread_tracks[range->thread]
 					 ?: perfetto->process_tracks[range->process];
 		struct lanes *lanes =
-			group_of(&domains, (uint64_t)parent, (uintptr_t)range->domain);
+			group_of(&perfetto->domains, (uint64_t)parent, (uintptr_t)range->domain);
 		if (!lanes->name)
 			*lanes = (struct lanes){ .name = range->domain ?: "ranges",
 						 .parent = parent,
@@ -226,17 +229,26 @@ static void add_ranges(struct perfetto *perfetto, struct flows *flows)
 		trace_add_text(trace, "result", range->result);
 		trace_close_event(trace);
 	}
-	groups_finish(&domains, trace);
+	groups_pause(&perfetto->domains, trace);
 }
 
 void perfetto_add_gpu_work(struct perfetto *perfetto)
 {
-	struct flows flows = { 0 };
+	struct flows flows = { .base = perfetto->last_flow, .sent = &perfetto->sent_calls };
 	range_index_init(&flows.calls, perfetto->profile, domain_is_gpu_api);
 	add_kernels(perfetto, &flows);
 	add_copies(perfetto, &flows);
 	vec_fini(&flows.calls);
 	add_ranges(perfetto, &flows);
 	map_fini(&flows.first_of_call);
+	perfetto->last_flow += flows.next.len;
 	vec_fini(&flows.next);
+}
+
+void perfetto_end_gpu_work(struct perfetto *perfetto)
+{
+	groups_finish(&perfetto->queues, &perfetto->trace);
+	groups_finish(&perfetto->copies, &perfetto->trace);
+	groups_finish(&perfetto->domains, &perfetto->trace);
+	map_fini(&perfetto->launch_tracks);
 }

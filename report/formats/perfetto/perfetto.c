@@ -42,7 +42,7 @@ static void add_tracks(struct perfetto *perfetto)
 	}
 }
 
-static void add_findings(struct perfetto *perfetto)
+void perfetto_add_findings(struct perfetto *perfetto)
 {
 	struct trace *trace = &perfetto->trace;
 	int64_t track = 0;
@@ -96,12 +96,15 @@ void write_perfetto(struct spool *spool, const struct profile *profile)
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(*thread_tracks));
 	struct perfetto perfetto = { .profile = profile,
 				     .process_tracks = process_tracks,
-				     .thread_tracks = thread_tracks };
+				     .thread_tracks = thread_tracks,
+				     .stack_tracks = thread_tracks };
 	trace_init(&perfetto.trace, spool);
 	add_tracks(&perfetto);
-	add_findings(&perfetto);
+	perfetto_add_findings(&perfetto);
 	perfetto_add_samples(&perfetto);
+	perfetto_end_samples(&perfetto);
 	perfetto_add_gpu_work(&perfetto);
+	perfetto_end_gpu_work(&perfetto);
 	add_counters(&perfetto);
 	trace_fini(&perfetto.trace);
 }

@@ -71,9 +71,11 @@ static void end_slices(struct trace *trace, struct thread_slices *slices, int64_
 	}
 }
 
-static void add_sample(struct slicer *slicer, struct thread_slices *slices, int64_t track,
+static void add_sample(struct slicer *slicer, struct perfetto *perfetto,
 		       const struct sample_row *sample)
 {
+	struct thread_slices *slices = vec_item(&perfetto->threads, sample->thread);
+	int64_t track = perfetto->stack_tracks[sample->thread];
 	fill_path(slicer, sample->stack);
 	const struct names *path = &slicer->path;
 	int64_t state = state_name(slicer, sample),
@@ -91,7 +93,9 @@ static void add_sample(struct slicer *slicer, struct thread_slices *slices, int6
 	}
 	if (!slices->state_track)
 		slices->state_track = trace_add_track(
-			slicer->trace, (struct track){ .name = "state", .parent = track });
+			slicer->trace,
+			(struct track){ .name = "state",
+					.parent = perfetto->thread_tracks[sample->thread] });
 	if (!slices->state)
 		trace_add_event(slicer->trace, SLICE_BEGIN, slices->state_track, start_ns, state);
 	slices->state = state;
@@ -107,11 +111,17 @@ static void say_full(struct trace *trace, int64_t time_ns)
 			   "stacks end here for size; `psamp report --from T` gives later ones"));
 }
 
+static void end_thread(struct perfetto *perfetto, size_t thread)
+{
+	struct thread_slices *slices = vec_item(&perfetto->threads, thread);
+	end_slices(&perfetto->trace, slices, perfetto->stack_tracks[thread], 0, 0);
+	vec_fini(&slices->open);
+}
+
 void perfetto_add_samples(struct perfetto *perfetto)
 {
 	const struct profile *profile = perfetto->profile;
-	size_t count = profile->tables[TABLE_THREADS].len;
-	scoped_free struct thread_slices *threads = must_calloc(count + 1, sizeof(*threads));
+	vec_extend(&perfetto->threads, profile->tables[TABLE_THREADS].len + 1);
 	scoped_free int64_t *frame_names =
 		must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*frame_names));
 	struct slicer slicer = { .trace = &perfetto->trace, .frame_names = frame_names };
@@ -121,14 +131,18 @@ void perfetto_add_samples(struct perfetto *perfetto)
 		    (slicer.full = perfetto->trace.spool->written > MAX_STACK_BYTES))
 			say_full(slicer.trace, sample->time_ns);
 		if (sample->duration_ns > 0)
-			add_sample(&slicer, &threads[sample->thread],
-				   perfetto->thread_tracks[sample->thread], sample);
-	}
-	for (size_t thread = 1; thread <= count; thread++) {
-		end_slices(slicer.trace, &threads[thread], perfetto->thread_tracks[thread], 0, 0);
-		vec_fini(&threads[thread].open);
+			add_sample(&slicer, perfetto, sample);
+		else if (perfetto->trace.is_streamed && sample->state == STATE_UNKNOWN)
+			end_thread(perfetto, (size_t)sample->thread);
 	}
 	fold_fini(&slicer.fold);
 	map_fini(&slicer.state_names);
 	vec_fini(&slicer.path);
+}
+
+void perfetto_end_samples(struct perfetto *perfetto)
+{
+	for (size_t thread = 1; thread < perfetto->threads.len; thread++)
+		end_thread(perfetto, thread);
+	vec_fini(&perfetto->threads);
 }

@@ -6,7 +6,7 @@
 // clang-format off
 enum { TRACE_PACKET = 1 };
 enum { PACKET_TIMESTAMP = 8, PACKET_SEQUENCE = 10, PACKET_EVENT, PACKET_INTERNED, PACKET_FLAGS,
-       PACKET_TRACK = 60 };
+       PACKET_TRACK = 60, PACKET_IS_FIRST = 87 };
 enum { STATE_CLEARED = 1, STATE_NEEDED };
 enum { INTERNED_EVENT_NAME = 2 };
 enum { NAME_ID = 1, NAME_TEXT };
@@ -22,7 +22,9 @@ static struct text *open_packet(struct trace *trace, int flags)
 {
 	struct text *out = &trace->spool->text;
 	trace->packet = proto_open(out, TRACE_PACKET);
-	proto_integer(out, PACKET_SEQUENCE, 1);
+	// A service sets this itself, and silently drops a packet that has it.
+	if (!trace->is_streamed)
+		proto_integer(out, PACKET_SEQUENCE, 1);
 	if (flags)
 		proto_integer(out, PACKET_FLAGS, flags);
 	return out;
@@ -31,12 +33,26 @@ static struct text *open_packet(struct trace *trace, int flags)
 static void close_packet(struct trace *trace)
 {
 	proto_close(&trace->spool->text, trace->packet);
-	spool_drain(trace->spool);
+	if (!trace->is_streamed)
+		spool_drain(trace->spool);
 }
 
 void trace_init(struct trace *trace, struct spool *spool)
 {
 	*trace = (struct trace){ .spool = spool };
+	trace_start_over(trace);
+}
+
+void trace_init_streamed(struct trace *trace, struct spool *spool, int64_t last_track)
+{
+	*trace = (struct trace){ .spool = spool, .last_track = last_track, .is_streamed = true };
+	proto_integer(open_packet(trace, STATE_CLEARED), PACKET_IS_FIRST, true);
+	close_packet(trace);
+}
+
+void trace_start_over(struct trace *trace)
+{
+	trace_fini(trace);
 	open_packet(trace, STATE_CLEARED);
 	close_packet(trace);
 }
@@ -47,11 +63,11 @@ void trace_fini(struct trace *trace)
 	strings_fini(&trace->strings);
 }
 
-int64_t trace_add_track(struct trace *trace, struct track track)
+void trace_describe_track(struct trace *trace, int64_t id, struct track track)
 {
 	struct text *out = open_packet(trace, 0);
 	size_t descriptor = proto_open(out, PACKET_TRACK);
-	proto_integer(out, TRACK_ID, ++trace->last_track);
+	proto_integer(out, TRACK_ID, id);
 	if (track.parent)
 		proto_integer(out, TRACK_PARENT, track.parent);
 	if (track.pid) {
@@ -71,6 +87,11 @@ int64_t trace_add_track(struct trace *trace, struct track track)
 	}
 	proto_close(out, descriptor);
 	close_packet(trace);
+}
+
+int64_t trace_add_track(struct trace *trace, struct track track)
+{
+	trace_describe_track(trace, ++trace->last_track, track);
 	return trace->last_track;
 }
 
@@ -95,8 +116,9 @@ int64_t trace_name(struct trace *trace, const char *name)
 void trace_open_event(struct trace *trace, enum event_type type, int64_t track, int64_t time_ns,
 		      int64_t name)
 {
-	struct text *out = open_packet(trace, name ? STATE_NEEDED : 0);
-	proto_integer(out, PACKET_TIMESTAMP, MAX(time_ns, 0));
+	// Once a ring buffer has lost a slice's beginning, the reader must skip its end too.
+	struct text *out = open_packet(trace, name || trace->is_streamed ? STATE_NEEDED : 0);
+	proto_integer(out, PACKET_TIMESTAMP, time_after(trace->zero_ns, MAX(time_ns, 0)));
 	trace->event = proto_open(out, PACKET_EVENT);
 	proto_integer(out, EVENT_TYPE, type);
 	proto_integer(out, EVENT_TRACK, track);

@@ -17,6 +17,8 @@ struct trace {
 	struct strings strings;
 	int64_t last_track;
 	size_t packet, event; // where those that are open began
+	bool is_streamed;     // to a service, so the packets stay in the spool's text
+	int64_t zero_ns;      // is added to every time
 };
 
 // At most one of pid alone, pid and tid, or unit.
@@ -28,9 +30,15 @@ struct track {
 };
 
 void trace_init(struct trace *trace, struct spool *spool);
+// The ids of its tracks follow `last_track`.
+void trace_init_streamed(struct trace *trace, struct spool *spool, int64_t last_track);
+// Forgets all names, and tells the reader to, so that what follows needs nothing that came before.
+void trace_start_over(struct trace *trace);
 void trace_fini(struct trace *trace);
 // Returns its id.
 int64_t trace_add_track(struct trace *trace, struct track track);
+// For a track whose id is the caller's choice. It may be described again, with another name.
+void trace_describe_track(struct trace *trace, int64_t id, struct track track);
 // The number by which events refer to this name. Not while an event is open.
 int64_t trace_name(struct trace *trace, const char *name);
 
