@@ -239,7 +239,7 @@ static void make_samples(struct follower *follower, int64_t until_ns, bool with_
 
 static void drop_past_events(struct follower *follower)
 {
-	scoped(strings_fini) struct strings old = follower->strings;
+	struct strings old = follower->strings;
 	follower->strings = (struct strings){ 0 };
 	size_t kept = 0;
 	vec_each(event, &follower->events) {
@@ -249,6 +249,7 @@ static void drop_past_events(struct follower *follower)
 		follower->events.at[kept++] = *event;
 	}
 	follower->events.len = kept;
+	strings_fini(&old);
 }
 
 void follower_advance(struct follower *follower, int64_t until_ns, bool with_idle)

@@ -110,9 +110,10 @@ static bool serve(struct producer *producer, bool is_complete)
 		producer->progress_ns = now_ns();
 	if (is_waiting(producer) || producer->is_leaving)
 		return has_sent;
-	if (producer->has_written_all) {
+	if (producer->has_written_all || (is_complete && !producer->sessions.has_had_any)) {
 		// The service drops the pages of a producer that has gone.
-		port_sync(&producer->port);
+		if (producer->sessions.has_had_any)
+			port_sync(&producer->port);
 		producer->is_leaving = true;
 		return true;
 	}

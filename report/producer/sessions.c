@@ -101,7 +101,8 @@ void sessions_obey(struct sessions *sessions, const struct command *command, int
 		break;
 	case COMMAND_FLUSH:
 		sessions->flushes.len = MIN(sessions->flushes.len, (size_t)MAX_FLUSHES - 1);
-		vec_push(&sessions->flushes, { command->id, .time_ns = now_ns() });
+		vec_push(&sessions->flushes,
+			 { command->id, now_ns(), .is_written = sessions->until_ns == FOREVER });
 		break;
 	case COMMAND_CLEAR:
 		vec_each(session, &sessions->list)

@@ -34,6 +34,14 @@ echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$
 "$psamp" run -q --fail-on deadlock -o "$corpus/zip/bank.zip" -- "$corpus/module/bank" >/dev/null 2>&1 || [ $? = 3 ]
 "$psamp" config --all | sed 's/^# \([a-z-]* =\)/\1/' >"$corpus/config/all"
 cp fixtures/rocprof/* "$corpus/rocprof"
+python3 - >"$corpus/traced/session" <<'END'
+import sys
+from tests.support.traced import message
+sys.stdout.buffer.write(b"\0")
+for kind, fields in (3, [(1, 4)]), (1, [(1, 1)]), (7, [(1, 1)]), (5, [(2, 1)]), (2, [(1, 1)]):
+    frame = message((2, 3), (6, message((1, 1), (3, message((kind, message(*fields)))))))
+    sys.stdout.buffer.write(bytes([len(frame)]) + frame)
+END
 # A command that kills psamp leaves its journal.
 # shellcheck disable=SC2016 # for the inner shell
 "$psamp" run -q -o "$corpus/journal/bank" -- sh -c 'timeout 0.6 "$0"; kill -9 $PPID' \

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tests.support.machine import Json
 
+STATE_CLEARED = 1
+
 
 @dataclass
 class Slice:
@@ -50,14 +52,18 @@ def decode(trace: bytes) -> list[Json]:
 
 
 class Trace:
-    def __init__(self, trace: bytes) -> None:
-        packets = decode(trace)
+    def __init__(self, trace: bytes, is_whole: bool = True) -> None:
+        """Without `is_whole`, slices may still be open, and then have no length."""
+        self.packets = packets = decode(trace)
         self.tracks = {p["track"]["id"]: p["track"] for p in packets if "track" in p}
-        names = {
-            p["interned"]["name"]["id"]: p["interned"]["name"]["text"]
-            for p in packets
-            if "interned" in p
-        }
+        names: dict[int, str] = {}
+        for packet in packets:
+            if packet.get("flags", 0) & STATE_CLEARED:
+                names = {}
+            if "interned" in packet:
+                names[packet["interned"]["name"]["id"]] = packet["interned"]["name"]["text"]
+            if "name" in packet.get("event", {}):
+                packet["name"] = names[packet["event"]["name"]]
         self.slices: list[Slice] = []
         self.values: dict[int, list[int]] = defaultdict(list)
         begun: dict[int, list[Slice]] = defaultdict(list)
@@ -72,9 +78,9 @@ class Trace:
                 begun[track].pop().end = time
             else:
                 depth = len(begun[track])
-                self.slices.append(Slice(track, names[event["name"]], time, time, depth, event))
+                self.slices.append(Slice(track, packet["name"], time, time, depth, event))
                 begun[track] += self.slices[-1:] if event["type"] == "BEGIN" else []
-        assert not any(begun.values())
+        assert not is_whole or not any(begun.values())
 
     def on(self, track_name: str) -> list[Slice]:
         return [
