@@ -33,11 +33,12 @@ struct producer {
 	bool is_registered, was_ever_registered, has_said_slow, has_written_all, is_leaving;
 };
 
-// How far the trace's clock is ahead of the recording's.
+// How far the trace's clock is ahead of the recording's. Losing the core spoils one reading.
 static int64_t suspended_ns(void)
 {
-	int64_t before_ns = now_ns();
-	return clock_ns(CLOCK_BOOTTIME) - before_ns;
+	int64_t before_ns = now_ns(), first_ns = clock_ns(CLOCK_BOOTTIME) - before_ns;
+	before_ns = now_ns();
+	return MIN(first_ns, clock_ns(CLOCK_BOOTTIME) - before_ns);
 }
 
 static double seconds_in(const struct producer *producer, int64_t time_ns)
@@ -81,9 +82,8 @@ static bool write_next(struct producer *producer, bool is_complete)
 	int64_t suspended = suspended_ns(),
 		zero_ns = host ? host->boottime_at_zero_ns - producer->first_suspended_ns
 			       : producer->start_ns;
-	// A second reading guards against having lost the core between the two clocks.
 	if (suspended - producer->suspended_ns > LEAST_SUSPEND_NS)
-		producer->suspended_ns = MIN(suspended, suspended_ns());
+		producer->suspended_ns = suspended;
 	producer->has_written_all = is_complete && state.is_at_end;
 	sessions_write(&producer->sessions,
 		       (struct window_times){ zero_ns, zero_ns + producer->suspended_ns,
@@ -226,7 +226,7 @@ bool producer_start(int journal_fd, struct producer **out, struct error *err)
 	producer->sessions =
 		(struct sessions){ &producer->port, producer->follower, .notes = &producer->notes };
 	producer->start_ns = now_ns();
-	producer->first_suspended_ns = producer->suspended_ns = MIN(suspended_ns(), suspended_ns());
+	producer->first_suspended_ns = producer->suspended_ns = suspended_ns();
 	struct error why;
 	bool is_connected = try_to_connect(producer, &why);
 	if (!is_connected) {
