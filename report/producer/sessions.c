@@ -4,6 +4,7 @@
 
 #define MIN_PATIENCE_NS (50 * MILLISECOND)
 // A session that never asks for it starts over after this much, which bounds its names and tracks.
+// With thousands of threads it is more, or starting over would be all that it did.
 #define START_OVER_BYTES (8 * MIB)
 
 enum {
@@ -19,8 +20,9 @@ struct session {
 	struct stream *stream;
 	struct span span; // it ends FOREVER until it is stopped
 	int64_t patience_ns;
-	size_t bytes;  // since it last started over
-	bool has_idle; // the slices of threads that do not change are open
+	size_t bytes;	      // since it last started over
+	size_t opening_bytes; // of the first window of those, which has every stack
+	bool has_idle;	      // the slices of threads that do not change are open
 	bool must_start_over;
 	bool is_written; // to its end
 };
@@ -191,6 +193,8 @@ static void write_window(struct sessions *sessions, struct session *session,
 			     session->span.end_ns - times.zero_ns };
 	follower_show(sessions->follower, span, ends);
 	stream_add_window(session->stream, times.trace_zero_ns);
+	if (!session->has_idle)
+		session->opening_bytes = stream_packets(session->stream)->len;
 	session->has_idle =
 		sessions->until_ns > session->span.start_ns && !session->must_start_over;
 	session->bytes += stream_packets(session->stream)->len;
@@ -198,7 +202,8 @@ static void write_window(struct sessions *sessions, struct session *session,
 		stream_start_over(session->stream);
 		session->bytes = 0;
 	}
-	session->must_start_over = session->bytes > START_OVER_BYTES;
+	session->must_start_over =
+		session->bytes > MAX(START_OVER_BYTES, 8 * session->opening_bytes);
 	session->is_written = ends;
 	if (ends && sessions->until_ns < session->span.end_ns)
 		notes_add(
