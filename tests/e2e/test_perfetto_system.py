@@ -119,7 +119,6 @@ def test_a_session_gets_the_recording_while_it_goes_on(service, run):
 
 
 @pytest.mark.slow
-@pytest.mark.threads
 def test_each_session_gets_its_own_time(service, run):
     service.listen()
     job = run(*TRACED)
@@ -229,7 +228,6 @@ def test_no_service_is_said_at_once_and_a_later_one_is_found(service, run):
 
 
 @pytest.mark.slow
-@pytest.mark.threads
 def test_a_service_that_dies_and_comes_back(service, run):
     session = service.start()
     service.listen()
@@ -258,6 +256,7 @@ def test_a_slow_service_loses_nothing(user, service, run):
     assert_same_calls(session.trace(), recording)
 
 
+@pytest.mark.threads
 def test_a_service_that_hangs_holds_up_nothing(user, service, run):
     session = service.start(stop_timeout_ms=100)
     service.page_count = 1
