@@ -29,39 +29,63 @@ bool api_call_name(const char *symbol, struct text *out)
 	return !strchr(symbol, '.') || strchr(symbol, '@');
 }
 
-// lea, with a 64-bit register and an address that counts from the next instruction.
-static void visit_loads(struct cursor code, uint64_t vaddr, void (*visit)(uint64_t, void *),
-			void *context)
-{
-	enum {
-		LEA_BYTES = 7
-	};
-	for (size_t at = 0; at + LEA_BYTES <= code.size; at++) {
-		const uint8_t *bytes = code.bytes + at;
-		int32_t distance;
-		if (bytes[1] != 0x8d || (bytes[0] & 0xfb) != 0x48 || (bytes[2] & 0xc7) != 0x05)
-			continue;
-		memcpy(&distance, bytes + 3, sizeof(distance));
-		visit(vaddr + at + LEA_BYTES + (uint64_t)distance, context);
-	}
-}
+struct taking {
+	struct map constants; // the addresses in read-only data, by their places
+	void (*visit)(uint64_t vaddr, void *context);
+	void *context;
+};
 
-void api_each_taken_address(const struct image *image, void (*visit)(uint64_t vaddr, void *context),
-			    void *context)
+static void read_relocations(const struct image *image, struct taking *taking)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const Elf64_Phdr *segment = &image->segments[i];
-		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-			visit_loads(image_range(image, segment->p_offset, segment->p_filesz),
-				    segment->p_vaddr, visit, context);
-	}
+	const Elf64_Phdr *fixed = image_segment(image, PT_GNU_RELRO);
 	struct code_range table = section_range(image, ".rela.dyn");
 	struct cursor entries = image_at_vaddr(image, table.start);
 	entries.size = MIN(entries.size, table.end - table.start);
 	for (const uint8_t *bytes; (bytes = cursor_take(&entries, sizeof(Elf64_Rela)));) {
 		Elf64_Rela entry;
 		memcpy(&entry, bytes, sizeof(entry));
-		if (ELF64_R_TYPE(entry.r_info) == R_X86_64_RELATIVE)
-			visit((uint64_t)entry.r_addend, context);
+		if (ELF64_R_TYPE(entry.r_info) != R_X86_64_RELATIVE || !entry.r_addend)
+			continue;
+		if (fixed && entry.r_offset - fixed->p_vaddr < fixed->p_memsz)
+			map_put(&taking->constants, entry.r_offset, 0, (uint64_t)entry.r_addend);
+		else
+			taking->visit((uint64_t)entry.r_addend, taking->context);
 	}
+}
+
+// Whatever looks like an operand that counts from the next instruction. A compiler may load two
+// constants at once.
+static void read_operands(struct cursor code, uint64_t vaddr, const struct taking *taking)
+{
+	enum {
+		OPERAND_BYTES = 5
+	};
+	for (size_t at = 0; at + OPERAND_BYTES <= code.size; at++) {
+		int32_t distance;
+		if ((code.bytes[at] & 0xc7) != 0x05)
+			continue;
+		memcpy(&distance, code.bytes + at + 1, sizeof(distance));
+		uint64_t target = vaddr + at + OPERAND_BYTES + (uint64_t)distance;
+		uint64_t constant = map_get(&taking->constants, target, 0),
+			 second = constant ? map_get(&taking->constants, target + 8, 0) : 0;
+		bool is_lea = at && code.bytes[at - 1] == 0x8d;
+		if (is_lea != (constant != 0))
+			taking->visit(is_lea ? target : constant, taking->context);
+		if (second && !is_lea)
+			taking->visit(second, taking->context);
+	}
+}
+
+void api_each_taken_address(const struct image *image, void (*visit)(uint64_t vaddr, void *context),
+			    void *context)
+{
+	struct taking taking = { .visit = visit, .context = context };
+	read_relocations(image, &taking);
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+			read_operands(image_range(image, segment->p_offset, segment->p_filesz),
+				      segment->p_vaddr, &taking);
+	}
+	map_fini(&taking.constants);
 }

@@ -11,6 +11,7 @@ bool api_is_in(const struct trace_options *options, const struct image *image);
 // know it by. That name passes too.
 bool api_call_name(const char *symbol, struct text *out);
 
-// Visits each address that the module's code or data holds, and that may be a function's.
+// Visits each address that the module could put into a table of functions. That leaves out C++'s
+// virtual functions, of which a launch calls dozens.
 void api_each_taken_address(const struct image *image, void (*visit)(uint64_t vaddr, void *context),
 			    void *context);
