@@ -3,31 +3,40 @@
 #include <inttypes.h>
 
 #include "core/call_sum.h"
-#include "gpu/opencl/calls.h"
 
-#define NAME(name, result) #name,
+#define NAME(name, ...) #name,
 static const char *const call_names[] = { OPENCL_CALLS(NAME) };
-#define PLACE(name, result) result,
+#define PLACE(name, count, result) result,
 static const signed char result_places[] = { OPENCL_CALLS(PLACE) };
 
-struct command {
-	struct ring_record begun;
-	union {
-		struct gpu_kernel_row kernel;
-		struct gpu_copy_row copy;
-	};
-};
+const char *opencl_call_name(enum opencl_call call)
+{
+	return call_names[call];
+}
 
-struct device {
-	const char *name;
-	bool has_offset;
-	uint64_t offset_ns; // from its clock to CLOCK_BOOTTIME, modulo 2^64
-};
+static void advance_queue(struct opencl_log *log, uint32_t number, int64_t end_ns,
+			  uint64_t over_up_to)
+{
+	struct opencl_queue *queue = map_get_pointer(&log->queues, number, 0);
+	if (!queue && log->queues.len >= MAX_OPEN_WORK)
+		return;
+	if (!queue)
+		map_put_pointer(&log->queues, number, 0, queue = must_calloc(1, sizeof(*queue)));
+	queue->last_end_ns = MAX(queue->last_end_ns, end_ns);
+	queue->over_up_to = MAX(queue->over_up_to, over_up_to);
+}
 
-static struct device *device_of(struct opencl_log *log, uint16_t number)
+bool opencl_is_over(const struct opencl_log *log, const struct opencl_command *command)
+{
+	const struct opencl_queue *queue = map_get_pointer(&log->queues, command->begun.number, 0);
+	return queue && command->begun.id <= queue->over_up_to;
+}
+
+static struct opencl_device *device_of(struct opencl_log *log, uint16_t number)
 {
 	if (!map_get(&log->devices, number, 0))
-		map_put_pointer(&log->devices, number, 0, must_calloc(1, sizeof(struct device)));
+		map_put_pointer(&log->devices, number, 0,
+				must_calloc(1, sizeof(struct opencl_device)));
 	return map_get_pointer(&log->devices, number, 0);
 }
 
@@ -54,7 +63,7 @@ static void begin_command(struct opencl_log *log, const struct ring_record *reco
 {
 	if (map_get(&log->commands, record->id, 0) || !sink_has_room(log->sink, log->commands.len))
 		return;
-	struct command *command = must_malloc(sizeof(*command));
+	struct opencl_command *command = must_malloc(sizeof(*command));
 	command->begun = *record;
 	if (record->kind == RING_KERNEL)
 		command->kernel = sink_begin_kernel(log->sink, record, sink_keep(log->sink, text));
@@ -68,7 +77,7 @@ static void begin_command(struct opencl_log *log, const struct ring_record *reco
 static int64_t host_time(struct opencl_log *log, const struct ring_record *begun, uint64_t queued,
 			 uint64_t time)
 {
-	struct device *device = device_of(log, begun->device);
+	struct opencl_device *device = device_of(log, begun->device);
 	if (!device->has_offset || (int64_t)(queued + device->offset_ns - begun->start_ns) < 0)
 		device->offset_ns = begun->start_ns - queued;
 	else if ((int64_t)(queued + device->offset_ns - begun->end_ns) > 0)
@@ -77,7 +86,7 @@ static int64_t host_time(struct opencl_log *log, const struct ring_record *begun
 	return sink_time(log->sink, time + device->offset_ns);
 }
 
-static void write_command(struct opencl_log *log, struct command *command)
+static void write_command(struct opencl_log *log, struct opencl_command *command)
 {
 	if (command->begun.kind == RING_KERNEL)
 		sink_end_kernel(log->sink, command->begun.id, &command->kernel);
@@ -89,7 +98,7 @@ static void write_command(struct opencl_log *log, struct command *command)
 
 static void end_command(struct opencl_log *log, const struct ring_record *record)
 {
-	struct command *command = map_get_pointer(&log->commands, record->id, 0);
+	struct opencl_command *command = map_get_pointer(&log->commands, record->id, 0);
 	if (!command)
 		return;
 	map_remove(&log->commands, record->id, 0);
@@ -99,8 +108,8 @@ static void end_command(struct opencl_log *log, const struct ring_record *record
 	if (is_timed) {
 		start_ns = host_time(log, &command->begun, record->value, record->start_ns);
 		end_ns = time_after(start_ns, (int64_t)(record->end_ns - record->start_ns));
-		if (log->progress.len < MAX_OPEN_WORK)
-			map_put(&log->progress, command->begun.number, 0, (uint64_t)end_ns + 1);
+		advance_queue(log, command->begun.number, end_ns,
+			      command->begun.is_out_of_order ? 0 : record->id);
 	}
 	if (command->begun.kind == RING_KERNEL) {
 		command->kernel.status = is_timed ? "finished" : "lost";
@@ -118,15 +127,15 @@ static void end_command(struct opencl_log *log, const struct ring_record *record
 }
 
 static void write_arguments(struct text *out, const struct ring_record *record,
-			    const struct command *command)
+			    const struct opencl_command *command)
 {
 	if (record->value)
 		text_printf(out, " bytes=%" PRIu64, record->value);
-	if (command && command->begun.kind == RING_COPY) {
-		if (command->copy.direction)
-			text_printf(out, " direction=%s", command->copy.direction);
+	bool is_copy = command && command->begun.kind == RING_COPY;
+	if (is_copy && command->copy.direction)
+		text_printf(out, " direction=%s", command->copy.direction);
+	if (is_copy || (record->call.waits && starts_with(call_names[record->number], "clEnqueue")))
 		text_printf(out, " blocking=%d", record->call.waits != 0);
-	}
 	if (record->call.queue)
 		text_printf(out, " queue=%" PRIu32, record->call.queue);
 	if (command && command->begun.kind == RING_KERNEL) {
@@ -219,6 +228,8 @@ static void end_call(struct opencl_log *log, const struct ring_record *record)
 {
 	if (record->call.waits)
 		forget_wait(log, record->tid);
+	if (record->number == CALL_clFinish)
+		advance_queue(log, record->call.queue, 0, record->call.after);
 	vec_extend(&log->sums, OPENCL_CALL_COUNT);
 	struct call_sum **sum = &log->sums.at[record->number];
 	*sum = *sum ?: must_calloc(1, sizeof(**sum));
@@ -261,20 +272,21 @@ void opencl_log_total(const struct opencl_log *log, const uint64_t counts[RING_M
 }
 
 struct command_list {
-	struct command **at;
+	struct opencl_command **at;
 	size_t len, cap;
 };
 
 static int compare_ids(const void *a, const void *b)
 {
-	return COMPARE((*(struct command *const *)a)->begun.id,
-		       (*(struct command *const *)b)->begun.id);
+	return COMPARE((*(struct opencl_command *const *)a)->begun.id,
+		       (*(struct opencl_command *const *)b)->begun.id);
 }
 
 static void list_commands(const struct opencl_log *log, struct command_list *list)
 {
 	size_t position = 0;
-	for (struct command *command; (command = map_next_pointer(&log->commands, &position));)
+	for (struct opencl_command *command;
+	     (command = map_next_pointer(&log->commands, &position));)
 		vec_push(list, command);
 	vec_sort(list, compare_ids);
 }
@@ -287,7 +299,8 @@ void opencl_log_finish(struct opencl_log *log, int64_t end_ns, bool ends_were_dr
 	scoped_vec struct command_list open = { 0 };
 	list_commands(log, &open);
 	vec_each(command, &open) {
-		if ((*command)->begun.kind == RING_KERNEL && ends_were_dropped)
+		if ((*command)->begun.kind == RING_KERNEL &&
+		    (ends_were_dropped || opencl_is_over(log, *command)))
 			(*command)->kernel.status = "lost";
 		write_command(log, *command);
 	}
@@ -297,49 +310,5 @@ void opencl_log_finish(struct opencl_log *log, int64_t end_ns, bool ends_were_dr
 	map_fini(&log->commands);
 	map_fini_freeing(&log->waits);
 	map_fini_freeing(&log->devices);
-	map_fini(&log->progress);
-}
-
-static const struct command *oldest_kernel(const struct opencl_log *log, uint32_t queue)
-{
-	const struct command *oldest = NULL;
-	size_t position = 0;
-	for (const struct command *command;
-	     (command = map_next_pointer(&log->commands, &position));) {
-		if (command->begun.kind == RING_KERNEL &&
-		    (!queue || command->begun.number == queue) &&
-		    (!oldest || command->begun.id < oldest->begun.id))
-			oldest = command;
-	}
-	return oldest;
-}
-
-bool opencl_log_holdup(const struct opencl_log *log, int tid, struct opencl_holdup *out)
-{
-	const struct ring_record *wait = map_get_pointer(&log->waits, (uint32_t)tid, 0);
-	if (!wait || !wait->call.queue)
-		return false;
-	const struct command *kernel = oldest_kernel(log, wait->call.queue),
-			     *first = oldest_kernel(log, 0);
-	// One that has a wait list may be behind a kernel of another queue.
-	if (!kernel || (kernel->begun.value && !first->begun.value))
-		kernel = first;
-	if (!kernel)
-		return false;
-	const struct device *device = map_get_pointer(&log->devices, kernel->begun.device, 0);
-	*out = (struct opencl_holdup){
-		.call = call_names[wait->number],
-		.kernel = kernel->kernel.kernel,
-		.device = device ? device->name : NULL,
-		.queue = kernel->begun.number,
-		.has_wait_list = kernel->begun.value,
-		.since_ns = MAX(kernel->kernel.submit_ns,
-				(int64_t)map_get(&log->progress, kernel->begun.number, 0)),
-	};
-	size_t position = 0;
-	for (const struct command *other; (other = map_next_pointer(&log->commands, &position));) {
-		out->kernels_behind += other != kernel && other->begun.kind == RING_KERNEL &&
-				       other->begun.number == out->queue;
-	}
-	return true;
+	map_fini_freeing(&log->queues);
 }

@@ -1,15 +1,34 @@
 // Joins the records of one OpenCL layer's ring into rows, and knows what its threads wait for.
 #pragma once
 
+#include "gpu/opencl/calls.h"
 #include "gpu/sink.h"
+
+struct opencl_command {
+	struct ring_record begun;
+	union {
+		struct gpu_kernel_row kernel;
+		struct gpu_copy_row copy;
+	};
+};
+
+struct opencl_device {
+	const char *name;
+	bool has_offset;
+	uint64_t offset_ns; // from its clock to CLOCK_BOOTTIME, modulo 2^64
+};
+
+struct opencl_queue {
+	int64_t last_end_ns;
+	uint64_t over_up_to; // an id
+};
 
 // All zeros but for the sink is a new one.
 struct opencl_log {
 	struct gpu_sink *sink;
 	struct map commands; // those that have not ended, by id
 	struct map waits;    // the calls that wait for them, by thread
-	struct map devices;
-	struct map progress; // when each queue last finished a command
+	struct map devices, queues;
 	VEC(struct call_sum *) sums;
 };
 
@@ -19,16 +38,6 @@ void opencl_log_total(const struct opencl_log *log, const uint64_t counts[RING_M
 // Ends what is still open, and frees the rest. `ends_were_dropped` is the ring's word.
 void opencl_log_finish(struct opencl_log *log, int64_t end_ns, bool ends_were_dropped);
 
-struct opencl_holdup {
-	const char *call; // that the thread is in
-	const char
-		*kernel; // the oldest that has not finished, in that call's queue if that has one
-	const char *device;
-	uint32_t queue;
-	size_t kernels_behind;
-	bool has_wait_list;
-	int64_t since_ns; // from when nothing has finished in that queue, on the recording's clock
-};
-
-// False unless the thread, by its own id, waits for commands while a kernel is under way.
-bool opencl_log_holdup(const struct opencl_log *log, int tid, struct opencl_holdup *out);
+const char *opencl_call_name(enum opencl_call call);
+// Whether later work shows that it is over. A command that was cancelled may never be heard of.
+bool opencl_is_over(const struct opencl_log *log, const struct opencl_command *command);

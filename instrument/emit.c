@@ -1,5 +1,6 @@
 #include "instrument/emit.h"
 
+#include "instrument/hip_calls.h"
 #include "instrument/imports.h"
 #include "instrument/windows.h"
 #include "symbolize/x86_64/regs.h"
@@ -146,6 +147,14 @@ static void add_go_count(struct emitter *emitter, uint32_t function)
 	BYTES(emitter, 0x58); // pop %rax
 }
 
+static uint32_t entry_value(const struct choice *choice, uint32_t function)
+{
+	if (!choice_is_api_call(choice, function))
+		return function;
+	return function | FUNCTION_OF_API |
+	       hip_stack_words(choice->functions.at[function].name) << STACK_WORDS_SHIFT;
+}
+
 static void add_entry(struct emitter *emitter)
 {
 	const struct piece *piece = emitter->piece;
@@ -156,10 +165,7 @@ static void add_entry(struct emitter *emitter)
 		add_go_count(emitter, piece->function);
 	else if (piece->entry)
 		add_probe(emitter, piece->entry, piece->identity,
-			  piece->function |
-				  (choice_is_api_call(emitter->plan->choice, piece->function)
-					   ? FUNCTION_OF_API
-					   : 0));
+			  entry_value(emitter->plan->choice, piece->function));
 }
 
 static void add_exit(struct emitter *emitter, const struct step *step,

@@ -300,8 +300,6 @@ void watch_end(struct watch *watch, void (*looked)(void *), void *context)
 	tracing_finish(watch->tracing);
 	recorder_ensure_command(watch->observer.recorder);
 	watch_set_recording(watch, false);
-	vec_each(process, &watch->targets.processes)
-		gpu_note_unrecorded(*process);
 	notes_write(&watch->targets.notes, watch->journal, false);
 	recorder_flush(watch->observer.recorder, watch->targets.current);
 	if (looked)

@@ -8,6 +8,10 @@
 #include "gpu/opencl/queues.h"
 #include "gpu/shim/stacks.h"
 
+enum {
+	EVENT_BITS = 14
+};
+
 enum way {
 	LAUNCH,
 	TO_DEVICE,
@@ -51,19 +55,43 @@ static const struct command {
 static _Atomic uint64_t last_id;
 static _Atomic int64_t under_way;
 
-// The queue of the first event that is not complete.
-static cl_command_queue awaited_queue(cl_uint count, const cl_event *events)
+// The commands of recent events. An entry may be stale, and then names a command that is over.
+static struct known_event {
+	_Atomic(cl_event) event;
+	_Atomic uint64_t id;
+} known_events[1 << EVENT_BITS];
+
+static struct known_event *entry_for(cl_event event)
 {
-	cl_command_queue queue = NULL;
-	for (cl_uint i = 0; events && i < count && !queue; i++) {
+	return &known_events[(uintptr_t)event * 0x9e3779b97f4a7c15U >> (64 - EVENT_BITS)];
+}
+
+// As `after` in the ring.
+static uint64_t latest_in(cl_uint count, const cl_event *events)
+{
+	uint64_t latest = 0;
+	for (cl_uint i = 0; events && i < count; i++)
+		if (entry_for(events[i])->event == events[i])
+			latest = MAX(latest, entry_for(events[i])->id);
+	return latest || !count ? latest : UINT64_MAX;
+}
+
+// The first that is not complete.
+static void note_awaited(struct ring_record *record, cl_uint count, const cl_event *events)
+{
+	for (cl_uint i = 0; events && i < count; i++) {
 		cl_int status = CL_COMPLETE;
+		cl_command_queue queue = NULL;
 		next.clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status),
 				    &status, NULL);
-		if (status > CL_COMPLETE)
-			next.clGetEventInfo(events[i], CL_EVENT_COMMAND_QUEUE,
-					    sizeof(cl_command_queue), &queue, NULL);
+		if (status <= CL_COMPLETE)
+			continue;
+		next.clGetEventInfo(events[i], CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue),
+				    &queue, NULL);
+		record->call.queue = queue_find(queue).number;
+		record->call.after = latest_in(1, &events[i]);
+		return;
 	}
-	return queue;
 }
 
 void command_prepare(struct call *call, cl_event *spare)
@@ -76,9 +104,12 @@ void command_prepare(struct call *call, cl_event *spare)
 	if (command->event || call->function == CALL_clFinish || call->function == CALL_clFlush)
 		record->call.queue = queue_find((cl_command_queue)arguments[0]).number;
 	if (call->function == CALL_clWaitForEvents)
-		record->call.queue =
-			queue_find(awaited_queue((cl_uint)arguments[0], (void *)arguments[1]))
-				.number;
+		note_awaited(record, (cl_uint)arguments[0], (void *)arguments[1]);
+	if (command->event)
+		record->call.after = latest_in((cl_uint)arguments[command->event - 2],
+					       (void *)arguments[command->event - 1]);
+	if (call->function == CALL_clFinish)
+		record->call.after = last_id;
 	record->value = command->bytes ? arguments[command->bytes]
 			: call->function == CALL_clCreateBufferWithProperties ? arguments[3]
 			: call->function == CALL_clCreateBuffer || call->function == CALL_clSVMAlloc
@@ -145,6 +176,7 @@ cl_event command_announce(struct call *call)
 		call->record.value = region_bytes(command, call->arguments);
 	struct ring_record record = { .kind = command->way == LAUNCH ? RING_KERNEL : RING_COPY,
 				      .device = queue.device,
+				      .is_out_of_order = queue.is_out_of_order,
 				      .number = queue.number,
 				      .id = call->record.id,
 				      .value = call->record.value,
@@ -152,9 +184,10 @@ cl_event command_announce(struct call *call)
 				      .end_ns = call->record.end_ns };
 	bool is_sent;
 	if (command->way == LAUNCH) {
-		record.value = (cl_uint)call->arguments[command->event - 2];
+		record.value = call->record.call.after;
 		is_sent = send_kernel(call, record);
 	} else {
+		record.copy.after = call->record.call.after;
 		record.copy.function = call->function;
 		record.copy.is_from_host = command->way == TO_DEVICE;
 		record.copy.is_to_host = command->way == TO_HOST;
@@ -185,6 +218,8 @@ static void on_complete(cl_event event, cl_int status, void *id)
 
 void command_follow(cl_event event, uint64_t id)
 {
+	entry_for(event)->event = event;
+	entry_for(event)->id = id;
 	under_way++;
 	if (next.clSetEventCallback(event, CL_COMPLETE, on_complete, (void *)(uintptr_t)id) !=
 	    CL_SUCCESS)

@@ -1,5 +1,6 @@
 // A layer that the program's OpenCL loader puts before the vendors' libraries. It times every call.
 #include <errno.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -58,15 +59,23 @@ static word pass_on(struct call *call, any_function *function, int result_place)
 	return result;
 }
 
-// A function that has fewer arguments gets what lies in its caller's frame, and ignores that. Each
+static void take_arguments(struct call *call, size_t count, va_list rest)
+{
+	for (size_t i = 1; i < count; i++)
+		call->arguments[i] = va_arg(rest, word);
+}
+
+// On x86-64 a variable list of numbers and pointers is passed as a fixed one is. Each function
 // shows in a stack under OpenCL's own name.
-#define DEFINE(name, result_place)                                                                 \
-	static any_function layer_##name __asm__(#name);                                           \
-	static word layer_##name(word a, word b, word c, word d, word e, word f, word g, word h,   \
-				 word i, word j, word k, word l, word m, word n)                   \
+#define DEFINE(name, count, result_place)                                                          \
+	static word layer_##name(word first, ...) __asm__(#name);                                  \
+	static word layer_##name(word first, ...)                                                  \
 	{                                                                                          \
-		struct call call = { CALL_##name,                                                  \
-				     .arguments = { a, b, c, d, e, f, g, h, i, j, k, l, m, n } };  \
+		struct call call = { CALL_##name, .arguments = { first } };                        \
+		va_list rest;                                                                      \
+		va_start(rest, first);                                                             \
+		take_arguments(&call, count, rest);                                                \
+		va_end(rest);                                                                      \
 		return pass_on(&call, (void *)inner.name, result_place);                           \
 	}
 OPENCL_CALLS(DEFINE)
@@ -99,7 +108,7 @@ EXPORTED cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uin
 	memcpy(&next, target, *own_count * sizeof(void *));
 	inner = outer = next;
 	queues_take_slots(&inner);
-#define TAKE(name, result_place) outer.name = next.name ? (void *)layer_##name : NULL;
+#define TAKE(name, ...) outer.name = next.name ? (void *)layer_##name : NULL;
 	OPENCL_CALLS(TAKE)
 	*own = &outer;
 	channel_is_open();

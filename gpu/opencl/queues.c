@@ -84,6 +84,8 @@ static struct queue *add(cl_command_queue handle, struct queue *spare)
 {
 	cl_device_id device = NULL;
 	next.clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof(cl_device_id), &device, NULL);
+	cl_command_queue_properties flags = 0;
+	next.clGetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof(flags), &flags, NULL);
 	pthread_mutex_lock(&lock);
 	struct queue *queue = find(handle);
 	if (queue) {
@@ -92,7 +94,8 @@ static struct queue *add(cl_command_queue handle, struct queue *spare)
 		*spare = (struct queue){ *bucket_of(handle), .handle = handle };
 		*bucket_of(handle) = queue = spare;
 	}
-	queue->identity = (struct queue_identity){ ++queue_count, number_of(device) };
+	queue->identity = (struct queue_identity){ ++queue_count, number_of(device),
+						   flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE };
 	queue->hides_profiling = false;
 	queue->property_bytes = 0;
 	pthread_mutex_unlock(&lock);
@@ -102,7 +105,7 @@ static struct queue *add(cl_command_queue handle, struct queue *spare)
 struct queue_identity queue_find(cl_command_queue handle)
 {
 	const struct queue *queue = find(handle);
-	return queue ? queue->identity : (struct queue_identity){ 0, NO_DEVICE };
+	return queue ? queue->identity : (struct queue_identity){ .device = NO_DEVICE };
 }
 
 struct queue_identity queue_meet(cl_command_queue handle)

@@ -7,6 +7,7 @@
 struct queue_identity {
 	uint32_t number; // from 1; 0 if there is no such queue
 	uint16_t device;
+	bool is_out_of_order;
 };
 
 // Puts its own functions in the place of those that make or reveal a queue's properties.

@@ -40,7 +40,7 @@ static uint64_t note_claim(const hsa_queue_t *handle, uint64_t first, uint64_t c
 	for (uint64_t i = 0; queue && i < MIN(count, handle->size); i++) {
 		struct claim *claim = claim_at(queue, first + count - 1 - i);
 		claim->tid = own_tid();
-		claim->is_last = i == 0;
+		claim->followed = i ? first + count - i : 0;
 	}
 	return first;
 }
@@ -58,19 +58,20 @@ DEFINE_ADD(screlease)
 
 // HIP of 2026 reads the last packet of a graph back. If that has a signal and releases to the whole
 // system, HIP takes the signal for its own, and would not wait for the kernel.
-static bool may_lend_to(const struct packet *packet, const struct claim *claim)
+static bool may_lend_to(const struct packet *packet, bool is_followed)
 {
-	return !runtime.reads_packets_back || !claim->is_last ||
+	return !runtime.reads_packets_back || is_followed ||
 	       packet->release_scope != HSA_FENCE_SCOPE_SYSTEM;
 }
 
 // Several packets that count one signal down overwrite each other's times. A handle with low bits
 // set is of a kind of signal that may have none.
-static bool choose_signal(struct packet *slot, const struct packet *packet,
-			  const struct claim *claim, struct work *work)
+static bool choose_signal(struct packet *slot, const struct packet *packet, bool is_followed,
+			  struct work *work)
 {
 	if (!packet->completion)
-		return may_lend_to(packet, claim) && pending_lend_signal(work, &slot->completion);
+		return may_lend_to(packet, is_followed) &&
+		       pending_lend_signal(work, &slot->completion);
 	work->signal.handle = packet->completion;
 	if (packet->completion % AMD_SIGNAL_ALIGN_BYTES || signal_fields(work->signal)->value > 1)
 		return false;
@@ -104,7 +105,8 @@ static void launch(struct queue *queue, uint64_t index, const struct packet *pac
 		.position = index + 1,
 		.waits_for_earlier = packet->waits_for_earlier,
 	};
-	if (!is_gone && choose_signal(packet_at(queue, index), packet, claim, &work))
+	if (!is_gone &&
+	    choose_signal(packet_at(queue, index), packet, claim->followed == index + 1, &work))
 		pending_add(&work);
 	else
 		channel_send(work.record, NULL, 0);

@@ -9,9 +9,9 @@
 
 // What the shim knows of the packet in one slot of the ring.
 struct claim {
-	uint64_t seen; // the index of the last packet that it has dealt with there, plus 1
-	uint32_t tid;  // the thread that reserved the slot
-	bool is_last;  // of those that were reserved together
+	uint64_t seen;	   // the index of the last packet that it has dealt with there, plus 1
+	uint64_t followed; // likewise, of the last that was reserved together with a later one
+	uint32_t tid;	   // the thread that reserved the slot
 };
 
 struct queue {

@@ -47,8 +47,9 @@ _Static_assert(sizeof(struct ring_header) <= RING_HEADER_BYTES, "it has this muc
 
 // As the shim uses them. The layer's commands each have an id, `number` for their queue, the times
 // of their call, and a RING_KERNEL_END, whose times are the device's and whose value is the time of
-// queuing. Its kernels have their name as text and the length of their wait list as value. Its
-// calls have their function as number, and the id of their command.
+// queuing. Its calls have their function as number, and the id of their command. `after` is the
+// latest command in a wait list, UINT64_MAX if that has only other events, or 0; for clFinish it is
+// the latest of all. Its kernels have that as value, and their name as text.
 enum ring_kind {
 	RING_STARTED = 1,
 	RING_PROBLEM, // number: a ring_problem; value: its detail
@@ -79,7 +80,11 @@ enum ring_problem {
 // Its text follows, and then padding to a multiple of 8 bytes. Times are on CLOCK_BOOTTIME.
 struct ring_record {
 	uint16_t kind, text_bytes;
-	uint16_t device, other_device;
+	uint16_t device;
+	union {
+		uint16_t other_device;
+		uint16_t is_out_of_order; // the queue of a layer's command
+	};
 	uint32_t tid, number;
 	uint64_t id, value, start_ns, end_ns;
 	union {
@@ -90,9 +95,12 @@ struct ring_record {
 		struct {
 			int32_t result;
 			uint32_t queue, waits;
+			uint64_t after;
 		} call;
 		struct {
-			uint32_t function, is_from_host, is_to_host, way_is_unknown;
+			uint32_t function;
+			uint8_t is_from_host, is_to_host, way_is_unknown;
+			uint64_t after;
 		} copy;
 	};
 };

@@ -5,7 +5,8 @@ void api_begin(struct api_record *pending, const struct probe_frame *frame)
 {
 	const uint64_t in_registers[] = { frame->rdi, frame->rsi,	   frame->rdx,
 					  frame->rcx, frame->r8_to_r15[0], frame->r8_to_r15[1] };
-	for (unsigned i = 0; i < API_WORDS; i++)
+	// The stack of a coroutine may end right above the return address.
+	for (unsigned i = 0; i < API_WORDS && i < 6 + (frame->value >> STACK_WORDS_SHIFT); i++)
 		pending->words[i] = i < 6 ? in_registers[i] : frame->program[i - 5];
 }
 

@@ -21,7 +21,10 @@ enum {
 	MAX_FUNCTIONS = 1 << 20,
 	FUNCTIONS_PER_PAGE = 1024,
 	MAX_REQUESTS = 64,
-	FUNCTION_OF_API = 1 << 24, // beside a function's number in a probe
+	// Beside a function's number in a probe; and above it, how many arguments to take off the
+	// stack.
+	FUNCTION_OF_API = 1 << 24,
+	STACK_WORDS_SHIFT = 25,
 };
 
 // Why a trampoline calls the stub.

@@ -58,15 +58,15 @@ static void write_busy_shares(struct text *out, const struct profile *profile, s
 {
 	scoped(gpu_uses_fini) struct gpu_uses uses;
 	gpu_uses_find(&uses, profile);
-	struct span span = profile_span(profile);
 	for (size_t i = 0; i < MIN(uses.len, limit); i++) {
+		if (!uses.at[i].kernel_ns)
+			continue;
 		text_add(out, "  ");
 		write_gpu_label(out, profile, profile_row(profile, TABLE_GPUS, uses.at[i].gpu));
 		text_add(out, " ran kernels for ");
 		text_duration(out, uses.at[i].kernel_ns);
 		text_printf(out, ", %.1f%% of the recording\n",
-			    100.0 * (double)uses.at[i].kernel_ns /
-				    (double)MAX(span.end_ns - span.start_ns, 1));
+			    100.0 * (double)uses.at[i].kernel_ns / (double)MAX(uses.span_ns, 1));
 	}
 }
 

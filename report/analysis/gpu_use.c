@@ -27,14 +27,40 @@ static void add_work(struct works *works, struct span span, struct work work)
 		vec_push(works, work);
 }
 
-// A GPU that has a kernel which never finished is not idle.
+static bool has_stall(const struct profile *profile)
+{
+	table_each(finding_row, finding, &profile->tables[TABLE_FINDINGS])
+		if (same_string(finding->kind, "gpu-stall"))
+			return true;
+	return false;
+}
+
+// --delay and --duration leave out samples and work alike, and only the samples show that.
+static int64_t recorded_ns(const struct profile *profile, const struct gpu_uses *uses)
+{
+	struct span whole = profile_span(profile), span = { INT64_MAX, 0 };
+	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {
+		if (sample->duration_ns <= 1)
+			continue;
+		span.start_ns = MIN(span.start_ns, sample->time_ns);
+		span.end_ns = MAX(span.end_ns, time_after(sample->time_ns, sample->duration_ns));
+	}
+	span = span.end_ns ? span : whole;
+	vec_each(use, uses)
+		span = (struct span){ MIN(span.start_ns, use->first_ns),
+				      MAX(span.end_ns, use->last_ns) };
+	return MIN(span.end_ns, whole.end_ns) - MAX(span.start_ns, whole.start_ns);
+}
+
+// A kernel that never finished keeps its GPU busy if it was seen stuck. Else it may never have run.
 static void list_work(struct works *works, const struct profile *profile)
 {
 	struct span span = profile_span(profile);
+	bool is_stalled = has_stall(profile);
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS]) {
 		struct work work = { kernel->gpu,    kernel->start_ns,	kernel->end_ns,
 				     kernel->thread, kernel->submit_ns, true };
-		if (same_string(kernel->status, "unfinished") && kernel->process) {
+		if (is_stalled && same_string(kernel->status, "unfinished") && kernel->process) {
 			work.start_ns = kernel->submit_ns;
 			work.end_ns = profile_process(profile, kernel->process)->end_ns;
 		}
@@ -73,11 +99,9 @@ void gpu_uses_find(struct gpu_uses *uses, const struct profile *profile)
 			use.busy_ns += extend(&use.last_ns, work);
 			use.kernel_ns += work->is_kernel ? extend(&kernels_until_ns, work) : 0;
 		}
-		if (use.kernel_ns)
-			vec_push(uses, use);
-		else
-			vec_fini(&use.gaps);
+		vec_push(uses, use);
 	}
+	uses->span_ns = uses->len ? recorded_ns(profile, uses) : 0;
 }
 
 void gpu_uses_fini(struct gpu_uses *uses)

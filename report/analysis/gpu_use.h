@@ -20,9 +20,10 @@ struct gpu_use {
 struct gpu_uses {
 	struct gpu_use *at;
 	size_t len, cap;
+	int64_t span_ns; // the time that was recorded
 };
 
-// Those that ran kernels, in the order of their keys.
+// Those that had work, in the order of their keys.
 void gpu_uses_find(struct gpu_uses *uses, const struct profile *profile);
 void gpu_uses_fini(struct gpu_uses *uses);
 

@@ -267,7 +267,7 @@ static bool describe_opencl(struct process *process, struct snapshot_process *ou
 	const struct opencl_log *log = gpu_of(process)->opencl;
 	struct opencl_holdup longest = { 0 }, holdup;
 	for (size_t i = 0; log && i < process->threads.len; i++) {
-		if (!opencl_log_holdup(log, process->threads.at[i]->seen.own_tid, &holdup))
+		if (!opencl_find_holdup(log, process->threads.at[i]->seen.own_tid, &holdup))
 			continue;
 		out->threads.at[i].awaits_gpu = true;
 		if (!longest.call || holdup.since_ns < longest.since_ns)

@@ -1,7 +1,7 @@
 // GPU hangs from outside: which queues stand still, at which kernel, and who waits for them.
 #pragma once
 
-#include "gpu/opencl_log.h"
+#include "gpu/opencl_holdup.h"
 #include "sampler/target.h"
 
 // Reads each process's queues again, and returns how many have finished something. `is_urgent`:

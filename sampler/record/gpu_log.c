@@ -16,7 +16,8 @@
 // The tree mostly learns of a fork or an exec at its next tick, and within this time at worst.
 #define OWNER_PATIENCE_NS (300 * MILLISECOND)
 enum {
-	MAX_LINKS = 1024
+	MAX_LINKS = 1024,
+	NAME_BYTES = 64,
 };
 
 struct shim_link {
@@ -54,16 +55,21 @@ static bool has_opencl_loader(const struct process *process)
 	return false;
 }
 
+// Of a process that had a loader and no layer. It may only have imported a package, so that is
+// told only if no process had the layer.
+static char *name_with_loader(const struct targets *targets)
+{
+	static const struct part part = { .size = NAME_BYTES };
+	return targets_part(targets, &part);
+}
+
 void gpu_note_unrecorded(const struct process *process)
 {
 	const struct sampler_config *config = process->targets->config;
 	if (!config->shim_channel || process->is_bystander || sources_of(process)->has_layer)
 		return;
 	if (config->has_layer && has_opencl_loader(process))
-		notes_add(
-			&process->targets->notes, "opencl-not-traced",
-			"%s has an OpenCL loader that never started psamp's layer; it made no call, or changed OPENCL_LAYERS, or the loader is too old for layers: use ocl-icd 2.3 or Khronos's of 2021, or later",
-			process->stat.name);
+		format_to(name_with_loader(process->targets), NAME_BYTES, "%s", process->stat.name);
 	if (config->has_shim && rocm_of(&process->view)->has_run && !sources_of(process)->has_shim)
 		notes_add(
 			&process->targets->notes, "gpu-shim-not-started",
@@ -357,10 +363,19 @@ void gpu_log_finish(struct gpu_log *log)
 	vec_each(link, &log->links)
 		close_link(*link);
 	log->links.len = 0;
-	if (log->targets->config->has_layer && !log->has_met_layer)
+	vec_each(process, &log->targets->processes)
+		gpu_note_unrecorded(*process);
+	if (!log->targets->config->has_layer || log->has_met_layer)
+		return;
+	if (*name_with_loader(log->targets))
+		notes_add(
+			&log->targets->notes, "opencl-not-traced",
+			"%s has an OpenCL loader that never started psamp's layer; it made no call, or changed OPENCL_LAYERS, or the loader is too old for layers: use ocl-icd 2.3 or Khronos's of 2021, or later",
+			name_with_loader(log->targets));
+	else
 		notes_add(
 			&log->targets->notes, "api-not-loaded",
-			"no process called OpenCL through a loader that takes layers, so --api opencl had nothing to record");
+			"no process loaded OpenCL's library, libOpenCL, so --api opencl had nothing to record");
 }
 
 void gpu_log_fini(struct gpu_log *log)

@@ -1,6 +1,6 @@
 #include "sampler/trace/api_log.h"
 
-#include "gpu/hip_calls.h"
+#include "instrument/hip_calls.h"
 #include "sampler/record/launches.h"
 #include "symbolize/names/demangle.h"
 

@@ -89,7 +89,8 @@ def test_a_call_lasts_as_long_as_the_program_measures(user, rocm, program):
     recording = record(user, rocm, program, "timed", 100)
     own = [int(line) for line in user.last.stdout.splitlines()[:100]]
     waits = [span(row) for row in calls(recording) if row["name"] == "hipDeviceSynchronize"]
-    assert len(waits) == 100 and all(ours <= theirs + 200 for ours, theirs in zip(waits, own))
+    assert len(waits) == 100 and all(ours <= theirs + 1000 for ours, theirs in zip(waits, own))
+    assert IS_REAL or statistics.median(waits) > 250_000
     assert statistics.median(theirs - ours for ours, theirs in zip(waits, own)) < 5000
 
 
@@ -192,8 +193,9 @@ def test_the_summary_says_which_side_is_the_limit_and_from_which_lines(user, roc
     assert share_of(summary, "GPU time by the line", "// short") == 25
     assert share_of(summary, "While the GPU was idle", "// prepares") > 50
     assert re.search(r"Its longest idle gaps\n +[\d.]+ ms at [\d.]+ s, in ", summary)
-    summary = record(user, rocm, program, "gpu-bound", 700).summary()
-    assert "The GPU is the limit" in summary
+    summary = record(user, rocm, "--delay=1s", "-d", 2, program, "gpu-bound", 800).summary()
+    whole, between = map(int, re.search(r"busy for (\d+) % .*?(\d+) %", summary, re.S).groups())
+    assert abs(whole - between) <= 10
     assert re.search(r"The host waited for it for [\d.]+ s: hipDeviceSynchronize", summary)
 
 

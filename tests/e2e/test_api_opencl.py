@@ -78,7 +78,7 @@ def test_5000_kernels_agree_with_opencls_own_profiling(pocl, script):
     assert gpu["architecture"] == "OpenCL CPU" and gpu["name"]
 
 
-@pytest.mark.parametrize("scenario", ["queues", "transfers"])
+@pytest.mark.parametrize("scenario", ["queues", "transfers", "fiber"])
 def test_the_program_sees_no_change(pocl, program, scenario):
     alone = pocl.call(program, scenario).stdout
     recording = record(pocl, "--no-lines", program, scenario)
@@ -108,7 +108,7 @@ def test_transfers_and_errors(pocl, program):
     )
     failed = [row for row in calls(recording) if row["result"] != "CL_SUCCESS"]
     assert [(row["name"], row["result"], row["arguments"]) for row in failed] == [
-        ("clEnqueueReadBuffer", "CL_INVALID_VALUE", "bytes=9999 queue=1"),
+        ("clEnqueueReadBuffer", "CL_INVALID_VALUE", "bytes=9999 blocking=1 queue=1"),
         ("clCreateBuffer", "CL_INVALID_BUFFER_SIZE", ""),
     ]
     trace = Trace(zipfile.ZipFile(recording.path).read("trace.pftrace"))
@@ -136,6 +136,30 @@ def test_a_wait_names_the_kernel_that_is_not_finishing(pocl, script, way, call):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("way, named", [(1, ["forever"]), (2, ["forever"]), (3, [])])
+def test_only_a_kernel_that_the_wait_depends_on_is_named(pocl, program, way, named):
+    words = ["run", "-o", "out.zip", "--no-lines", "--api=opencl", program, "hang", way]
+    psamp = pocl.start(*pocl.command, *words)
+
+    def stalls(recording):
+        rows = [row for row in recording.table("findings") if row["kind"] == "gpu-stall"]
+        return [row["summary"].split()[1] for row in rows]
+
+    pocl.wait_until_recorded(
+        lambda so_far: stalls(so_far) if named else so_far.total("duration_ns", "hang") > 4e9
+    )
+    psamp.terminate()
+    pocl.finish(psamp, status=None)
+    assert stalls(pocl.recording()) == named
+
+
+def test_a_parent_that_only_imports_pyopencl_is_no_problem(pocl, script, program):
+    code = "import pyopencl, subprocess, sys; subprocess.run(sys.argv[1:])"
+    recording = record(pocl, "--no-lines", "python3", "-c", code, program, "fiber")
+    assert recording.table("gpu_kernels") and "opencl-not-traced" not in recording.diagnostics()
+
+
+@pytest.mark.slow
 @pytest.mark.alone
 def test_the_summary_has_pythons_lines(pocl, script):
     summary = record(pocl, *script, "steps", 150).summary()
@@ -158,8 +182,8 @@ def test_a_full_ring_costs_no_counts_and_a_stopped_psamp_holds_nothing_up(pocl, 
     pocl.finish(psamp)
     recording = pocl.recording()
     [row] = [row for row in recording.table("calls") if row["function"] == "clSetKernelArg"]
-    assert int(row["count"]) == 400_001 > int(row["timed"]) > 100_000
-    assert recording.diagnostics()["gpu-records-dropped"] >= 400_001 - int(row["timed"])
+    assert int(row["count"]) == 400_002 > int(row["timed"]) > 100_000
+    assert recording.diagnostics()["gpu-records-dropped"] >= 400_002 - int(row["timed"])
 
 
 def test_the_program_survives_psamp(pocl, program):
@@ -213,14 +237,14 @@ def test_the_list_of_calls_agrees_with_the_headers(user, layer):
         #include <CL/cl_icd.h>
         #include <tuple>
         {calls_header}
-        template <class Result, class... Words> constexpr int place(Result (*)(Words...)) {{
-            static_assert(sizeof...(Words) <= 14);
+        template <class Result, class... Words> constexpr int place(Result (*)(Words...), int n) {{
+            if (sizeof...(Words) != n || n > 14) return 99;
             if constexpr (std::is_same_v<Result, cl_int>) return RETURNED;
             else return std::is_same_v<cl_int *, std::tuple_element_t<sizeof...(Words) - 1,
                 std::tuple<Words...>>> ? int(sizeof...(Words) - 1) : NO_RESULT;
         }}
-        #define CHECK(name, result) \\
-            static_assert(place(decltype(cl_icd_dispatch::name)()) == result, #name);
+        #define CHECK(name, count, result) \\
+            static_assert(place(decltype(cl_icd_dispatch::name)(), count) == result, #name);
         OPENCL_CALLS(CHECK)"""
     )
     user.call("g++", "-std=c++17", "-fsyntax-only", source)

@@ -11,7 +11,7 @@ PYTHON = "main train.py:1; "
 
 
 def summary_of(user, job, kernels, copies=()):
-    """Work is (start, end) in milliseconds, and for a kernel then its grid and its launch's stack."""
+    """Work is (start, end) in milliseconds, and for a kernel then its grid and its stack."""
     files = Recording(job.write(user.folder / "cpu.zip")).files
     tables = {
         "gpus.csv": ["gpu,host,node,name,architecture,index", "1,1,1,,gfx906,0"],
@@ -42,8 +42,15 @@ def one_thread(*stacks):
         ([(0, 600), (500, 900)], [], "The GPU is the limit", 90, 100),
         ([(0, 100), (900, 1000)], [], "The host is the limit", 20, 20),
         ([(0, 300), (700, 1000)], [], "The host and the GPU take turns", 60, 60),
-        ([(800, 900)], [], "The host is the limit, before and after the GPU's work", 10, 100),
+        (
+            [(800, 900)],
+            [],
+            "The host is the limit, with its time before and after the GPU's work",
+            10,
+            100,
+        ),
         ([(800, 900)], [(0, 850)], "Copies are the limit", 90, 100),
+        ([], [(0, 850)], "Copies are the limit", 85, 100),
     ],
 )
 def test_which_side_is_the_limit(user, kernels, copies, verdict, whole, between):

@@ -1,7 +1,7 @@
 // The ring of a shim or an OpenCL layer, which the target can fill with anything.
 #include "gpu/activity.h"
 #include "gpu/feed.h"
-#include "gpu/opencl_log.h"
+#include "gpu/opencl_holdup.h"
 #include "symbolize/names/demangle.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	for (struct ring_record record; feed_next(&feed, size, &record, &text);) {
 		activity_add(&activity, &record, text_string(&text));
 		opencl_log_add(&opencl, &record, text_string(&text));
-		opencl_log_holdup(&opencl, (int)record.tid, &(struct opencl_holdup){ 0 });
+		opencl_find_holdup(&opencl, (int)record.tid, &(struct opencl_holdup){ 0 });
 	}
 	activity_finish(&activity, SECOND, size % 2);
 	opencl_log_finish(&opencl, SECOND, size % 2);

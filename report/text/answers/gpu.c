@@ -17,28 +17,28 @@ enum {
 	NOTABLE = 5,
 };
 
-static const char *limit_of(const struct sheet *sheet, const struct gpu_use *use)
+static const char *limit_of(const struct gpu_use *use, int64_t span_ns)
 {
 	int64_t window_ns = use->last_ns - use->first_ns;
 	if (percent_of(use->busy_ns, window_ns) < MOSTLY_IDLE)
 		return "The host is the limit";
+	if (percent_of(use->busy_ns, span_ns) < MOSTLY_IDLE)
+		return "The host is the limit, with its time before and after the GPU's work";
 	if (percent_of(use->busy_ns, window_ns) < MOSTLY_BUSY)
 		return "The host and the GPU take turns";
-	if (percent_of(use->busy_ns, sheet->span_ns) < MOSTLY_IDLE)
-		return "The host is the limit, before and after the GPU's work";
 	return 2 * use->kernel_ns < use->busy_ns ? "Copies are the limit" : "The GPU is the limit";
 }
 
-static void tell_limit(struct sheet *sheet, const struct gpu_use *use)
+static void tell_limit(struct sheet *sheet, const struct gpu_use *use, int64_t span_ns)
 {
 	const struct profile *profile = sheet->profile;
 	struct text *out = sheet_add(sheet, (struct evidence){ "timeline", VIEW_WALL,
 							       .start_ns = use->first_ns,
 							       .end_ns = use->last_ns });
-	text_printf(out, "%s: ", limit_of(sheet, use));
+	text_printf(out, "%s: ", limit_of(use, span_ns));
+	wrap_for(out, 40, "  ");
 	write_gpu_label(out, profile, profile_row(profile, TABLE_GPUS, use->gpu));
-	text_printf(out, " was busy for %.0f %% of the time, ",
-		    percent_of(use->busy_ns, sheet->span_ns));
+	text_printf(out, " was busy for %.0f %% of the time, ", percent_of(use->busy_ns, span_ns));
 	wrap_for(out, 44, "  ");
 	text_printf(out, "and %.0f %% from its first work to its last.\n",
 		    percent_of(use->busy_ns, use->last_ns - use->first_ns));
@@ -57,16 +57,22 @@ static void write_waits(struct text *out, const struct profile *profile)
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(bool));
 	table_scan_each(gpu_kernel_row, kernel, &profile->tables[TABLE_GPU_KERNELS])
 		launches[kernel->thread] = true;
+	table_scan_each(gpu_copy_row, copy, &profile->tables[TABLE_GPU_COPIES])
+		launches[copy->thread] = true;
 	scoped_vec VEC(struct named_time) calls = { 0 };
-	scoped(map_fini) struct map numbers = { 0 };
+	scoped(map_fini) struct map numbers = { 0 }, waiters = { 0 };
 	int64_t total_ns = 0, runtime_ns = 0;
 	table_scan_each(range_row, range, &profile->tables[TABLE_RANGES]) {
 		if (range->start_ns < 0 || range->end_ns < range->start_ns ||
 		    !range_awaits_gpu(range))
 			continue;
 		int64_t time_ns = range->end_ns - range->start_ns;
-		if (same_string(range->domain, "hsa")) {
-			runtime_ns = sum_ns(runtime_ns, launches[range->thread] ? time_ns : 0);
+		bool is_runtimes = same_string(range->domain, "hsa");
+		if (is_runtimes && !launches[range->thread])
+			continue;
+		map_put(&waiters, (uint64_t)range->thread, 0, 1);
+		if (is_runtimes) {
+			runtime_ns = sum_ns(runtime_ns, time_ns);
 			continue;
 		}
 		bool added;
@@ -81,6 +87,8 @@ static void write_waits(struct text *out, const struct profile *profile)
 	vec_sort(&calls, compare_named_times);
 	text_add(out, "  The host waited for it for ");
 	text_duration(out, total_ns ?: runtime_ns);
+	if (waiters.len > 1)
+		text_printf(out, ", summed over %zu threads", waiters.len);
 	for (size_t i = 0;
 	     i < MIN(calls.len, MAX_CALLS) && percent_of(calls.at[i].time_ns, total_ns) >= NOTABLE;
 	     i++) {
@@ -97,7 +105,9 @@ static void tell_copies_and_waits(struct sheet *sheet)
 	const struct profile *profile = sheet->profile;
 	int64_t time_ns = 0, bytes = 0, count = (int64_t)profile->tables[TABLE_GPU_COPIES].len;
 	table_scan_each(gpu_copy_row, copy, &profile->tables[TABLE_GPU_COPIES]) {
-		bytes = sum_ns(bytes, MAX(copy->bytes, 0));
+		// To map a buffer, OpenCL need not move any of it.
+		if (!strstr(copy->name ?: "", "Map"))
+			bytes = sum_ns(bytes, MAX(copy->bytes, 0));
 		if (copy->start_ns >= 0 && copy->end_ns > copy->start_ns)
 			time_ns = sum_ns(time_ns, copy->end_ns - copy->start_ns);
 	}
@@ -190,7 +200,10 @@ static void tell_gap(struct sheet *sheet, const struct gpu_gap *gap)
 	table_scan_each(sample_row, sample, &sheet->profile->tables[TABLE_SAMPLES]) {
 		int64_t end_ns = MIN(time_after(sample->time_ns, sample->duration_ns), gap->end_ns),
 			start_ns = MAX(sample->time_ns, gap->start_ns);
-		if (sample->thread == gap->thread && end_ns > start_ns)
+		// Its stack was first seen one period after its start.
+		int64_t seen_ns =
+			time_after(sample->time_ns, sample->duration_ns / MAX(sample->count, 1));
+		if (sample->thread == gap->thread && end_ns > start_ns && seen_ns <= gap->end_ns)
 			spots_add(&spots, sample->stack, sample->thread, end_ns - start_ns);
 	}
 	spots_finish(&spots);
@@ -240,7 +253,7 @@ static void tell_launches(struct sheet *sheet)
 	int64_t total_ns = spots_add_launches(&spots, profile);
 	tell_lines(sheet, &spots, total_ns, "GPU time by the line that launched it");
 	if (spots.total_ns || has_domain(profile, "hip") || has_domain(profile, "opencl") ||
-	    !profile->tables[TABLE_SAMPLES].len)
+	    !profile->tables[TABLE_SAMPLES].len || !profile->tables[TABLE_GPU_KERNELS].len)
 		return;
 	sheet_begin_part(sheet, NULL);
 	text_add(sheet_add(sheet, (struct evidence){ 0 }),
@@ -308,7 +321,8 @@ static void tell_unrecorded(struct sheet *sheet)
 
 void tell_gpu(struct sheet *sheet)
 {
-	if (!sheet->profile->tables[TABLE_GPU_KERNELS].len) {
+	if (!sheet->profile->tables[TABLE_GPU_KERNELS].len &&
+	    !sheet->profile->tables[TABLE_GPU_COPIES].len) {
 		tell_unrecorded(sheet);
 		return;
 	}
@@ -321,7 +335,7 @@ void tell_gpu(struct sheet *sheet)
 	if (!uses.len || sheet->profile->tables[TABLE_GPU_COUNTERS].len)
 		return;
 	sheet_begin_part(sheet, NULL);
-	tell_limit(sheet, busiest);
+	tell_limit(sheet, busiest, uses.span_ns);
 	tell_copies_and_waits(sheet);
 	tell_launches(sheet);
 	tell_idleness(sheet, busiest);

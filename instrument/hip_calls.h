@@ -9,6 +9,9 @@ struct hip_call {
 	const char *kernel;    // for a launch, if its name is known
 };
 
+// How many of the words that psamp reads of such a call are passed on the stack.
+uint32_t hip_stack_words(const char *name);
+
 // The address of the kernel or module function that the call launches, or 0.
 uint64_t hip_launched_by(const struct hip_call *call);
 

@@ -1,4 +1,4 @@
-#include "gpu/hip_calls.h"
+#include "instrument/hip_calls.h"
 
 #include <inttypes.h>
 
@@ -90,6 +90,15 @@ static const struct signature *signature_of(const struct hip_call *call)
 {
 	return bsearch(call->name, signatures, ARRAY_SIZE(signatures), sizeof(*signatures),
 		       compare_names);
+}
+
+uint32_t hip_stack_words(const char *name)
+{
+	enum {
+		REGISTERS = 6
+	};
+	const struct signature *signature = signature_of(&(struct hip_call){ .name = name });
+	return signature ? (uint32_t)MAX(strlen(signature->words), REGISTERS) - REGISTERS : 0;
 }
 
 uint64_t hip_launched_by(const struct hip_call *call)
