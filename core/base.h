@@ -109,6 +109,17 @@ static inline int64_t now_ns(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
+// How far CLOCK_BOOTTIME is ahead of that. Losing the core spoils one reading.
+static inline int64_t boottime_lead_ns(void)
+{
+	int64_t lead_ns = INT64_MAX;
+	for (int i = 0; i < 3; i++) {
+		int64_t before_ns = now_ns(), after_ns = clock_ns(CLOCK_BOOTTIME);
+		lead_ns = MIN(lead_ns, after_ns - before_ns);
+	}
+	return lead_ns;
+}
+
 // start + span, where span may be FOREVER.
 static inline int64_t time_after(int64_t start_ns, int64_t span_ns)
 {

@@ -33,14 +33,6 @@ struct producer {
 	bool is_registered, was_ever_registered, has_said_slow, has_written_all, is_leaving;
 };
 
-// How far the trace's clock is ahead of the recording's. Losing the core spoils one reading.
-static int64_t suspended_ns(void)
-{
-	int64_t before_ns = now_ns(), first_ns = clock_ns(CLOCK_BOOTTIME) - before_ns;
-	before_ns = now_ns();
-	return MIN(first_ns, clock_ns(CLOCK_BOOTTIME) - before_ns);
-}
-
 static double seconds_in(const struct producer *producer, int64_t time_ns)
 {
 	return (double)MAX(time_ns - producer->start_ns, 0) / SECOND;
@@ -79,7 +71,7 @@ static bool write_next(struct producer *producer, bool is_complete)
 	const struct profile *profile = follower_profile(producer->follower);
 	const struct host_row *host =
 		profile->tables[TABLE_HOSTS].len ? profile_row(profile, TABLE_HOSTS, 1) : NULL;
-	int64_t suspended = suspended_ns(),
+	int64_t suspended = boottime_lead_ns(),
 		zero_ns = host ? host->boottime_at_zero_ns - producer->first_suspended_ns
 			       : producer->start_ns;
 	if (suspended - producer->suspended_ns > LEAST_SUSPEND_NS)
@@ -226,7 +218,7 @@ bool producer_start(int journal_fd, struct producer **out, struct error *err)
 	producer->sessions =
 		(struct sessions){ &producer->port, producer->follower, .notes = &producer->notes };
 	producer->start_ns = now_ns();
-	producer->first_suspended_ns = producer->suspended_ns = suspended_ns();
+	producer->first_suspended_ns = producer->suspended_ns = boottime_lead_ns();
 	struct error why;
 	bool is_connected = try_to_connect(producer, &why);
 	if (!is_connected) {

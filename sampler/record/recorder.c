@@ -47,7 +47,7 @@ static void add_host(struct recorder *recorder)
 	if (recorder->targets->system->is_this_host)
 		uname(&host);
 	int64_t age_ns = now_ns() - recorder->zero_ns;
-	recorder->boottime_at_zero_ns = clock_ns(CLOCK_BOOTTIME) - age_ns;
+	recorder->boottime_at_zero_ns = recorder->zero_ns + boottime_lead_ns();
 	journal_add(recorder->journal, TABLE_HOSTS,
 		    &(struct host_row){ 1, host.nodename, host.release,
 					recorder->boottime_at_zero_ns, NULL });
