@@ -92,7 +92,8 @@ static void collect_from(struct list *list, hsa_signal_t settled)
 		}
 		send_end(work, done || (work->record.kind == RING_COPY &&
 					signal_fields(settled)->value == 1));
-		if (done && work->waits_for_earlier && work->position > work->queue->retired)
+		if (done && work->queue && work->waits_for_earlier &&
+		    work->position > work->queue->retired)
 			work->queue->retired = work->position;
 		release(work);
 	}

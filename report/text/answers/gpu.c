@@ -79,7 +79,8 @@ static void write_waits(struct text *out, const struct profile *profile)
 		size_t number = map_number(&numbers, (uintptr_t)range->name, 0, &added);
 		if (added)
 			vec_push(&calls, { .name = range->name });
-		calls.at[number - 1].time_ns = sum_ns(calls.at[number - 1].time_ns, time_ns);
+		struct named_time *call = vec_item(&calls, number - 1);
+		call->time_ns = sum_ns(call->time_ns, time_ns);
 		total_ns = sum_ns(total_ns, time_ns);
 	}
 	if (!total_ns && !runtime_ns)
