@@ -91,6 +91,16 @@ static void add_trace(const struct profile *trace, const char *path, void *conte
 	inputs->traces++;
 }
 
+// Returns false.
+static bool explain_folder(const char *path, struct error *err)
+{
+	struct error cause = *err;
+	return is_folder(path) && strstr(cause.text, "it has no meta.csv") &&
+	       fail(err, 0,
+		    "%s; if it holds rocprof's files with names of your own, give those one by one",
+		    cause.text);
+}
+
 // Zips come before the journals that they may have been made from, and traces need the timeline.
 static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 {
@@ -104,7 +114,7 @@ static bool add_all(struct merge *merge, char *const *paths, struct error *err)
 		if (!is_folder(*paths) && !is_recording(*paths))
 			rocprof_files_add(&inputs.rocprof, *paths);
 		else if (!archive_each(*paths, &visitor, err))
-			return false;
+			return explain_folder(*paths, err);
 	}
 	vec_each(journal, &inputs.journals)
 		if (!add_journal(&inputs, journal, err))

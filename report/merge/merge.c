@@ -182,6 +182,8 @@ static void note_outcome(struct merge *merge, const struct input *input, const c
 		profile_diagnose(merge->profile, "times-do-not-overlap", 1, message);
 	}
 	merge_cover(merge, input->offset_ns, end_ns);
+	merge->recorded_processes = merge->profile->tables[TABLE_PROCESSES].len;
+	merge->has_merged_input |= same_string(profile_meta(profile, "mode"), "merge");
 	if (!merge->recordings++)
 		profile_set_meta(merge->profile, "command", profile_meta(profile, "command"));
 	merge->rate_hz = MAX(merge->rate_hz, profile_meta_integer(profile, "rate_hz"));

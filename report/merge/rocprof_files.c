@@ -120,9 +120,11 @@ static bool read_file(struct importer *importer, const char *path, bool has_agen
 			  : importer_read_text(importer, bytes_of_file(&fd), path, err);
 }
 
-// The agents are those beside the files, even if the user did not name them, or else `spare`.
-static bool read_process(const struct rocprof_file *files, size_t count, const char *spare,
-			 const struct trace_visitor *visitor, struct error *err)
+// The agents are those beside the files, even if the user did not name them, or else `spare`. If
+// one of the others is bad, *bad is that.
+static bool read_process_once(struct rocprof_file *files, struct rocprof_file **bad, size_t count,
+			      const char *spare, const struct trace_visitor *visitor,
+			      struct error *err)
 {
 	scoped(importer_fini) struct importer importer;
 	importer_init(&importer, visitor->demangle);
@@ -133,12 +135,15 @@ static bool read_process(const struct rocprof_file *files, size_t count, const c
 	const char *agents = fd >= 0 || files->part == AGENTS ? beside : spare, *first = NULL;
 	if (agents && !read_file(&importer, agents, true, err))
 		return false;
-	for (const struct rocprof_file *file = files; file < files + count; file++) {
-		if (file->part == AGENTS || (file > files && file->part == file[-1].part))
+	for (struct rocprof_file *file = files; file < files + count; file++) {
+		if (file->part == AGENTS || file->is_left_out ||
+		    (file > files && file->part == file[-1].part))
 			continue;
 		first = first ?: file->path;
-		if (!read_file(&importer, file->path, false, err))
+		if (!read_file(&importer, file->path, false, err)) {
+			*bad = file;
 			return false;
+		}
 	}
 	if (!first)
 		return true;
@@ -146,6 +151,21 @@ static bool read_process(const struct rocprof_file *files, size_t count, const c
 		return false;
 	visitor->trace(importer.profile, first, visitor->context);
 	return true;
+}
+
+// A bad file that was only found costs no other. Nothing of it is kept.
+static bool read_process(struct rocprof_file *files, size_t count, const char *spare,
+			 const struct trace_visitor *visitor, struct error *err)
+{
+	for (;;) {
+		struct rocprof_file *bad = NULL;
+		if (read_process_once(files, &bad, count, spare, visitor, err))
+			return true;
+		if (!bad || !bad->is_found)
+			return false;
+		bad->is_left_out = true;
+		visitor->skipped(err->text);
+	}
 }
 
 // The path of the only agent_info.csv that was named without its process's files, or NULL.
@@ -169,7 +189,7 @@ bool rocprof_files_read(struct rocprof_files *files, const struct trace_visitor 
 	vec_sort(&files->all, compare_files);
 	const char *spare = spare_agents(files->all.at, files->all.len);
 	for (size_t at = 0, end = 0; at < files->all.len; at = end) {
-		const struct rocprof_file *file = &files->all.at[at];
+		struct rocprof_file *file = &files->all.at[at];
 		bool is_named = false;
 		for (; end < files->all.len && files->all.at[end].first == file->first; end++)
 			is_named |= !files->all.at[end].is_found;

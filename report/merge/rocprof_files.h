@@ -11,6 +11,7 @@ struct rocprof_file {
 	size_t stem;  // the length of what the paths of a process's files share
 	size_t part;  // its place in the order in which those are read
 	size_t first; // the number of the first file of its process
+	bool is_left_out;
 };
 
 struct rocprof_files {

@@ -11,6 +11,8 @@ struct merge {
 	struct map hosts, modules, gpus, processes;
 	struct map events; // of rocprof: the number of the first trace that has each
 	size_t recordings, traces;
+	size_t recorded_processes; // before those that only traces have
+	bool has_merged_input;
 	int64_t stray_offset_ns, stray_start_ns; // for traces whose times fit no recording
 	int64_t zero_utc_ns;
 	int64_t start_ns, end_ns, last_look_ns;

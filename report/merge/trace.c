@@ -66,7 +66,17 @@ static const struct host_row *find_host(struct merge *merge, const struct profil
 	return host;
 }
 
-static void match_tasks(struct merge *merge, struct input *input, int64_t host)
+// A database holds all of its process. In containers, each run may have the same pid.
+static bool is_of_another_run(const struct merge *merge, const struct input *input,
+			      const struct process_row *known, struct span span)
+{
+	return input->profile->tables[TABLE_HOSTS].len && span.start_ns != UNKNOWN &&
+	       (size_t)known->process > merge->recorded_processes &&
+	       (time_moved(span.start_ns, input->offset_ns) > known->end_ns ||
+		time_moved(span.end_ns, input->offset_ns) < known->start_ns);
+}
+
+static void match_tasks(struct merge *merge, struct input *input, int64_t host, struct span span)
 {
 	enum {
 		PROCESS,
@@ -78,7 +88,7 @@ static void match_tasks(struct merge *merge, struct input *input, int64_t host)
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
 		const struct process_row *process = profile_process(profile, thread->process);
 		int64_t own_tid = thread->namespace_tid > 0 ? thread->namespace_tid : thread->tid;
-		if (process->host != host)
+		if (process->host != host || is_of_another_run(merge, input, process, span))
 			continue;
 		map_put(&known, THREAD, (uint64_t)own_tid, (uint64_t)thread->thread);
 		map_put(&known, PROCESS,
@@ -116,8 +126,7 @@ static void match_tasks(struct merge *merge, struct input *input, int64_t host)
 
 // Version 1 writes each kernel to two files. Its host, and its times since boot to the nanosecond,
 // tell an event.
-static bool add_if_new(struct merge *merge, const struct input *input, int64_t host,
-		       enum table_id id, const void *row, struct span times)
+static bool is_new(struct merge *merge, int64_t host, enum table_id id, struct span times)
 {
 	uint64_t start = (uint64_t)times.start_ns * TABLE_COUNT + id,
 		 end = (uint64_t)times.end_ns ^ (uint64_t)host << 48;
@@ -125,23 +134,70 @@ static bool add_if_new(struct merge *merge, const struct input *input, int64_t h
 	if (first && first < merge->traces)
 		return false;
 	map_put(&merge->events, start, end, merge->traces);
+	return true;
+}
+
+static bool add_if_new(struct merge *merge, const struct input *input, int64_t host,
+		       enum table_id id, const void *row, struct span times)
+{
+	if (!is_new(merge, host, id, times))
+		return false;
 	union any_row copy = input_translate(input, id, row);
 	profile_add(merge->profile, id, &copy);
 	return true;
+}
+
+static int64_t counter_hash(struct merge *merge, const char *counter, int64_t process,
+			    int64_t value)
+{
+	const int64_t parts[] = { (intptr_t)strings_intern(&merge->profile->strings, counter),
+				  process, value };
+	return (int64_t)hash_bytes(parts, sizeof(parts));
 }
 
 // What stands for a counter's times. One that has none is told by its place, process and value.
 static struct span counter_identity(struct merge *merge, const struct input *input,
 				    const struct gpu_counter_row *row, size_t place)
 {
-	bool is_timed = row->start_ns != UNKNOWN;
-	const int64_t parts[] = {
-		(intptr_t)strings_intern(&merge->profile->strings, row->counter),
-		is_timed ? 0 : input->keys[TABLE_PROCESSES][row->process],
-		is_timed ? 0 : row->value,
+	if (row->start_ns != UNKNOWN)
+		return (struct span){ row->start_ns, counter_hash(merge, row->counter, 0, 0) };
+	return (struct span){
+		(int64_t)place, counter_hash(merge, row->counter,
+					     input->keys[TABLE_PROCESSES][row->process], row->value)
 	};
-	return (struct span){ is_timed ? row->start_ns : (int64_t)place,
-			      (int64_t)hash_bytes(parts, sizeof(parts)) };
+}
+
+// A counter's end is not a time.
+static void remember(struct merge *merge, enum table_id id, int64_t process, struct span times)
+{
+	const struct process_row *owner = profile_process(merge->profile, process);
+	const struct host_row *host =
+		owner ? profile_row(merge->profile, TABLE_HOSTS, owner->host) : NULL;
+	if (!host || times.start_ns == UNKNOWN)
+		return;
+	times.start_ns = time_moved(times.start_ns, host->boottime_at_zero_ns);
+	if (id != TABLE_GPU_COUNTERS)
+		times.end_ns = time_moved(times.end_ns, host->boottime_at_zero_ns);
+	is_new(merge, host->host, id, times);
+}
+
+// An earlier merge may have taken in the same files.
+static void remember_recorded(struct merge *merge)
+{
+	const struct table *tables = merge->profile->tables;
+	merge->traces++;
+	table_scan_each(gpu_kernel_row, row, &tables[TABLE_GPU_KERNELS])
+		remember(merge, TABLE_GPU_KERNELS, row->process,
+			 (struct span){ row->start_ns, row->end_ns });
+	table_scan_each(gpu_copy_row, row, &tables[TABLE_GPU_COPIES])
+		remember(merge, TABLE_GPU_COPIES, row->process,
+			 (struct span){ row->start_ns, row->end_ns });
+	table_scan_each(range_row, row, &tables[TABLE_RANGES])
+		remember(merge, TABLE_RANGES, row->process,
+			 (struct span){ row->start_ns, row->end_ns });
+	table_scan_each(gpu_counter_row, row, &tables[TABLE_GPU_COUNTERS])
+		remember(merge, TABLE_GPU_COUNTERS, row->process,
+			 (struct span){ row->start_ns, counter_hash(merge, row->counter, 0, 0) });
 }
 
 // Returns how many an earlier trace has too.
@@ -189,7 +245,15 @@ void merge_add_trace(struct merge *merge, const struct profile *trace, const cha
 		}
 		input.offset_ns = merge->stray_offset_ns;
 	}
-	match_tasks(merge, &input, host->host);
+	if (merge->has_merged_input && !merge->traces)
+		remember_recorded(merge);
+	size_t known = profile->tables[TABLE_PROCESSES].len;
+	match_tasks(merge, &input, host->host, span);
+	if (!merge->recordings && known && profile->tables[TABLE_PROCESSES].len > known &&
+	    is_timed && !overlaps(merge, host, span))
+		profile_diagnose(
+			profile, "rocprof-separate-runs", 1,
+			"rocprof's files are of processes that ran one after another, so the time between them says nothing of the GPU's use; merge one run for that");
 	merge_copy_gpus(merge, &input, host->host);
 	merge->traces++;
 	int64_t repeated = add_events(merge, &input, host->host);

@@ -251,10 +251,9 @@ bool archive_each(const char *path, const struct archive_visitor *visitor, struc
 	struct stat st;
 	bool is_folder = stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 	bool good = is_folder ? search_folder(&search, path, 1) : search_file(&search, path);
-	bool is_empty = !search.found && !visitor->may_find_nothing;
-	if (good && is_empty && search.damaged.len)
+	if (good && !search.found && search.damaged.len)
 		good = fail(err, 0, "%s", search.damaged.at[0]);
-	else if (good && is_empty)
+	else if (good && !search.found && !visitor->may_find_nothing)
 		good = refuse(&search, path,
 			      "it has no " MARK ", so it is not a recording as psamp writes them");
 	vec_each(why, &search.damaged) {

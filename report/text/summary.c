@@ -353,7 +353,9 @@ void write_summary(struct text *out, const struct profile *profile, struct summa
 	if (unseen.len)
 		text_printf(out, "\nWhat psamp could not see, or did\n%s", unseen.at);
 	if (options.full && !same_string(verdict, "exited")) {
-		text_add(out, "\nThe last look");
-		write_stacks(out, &look, (struct look_style){ options.colour, options.full });
+		scoped_text stacks = { 0 };
+		write_stacks(&stacks, &look, (struct look_style){ options.colour, options.full });
+		if (stacks.len)
+			text_printf(out, "\nThe last look%s", stacks.at);
 	}
 }

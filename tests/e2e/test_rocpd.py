@@ -169,3 +169,37 @@ def test_a_damaged_empty_or_unfinished_database(user):
         assert "b.db is damaged or cut short; copy it again" in refusal("b.db")
     made.run("PRAGMA journal_mode = WAL; DELETE FROM rocpd_arg{}")
     assert "unfinished changes in its -wal file" in refusal("a.db")
+
+
+def test_files_that_a_merged_zip_has_already_count_once(user):
+    write_recording(user.folder / "app.zip", [(1, ["f"], 9)])
+    Rocpd(user.folder / "1000_results.db", 1000, "container", RECORDING_START).fill()
+    first = user.record("merge", "1000_results.db", "app.zip")
+    first.path.rename(user.folder / "first.zip")
+    second = user.record("merge", "first.zip", "1000_results.db")
+    for table in "gpu_kernels", "gpu_copies", "ranges", "gpu_counters":
+        assert first.table(table) and second.table(table) == first.table(table)
+    assert "they count once" in user.last.stderr
+
+
+def test_two_runs_with_one_pid_stay_apart_and_get_no_verdict(user):
+    for hour in 1, 2:
+        database = Rocpd(user.folder / f"{hour}.db", 14, "container", hour * 3600 * 10**9).fill()
+        database.run("delete from rocpd_pmc_event{}")
+    merged = user.record("merge", "1.db", "2.db")
+    assert [row["process"] for row in merged.table("gpu_kernels")] == ["1", "1", "2", "2"]
+    assert merged.table("gpu_counters") == [] and "the limit" not in merged.summary()
+    assert "ran one after another" in merged.summary()
+    assert "the limit" in user.record("merge", "1.db").summary()
+
+
+def test_a_bad_file_in_a_folder_costs_no_other(user, build):
+    (folder := user.folder / "out").mkdir()
+    calls = build.copy("rocprof/v3_api_trace.csv").read_text()
+    (folder / "7_hip_api_trace.csv").write_text(calls)
+    (folder / "7_hsa_api_trace.csv").write_text(calls.replace("step", "other") + '"HSA","cut')
+    merged = user.record("merge", "out")
+    assert cells(merged, "ranges", "name") == ["step", "hipLaunchKernel"]
+    assert "7_hsa_api_trace.csv" in user.last.stderr and "left out" in user.last.stderr
+    (folder / "app.zip").write_bytes(merged.path.read_bytes()[:-99])
+    assert "app.zip" in user.psamp("merge", "-o", "x.zip", "out", status=1).stderr

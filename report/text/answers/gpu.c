@@ -320,6 +320,16 @@ static void tell_unrecorded(struct sheet *sheet)
 		    same_string(option, "--gpu on") ? "ROCm" : "OpenCL", option);
 }
 
+// Between runs, or where rocprof ran one kernel at a time to read its counters.
+static bool has_foreign_gaps(const struct profile *profile)
+{
+	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
+		if (same_string(row->code, "rocprof-separate-runs") ||
+		    same_string(row->code, "times-do-not-overlap"))
+			return true;
+	return profile->tables[TABLE_GPU_COUNTERS].len;
+}
+
 void tell_gpu(struct sheet *sheet)
 {
 	if (!sheet->profile->tables[TABLE_GPU_KERNELS].len &&
@@ -332,8 +342,7 @@ void tell_gpu(struct sheet *sheet)
 	struct gpu_use *busiest = uses.at;
 	vec_each(use, &uses)
 		busiest = use->busy_ns > busiest->busy_ns ? use : busiest;
-	// To read counters, rocprof runs one kernel at a time, and much work of its own between.
-	if (!uses.len || sheet->profile->tables[TABLE_GPU_COUNTERS].len)
+	if (!uses.len || has_foreign_gaps(sheet->profile))
 		return;
 	sheet_begin_part(sheet, NULL);
 	tell_limit(sheet, busiest, uses.span_ns);
