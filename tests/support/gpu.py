@@ -64,7 +64,7 @@ def write_sysfs(root: Path, gpus: int = 2) -> Path:
             drm_render_minor=127 + node,
             num_sdma_engines=2,
             fw_version=470,
-            capability=8192,
+            capability=0x2000 | 0x20000000,  # 64-bit doorbells, and firmware for a debugger
             unique_id=0xABC0 + node,
             max_engine_clk_fcompute=1700,
         )
