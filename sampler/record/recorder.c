@@ -486,9 +486,10 @@ int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread)
 int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu, int64_t own_number)
 {
 	struct gpu_row row = *gpu;
-	bool has_name = gpu->name && *gpu->name;
+	const char *name = gpu->name ?: "";
+	bool has_name = *name;
 	uint64_t place = gpu->node >= 0 ? (uint64_t)gpu->node : (uint64_t)own_number,
-		 kind = gpu->node >= 0 ? 0 : hash_bytes(gpu->name, strlen(gpu->name)) | 1;
+		 kind = gpu->node >= 0 ? 0 : hash_bytes(name, strlen(name)) | 1;
 	uint64_t known = map_get(&recorder->gpus, place, kind);
 	row.gpu = known ? (int64_t)known / 2 : ++recorder->last_key[TABLE_GPUS];
 	if (known && (known % 2 || !has_name))
