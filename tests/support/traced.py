@@ -171,7 +171,7 @@ class Traced:
 
     def send(self, data: bytes, fds: tuple[int, ...] = ()) -> None:
         with self.lock, suppress(ConnectionError):
-            if self.connection:
+            if self.connection and self.connection.fileno() >= 0:
                 socket.send_fds(self.connection, [data], fds, socket.MSG_NOSIGNAL)
 
     def command(self, kind: int, *fields: tuple[int, Any], fds: tuple[int, ...] = ()) -> None:
@@ -197,11 +197,14 @@ class Traced:
             except OSError:
                 return
             try:
-                with connection, suppress(ConnectionError):
+                with suppress(ConnectionError):
                     self.talk(connection)
             except Exception as failure:
                 self.failure = failure
                 return
+            finally:
+                with self.lock:  # the test's thread may be sending
+                    connection.close()
 
     def talk(self, connection: socket.socket) -> None:
         with self.lock:
