@@ -235,3 +235,10 @@ const struct thread_row *profile_next_thread(const struct profile *profile, cons
 	return key <= profile->tables[TABLE_THREADS].len ? profile_thread(profile, (int64_t)key)
 							 : NULL;
 }
+
+const char *copy_direction(bool is_from_gpu, bool is_to_gpu)
+{
+	static const char *const directions[2][2] = { { "host-to-host", "host-to-gpu" },
+						      { "gpu-to-host", "gpu-to-gpu" } };
+	return directions[is_from_gpu][is_to_gpu];
+}

@@ -400,6 +400,9 @@ void profile_diagnose(struct profile *profile, const char *code, int64_t count,
 // Reads the next thread key from a finding's list, or returns NULL at its end.
 const struct thread_row *profile_next_thread(const struct profile *profile, const char **list);
 
+// The `direction` of a copy's row.
+const char *copy_direction(bool is_from_gpu, bool is_to_gpu);
+
 // A sum for times from a file, which must not overflow however wild they are.
 static inline int64_t sum_ns(int64_t total_ns, int64_t more_ns)
 {

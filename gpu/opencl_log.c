@@ -191,23 +191,27 @@ static void write_result(struct text *out, int32_t code)
 static void write_call(struct opencl_log *log, const struct ring_record *record, int64_t end_ns)
 {
 	struct gpu_sink *sink = log->sink;
+	int64_t thread = sink_thread(sink, record->tid); // it gets its row even for a short call
+	int64_t start_ns = sink_time(sink, record->start_ns);
+	end_ns = MAX(end_ns, start_ns);
+	if (end_ns - start_ns < sink->least_call_ns)
+		return;
 	scoped_text arguments = { 0 }, result = { 0 };
 	write_arguments(&arguments, record, map_get_pointer(&log->commands, record->id, 0));
 	if (record->kind == RING_CALL && result_places[record->number] != NO_RESULT)
 		write_result(&result, record->call.result);
 	struct range_row row = {
 		.process = sink->process,
-		.thread = sink_thread(sink, record->tid),
+		.thread = thread,
 		.domain = "opencl",
 		.name = call_names[record->number],
-		.start_ns = sink_time(sink, record->start_ns),
+		.start_ns = start_ns,
+		.end_ns = end_ns,
 		.bytes = record->value ? (int64_t)MIN(record->value, INT64_MAX) : UNKNOWN,
 		.arguments = arguments.len ? arguments.at + 1 : NULL,
 		.result = result.at,
 	};
-	row.end_ns = MAX(end_ns, row.start_ns);
-	if (row.end_ns - row.start_ns >= sink->least_call_ns)
-		sink->add_row(sink->context, TABLE_RANGES, &row, row.start_ns);
+	sink->add_row(sink->context, TABLE_RANGES, &row, row.start_ns);
 }
 
 static void forget_wait(struct opencl_log *log, uint32_t tid)

@@ -146,10 +146,3 @@ void sink_end_kernel(struct gpu_sink *sink, uint64_t kernel_id, struct gpu_kerne
 	sink->kernels_ended += !same_string(row->status, "unfinished");
 	sink->add_row(sink->context, TABLE_GPU_KERNELS, row, row->submit_ns);
 }
-
-const char *copy_direction(bool is_from_gpu, bool is_to_gpu)
-{
-	static const char *const directions[2][2] = { { "host-to-host", "host-to-gpu" },
-						      { "gpu-to-host", "gpu-to-gpu" } };
-	return directions[is_from_gpu][is_to_gpu];
-}

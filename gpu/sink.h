@@ -47,5 +47,3 @@ struct gpu_kernel_row sink_begin_kernel(struct gpu_sink *sink, const struct ring
 					const char *name);
 void sink_note_stack(struct gpu_sink *sink, uint64_t kernel_id, int64_t stack);
 void sink_end_kernel(struct gpu_sink *sink, uint64_t kernel_id, struct gpu_kernel_row *row);
-
-const char *copy_direction(bool is_from_gpu, bool is_to_gpu);

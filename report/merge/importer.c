@@ -136,11 +136,9 @@ static void add_kernel(struct importer *importer, const struct event *event, int
 
 const char *direction_named(const char *words)
 {
-	static const char *const directions[2][2] = { { "host-to-host", "host-to-gpu" },
-						      { "gpu-to-host", "gpu-to-gpu" } };
 	const char *to = strstr(words, "To") ?: strcasestr(words, "_to_");
 	const char *device = strcasestr(words, "device");
-	return to ? directions[device && device < to][strcasestr(to, "device") != NULL] : NULL;
+	return to ? copy_direction(device && device < to, strcasestr(to, "device") != NULL) : NULL;
 }
 
 static void add_copy(struct importer *importer, const struct event *event, int64_t process,
@@ -322,17 +320,4 @@ void importer_fini(struct importer *importer)
 	vec_fini(&importer->calls);
 	map_fini(&importer->call_numbers);
 	map_fini(&importer->dispatch_starts);
-}
-
-struct profile *rocprof_read(struct byte_source source, const char *name, demangler *demangle,
-			     struct error *err)
-{
-	scoped(importer_fini) struct importer importer;
-	importer_init(&importer, demangle);
-	if (!importer_read_text(&importer, source, name, err) ||
-	    !importer_finish(&importer, name, err))
-		return NULL;
-	struct profile *trace = importer.profile;
-	importer.profile = NULL;
-	return trace;
 }

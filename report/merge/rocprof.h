@@ -7,13 +7,8 @@
 #pragma once
 
 #include "core/profile.h"
-#include "core/reader.h"
 
 typedef void demangler(struct text *out, const char *name);
-
-// One CSV or JSON file by itself. The caller owns the trace; NULL on failure.
-struct profile *rocprof_read(struct byte_source source, const char *name, demangler *demangle,
-			     struct error *err);
 
 struct trace_visitor {
 	demangler *demangle;

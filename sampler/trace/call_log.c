@@ -205,11 +205,12 @@ static bool add_api_call(struct call_log *log, struct api_call call, struct text
 	call.row.thread = caller ? thread_key(caller, call.record.tid) : 0;
 	if (!call.row.thread)
 		return !caller || is_left_out(caller);
+	if (!config_records_at(config, call.row.start_ns))
+		return true;
 	call.row.process = caller->key;
 	call.row.domain = "hip";
 	api_describe(&call.row, room, &call.record, call.kernel);
-	if (config_records_at(config, call.row.start_ns))
-		recorder_add_row(log->books->recorder, TABLE_RANGES, &call.row);
+	recorder_add_row(log->books->recorder, TABLE_RANGES, &call.row);
 	return true;
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.builder import ROOT, line_of
-from tests.support.machine import children, state, wait_until
+from tests.support.machine import let_target_end_unread
 from tests.support.perfetto import Trace
 
 
@@ -174,11 +174,7 @@ def test_the_summary_has_pythons_lines(pocl, script):
 def test_a_full_ring_costs_no_counts_and_a_stopped_psamp_holds_nothing_up(pocl, program):
     words = ["run", "-o", "out.zip", "--no-stop", "--api=opencl", program, "flood", 400_000]
     psamp = pocl.start(*pocl.command, *words, stdin=-1)
-    target = children(psamp.pid)[0]
-    psamp.send_signal(signal.SIGSTOP)
-    psamp.stdin.write(b"\n")
-    wait_until(lambda: state(target) == "Z")
-    psamp.send_signal(signal.SIGCONT)
+    let_target_end_unread(psamp)
     pocl.finish(psamp)
     recording = pocl.recording()
     [row] = [row for row in recording.table("calls") if row["function"] == "clSetKernelArg"]

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.builder import ROOT
 from tests.support.gpu import IS_REAL
-from tests.support.machine import children, state, wait_until
+from tests.support.machine import let_target_end_unread
 from tests.support.tools import TOOLS
 
 pytestmark = pytest.mark.gpu
@@ -250,11 +250,7 @@ def test_a_full_ring_drops_and_counts(user, rocm):
         *rocm.launcher("burst", 200_000),
         stdin=-1,
     )
-    target = children(psamp.pid)[0]
-    psamp.send_signal(signal.SIGSTOP)
-    psamp.stdin.write(b"\n")
-    wait_until(lambda: state(target) == "Z")
-    psamp.send_signal(signal.SIGCONT)
+    let_target_end_unread(psamp)
     user.finish(psamp)
     recording = user.recording()
     counts = Counter(row["status"] for row in recording.table("gpu_kernels"))

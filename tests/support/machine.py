@@ -71,6 +71,16 @@ def family(pid: int) -> list[int]:
     return [pid] + [member for child in children(pid) for member in family(child)]
 
 
+def let_target_end_unread(psamp: subprocess.Popen[bytes]) -> None:
+    """Keeps psamp stopped while its target, which waits for a line, runs to its end."""
+    assert psamp.stdin
+    target = children(psamp.pid)[0]
+    psamp.send_signal(signal.SIGSTOP)
+    psamp.stdin.write(b"\n")
+    wait_until(lambda: state(target) == "Z")
+    psamp.send_signal(signal.SIGCONT)
+
+
 def wait_until_asleep(pid: int, but: int = 0) -> None:
     """Until all `but` so many threads of the process and its descendants sleep, several times."""
 
