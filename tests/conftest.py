@@ -114,13 +114,14 @@ def machines(binary, shared_folder, build):
         wrapper = [build("deny.c"), "perf_event_open", "--"] if kind == "container" else []
         uid = WORKER_UID if IS_ROOT and kind != "root" and not IS_REAL else None
         made.append(Machine(binary, folder, uid, wrapper))
+        made[-1].use_for_temporary_files(Path(tempfile.mkdtemp(dir=shared_folder)))
         return made[-1]
 
     yield make
     for machine in made:
         machine.end_all()
     for machine in made:
-        shutil.rmtree(machine.folder, ignore_errors=True)
+        machine.remove_files()
 
 
 @pytest.fixture

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import select
+import shutil
 import signal
 import subprocess
 import time
@@ -117,10 +119,27 @@ class Machine:
         self.folder = folder
         self.uid = uid
         self.wrapper = list(wrapper)
+        self.temporary = folder
         self.started: list[subprocess.Popen[bytes]] = []
         self.environment = {"PATH": PATH, "HOME": str(folder), "LC_ALL": "C.UTF-8"}
         if uid is not None:
             os.chown(folder, uid, uid)
+
+    def use_for_temporary_files(self, folder: Path) -> None:
+        """In /tmp, what one user's program leaves can be in the way of another's."""
+        self.temporary = folder
+        self.environment["TMPDIR"] = str(folder)
+        if self.uid is not None:
+            os.chown(folder, self.uid, self.uid)
+
+    def remove_files(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.temporary, ignore_errors=True)
+        # Runtimes put these in /tmp whatever TMPDIR says, and the pid will be used again.
+        for path in *Path("/tmp").glob("perf-*.map"), *Path("/tmp").glob(".java_pid*"):
+            with suppress(FileNotFoundError):
+                if path.lstat().st_uid == self.uid and not state(re.sub(r"\D", "", path.name)):
+                    path.unlink()
 
     @property
     def command(self) -> list[Word]:
