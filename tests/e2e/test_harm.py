@@ -279,7 +279,9 @@ def test_no_stop_has_whole_stacks_where_perf_event_is_allowed(perf_user, user, b
         assert recording.share(function) == pytest.approx(share, abs=4)
     # perf_event's ring overflows if psamp is held up for some 60 ms, and psamp then says so.
     lost = recording.share("[between samples]") if recording.diagnostics()["samples-lost"] else 0
-    assert recording.share(unwind="complete") > 99 - lost
+    # An ordinary user gets no samples in the kernel, where the load sets how much time goes.
+    withheld = recording.share("[kernel]")
+    assert withheld < 5 and recording.share(unwind="complete") > 99.9 - lost - withheld
     assert recording.share(column="count", cpu_ns="0", state="running") < 15
     target = perf_user.start(build("split.c"), 60)
     [thread] = threads_of(perf_user.dump("--no-stop", target.pid))
