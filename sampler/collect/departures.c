@@ -121,28 +121,52 @@ static void keep(struct process *process, struct entry entry)
 	departures_of(process)->has_news |= entry.departure.failed;
 }
 
-static struct entry *last_seen(const struct thread *thread)
+// The stack that a thread had before its sightings turned worse, as they do when it is killed.
+struct better_stack {
+	struct entry entry;
+	enum unwind_quality quality;
+};
+
+static struct better_stack *better_stack(const struct thread *thread)
 {
-	static const struct part part = { sizeof(struct entry), entry_fini };
+	static const struct part part = { sizeof(struct better_stack), entry_fini };
 	return thread_part(thread, &part);
 }
 
-void departures_keep_stack(struct thread *thread)
+static bool has_code(const struct backtrace *backtrace)
 {
-	const struct backtrace *backtrace = &thread->seen.backtrace;
-	bool has_code = false;
 	vec_each(frame, &backtrace->frames)
-		has_code |= frame->module || frame_source_site(frame);
-	if (has_code && !last_seen(thread)->departure.frames.len)
-		set_frames(&last_seen(thread)->departure, backtrace->frames.at,
-			   backtrace->frames.len);
+		if (frame->module || frame_source_site(frame))
+			return true;
+	return false;
+}
+
+static void keep_present_stack(struct thread *thread)
+{
+	const struct backtrace *present = &thread->seen.backtrace;
+	struct better_stack *kept = better_stack(thread);
+	if (kept->entry.departure.frames.len || !has_code(present))
+		return;
+	set_frames(&kept->entry.departure, present->frames.at, present->frames.len);
+	kept->quality = present->quality;
+}
+
+void departures_note_stack(struct thread *thread, const struct backtrace *next)
+{
+	const struct backtrace *present = &thread->seen.backtrace;
+	struct better_stack *kept = better_stack(thread);
+	if (!has_code(next) ||
+	    (next->quality < UNWIND_INFERRED && present->quality >= UNWIND_INFERRED))
+		keep_present_stack(thread);
+	else if (has_code(present) || next->quality >= MIN(kept->quality, UNWIND_INFERRED))
+		drop_frames(&kept->entry.departure);
 }
 
 static struct entry take_thread(struct thread *thread)
 {
-	departures_keep_stack(thread);
-	struct entry entry = *last_seen(thread);
-	*last_seen(thread) = (struct entry){ 0 };
+	keep_present_stack(thread);
+	struct entry entry = better_stack(thread)->entry;
+	*better_stack(thread) = (struct better_stack){ 0 };
 	entry.departure.kind = "thread";
 	entry.departure.id = thread->tid;
 	entry.departure.end_ns = thread->process->targets->current.ns;

@@ -20,8 +20,9 @@ struct ending {
 	enum memory_blame memory;
 };
 
-// For a thread that has begun to exit, before its sighting says only that.
-void departures_keep_stack(struct thread *thread);
+// Call it before `next` replaces the thread's stack. A thread that is being killed may be seen with
+// no stack or half of one, and its departure then shows the one before.
+void departures_note_stack(struct thread *thread, const struct backtrace *next);
 
 // Each is for one that has ended and is about to be freed. A process's goes to its parent, with the
 // failures that it had on its own list.

@@ -38,8 +38,7 @@ static bool was_in_page_fault(const struct capture *capture)
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
-	if (capture->marker == MARKER_EXITING)
-		departures_keep_stack(thread);
+	departures_note_stack(thread, &observer->spare);
 	struct backtrace old = thread->seen.backtrace;
 	thread->seen.backtrace = observer->spare;
 	observer->spare = old;

@@ -68,6 +68,24 @@ def test_a_recording_tells_how_each_ended(user, build, kills, reason):
     assert all("crunch" in recording.functions(rows[name]) for name in ("victim", "crowded"))
 
 
+def test_the_last_stack_is_the_last_that_could_be_read(user, build):
+    """With --no-stop a running thread shows no stack, like one that is seen while it is killed."""
+    target = user.start(build("departures.c"), "busy-end", stdin=subprocess.PIPE, asleep=True)
+    words = ["attach", "--no-stop", "-d", "forever", "-o", "out.zip", target.pid]
+    psamp = user.spawn(*user.command, *words)
+    user.wait_until_recorded(has_seen("fetch_order", 1))
+    target.stdin.write(b"\n")
+    user.wait_until_recorded(has_seen("[running, not stopped]", 1))
+    child = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()
+    os.kill(int(child), signal.SIGKILL)
+    assert read_line(target.stdout) == "ready"
+    psamp.send_signal(signal.SIGINT)
+    user.finish(psamp)
+    recording = user.recording()
+    last = [row for row in recording.table("departures") if row["kind"] == "process"][-1]
+    assert "fetch_order" in recording.functions(last)
+
+
 @pytest.mark.parametrize("kills, reason", [(0, ""), (1, ", possibly for want of memory")])
 def test_a_dump_finds_zombies_and_keeps_the_failure(user, build, kills, reason):
     set_oom_kills(user, kills)
