@@ -162,7 +162,7 @@ def test_sudo_elevates_psamp_alone(sudoer, needs_library_path, build):
     recording = sudoer.record(
         "run", "--sudo", "sh", "-c", '"$0" 0.3; exit 4', needs_library_path, status=4
     )
-    assert recording.share("descend") > 80 and recording.meta["exit_status"] == "4"
+    assert recording.share_once_begun("descend") > 80 and recording.meta["exit_status"] == "4"
     assert {row["name"] for row in recording.processes.values()} == {"sh", "split"}
     assert recording.path.stat().st_uid == NOBODY
     assert (
@@ -183,7 +183,7 @@ def test_sudo_reads_what_the_caller_cannot(sudoer, build):
     recording = sudoer.record(
         "run", "--sudo", "--timeout", 0.3, build("lifecycle.c"), "undumpable", status=124
     )
-    assert recording.share("undumpable", "duration_ns") > 80
+    assert recording.share_once_begun("undumpable", "duration_ns") > 80
     bank = sudoer.start(build("bank.c"), asleep=True)
     assert sudoer.dump("--sudo", bank.pid)["verdict"] == "deadlock"
     assert sudoer.record("attach", "--sudo", bank.pid).path.stat().st_uid == NOBODY

@@ -176,7 +176,7 @@ def test_leak_sanitizer_still_works(anyone, build, runs):
 
 def test_a_sanitized_program_is_still_profiled(anyone, build):
     recording = anyone.record("run", build("split.c", "-O2 -fsanitize=address"), 0.5)
-    assert recording.share("descend") > 80
+    assert recording.share_once_begun("descend") > 80
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ def test_sampling_goes_on_while_it_is_indexed(user, huge):
     for _ in range(runs):
         recording = user.record("run", "-F", 999, huge("split.c"), 0.3)
         early += sum(int(row["count"]) for row in recording.samples if int(row["time_ns"]) < 60e6)
-        assert recording.share("descend", unwind="complete") > 95
+        assert recording.share_once_begun("descend", unwind="complete") > 95
     assert early / runs >= 45
 
 

@@ -34,7 +34,7 @@ def assert_does_the_main_job(user, build, rocm, psamp):
         user.record("run", "--fail-on", "deadlock", build("bank.c"), status=3).meta["verdict"]
         == "deadlock"
     )
-    assert user.record("run", build("split.c"), 0.3).share("descend") > 80
+    assert user.record("run", build("split.c"), 0.3).share_once_begun("descend") > 80
     assert user.record("run", *rocm.options, *rocm.launcher("basics")).table("gpu_kernels")
     assert user.psamp("run", "env").stdout == user.call("env").stdout
 

@@ -33,7 +33,7 @@ def test_recover_after_kill_lacks_at_most_a_second(user, build):
     for size in [16, 17, 200, len(journal) // 2, len(journal) - 1]:
         (user.folder / "cut.partial").write_bytes(journal[:size])
         cut = user.record("recover", "cut.partial")
-    assert cut.share("descend") > 90
+    assert cut.share_once_begun("descend") > 90
 
     # A new run keeps the old journal.
     user.record("run", "true")

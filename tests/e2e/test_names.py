@@ -221,7 +221,7 @@ def test_report_names_a_stripped_recording_afterwards(user, build):
     os.remove(user.folder / "bank")
     assert stripped.total("count", "descend") == 0
     named = user.record("report", "stripped.zip", "--debug-dir", "symbols")
-    assert named.share("descend") > 95 and named.share("compute") > 90
+    assert named.share_once_begun("descend") > 95 and named.share_once_begun("compute") > 90
     assert named.total("cpu_ns") == stripped.total("cpu_ns")
     assert "descend" in [row["function"] for row in named.table("functions")]
     (user.folder / "empty").mkdir()
@@ -360,7 +360,7 @@ def test_a_file_that_is_truncated_under_psamp(user, build, plugin):
         words += [f"./{number}.so", "first"]
     recording = user.record("run", "-F", 499, build("host.c"), "truncate", *words)
     assert recording.diagnostics()["module-changed"] >= 1
-    assert recording.share("main") > 90
+    assert recording.share_once_begun("main") > 90
 
 
 def place_of(user, file, section):

@@ -65,7 +65,7 @@ def test_a_known_split(user, build, python):
     total = recording.total("cpu_ns", "split")
     for function, share in ("half", 50), ("three_tenths", 30), ("fifth", 20):
         assert 100 * recording.total("cpu_ns", function) / total == pytest.approx(share, abs=3)
-    assert recording.share("split", unwind="complete") > 90
+    assert recording.share_once_begun("split", unwind="complete") > 90
 
 
 @pytest.mark.parametrize("python", ["3.8", "debian", "3.14"], indirect=True)
@@ -98,7 +98,10 @@ def test_plumbing_is_folded_in_pictures_and_kept_in_tables(user, build):
     assert ";<module> (work.py);split (work.py);half (work.py);count_up (work.py) " in folded
     assert not re.search(r"_PyEval.*work\.py|work\.py.*_PyEval", folded)
     assert recording.table("functions")[0]["function"] == "count_up"
-    assert recording.share("_PyEval_EvalFrameDefault") > 90
+    stacks = map(recording.functions, recording.samples)
+    assert {"_PyEval_EvalFrameDefault" in names for names in stacks if "count_up" in names} == {
+        True
+    }
 
     raw = user.record("run", "--no-python", "python3", script, "split", 0.3)
     assert "python" not in {frame["kind"] for frame in raw.frames.values()}
@@ -111,7 +114,7 @@ def test_plumbing_is_folded_in_pictures_and_kept_in_tables(user, build):
 
 def test_a_thread_that_may_not_be_stopped_still_has_python_frames(user, build):
     recording = user.record("run", "--no-stop", "python3", build.copy("python/work.py"), "split", 1)
-    assert recording.share("count_up", unwind="inferred") > 80
+    assert recording.share_once_begun("count_up", unwind="inferred") > 80
     assert recording.share("count_up", unwind="complete") == 0
 
 

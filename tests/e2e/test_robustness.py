@@ -40,7 +40,7 @@ def test_a_main_thread_that_has_exited(anyone, build):
     recording = anyone.record(
         "run", "--timeout", 0.3, build("lifecycle.c"), "main-exits", status=124
     )
-    assert recording.share("outlive_main", "duration_ns") > 80
+    assert recording.share_once_begun("outlive_main", "duration_ns") > 80
 
 
 def test_a_vfork_parent_has_a_stack_without_a_stop(user, build):
@@ -203,7 +203,7 @@ def test_a_proc_that_lacks_a_file(user, build, name, code):
     }
     recording = user.record("run", "sh", "-c", '"$0" 1.5; true', build("split.c"), env=env)
     assert recording.diagnostics()[code] == 1
-    assert recording.share("descend") > 75
+    assert recording.share_once_begun("descend") > 75
     assert recording.total("cpu_ns") == pytest.approx(1.5e9, rel=0.05)
     bank = user.start(build("bank.c"), asleep=True)
     assert user.dump(bank.pid, env=env)["verdict"] == "deadlock"

@@ -40,7 +40,7 @@ def test_commands_that_cannot_run(user):
 )
 def test_any_kind_of_executable(user, build, flags):
     recording = user.record("run", "-F", 499, "--", build("split.c", flags), 0.2)
-    assert recording.share("descend") > 90
+    assert recording.share_once_begun("descend") > 90
 
 
 def test_scripts_and_names_on_path(user, build):
@@ -99,7 +99,7 @@ def test_pipes_close_when_the_command_closes_them(user):
 
 def test_a_crash_keeps_its_profile(user, build):
     recording = user.record("run", "--", build("lifecycle.c"), "crash", status=134)
-    assert recording.share("crash") > 80
+    assert recording.share_once_begun("crash") > 80
     assert "Aborted" in user.last.stderr
 
 

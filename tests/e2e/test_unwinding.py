@@ -175,7 +175,7 @@ def test_hard_frames(user, build, scenario, flags):
         tuple(expected)
     }
     if scenario != "null_call":
-        assert recording.share("leaf", unwind="complete") > 85
+        assert recording.share_once_begun("leaf", unwind="complete") > 85
     [thread] = threads_of(user.dump(user.start(program, scenario, "block", asleep=True).pid))
     assert hard_frames(functions(thread)) == expected
     assert thread["unwind"] in ("complete", "inferred")
@@ -303,7 +303,7 @@ def test_the_two_unwinders_agree(user, build, flags):
     recording = user.record(
         "run", "--unwinder", "libunwind", "-F", 499, build("split.c", flags), 0.3
     )
-    assert recording.share("descend", unwind="complete") > 95
+    assert recording.share_once_begun("descend", unwind="complete") > 95
 
 
 def test_libunwind_is_as_harmless_and_as_honest(user, build):

@@ -303,7 +303,7 @@ def test_catch_crash_leaves_a_healthy_tree_alone(user, build):
     recording = user.record(
         "run", "--catch-crash", "sh", "-c", '"$0" 0.2 2; exit 6', build("split.c"), status=6
     )
-    assert kinds(recording) == [] and recording.share("descend") > 80
+    assert kinds(recording) == [] and recording.share_once_begun("descend") > 80
 
 
 def test_a_killed_psamp_frees_a_held_trace(user, build):

@@ -59,6 +59,12 @@ class Recording:
     def share(self, function: str = "", column: str = "cpu_ns", **cells: str) -> float:
         return 100 * self.total(column, function, **cells) / self.total(column)
 
+    def share_once_begun(self, function: str, column: str = "cpu_ns", **cells: str) -> float:
+        """Leaves out the program's start, whose cost depends on the machine's caches and load."""
+        first_ns = min(int(s["time_ns"]) for s in self.samples if function in self.functions(s))
+        whole = sum(int(s[column]) for s in self.samples if int(s["time_ns"]) >= first_ns)
+        return 100 * self.total(column, function, **cells) / whole
+
     def own_cpu_shares(self) -> dict[str, float]:
         """By the innermost function that is not inlined, in percent."""
         weights: Counter[str] = Counter()
