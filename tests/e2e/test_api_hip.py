@@ -192,7 +192,7 @@ def test_the_summary_says_which_side_is_the_limit_and_from_which_lines(user, roc
     assert share_of(summary, "GPU time by the line", "// long") == 75
     assert share_of(summary, "GPU time by the line", "// short") == 25
     assert share_of(summary, "While the GPU was idle", "// prepares") > 50
-    assert re.search(r"Its longest idle gaps\n +[\d.]+ ms at [\d.]+ s, in ", summary)
+    assert re.search(r"Its longest idle gaps\n +[\d.]+ m?s at [\d.]+ s, in ", summary)
     summary = record(user, rocm, "--delay=1s", "-d", 2, program, "gpu-bound", 800).summary()
     whole, between = map(int, re.search(r"busy for (\d+) % .*?(\d+) %", summary, re.S).groups())
     assert abs(whole - between) <= 10

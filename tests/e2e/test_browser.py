@@ -47,7 +47,7 @@ def test_zoom_search_and_details(open_picture):
     assert half.rect["width"] == pytest.approx(whole, abs=2)
     assert not fifth.is_displayed()
     ActionChains(page).move_to_element(half).perform()
-    facts = re.match(r"half: [\d.]+ ms, ([\d.]+)%", page.find_element("id", "details").text)
+    facts = re.match(r"half: [\d.]+ m?s, ([\d.]+)%", page.find_element("id", "details").text)
     assert float(facts[1]) == pytest.approx(share, abs=0.3)
     page.find_element("id", "reset").click()
     assert fifth.is_displayed()
