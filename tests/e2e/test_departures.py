@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import functions, read_line
+from tests.support.machine import children, functions, read_line
 
 KEEPS_STATUS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
 
@@ -76,8 +76,8 @@ def test_the_last_stack_is_the_last_that_could_be_read(user, build):
     user.wait_until_recorded(has_seen("fetch_order", 1))
     target.stdin.write(b"\n")
     user.wait_until_recorded(has_seen("[running, not stopped]", 1))
-    child = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()
-    os.kill(int(child), signal.SIGKILL)
+    [child] = children(target.pid)
+    os.kill(child, signal.SIGKILL)
     assert read_line(target.stdout) == "ready"
     psamp.send_signal(signal.SIGINT)
     user.finish(psamp)
