@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -5,6 +6,13 @@
 #include "cli/failure.h"
 #include "cli/keeper.h"
 #include "cli/terminal.h"
+#include "instrument/stub/layout.h"
+
+static const struct {
+	Elf64_Nhdr header;
+	char name[(sizeof(TRACER_NOTE) + 3) / 4 * 4];
+} tracer_note __attribute__((section(".note.psamp"), aligned(4),
+			     used)) = { { .n_namesz = sizeof(TRACER_NOTE) }, TRACER_NOTE };
 
 // Otherwise a file that psamp opens could become its stderr. A command still finds them closed.
 static void fill_closed_descriptors(void)

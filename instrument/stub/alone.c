@@ -34,6 +34,17 @@ static bool read_variables(struct work *work)
 	return true;
 }
 
+static bool is_psamp(struct work *work)
+{
+	long fd = CALL(open, "/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	long size = CALL(read, fd, work->maps, 4096);
+	CALL(close, fd);
+	for (long at = 0; at < size; at++)
+		if (after(work->maps + at, TRACER_NOTE))
+			return true;
+	return false;
+}
+
 static uint64_t read_hex(const char **text)
 {
 	uint64_t value = 0;
@@ -200,8 +211,9 @@ static struct arena *get_arena(long pid)
 	if (has_failed(room))
 		return NULL;
 	struct work *work = (struct work *)room;
-	struct arena *arena = find_arena(work);
-	if (!arena && read_variables(work)) {
+	bool is_target = !is_psamp(work);
+	struct arena *arena = is_target ? find_arena(work) : NULL;
+	if (is_target && !arena && read_variables(work)) {
 		// When a container's first process ends, the kernel kills the rest, psamp too.
 		if (pid != 1)
 			arena = arena_of_psamp(work, pid, call_on_psamp)

@@ -283,9 +283,13 @@ struct stub_head {
 };
 #define STUB_HEAD_BYTES 128
 
-// A psamp that a rewritten file starts has this variable, so that it does not start another.
+// psamp may load a rewritten library too, which then must neither start a psamp nor take an arena
+// that psamp reads for its own. The probe knows psamp by an ELF note of this name, in its first
+// page.
+#define TRACER_NOTE "psamp tracer"
+// What a rewritten file starts has this variable, since that may be a script around psamp.
 #define TRACER_VARIABLE "_PSAMP_IS_TRACER=1"
-// It writes a byte there once the arena is ready.
+// That psamp writes a byte there once the arena is ready.
 #define TRACER_READY_FD 3
 
 // Before that, it knocks at the door of its own pid and of each ancestor's: an abstract socket,

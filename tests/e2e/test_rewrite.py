@@ -160,14 +160,27 @@ def test_a_library_may_be_loaded_more_often_than_the_arena_has_chunks(user, time
     assert totals(user.recording()) == {"plugin_work": 20000}
 
 
-def test_a_rewritten_c_library_starts_one_psamp(user):
+def rewrite_c_library(user, pattern):
     """psamp loads it too."""
     user.call("mkdir", "lib")
     user.psamp(
-        "rewrite", "-o", "lib/libc.so.6", "--trace", "^write$", "/lib/x86_64-linux-gnu/libc.so.6"
+        "rewrite", "-o", "lib/libc.so.6", "--trace", pattern, "/lib/x86_64-linux-gnu/libc.so.6"
     )
-    recording = run_rewritten(user, "sh", "-c", "echo a; echo b", LD_LIBRARY_PATH="lib")
+    return {"LD_LIBRARY_PATH": "lib"}
+
+
+def test_a_rewritten_c_library_starts_one_psamp(user):
+    env = rewrite_c_library(user, "^write$")
+    recording = run_rewritten(user, "sh", "-c", "echo a; echo b", **env)
     assert totals(recording) == {"write": 2} and user.last.stderr.count("Wrote") == 1
+
+
+def test_psamp_does_not_trace_itself(user):
+    env = rewrite_c_library(user, "^write$")
+    assert user.psamp("--version", env=env).stderr == ""
+    recording = user.record("run", "--", "sh", "-c", "echo a; echo b", env=env)
+    assert totals(recording) == {"write": 2}
+    assert [path.name for path in user.folder.glob("*.zip*")] == ["out.zip"]
 
 
 def test_the_program_sees_no_child(user, build):
