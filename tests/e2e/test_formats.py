@@ -96,7 +96,7 @@ def test_pprof(user, build, need):
         total = re.search(rf"([\d.]+)ms +[\d.]+% +{function}\n", top.stdout)[1]
         assert float(total) == pytest.approx(recording.total("cpu_ns", function) / 1e6, abs=0.01)
     lines = user.call("go", "tool", "pprof", "-list=half", "-sample_index=wall", "x.pb.gz").stdout
-    assert re.search(r"ms +\d+:\tcompute\(500000\);|split.c", lines) and "half" in lines
+    assert re.search(r"ms +\d+:\tcompute\(5 \* tenth\);|split.c", lines) and "half" in lines
 
 
 @pytest.mark.parametrize("name, unit", [("x.speedscope.json", "750.00ms"), ("x.folded", "750,000")])
