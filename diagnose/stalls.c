@@ -11,7 +11,7 @@ static bool find_stopped(const struct snapshot_process *process, struct findings
 	if (!stopped && !process->is_frozen)
 		return false;
 	bool debugged = stopped && process->tracer;
-	// A tracer such as strace stops its target all the time, for a moment.
+	// The tracer may only be slow.
 	struct finding *finding = finding_add(findings, VERDICT_STOPPED,
 					      !stopped	 ? "frozen-cgroup"
 					      : debugged ? "debugger"

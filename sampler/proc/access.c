@@ -49,13 +49,19 @@ bool access_in_other_namespace(int pid, const char *kind)
 	       strcmp(ours, ours_again) == 0;
 }
 
+int access_tracing_thread(int pid, int tid)
+{
+	scoped_text status = { 0 };
+	return procfs_read(&status, "%d/task/%d/status", pid, tid)
+		       ? (int)MAX(procfs_number(status.at, "TracerPid:", 10), 0)
+		       : 0;
+}
+
 int access_tracer(int pid, int tid, char *name, size_t size)
 {
 	scoped_text status = { 0 };
-	int tracer = procfs_read(&status, "%d/task/%d/status", pid, tid)
-			     ? (int)procfs_number(status.at, "TracerPid:", 10)
-			     : 0;
-	if (tracer <= 0)
+	int tracer = access_tracing_thread(pid, tid);
+	if (!tracer)
 		return 0;
 	if (procfs_read(&status, "%d/status", tracer))
 		tracer = (int)procfs_number(status.at, "Tgid:", 10);

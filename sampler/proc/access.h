@@ -24,7 +24,9 @@ bool access_check_pid(int *pid, struct error *err);
 // Says which call a seccomp filter denies psamp, and the fix.
 void access_explain_seccomp(const char *call, struct error *err);
 
-// The process that traces the thread and its name, or 0.
+// The thread that traces this one, or 0.
+int access_tracing_thread(int pid, int tid);
+// Its process, with the name.
 int access_tracer(int pid, int tid, char *name, size_t size);
 
 // `kind` is a name in /proc/PID/ns.

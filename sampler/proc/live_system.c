@@ -10,6 +10,10 @@
 #include "sampler/proc/sleeper.h"
 #include "sampler/proc/sockets.h"
 #include "sampler/proc/threads.h"
+#include "sampler/stop/tracer.h"
+
+// A tracer that has kept a thread for so long holds it, even if it is at work itself.
+#define TRACERS_TURN_NS SECOND
 
 static bool identify(const struct thread *thread, int fd, struct descriptor *out)
 {
@@ -53,25 +57,46 @@ static bool is_frozen(const struct process *process)
 		file_has("/freezer", freezer + strlen(":freezer:"), "freezer.state", "FROZEN"));
 }
 
+// strace and other psamps stop a thread all the time, for a moment, and do not sleep meanwhile.
+static bool stays_stopped(struct thread *thread)
+{
+	if (!thread_read_stat(thread) || thread->stat.state != 't')
+		return thread->stat.state == 'T';
+	int tracer = access_tracing_thread(thread->process->pid, thread->tid);
+	// Of psamp's own tracees, only those that job control has stopped take no request.
+	if (tracer == syscall(SYS_gettid))
+		return !tracer_read_signal(thread->tid, &(siginfo_t){ 0 });
+	struct task_stat its;
+	bool is_at_work = tracer && process_stat_read(tracer, &its) && its.state == 'R';
+	return (!is_at_work || now_ns() - thread->seen_ns > TRACERS_TURN_NS) &&
+	       thread_is_unmoved(thread) && thread_read_stat(thread) && thread->stat.state == 't';
+}
+
 static void describe(struct process *process, bool afresh, struct snapshot_process *out)
 {
 	static const struct part frozen_part = { .size = sizeof(bool) };
-	bool *frozen = process_part(process, &frozen_part), runs = false, stopped = false;
+	bool *frozen = process_part(process, &frozen_part), runs = false;
+	const struct thread *stopped = NULL;
 	for (size_t i = 0; i < process->threads.len; i++) {
-		const struct thread *thread = process->threads.at[i];
+		struct thread *thread = process->threads.at[i];
 		struct snapshot_thread *described = &out->threads.at[i];
 		bool stands = sighting_is_settled(thread) && !in_flight_of(thread)->pending;
 		described->is_stale |= !stands && !sleeper_is_unstirred(thread);
 		described->is_unseen = sleepers_are_opaque() && sleeper_of(thread)->is_unseen;
-		runs |= thread->seen.state == STATE_RUNNING;
-		stopped |= thread->seen.state == STATE_STOPPED;
+		if (thread->seen.state == STATE_STOPPED && !stopped) {
+			if (stays_stopped(thread))
+				stopped = thread;
+			else
+				described->state = STATE_RUNNING;
+		}
+		runs |= described->state == STATE_RUNNING;
 	}
 	// Freezing runs each thread once, and so does thawing.
 	if (!runs && !stopped && (afresh || process->ran_since_look))
 		*frozen = is_frozen(process);
 	out->is_frozen = *frozen;
-	int tracer = stopped && !runs ? access_tracer(process->pid, process->live_tid,
-						      out->tracer_name, sizeof(out->tracer_name))
+	int tracer = stopped && !runs ? access_tracer(process->pid, stopped->tid, out->tracer_name,
+						      sizeof(out->tracer_name))
 				      : 0;
 	out->tracer = tracer == getpid() ? 0 : tracer;
 	gpu_describe(process, out);

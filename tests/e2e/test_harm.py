@@ -306,6 +306,22 @@ def test_a_parent_sees_nothing_new(user, build):
     assert recording.total("count", "busy_children", state="running") > 100
 
 
+def test_a_debugger_that_holds_a_process_is_named(user, build):
+    tracer = user.start(build("tracers.c"), "holds")
+    wait_until(lambda: state(tracer.pid) == "S")
+    [finding] = user.dump(*children(tracer.pid))["findings"]
+    assert finding["cause"] == "debugger" and f"(pid {tracer.pid})" in finding["summary"]
+
+
+def test_another_tracers_brief_stops_are_no_finding(user, build):
+    [target] = children(user.start(build("tracers.c"), "passes").pid)
+    recording = user.record("attach", "--no-stop", "-d", 1, target)
+    assert recording.share(column="count", state="stopped") > 0
+    assert recording.table("findings") == []
+    for _ in range(10):
+        assert user.dump("--no-stop", target)["findings"] == []
+
+
 @pytest.mark.parametrize("flags", ["-O0", "-O2"])
 @pytest.mark.parametrize("name", ["STOP", "TSTP"])
 def test_a_stopped_process_stays_stopped(user, build, name, flags):
