@@ -27,6 +27,9 @@ struct recorder {
 	struct site_log *sites;
 	struct map processes; // id: its row
 	struct map threads;   // id: its track
+	// A shim or a probe may tell of a thread before a tick meets it, or after it has gone. By
+	// the process's key and the thread's own id: its key, and whether it is yet to be met.
+	struct map recent_threads;
 	struct map objects;
 	struct strings words;
 	struct map gpus; // node: its key, and whether it has a name
@@ -99,6 +102,7 @@ void recorder_finish(struct recorder *recorder, struct moment end)
 		    &(struct clock_record){ time_of(recorder, end), end.tick });
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
+	map_fini(&recorder->recent_threads);
 	map_fini(&recorder->objects);
 	strings_fini(&recorder->words);
 	map_fini(&recorder->gpus);
@@ -134,13 +138,22 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 	return row->process;
 }
 
-static struct thread_row blank_thread(struct recorder *recorder, int64_t process, int tid)
+static struct thread_row blank_thread(struct recorder *recorder, int64_t process, int tid,
+				      int own_tid, bool is_unseen)
 {
+	enum {
+		MAX_RECENT = 1 << 16
+	};
+	struct map *recent = &recorder->recent_threads;
+	uint64_t known = map_get(recent, (uint64_t)process, (uint64_t)own_tid);
 	struct thread_row row;
 	row_clear(&table_schemas[TABLE_THREADS], &row);
-	row.thread = ++recorder->last_key[TABLE_THREADS];
+	row.thread = known % 2 ? (int64_t)known / 2 : ++recorder->last_key[TABLE_THREADS];
 	row.process = process;
 	row.tid = tid;
+	if (recent->len >= MAX_RECENT)
+		map_fini(recent);
+	map_put(recent, (uint64_t)process, (uint64_t)own_tid, 2 * (uint64_t)row.thread + is_unseen);
 	return row;
 }
 
@@ -150,7 +163,7 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 	if (!track) {
 		track = must_calloc(1, sizeof(*track));
 		track->row = blank_thread(recorder, recorder_process_key(recorder, thread->process),
-					  thread->tid);
+					  thread->tid, thread->seen.own_tid ?: thread->tid, false);
 		track->row.start_ns = time_of(recorder, thread->start);
 		if (thread->process->in_pid_namespace && thread->seen.own_tid)
 			track->row.namespace_tid = thread->seen.own_tid;
@@ -524,7 +537,10 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid)
 {
-	struct thread_row row = blank_thread(recorder, process, tid);
+	uint64_t known = map_get(&recorder->recent_threads, (uint64_t)process, (uint64_t)tid);
+	if (known)
+		return (int64_t)known / 2;
+	struct thread_row row = blank_thread(recorder, process, tid, tid, true);
 	row.start_ns = row.end_ns = time_of(recorder, recorder->targets->previous);
 	row.cpu_ns = 0;
 	journal_add(recorder->journal, TABLE_THREADS, &row);

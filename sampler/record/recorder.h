@@ -61,7 +61,8 @@ int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames
 // One that has no node is told from others by its name, and its number in the process that has it.
 int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu, int64_t own_number);
 int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder);
-// Keys for what a shim tells of, and no tick has met.
+// Keys for what a shim tells of, and is not among the targets now. A thread has the same key as it
+// had before, or will have later.
 int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name);
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid);
 // Gives the command of `run` its rows, if it was gone before any process was met.

@@ -96,6 +96,7 @@ def test_a_call_lasts_as_long_as_the_program_measures(user, rocm, program):
 
 def test_each_launch_and_copy_leads_to_its_work_in_perfetto(user, rocm, program):
     recording = record(user, rocm, program, "everything", 20)
+    assert set(Counter(row["tid"] for row in recording.table("threads")).values()) == {1}
     trace = Trace(zipfile.ZipFile(recording.path).read("trace.pftrace"))
     sources = {flow: call for call in trace.on("hip") for flow in call.event.get("flow", [])}
     linked = Counter()
