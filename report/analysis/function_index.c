@@ -34,14 +34,16 @@ static const char *longer_label(struct function_index *index,
 	return strings_intern(&index->strings, text_string(&label));
 }
 
+// Kernels are told apart only from each other, so that their labels do not depend on which of the
+// host's functions a sample happens to meet.
 static void tell_apart(struct function_index *index)
 {
 	scoped(map_fini) struct map counts = { 0 };
 	vec_each(function, &index->all)
-		map_put(&counts, (uintptr_t)function->label, 0,
-			map_get(&counts, (uintptr_t)function->label, 0) + 1);
+		map_put(&counts, (uintptr_t)function->label, !function->frame,
+			map_get(&counts, (uintptr_t)function->label, !function->frame) + 1);
 	vec_each(function, &index->all)
-		if (map_get(&counts, (uintptr_t)function->label, 0) > 1)
+		if (map_get(&counts, (uintptr_t)function->label, !function->frame) > 1)
 			function->label = longer_label(index, function);
 }
 

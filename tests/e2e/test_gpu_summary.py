@@ -10,14 +10,14 @@ from tests.support.recording import Recording
 PYTHON = "main train.py:1; "
 
 
-def summary_of(user, job, kernels, copies=()):
+def summary_of(user, job, kernels, copies=(), name="gemm"):
     """Work is (start, end) in milliseconds, and for a kernel then its grid and its stack."""
     files = Recording(job.write(user.folder / "cpu.zip")).files
     tables = {
         "gpus.csv": ["gpu,host,node,name,architecture,index", "1,1,1,,gfx906,0"],
         "gpu_kernels.csv": [files["gpu_kernels.csv"].decode().strip() + ",stack"]
         + [
-            f"1,1,1,1,gemm,finished,{start * MILLISECOND},{start * MILLISECOND},"
+            f"1,1,1,1,{name},finished,{start * MILLISECOND},{start * MILLISECOND},"
             f"{end * MILLISECOND},{grid},1,1,1,1,1,{stack}"
             for start, end, grid, stack in kernels
         ],
@@ -61,6 +61,12 @@ def test_which_side_is_the_limit(user, kernels, copies, verdict, whole, between)
         in " ".join(summary.split())
     )
     assert ("1 copy moved 1024 MiB in 850.0 ms" in summary) == bool(copies)
+
+
+def test_a_kernels_label_does_not_depend_on_the_hosts_functions(user):
+    job = one_thread(("gemm blas.c:5", 1000))
+    summary = summary_of(user, job, [(0, 900, 1, "")], name="gemm(float*)")
+    assert re.search(r"%  gemm\b", summary) and "gemm(float*)" not in summary
 
 
 def test_idle_gaps_have_what_the_host_did_then(user):
