@@ -160,23 +160,23 @@ def test_a_library_may_be_loaded_more_often_than_the_arena_has_chunks(user, time
     assert totals(user.recording()) == {"plugin_work": 20000}
 
 
-def rewrite_c_library(user, pattern):
+def rewrite_c_library(user):
     """psamp loads it too."""
     user.call("mkdir", "lib")
     user.psamp(
-        "rewrite", "-o", "lib/libc.so.6", "--trace", pattern, "/lib/x86_64-linux-gnu/libc.so.6"
+        "rewrite", "-o", "lib/libc.so.6", "--trace", "^write$", "/lib/x86_64-linux-gnu/libc.so.6"
     )
     return {"LD_LIBRARY_PATH": "lib"}
 
 
 def test_a_rewritten_c_library_starts_one_psamp(user):
-    env = rewrite_c_library(user, "^write$")
+    env = rewrite_c_library(user)
     recording = run_rewritten(user, "sh", "-c", "echo a; echo b", **env)
     assert totals(recording) == {"write": 2} and user.last.stderr.count("Wrote") == 1
 
 
 def test_psamp_does_not_trace_itself(user):
-    env = rewrite_c_library(user, "^write$")
+    env = rewrite_c_library(user)
     assert user.psamp("--version", env=env).stderr == ""
     recording = user.record("run", "--", "sh", "-c", "echo a; echo b", env=env)
     assert totals(recording) == {"write": 2}
