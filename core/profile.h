@@ -55,6 +55,7 @@ enum frame_kind {
 	FRAME_MARKER,
 	FRAME_SHELL,
 	FRAME_KERNEL,
+	FRAME_JAVA,
 	FRAME_KIND_COUNT,
 };
 
@@ -243,6 +244,8 @@ struct task_row {
 	int64_t time_ns, process;
 	const char *name, *awaits;
 	int64_t stack, finding;
+	const char *kind, *state, *holder;
+	int64_t role, thread, started, leads;
 	const char *foreign;
 };
 

@@ -3,8 +3,8 @@
 
 const char *const state_words[] = { "", "running", "sleeping", "uninterruptible", "stopped", NULL };
 const char *const unwind_words[] = { "none", "truncated", "inferred", "complete", NULL };
-const char *const frame_kind_words[] = { "native", "inline", "python", "jit",
-					 "marker", "shell",  "kernel", NULL };
+const char *const frame_kind_words[] = { "native", "inline", "python", "jit", "marker",
+					 "shell",  "kernel", "java",   NULL };
 const char *const certainty_words[] = { "", "likely", "proved", "possible", NULL };
 const char *const role_words[] = { "", "housekeeping", "worker", "server", NULL };
 const char *const class_words[] = { "", "lock", "data", "exit", "wake", "outside", "idle", NULL };
@@ -238,6 +238,13 @@ static const struct column task_columns[] = {
 	COLUMN(task_row, awaits, TEXT),
 	COLUMN(task_row, stack, KEY, .target = TABLE_STACKS),
 	COLUMN(task_row, finding, KEY, .target = TABLE_FINDINGS, .optional = true),
+	COLUMN(task_row, kind, TEXT, .is_word = true, .optional = true),
+	COLUMN(task_row, state, TEXT, .optional = true),
+	COLUMN(task_row, holder, TEXT, .optional = true),
+	COLUMN(task_row, role, WORD, .words = role_words, .optional = true),
+	COLUMN(task_row, thread, KEY, .target = TABLE_THREADS, .optional = true),
+	COLUMN(task_row, started, KEY, .target = TABLE_STACKS, .optional = true),
+	COLUMN(task_row, leads, INTEGER, .optional = true),
 };
 
 static const struct column departure_columns[] = {

@@ -29,8 +29,9 @@ struct snapshot_thread {
 	int tid;
 	int own_tid; // if not 0, the one that users know, while `tid` only tells it from others
 	const char *name;
-	bool leads; // a task that the main thread runs until it is done
-	int runner; // of a task: the thread that would run it. Else 0.
+	bool leads; // a task whose end is its process's, or the thread that such a task is on
+	int runner; // of a task: the thread that would run it, or else the first. Otherwise 0.
+	const char *roams_as; // for a task that any thread may run, its kind; else NULL
 	enum thread_state state;
 	int64_t since_ns; // when it was first seen as it is now
 	// How often it has come back to sleep in the same few places, and since when.

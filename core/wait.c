@@ -9,6 +9,7 @@ const struct wait_kind
 	wait_stdio_lock = { "stdio-lock", CLASS_LOCK, "wants", "the stdio lock", .before_name = "of " },
 	wait_once = { "once", CLASS_LOCK, "waits for", .noun = "the one-time initialiser", .is_initialiser = true },
 	wait_join = { "join", CLASS_EXIT, "joins", .noun = "a thread" },
+	wait_launcher = { "launcher", CLASS_EXIT, "waits for", .noun = "the program's main thread" },
 	wait_condition = { "condition", CLASS_WAKE, "waits on", "the condition variable", .waker = WAKER_THREAD },
 	wait_semaphore = { "semaphore", CLASS_WAKE, "waits on", "the semaphore", .waker = WAKER_THREAD_OR_HANDLER },
 	wait_barrier = { "barrier", CLASS_WAKE, "waits at", .noun = "the barrier" },

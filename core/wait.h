@@ -41,6 +41,8 @@ extern const struct wait_kind wait_mutex, wait_rwlock, wait_stdio_lock, wait_onc
 	wait_connect, wait_terminal_read, wait_terminal_write, wait_file, wait_descriptor_read,
 	wait_descriptor_write, wait_poll, wait_child, wait_vfork, wait_sleep, wait_signal,
 	wait_in_kernel, wait_rank_call;
+// A main thread's join of the thread that runs the program in its place, as in a JVM.
+extern const struct wait_kind wait_launcher;
 
 // The one of those that a stored wait is of, or NULL.
 const struct wait_kind *wait_kind_named(const char *word, int64_t class, const char *direction);
@@ -76,10 +78,12 @@ struct wait {
 	enum wait_role role;
 	bool is_in_exit;    // its process, or its event loop, has begun to exit
 	bool runs_tasks;    // it is an event loop's wait for something to do
+	bool schedules;	    // the thread is one of those that run tasks which roam, and has none
 	bool blocks_tasks;  // it is in a callback or a task of such a loop
 	bool is_in_handler; // of a signal, in a language that runs those by itself
 	bool was_cancelled; // the task has been told to end
-	bool is_polled; // the thread only sleeps between its tries, and so is always on the move
+	bool is_polled;	 // the thread only sleeps between its tries, and so is always on the move
+	bool is_retried; // the thread wakes now and then only to ask again, and never gives up
 	// What it means if nobody can end the wait, or its owner is gone. A wait that has one is
 	// never taken for idleness.
 	const struct cause *cause;

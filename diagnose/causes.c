@@ -172,8 +172,11 @@ static void name_cycle(const struct knot *knot, struct finding *finding)
 	size_t involved = finding->tids.len;
 	bool of_locks = knot->by_class[CLASS_LOCK] == involved,
 	     of_joins = knot->by_class[CLASS_EXIT] == involved;
-	text_printf(&finding->summary, "%zu %s wait for each other", involved,
-		    knot->threads.at[0]->runner ? "tasks" : "threads");
+	const struct snapshot_thread *first = knot->threads.at[0];
+	text_printf(&finding->summary, "%zu %ss wait for each other", involved,
+		    first->roams_as
+			    ?: first->runner ? "task"
+					     : "thread");
 	for (size_t i = 0; !of_locks && !of_joins && involved == 2 && i < involved; i++) {
 		const struct snapshot_thread *thread =
 			snapshot_thread(knot->snapshot, finding->tids.at[i]);
@@ -241,7 +244,8 @@ static void add_involved(const struct knot *knot, struct finding *finding)
 		enum wait_class class = class_in_knot(thread);
 		if (class == CLASS_LOCK || class == CLASS_DATA ||
 		    thread->wait.kind == &wait_child || thread->wait.kind == &wait_vfork ||
-		    (!knot->is_open_ended && !thread->wait.role) ||
+		    (!knot->is_open_ended && !thread->wait.role &&
+		     thread->wait.kind != &wait_launcher) ||
 		    map_get(&awaited, (uint64_t)thread->tid, 0))
 			finding_add_thread(finding, thread);
 	}
@@ -292,7 +296,8 @@ static bool is_led_by_bystander(const struct knot *knot)
 		    ((*thread)->wait.cause && class_in_knot(*thread) != CLASS_DATA))
 			return false;
 	vec_each(thread, &knot->bystanders)
-		if (is_main(*thread) && !(*thread)->wait.runs_tasks)
+		if ((is_main(*thread) && !(*thread)->wait.runs_tasks) ||
+		    ((*thread)->leads && ((*thread)->roams_as || !(*thread)->runner)))
 			return true;
 	return false;
 }

@@ -17,7 +17,9 @@ void finding_add_thread(struct finding *finding, const struct snapshot_thread *t
 
 void describe_party(const struct snapshot_thread *thread, struct text *out)
 {
-	if (thread->runner)
+	if (thread->roams_as)
+		text_add(out, thread->name ?: "");
+	else if (thread->runner)
 		text_printf(out, "task \"%s\"", thread->name ?: "");
 	else
 		text_printf(out, "thread %d", thread->own_tid ?: thread->tid);

@@ -79,14 +79,17 @@ static size_t name_bystanders(const struct knot *knot, const struct finding *fin
 	size_t count = 0;
 	vec_each(entry, &knot->bystanders) {
 		const struct snapshot_thread *thread = *entry;
-		if (ids_contain(&finding->tids, thread->tid) || count++ >= MAX_NAMED_BYSTANDERS)
+		if (thread->wait.kind == &wait_launcher ||
+		    ids_contain(&finding->tids, thread->tid) || count++ >= MAX_NAMED_BYSTANDERS)
 			continue;
 		text_add(out, count > 1 ? " or " : "");
 		describe_party(thread, out);
 		if (thread->name && !thread->runner)
 			text_printf(out, " \"%s\"", thread->name);
 	}
-	if (count > MAX_NAMED_BYSTANDERS)
+	if (count == MAX_NAMED_BYSTANDERS + 1)
+		text_add(out, " or one more");
+	else if (count > MAX_NAMED_BYSTANDERS)
 		text_printf(out, " or one of %zu more", count - MAX_NAMED_BYSTANDERS);
 	return count;
 }
@@ -133,6 +136,20 @@ static bool has_settled(const struct knot *knot, const struct finding *finding)
 	return true;
 }
 
+// A thread stands for the process of tasks that roam. What it does is no part of the finding.
+static void add_lender(const struct knot *knot, struct finding *finding)
+{
+	int lender = 0;
+	vec_each(tid, &finding->tids) {
+		const struct snapshot_thread *party = snapshot_thread(knot->snapshot, *tid);
+		if (!party->roams_as)
+			return;
+		lender = party->runner;
+	}
+	if (lender)
+		vec_push(&finding->tids, lender);
+}
+
 static void visit_knot(const struct knot *knot, const void *context)
 {
 	const struct inquiry *inquiry = context;
@@ -144,15 +161,18 @@ static void visit_knot(const struct knot *knot, const void *context)
 	struct finding *finding = &vec_last(findings);
 	// The tables know a finding by its threads.
 	for (size_t i = 0; i < finding->tids.len; i++) {
-		int runner = snapshot_thread(knot->snapshot, finding->tids.at[i])->runner;
-		if (runner)
-			finding_add_thread(finding, snapshot_thread(knot->snapshot, runner));
+		const struct snapshot_thread *task =
+			snapshot_thread(knot->snapshot, finding->tids.at[i]);
+		if (task->runner && !task->roams_as)
+			finding_add_thread(finding, snapshot_thread(knot->snapshot, task->runner));
 	}
 	bool is_possible = finding->certainty == CERTAINTY_POSSIBLE;
 	if (is_possible && (!finding->is_of_ranks || knot->certainty == CERTAINTY_POSSIBLE))
 		say_unless(knot, finding);
 	if (!(is_possible ? has_settled(knot, finding) : confirm(inquiry, knot, finding)))
 		finding_fini(&findings->at[--findings->len]);
+	else
+		add_lender(knot, finding);
 }
 
 void find_knots(const struct inquiry *inquiry)

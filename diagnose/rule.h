@@ -29,11 +29,14 @@ struct inquiry {
 	struct questions *questions;
 };
 
-// The thread's check, which for a task is its runner's. If it is not done, it is asked for.
+// The thread's check, which for a task is its runner's, unless it roams. If it is not done, it is
+// asked for.
 static inline const struct thread_check *
 inquire(const struct inquiry *inquiry, const struct snapshot_thread *thread, int64_t since_ns)
 {
-	thread = thread->runner ? snapshot_thread(inquiry->snapshot, thread->runner) : thread;
+	thread = thread->runner && !thread->roams_as
+			 ? snapshot_thread(inquiry->snapshot, thread->runner)
+			 : thread;
 	if (!thread->check.is_done)
 		vec_push(inquiry->questions, { thread->tid, since_ns });
 	return &thread->check;
@@ -107,9 +110,12 @@ static inline bool catches_outside_signals(const struct snapshot_thread *thread)
 	       catches(thread, SIGCHLD);
 }
 
-// A handler may post a semaphore or unpark a thread, but INT is seldom used for more.
+// A handler may post a semaphore or unpark a thread, but INT is seldom used for more. Go catches
+// every signal, and hands it on through a channel.
 static inline bool may_be_woken_by_handler(const struct snapshot_thread *thread)
 {
+	if (thread->roams_as)
+		return false;
 	return thread->wait.kind->waker == WAKER_THREAD_OR_HANDLER
 		       ? catches_outside_signals(thread)
 		       : takes_orders_by_signal(thread) || catches(thread, SIGCHLD);

@@ -48,6 +48,9 @@ static void follow_main_thread(const struct knot *knot, struct party_list *chain
 		if (!thread && (is_main(*member) || (*member)->leads) &&
 		    !(*member)->process->is_bystander && (*member)->wait.role == ROLE_UNKNOWN)
 			thread = *member;
+	if (thread && thread->wait.kind == &wait_launcher)
+		thread = next_in_chain(knot, thread);
+	thread = thread && thread->wait.role ? NULL : thread;
 	while (thread) {
 		vec_push(chain, thread);
 		bool names_nobody = thread->wait.holders_are_suspects &&
@@ -93,7 +96,7 @@ static void explain_by_runtime(const struct knot *knot, const struct party_list 
 {
 	struct finding *finding = add_chain(knot, chain, telling, findings);
 	vec_each(thread, &knot->threads)
-		if ((*thread)->wait.cause == telling->wait.cause)
+		if ((*thread)->wait.cause == telling->wait.cause || (*thread)->roams_as)
 			finding_add_thread(finding, *thread);
 	finding_blame(finding, telling, telling->wait.cause);
 }

@@ -12,6 +12,7 @@ void targets_init(struct targets *targets, const struct sampler_config *config,
 		.context = { &targets->notes, &targets->current,
 			     .without = config->without_runtime },
 	};
+	module_cache_use_tables(targets->modules, runtimes_open_tables);
 }
 
 void targets_fini(struct targets *targets)

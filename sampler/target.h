@@ -82,7 +82,7 @@ struct targets {
 	struct notes notes;
 	struct runtime_context context;
 	struct fatal_signal fatal;
-	uint64_t last_id;
+	uint64_t last_id, copies;
 	bool has_ended;			 // some thread or process waits to be buried
 	bool is_moving;			 // as of the last look
 	struct moment previous, current; // the last two ticks

@@ -14,6 +14,15 @@ struct liveliness {
 	bool restarting;    // a thread is on its way back into the call that psamp stopped it in
 };
 
+// A runtime's own timers say nothing of the program.
+static bool stirs(const struct thread *thread)
+{
+	const struct thread_view *seen = &thread->seen;
+	return seen->wait.role != ROLE_HOUSEKEEPING &&
+	       (seen->state == STATE_RUNNING || thread->sightings > 2 || seen->wait.call ||
+		seen->object.reader->is_still_wanted || seen->wait.timeout_ns < DUMP_IDLE_NS);
+}
+
 static struct liveliness survey(const struct watch *watch)
 {
 	struct liveliness life = { 0 };
@@ -24,10 +33,7 @@ static struct liveliness survey(const struct watch *watch)
 				break;
 			life.works |= thread->seen.state == STATE_RUNNING && !spin_since_ns(thread);
 			life.spins |= spin_since_ns(thread) != 0 || thread->seen.wait.call;
-			life.stirs |= thread->seen.state == STATE_RUNNING ||
-				      thread->sightings > 2 || thread->seen.wait.call ||
-				      thread->seen.object.reader->is_still_wanted ||
-				      thread->seen.wait.timeout_ns < DUMP_IDLE_NS;
+			life.stirs |= stirs(thread);
 			life.restarting |= in_flight_of(thread)->restarting &&
 					   thread->seen.state == STATE_SLEEPING &&
 					   thread->seen.wait.timeout_ns == FOREVER;

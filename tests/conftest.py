@@ -13,6 +13,7 @@ from tests.support.builder import LONG_NAME, PATH, PSAMP, Builder
 from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
 from tests.support.machine import Machine
 from tests.support.mpi import LIBRARIES, Mpi
+from tests.support.runtimes import GOS, JDKS, go_path, jdk_path
 from tests.support.tools import CHROMIUM_FLAGS, python_path
 
 IS_ROOT = os.geteuid() == 0
@@ -32,8 +33,12 @@ QUICK_VARIANTS = {
     "anyone": ["container"],
     "rocm": ["system"],
     "mpi": ["openmpi4", "mpich4"],
+    "go": ["debian"],
+    "jdk": ["debian"],
     "python": ["3.7", "3.8", "debian", "3.14t"],
 }
+# The same for a test that is marked `both_runtimes`.
+WIDE_VARIANTS = {"go": GOS[:2], "jdk": JDKS[:2]}
 
 
 def pytest_addoption(parser):
@@ -44,8 +49,10 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if not item.get_closest_marker("both_runtimes") and any(
-            parameters.get(name, quick[0]) not in quick for name, quick in QUICK_VARIANTS.items()
+        is_wide = item.get_closest_marker("both_runtimes")
+        if any(
+            parameters.get(name, quick[0]) not in quick
+            for name, quick in (WIDE_VARIANTS if is_wide else QUICK_VARIANTS).items()
         ):
             item.add_marker(pytest.mark.long)
         if "browser" in item.fixturenames:
@@ -234,6 +241,16 @@ def look_often(shared_folder):
 @pytest.fixture
 def python(request, need):
     return need(python_path(request.param))
+
+
+@pytest.fixture(params=GOS)
+def go(request, need):
+    return need(go_path(request.param))
+
+
+@pytest.fixture(params=JDKS)
+def jdk(request, need):
+    return need(jdk_path(request.param), "javac")
 
 
 @pytest.fixture(scope="session")

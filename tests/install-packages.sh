@@ -20,7 +20,7 @@ packages_of() {
 		openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran python3-mpi4py iproute2 \
 		protobuf-compiler tmux zsh fish man-db lintian \
 		debootstrap dpkg-dev git runsc postgresql zstd lz4 libabsl-dev libomp-dev libjemalloc2 \
-		uftrace libzydis-dev ocl-icd-opencl-dev ;;
+		uftrace delve libzydis-dev ocl-icd-opencl-dev ;;
 	lint) echo clang clang-format clang-tidy libclang-rt-dev black flake8 mypy shellcheck eslint \
 		node-typescript libfuse3-dev libopenmpi-dev python3-dev golang-go rustfmt default-jdk-headless \
 		libabsl-dev libomp-dev libzydis-dev ;;

@@ -1,8 +1,8 @@
 #!/bin/sh
 # install-tools.sh: installs what the tests and benchmarks take from conda-forge and npm, and is
 # missing: each CPython, the Python profilers that are our peers, a second ROCm runtime, newer MPI
-# libraries with mpi4py, the C libraries of RHEL 7 and 8, and speedscope. It goes where every user can read it:
-# $PSAMP_TEST_TOOLS, or else /var/tmp/psamp-tools.
+# libraries with mpi4py, other releases of Go and the JDK, the C libraries of RHEL 7 and 8, and
+# speedscope. It goes where every user can read it: $PSAMP_TEST_TOOLS, or else /var/tmp/psamp-tools.
 set -eu
 tools=${PSAMP_TEST_TOOLS:-/var/tmp/psamp-tools}
 if ! command -v micromamba >/dev/null; then
@@ -33,6 +33,12 @@ create rhel8 sysroot_linux-64=2.28 kernel-headers_linux-64=4.18
 create peers python=3.13 py-spy pystack
 create openmpi5 openmpi=5 mpi4py python=3.13
 create mpich5 mpich=5 mpi4py python=3.13
+for version in 1.17 1.22 1.26; do
+	create "go$version" "go-nocgo=$version"
+done
+for version in 8 11 21 25; do
+	create "jdk$version" "openjdk=$version"
+done
 create rocm rocr-runtime=6.3.3 hip-runtime-amd=6.3.3
 if [ ! -e "$tools/node_modules/speedscope" ]; then
 	command -v npm >/dev/null || { create node nodejs && PATH=$tools/node/bin:$PATH; }

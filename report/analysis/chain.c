@@ -1,6 +1,8 @@
 #include "report/analysis/chain.h"
 
+#include "core/wait.h"
 #include "report/analysis/story.h"
+#include "report/analysis/tasks.h"
 
 enum {
 	MAX_RESTING = 64 // it only bounds the cost
@@ -31,6 +33,14 @@ void chains_init(struct chains *chains, const struct look *look)
 		if (seen->sample.thread && (!chains->main_threads[seen->process->process] ||
 					    seen->thread->tid == seen->process->pid))
 			chains->main_threads[seen->process->process] = seen;
+	vec_each(seen, &look->threads)
+		if (same_string(seen_kind(look, seen), wait_launcher.word) && seen->sample.thread &&
+		    look->threads.at[seen->waits.at->holder_thread].sample.thread)
+			chains->main_threads[seen->process->process] =
+				&look->threads.at[seen->waits.at->holder_thread];
+	vec_each(task, &look->tasks)
+		if ((*task)->leads > 0 && look->threads.at[(*task)->thread].sample.thread)
+			chains->main_threads[(*task)->process] = &look->threads.at[(*task)->thread];
 	for (size_t key = 1; key <= processes; key++) {
 		const struct look_thread *seen = chains->main_threads[key];
 		if (!seen || !is_root(chains, seen))
@@ -71,6 +81,15 @@ void chains_lead_to(const struct chains *chains, const struct look_thread *seen,
 		path->at[low] = path->at[high - 1];
 		path->at[high - 1] = swapped;
 	}
+}
+
+void list_parties(const struct look *look, const struct finding_row *finding, struct seen_list *out)
+{
+	const char *list = finding->threads;
+	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));)
+		vec_push(out, &look->threads.at[thread->thread]);
+	if (out->len == 1 && !seen_waits_for_someone(out->at[0]) && look_task_in(look, finding))
+		out->len = 0;
 }
 
 bool seen_list_has(const struct seen_list *list, const struct look_thread *seen)

@@ -26,6 +26,10 @@ const struct look_thread *chains_holder(const struct chains *chains, const struc
 void chains_lead_to(const struct chains *chains, const struct look_thread *seen,
 		    struct seen_list *path);
 
+// The threads of a finding, without one that only stands for the process of its tasks.
+void list_parties(const struct look *look, const struct finding_row *finding,
+		  struct seen_list *out);
+
 bool seen_list_has(const struct seen_list *list, const struct look_thread *seen);
 
 static inline enum wait_class seen_class(const struct look_thread *seen)
@@ -43,6 +47,12 @@ static inline bool seen_is_idle(const struct look_thread *seen)
 {
 	return seen_role(seen) == ROLE_HOUSEKEEPING || seen_role(seen) == ROLE_WORKER ||
 	       seen_class(seen) == CLASS_IDLE;
+}
+
+static inline bool seen_waits_for_someone(const struct look_thread *seen)
+{
+	return seen_class(seen) != CLASS_NONE && seen_class(seen) != CLASS_OUTSIDE &&
+	       !seen_is_idle(seen);
 }
 
 // It waits for nothing but time or a signal.

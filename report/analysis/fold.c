@@ -4,7 +4,7 @@
 
 struct folding {
 	int64_t folded;
-	bool has_python;
+	bool is_interpreted;
 	bool in_plumbing; // its innermost function is, and so is all that is inlined there
 };
 
@@ -44,7 +44,8 @@ void fold_init(struct fold *fold, const struct profile *profile)
 		const struct folding *parent = &all[stack->parent];
 		struct folding *own = &all[stack->stack];
 		int64_t kind = profile_frame(profile, stack->frame)->kind;
-		own->has_python = parent->has_python || kind == FRAME_PYTHON;
+		own->is_interpreted =
+			parent->is_interpreted || kind == FRAME_PYTHON || kind == FRAME_JAVA;
 		own->in_plumbing =
 			kind == FRAME_INLINE ? parent->in_plumbing : plumbing[stack->frame];
 		if (own->in_plumbing || plumbing[stack->frame]) {
@@ -54,7 +55,7 @@ void fold_init(struct fold *fold, const struct profile *profile)
 		} else {
 			own->folded = fold_push(fold, parent->folded, stack->frame);
 		}
-		fold->shown[stack->stack] = own->has_python ? own->folded : stack->stack;
+		fold->shown[stack->stack] = own->is_interpreted ? own->folded : stack->stack;
 	}
 }
 

@@ -1,8 +1,30 @@
 #include "report/analysis/look.h"
 
 #include "core/verdict.h"
+#include "core/wait.h"
 
 #include <inttypes.h>
+
+// A launcher, and a thread that polls on behalf of tasks that roam, have no part of their own.
+static void mark_stand_ins(struct look *look)
+{
+	scoped(map_fini) struct map has_tasks = { 0 }, hosts = { 0 };
+	vec_each(task, &look->tasks) {
+		map_put(&hosts, (uint64_t)(*task)->thread, 0, 1);
+		if (task_roams(*task))
+			map_put(&has_tasks, (uint64_t)(*task)->process, 0, 1);
+	}
+	vec_each(seen, &look->threads) {
+		vec_each(wait, &seen->waits) {
+			const char *kind = profile_object(look->profile, wait->object)->kind;
+			if (same_string(kind, wait_launcher.word) ||
+			    (same_string(kind, wait_poll.word) &&
+			     map_get(&has_tasks, (uint64_t)seen->process->process, 0) &&
+			     !map_get(&hosts, (uint64_t)wait->thread, 0)))
+				wait->role = ROLE_HOUSEKEEPING;
+		}
+	}
+}
 
 static void look_init(struct look *look, const struct profile *profile, int64_t time_ns,
 		      bool is_last)
@@ -28,6 +50,13 @@ static void look_init(struct look *look, const struct profile *profile, int64_t 
 		if (wait->start_ns < look_ns && wait->end_ns >= look_ns)
 			vec_push(&seen->waits, *wait);
 	}
+	table_each(task_row, task, &profile->tables[TABLE_TASKS]) {
+		if (task->time_ns != look_time_ns(look, profile_process(profile, task->process)))
+			continue;
+		vec_push(&look->tasks, task);
+		look->has_tasks_of_several |= task->process != look->tasks.at[0]->process;
+	}
+	mark_stand_ins(look);
 }
 
 void map_current_findings(const struct profile *profile, struct map *current)
@@ -78,6 +107,7 @@ void look_fini(struct look *look)
 		vec_fini(&seen->waits);
 	vec_fini(&look->threads);
 	vec_fini(&look->findings);
+	vec_fini(&look->tasks);
 	fold_fini(&look->fold);
 }
 

@@ -17,6 +17,8 @@ struct look {
 	bool is_last;
 	VEC(struct look_thread) threads; // by key, from 0
 	VEC(const struct finding_row *) findings;
+	VEC(const struct task_row *) tasks;
+	bool has_tasks_of_several; // processes
 };
 
 // The look behind the verdict, or behind one finding.
@@ -35,6 +37,12 @@ void map_current_findings(const struct profile *profile, struct map *current);
 static inline int64_t look_time_ns(const struct look *look, const struct process_row *process)
 {
 	return look->is_last && process->last_look_ns >= 0 ? process->last_look_ns : look->time_ns;
+}
+
+// It may run on any thread, as a goroutine does, and so speaks for itself.
+static inline bool task_roams(const struct task_row *task)
+{
+	return task->state != NULL;
 }
 
 // "wants audit_lock", or NULL if the thread was not waiting.

@@ -26,7 +26,7 @@ struct candidate {
 	struct story_frame told;
 	enum tier tier;
 	enum weight weight;
-	bool is_chosen;
+	bool is_standard, is_chosen;
 };
 
 struct candidates {
@@ -74,7 +74,10 @@ static enum tier list_frames(const struct profile *profile, int64_t stack, struc
 		}
 		// An interpreter's glue is between any two of its frames, and makes no callback.
 		if (!is_parents && frame_origin(profile, frame, is_static) != ORIGIN_GLUE)
-			vec_push(all, { .told.frame = frame, .tier = tier });
+			vec_push(all, { .told.frame = frame,
+					.tier = tier,
+					.is_standard = frame_origin(profile, frame, is_static) ==
+						       ORIGIN_STANDARD });
 	}
 	return has_own ? TIER_USER : TIER_PACKAGE;
 }
@@ -97,6 +100,8 @@ static void weigh(struct candidates *all, enum tier own)
 			library = candidate;
 		if (candidate->tier < own)
 			continue;
+		if (!inner && candidate > all->at && candidate[-1].is_standard)
+			library = candidate - 1;
 		bool is_called_back = inner && inner + 1 != candidate;
 		bool repeats = inner && frame->function == inner->told.frame->function &&
 			       frame->line == inner->told.frame->line;
@@ -121,7 +126,8 @@ static void tell_library(const struct profile *profile, int64_t stack, struct st
 	for (; stack && story->len < MAX_LIBRARY_FRAMES;
 	     stack = profile_stack(profile, stack)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, stack);
-		if (frame->kind != FRAME_PYTHON)
+		if (frame->kind != FRAME_PYTHON &&
+		    (!frame->file || frame_origin(profile, frame, false) != ORIGIN_STANDARD))
 			continue;
 		bool is_new = true;
 		for (size_t i = 0; i < story->len; i++)

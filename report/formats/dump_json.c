@@ -40,9 +40,10 @@ static void write_wait(struct text *out, const struct profile *profile,
 	json_close(out, '}');
 }
 
-static void write_frames(struct text *out, const struct profile *profile, int64_t stack)
+static void write_frames(struct text *out, const char *key, const struct profile *profile,
+			 int64_t stack)
 {
-	json_open(out, "frames", '[');
+	json_open(out, key, '[');
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
 		json_open(out, NULL, '{');
@@ -77,7 +78,15 @@ static void write_task_list(struct text *out, const struct look *look,
 		json_string(out, "name", task->name);
 		json_string(out, "awaits", task->awaits);
 		json_integer(out, "finding", finding_index(look, task->finding));
-		write_frames(out, look->profile, task->stack);
+		write_frames(out, "frames", look->profile, task->stack);
+		json_string(out, "kind", task->kind);
+		json_string(out, "state", task->state);
+		json_string(out, "holder", task->holder);
+		json_string(out, "role", role_words[task->role]);
+		json_integer(out, "tid",
+			     task->thread ? profile_thread(look->profile, task->thread)->tid
+					  : UNKNOWN);
+		write_frames(out, "started", look->profile, task->started);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
@@ -100,7 +109,7 @@ static void write_departure_list(struct text *out, const struct look *look,
 			     row->end_ns >= 0 && row->end_ns <= row->time_ns
 				     ? row->time_ns - row->end_ns
 				     : UNKNOWN);
-		write_frames(out, look->profile, row->stack);
+		write_frames(out, "frames", look->profile, row->stack);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
@@ -163,7 +172,7 @@ static void write_thread(struct text *out, const struct look *look, const struct
 	json_string(out, "unwind", unwind_words[seen->sample.unwind]);
 	json_integer(out, "namespace_tid", seen->thread->namespace_tid);
 	write_wait(out, profile, seen);
-	write_frames(out, profile, seen->sample.stack);
+	write_frames(out, "frames", profile, seen->sample.stack);
 	write_locals(out, profile, map_get_pointer(locals, (uint64_t)seen->thread->thread, 0));
 	write_open_calls(out, look, seen);
 	json_close(out, '}');

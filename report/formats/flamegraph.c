@@ -35,6 +35,7 @@ enum {
 	RUNNING,
 	INLINED,
 	PYTHON,
+	JAVA,
 	JIT,
 	IN_KERNEL,
 	SLEEPING,
@@ -56,6 +57,7 @@ static const struct colour colours[COLOUR_COUNT] = {
 	[RUNNING] = { "running", 24, 26, 90, 66 },
 	[INLINED] = { "inlined", 44, 10, 92, 76 },
 	[PYTHON] = { "Python", 115, 30, 48, 66 },
+	[JAVA] = { "Java", 140, 16, 48, 64 },
 	[JIT] = { "JIT code", 168, 16, 48, 64 },
 	[IN_KERNEL] = { "in the kernel", 4, 10, 70, 72 },
 	[SLEEPING] = { "sleeping", 210, 18, 72, 76 },
@@ -107,6 +109,7 @@ static int colour_of(const struct call_tree *tree, const struct call_node *node)
 		return SLEEPING + most - STATE_SLEEPING;
 	return node->kind == FRAME_INLINE   ? INLINED
 	       : node->kind == FRAME_PYTHON ? PYTHON
+	       : node->kind == FRAME_JAVA   ? JAVA
 	       : node->kind == FRAME_JIT    ? JIT
 	       : node->kind == FRAME_KERNEL ? IN_KERNEL
 					    : RUNNING;

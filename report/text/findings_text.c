@@ -6,6 +6,7 @@
 #include "report/text/departures_text.h"
 #include "report/text/look_text.h"
 #include "report/text/ranks.h"
+#include "report/text/task_parties.h"
 #include "report/text/waiting_text.h"
 
 enum {
@@ -26,12 +27,6 @@ static void write_advice(struct headline *headline, const char *label, const cha
 			? ". If one of the other threads above should do it, see what keeps that one.\n"
 			: ".\n");
 	headline->has_stand_in = false;
-}
-
-static bool waits_for_someone(const struct look_thread *seen)
-{
-	return seen_class(seen) != CLASS_NONE && seen_class(seen) != CLASS_OUTSIDE &&
-	       !seen_is_idle(seen);
 }
 
 // The way from the top of the tree to the finding. Where a wait on it names nobody, the way goes on
@@ -70,7 +65,7 @@ static void find_queued(const struct chains *chains, struct seen_list *stuck,
 	     passes++) {
 		before = queued->len;
 		vec_each(seen, &chains->look->threads) {
-			bool is_behind = seen->sample.thread && waits_for_someone(seen) &&
+			bool is_behind = seen->sample.thread && seen_waits_for_someone(seen) &&
 					 !map_get(&is_stuck, (uintptr_t)seen, 0);
 			// Any thread of its own process may serve it, and not just the main one.
 			vec_each(wait, &seen->waits)
@@ -137,7 +132,7 @@ static void write_those_behind(struct headline *headline, struct seen_list *part
 static const struct process_row *counterparts_of(const struct look *look,
 						 const struct look_thread *seen, bool is_unsure)
 {
-	if (!seen->waits.len || !waits_for_someone(seen))
+	if (!seen->waits.len || !seen_waits_for_someone(seen))
 		return NULL;
 	const struct wait_row *wait = seen->waits.at;
 	if (wait->class == CLASS_DATA && wait->holder_process && !wait->holder_thread)
@@ -191,9 +186,7 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 	const struct look *look = headline->look;
 	write_title(headline, finding->kind, certainty_words[finding->certainty], finding->summary);
 	scoped_vec struct seen_list parties = { 0 };
-	const char *list = finding->threads;
-	for (const struct thread_row *thread; (thread = profile_next_thread(look->profile, &list));)
-		vec_push(&parties, &look->threads.at[thread->thread]);
+	list_parties(look, finding, &parties);
 	if (finding_is_of_ranks(look, finding) && write_rank_parties(headline, &parties))
 		return;
 	headline->reserved += finding->advice != NULL;
@@ -205,6 +198,9 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 	write_counterparts(headline, &parties, finding->certainty == CERTAINTY_POSSIBLE);
 	if (finding->certainty != CERTAINTY_PROVED)
 		write_other_tasks(headline);
+	if (look_task_in(look, finding))
+		write_tasks_of(headline, profile_process(look->profile,
+							 look_task_in(look, finding)->process));
 	headline->reserved -= finding->advice != NULL;
 }
 
@@ -215,8 +211,12 @@ static bool is_alike(const struct look *look, const struct finding_row *a,
 	const char *a_list = a->threads, *b_list = b->threads;
 	const struct thread_row *first = profile_next_thread(look->profile, &a_list),
 				*second = profile_next_thread(look->profile, &b_list);
-	return a->kind == b->kind && a->cause == b->cause && a->certainty == b->certainty &&
-	       first && second &&
+	if (a->kind != b->kind || a->cause != b->cause || a->certainty != b->certainty)
+		return false;
+	const struct task_row *a_task = look_task_in(look, a), *b_task = look_task_in(look, b);
+	if (a_task && b_task)
+		return a_task->stack == b_task->stack;
+	return first && second &&
 	       (same_string(profile_meta(look->profile, "mode"), "merge") ||
 		look->threads.at[first->thread].sample.stack ==
 			look->threads.at[second->thread].sample.stack);

@@ -1,9 +1,30 @@
 #include "report/text/frame_text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "core/short_name.h"
 #include "symbolize/runtimes/origin.h"
+
+// Where the name starts without a Go package's path, or a Java class's package.
+static const char *without_package(const char *name, int64_t kind)
+{
+	const char *end = NULL;
+	if (kind == FRAME_JAVA && strchr(name, '.'))
+		end = memrchr(name, '.', (size_t)(strrchr(name, '.') - name));
+	else if (kind == FRAME_NATIVE || kind == FRAME_INLINE)
+		end = memrchr(name, '/', strcspn(name, "([< "));
+	// A module's major version is no name.
+	if (end && *end == '/' && end[1] == 'v' && isdigit((unsigned char)end[2]))
+		end = memrchr(name, '/', (size_t)(end - name));
+	return end && strchr(end, '.') ? end + 1 : name;
+}
+
+void frame_add_cut_name(struct text *out, const char *name, int64_t kind, size_t columns)
+{
+	text_printable_cut(out, strlen(name) > columns ? without_package(name, kind) : name,
+			   columns);
+}
 
 void frame_add_name(struct text *out, const struct frame_row *frame, size_t columns)
 {
@@ -14,7 +35,7 @@ void frame_add_name(struct text *out, const struct frame_row *frame, size_t colu
 		text_add(&name, frame_name(frame));
 	if (name.len > columns)
 		drop_trait(&name);
-	text_printable_cut(out, name.at, columns);
+	frame_add_cut_name(out, text_string(&name), frame->kind, columns);
 }
 
 void frame_add_label(struct text *out, const struct frame_row *frame)
@@ -71,7 +92,8 @@ const struct frame_row *stack_own_frame(const struct profile *profile, int64_t s
 		const struct frame_row *frame = profile_leaf(profile, at);
 		enum code_origin origin = frame_origin(profile, frame, is_static);
 		if (frame->kind == FRAME_MARKER || origin == ORIGIN_LIBRARY ||
-		    origin == ORIGIN_COLLECTIVE)
+		    origin == ORIGIN_STANDARD || origin == ORIGIN_COLLECTIVE ||
+		    (origin == ORIGIN_GLUE && frame->kind == FRAME_JAVA))
 			continue;
 		// In one module, code with no lines below code with lines is a library that was
 		// linked in.
@@ -81,5 +103,8 @@ const struct frame_row *stack_own_frame(const struct profile *profile, int64_t s
 			return frame;
 		own = own ? own : frame;
 	}
+	for (int64_t at = stack; at && !own; at = profile_stack(profile, at)->parent)
+		own = profile_leaf(profile, at)->kind == FRAME_JAVA ? profile_leaf(profile, at)
+								    : NULL;
 	return own ? own : profile_leaf(profile, stack);
 }

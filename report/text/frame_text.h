@@ -33,3 +33,6 @@ void frame_add_place(struct text *out, const struct frame_row *frame);
 
 // The innermost frame that is the program's own and not its runtime's, else the innermost; or NULL.
 const struct frame_row *stack_own_frame(const struct profile *profile, int64_t stack);
+
+// For a name that was made from a frame of that kind. If it is too long, its package goes first.
+void frame_add_cut_name(struct text *out, const char *name, int64_t kind, size_t columns);

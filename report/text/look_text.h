@@ -15,6 +15,4 @@ void write_dump_text(struct text *out, const struct profile *profile, struct loo
 void write_findings(struct text *out, const struct look *look, bool colour);
 void write_verdict(struct text *out, const struct look *look, bool colour);
 void write_stacks(struct text *out, const struct look *look, struct look_style style);
-void write_tasks(struct text *out, const struct look *look);
-void write_frame_list(struct text *out, const struct look *look, int64_t stack, bool in_full);
 void write_wait_overview(struct text *out, const struct look *look);

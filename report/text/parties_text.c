@@ -5,14 +5,12 @@
 
 #include "report/analysis/story.h"
 #include "report/text/frame_text.h"
-#include "symbolize/runtimes/origin.h"
 
 enum {
 	STORY_COLUMNS = 140,
 	COMMAND_COLUMNS = 70,
 	MAX_RANGES = 8,
 	MAX_TESTS = 3,
-	MAX_LOOSE_TASKS = 4,
 	MAX_GROUPS = MAX_HEADLINE_LINES
 };
 
@@ -33,6 +31,7 @@ void headline_fini(struct headline *headline)
 	chains_fini(&headline->chains);
 	vec_fini(&headline->told);
 	map_fini(&headline->with_tasks_told);
+	map_fini(&headline->tasks_told);
 	free(headline->is_told);
 }
 
@@ -144,7 +143,7 @@ static void write_party_name(struct text *out, const struct headline *headline,
 	text_char(out, ')');
 }
 
-static void write_story(struct text *out, const struct profile *profile, int64_t stack)
+void write_story(struct text *out, const struct profile *profile, int64_t stack)
 {
 	struct story story = story_of(profile, stack);
 	const struct frame_row *own = story.len ? NULL : stack_own_frame(profile, stack);
@@ -199,8 +198,7 @@ static void write_group(struct text *out, const struct headline *headline,
 	write_story(out, look->profile, first->sample.stack);
 }
 
-// Keeps a line for saying what was left out, unless this is the last.
-static bool add_if_it_fits(struct headline *headline, const struct text *lines, bool is_last)
+bool add_if_it_fits(struct headline *headline, const struct text *lines, bool is_last)
 {
 	bool fits = count_lines(lines->at) + !is_last <= headline_room(headline);
 	text_add(headline->out, fits ? lines->at : "");
@@ -249,70 +247,6 @@ void write_parties(struct headline *headline, const char *before, const struct s
 	if (left_out && headline_room(headline))
 		text_printf(headline->out, "  and %zu more thread%s\n", left_out,
 			    plural((int64_t)left_out));
-}
-
-static bool is_wanted(const struct look *look, const struct task_row *task, int64_t finding,
-		      const struct process_row *process)
-{
-	return task->finding == finding && (finding || task->process == process->process) &&
-	       task->time_ns == look_time_ns(look, profile_process(look->profile, task->process));
-}
-
-// A sleep and a read are both "a future", so the library's function has to say which.
-static void write_library_call(struct text *out, const struct profile *profile, int64_t stack)
-{
-	const struct frame_row *called = NULL;
-	for (;
-	     stack && frame_origin(profile, profile_leaf(profile, stack), false) == ORIGIN_LANGUAGE;
-	     stack = profile_stack(profile, stack)->parent)
-		called = profile_leaf(profile, stack);
-	if (!called || !stack)
-		return;
-	text_add(out, ", in a call of ");
-	frame_add_name(out, called, 60);
-}
-
-void write_task_parties(struct headline *headline, int64_t finding,
-			const struct process_row *process)
-{
-	const struct profile *profile = headline->look->profile;
-	scoped(map_fini) struct map places = { 0 };
-	size_t left_out = 0;
-	table_each(task_row, task, &profile->tables[TABLE_TASKS]) {
-		bool is_new = false;
-		if (!is_wanted(headline->look, task, finding, process))
-			continue;
-		if (places.len < (finding ? MAX_GROUPS : MAX_LOOSE_TASKS))
-			map_number(&places, (uint64_t)task->stack, (uintptr_t)task->awaits,
-				   &is_new);
-		scoped_text lines = { 0 };
-		if (is_new) {
-			text_add(&lines, finding ? "  task \"" : "  meanwhile task \"");
-			text_printable(&lines, task->name ?: "");
-			text_add(&lines, task->awaits ? "\" awaits " : "\" is ready to run");
-			text_printable(&lines, task->awaits ?: "");
-			if (same_string(task->awaits, "a future"))
-				write_library_call(&lines, profile, task->stack);
-			text_char(&lines, '\n');
-			write_story(&lines, profile, task->stack);
-		}
-		left_out += !is_new || !add_if_it_fits(headline, &lines, false);
-	}
-	if (left_out && headline_room(headline))
-		text_printf(headline->out, "  and %zu more task%s\n", left_out,
-			    plural((int64_t)left_out));
-}
-
-void write_other_tasks(struct headline *headline)
-{
-	vec_each(seen, &headline->told) {
-		bool is_new = false;
-		if (headline->with_tasks_told.len < MAX_GROUPS)
-			map_number(&headline->with_tasks_told, (uint64_t)(*seen)->process->process,
-				   0, &is_new);
-		if (is_new)
-			write_task_parties(headline, 0, (*seen)->process);
-	}
 }
 
 void write_running_tests(struct headline *headline)

@@ -19,6 +19,7 @@ struct headline {
 	struct seen_list told;	    // the first of each group that has had its lines
 	bool *is_told;		    // by the key of a thread
 	struct map with_tasks_told; // processes
+	struct map tasks_told;	    // rows
 };
 
 void headline_init(struct headline *headline, struct text *out, const struct look *look,
@@ -37,12 +38,11 @@ void write_title(struct headline *headline, const char *word, const char *certai
 // there is room. `before` starts the first line of each.
 void write_parties(struct headline *headline, const char *before, const struct seen_list *parties);
 
-// The same for the tasks of a finding, or with 0 for those of a process that are in none.
-void write_task_parties(struct headline *headline, int64_t finding,
-			const struct process_row *process);
+// "      in f a.c:3 < g a.c:9", as whole lines; or nothing.
+void write_story(struct text *out, const struct profile *profile, int64_t stack);
 
-// Those in no finding, of the processes that have been told of so far; once for each.
-void write_other_tasks(struct headline *headline);
+// Keeps a line for saying what was left out, unless this is the last.
+bool add_if_it_fits(struct headline *headline, const struct text *lines, bool is_last);
 
 // The tests that the processes of those told so far are running.
 void write_running_tests(struct headline *headline);

@@ -4,6 +4,7 @@
 
 #include "report/analysis/labels.h"
 #include "report/analysis/view.h"
+#include "report/text/frame_list.h"
 #include "report/text/frame_text.h"
 #include "report/text/look_text.h"
 #include "report/text/parties_text.h"

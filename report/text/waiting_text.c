@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "report/analysis/ranks.h"
+#include "report/analysis/story.h"
+#include "report/text/task_parties.h"
 
 enum {
 	MAX_ROOTS = 3
@@ -10,6 +12,9 @@ enum {
 
 #define TASK_ADVICE                                                                                \
 	"see what each task awaits, and whether that can still come: after an error or a closed connection too, and not from a loop that has no end"
+
+#define SERVER_ADVICE                                                                              \
+	"if it should have gone on or ended, see whether the request or the order to stop was ever sent, and reaches the thread that waits"
 
 // What to do about a wait for the outside, by its kind. The first that fits is taken.
 // clang-format off
@@ -32,9 +37,8 @@ static const struct {
 
 static bool has_tasks(const struct look *look, const struct process_row *process)
 {
-	table_each(task_row, task, &look->profile->tables[TABLE_TASKS])
-		if (task->process == process->process &&
-		    task->time_ns == look_time_ns(look, process))
+	vec_each(task, &look->tasks)
+		if ((*task)->process == process->process)
 			return true;
 	return false;
 }
@@ -114,6 +118,10 @@ static void follow(const struct chains *chains, const struct look_thread *seen,
 			const struct look_thread *holder = chains_holder(chains, wait);
 			// What another program does with its end of a pipe is its own business.
 			if (holder && seen_is_outsider(holder) && wait->class != CLASS_LOCK)
+				continue;
+			// The thread that stands for its own process may have no part in it.
+			if (holder && !wait->holder_thread && holder->process == seen->process &&
+			    seen_role(holder) == ROLE_HOUSEKEEPING)
 				continue;
 			// A shell's youngest child is the one in its foreground.
 			bool wins_tie = same_string(seen_kind(chains->look, seen), "child");
@@ -221,7 +229,10 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 {
 	const struct look_thread *end = vec_last(chain), *locked_out = find_locked_out(chains, end);
 	text_add(out, "no progress; ");
-	if (chain->at[0]->thread->tid == chain->at[0]->process->pid)
+	bool has_returned = same_string(seen_kind(chains->look, chain->at[0]), "jvm-exit");
+	if (has_returned)
+		text_add(out, "main has returned, and the JVM");
+	else if (chain->at[0]->thread->tid == chain->at[0]->process->pid)
 		text_add(out, "the main thread");
 	else
 		add_name(out, chain->at[0]);
@@ -240,6 +251,8 @@ static const char *sum_up(struct text *out, const struct chains *chains,
 		text_add(out, " needs, while it ");
 	}
 	text_add(out, look_description(end) ?: "is not seen to wait for anything");
+	if (has_returned && !locked_out)
+		return "if it should end now, stop that thread, close what started it, or make it a daemon; else see why what it waits for does not come";
 	const struct look_thread *child = locked_out ? NULL : find_watched_child(chains, end);
 	if (child && look_description(child)) {
 		text_add(out, ", and its child, ");
@@ -271,7 +284,7 @@ static const char *sum_up_server(struct text *out, const struct look *look,
 		return TASK_ADVICE;
 	}
 	text_add(out, "it looks like an idle server, which waits for clients");
-	return "if it should have gone on or ended, see whether the request or the order to stop was ever sent, and reaches the thread that waits";
+	return SERVER_ADVICE;
 }
 
 // Where a wait names nobody, any other thread may be the one to end it, and so may a child.
@@ -329,6 +342,76 @@ static const char *write_waiting_rank(struct headline *headline)
 	return NULL;
 }
 
+// The chain has come to a process whose threads only lend themselves to its tasks.
+static const char *write_waiting_task(struct headline *headline, struct seen_list *chain,
+				      const struct task_row *leader)
+{
+	const struct look *look = headline->look;
+	const struct look_thread *end = chain->at[--chain->len];
+	scoped_text sentence = { 0 };
+	const struct task_row *first = find_telling_task(look, end->process)
+					       ?: look_task_with_role(look, end->process,
+								      ROLE_SERVER)
+						  ? NULL
+						  : leader,
+			      *last = first ? last_of_task_chain(look, first) : NULL;
+	bool serves = !first;
+	if (serves) {
+		text_add(&sentence, "it looks like an idle server, which waits for clients");
+	} else {
+		text_printf(&sentence, "no progress; %s ", first->name ?: "");
+		if (last != first)
+			text_printf(&sentence, "likely waits for %s, which ", last->name ?: "");
+		text_add(&sentence, "is in ");
+		write_task_activity(&sentence, look, last);
+	}
+	write_title(headline, "waiting", "", sentence.at);
+	write_parties(headline, "", chain);
+	write_tasks_of(headline, end->process);
+	write_others(headline, end);
+	if (first && first->role)
+		return "all wait for time, work or a signal; if it should have gone on, see what its loop waits to come about";
+	if (last != first)
+		return "see what would end that last wait: an order to stop that nobody gave, or a goroutine that has left its other side; a select on a context gives it a way out";
+	return serves ? SERVER_ADVICE
+		      : "see why what it waits for does not come, and give the wait a deadline, such as a context's or a client's timeout";
+}
+
+static bool is_client(const struct look *look, const struct look_thread *seen)
+{
+	if (seen->waits.len != 1 || !is_on_connection(seen))
+		return false;
+	const char *port = strrchr(seen->waits.at->endpoint ?: "", ':');
+	vec_each(server, &look->threads)
+		vec_each(wait, &server->waits)
+			if (server != seen && server->process == seen->process &&
+			    wait->role == ROLE_SERVER && port &&
+			    !(wait->peer_endpoint && *wait->peer_endpoint) &&
+			    ends_with(wait->endpoint ?: "", port))
+				return false;
+	return true;
+}
+
+// For a service whose main method has returned: a thread that waits in the user's code for another
+// server or another thread, or else the one that waits for clients.
+static const struct look_thread *find_stand_in(const struct look *look,
+					       const struct look_thread *main)
+{
+	scoped_vec struct seen_list busy = { 0 };
+	list_busy_threads(look, main->process, false, &busy);
+	const struct look_thread *server = NULL;
+	vec_each(entry, &busy) {
+		const struct look_thread *seen = *entry;
+		server = !server && seen_role(seen) == ROLE_SERVER ? seen : server;
+		if (!seen_role(seen) &&
+		    (seen_class(seen) == CLASS_LOCK ||
+		     same_string(seen_kind(look, seen), "future") || is_client(look, seen)) &&
+		    story_of(look->profile, seen->sample.stack).is_users)
+			return seen;
+	}
+	return server ?: busy.len ? busy.at[0] : main;
+}
+
 const char *write_waiting(struct headline *headline)
 {
 	const struct look *look = headline->look;
@@ -342,8 +425,13 @@ const char *write_waiting(struct headline *headline)
 	}
 	scoped_vec struct seen_list chain = { 0 };
 	scoped_text sentence = { 0 };
-	follow(&headline->chains, roots->at[0], &chain);
+	const struct look_thread *root = roots->at[0];
+	bool has_returned = seen_is_idle(root) && seen_class(root) == CLASS_EXIT;
+	follow(&headline->chains, has_returned ? find_stand_in(look, root) : root, &chain);
 	const struct look_thread *end = vec_last(&chain);
+	const struct task_row *leader = look_leading_task(look, end->process);
+	if (leader && !leader->thread && end == headline->chains.main_threads[leader->process])
+		return write_waiting_task(headline, &chain, leader);
 	const struct look_thread *server =
 		find_locked_out(&headline->chains, end) || awaits_answer(look, &chain)
 			? NULL
@@ -376,9 +464,16 @@ const char *write_running(struct headline *headline)
 	write_title(
 		headline, "running", "",
 		"it is busy, with work or in a loop that does not end; one look cannot tell which");
-	write_parties(headline, "", &chain);
+	if (chain.len && seen_is_idle(vec_last(&chain)) &&
+	    look_leading_task(headline->look, vec_last(&chain)->process))
+		chain.len--;
+	// A main thread that only sleeps says less than those that run.
+	bool only_sleeps = chain.len == 1 && seen_is_asleep(headline->look, chain.at[0]);
+	if (!only_sleeps)
+		write_parties(headline, "", &chain);
 	headline->reserved += MAX_HEADLINE_LINES / 2;
-	write_parties(headline, "meanwhile ", &running);
+	write_parties(headline, only_sleeps ? "" : "meanwhile ", &running);
+	write_parties(headline, "meanwhile ", &chain);
 	if (chain.len && vec_last(&chain)->waits.len)
 		write_others(headline, vec_last(&chain));
 	return "if it should be done by now, see what would end that loop, and whether it handles end-of-file and errors; `psamp attach` shows where the time goes";

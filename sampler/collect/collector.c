@@ -5,6 +5,7 @@
 #include "sampler/collect/departures.h"
 #include "sampler/collect/holders.h"
 #include "sampler/collect/ranks.h"
+#include "sampler/collect/roaming.h"
 #include "sampler/collect/rounds.h"
 #include "sampler/collect/spin.h"
 #include "sampler/collect/tasks.h"
@@ -34,7 +35,10 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 				 .tid = thread->tid,
 				 .name = thread_name(thread),
 				 .state = thread->seen.state,
-				 .since_ns = spin_start_ns ?: thread->seen_ns,
+				 .since_ns = spin_start_ns
+						     ?: thread->seen.wait.is_retried
+							? rounds_of(thread).since_ns
+							: thread->seen_ns,
 				 .rounds = rounds_of(thread).count,
 				 .loop_since_ns = rounds_of(thread).since_ns,
 				 .is_stale = thread->ended,
@@ -53,6 +57,7 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 	for (size_t i = 0; i < process->threads.len; i++)
 		ranks_describe_thread(process->threads.at[i], &out.threads.at[i]);
 	tasks_add(process, afresh && !snapshot->is_moving, &out);
+	roaming_add(process, snapshot, &out);
 	vec_push(&snapshot->processes, out);
 }
 

@@ -159,9 +159,14 @@ static void introduce(struct process *process)
 
 static void search_process(struct search *search, struct process *process, int64_t last_look_ns)
 {
-	vec_each(thread, &process->threads) {
-		if (!(*thread)->seen.wait.kind || (*thread)->ended)
-			continue;
+	// What a wait in memory means may depend on what the descriptors of others are.
+	scoped_vec VEC(struct thread *) waiters = { 0 };
+	for (int in_memory = 0; in_memory <= 1; in_memory++)
+		vec_each(thread, &process->threads)
+			if ((*thread)->seen.wait.kind && !(*thread)->ended &&
+			    (*thread)->seen.wait.in_memory == in_memory)
+				vec_push(&waiters, *thread);
+	vec_each(thread, &waiters) {
 		search_for(search, *thread, last_look_ns);
 		vec_each(holder, &(*thread)->seen.wait.holders) {
 			struct process *other = targets_process(process->targets, holder->pid);

@@ -117,8 +117,9 @@ void tasks_add(struct process *process, bool afresh, struct snapshot_process *ou
 		known_tasks_fini(tasks);
 		tasks->process = process;
 		tasks->sightings = sightings;
-		runtimes_list_tasks(&process->view,
-				    &(struct task_visitor){ keep_task, tasks, MAX_JUDGED_TASKS });
+		runtimes_list_tasks(
+			&process->view,
+			&(struct task_visitor){ keep_task, tasks, .most = MAX_JUDGED_TASKS });
 	}
 	size_t threads = out->threads.len, leaders = 0;
 	vec_each(task, &tasks->all)

@@ -351,8 +351,10 @@ uint64_t thread_read_owner(struct thread *thread)
 	wait->owner_fate = OWNER_PRESENT;
 	wait->holders.len = 0;
 	// In shared memory, a thread of another pid namespace may have the same id.
-	wait->certainty = thread->seen.object.is_guessed || wait->shared ? CERTAINTY_LIKELY
-									 : CERTAINTY_PROVED;
+	wait->certainty = thread->seen.object.is_guessed || thread->seen.object.is_interruptible ||
+					  wait->shared
+				  ? CERTAINTY_LIKELY
+				  : CERTAINTY_PROVED;
 	const struct thread *found =
 		owner.tid ? process_thread_by_own_id(thread->process, owner.tid) : NULL;
 	if (found)

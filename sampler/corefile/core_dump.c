@@ -12,10 +12,12 @@
 #include "sampler/corefile/unpack.h"
 #include "sampler/record/look_log.h"
 #include "symbolize/runtimes/control_block.h"
+#include "symbolize/runtimes/frames.h"
 #include "symbolize/runtimes/runtimes.h"
 
 enum {
-	FORKED_WITHOUT_EXEC = 0x40 // the kernel's PF_FORKNOEXEC
+	FORKED_WITHOUT_EXEC = 0x40, // the kernel's PF_FORKNOEXEC
+	KERNEL_CONTEXT_BYTES = 304, // its struct ucontext, which is smaller than libc's
 };
 
 static bool unknown_descriptor(const struct thread *thread, int fd, struct descriptor *out)
@@ -92,11 +94,12 @@ static void sight(struct thread *thread, const struct stopped_regs *stop)
 		       (uint64_t)stop->result < stop->call.args[2];
 	seen->state = stop_was_asleep(stop) || was_cut ? STATE_SLEEPING : STATE_RUNNING;
 	call_guess_restarted(&seen->call);
-	struct thread_copy copy = { .is_asleep = true };
+	struct thread_copy copy = { .serial = 1, .is_asleep = true };
 	runtimes_prepare(seen, &copy);
 	struct stack_copy stack;
 	stack_copy_init(&stack, (struct stack_range[2]){ 0 }, space->source.memory);
-	unwind(&(struct unwind_request){ space, &stack, &seen->regs, .wait = true },
+	struct guide guide = { runtimes_cross, &(struct sighted){ seen, &copy } };
+	unwind(&(struct unwind_request){ space, &stack, &seen->regs, .wait = true, .guide = guide },
 	       &seen->backtrace);
 	runtimes_add_frames(seen, &copy, &seen->backtrace);
 	thread_decode_wait(thread, &copy);
@@ -160,13 +163,36 @@ static struct process *add_process(struct targets *targets, struct core_space *s
 	return process;
 }
 
+static bool is_from_outside(const siginfo_t *signal, const struct elf_core *core)
+{
+	return signal->si_code <= 0 && signal->si_pid != core->process.pr_pid;
+}
+
+// Go handles a signal that asks for a core, and then aborts by itself. The kernel has left what it
+// knew of the first signal after the registers, in the handler's frame.
+static bool handles_request_for_core(const struct process *process, const struct elf_core *core)
+{
+	vec_each(thread, &process->threads) {
+		vec_each(frame, &(*thread)->seen.backtrace.frames) {
+			siginfo_t signal;
+			if (!frame->module && frame->address == MARKER_SIGNAL &&
+			    view_read(&(*thread)->seen, frame->sp + KERNEL_CONTEXT_BYTES, &signal,
+				      sizeof(signal)) &&
+			    (signal.si_signo == SIGQUIT || signal.si_signo == SIGABRT) &&
+			    (signal.si_code == SI_KERNEL || is_from_outside(&signal, core)))
+				return true;
+		}
+	}
+	return false;
+}
+
 // A signal that someone sent to get a core is no crash.
-static void note_signal(struct targets *targets, const struct elf_core *core)
+static void note_signal(struct targets *targets, const struct elf_core *core, bool was_requested)
 {
 	struct fatal_signal fatal =
 		fatal_signal_from(&core->signal, core->process.pr_pid, core->threads.at[0].tid);
-	bool is_sent = fatal.number == SIGQUIT ||
-		       (core->signal.si_code <= 0 && core->signal.si_pid != core->process.pr_pid);
+	bool is_sent =
+		fatal.number == SIGQUIT || is_from_outside(&core->signal, core) || was_requested;
 	if (!is_sent)
 		targets->fatal = fatal;
 	if (is_sent && crash_signal_name(fatal.number))
@@ -193,10 +219,12 @@ static void note_limits(struct targets *targets, const struct elf_core *core, co
 		"a core shows one process at one instant: not whether it was making progress, what its descriptors are or who has their other ends, its children, its signal handlers, its deadlines, or the kernel's names for its threads");
 }
 
-static bool has_working_thread(const struct process *process)
+// Those that handle a request for a core are not at their work.
+static bool has_working_thread(const struct process *process, bool was_requested)
 {
 	vec_each(thread, &process->threads)
-		if ((*thread)->seen.state == STATE_RUNNING && !spin_since_ns(*thread))
+		if ((*thread)->seen.state == STATE_RUNNING && !spin_since_ns(*thread) &&
+		    !(was_requested && frames_find_signal(&(*thread)->seen) >= 0))
 			return true;
 	return false;
 }
@@ -206,11 +234,13 @@ static struct profile *look_at(struct core_space *space, struct targets *targets
 	targets->previous.ns = now_ns();
 	targets->current = (struct moment){ targets->previous.ns + MILLISECOND, 1 };
 	const struct process *process = add_process(targets, space);
-	note_signal(targets, space->core);
+	bool was_requested = space->core->signal.si_signo == SIGABRT &&
+			     handles_request_for_core(process, space->core);
+	note_signal(targets, space->core, was_requested);
 	scoped(collector_fini) struct collector collector = { 0 };
 	collector_look(&collector, targets,
 		       (struct snapshot){ .patience = PATIENCE_NONE,
-					  .is_moving = has_working_thread(process),
+					  .is_moving = has_working_thread(process, was_requested),
 					  .has_gaps = space->core->missed_memory });
 	if (space->missed_file && collector.diagnosis.verdict == VERDICT_WAITING)
 		collector.diagnosis.verdict = VERDICT_UNKNOWN;

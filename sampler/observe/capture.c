@@ -49,7 +49,7 @@ struct capture *capture_new(struct capture_queue *queue, struct thread *thread)
 		.count = thread->count,
 		.bytes = capture->bytes,
 		.kernel_frames = { capture->kernel_frames.at, 0, capture->kernel_frames.cap },
-		.copy.parts = capture->copy.parts,
+		.copy = { ++thread->process->targets->copies, .parts = capture->copy.parts },
 	};
 	runtimes_prepare(&thread->seen, &capture->copy);
 	const struct stack_hint *hint = hint_of(thread);
@@ -120,6 +120,7 @@ void capture_copy_stack(struct capture *capture, uint64_t thread_pointer)
 	capture->ranges[1] =
 		copy_range(capture, size, hint->far_base, far_is_copied ? 0 : hint->far_size);
 	leave_region(capture);
+	memcpy(capture->copy.stack, capture->ranges, sizeof(capture->ranges));
 	runtimes_copy(&capture->thread->seen, &capture->copy);
 	capture->is_beyond_repair =
 		capture->state == STATE_SLEEPING && call_is_cut_by_stop(&capture->call) &&
@@ -199,19 +200,18 @@ static void learn(struct stack_hint *hint, const struct capture *capture,
 	hint->far_base = high - hint->far_size;
 }
 
-// Returns whether they had to be read after the thread was let go.
-static bool add_runtimes_frames(struct capture *capture, struct backtrace *backtrace)
+// False if the runtimes cannot read the thread.
+static bool complete_copy(struct capture *capture)
 {
 	struct thread *thread = capture->thread;
 	const struct process *process = thread->process,
 			     *parent = targets_process(process->targets, process->stat.parent_pid);
-	if (!process->readable || capture->marker == MARKER_UNREADABLE || thread->stat.is_exiting)
-		return false;
 	capture->copy.marker = capture->marker;
 	memcpy(capture->copy.stack, capture->ranges, sizeof(capture->ranges));
 	capture->copy.is_asleep = capture->was_still && capture->state != STATE_RUNNING;
 	capture->copy.parent = parent ? &parent->view : NULL;
-	return runtimes_add_frames(&thread->seen, &capture->copy, backtrace);
+	return process->readable && capture->marker != MARKER_UNREADABLE &&
+	       !thread->stat.is_exiting;
 }
 
 bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, bool *read_live)
@@ -219,11 +219,12 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 	struct thread *thread = capture->thread;
 	struct process *process = thread->process;
 	*read_live = false;
+	bool is_readable = complete_copy(capture);
 	if (capture->marker) {
 		*out = (struct backtrace){ .frames = out->frames, .quality = UNWIND_NONE };
 		out->frames.len = 0;
 		vec_push(&out->frames, { .address = capture->marker });
-		if (add_runtimes_frames(capture, out))
+		if (is_readable && runtimes_add_frames(&thread->seen, &capture->copy, out))
 			out->quality = UNWIND_INFERRED;
 		return true;
 	}
@@ -236,6 +237,8 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 		.unwinder = process->targets->config->unwinder,
 		.tid = process->live_tid,
 		.wait = wait,
+		.guide = { is_readable ? runtimes_cross : NULL,
+			   &(struct sighted){ &thread->seen, &capture->copy } },
 	};
 	if (!unwind(&request, out))
 		return false;
@@ -244,7 +247,7 @@ bool capture_unwind(struct capture *capture, bool wait, struct backtrace *out, b
 		out->program_regs = capture->program_regs;
 	if (out->program_regs.known && capture->state == STATE_RUNNING)
 		capture->regs = out->program_regs;
-	bool added_late = add_runtimes_frames(capture, out);
+	bool added_late = is_readable && runtimes_add_frames(&thread->seen, &capture->copy, out);
 	*read_live = (stack.live_high || added_late) &&
 		     !(capture->was_still && thread_read_count(thread) &&
 		       thread->count.runs == capture->count.runs);

@@ -30,6 +30,17 @@ static void add_findings(struct look_log *log, const struct diagnosis *diagnosis
 	}
 }
 
+// From the id of each party to the key of its finding.
+static void map_parties(const struct look_log *log, const struct diagnosis *diagnosis,
+			struct map *keys)
+{
+	vec_each(finding, &diagnosis->findings) {
+		uint64_t key = (uint64_t)key_of(log, finding);
+		vec_each(tid, &finding->tids)
+			map_put(keys, (uint64_t)*tid, 0, key);
+	}
+}
+
 static bool is_stored(const struct thread *thread, const struct finding *finding)
 {
 	const struct process *process = thread->process;
@@ -39,14 +50,15 @@ static bool is_stored(const struct thread *thread, const struct finding *finding
 }
 
 static void add_wait(struct look_log *log, struct search *search, struct thread *thread,
-		     const struct finding *finding)
+		     const struct finding *finding, const struct map *keys)
 {
 	scoped(wait_detail_fini) struct wait_detail detail = { 0 };
 	describe_wait(search, thread, &detail);
 	for (size_t i = 0; finding && i < finding->guesses.len; i++)
 		if (finding->guesses.at[i].waiter == thread->tid)
 			vec_push(&detail.guesses, finding->guesses.at[i].holder);
-	recorder_add_wait(log->recorder, thread, finding ? key_of(log, finding) : 0, &detail);
+	recorder_add_wait(log->recorder, thread, (int64_t)map_get(keys, (uint64_t)thread->tid, 0),
+			  &detail);
 }
 
 struct departure_listing {
@@ -118,9 +130,7 @@ static void add_what_runtimes_know(struct look_log *log, const struct diagnosis 
 		return;
 	log->departures_ns = log->targets->current.ns;
 	scoped(map_fini) struct map keys = { 0 };
-	vec_each(finding, &diagnosis->findings)
-		vec_each(tid, &finding->tids)
-			map_put(&keys, (uint64_t)*tid, 0, (uint64_t)key_of(log, finding));
+	map_parties(log, diagnosis, &keys);
 	vec_each(process, &log->targets->processes) {
 		struct departure_listing listing = { log, *process };
 		departures_list(*process, &(struct departure_visitor){ add_departure, &listing });
@@ -135,7 +145,8 @@ static void add_what_runtimes_know(struct look_log *log, const struct diagnosis 
 static void add_threads(struct look_log *log, const struct diagnosis *diagnosis, bool in_stream,
 			bool is_last)
 {
-	scoped(map_fini) struct map findings = { 0 };
+	scoped(map_fini) struct map findings = { 0 }, keys = { 0 };
+	map_parties(log, diagnosis, &keys);
 	vec_each(finding, &diagnosis->findings)
 		vec_each(tid, &finding->tids)
 			map_put_pointer(&findings, (uint64_t)*tid, 0, finding);
@@ -151,7 +162,7 @@ static void add_threads(struct look_log *log, const struct diagnosis *diagnosis,
 			if (!streamed)
 				recorder_add_sighting(log->recorder, thread, thread->since, 0);
 			if (thread->seen.wait.kind)
-				add_wait(log, &search, thread, finding);
+				add_wait(log, &search, thread, finding, &keys);
 			if (!streamed)
 				recorder_add_gap(log->recorder, thread, log->targets->current);
 		}

@@ -430,6 +430,8 @@ static void add_task(const struct task *task, void *context)
 {
 	struct task_listing *listing = context;
 	struct recorder *recorder = listing->recorder;
+	struct thread *thread =
+		task->thread ? process_thread_by_own_id(listing->process, task->thread) : NULL;
 	struct task_row row = {
 		.time_ns = time_of(recorder, listing->time),
 		.process = recorder_process_key(recorder, listing->process),
@@ -438,6 +440,13 @@ static void add_task(const struct task *task, void *context)
 		.stack = recorder_stack_key(recorder, task->frames.at, task->frames.len),
 		.finding = (int64_t)map_get(listing->findings,
 					    (uint64_t)task_id(listing->process, task->address), 0),
+		.kind = task->kind,
+		.state = task->state,
+		.holder = task->holder.at,
+		.role = task->wait.role,
+		.thread = thread ? recorder_thread_key(recorder, thread) : 0,
+		.started = recorder_stack_key(recorder, &task->start, task->start.module != NULL),
+		.leads = task->leads,
 	};
 	journal_add(recorder->journal, TABLE_TASKS, &row);
 	listing->count++;
@@ -449,15 +458,18 @@ void recorder_add_tasks(struct recorder *recorder, struct process *process,
 	struct task_listing listing = { recorder, process, findings,
 					.time = recorder->targets->current };
 	if (!process->is_bystander)
-		runtimes_list_tasks(&process->view,
-				    &(struct task_visitor){ add_task, &listing, SIZE_MAX });
+		runtimes_list_tasks(
+			&process->view,
+			&(struct task_visitor){ add_task, &listing, SIZE_MAX,
+						findings->len ? STUDY_ALL : STUDY_NOTHING });
 }
 
 int64_t recorder_sample_tasks(struct recorder *recorder, struct process *process, size_t most)
 {
 	struct task_listing listing = { recorder, process, &(struct map){ 0 },
 					.time.ns = now_ns() };
-	runtimes_list_tasks(&process->view, &(struct task_visitor){ add_task, &listing, most });
+	runtimes_list_tasks(&process->view,
+			    &(struct task_visitor){ add_task, &listing, .most = most });
 	return listing.count;
 }
 

@@ -57,7 +57,8 @@ void wait_log_look(struct wait_log *log, struct targets *targets, struct recorde
 			if ((*thread)->ended || !wait->kind ||
 			    (*thread)->seen_ns < targets->current.ns - LOOK_PERIOD_NS)
 				continue;
-			may_have_loop |= wait->runs_tasks || wait->kind == &wait_poll;
+			may_have_loop |=
+				wait->runs_tasks || (wait->kind == &wait_poll && !wait->schedules);
 			if (described < MAX_DESCRIBED && may_have_peer(wait))
 				described += describe_once(log, &search, *thread, recorder);
 		}

@@ -18,6 +18,7 @@ struct module_cache {
 	struct debug_options options;
 	VEC(struct module *) modules;
 	uint64_t clock;
+	struct own_tables (*open_tables)(const struct image *image);
 };
 
 struct module_cache *module_cache_new(const struct debug_options *options)
@@ -27,6 +28,12 @@ struct module_cache *module_cache_new(const struct debug_options *options)
 	return cache;
 }
 
+void module_cache_use_tables(struct module_cache *cache,
+			     struct own_tables (*open)(const struct image *image))
+{
+	cache->open_tables = open;
+}
+
 static void module_free(struct module *module)
 {
 	if (module->preparing)
@@ -34,6 +41,7 @@ static void module_free(struct module *module)
 	parts_fini(&module->parts);
 	module_free_names(module);
 	eh_frame_fini(&module->eh_frame);
+	free(module->own.tables);
 	image_free(module->image);
 	fd_drop(&module->root_fd);
 	vec_each(problem, &module->problems)
@@ -108,6 +116,8 @@ struct module *module_new(struct module_cache *cache, const char *path, struct i
 		format_array(module->build_id, "%s", image->build_id_hex);
 		eh_frame_init(&module->eh_frame, image);
 	}
+	if (image && cache->open_tables)
+		module->own = cache->open_tables(image);
 	vec_push(&cache->modules, module);
 	return module;
 }
@@ -185,6 +195,11 @@ bool module_is_jit(const struct module *module)
 	return module->process.pid != 0;
 }
 
+const void *module_own_tables(const struct module *module, const struct table_reader *reader)
+{
+	return module->own.reader == reader ? module->own.tables : NULL;
+}
+
 bool module_has_ended(const struct module *module)
 {
 	return module->has_ended;
@@ -203,7 +218,8 @@ static bool is_slow_to_index(const struct module *module)
 	const struct image *image = module->image;
 	size_t bytes = module->eh_frame.header_table ? 0 : module->eh_frame.bytes.size;
 	bytes += image_section_bytes(image, image_section(image, ".symtab")).size;
-	return bytes > QUICK_INDEX_BYTES || image_section(image, ".debug_frame");
+	return bytes > QUICK_INDEX_BYTES ||
+	       (!module->own.reader && image_section(image, ".debug_frame"));
 }
 
 static void *index_symbols(void *module)

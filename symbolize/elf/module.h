@@ -8,13 +8,17 @@
 #include "core/journal.h"
 #include "core/parts.h"
 #include "symbolize/elf/debug_file.h"
-#include "symbolize/elf/symtab.h"
+#include "symbolize/elf/own_tables.h"
 
 struct module;
 
 // Keeps the modules in use, and the last few that were, so that short processes share their work.
 struct module_cache *module_cache_new(const struct debug_options *options);
 void module_cache_free(struct module_cache *cache);
+
+// Has every file from now on looked at by this.
+void module_cache_use_tables(struct module_cache *cache,
+			     struct own_tables (*open)(const struct image *image));
 
 // Frees the modules that nobody holds, for their descriptors.
 void module_cache_give_back(struct module_cache *cache);
@@ -27,6 +31,8 @@ uint64_t module_id(const struct module *module);
 const char *module_path(const struct module *module);
 const struct image *module_image(const struct module *module); // NULL if there is no file
 bool module_is_jit(const struct module *module);
+// NULL unless it has tables that this reader has opened.
+const void *module_own_tables(const struct module *module, const struct table_reader *reader);
 
 // What a runtime has learnt of the file, and its `interpreter` column.
 void *module_part(struct module *module, const struct part *part);
@@ -53,10 +59,6 @@ struct code_range module_function_range(struct module *module, uint64_t vaddr);
 
 // The frames at an address: at least one, outermost first, with `site` left 0. Their strings are
 // interned in `strings`.
-struct name_list {
-	struct name_record *at;
-	size_t len, cap;
-};
 void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
 			 struct name_list *names);
 

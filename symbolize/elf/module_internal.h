@@ -27,6 +27,7 @@ struct module {
 	char *path;
 	char build_id[2 * MAX_BUILD_ID_BYTES + 1];
 	struct image *image;
+	struct own_tables own;
 	struct parts parts;
 	char interpreter[16];
 	int root_fd; // of the process that first mapped it, or -1

@@ -53,7 +53,7 @@ static const char *choose_symbols(struct module *module)
 	    (image->header.e_shoff && !image->section_count))
 		module_add_problem(module, "corrupt-module", "%s: its symbols are damaged",
 				   module->path);
-	return dynamic ? "dynsym" : "none";
+	return module->own.reader ? module->own.reader->word : dynamic ? "dynsym" : "none";
 }
 
 void module_load_symbols(struct module *module)
@@ -83,6 +83,8 @@ static bool find_in(const struct module *module, const struct symtab *table, boo
 
 bool module_symbol(struct module *module, uint64_t vaddr, struct symbol *found)
 {
+	if (module->own.reader && module->own.reader->find_symbol(module->own.tables, vaddr, found))
+		return true;
 	module_load_symbols(module);
 	return find_in(module, &module->symbols, module->symbols_are_full, vaddr, found) ||
 	       find_in(module, &module->mini_symbols, false, vaddr, found);
@@ -318,6 +320,13 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 	}
 }
 
+static void drop_lines(struct name_list *names)
+{
+	names->len = 1;
+	names->at[0].file = NULL;
+	names->at[0].line = UNKNOWN;
+}
+
 void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
 			 struct name_list *names)
 {
@@ -329,6 +338,11 @@ void module_name_address(struct module *module, uint64_t vaddr, struct strings *
 		vec_push(names, { .kind = FRAME_JIT,
 				  .function = strings_intern(strings, name ? name : module->path),
 				  .line = UNKNOWN });
+	} else if (module->own.reader && !module->changed &&
+		   module->own.reader->add_names(module->own.tables, vaddr, strings, names)) {
+		module_load_symbols(module);
+		if (module->options->no_lines)
+			drop_lines(names);
 	} else {
 		name_native(module, vaddr, strings, names);
 	}

@@ -2,6 +2,7 @@
 
 #include "core/stack_builder.h"
 #include "symbolize/elf/module_internal.h"
+#include "symbolize/runtimes/runtimes.h"
 
 struct renaming {
 	struct profile *profile;
@@ -61,6 +62,7 @@ bool profile_rename(struct profile *profile, const struct debug_options *options
 				     .cache = module_cache_new(options),
 				     .builder.profile = profile,
 				     .improve = improve };
+	module_cache_use_tables(renaming.cache, runtimes_open_tables);
 	struct table frames = profile->tables[TABLE_FRAMES], stacks = profile->tables[TABLE_STACKS];
 	table_init(&profile->tables[TABLE_FRAMES], frames.schema);
 	table_init(&profile->tables[TABLE_STACKS], stacks.schema);

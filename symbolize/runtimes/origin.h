@@ -7,10 +7,11 @@
 // If several runtimes know a frame, the last of these counts.
 enum code_origin {
 	ORIGIN_USER,
-	ORIGIN_PACKAGE,	 // one that was installed for an interpreter
+	ORIGIN_PACKAGE,	 // one that was installed for an interpreter, or a dependency
 	ORIGIN_LANGUAGE, // an interpreter's standard library, or a part of it with a purpose
 	ORIGIN_IMPORT,	 // the part of that which finds and runs a module
 	ORIGIN_BIRTH,	 // of a forked worker: the frames outside it are what its parent was doing
+	ORIGIN_STANDARD, // Go's library or the JDK, but for their plain locks and waits
 	ORIGIN_LIBRARY,	 // a native runtime
 	ORIGIN_GLUE,	 // how an interpreter gets from one of its frames to the next
 	ORIGIN_COLLECTIVE, // the call with which a rank waits for others

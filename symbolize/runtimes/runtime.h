@@ -69,6 +69,7 @@ struct wait_object {
 	const char *call;		    // a literal, such as "Queue.get"; or NULL
 	int named_after_fd;		    // if not 0, it has the name of that descriptor's file
 	bool is_guessed;		    // the object was found by a search
+	bool is_interruptible;		    // any other thread may end the wait, as Java's can
 	bool needs_another_look;
 	// How the names of types start that point at the object but do not name it, to a NULL.
 	const char *const *foreign_types;
@@ -91,6 +92,7 @@ struct thread_view {
 
 // What runtimes have copied of a thread at one instant, which is later than its view.
 struct thread_copy {
+	uint64_t serial;		   // tells it from the earlier ones whose `parts` it has
 	enum marker marker;		   // that stands for its native stack, or 0
 	bool is_asleep;			   // and has been ever since
 	const struct process_view *parent; // of its process, if that is known
@@ -98,7 +100,8 @@ struct thread_copy {
 	struct parts parts;		   // these are used again, for any thread
 };
 
-// For a runtime whose frames are not on the native stack. All but `add` may be NULL.
+// For a runtime whose frames are not all on the native stack, or have no unwind tables. Each may be
+// NULL.
 struct frame_reader {
 	// Before the thread is held: makes room, so that copying allocates nothing.
 	void (*prepare)(struct thread_view *thread, struct thread_copy *copy);
@@ -106,20 +109,31 @@ struct frame_reader {
 	void (*copy)(struct thread_view *thread, struct thread_copy *copy);
 	// Soon after: reads what the program may free before the copy is unwound.
 	void (*secure)(struct thread_view *thread, struct thread_copy *copy);
-	// Returns whether the frames had to be read after the thread was let go.
+	// During the native walk, for a frame that the unwinder cannot get beyond by itself.
+	enum guidance (*cross)(struct thread_view *thread, struct thread_copy *copy,
+			       struct crossing *crossing);
+	// After it. Returns whether the frames had to be read after the thread was let go.
 	bool (*add)(struct thread_view *thread, struct thread_copy *copy,
 		    struct backtrace *backtrace);
 };
 
-// Work that is suspended, and so on no thread's stack.
+// Work that a runtime schedules by itself, and that is on no thread's stack while it is suspended.
 struct task {
+	const char *kind; // the column
 	struct text name;
 	struct text awaits;	  // empty if it is ready to run
+	struct text holder;	  // the name of a task that could end that, if one is known
+	const char *state;	  // in its runtime's own words, or NULL
 	VEC(struct frame) frames; // innermost first
+	struct frame start;	  // where it was started; all zeros if that is not known
 	uint64_t address;
 
-	int runner;	  // the thread whose loop has it, in the process's own pid namespace; or 0
-	bool leads;	  // the runner goes on only when this task is done
+	// Threads are given by their ids in the process's own pid namespace, or as 0.
+	int runner;	  // the one whose loop has it
+	bool roams;	  // it has no runner, since any thread may run it
+	int thread;	  // the one that it is on now
+	int64_t since_ns; // if it roams: when it was first seen as it is
+	bool leads;	  // the runner, or else the process, goes on only when this task is done
 	struct wait wait; // it has no holders, but for these
 	VEC(uint64_t) awaited; // the addresses of other tasks
 };
@@ -135,11 +149,19 @@ struct local_visitor {
 	void *context;
 };
 
+// How much is wanted of who could end the tasks' waits, where that is costly to find out.
+enum task_study {
+	STUDY_NOTHING, // but what an earlier listing found is given, if it still holds
+	STUDY_LOCKS,   // if a task wants one
+	STUDY_ALL,
+};
+
 // The task holds during the call only.
 struct task_visitor {
 	void (*visit)(const struct task *task, void *context);
 	void *context;
 	size_t most; // of a process that has more tasks than this, none is visited
+	enum task_study study;
 };
 
 // A child, a thread or a task that has ended.
@@ -181,6 +203,7 @@ struct runtime {
 	// A running thread is in a wait loop if there is only plumbing inside a frame that polls.
 	enum frame_role (*role_of)(const struct frame *frame);
 	const struct frame_reader *frames;
+	const struct table_reader *tables;
 	// False if the runtime has no name for the thread.
 	bool (*name_thread)(struct thread_view *thread, struct text *name);
 	void (*list_tasks)(struct process_view *process, const struct task_visitor *visitor);

@@ -14,6 +14,7 @@
 	X(rust)                                                                                    \
 	X(glibc)                                                                                   \
 	X(musl)                                                                                    \
+	X(jvm)                                                                                     \
 	X(background)                                                                              \
 	X(mpi)                                                                                     \
 	X(nccl)                                                                                    \
@@ -132,9 +133,31 @@ bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,
 			 struct backtrace *backtrace)
 {
 	bool read_late = false;
-	each_runtime(runtime, frames, thread->process) read_late |=
+	each_runtime(runtime, frames, thread->process) if (runtime->frames->add) read_late |=
 		runtime->frames->add(thread, copy, backtrace);
 	return read_late;
+}
+
+enum guidance runtimes_cross(struct crossing *crossing, void *sighted)
+{
+	const struct sighted *its = sighted;
+	enum guidance guidance = GUIDANCE_NONE;
+	each_runtime(runtime, frames, its->thread->process)
+	{
+		if (!guidance && runtime->frames->cross)
+			guidance = runtime->frames->cross(its->thread, its->copy, crossing);
+	}
+	return guidance;
+}
+
+struct own_tables runtimes_open_tables(const struct image *image)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+		void *tables = runtimes[i]->tables ? runtimes[i]->tables->open(image) : NULL;
+		if (tables)
+			return (struct own_tables){ runtimes[i]->tables, tables };
+	}
+	return (struct own_tables){ 0 };
 }
 
 bool runtimes_name_thread(struct thread_view *thread, struct text *name)

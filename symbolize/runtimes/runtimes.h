@@ -17,6 +17,16 @@ void runtimes_secure(struct thread_view *thread, struct thread_copy *copy);
 bool runtimes_add_frames(struct thread_view *thread, struct thread_copy *copy,
 			 struct backtrace *backtrace);
 
+// The context of a guide whose function is the next.
+struct sighted {
+	struct thread_view *thread;
+	struct thread_copy *copy;
+};
+enum guidance runtimes_cross(struct crossing *crossing, void *sighted);
+
+// For module_cache_use_tables().
+struct own_tables runtimes_open_tables(const struct image *image);
+
 bool runtimes_name_thread(struct thread_view *thread, struct text *name);
 void runtimes_list_tasks(struct process_view *process, const struct task_visitor *visitor);
 void runtimes_list_departures(struct process_view *process,

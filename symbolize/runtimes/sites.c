@@ -22,7 +22,7 @@ const struct source_site *source_sites_add(struct source_sites *sites, struct so
 	return added;
 }
 
-void source_sites_fini(void *state)
+static void source_sites_fini(void *state)
 {
 	struct source_sites *sites = state;
 	vec_each(site, &sites->owned)
@@ -30,4 +30,10 @@ void source_sites_fini(void *state)
 	vec_fini(&sites->owned);
 	map_fini(&sites->by_place);
 	strings_fini(&sites->strings);
+}
+
+struct source_sites *source_sites_of(const struct process_view *process)
+{
+	static const struct part part = { sizeof(struct source_sites), source_sites_fini };
+	return part_of(&process->context->parts, &part);
 }

@@ -1,7 +1,7 @@
 // The distinct frames that runtimes have named, which last as long as the recording.
 #pragma once
 
-#include "symbolize/unwind/unwind.h"
+#include "symbolize/runtimes/runtime.h"
 
 // All zeros is an empty set.
 struct source_sites {
@@ -15,5 +15,5 @@ const struct source_site *source_sites_find(const struct source_sites *sites,
 					    struct source_site site);
 const struct source_site *source_sites_add(struct source_sites *sites, struct source_site site);
 
-// For a part.
-void source_sites_fini(void *sites);
+// The one set that all processes share.
+struct source_sites *source_sites_of(const struct process_view *process);

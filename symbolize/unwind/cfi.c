@@ -96,7 +96,7 @@ struct cfi *cfi_of(struct module *module, bool wait)
 	if (!cfi->module) {
 		cfi_init(cfi, module);
 		// Else the first address outside .eh_frame would cost that much.
-		module->also_prepare = load_debug_frame;
+		module->also_prepare = module->own.reader ? NULL : load_debug_frame;
 		module->also_context = cfi;
 	}
 	return module_prepare(module, wait) ? cfi : NULL;
@@ -183,6 +183,7 @@ static enum rule_kind compact_row(Dwarf_Frame *row, struct rule *rule)
 // Where threads start in code whose CFI, if any, does not say so.
 static bool is_entry_point(const struct image *image, uint64_t vaddr, const struct symbol *symbol)
 {
+	// Those of Go are for a release whose own tables cannot be read.
 	static const char *const names[] = {
 		"_start",	  "_dl_start_user", "runtime.goexit",	 "runtime.mstart",
 		"runtime.rt0_go", "runtime.mcall",  "runtime.morestack",
@@ -201,7 +202,8 @@ static void decode_rule(struct cfi *cfi, uint64_t vaddr, bool is_caller, struct 
 	const struct image *image = cfi->module->image;
 	rule->kind = is_caller ? x86_special_return(image_at_vaddr(image, vaddr + 1)) : RULE_NONE;
 	rule->starts_here = rule->kind != RULE_NONE;
-	if (rule->starts_here)
+	const struct own_tables *own = &cfi->module->own;
+	if (rule->starts_here || (own->reader && own->reader->find_rule(own->tables, vaddr, rule)))
 		return;
 	struct fde fde;
 	scoped_free Dwarf_Frame *row = decode_row(cfi, vaddr, &fde);

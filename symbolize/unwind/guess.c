@@ -34,7 +34,8 @@ static bool find_call(struct space *space, uint64_t address, uint64_t *target)
 	if (space_read_code(space, address, code, sizeof(code)) &&
 	    x86_special_return(cursor_over(code, sizeof(code))) != RULE_NONE)
 		return true;
-	// A goroutine returns to the second byte of runtime.goexit.
+	// A goroutine returns to the second byte of runtime.goexit. This is for a Go whose own
+	// tables cannot be read.
 	const struct mapping *mapping = space_known_code(space, address);
 	return mapping && mapping->module->prepared &&
 	       image_section(mapping->module->image, ".gopclntab") &&

@@ -18,6 +18,8 @@ struct rule {
 	bool from_code;	  // deduced from the instructions, for want of CFI
 	bool starts_here; // the return address is a function's first byte, not the end of a call
 	bool after_clone; // and so the outermost frame, if the call gave 0
+	bool interrupts;  // its caller made no call: a runtime has pushed the address
+	bool may_switch;  // to another stack, so its runtime is asked first
 	int32_t cfa_offset;
 	int32_t saved_at[CALLEE_SAVED_COUNT];  // offset from the CFA, or 0 if the register is
 					       // unchanged

@@ -81,7 +81,7 @@ static bool step_plain(struct walk *walk)
 
 bool walk_step(struct walk *walk)
 {
-	bool interrupted = walk->rule.kind == RULE_SIGNAL, stepped = false;
+	bool interrupted = walk->rule.kind == RULE_SIGNAL || walk->rule.interrupts, stepped = false;
 	if (walk->rule.kind == RULE_PLAIN) {
 		stepped = step_plain(walk);
 	} else if (walk->rule.kind == RULE_SIGNAL) {
@@ -177,6 +177,47 @@ static bool leave_own_code(struct space *space, struct stack_copy *stack, struct
 				   regs);
 }
 
+static enum guidance ask_guide(const struct unwind_request *request, struct crossing crossing,
+			       struct walk *walk, struct backtrace *out)
+{
+	if (!request->guide.cross)
+		return GUIDANCE_NONE;
+	crossing.stack = walk->stack;
+	crossing.backtrace = out;
+	crossing.regs = walk->regs;
+	crossing.is_caller = walk->is_caller;
+	enum guidance guidance = request->guide.cross(&crossing, request->guide.context);
+	if (guidance == GUIDANCE_GO_ON)
+		*walk = (struct walk){ walk->space, walk->stack, crossing.regs,
+				       .is_caller = crossing.is_caller };
+	return guidance;
+}
+
+// Adds the current frame and moves on.
+static enum guidance pass_frame(const struct unwind_request *request, struct walk *walk,
+				struct backtrace *out)
+{
+	struct frame frame = { walk->module, walk->vaddr + walk->rule.starts_here,
+			       out->outermost_sp = walk->regs.value[DWARF_SP] };
+	if (walk->rule.kind == RULE_SIGNAL || !walk->module)
+		frame = (struct frame){ NULL, walk->module ? MARKER_SIGNAL : MARKER_UNKNOWN_CODE,
+					frame.sp };
+	struct crossing crossing = { walk->rule.may_switch ? CROSSING_SWITCH : CROSSING_JIT,
+				     .frame = frame };
+	enum guidance guidance =
+		walk->rule.may_switch || (walk->module && module_is_jit(walk->module))
+			? ask_guide(request, crossing, walk, out)
+			: GUIDANCE_NONE;
+	if (guidance)
+		return guidance;
+	backtrace_add(out, frame);
+	if (walk->rule.kind == RULE_OUTERMOST)
+		return GUIDANCE_END;
+	enum unwind_quality step = advance(walk, out);
+	out->quality = MIN(out->quality, step == UNWIND_TRUNCATED ? UNWIND_INFERRED : step);
+	return step == UNWIND_TRUNCATED ? GUIDANCE_NONE : GUIDANCE_GO_ON;
+}
+
 static bool walk_by_rules(const struct unwind_request *request, struct backtrace *out)
 {
 	struct walk walk = { .space = request->space,
@@ -189,30 +230,22 @@ static bool walk_by_rules(const struct unwind_request *request, struct backtrace
 		bool was_in_file = walk.module && walk.module->image;
 		if (!walk_locate(&walk, request->wait))
 			return false;
-		if (!walk.module && walk.is_caller)
-			break;
 		// The stub calls an MPI library, to learn a datatype's size.
-		if (walk.is_caller && was_in_file && !walk.module->image &&
+		if (walk.is_caller && was_in_file && walk.module && !walk.module->image &&
 		    leave_own_code(walk.space, walk.stack, &walk.regs)) {
 			walk.is_caller = false;
 			continue;
 		}
-		out->outermost_sp = walk.regs.value[DWARF_SP];
 		signals += walk.rule.kind == RULE_SIGNAL;
-		if (walk.rule.kind == RULE_SIGNAL || !walk.module)
-			backtrace_add(out, (struct frame){ NULL,
-							   walk.module ? MARKER_SIGNAL
-								       : MARKER_UNKNOWN_CODE,
-							   out->outermost_sp });
-		else
-			backtrace_add(out, (struct frame){ walk.module,
-							   walk.vaddr + walk.rule.starts_here,
-							   out->outermost_sp });
-		if (walk.rule.kind == RULE_OUTERMOST)
+		enum guidance next = walk.module || !walk.is_caller
+					     ? pass_frame(request, &walk, out)
+					     : GUIDANCE_NONE;
+		next = next
+			       ?: ask_guide(request, (struct crossing){ .reason = CROSSING_LOST },
+					    &walk, out);
+		if (next == GUIDANCE_END)
 			return true;
-		enum unwind_quality step = advance(&walk, out);
-		out->quality = MIN(out->quality, step);
-		if (step == UNWIND_TRUNCATED)
+		if (!next)
 			break;
 	}
 	out->quality = UNWIND_TRUNCATED;

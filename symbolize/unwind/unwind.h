@@ -61,13 +61,45 @@ enum unwinder {
 	UNWINDER_LIBUNWIND
 };
 
+// Adds an outer frame.
+void backtrace_add(struct backtrace *backtrace, struct frame frame);
+
+// A walk that has come to a frame which only a runtime can get beyond.
+struct crossing {
+	enum {
+		CROSSING_JIT,	 // the frame is in code that has no file
+		CROSSING_SWITCH, // its function may have come from another stack
+		CROSSING_LOST,	 // it has been added, and its caller could not be found
+	} reason;
+	struct frame frame;
+	struct stack_copy *stack;
+	struct backtrace *backtrace;
+	// These are the frame's. A guide that goes on leaves those of the next that it has not
+	// added.
+	struct regs regs;
+	bool is_caller;
+};
+
+enum guidance {
+	GUIDANCE_NONE, // it has changed nothing
+	GUIDANCE_GO_ON,
+	GUIDANCE_END,
+};
+
+// Unless it gives none, a guide has added the frames that it passed, and lowered the quality.
+struct guide {
+	enum guidance (*cross)(struct crossing *crossing, void *context);
+	void *context;
+};
+
 struct unwind_request {
 	struct space *space;
 	struct stack_copy *stack;
 	const struct regs *regs;
 	enum unwinder unwinder;
-	int tid;   // libunwind-ptrace finds files through it
-	bool wait; // for a large module's indexes
+	int tid;	    // libunwind-ptrace finds files through it
+	bool wait;	    // for a large module's indexes
+	struct guide guide; // may be all zeros; libunwind asks none
 };
 
 // False, with nothing in *out, if a module is still being indexed and `wait` is not set.

@@ -37,4 +37,3 @@ bool guess_caller(struct walk *walk);
 bool guess_is_return_address(struct space *space, uint64_t address);
 
 void libunwind_walk(const struct unwind_request *request, struct backtrace *out);
-void backtrace_add(struct backtrace *backtrace, struct frame frame);

@@ -53,7 +53,7 @@ void machine_keep_stores(struct machine *machine, const struct machine *earlier)
 	machine->store_count = count;
 }
 
-static struct value load(const struct machine *machine, struct value address, size_t size)
+struct value machine_load(const struct machine *machine, struct value address, size_t size)
 {
 	if (!address.is_known || machine->has_lost_stores)
 		return unknown;
@@ -80,8 +80,8 @@ static void store(struct machine *machine, struct value address, struct value va
 			(struct store){ address.bits, value, size };
 }
 
-static struct value address_of(const struct machine *machine, const struct instruction *instruction,
-			       uint64_t end)
+struct value machine_address(const struct machine *machine, const struct instruction *instruction,
+			     uint64_t end)
 {
 	struct value base = instruction->base == X86_RIP ? known(end)
 			    : instruction->base == X86_NO_REGISTER
@@ -101,8 +101,9 @@ struct operand {
 
 static struct value get(const struct operand *operand)
 {
-	return operand->is_register ? cut_to(operand->machine->regs[operand->reg], operand->size)
-				    : load(operand->machine, operand->address, operand->size);
+	return operand->is_register
+		       ? cut_to(operand->machine->regs[operand->reg], operand->size)
+		       : machine_load(operand->machine, operand->address, operand->size);
 }
 
 // A byte stands for its whole register, as compilers read no more than they wrote.
@@ -139,7 +140,7 @@ static void push(struct machine *machine, struct value value)
 
 static struct value pop(struct machine *machine)
 {
-	struct value value = load(machine, machine->regs[X86_SP], WORD);
+	struct value value = machine_load(machine, machine->regs[X86_SP], WORD);
 	machine->regs[X86_SP] = plus(machine->regs[X86_SP], WORD);
 	return value;
 }
@@ -201,7 +202,9 @@ static void forget(const struct instruction *instruction, struct operand *operan
 		set(operand, unknown);
 	if (!is_group && !is_vector && !(opcode < 0x40 && opcode % 8 < 2))
 		machine->regs[instruction->reg] = unknown;
-	machine->regs[0] = machine->regs[X86_DX] = unknown;
+	bool names_all_it_writes = is_vector || (opcode < 0x40 && opcode % 8 < 4) || opcode == 0xc1;
+	if (!names_all_it_writes)
+		machine->regs[0] = machine->regs[X86_DX] = unknown;
 }
 
 static struct value combine(struct value value, unsigned extension, int64_t constant)
@@ -233,6 +236,8 @@ static struct value compute(const struct instruction *instruction, struct operan
 		return with_itself ? are_equal(get(operand), known(0)) : unknown;
 	if (with_constant)
 		set(operand, combine(get(operand), extension, instruction->immediate));
+	else if (opcode == 0x05 && instruction->wide) // add to rax
+		operand->machine->regs[0] = plus(operand->machine->regs[0], instruction->immediate);
 	else if (opcode == 0x31 && with_itself) // xor
 		set(operand, known(0));
 	else if (opcode < 0x38 || opcode > 0x3d) // cmp
@@ -258,7 +263,7 @@ static size_t operand_size(const struct instruction *instruction)
 void machine_step(struct machine *machine, const struct instruction *instruction, uint64_t end)
 {
 	struct operand operand = { machine, !instruction->in_memory, instruction->base,
-				   address_of(machine, instruction, end),
+				   machine_address(machine, instruction, end),
 				   operand_size(instruction) };
 	if (!move(instruction, &operand))
 		machine->is_equal = compute(instruction, &operand);

@@ -43,6 +43,11 @@ void machine_keep_stores(struct machine *machine, const struct machine *earlier)
 void machine_add_constants(struct machine *machine, struct cursor function, uint64_t start,
 			   size_t place);
 
+struct value machine_load(const struct machine *machine, struct value address, size_t size);
+// Of an instruction's operand in memory.
+struct value machine_address(const struct machine *machine, const struct instruction *instruction,
+			     uint64_t end);
+
 // For an instruction that does not jump. `end` is its end's address in the process.
 void machine_step(struct machine *machine, const struct instruction *instruction, uint64_t end);
 

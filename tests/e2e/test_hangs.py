@@ -273,15 +273,6 @@ def test_rust(user, builds, flags, scenario, headline, waits):
     assert ("(1 reader)" in thread_named(dump, "b")["wait"]["description"]) == ("read" in scenario)
 
 
-@pytest.mark.slow
-def test_go_threads_are_told_as_the_runtimes(user, builds):
-    dump = user.dump(user.start(builds("go_hangs.go", ""), asleep=True).pid)
-    assert (dump["verdict"], dump["findings"]) == ("waiting", [])
-    assert {
-        thread["wait"]["kind"] for thread in threads_of(dump) if thread["syscall"] == "futex"
-    } == {"go-idle"}
-
-
 def test_the_report_leads_with_the_answer(user, build):
     bank = user.start(build("bank.c"), asleep=True)
     poster, auditor = (thread["tid"] for thread in threads_of(user.dump(bank.pid))[1:])

@@ -1,6 +1,5 @@
 """Text that has been remapped, and perf maps that are written after their code has run."""
 
-import re
 import subprocess
 
 import pytest
@@ -74,15 +73,3 @@ def test_a_map_written_at_exit_names_only_what_had_no_name(user, build):
     user.finish(job)
     jit = {row["function"] for row in user.recording().frames.values() if row["kind"] == "jit"}
     assert jit == {"known_early", "known_late"}
-
-
-@pytest.mark.slow
-def test_a_jvm_that_writes_its_map_at_exit(user, build, need):
-    user.call(need("javac"), "-d", ".", build.copy("Hot.java"))
-    flags = ["UnlockDiagnosticVMOptions", "DumpPerfMapAtExit", "PreserveFramePointer"]
-    java = [need("java"), *(f"-XX:+{flag}" for flag in flags), "Hot", 3000]
-    script = 'echo $$; exec "$@"'
-    recording = user.record("run", "sh", "-c", script, "sh", *java)
-    user.call("rm", f"/tmp/perf-{user.last.stdout.split()[0]}.map")
-    shares = recording.own_cpu_shares()
-    assert sum(shares[name] for name in shares if re.search(r"Hot\.(hotMethod|main)", name)) > 60

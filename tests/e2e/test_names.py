@@ -414,26 +414,6 @@ def test_node_perf_map_in_another_namespace(user, build, need):
     assert recording.share("node::Start(int, char**)") > 60
 
 
-@pytest.mark.slow
-def test_java_perf_map(user, build, need):
-    java = user.start(need("java", "jcmd"), "-XX:+PreserveFramePointer", build.copy("Hot.java"))
-    try:
-        user.call("jcmd", java.pid, "Compiler.perfmap")
-        with open(f"/tmp/perf-{java.pid}.map", "a") as names:
-            names.write("not a line of a map\n")
-        recording = user.record("attach", "-d", 0.5, java.pid)
-    finally:
-        java.terminate()
-        os.remove(f"/tmp/perf-{java.pid}.map")
-    names = {
-        frame["function"]
-        for frame in recording.frames.values()
-        if frame["kind"] == "jit" and re.search(r"Hot\.(hotMethod|main)", frame["function"])
-    }
-    assert sum(recording.share(name) for name in names) > 50
-    assert recording.diagnostics()["corrupt-module"] == 1
-
-
 def test_a_perf_map_that_is_older_than_its_process_is_not_used(user):
     """The process maps some code of its own making, and calls pause() from it."""
     code = """if True:
@@ -442,12 +422,14 @@ def test_a_perf_map_that_is_older_than_its_process_is_not_used(user):
         page.write(bytes.fromhex("55 4889e5 ffd7 5d c3"))
         address = ctypes.addressof(ctypes.c_char.from_buffer(page))
         with open(f"/tmp/perf-{os.getpid()}.map", "w") as names:
-            print(f"{address:x} 8 made_up", file=names)
+            print(f"{address:x} 8 made_up", "not a line of a map", sep="\\n", file=names)
         print("ready", flush=True)
         ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)(ctypes.CDLL(None).pause)"""
     script = 'mount -t tmpfs tmpfs /tmp && exec python3 -c "$0"'
     pid = user.start("unshare", "-Urm", "sh", "-c", script, code, asleep=True).pid
-    assert "made_up" in functions(threads_of(user.dump("--no-lines", pid))[0])
+    dump = user.dump("--no-lines", pid)
+    assert "made_up" in functions(threads_of(dump)[0])
+    assert [note["code"] for note in dump["diagnostics"]] == ["corrupt-module"]
     os.utime(f"/proc/{pid}/root/tmp/perf-{pid}.map", (0, 0))
     dump = user.dump("--no-lines", pid)
     assert "made_up" not in functions(threads_of(dump)[0])

@@ -40,7 +40,8 @@ TABLES = {
     "submit_ns,name",
     "ranges": "process,thread,domain,name,start_ns,end_ns,bytes,arguments,result",
     "diagnostics": "code,count,message",
-    "tasks": "time_ns,process,name,awaits,stack,finding",
+    "tasks": "time_ns,process,name,awaits,stack,finding,kind,state,holder,role,"
+    "thread,started,leads",
     "departures": "time_ns,process,kind,id,name,end_ns,failed,description,stack",
     "locals": "time_ns,thread,depth,function,name,value",
     "gpu_summary": "kernel,count,finished,total_ns,mean_ns,min_ns,max_ns",

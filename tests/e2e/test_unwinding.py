@@ -119,7 +119,10 @@ def test_rust(user, builds, flags):
 @pytest.mark.slow
 def test_go(user, builds, flags):
     program = builds("chain.go", flags)
-    names_of = named_by(user, builds("chain.go", "" if flags == "-ldflags=-s" else flags))
+
+    def names_of(thread):
+        return [name.removeprefix("main.") for name in functions(thread, inlined=False)]
+
     target = user.start(program, env={"GODEBUG": "asyncpreemptoff=1"})
     wait_until(lambda: "pause" in [t["syscall"] for t in threads_of(user.dump(target.pid))])
     threads = [
@@ -130,7 +133,7 @@ def test_go(user, builds, flags):
     assert sorted(thread["state"] for thread in threads) == ["running", "sleeping"]
     for thread in threads:
         assert_has_chain(names_of(thread), thread, exact=False)
-        assert (thread["unwind"] == "complete") == ("ldflags" not in flags)
+        assert thread["unwind"] == "complete"
 
 
 def test_a_32_bit_program_is_refused_by_name(user, builds):

@@ -27,13 +27,13 @@ class Builder:
         if program.exists():
             return program
         program.parent.mkdir(exist_ok=True)
-        if compiler == "go":
+        if Path(compiler).name == "go":
             command = [
                 "env",
-                f"GOCACHE={self.folder}/go",
+                f"GOCACHE={ROOT}/build/go-cache",  # all workers share it
                 "GOPROXY=off",
-                "CGO_ENABLED=0",
-                "go",
+                f"CGO_ENABLED={int('// #include' in source.read_text())}",
+                compiler,
                 "build",
                 "-o",
                 str(program),

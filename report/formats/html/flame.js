@@ -28,6 +28,7 @@ const flame = (function () {
   const COLOURS = {
     native: ["running", 24, 90, 66], inline: ["inlined", 44, 92, 76], python: ["Python", 115, 48, 66],
     shell: ["shell", 80, 45, 66], jit: ["JIT code", 168, 48, 64], kernel: ["in the kernel", 4, 70, 72],
+    java: ["Java", 140, 48, 64],
     sleeping: ["sleeping", 210, 72, 76], uninterruptible: ["uninterruptible", 278, 58, 76], stopped: ["stopped", 336, 62, 78],
     gpu: ["GPU kernel", 186, 62, 62], group: ["process or thread", 220, 12, 86], marker: ["unsure or unseen", 0, 0, 72],
   };

@@ -1,9 +1,11 @@
+#include "report/analysis/chain.h"
 #include "report/analysis/labels.h"
 #include "report/analysis/rank_groups.h"
+#include "report/analysis/tasks.h"
 #include "report/formats/html/data.h"
 #include "report/formats/json.h"
+#include "report/text/frame_list.h"
 #include "report/text/frame_text.h"
-#include "report/text/look_text.h"
 
 enum {
 	MAX_NODES = 12,
@@ -14,6 +16,7 @@ enum node_kind {
 	OF_THREAD,
 	OF_PROCESS,
 	OF_OBJECT,
+	OF_TASK, // by its place in the look
 };
 
 struct drawing {
@@ -37,9 +40,11 @@ static void describe(const struct drawing *drawing, enum node_kind kind, int64_t
 		text_printable(title, object->name ?: object->kind ?: "");
 		text_add(detail, "no known holder");
 	} else {
-		const struct look_thread *seen = &drawing->look->threads.at[key];
 		const struct frame_row *frame = stack_own_frame(profile, stack);
-		write_thread_title(title, profile, seen->thread);
+		if (kind == OF_TASK)
+			text_printable(title, drawing->look->tasks.at[key]->name ?: "");
+		else
+			write_thread_title(title, profile, drawing->look->threads.at[key].thread);
 		if (!frame)
 			return;
 		frame_add_name(detail, frame, 60);
@@ -71,7 +76,8 @@ static void write_node(struct drawing *drawing, struct text *list, enum node_kin
 	json_string(list, "title", title.at);
 	json_string(list, "detail", detail.at);
 	json_boolean(list, "involved",
-		     kind == OF_THREAD && map_get(&drawing->involved, (uint64_t)key, 0));
+		     kind == OF_TASK ||
+			     (kind == OF_THREAD && map_get(&drawing->involved, (uint64_t)key, 0)));
 	json_integer(list, "thread", kind == OF_THREAD ? key : 0);
 	json_integer(list, "process", kind == OF_PROCESS ? key : 0);
 	json_integer(list, "stack", stack ? stack_number(drawing, stack) : UNKNOWN);
@@ -81,6 +87,8 @@ static void write_node(struct drawing *drawing, struct text *list, enum node_kin
 // That of a whole process is its main thread's.
 static int64_t stack_of(const struct look *look, enum node_kind kind, int64_t key)
 {
+	if (kind == OF_TASK)
+		return look->tasks.at[key]->stack;
 	vec_each(seen, &look->threads)
 		if (seen->sample.thread &&
 		    (kind == OF_THREAD ? seen->sample.thread == key
@@ -106,6 +114,21 @@ static int64_t node_of(struct drawing *drawing, enum node_kind kind, int64_t key
 	return index;
 }
 
+static void write_edge(struct drawing *drawing, int64_t from, int64_t to, const char *words,
+		       bool is_proved)
+{
+	if (from < 0 || to < 0)
+		return;
+	scoped_text label = { 0 };
+	text_printable(&label, words ?: "waits");
+	json_open(&drawing->edges, NULL, '{');
+	json_integer(&drawing->edges, "from", from);
+	json_integer(&drawing->edges, "to", to);
+	json_string(&drawing->edges, "label", label.at);
+	json_boolean(&drawing->edges, "proved", is_proved);
+	json_close(&drawing->edges, '}');
+}
+
 static void add_edge(struct drawing *drawing, const struct wait_row *wait)
 {
 	int64_t from = node_of(drawing, OF_THREAD, wait->thread), to = -1;
@@ -115,17 +138,25 @@ static void add_edge(struct drawing *drawing, const struct wait_row *wait)
 		to = node_of(drawing, OF_PROCESS, wait->holder_process);
 	else if (map_get(&drawing->involved, (uint64_t)wait->thread, 0))
 		to = node_of(drawing, OF_OBJECT, wait->object);
-	if (from < 0 || to < 0)
-		return;
-	scoped_text label = { 0 };
-	text_printable(&label, wait->description ?: "waits");
-	json_open(&drawing->edges, NULL, '{');
-	json_integer(&drawing->edges, "from", from);
-	json_integer(&drawing->edges, "to", to);
-	json_string(&drawing->edges, "label", label.at);
-	json_boolean(&drawing->edges, "proved",
-		     wait->certainty != CERTAINTY_LIKELY && wait->certainty != CERTAINTY_POSSIBLE);
-	json_close(&drawing->edges, '}');
+	write_edge(drawing, from, to, wait->description,
+		   wait->certainty != CERTAINTY_LIKELY && wait->certainty != CERTAINTY_POSSIBLE);
+}
+
+// Those of findings whose parties are no threads.
+static void add_tasks(struct drawing *drawing)
+{
+	const struct look *look = drawing->look;
+	for (size_t i = 0; i < look->tasks.len && !drawing->cut; i++) {
+		const struct task_row *task = look->tasks.at[i];
+		if (!task->finding || !task_roams(task))
+			continue;
+		int64_t from = node_of(drawing, OF_TASK, (int64_t)i);
+		const struct task_row *holder = look_task_holder(look, task);
+		for (size_t other = 0; holder && other < look->tasks.len; other++)
+			if (look->tasks.at[other] == holder)
+				write_edge(drawing, from, node_of(drawing, OF_TASK, (int64_t)other),
+					   task->awaits, false);
+	}
 }
 
 // Depth first, so that the threads of a cycle come one after another.
@@ -169,12 +200,14 @@ static void list_others(struct drawing *drawing)
 void write_graph_data(struct text *out, const struct look *look)
 {
 	struct drawing drawing = { .look = look };
+	scoped_vec struct seen_list parties = { 0 };
 	vec_each(finding, &look->findings) {
-		const char *list = (*finding)->threads;
-		for (const struct thread_row *thread;
-		     (thread = profile_next_thread(look->profile, &list));)
-			map_put(&drawing.involved, (uint64_t)thread->thread, 0, 1);
+		parties.len = 0;
+		list_parties(look, *finding, &parties);
+		vec_each(seen, &parties)
+			map_put(&drawing.involved, (uint64_t)(*seen)->thread->thread, 0, 1);
 	}
+	add_tasks(&drawing);
 	vec_each(seen, &look->threads)
 		if (seen->waits.len &&
 		    map_get(&drawing.involved, (uint64_t)seen->thread->thread, 0))

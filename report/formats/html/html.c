@@ -7,6 +7,7 @@
 #include "report/formats/json.h"
 #include "report/formats/markup.h"
 #include "report/text/answers/answers.h"
+#include "report/text/frame_list.h"
 #include "report/text/look_text.h"
 #include "report/text/summary.h"
 

@@ -134,6 +134,7 @@ static void tell_hottest_path(struct sheet *sheet, enum view view)
 		if (node->frame && node->frame->kind != FRAME_MARKER &&
 		    frame_has_name(sheet->profile, node->frame) &&
 		    !starts_with(node->name, "__libc_start") &&
+		    !same_string(node->name, "runtime.goexit") &&
 		    (!count || path[count - 1]->name != node->name))
 			path[count++] = node;
 	if (!count)

@@ -57,7 +57,7 @@ void write_spot(struct text *out, const struct profile *profile, const struct sp
 	if (!spot->call)
 		return;
 	text_add(out, " \u2192 ");
-	text_printable_cut(out, spot->call, 40);
+	frame_add_cut_name(out, spot->call, frame->kind, 40);
 }
 
 void write_party(struct text *out, const struct profile *profile, const struct party *party,

@@ -114,8 +114,7 @@ static bool next_text(const struct thread_view *thread, struct element *element,
 static size_t read_frames(const struct thread_view *thread, const struct shell *shell,
 			  struct frame frames[MAX_DEPTH])
 {
-	static const struct part part = { sizeof(struct source_sites), source_sites_fini };
-	struct source_sites *sites = part_of(&thread->process->context->parts, &part);
+	struct source_sites *sites = source_sites_of(thread->process);
 	struct element at[ARRAY_COUNT];
 	char texts[ARRAY_COUNT][MAX_TEXT_BYTES];
 	for (enum array array = 0; array < ARRAY_COUNT; array++)

@@ -1,5 +1,9 @@
-// Go's scheduler. Goroutines wait inside it, where psamp does not look.
+// Go as a runtime. Its threads only lend themselves to goroutines, which are its tasks.
 #include "symbolize/runtimes/futex.h"
+#include "symbolize/runtimes/go/origin.h"
+#include "symbolize/runtimes/go/program.h"
+#include "symbolize/runtimes/go/switches.h"
+#include "symbolize/runtimes/go/tasks.h"
 
 static const struct wait_kind runtime_lock = { "go-lock", CLASS_OUTSIDE, "wants",
 					       .noun = "the Go runtime's lock" },
@@ -19,9 +23,33 @@ static const struct wait_kind *decode_futex(struct futex *futex)
 	return futex_found(futex, &idle, 0);
 }
 
-static enum code_origin origin_of(const struct stored_frame *frame)
+static bool is_in(const struct thread_view *thread, const char *const *functions)
 {
-	return starts_with(frame->function, "runtime.") ? ORIGIN_LIBRARY : ORIGIN_USER;
+	enum {
+		SEARCHED_FRAMES = 8
+	};
+	for (size_t depth = 0; depth < SEARCHED_FRAMES; depth++)
+		if (symbol_is_among(frame_function(frame_at(thread, depth)), functions))
+			return true;
+	return false;
 }
 
-const struct runtime go_runtime = { "go", .decode_futex = decode_futex, .origin_of = origin_of };
+static void decode_wait(struct thread_view *thread, const struct thread_copy *copy)
+{
+	struct wait *wait = &thread->wait;
+	if (!wait->kind || !go_of(thread->process))
+		return;
+	if (is_in(thread, NAMES("runtime.sysmon")))
+		wait->role = ROLE_HOUSEKEEPING;
+	// Before a crash leaves its core, older releases hold every thread in their handler.
+	wait->schedules = wait->role == ROLE_HOUSEKEEPING || wait->kind == &idle ||
+			  is_in(thread, NAMES("runtime.netpoll", "runtime.sighandler"));
+}
+
+const struct runtime go_runtime = { "go",
+				    .decode_futex = decode_futex,
+				    .decode_wait = decode_wait,
+				    .frames = &go_frames,
+				    .tables = &go_table_reader,
+				    .list_tasks = go_list_tasks,
+				    .origin_of = go_origin_of };

@@ -175,11 +175,11 @@ static void visit_task(struct listing *listing, uint64_t address,
 	struct python *python = listing->python;
 	scoped_vec struct python_calls calls = { 0 };
 	python_read_task(python, address, &calls);
-	struct task task = { .address = address };
+	struct task task = { .kind = "asyncio", .address = address };
 	wait_clear(&task.wait);
 	const struct source_site *site;
 	vec_each(call, &calls)
-		if (python_name_link(python, &call->link, interpreter_sites(listing->process),
+		if (python_name_link(python, &call->link, source_sites_of(listing->process),
 				     &site) &&
 		    site)
 			vec_push(&task.frames, { .address = (uintptr_t)site });
@@ -206,12 +206,13 @@ bool python_each_task(struct process_view *process, const struct task_visitor *v
 	python_list_tasks(listing.python, MAX_TASKS, &listing.tasks);
 	bool is_whole = listing.tasks.len < MAX_TASKS;
 	listing.tasks.len = listing.tasks.len > visitor->most ? 0 : listing.tasks.len;
-	peek_widely(listing.python, listing.tasks.len > LINE_COUNT);
+	memory_cache_resize(&listing.python->cache,
+			    listing.tasks.len > FEW_LINES ? MANY_LINES : FEW_LINES);
 	vec_each(task, &listing.tasks)
 		map_put(&listing.is_task, *task, 0, 1);
 	vec_each(task, &listing.tasks)
 		visit_task(&listing, *task, visitor);
-	peek_widely(listing.python, false);
+	memory_cache_resize(&listing.python->cache, FEW_LINES);
 	vec_fini(&listing.tasks);
 	map_fini(&listing.is_task);
 	map_fini(&listing.takers);

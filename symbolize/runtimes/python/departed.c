@@ -131,7 +131,7 @@ static void describe_exception(struct search *search, uint64_t exception, uint64
 					: link.position -
 						  (uint64_t)python_offset_of(python, &link) +
 						  offset;
-		if (python_name_link(python, &link, interpreter_sites(search->process), &site) &&
+		if (python_name_link(python, &link, source_sites_of(search->process), &site) &&
 		    site)
 			vec_push(&outermost_first, { .address = (uintptr_t)site });
 	}

@@ -96,6 +96,7 @@ static struct python *open_interpreter(struct space *space, const struct mapping
 {
 	struct module *module = mapping->module;
 	struct python *python = must_calloc(1, sizeof(*python));
+	python->cache.memory = &space->source.memory;
 	python->space = space;
 	python->module = module;
 	python->bias = mapping->bias;
@@ -178,5 +179,6 @@ void python_free(struct python *python)
 	map_fini(&python->call_numbers);
 	vec_fini(&python->call_names);
 	text_fini(&python->scratch);
+	memory_cache_fini(&python->cache);
 	free(python);
 }

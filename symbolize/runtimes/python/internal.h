@@ -1,19 +1,9 @@
 // The inside of an interpreter, for this folder alone.
 #pragma once
 
+#include "symbolize/elf/memory_cache.h"
 #include "symbolize/runtimes/python/layout.h"
 #include "symbolize/runtimes/python/python.h"
-
-enum {
-	LINE_BYTES = 1024,
-	LINE_COUNT = 32,
-	MANY_LINES = 4096
-};
-
-struct many_lines {
-	uint64_t addresses[MANY_LINES];
-	uint8_t lines[MANY_LINES][LINE_BYTES];
-};
 
 // A thread has one for each interpreter that it has entered.
 struct python_state {
@@ -66,10 +56,7 @@ struct python {
 	struct map call_numbers; // by code and its identity
 	VEC(struct call_names) call_names;
 
-	// A read costs a microsecond whatever its size, and neighbours are often wanted together.
-	uint64_t line_addresses[LINE_COUNT];
-	uint8_t lines[LINE_COUNT][LINE_BYTES];
-	struct many_lines *many_lines; // take their place, or NULL
+	struct memory_cache cache;
 	struct text scratch;
 };
 

@@ -47,12 +47,6 @@ static size_t *links_of(const struct thread_view *thread)
 	return part_of(&thread->parts, &part);
 }
 
-struct source_sites *interpreter_sites(const struct process_view *process)
-{
-	static const struct part part = { sizeof(struct source_sites), source_sites_fini };
-	return part_of(&process->context->parts, &part);
-}
-
 int64_t interpreter_gil_changed_ns(const struct process_view *process)
 {
 	return state_of(process)->gil_changed_ns;
@@ -111,7 +105,7 @@ static void copy_frames(struct thread_view *thread, struct thread_copy *copy)
 	if (!python || !thread->own_tid)
 		return;
 	python_copy_chain(python, thread->own_tid, false, &copied_in(copy)->chain);
-	python_name_new_code(python, &copied_in(copy)->chain, interpreter_sites(thread->process));
+	python_name_new_code(python, &copied_in(copy)->chain, source_sites_of(thread->process));
 }
 
 static void name_frames(struct thread_view *thread, struct thread_copy *copy)
@@ -119,7 +113,7 @@ static void name_frames(struct thread_view *thread, struct thread_copy *copy)
 	struct python *python = state_of(thread->process)->python;
 	if (python)
 		python_name_chain(python, &copied_in(copy)->chain,
-				  interpreter_sites(thread->process));
+				  source_sites_of(thread->process));
 }
 
 // A process that has no native stacks shows no modules either.
@@ -169,7 +163,7 @@ static bool add_frames(struct thread_view *thread, struct thread_copy *copy,
 		if (is_late)
 			python_copy_chain(python, thread->own_tid, true, chain);
 		*links_of(thread) = chain->links.len;
-		if (python_merge(python, chain, interpreter_sites(process), backtrace))
+		if (python_merge(python, chain, source_sites_of(process), backtrace))
 			return is_late && chain->links.len;
 		if (!is_late || attempt == LIVE_ATTEMPTS)
 			break;
@@ -180,4 +174,5 @@ static bool add_frames(struct thread_view *thread, struct thread_copy *copy,
 	return false;
 }
 
-const struct frame_reader interpreter_frames = { prepare, copy_frames, name_frames, add_frames };
+const struct frame_reader interpreter_frames = { prepare, copy_frames, name_frames,
+						 .add = add_frames };

@@ -9,7 +9,6 @@
 
 // The process's interpreter as of this tick, or NULL.
 struct python *interpreter_of(struct process_view *process);
-struct source_sites *interpreter_sites(const struct process_view *process);
 
 // When a GIL was last seen to have changed hands.
 int64_t interpreter_gil_changed_ns(const struct process_view *process);

@@ -12,54 +12,6 @@ enum {
 	TYPE_IS_DICT = 1 << 29
 };
 
-void peek_afresh(struct python *python)
-{
-	memset(python->line_addresses, 0, sizeof(python->line_addresses));
-	if (python->many_lines)
-		memset(python->many_lines->addresses, 0, sizeof(python->many_lines->addresses));
-}
-
-void peek_widely(struct python *python, bool is_wide)
-{
-	free(python->many_lines);
-	python->many_lines = is_wide ? must_calloc(1, sizeof(*python->many_lines)) : NULL;
-	peek_afresh(python);
-}
-
-bool peek(struct python *python, uint64_t address, void *buffer, size_t size)
-{
-	const struct memory_reader *memory = &python->space->source.memory;
-	if (size > LINE_BYTES)
-		return memory_read(memory, address, buffer, size);
-	struct many_lines *many = python->many_lines;
-	uint64_t *addresses = many ? many->addresses : python->line_addresses;
-	uint8_t(*lines)[LINE_BYTES] = many ? many->lines : python->lines;
-	for (size_t done = 0; done < size;) {
-		size_t offset = (address + done) % LINE_BYTES,
-		       piece = MIN(size - done, LINE_BYTES - offset);
-		uint64_t start = address + done - offset;
-		size_t slot = (start * 0x9e3779b97f4a7c15U >> 40) &
-			      (many ? MANY_LINES - 1 : LINE_COUNT - 1);
-		if (!start)
-			return false;
-		if (addresses[slot] != start) {
-			bool got = memory_read(memory, start, lines[slot], LINE_BYTES);
-			addresses[slot] = got ? start : 0;
-			if (!got)
-				return false;
-		}
-		memcpy((char *)buffer + done, lines[slot] + offset, piece);
-		done += piece;
-	}
-	return true;
-}
-
-uint64_t peek_number(struct python *python, uint64_t base, int64_t offset, size_t size)
-{
-	uint64_t value = 0;
-	return base && peek(python, base + (uint64_t)offset, &value, size) ? value : 0;
-}
-
 static uint64_t type_of(struct python *python, uint64_t object)
 {
 	return object % 8 ? 0 : peek_word(python, object, python->at.object_type);
@@ -75,7 +27,7 @@ struct type_name object_type_name(struct python *python, uint64_t object)
 	struct type_name name = { 0 };
 	uint64_t address = peek_word(python, type_of(python, object), python->at.type_name);
 	// The name may end just before memory does.
-	size_t first = MIN(sizeof(name.text) - 1, LINE_BYTES - address % LINE_BYTES);
+	size_t first = MIN(sizeof(name.text) - 1, CACHED_LINE_BYTES - address % CACHED_LINE_BYTES);
 	if (peek(python, address, name.text, first) && strlen(name.text) == first)
 		peek(python, address + first, name.text + first, sizeof(name.text) - 1 - first);
 	return name;

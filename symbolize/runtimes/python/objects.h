@@ -4,12 +4,22 @@
 #include "symbolize/runtimes/python/internal.h"
 
 // Reads go through a small cache, which this empties. Each question starts with it.
-void peek_afresh(struct python *python);
-// For a pass over thousands of objects: a larger cache, until it is called again with false.
-void peek_widely(struct python *python, bool is_wide);
-bool peek(struct python *python, uint64_t address, void *buffer, size_t size);
+static inline void peek_afresh(struct python *python)
+{
+	memory_cache_forget(&python->cache);
+}
+
+static inline bool peek(struct python *python, uint64_t address, void *buffer, size_t size)
+{
+	return cached_read(&python->cache, address, buffer, size);
+}
+
 // An unsigned integer of 1 to 8 bytes at an offset in a struct, whose address may be 0.
-uint64_t peek_number(struct python *python, uint64_t base, int64_t offset, size_t size);
+static inline uint64_t peek_number(struct python *python, uint64_t base, int64_t offset,
+				   size_t size)
+{
+	return cached_number(&python->cache, base, offset, size);
+}
 
 static inline uint64_t peek_word(struct python *python, uint64_t base, int64_t offset)
 {
