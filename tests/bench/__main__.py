@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import dumps, gpu, overhead, python, recordings, reports, scaling, shares
-from tests.bench import tracing, windows
+from tests.bench import runtimes, tracing, windows
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -24,6 +24,8 @@ BENCHMARKS = {
         recordings.memory,
         scaling.scaling,
         python.python,
+        runtimes.goroutines,
+        runtimes.java_threads,
         gpu.shim,
         gpu.hip,
         gpu.opencl,

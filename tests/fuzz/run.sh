@@ -27,6 +27,27 @@ sh -c '"$0" & until "$1" dump --fail-on deadlock $!; [ $? = 3 ]; do :; done; gco
 python3 -m tests.support.cores "$fuzz/bank.core" "$corpus/core/bank"
 xz -c "$corpus/core/bank" >"$corpus/core/bank.xz"
 
+# core_of NAME COMMAND...: a core of that program, once it is deadlocked.
+core_of() {
+	core=$fuzz/$1.core
+	shift
+	"$@" >/dev/null &
+	until "$psamp" dump --fail-on deadlock $! >/dev/null; [ $? = 3 ]; do sleep 0.1; done
+	gcore -o "$core" $! >/dev/null 2>&1
+	kill -9 $!
+	python3 -m tests.support.cores "$core.$!" "$core" 4194304
+	rm "$core.$!"
+}
+export FUZZ_GO_PROGRAM="$fuzz/go_hangs" FUZZ_GO_CORE="$fuzz/go.core" FUZZ_JAVA_CORE="$fuzz/java.core"
+CGO_ENABLED=0 GOPROXY=off go build -ldflags=-s -o "$FUZZ_GO_PROGRAM" fixtures/go_hangs.go
+core_of go "$FUZZ_GO_PROGRAM" stuck-request
+javac -d "$fuzz/classes" fixtures/JavaHangs.java
+core_of java env MALLOC_ARENA_MAX=1 java -Xmx16m -Xss256k -XX:ReservedCodeCacheSize=8m \
+	-XX:CompressedClassSpaceSize=16m -XX:+PerfDisableSharedMem -cp "$fuzz/classes" JavaHangs monitor-and-lock
+for which in 0 1; do
+	{ printf '%s' "$which" && head -c 400 "$corpus/core/bank.xz"; } >"$corpus/runtimes/$which"
+done
+
 cp /proc/self/maps /proc/self/stat /proc/self/status "$corpus/lines" -f
 echo '1000 20 JS:*work a.js:1' >"$corpus/lines/perf"
 echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$corpus/lines/name"

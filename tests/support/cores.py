@@ -35,17 +35,18 @@ def gcore(machine: Machine, pid: int) -> Path:
     return take_core(machine)
 
 
-def without_zeros(core: bytes) -> bytes:
-    """A core that has only the pages that hold something, as a start for a fuzzer."""
+def without_zeros(core: bytes, piece: int = PAGE) -> bytes:
+    """A core that has only the pieces that hold something, as a start for a fuzzer."""
     [table], [count] = struct.unpack_from("<Q", core, 32), struct.unpack_from("<H", core, 56)
     parts: list[tuple[int, int, int, bytes]] = []
     for index in range(count):
         kind, flags, offset, address, _, size, _, _ = SEGMENT.unpack_from(
             core, table + index * SEGMENT.size
         )
-        step = PAGE if kind == LOAD else size
+        step = piece if kind == LOAD else size
         for at in range(0, size, step):
-            if any(page := core[offset + at : offset + at + step]):
+            page = core[offset + at : offset + min(at + step, size)]
+            if page.count(0) < len(page):
                 parts.append((kind, flags, address + at, page))
     out = bytearray(core[:64])
     struct.pack_into("<QQ", out, 32, 64, 0)
@@ -58,4 +59,6 @@ def without_zeros(core: bytes) -> bytes:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_bytes(without_zeros(Path(sys.argv[1]).read_bytes()))
+    Path(sys.argv[2]).write_bytes(
+        without_zeros(Path(sys.argv[1]).read_bytes(), *map(int, sys.argv[3:]))
+    )
