@@ -298,6 +298,9 @@ static void read_goroutine(struct reading *reading, uint64_t g)
 	if (status == STATUS_WAITING || status == STATUS_LEAKED)
 		read_wait(reading, &goroutine);
 	reading->all->has_running |= runs;
+	bool is_parked = status == STATUS_WAITING || status == STATUS_LEAKED;
+	reading->all->has_busy |= !goroutine.shape->is_housekeeping && !calls &&
+				  !(is_parked && is_parked_by_program(goroutine.state));
 	reading->all->has_server |= goroutine.wait == GO_NETWORK && goroutine.shape->accepts;
 	vec_push(reading->all, goroutine);
 }

@@ -74,7 +74,10 @@ struct goroutines {
 	size_t len, cap;
 	VEC(struct go_target) targets;
 	struct map shapes;
-	bool has_running, has_server, is_cut_short;
+	bool has_running;
+	bool has_busy; // one of the program's runs or is ready to, so its values may be in
+		       // registers
+	bool has_server, is_cut_short;
 };
 
 // False, with none read, if there are more than `most`.

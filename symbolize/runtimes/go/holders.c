@@ -249,7 +249,7 @@ static void find_holders_of_errand(const struct study *study, int index, struct 
 	if (!map_get(served, (uintptr_t)errand, 0))
 		map_put(served, (uintptr_t)errand, 0, 1 + (uint64_t)is_served(study, errand));
 	if (map_get(served, (uintptr_t)errand, 0) == 1 &&
-	    (is_lost(study, index) || (errand->package && !study->all->has_running)))
+	    (is_lost(study, index) || (errand->package && !study->all->has_busy)))
 		verdict->certainty = CERTAINTY_POSSIBLE;
 }
 
@@ -263,9 +263,9 @@ static void find_holders(const struct study *study, int index)
 	verdict->cause = cause_with_holders(study, index, choose_holders(study, index));
 	const struct goroutine *first =
 		verdict->holders.len ? &study->all->at[verdict->holders.at[0]] : NULL;
-	// Anything that has the channel may yet use it, in code that was not followed. Nothing is
-	// known of a running goroutine, which is more likely to have a lock than its waiter is.
-	bool is_open = wants_lock(goroutine) ? first == goroutine && study->all->has_running
+	// Anything that has the channel may yet use it, in code that was not followed. Little is
+	// known of a busy goroutine, which is more likely to have a lock than its waiter is.
+	bool is_open = wants_lock(goroutine) ? first == goroutine && study->all->has_busy
 		       : goroutine->wait == GO_SEND
 			       ? study->is_partial || !first || !wants_lock(first)
 			       : study->is_partial || may_wait_for_work(goroutine);
@@ -288,13 +288,9 @@ static bool matters(const struct study *study, int index)
 	if (goroutine->shape->is_main && (!study->all->has_server || goroutine->wait == GO_SEND ||
 					  (has_holders && is_lost(study, index))))
 		return true;
-	if (goroutine->shape->serves_request || wants_lock(goroutine))
-		return true;
-	if (goroutine->wait != GO_SEND && !is_lost(study, index))
-		return false;
-	return is_awaited_in_turn(study, index) ||
-	       (has_holders && !is_lost(study, index) &&
-		!is_lost(study, study->verdicts[index].holders.at[0]));
+	return goroutine->shape->serves_request || wants_lock(goroutine) ||
+	       ((goroutine->wait == GO_SEND || is_lost(study, index)) &&
+		is_awaited_in_turn(study, index));
 }
 
 // Those that matter, and all that they depend on.
@@ -336,7 +332,7 @@ static enum certainty certainty_if_alone(const struct study *study, int index, b
 		return is_needed && !may_mean_it ? CERTAINTY_LIKELY : CERTAINTY_POSSIBLE;
 	if (wants_lock(goroutine) || errand_of(goroutine) ||
 	    (goroutine->wait == GO_SEND && is_needed))
-		return study->all->has_running ? CERTAINTY_NONE : CERTAINTY_POSSIBLE;
+		return study->all->has_busy ? CERTAINTY_NONE : CERTAINTY_POSSIBLE;
 	bool may_be_woken = may_mean_it || (study->all->has_server && may_wait_for_work(goroutine));
 	return is_needed && study->reach[index] == REACH_GLOBAL && !may_be_woken
 		       ? CERTAINTY_POSSIBLE
@@ -415,5 +411,5 @@ enum task_study go_find_holders(struct go *go, const struct goroutines *all, enu
 		vec_fini(actors);
 	map_fini_freeing(&study.actors);
 	memory_cache_resize(&go->cache, FEW_LINES);
-	return all->has_running ? STUDY_NOTHING : wanted;
+	return all->has_busy ? STUDY_NOTHING : wanted;
 }
