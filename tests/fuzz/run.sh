@@ -27,13 +27,16 @@ sh -c '"$0" & until "$1" dump --fail-on deadlock $!; [ $? = 3 ]; do :; done; gco
 python3 -m tests.support.cores "$fuzz/bank.core" "$corpus/core/bank"
 xz -c "$corpus/core/bank" >"$corpus/core/bank.xz"
 
-# core_of NAME COMMAND...: a core of that program, once it is deadlocked.
+# core_of NAME COMMAND...: a core of that program, once it is deadlocked and its core shows that.
 core_of() {
 	core=$fuzz/$1.core
 	shift
 	"$@" >/dev/null &
-	until "$psamp" dump --fail-on deadlock $! >/dev/null; [ $? = 3 ]; do sleep 0.1; done
-	gcore -o "$core" $! >/dev/null 2>&1
+	for target in $! "$core.$!"; do
+		until "$psamp" dump --fail-on deadlock "$target" >/dev/null 2>&1; [ $? = 3 ]; do
+			[ "$target" = $! ] || gcore -o "$core" $! >/dev/null 2>&1
+		done
+	done
 	kill -9 $!
 	python3 -m tests.support.cores "$core.$!" "$core" 4194304
 	rm "$core.$!"
