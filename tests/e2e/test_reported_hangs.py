@@ -2,7 +2,8 @@
 
 In each folder's index.json, `cause` and `must_mention` are model-labelled, and were written before
 psamp saw the case. `headline` was taken from psamp's answer afterwards, to keep that from getting
-worse; where psamp finds no cause, it is only the wait.
+worse; where psamp finds no cause, it is only the wait. `with_bystander` takes its place where a
+thread that might step in changes the answer.
 """
 
 import json
@@ -63,6 +64,7 @@ def test_also_with_a_sleeper_and_a_logger(user, build, need, case):
     added = {"PYTHONPATH": str(user.folder), "BYSTANDER": "1"}
     if case["path"].suffix not in (".py", ".sh"):
         added = {"LD_PRELOAD": str(build("hangs/bystander.c", "-g -shared -fPIC"))}
+    case = case | {"headline": case.get("with_bystander", case["headline"])}
     check(user, user.start(*command_for(case, user, build, need), env=added), case)
 
 
