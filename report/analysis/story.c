@@ -43,9 +43,8 @@ bool frame_has_name(const struct profile *profile, const struct frame_row *frame
 }
 
 static enum tier tier_of(const struct profile *profile, const struct frame_row *frame,
-			 bool is_static)
+			 enum code_origin origin)
 {
-	enum code_origin origin = frame_origin(profile, frame, is_static);
 	if (frame->kind == FRAME_MARKER || origin > ORIGIN_PACKAGE ||
 	    !frame_has_name(profile, frame))
 		return TIER_RUNTIME;
@@ -61,23 +60,23 @@ static enum tier list_frames(const struct profile *profile, int64_t stack, struc
 	bool is_parents = false;
 	for (int64_t at = stack; at; at = profile_stack(profile, at)->parent) {
 		const struct frame_row *frame = profile_leaf(profile, at);
-		enum tier tier = tier_of(profile, frame, is_static);
+		enum code_origin origin = frame_origin(profile, frame, is_static);
+		enum tier tier = tier_of(profile, frame, origin);
 		if (same_string(frame->function, "[signal handler called]") &&
 		    last_named < all->len)
 			all->at[last_named].told.is_handler = true;
 		last_named = tier ? all->len : last_named;
 		has_own |= tier == TIER_USER && !same_string(frame->function, "<module>");
-		is_parents |= frame_origin(profile, frame, is_static) == ORIGIN_BIRTH;
+		is_parents |= origin == ORIGIN_BIRTH;
 		if (is_parents && tier == TIER_USER) {
 			vec_push(all, { .told = { frame, .is_parents = true }, .tier = tier });
 			break;
 		}
 		// An interpreter's glue is between any two of its frames, and makes no callback.
-		if (!is_parents && frame_origin(profile, frame, is_static) != ORIGIN_GLUE)
+		if (!is_parents && origin != ORIGIN_GLUE)
 			vec_push(all, { .told.frame = frame,
 					.tier = tier,
-					.is_standard = frame_origin(profile, frame, is_static) ==
-						       ORIGIN_STANDARD });
+					.is_standard = origin == ORIGIN_STANDARD });
 	}
 	return has_own ? TIER_USER : TIER_PACKAGE;
 }

@@ -70,9 +70,9 @@ static void write_task_list(struct text *out, const struct look *look,
 			    const struct process_row *process)
 {
 	json_open(out, "tasks", '[');
-	table_each(task_row, task, &look->profile->tables[TABLE_TASKS]) {
-		if (task->process != process->process ||
-		    task->time_ns != look_time_ns(look, process))
+	vec_each(entry, &look->tasks) {
+		const struct task_row *task = *entry;
+		if (task->process != process->process)
 			continue;
 		json_open(out, NULL, '{');
 		json_string(out, "name", task->name);

@@ -198,9 +198,9 @@ static void write_finding(struct headline *headline, const struct finding_row *f
 	write_counterparts(headline, &parties, finding->certainty == CERTAINTY_POSSIBLE);
 	if (finding->certainty != CERTAINTY_PROVED)
 		write_other_tasks(headline);
-	if (look_task_in(look, finding))
-		write_tasks_of(headline, profile_process(look->profile,
-							 look_task_in(look, finding)->process));
+	const struct task_row *task = look_task_in(look, finding);
+	if (task)
+		write_tasks_of(headline, profile_process(look->profile, task->process));
 	headline->reserved -= finding->advice != NULL;
 }
 

@@ -63,13 +63,3 @@ uint64_t cached_number(struct memory_cache *cache, uint64_t base, int64_t offset
 	uint64_t value = 0;
 	return base && cached_read(cache, base + (uint64_t)offset, &value, size) ? value : 0;
 }
-
-static size_t read_through(void *cache, uint64_t address, void *buffer, size_t size)
-{
-	return cached_read(cache, address, buffer, size) ? size : 0;
-}
-
-struct memory_reader memory_cache_reader(struct memory_cache *cache)
-{
-	return (struct memory_reader){ read_through, cache };
-}

@@ -32,6 +32,3 @@ static inline uint64_t cached_word(struct memory_cache *cache, uint64_t base, in
 {
 	return cached_number(cache, base, offset, sizeof(uint64_t));
 }
-
-// Borrows the cache.
-struct memory_reader memory_cache_reader(struct memory_cache *cache);

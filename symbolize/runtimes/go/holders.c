@@ -294,17 +294,17 @@ static bool matters(const struct study *study, int index)
 }
 
 // Those that matter, and all that they depend on.
-static void find_needed(const struct study *study, bool *is_needed)
+static void find_needed(const struct study *study)
 {
 	scoped_vec struct ids pending = { 0 };
 	for (int i = 0; i < (int)study->all->len; i++)
 		if (matters(study, i))
 			vec_push(&pending, i);
 	while (pending.len) {
-		int index = pending.at[--pending.len];
-		for (size_t i = 0; !is_needed[index] && i < study->verdicts[index].holders.len; i++)
-			vec_push(&pending, study->verdicts[index].holders.at[i]);
-		is_needed[index] = true;
+		struct go_verdict *verdict = &study->verdicts[pending.at[--pending.len]];
+		for (size_t i = 0; !verdict->is_needed && i < verdict->holders.len; i++)
+			vec_push(&pending, verdict->holders.at[i]);
+		verdict->is_needed = true;
 	}
 }
 
@@ -323,9 +323,10 @@ static const struct cause *cause_if_alone(const struct study *study,
 }
 
 // Healthy programs leak goroutines, and block their main one on purpose while others serve.
-static enum certainty certainty_if_alone(const struct study *study, int index, bool is_needed)
+static enum certainty certainty_if_alone(const struct study *study, int index)
 {
 	const struct goroutine *goroutine = &study->all->at[index];
+	bool is_needed = study->verdicts[index].is_needed;
 	bool may_mean_it = goroutine->shape->is_in_main_main && may_wait_for_work(goroutine) &&
 			   study->has_listener;
 	if (is_lost(study, index))
@@ -340,23 +341,22 @@ static enum certainty certainty_if_alone(const struct study *study, int index, b
 }
 
 // Those that wait alone in one place are tied to the first of them, and so make one finding.
-static void settle(const struct study *study, int index, bool is_needed, struct map *firsts)
+static void settle(const struct study *study, int index, struct map *firsts)
 {
 	const struct goroutine *goroutine = &study->all->at[index];
 	struct go_verdict *verdict = &study->verdicts[index];
 	bool is_beside_the_point =
-		!is_needed && (may_wait_for_work(goroutine) || goroutine->shape->is_main ||
-			       is_lost(study, index) || !goroutine->shape->has_own_code);
+		!verdict->is_needed && (may_wait_for_work(goroutine) || goroutine->shape->is_main ||
+					is_lost(study, index) || !goroutine->shape->has_own_code);
 	if (verdict->certainty && !verdict->holders.len) {
-		verdict->certainty = certainty_if_alone(study, index, is_needed);
+		verdict->certainty = certainty_if_alone(study, index);
 		verdict->cause = cause_if_alone(study, goroutine);
 		verdict->is_alone = true;
 	}
 	if (!verdict->certainty || is_beside_the_point) {
 		vec_fini(&verdict->holders);
-		*verdict = (struct go_verdict){ 0 };
+		*verdict = (struct go_verdict){ .is_needed = verdict->is_needed };
 	}
-	verdict->is_needed = is_needed;
 	// A context that cannot be cancelled has a nil channel.
 	verdict->is_leaked = !verdict->holders.len && is_lost(study, index) &&
 			     goroutine->shape->has_own_code && !goroutine->shape->is_main &&
@@ -388,7 +388,6 @@ enum task_study go_find_holders(struct go *go, const struct goroutines *all, enu
 	if (!is_worth_study(all, wanted))
 		return wanted;
 	scoped_free enum go_reach *reach = must_calloc(all->len, sizeof(*reach));
-	scoped_free bool *is_needed = must_calloc(all->len, sizeof(*is_needed));
 	struct study study = { go, all, out, .reach = reach, .is_partial = all->is_cut_short };
 	memory_cache_resize(&go->cache, MANY_LINES);
 	list_needs(&study);
@@ -402,10 +401,10 @@ enum task_study go_find_holders(struct go *go, const struct goroutines *all, enu
 		else
 			find_holders(&study, i);
 	}
-	find_needed(&study, is_needed);
+	find_needed(&study);
 	scoped(map_fini) struct map firsts = { 0 };
 	for (int i = 0; i < (int)all->len; i++)
-		settle(&study, i, is_needed[i], &firsts);
+		settle(&study, i, &firsts);
 	size_t position = 0;
 	for (struct ids *actors; (actors = map_next_pointer(&study.actors, &position));)
 		vec_fini(actors);

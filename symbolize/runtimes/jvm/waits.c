@@ -169,6 +169,36 @@ static bool ends_jvm(struct thread_view *thread)
 	return jvm_name_thread(thread, &name) && same_string(name.at, "DestroyJavaVM");
 }
 
+// For a thread that sleeps inside the JVM. False if nothing more is known.
+static bool decode_java_wait(struct thread_view *thread)
+{
+	struct jvm *jvm = jvm_of(thread->process, false);
+	size_t depth = first_java_frame(thread);
+	const struct source_site *site =
+		depth < thread->backtrace.frames.len
+			? frame_source_site(&thread->backtrace.frames.at[depth])
+			: NULL;
+	uint64_t record = jvm ? jvm_thread_of(jvm, thread, site != NULL) : 0;
+	if (!record)
+		return false;
+	// The record is read later than the stack was, and may be of the thread's next wait.
+	const struct call_of_jdk *innermost =
+		site ? call_named(thread->process, site->function) : NULL;
+	bool parks = innermost && innermost->kind == &parked,
+	     sleeps = innermost && innermost->kind == &wait_sleep;
+	if ((!parks && !sleeps && jvm_decode_monitor(jvm, thread, record)) ||
+	    ((parks || !site) && jvm_decode_lock(jvm, thread, record)))
+		return true;
+	const struct call_of_jdk *call = find_call(thread, depth);
+	if (call)
+		decode_call(jvm, thread, record, call);
+	else if (!site && ends_jvm(thread))
+		jvm_set_wait(thread, &last_threads, 0);
+	else
+		return false;
+	return true;
+}
+
 void jvm_decode_wait(struct thread_view *thread, const struct thread_copy *copy)
 {
 	if (thread->is_main && thread->wait.kind == &wait_join &&
@@ -185,29 +215,8 @@ void jvm_decode_wait(struct thread_view *thread, const struct thread_copy *copy)
 		thread->wait.role = ROLE_HOUSEKEEPING;
 		return;
 	}
-	struct jvm *jvm = is_in_jvm ? jvm_of(thread->process, false) : NULL;
-	size_t depth = first_java_frame(thread);
-	bool runs_java = depth < thread->backtrace.frames.len;
-	uint64_t record = jvm ? jvm_thread_of(jvm, thread, runs_java) : 0;
-	// The record is read later than the stack was, and may be of the thread's next wait.
-	const struct call_of_jdk *innermost =
-		runs_java
-			? call_named(
-				  thread->process,
-				  frame_source_site(&thread->backtrace.frames.at[depth])->function)
-			: NULL;
-	bool parks = innermost && innermost->kind == &parked,
-	     sleeps = innermost && innermost->kind == &wait_sleep;
-	if (!is_in_jvm ||
-	    (record && !parks && !sleeps && jvm_decode_monitor(jvm, thread, record)) ||
-	    (record && (parks || !runs_java) && jvm_decode_lock(jvm, thread, record)))
-		return;
-	const struct call_of_jdk *call = record ? find_call(thread, depth) : NULL;
-	if (call)
-		decode_call(jvm, thread, record, call);
-	else
-		jvm_set_wait(thread,
-			     record && !runs_java && ends_jvm(thread) ? &last_threads : &in_jvm, 0);
+	if (is_in_jvm && !decode_java_wait(thread))
+		jvm_set_wait(thread, &in_jvm, 0);
 }
 
 // What a search has found of the process's dealings with others, as each thread may ask.
@@ -321,11 +330,14 @@ static bool name_by_static(struct jvm *jvm, const struct thread_view *thread, ui
 static void name_object(struct jvm *jvm, struct thread_view *thread)
 {
 	struct wait *wait = &thread->wait;
+	if (!wait->address || wait->kind == &class_init)
+		return;
+	uint64_t record = jvm_known_thread(thread);
 	bool is_monitor = wait->kind == &notification || same_string(wait->kind->word, "monitor");
 	uint64_t object = is_monitor ? jvm_held_object(jvm, wait->address, jvm->at.monitor_object)
-				     : jvm_wanted_lock(jvm, jvm_known_thread(thread)) ?: jvm_blocker(jvm, jvm_known_thread(thread));
+				     : jvm_wanted_lock(jvm, record) ?: jvm_blocker(jvm, record);
 	scoped_text name = { 0 };
-	if (!wait->address || !object || wait->kind == &class_init)
+	if (!object)
 		return;
 	if (is_monitor && jvm_is_a(jvm, object, "java.lang.Class")) {
 		if (jvm_class_name(jvm,
