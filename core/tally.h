@@ -29,7 +29,8 @@ struct tally {
 
 	// Counted only when the judge asks for it, and since the last count.
 	bool has_traffic;
-	bool may_miss_traffic;
+	bool may_miss_traffic;	 // until a later count
+	bool has_hidden_traffic; // there may be some that no count will ever show
 	int64_t tcp_bytes;
 	int64_t departed_bytes; // read and written by children and threads that have ended
 	int64_t flushed_bytes;	// of pages that were dirtied again after a flush, or through a

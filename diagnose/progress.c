@@ -115,6 +115,7 @@ static void count_watched_time(struct progress *progress, const struct tally *ta
 	int64_t span_ns = tally->time_ns - vec_last(&progress->points).time_ns;
 	int64_t watched_ns = MIN(span_ns, LATE_LOOK_NS + tally->own_cpu_ns - progress->own_cpu_ns);
 	progress->idle_ns += watched_ns;
+	progress->in_view_ns = progress->has_hidden_traffic ? 0 : progress->in_view_ns + watched_ns;
 	progress->deadlocked_ns = tally->is_deadlocked ? progress->deadlocked_ns + watched_ns : 0;
 	progress->own_cpu_ns = tally->own_cpu_ns;
 }
@@ -137,6 +138,7 @@ void progress_add(struct progress *progress, const struct tally *tally)
 	if (tally->has_traffic) {
 		fresh_ns += traffic_credit_ns(progress, tally);
 		progress->may_miss_traffic = tally->may_miss_traffic;
+		progress->has_hidden_traffic = tally->has_hidden_traffic;
 		progress->next_traffic_ns =
 			now.time_ns +
 			MIN(TRAFFIC_PERIOD_NS, (now.time_ns - progress->points.at[0].time_ns) / 2);
@@ -161,8 +163,8 @@ enum stall progress_stall(const struct progress *progress, int64_t span_ns)
 {
 	if (progress->deadlocked_ns >= span_ns)
 		return STALL_DEADLOCKED;
-	if (progress->idle_ns < span_ns || progress->moving || progress->is_blind ||
-	    progress->may_miss_traffic)
+	if (MIN(progress->idle_ns, progress->in_view_ns) < span_ns || progress->moving ||
+	    progress->is_blind || progress->may_miss_traffic || progress->has_hidden_traffic)
 		return STALL_NONE;
 	// What it printed as its work ended is counted a moment later.
 	bool prints = progress->output_ns - progress->last.time_ns > MIN(span_ns / 2, SECOND);

@@ -14,7 +14,7 @@ struct progress {
 	VEC(struct progress_point) points; // of the last second or so
 	int64_t work_cpu_ns, spin_cpu_ns, next_traffic_ns;
 	uint64_t steps;
-	bool is_blind, may_miss_traffic;
+	bool is_blind, may_miss_traffic, has_hidden_traffic;
 	bool moving;
 	int64_t moving_since_ns;
 	struct progress_point last; // the latest time up to which there was progress
@@ -22,7 +22,8 @@ struct progress {
 	// Of the time since then, and of that since the command was first deadlocked, only what
 	// psamp has watched.
 	int64_t idle_ns, deadlocked_ns;
-	int64_t output_ns; // when the command was last seen to print
+	int64_t in_view_ns; // and of that since traffic was last hidden
+	int64_t output_ns;  // when the command was last seen to print
 };
 
 // Whether the tally should have its traffic counted before it is added.

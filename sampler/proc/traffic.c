@@ -274,7 +274,7 @@ static void count_without_wake_ups(struct targets *targets, struct tally *tally)
 			bytes = network_count(*process, false).bytes;
 		if (!may_wait_on_unix_socket(*process))
 			continue;
-		tally->may_miss_traffic = true;
+		tally->has_hidden_traffic = true;
 		if (!process_counts_of(*process)->told_of_unix_socket &&
 		    targets->config->stall_ns != FOREVER)
 			notes_add(

@@ -16,7 +16,7 @@ struct job {
 	int64_t departed_bytes, flushed_bytes, touched_bytes;
 	int64_t new_places, lines;
 	struct traffic traffic;
-	int period;
+	int period, hidden_seconds;
 	struct tally flags;
 };
 
@@ -72,7 +72,10 @@ static const struct job jobs[] = {
 	{ "one that does not", STALLS, .traffic.is_unreadable = true },
 	{ "a process that is not read", GOES_ON, .flags.has_unread_process = true },
 	{ "a want of descriptors", GOES_ON, .flags.has_gaps = true },
-	{ "traffic that cannot be seen", GOES_ON, .flags.may_miss_traffic = true },
+	{ "traffic that has yet to be read", GOES_ON, .flags.may_miss_traffic = true },
+	{ "traffic that cannot be seen", GOES_ON, .hidden_seconds = SECONDS },
+	{ "up to just before the end", GOES_ON, .hidden_seconds = SECONDS - 3 },
+	{ "up to long before it", STALLS, .hidden_seconds = SECONDS - 8 },
 };
 // clang-format on
 
@@ -90,6 +93,7 @@ static int64_t since(const struct job *job, int64_t amount, int counted, int loo
 static void count_traffic(const struct job *job, int counted, int look, struct tally *tally,
 			  struct traffic *traffic)
 {
+	tally->has_hidden_traffic = look < job->hidden_seconds * LOOKS_A_SECOND;
 	tally->tcp_bytes = since(job, job->tcp_bytes, counted, look);
 	tally->departed_bytes = since(job, job->departed_bytes, counted, look);
 	tally->flushed_bytes = since(job, job->flushed_bytes, counted, look);
