@@ -95,7 +95,6 @@ bool thread_read_stat(struct thread *thread)
 {
 	char text[1280];
 	struct task_stat stat;
-	live_thread(thread)->stat_ns = now_ns();
 	if (!proc_file_read(&live_thread(thread)->stat_file, thread->process->pid, thread->tid,
 			    "stat", text, sizeof(text)) ||
 	    !task_stat_parse(text, &stat) ||

@@ -6,7 +6,6 @@
 
 struct live_thread {
 	struct proc_file schedstat_file, stat_file, syscall_file;
-	int64_t stat_ns; // just before its stat was read
 	int64_t last_ran_ns;
 	uint64_t first_runs; // when it was found, if it was asleep then
 	bool listed;

@@ -20,8 +20,8 @@
 #define FRESH_NS (20 * MICROSECOND)
 // To get from a wake-up to the end of its call. That took up to 20 us on a virtual EPYC.
 #define WAKING_CPU_NS (50 * MICROSECOND)
-// Less than it takes to start a thread and a child.
-#define STALE_STAT_NS (150 * MICROSECOND)
+// A check that took longer was cut by a wait for the core.
+#define LOST_CORE_NS (150 * MICROSECOND)
 enum {
 	MAX_POLLED = 1024,
 	FIRST_THREADS = 100,
@@ -37,6 +37,9 @@ struct thread_risk {
 	bool assessed, in_fragile_wait;
 	bool must_not_fork; // between the search for its children and the stop
 	bool among_first;   // of the threads that were met just after their birth
+	// As the thread was last judged: the machine's newest id, and the threads of its process.
+	int checked_last_pid;
+	int64_t checked_threads;
 };
 
 struct process_risk {
@@ -44,7 +47,6 @@ struct process_risk {
 	bool cancels;			      // the program calls pthread_cancel
 	bool searched_for_place, lacks_place; // for the code that finishes a transfer
 	bool forks_workers;		      // its latest child to show it went on without an exec
-	int checked_last_pid;		      // as the last search for children began
 	int fragile_waiters; // threads now blocked in a call that any stray signal would fail
 	int64_t new_threads; // met just after their birth
 	bool knows_program;
@@ -265,7 +267,7 @@ static bool is_starting_leak_check(const struct thread *thread)
 // At exit LeakSanitizer starts a child that must trace every thread. It alone has no exit signal.
 static bool is_checking_leaks(const struct thread *thread)
 {
-	shared_risk(thread->process)->checked_last_pid = procfs_last_pid();
+	risk_of(thread)->checked_last_pid = procfs_last_pid();
 	if (is_starting_leak_check(thread))
 		return true;
 	scoped_vec struct ids children = { 0 };
@@ -307,13 +309,14 @@ static bool could_wake_sibling(struct thread *thread, int64_t now)
 {
 	struct thread_risk *risk = risk_of(thread);
 	uint64_t not_default = thread->stat.caught_signals | thread->stat.ignored_signals;
+	risk->checked_threads = thread->stat.thread_count;
 	risk->must_not_fork = thread->stat.thread_count > 1 &&
 			      !(not_default >> (SIGCHLD - 1) & 1) &&
 			      has_delicate_sibling(thread, now);
 	if (!risk->must_not_fork)
 		return false;
 	scoped_vec struct ids children = { 0 };
-	shared_risk(thread->process)->checked_last_pid = procfs_last_pid();
+	risk->checked_last_pid = procfs_last_pid();
 	if (procfs_features()->children)
 		procfs_children(thread->process->pid, thread->tid, &children);
 	if (children.len)
@@ -377,29 +380,29 @@ enum marker harm_of_stopping(struct thread *thread)
 	return is_untried(thread) || is_unsafe_in_any_state(thread) ? MARKER_NOT_STOPPED : 0;
 }
 
-// After psamp has lost its core, what it knows of the thread's siblings and children may be past.
+// Whether it may have a sibling or a child that it did not have when it was judged.
 static bool may_have_forked(struct thread *thread)
 {
-	struct process_risk *shared = shared_risk(thread->process);
-	if (!risk_of(thread)->must_not_fork &&
-	    now_ns() - live_thread(thread)->stat_ns < STALE_STAT_NS)
-		return false;
-	int earlier = shared->checked_last_pid;
-	shared->checked_last_pid = procfs_last_pid();
-	return shared->checked_last_pid != earlier;
+	struct thread_risk *risk = risk_of(thread);
+	int earlier = risk->checked_last_pid;
+	risk->checked_last_pid = procfs_last_pid();
+	return risk->checked_last_pid != earlier &&
+	       (risk->must_not_fork || !thread_read_stat(thread) ||
+		thread->stat.thread_count != risk->checked_threads);
 }
 
-// A child can be up and running in less time than the search for it takes.
+// A child can be up and running in less time than the search for it takes. If psamp loses its core
+// on the way back from the kernel, the answer is stale.
 bool harm_has_just_arisen(struct thread *thread)
 {
-	const struct process_risk *shared = shared_risk(thread->process);
-	if (!shared->sanitized)
-		return may_have_forked(thread);
+	if (!shared_risk(thread->process)->sanitized) {
+		int64_t stale_ns = now_ns() + LOST_CORE_NS;
+		return may_have_forked(thread) || now_ns() > stale_ns;
+	}
 	if (!thread_read_stat(thread) || is_starting_leak_check(thread))
 		return true;
-	// If psamp loses its core on the way back from the kernel, the answer is stale.
 	int64_t stale_ns = now_ns() + FRESH_NS;
-	return procfs_last_pid() != shared->checked_last_pid || now_ns() > stale_ns;
+	return procfs_last_pid() != risk_of(thread)->checked_last_pid || now_ns() > stale_ns;
 }
 
 // Socket calls look for a signal before they look at their timeout. So a stop would make one that

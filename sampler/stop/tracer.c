@@ -142,11 +142,27 @@ static void decode_stop(const siginfo_t *info, struct trace_event *event)
 								    : TRACE_INTERRUPTED;
 }
 
+// The kernel reports a child that was born to a seized thread before that thread. If it were let
+// go first, it could end while its parent is traced, and the SIGCHLD would wake a sibling.
+static void prefer_parents(struct tracer *tracer, siginfo_t *info)
+{
+	pthread_mutex_lock(&tracer->lock);
+	bool is_child = !tracer->holding && info->si_code == CLD_TRAPPED;
+	vec_each(thread, &tracer->seized)
+		is_child &= thread->tid != info->si_pid;
+	siginfo_t parent;
+	for (size_t i = 0; is_child && i < tracer->seized.len; i++)
+		if (peek(P_PID, tracer->seized.at[i].tid, &parent))
+			*info = parent;
+	pthread_mutex_unlock(&tracer->lock);
+}
+
 bool tracer_next(struct tracer *tracer, struct trace_event *event)
 {
 	siginfo_t info;
 	if (!peek(P_ALL, 0, &info))
 		return false;
+	prefer_parents(tracer, &info);
 	*event = (struct trace_event){ .tid = info.si_pid, .signal = info.si_status & 0x7f };
 	if (is_exit(&info) && info.si_pid == tracer->spared) {
 		tracer->spared_has_ended = true;

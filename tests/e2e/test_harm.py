@@ -142,6 +142,15 @@ def test_nor_a_sibling_that_is_still_on_its_way_to_the_call(user, build, runs):
     assert (len(harms), sum(harms)) == (runs, 0)
 
 
+@pytest.mark.slow
+def test_nor_when_psamp_loses_its_core_just_before_the_stop(user, build):
+    """Its last check is a pread. The program starts its thread and its children meanwhile."""
+    user.delay_stops("pread64,ptrace:delay_exit=2000")
+    script = 'for i in $(seq 40); do "$0" children-exit-late 0.2; done'
+    user.record("run", "-F", 2000, "sh", "-c", script, build("races.c"))
+    assert [int(line.split()[0]) for line in user.last.stdout.splitlines()] == [0] * 40
+
+
 def test_sleepers_that_a_stop_would_wake_are_left_alone(user, build):
     target = user.start(
         build("races.c", "-O0 -g"), "delicate-sleepers", stdin=subprocess.PIPE, asleep=True

@@ -223,12 +223,10 @@ class Machine:
 
         wait_until(holds)
 
-    def delay_stops(self) -> None:
+    def delay_stops(self, delay: str = "ptrace:delay_enter=10000") -> None:
         """Makes psamp pause before each ptrace call, so that a thread that it saw running is in its
         next system call when the stop comes. Else that never happens while the two share a core."""
-        self.wrapper += (
-            "strace -f -b execve -o /dev/null -e inject=ptrace:delay_enter=10000".split()
-        )
+        self.wrapper += f"strace -f -b execve -o /dev/null -e inject={delay}".split()
         self.environment["ASAN_OPTIONS"] = "detect_leaks=0"  # That cannot run under strace.
 
     def end_all(self) -> None:
