@@ -1,3 +1,4 @@
+#include "cli/flight.h"
 #include "cli/linger.h"
 #include "cli/list.h"
 #include "cli/live.h"
@@ -13,6 +14,8 @@ static bool handle_signal(struct recording *recording, int signal)
 {
 	if (signal == SIGRTMIN)
 		sampler_request_dump(recording->sampler);
+	else if (signal == SIGNAL_TO_SAVE)
+		flight_ask_to_save(recording->flight);
 	else if (signal_is_job_stop(signal))
 		live_suspend(recording->sampler, signal);
 	else if (signal_asks_to_end(signal))
@@ -23,9 +26,11 @@ static bool handle_signal(struct recording *recording, int signal)
 static void record(struct recording *recording, int signal_fd)
 {
 	const struct settings *settings = recording->settings;
-	bool timed = settings->duration_ns >= 0;
-	int64_t end_ns = time_after(time_after(now_ns(), settings->delay_ns),
-				    timed ? settings->duration_ns : DEFAULT_DURATION_NS);
+	int64_t duration_ns = settings->duration_ns >= 0	? settings->duration_ns
+			      : settings_have_periods(settings) ? FOREVER
+								: DEFAULT_DURATION_NS;
+	bool timed = settings->duration_ns >= 0 || duration_ns == FOREVER;
+	int64_t end_ns = time_after(time_after(now_ns(), settings->delay_ns), duration_ns);
 	for (bool over = false; !over && !recording->stuck && now_ns() < end_ns;) {
 		struct sampler_event event;
 		struct signalfd_siginfo info;
@@ -35,7 +40,7 @@ static void record(struct recording *recording, int signal_fd)
 		while (signals_next(signal_fd, &info))
 			over |= handle_signal(recording, (int)info.ssi_signo);
 	}
-	sampler_request_finish(recording->sampler, false);
+	recording_request_finish(recording, false);
 	for (struct sampler_event event; !recording->looked && !recording->stuck;)
 		recording_wait(recording, -1, FOREVER, &event);
 }
@@ -58,10 +63,8 @@ int attach_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	int pid;
 	const char *name = sampler_first_process(sampler, &pid)->name;
-	scoped_text path = { 0 };
-	output_name_from(settings, name, pid, &path, &err);
 	scoped(recording_fini) struct recording recording;
-	if (!recording_start(&recording, settings, sampler, path.at, &err))
+	if (!recording_start(&recording, settings, sampler, name, pid, &err))
 		return complain(&err, EXIT_FAILED);
 	record(&recording, signal_fd);
 	recording_allow_interrupt(&recording);

@@ -117,7 +117,7 @@ int dump_main(const struct settings *settings)
 		return refuse(settings, &config, &err);
 	}
 	scoped(recording_fini) struct recording recording;
-	if (!recording_start(&recording, settings, sampler, NULL, &err))
+	if (!recording_start(&recording, settings, sampler, NULL, 0, &err))
 		return complain(&err, EXIT_FAILED);
 	for (struct sampler_event event; !recording.looked && !recording.stuck;)
 		recording_wait(&recording, -1, FOREVER, &event);

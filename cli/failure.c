@@ -73,7 +73,7 @@ static void fill_handover(struct handover *handover)
 	handover->kill_after_ns = settings->kill_after_ns;
 	handover->fail_on = settings->fail_on;
 	handover->catch_crash = settings->catch_crash;
-	handover->journal = (struct journal_file){ .fd = -1, .spare_fd = -1 };
+	handover->journal = NO_JOURNAL_FILE;
 	if (guard.recording) {
 		note_recording(handover, guard.recording);
 		handover->journal = guard.recording->file;

@@ -271,6 +271,8 @@ static enum job_request pass_signals(struct job *job)
 		int signal = (int)info.ssi_signo;
 		if (signal == SIGRTMIN)
 			return JOB_WANTS_DUMP;
+		if (signal == SIGNAL_TO_SAVE)
+			return JOB_WANTS_SAVE;
 		if (signal_asks_to_end(signal))
 			linger_hurry();
 		bool owed = !has_reached_command(job, &info);

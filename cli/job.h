@@ -36,6 +36,7 @@ struct job {
 enum job_request {
 	JOB_NOTHING,
 	JOB_WANTS_DUMP,
+	JOB_WANTS_SAVE,
 	JOB_TERMINATED
 };
 

@@ -4,9 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "cli/kept.h"
 #include "cli/terminal.h"
 #include "core/fd_budget.h"
 #include "core/io.h"
@@ -26,10 +28,33 @@ static void mark_in_use(int fd)
 	flock(fd, LOCK_EX | LOCK_NB);
 }
 
+static bool create_at(struct journal_file *file, int dir_fd, const char *path)
+{
+	format_array(file->wanted, "%s", path);
+	file->fd = openat(dir_fd, path_base(path), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (file->fd < 0)
+		return false;
+	mark_in_use(file->fd);
+	format_array(file->name, "%s", file->wanted);
+	fd_path(file->fd, file->link, sizeof(file->link));
+	return true;
+}
+
+static bool has_kept_files(int dir_fd, const char *journal)
+{
+	for (enum kept_file which = KEPT_EARLIER; which < KEPT_FILE_COUNT; which++) {
+		scoped_free char *path = kept_path(journal, which);
+		if (faccessat(dir_fd, path_base(path), F_OK, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
 // The journal of an earlier psamp, or of one that is running now, is never overwritten.
 bool journal_file_create(struct journal_file *file, const struct output *output, struct error *err)
 {
-	*file = (struct journal_file){ .fd = -1, .spare_fd = -1, .is_needed = true };
+	*file = NO_JOURNAL_FILE;
+	file->is_needed = true;
 	if (!output || output->dir_fd < 0) {
 		file->fd = open_scratch();
 		return true;
@@ -38,17 +63,30 @@ bool journal_file_create(struct journal_file *file, const struct output *output,
 		scoped_free char *path =
 			attempt == 1 ? must_format("%s.partial", output->path)
 				     : must_format("%s.%d.partial", output->path, attempt);
-		file->fd = openat(output->dir_fd, path_base(path),
-				  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		if (file->fd < 0 && errno != EEXIST)
+		if (!has_kept_files(output->dir_fd, path) &&
+		    !create_at(file, output->dir_fd, path) && errno != EEXIST)
 			return fd_is_shortage(errno) ? fd_explain_shortage(err)
 						     : fail(err, errno, "cannot write %s", path);
-		format_array(file->wanted, "%s", path);
 	}
-	mark_in_use(file->fd);
-	format_array(file->name, "%s", file->wanted);
-	fd_path(file->fd, file->link, sizeof(file->link));
 	return true;
+}
+
+static void create_after(struct journal_file *file, const struct journal_file *last, int dir_fd,
+			 const char *path)
+{
+	*file = NO_JOURNAL_FILE;
+	file->is_needed = true;
+	if (*path && last->spare_fd < 0 && create_at(file, dir_fd, path))
+		return;
+	format_array(file->wanted, "%s", path);
+	file->fd = open_scratch();
+}
+
+void journal_file_create_next(struct journal_file *file, const struct journal_file *last,
+			      const struct output *output)
+{
+	scoped_free char *path = must_format("%s.partial", output->path);
+	create_after(file, last, output->dir_fd, path);
 }
 
 static const char *place(int index)
@@ -220,6 +258,23 @@ void journal_file_remove(struct journal_file *file)
 	remove_file(file, file->spare_fd);
 	fd_drop(&file->spare_fd);
 	*file->name = '\0';
+}
+
+// At each step, `recover` finds a whole period and all that came after it.
+void journal_file_succeed(struct journal_file *current, struct journal_file *earlier,
+			  struct journal_file *next, const struct output *output)
+{
+	scoped_free char *path = must_strdup(current->wanted);
+	scoped_free char *older = kept_path(path, KEPT_EARLIER);
+	bool is_in_place = *path && is_same_file(current->fd, output->dir_fd, path_base(path));
+	if (is_in_place &&
+	    renameat(output->dir_fd, path_base(path), output->dir_fd, path_base(older)) == 0) {
+		format_array(current->wanted, "%s", older);
+		format_array(current->name, "%s", older);
+		fd_path(current->fd, current->link, sizeof(current->link));
+	}
+	journal_file_remove(earlier);
+	create_after(next, current, output->dir_fd, path);
 }
 
 void journal_file_close(struct journal_file *file)

@@ -21,8 +21,19 @@ struct journal_file {
 	char name[PATH_MAX];   // where the user finds it, or empty
 };
 
+#define NO_JOURNAL_FILE ((struct journal_file){ .fd = -1, .spare_fd = -1 })
+
 // `output` is NULL for a dump. journal_file_close() is due either way.
 bool journal_file_create(struct journal_file *file, const struct output *output, struct error *err);
+
+// For the period after that of `last`. Where the folder is being cleaned or takes no file, the
+// journal has only its spare.
+void journal_file_create_next(struct journal_file *file, const struct journal_file *last,
+			      const struct output *output);
+
+// For --keep: `earlier` is removed, `current` gets its name, and `next` gets that of `current`.
+void journal_file_succeed(struct journal_file *current, struct journal_file *earlier,
+			  struct journal_file *next, const struct output *output);
 
 // Call it often. It says where the journal is whenever that changes.
 void journal_file_tend(struct journal_file *file);

@@ -72,7 +72,7 @@ static bool add_journal(struct inputs *inputs, const struct found_journal *found
 	bool is_empty = lseek(found->fd, 0, SEEK_END) == 0;
 	if (!is_empty && !journal_init_existing(&journal, found->fd, found->name, err))
 		return false;
-	scoped_profile *profile = is_empty ? NULL : salvage_journal(&journal, found->name, NULL);
+	scoped_profile *profile = is_empty ? NULL : salvage_journal(&journal, found->name, NULL, 0);
 	if (!profile || !profile->tables[TABLE_PROCESSES].len)
 		say("%s is left out: nothing was recorded in it", found->name);
 	else if (merge_add_recording(inputs->merge, profile, found->name, err))

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "cli/instant.h"
 #include "cli/terminal.h"
 #include "core/verdict.h"
+#include "diagnose/thresholds.h"
 #include "report/analysis/window.h"
 #include "sampler/perf/kernel_names.h"
 #include "sampler/proc/rank.h"
@@ -99,6 +101,32 @@ static bool tracing_from(const struct settings *settings, struct sampler_config 
 	return true;
 }
 
+static bool periods_from(const struct settings *settings, struct sampler_config *config,
+			 struct error *err)
+{
+	int64_t keep_ns = settings->keep_ns, rotate_ns = settings->rotate_ns;
+	int64_t seeds[] = { clock_ns(CLOCK_REALTIME), now_ns(), getpid() };
+	config->recording_id = hash_bytes(seeds, sizeof(seeds)) | 1;
+	config->most_stacks = settings->most_stacks;
+	config->has_periods = settings_have_periods(settings);
+	// Half of what is kept is then still from before the stall.
+	config->long_stall_ns =
+		config->has_periods ? MIN(MAX(keep_ns / 2, SECOND), LONG_TIMEOUT_NS) : 0;
+	if (MIN(keep_ns, rotate_ns) < SECOND)
+		return fail(err, 0, "--%s needs a time of 1s or more",
+			    keep_ns < SECOND ? "keep" : "rotate");
+	if (rotate_ns != FOREVER && rotate_ns > keep_ns)
+		return fail(
+			err, 0,
+			"--keep removes whole zips of --rotate, so it cannot be shorter; raise it, or lower --rotate");
+	const char *output = settings->output ?: "";
+	if (rotate_ns != FOREVER && (same_string(output, "-") || starts_with(output, "/dev/std") ||
+				     starts_with(output, "/dev/fd/")))
+		return fail(err, 0,
+			    "--rotate writes a file for each period, so give -o a file's name");
+	return true;
+}
+
 bool sampler_config_from(const struct settings *settings, struct sampler_config *config,
 			 struct error *err)
 {
@@ -127,7 +155,9 @@ bool sampler_config_from(const struct settings *settings, struct sampler_config 
 		.sysfs = settings->sysfs,
 		.unwinder = (enum unwinder)settings->unwinder,
 	};
-	if (!tracing_from(settings, config, err))
+	bool records = settings->command == RUN || settings->command == ATTACH;
+	if (!tracing_from(settings, config, err) ||
+	    (records && !periods_from(settings, config, err)))
 		return false;
 	if (settings->kernel && config->rate_hz) {
 		config->kernel_refusal = kernel_names_refusal();
@@ -158,11 +188,26 @@ static void add_safely(struct text *out, const char *name)
 				       : '_');
 }
 
+void add_time_stamp(struct text *out)
+{
+	struct tm fields;
+	time_t now = time(NULL);
+	text_commit(out,
+		    strftime(text_room(out, 32), 32, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields)));
+}
+
+void add_before_extension(struct text *path, const char *part)
+{
+	const char *known = format_extensions[format_of_name(path->at)];
+	const char *dot = ends_with(path->at, known) ? known : strrchr(path_base(path->at), '.');
+	scoped_free char *extension = must_strdup(dot ? dot : "");
+	text_truncate(path, path->len - strlen(extension));
+	text_printf(path, "%s%s", part, extension);
+}
+
 static bool expand(char letter, const char *name, int pid, struct text *out)
 {
 	struct utsname host = { 0 };
-	struct tm fields;
-	time_t now = time(NULL);
 	if (letter == 'n')
 		add_safely(out, name);
 	else if (letter == 'p' || letter == 'r')
@@ -170,8 +215,7 @@ static bool expand(char letter, const char *name, int pid, struct text *out)
 	else if (letter == 'h' && uname(&host) == 0)
 		add_safely(out, host.nodename);
 	else if (letter == 't')
-		text_commit(out, strftime(text_room(out, 32), 32, "%Y%m%dT%H%M%SZ",
-					  gmtime_r(&now, &fields)));
+		add_time_stamp(out);
 	else if (letter == '%')
 		text_char(out, '%');
 	return letter && strchr("nprht%", letter);
@@ -200,11 +244,8 @@ bool output_name_from(const struct settings *settings, const char *name, int pid
 	if (has_rank || !rank_self_is_one_of_several() || same_string(pattern, "-") ||
 	    starts_with(pattern, "/dev/"))
 		return true;
-	const char *known = format_extensions[format_of_name(out->at)];
-	const char *dot = ends_with(out->at, known) ? known : strrchr(path_base(out->at), '.');
-	scoped_free char *extension = must_strdup(dot ? dot : "");
-	text_truncate(out, out->len - strlen(extension));
-	text_printf(out, "-rank%" PRId64 "%s", rank_of_self(), extension);
+	scoped_free char *rank = must_format("-rank%" PRId64, rank_of_self());
+	add_before_extension(out, rank);
 	return true;
 }
 
@@ -232,18 +273,40 @@ void apply_filters(const struct settings *settings, struct profile *profile)
 		say("no sample is left by --threads, --process, --rank, --include or --exclude; check them against `--table threads`, `processes` and `functions` of `psamp report`");
 }
 
+// Returns false.
+static bool explain_empty_window(const struct profile *profile, struct error *err)
+{
+	struct span span = profile_span(profile);
+	int64_t zero_ns = profile_start_utc_ns(profile);
+	scoped_text text = { 0 };
+	text_duration(&text, span.end_ns);
+	if (span.start_ns) {
+		text_add(&text, ", and has nothing before ");
+		text_duration(&text, span.start_ns);
+	}
+	if (zero_ns != UNKNOWN) {
+		text_add(&text, "; by the clock it is from ");
+		write_clock_time(&text, sum_ns(zero_ns, span.start_ns));
+		text_add(&text, " to ");
+		write_clock_time(&text, sum_ns(zero_ns, span.end_ns));
+	}
+	return fail(
+		err, 0,
+		"no time lies between --from and --to; they count from the recording's start, and it ends at %s",
+		text.at);
+}
+
 bool select_part(const struct settings *settings, struct profile *profile, struct error *err)
 {
-	if (settings->from_ns || settings->to_ns != FOREVER) {
+	int64_t from_ns, to_ns;
+	if (!instant_in(profile, settings->from ?: "0", &from_ns, err) ||
+	    !instant_in(profile, settings->to, &to_ns, err))
+		return false;
+	if (from_ns || to_ns != FOREVER) {
 		struct span span = profile_span(profile);
-		scoped_text end = { 0 };
-		text_duration(&end, span.end_ns);
-		if (MAX(settings->from_ns, span.start_ns) >= MIN(settings->to_ns, span.end_ns))
-			return fail(
-				err, 0,
-				"no time lies between --from and --to; they count from the recording's start, and it ends at %s",
-				end.at);
-		profile_keep_window(profile, settings->from_ns, settings->to_ns);
+		if (MAX(from_ns, span.start_ns) >= MIN(to_ns, span.end_ns))
+			return explain_empty_window(profile, err);
+		profile_keep_window(profile, MAX(from_ns, 0), to_ns);
 	}
 	apply_filters(settings, profile);
 	return true;

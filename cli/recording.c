@@ -2,18 +2,18 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 
 #include "cli/failure.h"
+#include "cli/flight.h"
 #include "cli/github.h"
 #include "cli/linger.h"
 #include "cli/printer.h"
-#include "cli/salvage.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "core/io.h"
-#include "core/replay.h"
 #include "core/verdict.h"
 #include "report/analysis/repeats.h"
 #include "report/producer/producer.h"
@@ -30,23 +30,27 @@ static void start_producer(struct recording *recording)
 	if (recording->settings->perfetto_backend == PERFETTO_SYSTEM &&
 	    !producer_start(recording->file.fd, &recording->producer, &trouble))
 		say("%s", trouble.text);
+	recording->journal.is_followed = recording->producer;
 }
 
 bool recording_start(struct recording *recording, const struct settings *settings,
-		     struct sampler *sampler, const char *path, struct error *err)
+		     struct sampler *sampler, const char *name, int pid, struct error *err)
 {
 	*recording = (struct recording){
 		.settings = settings,
-		.text_fd =
-			settings->command == RUN || settings->self_traced || same_string(path, "-")
-				? STDERR_FILENO
-				: STDOUT_FILENO,
+		.text_fd = settings->command == RUN || settings->self_traced ||
+					   (name && same_string(settings->output, "-"))
+				   ? STDERR_FILENO
+				   : STDOUT_FILENO,
 		.sampler = sampler,
-		.file = { .fd = -1, .spare_fd = -1 },
+		.file = NO_JOURNAL_FILE,
 		.start_ns = now_ns(),
 		.next_progress_ns = now_ns() + PROGRESS_PERIOD_NS,
 	};
 	failure_guard_recording(recording);
+	scoped_text named = { 0 };
+	recording->flight = name ? flight_new(recording, name, pid, &named) : NULL;
+	const char *path = named.at;
 	bool good = (!path || output_open_for(settings, &recording->output, path, err)) &&
 		    journal_file_create(&recording->file, path ? &recording->output : NULL, err);
 	journal_init(&recording->journal, recording->file.fd);
@@ -163,6 +167,9 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 		    struct sampler_event *event)
 {
 	journal_file_tend(&recording->file);
+	flight_tend(recording->flight);
+	if (recording->file.spare_fd >= 0)
+		recording->journal.is_followed = true;
 	if (interruptible && recording->file.spare_fd >= 0)
 		update_interruption(recording);
 	if (!sampler_next_event(recording->sampler, event)) {
@@ -174,7 +181,7 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 			update_progress(recording);
 		return false;
 	}
-	scoped_profile *profile = event->profile;
+	struct profile *profile = event->profile;
 	if (event->kind == EVENT_FINDING)
 		print_findings(recording, profile);
 	else if (event->kind == EVENT_IDLE)
@@ -190,6 +197,8 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 	else if (event->kind == EVENT_JOURNAL_FAILED)
 		say("cannot write the journal: %s; the target runs on, and psamp keeps what it can in memory",
 		    strerror(event->errnum));
+	flight_note_event(recording->flight, event);
+	profile_drop(&event->profile);
 	recording->looked |= event->kind == EVENT_LOOKED;
 	recording->finished |= event->kind == EVENT_FINISHED;
 	return true;
@@ -201,11 +210,17 @@ static struct profile *salvage(struct recording *recording)
 	struct journal on_disk = { .fd = -1 };
 	struct error ignored;
 	journal_init_existing(&on_disk, recording->file.fd, "", &ignored);
-	struct profile *profile =
-		salvage_journal(&on_disk, recording->output.path ?: "the dump", NULL);
+	struct profile *profile = flight_last_profile(recording->flight, &on_disk,
+						      recording->output.path ?: "the dump");
 	profile_diagnose(profile, "sampler-blocked", 1, SAMPLER_STUCK_MESSAGE);
 	say(SAMPLER_STUCK_MESSAGE);
 	return profile;
+}
+
+void recording_request_finish(struct recording *recording, bool command_has_exited)
+{
+	flight_land(recording->flight);
+	sampler_request_finish(recording->sampler, command_has_exited);
 }
 
 void recording_collect(struct recording *recording)
@@ -219,7 +234,11 @@ void recording_collect(struct recording *recording)
 			sampler_free(recording->sampler);
 			recording->sampler = NULL;
 		}
-		recording->profile = journal_replay(&recording->journal);
+		// What the sampler has freed is in a heap of its own, which this thread cannot use.
+		if (recording->flight && recording->journal.written > MIB)
+			malloc_trim(0);
+		recording->profile =
+			flight_last_profile(recording->flight, &recording->journal, NULL);
 	} else {
 		recording->profile = salvage(recording);
 		recording->sampler = NULL;
@@ -250,6 +269,7 @@ void recording_allow_interrupt(struct recording *recording)
 void recording_discard(struct recording *recording)
 {
 	journal_file_remove(&recording->file);
+	flight_discard(recording->flight);
 }
 
 // `err` is NULL if the output is whole.
@@ -384,6 +404,8 @@ void recording_fini(struct recording *recording)
 	text_fini(&recording->printed_place);
 	text_fini(&recording->interruption);
 	profile_drop(&recording->profile);
+	if (!recording->stuck)
+		flight_free(recording->flight);
 	if (!recording->stuck) {
 		sampler_free(recording->sampler);
 		recording->sampler = NULL;

@@ -4,17 +4,20 @@
 
 #include "cli/recording_state.h"
 
-// Takes over the sampler, opens the output if there is a path, and starts. On failure nothing is
-// left.
+// Takes over the sampler, opens the output, and starts. The output is named after that target; with
+// no name there is none. On failure nothing is left.
 bool recording_start(struct recording *recording, const struct settings *settings,
-		     struct sampler *sampler, const char *path, struct error *err);
+		     struct sampler *sampler, const char *name, int pid, struct error *err);
 
 // Waits a moment, at most until the deadline, or until `other_fd` is readable. Prints findings and
 // dumps itself; returns true with any other event.
 bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_ns,
 		    struct sampler_event *event);
 
-// After sampler_request_finish(): waits for the end, and builds the profile.
+// Asks for a last look and the end of the journal.
+void recording_request_finish(struct recording *recording, bool command_has_exited);
+
+// After that: waits for the end, and builds the profile.
 void recording_collect(struct recording *recording);
 
 // From here on, INT keeps the journal, says how to finish, and ends psamp.

@@ -14,6 +14,7 @@ struct recording {
 	struct output output; // not for `dump`
 	struct journal journal;
 	struct journal_file file;
+	struct flight *flight; // not for `dump`
 	struct delivery delivery;
 	struct producer *producer; // only with --perfetto-backend system
 	int64_t start_ns, next_progress_ns;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "cli/failure.h"
+#include "cli/flight.h"
 #include "cli/job.h"
 #include "cli/list.h"
 #include "cli/printer.h"
@@ -44,6 +45,8 @@ static enum ending supervise(struct job *job, struct recording *recording)
 			return BY_ITSELF;
 		if (request == JOB_WANTS_DUMP)
 			sampler_request_dump(recording->sampler);
+		else if (request == JOB_WANTS_SAVE)
+			flight_ask_to_save(recording->flight);
 		else if (request == JOB_TERMINATED)
 			return BY_TERM;
 		if (recording->failed_on)
@@ -117,7 +120,7 @@ static void store_exit_status(const struct job *job, struct recording *recording
 // Takes the last look and builds the profile. Returns when a TERM that was held back went on.
 static int64_t collect(struct job *job, struct recording *recording, enum ending ending)
 {
-	sampler_request_finish(recording->sampler, job->exited);
+	recording_request_finish(recording, job->exited);
 	wait_for_sampler(job, recording, &recording->looked);
 	job_pass_term(job);
 	int64_t term_ns = now_ns();
@@ -212,9 +215,8 @@ static int record(struct job *job, struct sampler_config *config)
 {
 	const struct settings *settings = job->settings;
 	struct error err;
-	scoped_text command = { 0 }, path = { 0 };
+	scoped_text command = { 0 };
 	describe_command(settings, &command);
-	output_name_from(settings, path_base(settings->operands[0]), job->pid, &path, &err);
 	config->command = command.at;
 	config->command_pid = job->pid;
 	config->shim_channel = job->shim.channel[0] ? job->shim.channel : NULL;
@@ -226,14 +228,15 @@ static int record(struct job *job, struct sampler_config *config)
 	vec_each(pid, &job->spared)
 		vec_push(&config->not_adopted, *pid);
 	scoped(recording_fini) struct recording recording;
-	if (!recording_start(&recording, settings, sampler_new(config, &err), path.at, &err)) {
+	if (!recording_start(&recording, settings, sampler_new(config, &err),
+			     path_base(settings->operands[0]), job->pid, &err)) {
 		error_advise(&err, "the command was not run");
 		return complain(&err, EXIT_RUN_FAILED);
 	}
 	int64_t start_ns = now_ns();
 	int status = job_start(job);
 	if (status) {
-		sampler_request_finish(recording.sampler, true);
+		recording_request_finish(&recording, true);
 		recording_collect(&recording);
 		recording_discard(&recording);
 		return status;

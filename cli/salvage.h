@@ -7,4 +7,4 @@
 // Names what the journal has not, or with a --debug-dir everything. `debug` may be NULL.
 // Says which parts are damaged.
 struct profile *salvage_journal(const struct journal *journal, const char *name,
-				const struct debug_options *debug);
+				const struct debug_options *debug, int64_t most_stacks);

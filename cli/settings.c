@@ -37,9 +37,18 @@ const struct setting setting_table[] = {
 	{ "rate", "Fr", RECORDING | ONLY(TOP), VALUE_RATE, FIELD(rate_hz), "HZ",
 	  .help = "Samples a second, at most 10000. 0 only watches for hangs.", .initial = "99" },
 	{ "duration", "d", RECORDING | ONLY(TOP), VALUE_TIME, FIELD(duration_ns), "T",
-	  .help = "How long to sample: 500ms, 30s, 5m, 2h, bare seconds or forever." },
+	  .help = "How long to sample: 500ms, 30s, 5m, 2h, 1d, bare seconds or forever." },
 	{ "delay", "", RECORDING, VALUE_TIME, FIELD(delay_ns), "T",
 	  .help = "Start sampling only after this long." },
+	{ "keep", "", RECORDING, VALUE_TIME, FIELD(keep_ns), "T", .initial = "forever",
+	  .help = "Keep only the end: at least the last T and at most twice that, and every finding. "
+		  "A finding or a long stall saves what led up to it." },
+	{ "rotate", "", RECORDING, VALUE_TIME, FIELD(rotate_ns), "T", .initial = "forever",
+	  .help = "Finish a zip every T, with the time in its name, and go on. With --keep, older ones "
+		  "are removed." },
+	{ "max-stacks", "", RECORDING | ONLY(RECOVER), VALUE_COUNT, FIELD(most_stacks), "N",
+	  .help = "Beyond so many rows in stacks.csv, rare stacks lose their middle, which bounds psamp's "
+		  "memory. With all, none does.", .initial = "100000" },
 	{ "pid", "p", ONLY(ATTACH) | ONLY(DUMP) | ONLY(TOP) | ONLY(DOCTOR), VALUE_LIST, FIELD(pids), "PID",
 	  .help = "The same as giving PID." },
 	{ "exe", "", ONLY(DUMP), VALUE_TEXT, FIELD(exe), "FILE",
@@ -116,10 +125,11 @@ const struct setting setting_table[] = {
 	  .help = "Show only processes with that pid, or such a command line or title." },
 	{ "rank", "", LIVE | READING, VALUE_RANKS, FIELD(filter.ranks), "LIST",
 	  .help = "Show only those ranks, such as 0,2-3." },
-	{ "from", "", READING, VALUE_TIME, FIELD(from_ns), "T",
-	  .help = "Keep only what happened this long or more after the start." },
-	{ "to", "", READING, VALUE_TIME, FIELD(to_ns), "T",
-	  .help = "Keep only what happened before this long after the start.", .initial = "forever" },
+	{ "from", "", READING, VALUE_INSTANT, FIELD(from), "T",
+	  .help = "Keep only what happened from then on: a time since the start, such as 30s, or a clock "
+		  "time, such as 03:10 or 2026-01-31T03:10:00Z." },
+	{ "to", "", READING, VALUE_INSTANT, FIELD(to), "T",
+	  .help = "Keep only what happened before then.", .initial = "forever" },
 	{ "table", "t", ONLY(REPORT), VALUE_CHOICE, FIELD(table), "NAME", .choices = table_names,
 	  .help = "Print that table, aligned." },
 	{ "fail-above", "", ONLY(DIFF), VALUE_PERCENT, FIELD(fail_above), "PERCENT",
@@ -164,7 +174,8 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		"run", "[--] COMMAND [ARG...]", "Run a command, and record where its time goes",
 		"Samples COMMAND and its descendants, writes a zip, and prints a summary on stderr. "
 		"Exits with COMMAND's status; 124 if psamp ended it, 3 for --fail-on, 126 or 127 if "
-		"it could not be run, and 125 if psamp failed. Send psamp SIGRTMIN for a dump.",
+		"it could not be run, and 125 if psamp failed. Send psamp SIGRTMIN for a dump, and "
+		"SIGRTMIN+1 to save a zip and go on.",
 		"psamp run -- ./app input.txt\n"
 		"psamp run -F 999 --view cpu -o app.svg -- ./app\n"
 		"psamp run --trace '^parse_' -- ./app\n"
@@ -174,9 +185,11 @@ const struct command_info command_table[COMMAND_COUNT] = {
 	[ATTACH] = {
 		"attach", "PID...", "Record live processes, and say why they hang",
 		"Samples for 10 s unless -d says otherwise, writes a zip, and prints a summary. It "
-		"ends early on Ctrl-C, and without -d if a deadlock is proved and nothing else moves.",
+		"ends early on Ctrl-C, and without -d if a deadlock is proved and nothing else moves. "
+		"With --keep or --rotate it goes on until it is ended. SIGRTMIN+1 saves a zip.",
 		"psamp attach 1234\n"
-		"psamp attach -d 1m -o server.zip 1234\n",
+		"psamp attach -d 1m -o server.zip 1234\n"
+		"psamp attach --keep 10m -o server.zip 1234\n",
 		attach_main,
 	},
 	[DUMP] = {
@@ -217,7 +230,7 @@ const struct command_info command_table[COMMAND_COUNT] = {
 		diff_main,
 	},
 	[MERGE] = {
-		"merge", "-o OUT FILE...", "Join several ranks' zips, and rocprof's output",
+		"merge", "-o OUT FILE...", "Join the zips of ranks or periods, and rocprof's output",
 		"Puts them on one timeline, and groups the ranks by where they were, the odd ones "
 		"first. FILE is a zip, a journal, a folder or zip of zips, or rocprof's database, "
 		"results.json, CSV or folder.",

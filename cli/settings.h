@@ -61,7 +61,8 @@ struct settings {
 	int gpu, counter_rate_hz;
 	const char *cpus, *gpus, *sysfs;
 	int colour, progress, perfetto_backend;
-	int64_t from_ns, to_ns;
+	const char *from, *to;
+	int64_t keep_ns, rotate_ns, most_stacks;
 	int table; // an enum table_id
 	double fail_above;
 	struct trace_options trace;
@@ -98,6 +99,8 @@ enum value_type {
 	VALUE_RATE,
 	VALUE_PERCENT,
 	VALUE_TIME,
+	VALUE_INSTANT,
+	VALUE_COUNT, // or `all`
 	VALUE_CHOICE,
 	VALUE_FINDINGS,
 	VALUE_APIS,
@@ -145,6 +148,11 @@ bool settings_give(struct settings *settings, const struct setting *setting, con
 		   enum source source, const char *place, struct error *why);
 // Whether that setting has more than its default.
 bool settings_has(const struct settings *settings, const char *name);
+
+static inline bool settings_have_periods(const struct settings *settings)
+{
+	return settings->keep_ns != FOREVER || settings->rotate_ns != FOREVER;
+}
 
 // Its description, choices and default.
 void write_setting_help(struct text *out, const struct setting *setting);

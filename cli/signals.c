@@ -5,7 +5,7 @@
 static sigset_t handled(void)
 {
 	const int signals[] = { SIGINT,	  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
-				SIGRTMIN, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
+				SIGRTMIN, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGNAL_TO_SAVE };
 	sigset_t set;
 	sigemptyset(&set);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)

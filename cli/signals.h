@@ -8,6 +8,8 @@
 // By which a thread that has failed gets the main thread to hand over to the keeper.
 #define SIGNAL_OF_FAILURE SIGABRT
 
+#define SIGNAL_TO_SAVE (SIGRTMIN + 1)
+
 // Blocks them, for all threads to come. *original is the mask as it was.
 void signals_block(sigset_t *original);
 

@@ -171,7 +171,7 @@ int top_main(const struct settings *settings)
 		return complain(&err, EXIT_FAILED);
 	watch(&top, signal_fd);
 	if (!top.stuck) {
-		scoped_profile *last_window = journal_replay(&journal);
+		scoped_profile *last_window = journal_replay(&journal, 0);
 		profile_add_harms(harms, last_window);
 	}
 	say_harms(harms);

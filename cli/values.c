@@ -1,36 +1,22 @@
 // From the text of a setting to its value, wherever it was given.
 #include <strings.h>
 
+#include "cli/instant.h"
 #include "cli/settings.h"
 #include "core/verdict.h"
 #include "sampler/record/counters.h"
 
 enum {
-	MAX_RATE_HZ = 10000
+	MAX_RATE_HZ = 10000,
+	FEWEST_STACKS = 100
 };
 
-static bool parse_time(const char *text, int64_t *time_ns)
+static bool parse_count(const char *text, int64_t *count, struct error *why)
 {
-	static const struct {
-		const char *suffix;
-		int64_t ns;
-	} units[] = { { "", SECOND },	     { "ns", 1 },     { "us", MICROSECOND },
-		      { "ms", MILLISECOND }, { "s", SECOND }, { "m", 60 * SECOND },
-		      { "h", 3600 * SECOND } };
-	*time_ns = FOREVER;
-	if (strcasecmp(text, "forever") == 0)
-		return true;
-	char *end;
-	size_t digits = strspn(text, "0123456789.");
-	double number = strtod(text, &end);
-	for (size_t i = 0; digits && end == text + digits && i < ARRAY_SIZE(units); i++) {
-		if (strcasecmp(end + strspn(end, " "), units[i].suffix) == 0) {
-			double ns = number * (double)units[i].ns;
-			*time_ns = ns < 1e18 ? (int64_t)ns : FOREVER;
-			return true;
-		}
-	}
-	return false;
+	bool is_number = *text && !text[strspn(text, "0123456789")] && strlen(text) < 10;
+	*count = is_number ? strtoll(text, NULL, 10) : strcasecmp(text, "all") == 0 ? INT32_MAX : 0;
+	return *count >= FEWEST_STACKS ||
+	       fail(why, 0, "give a whole number from %d up, or all", FEWEST_STACKS);
 }
 
 // Sets the bit of each word in a list with commas or spaces. False if one is not among them.
@@ -136,8 +122,13 @@ static bool store(struct settings *settings, const struct setting *setting, cons
 		return (*(int *)field >= 0 && *(int *)field <= MAX_RATE_HZ) ||
 		       fail(why, 0, "give a whole number from 0 to %d", MAX_RATE_HZ);
 	case VALUE_TIME:
-		return parse_time(text, field) ||
+		return parse_span(text, field) ||
 		       fail(why, 0, "give a time such as 500ms, 30s, 5m, 2h or forever");
+	case VALUE_INSTANT:
+		*(const char **)field = text;
+		return instant_check(text, why);
+	case VALUE_COUNT:
+		return parse_count(text, field, why);
 	case VALUE_CHOICE:
 		return parse_choice(text, setting->choices, field, why);
 	default:

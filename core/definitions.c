@@ -1,7 +1,5 @@
 #include "core/definitions.h"
 
-#include "core/stack_builder.h"
-
 // No definition is shorter.
 #define MIN_RECORD_BYTES 5
 // Bytes can be missing from a file altogether, so damage may stand for more than its size.
@@ -69,7 +67,7 @@ static bool reach(struct definitions *definitions, enum table_id id, int64_t las
 	if (!may_reach(definitions, last, id == TABLE_STACKS ? definitions->nodes.len : table->len))
 		return false;
 	if (id == TABLE_STACKS)
-		vec_extend(&definitions->nodes, (size_t)last);
+		paged_extend(&definitions->nodes, (size_t)last);
 	while (id != TABLE_STACKS && table->len < (uint64_t)last)
 		add_stand_in(definitions->profile, id);
 	return true;
@@ -105,6 +103,9 @@ static bool add_name(struct definitions *definitions, const struct name_record *
 	// Without the functions around it, an inlined one would seem to be called from elsewhere.
 	if (definitions->damaged && name->depth != (int64_t)site->frames.len)
 		return true;
+	// Most have one frame, and a large program has many.
+	if (!site->frames.at)
+		site->frames.at = must_calloc(site->frames.cap = 1, sizeof(*site->frames.at));
 	vec_push(&site->frames, {
 					.kind = name->kind,
 					.function = strings_intern(strings, name->function),
@@ -123,7 +124,9 @@ static bool add_node(struct definitions *definitions, const struct stack_row *no
 	    !reach(definitions, TABLE_STACKS, node->stack - 1) ||
 	    !reach_site(definitions, node->frame))
 		return false;
-	vec_push(&definitions->nodes, { .parent = node->parent, .site = node->frame });
+	paged_extend(&definitions->nodes, (size_t)node->stack);
+	*definitions_node(definitions, node->stack) =
+		(struct stack_node){ .parent = node->parent, .site = (uint32_t)node->frame };
 	return true;
 }
 
@@ -196,45 +199,6 @@ bool definitions_add(struct definitions *definitions, int type, const void *row)
 	}
 }
 
-static const struct frame_row lost_frame = {
-	.kind = FRAME_MARKER, .function = LOST_NAME, .line = UNKNOWN, .address = UNKNOWN
-};
-
-static bool is_lost(const struct site *site)
-{
-	return !site->frames.len && !site->module;
-}
-
-static void build_frames(struct definitions *definitions, struct stack_builder *builder)
-{
-	vec_each(site, &definitions->sites) {
-		if (!site->frames.len && !is_lost(site))
-			vec_push(&site->frames, { .line = UNKNOWN,
-						  .module = site->module,
-						  .address = site->address });
-		vec_each(frame, &site->frames)
-			frame->frame = stack_builder_frame(builder, frame);
-	}
-}
-
-static void build_stack(struct definitions *definitions, struct stack_builder *builder,
-			struct stack_node *node)
-{
-	const struct stack_node *parent =
-		node->parent ? &definitions->nodes.at[node->parent - 1] : NULL;
-	const struct site *site = node->site ? vec_item(&definitions->sites, node->site - 1) : NULL;
-	node->stack = parent ? parent->stack : 0;
-	node->best_unwind = parent ? MAX(parent->best_unwind, UNWIND_TRUNCATED) : UNWIND_COMPLETE;
-	if (!site || is_lost(site)) {
-		node->stack = stack_builder_push(builder, node->stack,
-						 stack_builder_frame(builder, &lost_frame));
-		node->best_unwind = site ? UNWIND_TRUNCATED : UNWIND_NONE;
-		return;
-	}
-	vec_each(frame, &site->frames)
-		node->stack = stack_builder_push(builder, node->stack, frame->frame);
-}
-
 static void free_sites(struct definitions *definitions)
 {
 	vec_each(site, &definitions->sites)
@@ -245,16 +209,6 @@ static void free_sites(struct definitions *definitions)
 void definitions_finish(struct definitions *definitions)
 {
 	struct profile *profile = definitions->profile;
-	struct stack_builder builder = { .profile = profile };
-	build_frames(definitions, &builder);
-	scoped_vec VEC(int64_t) stacks = { 0 };
-	vec_push(&stacks, 0);
-	vec_each(node, &definitions->nodes) {
-		build_stack(definitions, &builder, node);
-		vec_push(&stacks, node->stack);
-	}
-	profile_renumber(profile, TABLE_STACKS, stacks.at);
-	stack_builder_fini(&builder);
 	free_sites(definitions);
 	int64_t unknown_process = 0;
 	table_each(thread_row, thread, &profile->tables[TABLE_THREADS]) {
@@ -264,19 +218,8 @@ void definitions_finish(struct definitions *definitions)
 	}
 }
 
-bool definitions_translate(const struct definitions *definitions, int64_t *stack, int64_t *unwind)
-{
-	if (!is_key(*stack, definitions->nodes.len))
-		return !*stack;
-	const struct stack_node *node = &definitions->nodes.at[*stack - 1];
-	*stack = node->stack;
-	if (unwind)
-		*unwind = MIN(*unwind, node->best_unwind);
-	return true;
-}
-
 void definitions_fini(struct definitions *definitions)
 {
 	free_sites(definitions);
-	vec_fini(&definitions->nodes);
+	paged_fini(&definitions->nodes);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/journal.h"
+#include "core/paged.h"
 
 // The name of a stand-in, and the marker for frames that are lost.
 #define LOST_NAME "[lost in the journal]"
@@ -13,28 +14,36 @@ struct site {
 };
 
 struct stack_node {
-	int64_t parent, site; // no site if the node is lost
-	int64_t stack;	      // the profile's key
-	int64_t best_unwind;  // what is left of a sample's quality
+	int64_t parent;
+	uint32_t site;		  // 0 if the node is lost
+	uint32_t stack : 30;	  // the profile's key
+	uint32_t best_unwind : 2; // what is left of a sample's quality
 };
 
-// Start it with only `profile` set.
 struct definitions {
 	struct profile *profile;
 	VEC(struct site) sites;
-	VEC(struct stack_node) nodes;
+	struct paged nodes;
 	bool damaged;
 	uint64_t may_be_lost; // how many more stand-ins the damage so far can account for
 };
+
+static inline struct definitions definitions_for(struct profile *profile)
+{
+	return (struct definitions){ profile, .nodes.item_size = sizeof(struct stack_node) };
+}
 
 // Takes a record of any type. Returns false if it contradicts those before it.
 bool definitions_add(struct definitions *definitions, int type, const void *row);
 void definitions_note_damage(struct definitions *definitions, struct byte_range where);
 
-// After the last record: builds the profile's frames and stacks.
-void definitions_finish(struct definitions *definitions);
+// The pointer holds until the next call.
+static inline struct stack_node *definitions_node(struct definitions *definitions, int64_t key)
+{
+	return paged_at(&definitions->nodes, (size_t)key - 1);
+}
 
-// From the journal's key to the profile's. False if there is no such stack. `unwind` may be NULL.
-bool definitions_translate(const struct definitions *definitions, int64_t *stack, int64_t *unwind);
+// Once the profile has its stacks: frees the sites, and gives each thread a process.
+void definitions_finish(struct definitions *definitions);
 
 void definitions_fini(struct definitions *definitions);

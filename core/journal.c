@@ -12,6 +12,8 @@
 #define FRAME_BYTES KIB
 // Between a frame and its copy, so that no two neighbouring disk blocks hold both.
 #define COPY_DISTANCE (8 * KIB)
+// At most, of a record of the time.
+#define CLOCK_BYTES 22
 
 void journal_init(struct journal *journal, int fd)
 {
@@ -33,6 +35,12 @@ void journal_fini(struct journal *journal)
 	vec_fini(&journal->standing);
 	map_fini(&journal->standing_by_thread);
 	strings_fini(&journal->syscalls);
+}
+
+void journal_start_over(struct journal *journal, int fd)
+{
+	journal_fini(journal);
+	journal_init(journal, fd);
 }
 
 static uint64_t length_of(const struct journal *journal)
@@ -177,4 +185,40 @@ void journal_flush(struct journal *journal)
 		memmove(pending->at, pending->at + wrote, pending->len - (size_t)wrote);
 		text_truncate(pending, pending->len - (size_t)wrote);
 	}
+}
+
+void journal_tell_time(struct journal *journal, struct clock_record now)
+{
+	struct byte_range *last = &journal->clock_frame;
+	uint64_t start = length_of(journal);
+	bool is_alone = journal->fd >= 0 && start == journal->written && !journal->overflowed &&
+			(start + CLOCK_BYTES < journal->repeat_at || !journal->standing.len);
+	journal_add(journal, RECORD_CLOCK, &now);
+	uint64_t size = sizeof(struct frame_header) + journal->records.len;
+	if (is_alone && !journal->is_followed && last->end == start &&
+	    last->end - last->start == size) {
+		journal->written = start = last->start;
+		journal->frame_count--;
+	}
+	journal_flush(journal);
+	if (is_alone && journal->written == start + size)
+		*last = (struct byte_range){ start, journal->written };
+}
+
+struct journal *journal_so_far(struct journal *journal)
+{
+	journal_flush(journal);
+	struct journal *copy = must_malloc(sizeof(*copy));
+	*copy = (struct journal){ .fd = journal->fd,
+				  .written = journal->written,
+				  .version = journal->version };
+	text_bytes(&copy->pending, text_string(&journal->pending), journal->pending.len);
+	return copy;
+}
+
+void journal_free(struct journal *journal)
+{
+	if (journal)
+		journal_fini(journal);
+	free(journal);
 }

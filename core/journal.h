@@ -2,6 +2,8 @@
 // It can be read after a cut at any byte, and past damage. docs/recording.md has the format.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "core/error.h"
 #include "core/profile.h"
 
@@ -18,6 +20,7 @@ enum record_type {
 	RECORD_CLOCK,
 	RECORD_END,
 	RECORD_STILL,
+	RECORD_REPEATS,
 };
 
 // A distinct code address.
@@ -43,12 +46,27 @@ struct sighting_record {
 // RECORD_STILL repeats a thread's last sighting, for a reader that has lost track of the thread.
 // The journal adds these itself.
 
+// The thread was sighted so many more times as before, and in the same wait. That was at an even
+// pace, and last at this time and tick. So a thread that only polls costs next to nothing too.
+struct repeats_record {
+	int64_t thread, time_ns, tick, cpu_ns, count;
+};
+
+enum {
+	MAX_REPEATS = 4096
+};
+
 // RECORD_WAIT is a wait_row that lasts until the thread's next sighting. Its end_ns is the holder's
 // index; index 0 replaces what was said of the same wait before.
 
 // Whatever is still open has lasted until this time and tick.
 struct clock_record {
 	int64_t time_ns, tick;
+};
+
+// Offsets in the file: the first, and the one after the last.
+struct byte_range {
+	uint64_t start, end;
 };
 
 // The definitions in a frame, waiting to be written a second time.
@@ -72,9 +90,15 @@ struct journal {
 	struct map standing_by_thread;	      // its index, plus 1
 	struct strings syscalls;
 	uint64_t repeat_at; // the length of the file at which they are next repeated
+	// The last frame that held nothing but the time. No frame is replaced while another thread
+	// follows the file.
+	struct byte_range clock_frame;
+	atomic_bool is_followed;
 };
 
 void journal_init(struct journal *journal, int fd);
+// Begins afresh in another file.
+void journal_start_over(struct journal *journal, int fd);
 void journal_fini(struct journal *journal);
 void journal_add(struct journal *journal, int type, const void *row);
 void journal_add_meta(struct journal *journal, const char *key, const char *fmt, ...) PRINTF(3, 4);
@@ -82,18 +106,21 @@ void journal_add_meta(struct journal *journal, const char *key, const char *fmt,
 // What cannot be written stays in memory, and is tried again next time.
 void journal_flush(struct journal *journal);
 
+// Adds the time, and flushes. While nothing else is added, each such record replaces the last.
+void journal_tell_time(struct journal *journal, struct clock_record now);
+
+// What has been added so far, as a journal of its own that is only read. It borrows the file.
+struct journal *journal_so_far(struct journal *journal);
+void journal_free(struct journal *journal);
+
 // Takes over the reading side of a journal that another psamp wrote.
 bool journal_init_existing(struct journal *journal, int fd, const char *name, struct error *err);
-
-// Offsets in the file: the first, and the one after the last.
-struct byte_range {
-	uint64_t start, end;
-};
 
 struct journal_visitor {
 	// The row holds during the call only. `where` is the record, or its frame.
 	void (*record)(int type, void *row, struct byte_range where, void *context);
 	// Records are missing here. Those of them that have a copy come next.
+	// May be NULL.
 	void (*damage)(struct byte_range where, void *context);
 	void *context;
 };

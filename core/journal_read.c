@@ -154,8 +154,19 @@ static void read_frames(struct reading *reading, bool has_magic)
 			visitor->context);
 }
 
-void journal_read(const struct journal *journal, const struct journal_visitor *visitor)
+static void pass_over(struct byte_range where, void *context)
 {
+}
+
+static struct journal_visitor completed(const struct journal_visitor *visitor)
+{
+	return (struct journal_visitor){ visitor->record, visitor->damage ?: pass_over,
+					 visitor->context };
+}
+
+void journal_read(const struct journal *journal, const struct journal_visitor *given)
+{
+	const struct journal_visitor whole = completed(given), *visitor = &whole;
 	struct reading reading = { .window.journal = journal, .visitor = visitor };
 	bool has_magic = named_version(&reading.window);
 	if (journal->version == 1)
@@ -169,8 +180,9 @@ void journal_read(const struct journal *journal, const struct journal_visitor *v
 	vec_fini(&reading.copies);
 }
 
-bool journal_read_on(struct journal_tail *tail, size_t limit, const struct journal_visitor *visitor)
+bool journal_read_on(struct journal_tail *tail, size_t limit, const struct journal_visitor *given)
 {
+	const struct journal_visitor whole = completed(given), *visitor = &whole;
 	struct stat st;
 	struct journal on_disk = { .fd = tail->fd,
 				   .written = fstat(tail->fd, &st) < 0 ? 0 : (uint64_t)st.st_size };

@@ -29,6 +29,12 @@ static const struct column sighting_columns[] = {
 	COLUMN(sighting_record, rss_bytes, INTEGER),
 };
 
+static const struct column repeats_columns[] = {
+	COLUMN(repeats_record, thread, INTEGER), COLUMN(repeats_record, time_ns, INTEGER),
+	COLUMN(repeats_record, tick, INTEGER),	 COLUMN(repeats_record, cpu_ns, INTEGER),
+	COLUMN(repeats_record, count, INTEGER),
+};
+
 static const struct column clock_columns[] = {
 	COLUMN(clock_record, time_ns, INTEGER),
 	COLUMN(clock_record, tick, INTEGER),
@@ -40,7 +46,10 @@ const struct schema *record_schema(uint64_t type)
 	static const struct schema name = SCHEMA("name", name_record, name_columns);
 	static const struct schema sighting = SCHEMA("sighting", sighting_record, sighting_columns);
 	static const struct schema clock = SCHEMA("clock", clock_record, clock_columns);
+	static const struct schema repeats = SCHEMA("repeats", repeats_record, repeats_columns);
 	switch (type) {
+	case RECORD_REPEATS:
+		return &repeats;
 	case RECORD_SITE:
 		return &site;
 	case RECORD_NAME:

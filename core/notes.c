@@ -46,6 +46,12 @@ void notes_write(struct notes *notes, struct journal *journal, bool all)
 	}
 }
 
+void notes_rewind(struct notes *notes)
+{
+	vec_each(note, &notes->list)
+		note->written = 0;
+}
+
 void notes_fini(struct notes *notes)
 {
 	vec_fini(&notes->list);

@@ -20,4 +20,6 @@ void notes_add(struct notes *notes, const char *code, const char *fmt, ...) PRIN
 void notes_count(struct notes *notes, const char *code, uint64_t count, const char *message);
 // Writes what is new since the last such call, or with `all` everything.
 void notes_write(struct notes *notes, struct journal *journal, bool all);
+// The recording has a new journal, which is to have them all.
+void notes_rewind(struct notes *notes);
 void notes_fini(struct notes *notes);

@@ -110,7 +110,7 @@ struct process_row {
 	const char *name, *role;
 	int64_t last_look_ns; // after a merge; else meta has it
 	const char *test, *title;
-	int64_t forked, world_size;
+	int64_t forked, world_size, serial;
 	const char *foreign;
 };
 
@@ -118,7 +118,7 @@ struct thread_row {
 	int64_t thread, process, tid;
 	const char *name;
 	int64_t start_ns, end_ns, cpu_ns, system_ns, namespace_tid;
-	int64_t runqueue_ns, idle, minor_faults, major_faults;
+	int64_t runqueue_ns, idle, minor_faults, major_faults, serial;
 	const char *foreign;
 };
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "core/calls.h"
-#include "core/definitions.h"
+#include "core/journal_stacks.h"
 #include "core/reweigh.h"
 #include "core/timeline.h"
 #include "core/upgrade.h"
@@ -102,7 +102,7 @@ static bool add_sighting(struct replay *replay, int type, struct sighting_record
 {
 	if (seen->thread < 1 ||
 	    (uint64_t)seen->thread > replay->profile->tables[TABLE_THREADS].len ||
-	    !definitions_translate(&replay->definitions, &seen->stack, &seen->unwind) ||
+	    !journal_stacks_translate(&replay->definitions, &seen->stack, &seen->unwind) ||
 	    !tell_time(replay, (struct clock_record){ seen->time_ns, seen->tick }))
 		return false;
 	if (type == RECORD_SIGHTING)
@@ -114,11 +114,22 @@ static bool add_sighting(struct replay *replay, int type, struct sighting_record
 
 static bool add_wait(struct replay *replay, struct wait_row *wait)
 {
-	if (!definitions_translate(&replay->definitions, &wait->stack, NULL) ||
-	    !definitions_translate(&replay->definitions, &wait->holder_stack, NULL) ||
+	if (!journal_stacks_translate(&replay->definitions, &wait->stack, NULL) ||
+	    !journal_stacks_translate(&replay->definitions, &wait->holder_stack, NULL) ||
 	    wait->start_ns < 0 || profile_dangling_key(replay->profile, TABLE_WAITS, wait))
 		return false;
 	timeline_add_wait(replay->timeline, wait);
+	return true;
+}
+
+static bool add_repeats(struct replay *replay, const struct repeats_record *repeats)
+{
+	if (repeats->thread < 1 ||
+	    (uint64_t)repeats->thread > replay->profile->tables[TABLE_THREADS].len ||
+	    repeats->count < 1 || repeats->count > MAX_REPEATS ||
+	    !tell_time(replay, (struct clock_record){ repeats->time_ns, repeats->tick }))
+		return false;
+	timeline_add_repeats(replay->timeline, repeats);
 	return true;
 }
 
@@ -128,6 +139,8 @@ static bool add_event(struct replay *replay, int type, void *row)
 	case RECORD_SIGHTING:
 	case RECORD_STILL:
 		return add_sighting(replay, type, row);
+	case RECORD_REPEATS:
+		return add_repeats(replay, row);
 	case RECORD_WAIT:
 		return add_wait(replay, row);
 	case RECORD_CLOCK:
@@ -167,11 +180,14 @@ static void complete_meta(struct profile *profile)
 		profile_set_meta(profile, "last_look_ns", profile_meta(profile, "duration_ns"));
 }
 
-struct profile *journal_replay(const struct journal *journal)
+struct profile *journal_replay(const struct journal *journal, int64_t most_stacks)
 {
 	struct profile *profile = profile_new();
-	struct replay replay = { .profile = profile, .definitions.profile = profile };
+	struct replay replay = { .profile = profile, .definitions = definitions_for(profile) };
 	journal_read(journal, &(struct journal_visitor){ define, allow_for_damage, &replay });
+	most_stacks = most_stacks ?: journal_most_stacks(journal);
+	journal_stacks_build(&replay.definitions, journal,
+			     most_stacks > 0 ? (size_t)most_stacks : SIZE_MAX);
 	definitions_finish(&replay.definitions);
 
 	replay.timeline = timeline_new(profile);
@@ -193,4 +209,21 @@ struct profile *journal_replay(const struct journal *journal)
 				? "the recording was cut short; this is what its journal held, which may lack the last third of any traced calls, or all in the first second"
 				: "the recording was cut short; this is what its journal held");
 	return profile;
+}
+
+static void find_limit(int type, void *row, struct byte_range where, void *limit)
+{
+	const struct meta_row *meta = row;
+	if (type == TABLE_META && same_string(meta->key, "max_stacks") && meta->value)
+		*(int64_t *)limit = MIN(MAX(strtoll(meta->value, NULL, 10), 0), INT32_MAX);
+}
+
+int64_t journal_most_stacks(const struct journal *journal)
+{
+	int64_t limit = 0;
+	struct journal start = { .fd = journal->fd,
+				 .written = MIN(journal->written, 64 * KIB),
+				 .version = journal->version };
+	journal_read(&start, &(struct journal_visitor){ .record = find_limit, .context = &limit });
+	return limit;
 }

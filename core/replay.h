@@ -8,4 +8,9 @@
 
 // Always gives a profile, which the caller owns. The time that a damaged part held has no samples.
 // A site that the journal does not name becomes a frame with no function.
-struct profile *journal_replay(const struct journal *journal);
+// Beyond `most_stacks` rows of stacks, the rare ones are shortened. With 0, that is the number that
+// the journal names, if it names one.
+struct profile *journal_replay(const struct journal *journal, int64_t most_stacks);
+
+// That number, or 0.
+int64_t journal_most_stacks(const struct journal *journal);

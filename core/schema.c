@@ -40,6 +40,7 @@ static const struct column process_columns[] = {
 	COLUMN(process_row, title, TEXT, .optional = true),
 	COLUMN(process_row, forked, INTEGER, .optional = true),
 	COLUMN(process_row, world_size, INTEGER, .optional = true),
+	COLUMN(process_row, serial, INTEGER, .optional = true),
 };
 
 static const struct column thread_columns[] = {
@@ -56,6 +57,7 @@ static const struct column thread_columns[] = {
 	COLUMN(thread_row, idle, INTEGER, .optional = true),
 	COLUMN(thread_row, minor_faults, INTEGER, .optional = true),
 	COLUMN(thread_row, major_faults, INTEGER, .optional = true),
+	COLUMN(thread_row, serial, INTEGER, .optional = true),
 };
 
 static const struct column sample_columns[] = {

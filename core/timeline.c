@@ -165,6 +165,30 @@ void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait)
 	vec_push(&track->waits, row);
 }
 
+static int64_t step_towards(int64_t from, int64_t to, int64_t steps)
+{
+	return to > from ? from + (to - from) / steps : from;
+}
+
+void timeline_add_repeats(struct timeline *timeline, const struct repeats_record *repeats)
+{
+	struct track *track = &timeline->tracks[repeats->thread - 1];
+	bool waits = track->waits.len && track->waits.at[0].end_ns == UNKNOWN;
+	struct wait_row wait = waits ? track->waits.at[0] : (struct wait_row){ 0 };
+	for (int64_t left = repeats->count; left > 0 && track->open.state != STATE_UNKNOWN;
+	     left--) {
+		struct sighting_record seen = track->open;
+		seen.time_ns = step_towards(track->sighted.time_ns, repeats->time_ns, left);
+		seen.tick = step_towards(track->sighted.tick, repeats->tick, left);
+		seen.cpu_ns = left == 1 ? repeats->cpu_ns : 0;
+		timeline_add_sighting(timeline, &seen);
+		wait.start_ns = seen.time_ns;
+		wait.end_ns = 0;
+		if (waits)
+			timeline_add_wait(timeline, &wait);
+	}
+}
+
 int64_t timeline_cut(struct timeline *timeline)
 {
 	struct clock_record end = timeline->last;

@@ -10,6 +10,7 @@ struct timeline *timeline_new(struct profile *profile);
 void timeline_add_sighting(struct timeline *timeline, const struct sighting_record *seen);
 // The same, but only if a cut has come since the thread's last sighting.
 void timeline_add_still(struct timeline *timeline, const struct sighting_record *still);
+void timeline_add_repeats(struct timeline *timeline, const struct repeats_record *repeats);
 void timeline_add_wait(struct timeline *timeline, const struct wait_row *wait);
 
 // Whatever is open has lasted until then.

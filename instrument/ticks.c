@@ -3,6 +3,9 @@
 #include <cpuid.h>
 
 #define FIRST_SPAN_NS (500 * MICROSECOND)
+enum {
+	MAX_READINGS = 16 * 1024
+};
 
 uint64_t ticks_now(void)
 {
@@ -21,6 +24,12 @@ void tick_clock_read(struct tick_clock *clock)
 		if (span < best)
 			closest = (struct tick_reading){ before + span / 2, now };
 		best = MIN(best, span);
+	}
+	// Of days of readings, the older ones are thinned out. The first gives the rate.
+	if (clock->len == MAX_READINGS) {
+		for (size_t i = 0; i < MAX_READINGS / 2; i++)
+			clock->at[i] = clock->at[2 * i];
+		clock->len /= 2;
 	}
 	vec_push(clock, closest);
 }

@@ -91,6 +91,20 @@ bool output_open(struct output *output, const char *path, enum format format, st
 	return false;
 }
 
+void output_open_beside(struct output *output, const struct output *other, const char *name)
+{
+	bool is_file = other->dir_fd >= 0;
+	int folder_length = is_file ? (int)(path_base(other->path) - other->path) : 0;
+	*output = (struct output){ .path = must_format("%.*s%s", folder_length, other->path, name),
+				   .format = other->format,
+				   .dir_fd = is_file ? fcntl(other->dir_fd, F_DUPFD_CLOEXEC, 0)
+						     : open_folder_of(name),
+				   .stream_fd = -1 };
+	char here[PATH_MAX];
+	fd_path(output->dir_fd, here, sizeof(here));
+	output->folder = must_strdup(is_file ? other->folder : here);
+}
+
 void output_close(struct output *output)
 {
 	if (!output->path)

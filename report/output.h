@@ -16,6 +16,8 @@ struct output {
 
 // "-" is stdout. A symbolic link at `path` is replaced, not followed, except under /dev.
 bool output_open(struct output *output, const char *path, enum format format, struct error *err);
+// Another file in the same folder, of the same format. Beside a stream, that is the current folder.
+void output_open_beside(struct output *output, const struct output *other, const char *name);
 void output_close(struct output *output);
 
 // If the folder has been removed or renamed, goes over to the one that is in its place now. With

@@ -20,6 +20,10 @@ struct sampler_config {
 	bool reports_idle; // asks for EVENT_IDLE
 	bool asks_for_spinning; // also of ranks in their calls
 	bool one_look;		// finish at once
+	uint64_t recording_id;	// the same in all its parts; 0 for what is no recording
+	int64_t most_stacks;	// for those who read the journal
+	bool has_periods;	// it may be asked to begin another journal
+	int64_t long_stall_ns;	// if not 0, asks for EVENT_LONG_STALL
 	enum unwinder unwinder;
 	struct debug_options debug;
 	struct ids pids;

@@ -34,8 +34,8 @@ struct sampler {
 	int64_t next_look_ns, next_flush_ns, paid_until_ns;
 	struct jitter jitter;
 	int64_t spin_cpu_ns;
-	int64_t idle_since_ns; // as last reported
-	int64_t finding_ns;    // of the latest look that had one, until that is said to be over
+	int64_t idle_since_ns, stalled_since_ns; // as last reported
+	int64_t finding_ns; // of the latest look that had one, until that is said to be over
 	bool command_exited;
 	uint32_t said; // a bit for each kind of event that is sent only once
 	VEC(struct crash) crashes;
@@ -43,7 +43,8 @@ struct sampler {
 
 	// Shared.
 	atomic_bool command_known_dead, may_begin, finish_wanted, dump_wanted, pause_wanted, paused,
-		ready, may_end;
+		ready, may_end, journal_wanted;
+	int next_fd;
 	_Atomic int64_t command_start_ns, heartbeat_ns, samples, threads, processes;
 	int hold_errno;
 	int event_fd;
@@ -139,11 +140,50 @@ static bool has_stalled(struct sampler *sampler)
 		fellows_have_stalled(&sampler->fellows));
 }
 
+static void flush(struct sampler *sampler)
+{
+	struct watch *watch = &sampler->watch;
+	sampler->next_flush_ns = watch->targets.current.ns + FLUSH_PERIOD_NS;
+	notes_write(&watch->targets.notes, watch->journal, false);
+	recorder_flush(watch->observer.recorder, watch->targets.current);
+	if (watch->journal->write_errno)
+		send_once(sampler, EVENT_JOURNAL_FAILED);
+	sampler->samples = watch->observer.samples;
+	sampler->threads = (int64_t)watch->targets.by_tid.len;
+	sampler->processes = (int64_t)watch->targets.processes.len;
+}
+
+static void send_journal(struct sampler *sampler)
+{
+	struct watch *watch = &sampler->watch;
+	// No thread may stand in a stop while the last names are looked up, which may be slow.
+	observer_collect(&watch->observer, now_ns() + 100 * MILLISECOND);
+	sampler->heartbeat_ns = 0;
+	struct journal *journal =
+		sampler->next_fd < 0 ? watch_save(watch) : watch_turn(watch, sampler->next_fd);
+	flush(sampler);
+	sampler->heartbeat_ns = now_ns();
+	sampler->journal_wanted = false;
+	send_event(sampler,
+		   (struct sampler_event){ .kind = EVENT_JOURNAL_SO_FAR, .journal = journal });
+}
+
+// Whether progress has ended for that long, and not since the time of the last such report.
+static bool is_newly_idle(const struct progress *progress, int64_t span_ns, int64_t *reported_ns)
+{
+	if (progress->moving || progress->last.time_ns == *reported_ns ||
+	    progress->idle_ns < span_ns)
+		return false;
+	*reported_ns = progress->last.time_ns;
+	return true;
+}
+
 static void look(struct sampler *sampler)
 {
 	struct watch *watch = &sampler->watch;
 	const struct diagnosis *diagnosis = &watch->collector.diagnosis;
 	bool for_dump = atomic_exchange(&sampler->dump_wanted, false);
+	bool for_journal = sampler->journal_wanted;
 	// In a recording's first moments, one look may show neither stacks nor progress.
 	if (for_dump)
 		watch_look_until_sure(watch);
@@ -161,32 +201,23 @@ static void look(struct sampler *sampler)
 		send_once(sampler, EVENT_SETTLED);
 	if (has_stalled(sampler))
 		send_once(sampler, EVENT_STALLED);
-	int64_t since_ns = watch->progress.last.time_ns;
-	if (sampler->config->reports_idle && !watch->progress.moving &&
-	    since_ns != sampler->idle_since_ns && watch->progress.idle_ns >= IDLE_REPORT_NS) {
-		sampler->idle_since_ns = since_ns;
+	if (sampler->config->long_stall_ns &&
+	    is_newly_idle(&watch->progress, sampler->config->long_stall_ns,
+			  &sampler->stalled_since_ns))
+		send_event(sampler, (struct sampler_event){ .kind = EVENT_LONG_STALL });
+	if (sampler->config->reports_idle &&
+	    is_newly_idle(&watch->progress, IDLE_REPORT_NS, &sampler->idle_since_ns)) {
 		send_event(sampler, (struct sampler_event){
 					    .kind = EVENT_IDLE,
 					    .has_dead_rank = ranks_outlive_one(&watch->targets),
 					    .profile = watch_last_look(watch) });
 	}
+	if (for_journal)
+		send_journal(sampler);
 	if (sampler->config->window_ns &&
 	    now_ns() + LOOK_PERIOD_NS / 2 >= watch->zero_ns + sampler->config->window_ns)
 		send_event(sampler, (struct sampler_event){ .kind = EVENT_WINDOW,
 							    .profile = watch_start_over(watch) });
-}
-
-static void flush(struct sampler *sampler)
-{
-	struct watch *watch = &sampler->watch;
-	sampler->next_flush_ns = watch->targets.current.ns + FLUSH_PERIOD_NS;
-	notes_write(&watch->targets.notes, watch->journal, false);
-	recorder_flush(watch->observer.recorder, watch->targets.current);
-	if (watch->journal->write_errno)
-		send_once(sampler, EVENT_JOURNAL_FAILED);
-	sampler->samples = watch->observer.samples;
-	sampler->threads = (int64_t)watch->targets.by_tid.len;
-	sampler->processes = (int64_t)watch->targets.processes.len;
 }
 
 static void hold_still(struct sampler *sampler)
@@ -201,10 +232,15 @@ static void hold_still(struct sampler *sampler)
 	sampler->paused = false;
 }
 
+static bool is_look_wanted(const struct sampler *sampler)
+{
+	return sampler->dump_wanted || sampler->journal_wanted;
+}
+
 static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 {
 	struct observer *observer = &sampler->watch.observer;
-	while (!sampler->finish_wanted && !sampler->dump_wanted && now_ns() < deadline_ns) {
+	while (!sampler->finish_wanted && !is_look_wanted(sampler) && now_ns() < deadline_ns) {
 		sampler->heartbeat_ns = now_ns();
 		bool has_served = gpu_log_serve(&sampler->watch.gpu_log);
 		if (tracing_serve(sampler->watch.tracing) || has_served ||
@@ -253,7 +289,7 @@ static void sample(struct sampler *sampler)
 			period_ns = MIN(period_ns, DOUBT_PERIOD_NS);
 		sampler->spin_cpu_ns = spin_total_ns(&watch->targets);
 		next_ns = MAX(next_ns, now - period_ns) + jittered(&sampler->jitter, period_ns);
-		if (now + period_ns / 2 >= sampler->next_look_ns || sampler->dump_wanted)
+		if (now + period_ns / 2 >= sampler->next_look_ns || is_look_wanted(sampler))
 			look(sampler);
 		else
 			watch_tick(watch, next_ns, false);
@@ -285,6 +321,8 @@ static void finish(struct sampler *sampler)
 {
 	struct watch *watch = &sampler->watch;
 	report_crashes(sampler);
+	if (sampler->journal_wanted)
+		send_journal(sampler);
 	bool exited = sampler->command_exited ||
 		      (sampler->config->command_pid && sampler->command_known_dead);
 	int64_t deadline_ns = now_ns() + DUMP_PATIENCE_NS;
@@ -421,6 +459,12 @@ void sampler_request_dump(struct sampler *sampler)
 	wake(sampler, &sampler->dump_wanted);
 }
 
+void sampler_request_journal(struct sampler *sampler, int next_fd)
+{
+	sampler->next_fd = next_fd;
+	wake(sampler, &sampler->journal_wanted);
+}
+
 void sampler_request_finish(struct sampler *sampler, bool command_has_exited)
 {
 	sampler->command_known_dead = command_has_exited;
@@ -483,8 +527,10 @@ void sampler_free(struct sampler *sampler)
 		pthread_join(sampler->thread, NULL);
 	}
 	watch_fini(&sampler->watch);
-	vec_each(event, &sampler->events)
+	vec_each(event, &sampler->events) {
 		profile_free(event->profile);
+		journal_free(event->journal);
+	}
 	vec_fini(&sampler->events);
 	vec_fini(&sampler->crashes);
 	fd_drop(&sampler->event_fd);

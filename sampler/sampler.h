@@ -17,6 +17,8 @@ enum sampler_event_kind {
 	EVENT_IDLE,	       // with the look, once each time that progress has ended for a while
 	EVENT_SETTLED,	       // a deadlock is proved, and nothing else moves
 	EVENT_STALLED,	       // with `stall` and `output_ns`
+	EVENT_LONG_STALL,      // once each time that progress has ended for that long
+	EVENT_JOURNAL_SO_FAR,  // with `journal`, as sampler_request_journal() has asked
 	EVENT_COMMAND_STOPPED, // by `signal`
 	EVENT_COMMAND_EXITED,  // with `exit_status`, and `signal` if one ended it
 	EVENT_ALL_GONE,
@@ -28,6 +30,7 @@ enum sampler_event_kind {
 struct sampler_event {
 	enum sampler_event_kind kind;
 	struct profile *profile; // the receiver's to free
+	struct journal *journal; // likewise
 	int signal, exit_status, errnum;
 	enum stall stall;
 	int64_t output_ns;  // when the command last printed
@@ -68,6 +71,10 @@ bool sampler_next_event(struct sampler *sampler, struct sampler_event *event);
 // Call it once after each poll.
 struct sampler_status sampler_status(struct sampler *sampler);
 void sampler_request_dump(struct sampler *sampler);
+
+// Asks for a look, and the journal up to there. Unless next_fd is -1, a new period then begins in
+// that file, which is borrowed. It is answered before EVENT_LOOKED, and only one may be open.
+void sampler_request_journal(struct sampler *sampler, int next_fd);
 
 // Asks for a last look and the end of the journal. EVENT_LOOKED and then EVENT_FINISHED follow.
 void sampler_request_finish(struct sampler *sampler, bool command_has_exited);

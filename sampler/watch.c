@@ -321,9 +321,8 @@ struct profile *watch_start_over(struct watch *watch)
 {
 	bool recording = watch->observer.recording;
 	watch_end(watch, NULL, NULL);
-	struct profile *profile = journal_replay(watch->journal);
-	journal_fini(watch->journal);
-	journal_init(watch->journal, -1);
+	struct profile *profile = journal_replay(watch->journal, 0);
+	journal_start_over(watch->journal, -1);
 	watch_begin(watch, watch->journal, now_ns());
 	watch_set_recording(watch, recording);
 	return profile;

@@ -72,5 +72,10 @@ struct profile *watch_last_look(struct watch *watch);
 // Records the last look as the verdict, and closes the journal. Names may take a while after
 // `looked`.
 void watch_end(struct watch *watch, void (*looked)(void *), void *context);
+// Each records the last look as the verdict so far, and returns the journal up to there, which the
+// caller frees. The first goes on in the same journal, and the second in a new one in that file.
+struct journal *watch_save(struct watch *watch);
+struct journal *watch_turn(struct watch *watch, int next_fd);
+
 // Ends the journal, which is in memory, returns its profile, and begins it afresh.
 struct profile *watch_start_over(struct watch *watch);

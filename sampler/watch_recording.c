@@ -1,4 +1,5 @@
-// Starting, keeping up and ending the recording of samples, with the books of CPU time.
+// Starting, keeping up and ending the recording of samples, with the books of CPU time; and going
+// from one period of it to the next.
 #include "sampler/proc/processes.h"
 #include "sampler/watch_internal.h"
 
@@ -115,4 +116,59 @@ void watch_record_tick(struct watch *watch)
 		ledger_note_tick(ledger, targets->current.ns - targets->previous.ns);
 	if (ledger->claims.len >= CLAIMS_PER_PAYMENT && !targets->has_ended)
 		pay_claims(watch, tree_cpu_ns(&watch->tree, true));
+}
+
+static void record_state(struct watch *watch)
+{
+	observer_drain(&watch->observer, true);
+	observer_record_waits(&watch->observer);
+	look_log_add_last(&watch->looks, &watch->collector.diagnosis, watch->observer.recording);
+	gpu_log_total(&watch->gpu_log);
+	tracing_total(watch->tracing);
+}
+
+struct journal *watch_save(struct watch *watch)
+{
+	record_state(watch);
+	notes_write(&watch->targets.notes, watch->journal, false);
+	struct journal *so_far = recorder_save(watch->observer.recorder, watch->targets.current);
+	look_log_withdraw_last(&watch->looks);
+	return so_far;
+}
+
+// A thread that sleeps through the turn is not looked at again, so its sighting is carried over.
+static void carry_sightings(struct watch *watch)
+{
+	struct recorder *recorder = watch->observer.recorder;
+	watch->recording_start = watch->targets.current;
+	watch->recording_start_cpu_ns = tree_cpu_ns(&watch->tree, false);
+	watch->observer.ledger.credited_ns = 0;
+	vec_each(process, &watch->targets.processes) {
+		vec_each(thread, &(*process)->threads) {
+			if ((*process)->is_bystander || (*thread)->ended || !(*thread)->seen.state)
+				continue;
+			recorder_add_sighting(recorder, *thread, watch->targets.current, 0);
+			recorder_add_wait(recorder, *thread, 0, NULL);
+		}
+	}
+}
+
+struct journal *watch_turn(struct watch *watch, int next_fd)
+{
+	struct targets *targets = &watch->targets;
+	struct recorder *recorder = watch->observer.recorder;
+	record_state(watch);
+	episode_log_close_ended(&watch->episodes, targets, recorder, watch->zero_ns);
+	if (watch->observer.recording)
+		stop_recording(watch);
+	notes_write(&targets->notes, watch->journal, false);
+	struct journal *past = recorder_turn(recorder, targets->current, next_fd);
+	notes_rewind(&targets->notes);
+	gpu_log_forget_stacks(&watch->gpu_log);
+	look_log_fini(&watch->looks);
+	episode_log_fini(&watch->episodes);
+	wait_log_fini(&watch->waits);
+	if (watch->observer.recording)
+		carry_sightings(watch);
+	return past;
 }

@@ -1,6 +1,7 @@
 #include "report/analysis/window.h"
 
 #include "report/analysis/idle.h"
+#include "report/analysis/labels.h"
 
 void window_init(struct window *window, const struct profile *profile, int64_t from_ns,
 		 int64_t to_ns)
@@ -135,9 +136,36 @@ void window_cut(const struct window *window, enum table_id id, const void *row, 
 		cut_other(window, &table_schemas[id], row, kept);
 }
 
+// A counter has no rows while it stays the same, so it needs one at each edge that lies there.
+static void add_counters_at_edges(struct profile *profile, int64_t from_ns, int64_t to_ns)
+{
+	struct table *counters = &profile->tables[TABLE_COUNTERS], all;
+	table_init(&all, counters->schema);
+	scoped(map_fini) struct map numbers = { 0 };
+	scoped_vec VEC(struct counter_row) latest = { 0 };
+	table_scan_each(counter_row, counter, counters) {
+		bool is_first;
+		size_t series = counter_series(&numbers, counter, &is_first);
+		vec_extend(&latest, series);
+		struct counter_row *last = vec_item(&latest, series - 1);
+		const int64_t edges_ns[] = { from_ns, to_ns - 1 };
+		for (size_t i = 0; !is_first && i < ARRAY_SIZE(edges_ns); i++) {
+			if (last->value != counter->value || last->time_ns >= edges_ns[i] ||
+			    counter->time_ns <= edges_ns[i])
+				continue;
+			last->time_ns = edges_ns[i];
+			table_append(&all, last);
+		}
+		table_append(&all, counter);
+		*last = *counter;
+	}
+	table_replace(counters, &all);
+}
+
 void profile_keep_window(struct profile *profile, int64_t from_ns, int64_t to_ns)
 {
 	profile_mark_idle(profile);
+	add_counters_at_edges(profile, from_ns, to_ns);
 	scoped(window_fini) struct window window;
 	window_init(&window, profile, from_ns, to_ns);
 	for (int id = 0; id < TABLE_COUNT; id++) {

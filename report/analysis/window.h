@@ -1,5 +1,5 @@
-// Cuts a profile's rows to a stretch of time. The looks behind the verdict and the findings stay
-// all the same, as rows of one nanosecond.
+// Cuts a profile's rows to a stretch of time. The samples that the verdict or a finding rests on
+// are never removed. They are kept with a length of 1 ns, so that they add no time.
 #pragma once
 
 #include "core/profile.h"

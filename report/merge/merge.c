@@ -5,7 +5,7 @@
 
 #include "report/analysis/look.h"
 #include "report/merge/joint_look.h"
-#include "report/merge/state.h"
+#include "report/merge/periods.h"
 #include "report/text/rank_findings.h"
 
 // A host of the same name whose boot clock is off by more than this has been restarted.
@@ -16,8 +16,7 @@ struct merge *merge_new(void)
 	struct merge *merge = must_malloc(sizeof(*merge));
 	*merge = (struct merge){ .profile = profile_new(),
 				 .zero_utc_ns = UNKNOWN,
-				 .last_look_ns = UNKNOWN,
-				 .exit_status = UNKNOWN };
+				 .last_look_ns = UNKNOWN };
 	merge->builder.profile = merge->profile;
 	static const char *const keys[] = { "format_version", "psamp_version", "mode",
 					    "command",	      "start_utc",     "duration_ns",
@@ -47,10 +46,11 @@ static void place_in_time(struct merge *merge, struct input *input, int64_t star
 	if (!merge->recordings)
 		merge->zero_utc_ns = start_utc_ns;
 	input->offset_ns = time_moved(start_utc_ns - merge->zero_utc_ns, 0);
+	periods_find_recording(merge, input);
 	uint64_t slot;
 	table_each(host_row, host, &input->profile->tables[TABLE_HOSTS]) {
 		const struct host_row *known = find_host(merge, host, input->offset_ns, &slot);
-		if (known) {
+		if (known && !input->recording) {
 			input->offset_ns =
 				time_moved(host->boottime_at_zero_ns, -known->boottime_at_zero_ns);
 			break;
@@ -77,7 +77,8 @@ static bool check_is_new(struct merge *merge, const struct input *input, const c
 			       (uint64_t)process->pid;
 		uint64_t when = (uint64_t)time_moved(process->start_ns, input->offset_ns);
 		uint64_t first = map_get(&merge->processes, who, when);
-		if (first && first <= merge->recordings) {
+		if (input->recording ? periods_overlap(input)
+				     : first && first <= merge->recordings) {
 			error_set(err, 0,
 				  "%s holds a recording of process %" PRId64
 				  " that an earlier file holds too; leave one of them out",
@@ -114,27 +115,14 @@ static void copy_stacks(struct merge *merge, struct input *input)
 							  input->keys[TABLE_FRAMES][stack->frame]);
 }
 
-// Each recording took its last look at its own time.
-static void copy_processes(struct merge *merge, const struct input *input)
-{
-	merge_copy_table(merge, input, TABLE_PROCESSES);
-	int64_t look_ns = profile_meta_integer(input->profile, "last_look_ns");
-	if (look_ns < 0)
-		return;
-	look_ns = time_moved(look_ns, input->offset_ns);
-	merge->last_look_ns = MAX(merge->last_look_ns, look_ns);
-	table_each(process_row, process, &input->profile->tables[TABLE_PROCESSES])
-		if (process->last_look_ns == UNKNOWN)
-			profile_process(merge->profile,
-					input->keys[TABLE_PROCESSES][process->process])
-				->last_look_ns = look_ns;
-}
-
 // Which ranks are odd, or died first, is decided afresh, over all of them.
 static void copy_findings(struct merge *merge, const struct input *input)
 {
 	scoped(map_fini) struct map current = { 0 };
 	map_current_findings(input->profile, &current);
+	struct text *last = &input->recording->last_findings;
+	if (input->is_latest)
+		text_truncate(last, 0);
 	table_each(finding_row, finding, &input->profile->tables[TABLE_FINDINGS]) {
 		if (finding_compares_ranks(finding))
 			continue;
@@ -148,10 +136,9 @@ static void copy_findings(struct merge *merge, const struct input *input)
 		row.threads = threads.at;
 		row_move(&table_schemas[TABLE_FINDINGS], &row, input->offset_ns);
 		int64_t key = input->keys[TABLE_FINDINGS][finding->finding] =
-			profile_add(merge->profile, TABLE_FINDINGS, &row);
-		if (map_get(&current, (uint64_t)finding->finding, 0))
-			text_printf(&merge->last_findings, "%s%" PRId64,
-				    merge->last_findings.len ? " " : "", key);
+			periods_add_finding(merge, input, &row);
+		if (input->is_latest && map_get(&current, (uint64_t)finding->finding, 0))
+			text_printf(last, " %" PRId64, key);
 	}
 }
 
@@ -176,7 +163,9 @@ static void note_outcome(struct merge *merge, const struct input *input, const c
 	const struct profile *profile = input->profile;
 	int64_t end_ns =
 		time_moved(MAX(profile_meta_integer(profile, "duration_ns"), 0), input->offset_ns);
-	if (merge->recordings && (input->offset_ns > merge->end_ns || end_ns < merge->start_ns)) {
+	struct merged_recording *recording = input->recording;
+	if (merge->recordings && recording->spans.len == 1 &&
+	    (input->offset_ns > merge->end_ns || end_ns < merge->start_ns)) {
 		scoped_free char *message = must_format(
 			"the times of %s do not overlap those of the files before it; it is of another run, or its host's clock is off",
 			name);
@@ -188,8 +177,14 @@ static void note_outcome(struct merge *merge, const struct input *input, const c
 	if (!merge->recordings++)
 		profile_set_meta(merge->profile, "command", profile_meta(profile, "command"));
 	merge->rate_hz = MAX(merge->rate_hz, profile_meta_integer(profile, "rate_hz"));
-	merge->exit_status = MAX(merge->exit_status, profile_meta_integer(profile, "exit_status"));
-	merge->verdicts |= 1U << verdict_named(profile_meta(profile, "verdict"));
+	if (!input->is_latest)
+		return;
+	int64_t look_ns = profile_meta_integer(profile, "last_look_ns");
+	recording->last_look_ns = look_ns < 0 ? UNKNOWN : time_moved(look_ns, input->offset_ns);
+	recording->zero_utc_ns = time_moved(profile_start_utc_ns(profile), -input->offset_ns);
+	recording->mode = strings_intern(&merge->profile->strings, profile_meta(profile, "mode"));
+	recording->exit_status = profile_meta_integer(profile, "exit_status");
+	recording->verdict = verdict_named(profile_meta(profile, "verdict"));
 }
 
 bool merge_add_recording(struct merge *merge, const struct profile *profile, const char *name,
@@ -206,22 +201,22 @@ bool merge_add_recording(struct merge *merge, const struct profile *profile, con
 	place_in_time(merge, &input, start_utc_ns);
 	if (!check_is_new(merge, &input, name, err))
 		return false;
+	periods_begin(merge, &input);
 	// Every other table is copied row by row.
 	static const bool is_special[TABLE_COUNT] = {
-		[TABLE_META] = true,	   [TABLE_HOSTS] = true,    [TABLE_MODULES] = true,
-		[TABLE_FRAMES] = true,	   [TABLE_STACKS] = true,   [TABLE_PROCESSES] = true,
-		[TABLE_GPUS] = true,	   [TABLE_FINDINGS] = true, [TABLE_COUNTERS] = true,
-		[TABLE_DIAGNOSTICS] = true
+		[TABLE_META] = true,	    [TABLE_HOSTS] = true,    [TABLE_MODULES] = true,
+		[TABLE_FRAMES] = true,	    [TABLE_STACKS] = true,   [TABLE_PROCESSES] = true,
+		[TABLE_GPUS] = true,	    [TABLE_FINDINGS] = true, [TABLE_COUNTERS] = true,
+		[TABLE_DIAGNOSTICS] = true, [TABLE_THREADS] = true,  [TABLE_OBJECTS] = true,
 	};
-	for (int id = 0; id < TABLE_COUNT; id++)
-		if (!is_special[id])
-			merge_number_rows(merge, &input, (enum table_id)id);
 	for (int id = 0; id < TABLE_COUNT; id++)
 		vec_each(column, &profile->foreign_columns[id])
 			foreign_names_add(&merge->profile->foreign_columns[id],
 					  strings_intern(&merge->profile->strings, *column));
 	copy_stacks(merge, &input);
-	copy_processes(merge, &input);
+	periods_copy_table(merge, &input, TABLE_PROCESSES);
+	periods_copy_table(merge, &input, TABLE_THREADS);
+	periods_copy_table(merge, &input, TABLE_OBJECTS);
 	merge_copy_gpus(merge, &input, 0);
 	copy_findings(merge, &input);
 	copy_counters(merge, &input);
@@ -229,7 +224,7 @@ bool merge_add_recording(struct merge *merge, const struct profile *profile, con
 		if (!is_special[id] && !table_schemas[id].derived)
 			merge_copy_table(merge, &input, (enum table_id)id);
 	table_each(diagnostic_row, row, &profile->tables[TABLE_DIAGNOSTICS])
-		profile_diagnose(merge->profile, row->code, row->count, row->message);
+		periods_add_diagnostic(merge, &input, row);
 	note_outcome(merge, &input, name);
 	return true;
 }
@@ -273,26 +268,92 @@ static void start_at_zero(struct merge *merge)
 					 merge->last_look_ns - merge->start_ns);
 }
 
-struct profile *merge_finish(struct merge *merge)
+// Each recording took its last look at its own time.
+static void add_outcomes(struct merge *merge)
 {
 	struct profile *profile = merge->profile;
-	start_at_zero(merge);
+	int64_t exit_status = UNKNOWN;
+	uint32_t verdicts = 0;
+	scoped_text findings = { 0 };
+	vec_each(entry, &merge->all) {
+		const struct merged_recording *recording = *entry;
+		exit_status = MAX(exit_status, recording->exit_status);
+		verdicts |= 1U << recording->verdict;
+		text_add(&findings, text_string(&recording->last_findings));
+		merge->last_look_ns = MAX(merge->last_look_ns, recording->last_look_ns);
+		vec_each(key, &recording->processes) {
+			int64_t *look_ns = &profile_process(profile, (int64_t)*key)->last_look_ns;
+			*look_ns = *look_ns == UNKNOWN ? recording->last_look_ns : *look_ns;
+		}
+	}
 	profile_set_meta_integer(profile, "format_version", FORMAT_VERSION);
 	profile_set_meta(profile, "psamp_version", PSAMP_VERSION);
 	profile_set_meta(profile, "mode", "merge");
 	profile_set_meta_integer(profile, "rate_hz", merge->rate_hz);
-	profile_set_meta_integer(profile, "exit_status", merge->exit_status);
-	profile_set_meta(profile, "verdict", verdict_words[joint_verdict(merge->verdicts)]);
-	profile_set_meta(profile, "last_findings", merge->last_findings.at);
-	profile_judge_jointly(profile);
-	profile_compare_ranks(profile);
+	profile_set_meta_integer(profile, "exit_status", exit_status);
+	profile_set_meta(profile, "verdict", verdict_words[joint_verdict(verdicts)]);
+	profile_set_meta(profile, "last_findings", findings.len ? findings.at + 1 : NULL);
+}
+
+// The periods of one recording make what that would have been in one piece, and can be joined with
+// more of them.
+static void make_one_recording(struct merge *merge, const struct merged_recording *recording)
+{
+	struct profile *profile = merge->profile;
+	int64_t from_ns = recording->end_ns;
+	vec_each(span, &recording->spans)
+		from_ns = span->end_ns > span->start_ns ? MIN(from_ns, span->start_ns) : from_ns;
+	merge->zero_utc_ns = recording->zero_utc_ns;
+	profile_set_meta(profile, "mode", recording->mode);
+	profile_set_meta(profile, "recording", recording->id);
+	if (from_ns > merge->start_ns)
+		profile_set_meta_integer(profile, "from_ns", from_ns - merge->start_ns);
+	if (merge->start_ns > recording->zero_ns)
+		profile_set_meta_integer(profile, "period_start_ns",
+					 merge->start_ns - recording->zero_ns);
+	table_each(process_row, process, &profile->tables[TABLE_PROCESSES])
+		process->last_look_ns = UNKNOWN;
+}
+
+static struct profile *finish(struct merge *merge, bool is_one_recording)
+{
+	struct profile *profile = merge->profile;
+	add_outcomes(merge);
+	periods_finish(merge);
+	if (is_one_recording && merge->all.len)
+		make_one_recording(merge, merge->all.at[0]);
+	start_at_zero(merge);
 	stack_builder_fini(&merge->builder);
 	map_fini(&merge->hosts);
 	map_fini(&merge->modules);
 	map_fini(&merge->gpus);
 	map_fini(&merge->processes);
 	map_fini(&merge->events);
-	text_fini(&merge->last_findings);
+	map_fini(&merge->by_id);
+	map_fini(&merge->shared);
+	vec_each(recording, &merge->all) {
+		vec_fini(&(*recording)->spans);
+		vec_fini(&(*recording)->processes);
+		text_fini(&(*recording)->last_findings);
+		free(*recording);
+	}
+	vec_fini(&merge->all);
+	vec_fini(&merge->stretches);
 	free(merge);
+	return profile;
+}
+
+struct profile *merge_finish_periods(struct merge *merge)
+{
+	return finish(merge, true);
+}
+
+struct profile *merge_finish(struct merge *merge)
+{
+	bool is_one_recording = merge->has_periods && merge->all.len == 1 && !merge->traces;
+	struct profile *profile = finish(merge, is_one_recording);
+	if (!is_one_recording)
+		profile_judge_jointly(profile);
+	profile_compare_ranks(profile);
 	return profile;
 }

@@ -13,3 +13,5 @@ bool merge_add_recording(struct merge *merge, const struct profile *profile, con
 void merge_add_trace(struct merge *merge, const struct profile *trace, const char *name);
 // Frees the merge. The caller owns the result.
 struct profile *merge_finish(struct merge *merge);
+// The same for periods of one recording, whose hangs have been judged already.
+struct profile *merge_finish_periods(struct merge *merge);

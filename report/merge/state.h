@@ -4,6 +4,25 @@
 #include "core/stack_builder.h"
 #include "core/verdict.h"
 
+// All that a merge has of one recording, and of its latest period.
+struct merged_recording {
+	const char *id; // NULL for one that is never joined with another
+	size_t number;
+	int64_t zero_ns, end_ns;
+	VEC(struct span) spans;
+	struct addresses processes; // their keys
+	const char *mode;
+	int64_t zero_utc_ns, last_look_ns, exit_status;
+	enum verdict verdict;
+	struct text last_findings;
+};
+
+// Where the rows of one input begin.
+struct stretch_of_rows {
+	int64_t start_ns;
+	size_t number, first[TABLE_COUNT];
+};
+
 // Until the end, times count from the start of the first input, and may be negative.
 struct merge {
 	struct profile *profile;
@@ -16,14 +35,18 @@ struct merge {
 	int64_t stray_offset_ns, stray_start_ns; // for traces whose times fit no recording
 	int64_t zero_utc_ns;
 	int64_t start_ns, end_ns, last_look_ns;
-	int64_t rate_hz, exit_status;
-	uint32_t verdicts; // a bit for each that an input has
-	struct text last_findings;
+	int64_t rate_hz;
+	VEC(struct merged_recording *) all;
+	VEC(struct stretch_of_rows) stretches;
+	struct map by_id, shared; // the second has the keys of rows that periods have in common
+	bool has_periods;
 };
 
 // One input on its way in.
 struct input {
 	const struct profile *profile;
+	struct merged_recording *recording; // NULL for a trace
+	bool is_latest;			    // of that recording's periods so far
 	int64_t offset_ns;
 	int64_t *keys[TABLE_COUNT]; // for each keyed table, from its keys to those of the merge
 };

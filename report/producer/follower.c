@@ -33,7 +33,6 @@ struct standing {
 struct follower {
 	struct journal_tail tail;
 	struct definitions definitions; // never finished, so its stacks remain lists of sites
-	VEC(bool) is_named;		// by stack
 	int64_t known_ns, until_ns;
 	VEC(struct sighting_record) sightings; // for later windows
 	VEC(struct standing) standing;	       // by thread
@@ -47,7 +46,7 @@ struct follower *follower_new(int journal_fd)
 {
 	struct follower *follower = must_calloc(1, sizeof(*follower));
 	follower->tail.fd = journal_fd;
-	follower->definitions.profile = profile_new();
+	follower->definitions = definitions_for(profile_new());
 	follower->until_ns = -1;
 	return follower;
 }
@@ -56,7 +55,6 @@ void follower_free(struct follower *follower)
 {
 	profile_free(follower->definitions.profile);
 	definitions_fini(&follower->definitions);
-	vec_fini(&follower->is_named);
 	vec_fini(&follower->sightings);
 	vec_fini(&follower->standing);
 	vec_fini(&follower->listed);
@@ -161,27 +159,25 @@ static void take_record(int type, void *row, struct byte_range where, void *cont
 	}
 }
 
-// Only someone who writes to the file can cause that, and the zip tells of it.
-static void pass_over_damage(struct byte_range where, void *context)
-{
-}
-
+// A node has no other use for its `stack` here, so that says whether all its sites have names.
 static bool is_named(struct follower *follower, int64_t stack)
 {
-	const struct definitions *definitions = &follower->definitions;
-	vec_extend(&follower->is_named, definitions->nodes.len + 1);
-	for (int64_t at = stack; at && !follower->is_named.at[at];) {
-		const struct stack_node *node = vec_item(&definitions->nodes, at - 1);
+	struct definitions *definitions = &follower->definitions;
+	for (int64_t at = stack; at && !definitions_node(definitions, at)->stack;) {
+		const struct stack_node *node = definitions_node(definitions, at);
 		if (!vec_item(&definitions->sites, node->site - 1)->frames.len)
 			return false;
 		at = node->parent;
 	}
-	return *vec_item(&follower->is_named, stack) = true;
+	if (stack)
+		definitions_node(definitions, stack)->stack = 1;
+	return true;
 }
 
 struct follower_state follower_read(struct follower *follower)
 {
-	struct journal_visitor visitor = { take_record, pass_over_damage, follower };
+	// Only someone who writes to the file can damage it, and the zip tells of that.
+	struct journal_visitor visitor = { take_record, NULL, follower };
 	bool is_at_end = journal_read_on(&follower->tail, STEP_BYTES, &visitor);
 	int64_t known_ns = follower->known_ns, settled_ns = known_ns - LATENESS_NS;
 	if (follower->sightings.len + follower->events.len < MAX_WAITING_ROWS)
@@ -281,14 +277,14 @@ static int64_t push_site(struct showing *showing, int64_t stack, const struct si
 
 static int64_t show_stack(struct showing *showing, int64_t node)
 {
-	const struct definitions *definitions = showing->definitions;
+	struct definitions *definitions = showing->definitions;
 	int64_t stack = 0;
 	for (; node && !(stack = (int64_t)map_get(&showing->stacks, (uint64_t)node, 0));
-	     node = vec_item(&definitions->nodes, node - 1)->parent)
+	     node = definitions_node(definitions, node)->parent)
 		vec_push(&showing->path, node);
 	for (; showing->path.len; showing->path.len--) {
 		node = vec_last(&showing->path);
-		int64_t site = vec_item(&definitions->nodes, node - 1)->site;
+		int64_t site = definitions_node(definitions, node)->site;
 		stack = push_site(showing, stack, vec_item(&definitions->sites, site - 1));
 		map_put(&showing->stacks, (uint64_t)node, 0, (uint64_t)stack);
 	}

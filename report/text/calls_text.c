@@ -142,8 +142,8 @@ void write_calls_summary(struct text *out, const struct look *look, size_t limit
 	scoped_vec struct call_totals totals = { 0 };
 	call_totals_find(&totals, look->profile);
 	struct span span = profile_span(look->profile);
-	bool is_cut =
-		span.start_ns || span.end_ns < profile_meta_integer(look->profile, "duration_ns");
+	bool is_cut = span.start_ns || profile_meta(look->profile, "period_start_ns") ||
+		      span.end_ns < profile_meta_integer(look->profile, "duration_ns");
 	size_t shown = MIN(totals.len, limit);
 	bool any_cut = false, any_shared = false, any_bytes = false;
 	for (size_t i = 0; i < shown; i++)

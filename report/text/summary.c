@@ -35,6 +35,19 @@ static double percent(int64_t part, int64_t whole)
 	return whole > 0 ? 100.0 * (double)part / (double)whole : 0;
 }
 
+// In a part of a longer recording, the time since its start says little.
+static void write_clock(struct text *out, const struct profile *profile, int64_t time_ns)
+{
+	int64_t zero_ns = profile_start_utc_ns(profile);
+	if (zero_ns == UNKNOWN || (profile_span(profile).start_ns < 60 * SECOND &&
+				   !profile_meta(profile, "period_start_ns")))
+		return;
+	text_add(out, " (");
+	format_utc(out, sum_ns(zero_ns, time_ns));
+	text_truncate(out, out->len - strlen(".000000Z"));
+	text_add(out, "Z)");
+}
+
 static void write_extent(struct text *out, const struct profile *profile,
 			 const struct totals *totals)
 {
@@ -53,6 +66,7 @@ static void write_extent(struct text *out, const struct profile *profile,
 		text_duration(out, span.start_ns);
 		text_add(out, " on");
 	}
+	write_clock(out, profile, span.start_ns);
 	if (profile_meta_integer(profile, "rate_hz") != 0) {
 		text_add(out, ", ");
 		text_duration(out, totals->cpu_ns);
@@ -282,6 +296,7 @@ static void write_earlier_findings(struct text *out, const struct profile *profi
 			continue;
 		text_add(out, "\nAfter ");
 		text_duration(out, MAX(finding->time_ns, 0));
+		write_clock(out, profile, finding->time_ns);
 		text_add(out, ": ");
 		if (!options.full) {
 			text_printable(out, finding->summary ?: "");

@@ -356,6 +356,19 @@ bool gpu_log_serve(struct gpu_log *log)
 	return true;
 }
 
+void gpu_log_total(struct gpu_log *log)
+{
+	vec_each(link, &log->links)
+		if (is_started(*link))
+			write_totals(*link);
+}
+
+void gpu_log_forget_stacks(struct gpu_log *log)
+{
+	vec_each(link, &log->links)
+		map_fini(&(*link)->sink.stacks);
+}
+
 void gpu_log_finish(struct gpu_log *log)
 {
 	log->finishing = true;

@@ -22,6 +22,10 @@ void gpu_log_init(struct gpu_log *log, struct targets *targets);
 void gpu_log_drain(struct gpu_log *log);
 // Takes the stacks of threads that wait for that. Returns whether any has asked.
 bool gpu_log_serve(struct gpu_log *log);
+// Writes the totals of calls so far.
+void gpu_log_total(struct gpu_log *log);
+// In a new journal, the keys of the stacks of launches mean nothing.
+void gpu_log_forget_stacks(struct gpu_log *log);
 // Writes the kernels and ranges that are still open.
 void gpu_log_finish(struct gpu_log *log);
 void gpu_log_fini(struct gpu_log *log);

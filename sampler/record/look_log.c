@@ -202,6 +202,13 @@ void look_log_add_last(struct look_log *log, const struct diagnosis *diagnosis, 
 	journal_add_meta(log->journal, "last_findings", "%s", text_string(&keys));
 }
 
+void look_log_withdraw_last(struct look_log *log)
+{
+	journal_add_meta(log->journal, "verdict", "%s", verdict_words[VERDICT_UNKNOWN]);
+	journal_add_meta(log->journal, "last_look_ns", "%s", "");
+	journal_add_meta(log->journal, "last_findings", "%s", "");
+}
+
 void look_log_fini(struct look_log *log)
 {
 	map_fini(&log->keys);
@@ -221,5 +228,5 @@ struct profile *look_as_profile(struct targets *targets, const struct diagnosis 
 	look_log_add_last(&log, diagnosis, false);
 	recorder_finish(log.recorder, targets->current);
 	notes_write(&targets->notes, &journal, true);
-	return journal_replay(&journal);
+	return journal_replay(&journal, 0);
 }

@@ -21,6 +21,8 @@ struct profile *look_log_add_news(struct look_log *log, const struct diagnosis *
 
 // Writes the look as the last, whose verdict is the recording's.
 void look_log_add_last(struct look_log *log, const struct diagnosis *diagnosis, bool in_stream);
+// The recording goes on after all.
+void look_log_withdraw_last(struct look_log *log);
 void look_log_fini(struct look_log *log);
 
 // The look as a profile of its own.

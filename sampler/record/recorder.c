@@ -1,41 +1,11 @@
-#include "sampler/record/recorder.h"
-
+// The recorder itself, and its rows of processes, threads and the like.
 #include <inttypes.h>
 #include <sys/utsname.h>
 
-#include "sampler/collect/ranks.h"
 #include "sampler/collect/tasks.h"
+#include "sampler/record/recorder_internal.h"
 #include "sampler/record/site_log.h"
 #include "symbolize/runtimes/runtimes.h"
-
-struct thread_track {
-	struct thread_row row;
-	char *name;
-	struct moment recorded; // the start of its last sighting or gap
-	bool open;
-	int64_t stack;
-	int64_t wait_start_ns; // UNKNOWN until this sighting's wait is recorded
-	uint64_t holders_hash;
-	enum wait_role role;
-	struct object_row object; // of that wait, without its name
-	int64_t finding;
-};
-
-struct recorder {
-	struct journal *journal;
-	struct targets *targets;
-	int64_t zero_ns, boottime_at_zero_ns;
-	struct site_log *sites;
-	struct map processes; // id: its row
-	struct map threads;   // id: its track
-	// A shim or a probe may tell of a thread before a tick meets it, or after it has gone. By
-	// the process's key and the thread's own id: its key, and whether it is yet to be met.
-	struct map recent_threads;
-	struct map objects;
-	struct strings words;
-	struct map gpus; // node: its key, and whether it has a name
-	int64_t last_key[TABLE_COUNT];
-};
 
 struct task_listing {
 	struct recorder *recorder;
@@ -50,24 +20,21 @@ static void add_host(struct recorder *recorder)
 	struct utsname host = { 0 };
 	if (recorder->targets->system->is_this_host)
 		uname(&host);
-	int64_t age_ns = now_ns() - recorder->zero_ns;
-	recorder->boottime_at_zero_ns = recorder->zero_ns + boottime_lead_ns();
 	journal_add(recorder->journal, TABLE_HOSTS,
 		    &(struct host_row){ 1, host.nodename, host.release,
 					recorder->boottime_at_zero_ns, NULL });
+	// Each period asks the clock again, which may have been set meanwhile.
 	scoped_text date = { 0 };
-	format_utc(&date, clock_ns(CLOCK_REALTIME) - age_ns);
+	format_utc(&date, clock_ns(CLOCK_REALTIME) - (now_ns() - recorder->zero_ns));
 	journal_add_meta(recorder->journal, "start_utc", "%s", date.at);
 }
 
-struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
+static void begin_journal(struct recorder *recorder)
 {
-	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
-	*recorder = (struct recorder){ .journal = journal,
-				       .targets = targets,
-				       .zero_ns = zero_ns,
-				       .sites = site_log_new(journal, &targets->notes) };
+	struct journal *journal = recorder->journal;
+	const struct targets *targets = recorder->targets;
 	const struct sampler_config *config = targets->config;
+	recorder->sites = site_log_new(journal, &recorder->targets->notes);
 	const char *command = targets->processes.len ? targets->processes.at[0]->command : "";
 	journal_add_meta(journal, "format_version", "%d", FORMAT_VERSION);
 	journal_add_meta(journal, "psamp_version", PSAMP_VERSION);
@@ -78,35 +45,63 @@ struct recorder *recorder_new(struct journal *journal, struct targets *targets, 
 	journal_add_meta(journal, "rate_hz", "%d", config->rate_hz);
 	journal_add_meta(journal, "exit_status", "%s", "");
 	journal_add_meta(journal, "verdict", "unknown");
+	if (!config->recording_id)
+		return;
+	journal_add_meta(journal, "recording", "%016" PRIx64, config->recording_id);
+	journal_add_meta(journal, "max_stacks", "%" PRId64, config->most_stacks);
+}
+
+struct recorder *recorder_new(struct journal *journal, struct targets *targets, int64_t zero_ns)
+{
+	struct recorder *recorder = must_calloc(1, sizeof(*recorder));
+	*recorder =
+		(struct recorder){ .journal = journal,
+				   .targets = targets,
+				   .zero_ns = zero_ns,
+				   .boottime_at_zero_ns = zero_ns + boottime_lead_ns(),
+				   .keys = { journal, .has_periods = targets->config->has_periods },
+				   .counters.journal = journal };
+	begin_journal(recorder);
 	return recorder;
 }
 
-static int64_t time_of(const struct recorder *recorder, struct moment moment)
+static struct clock_record clock_at(const struct recorder *recorder, struct moment moment)
 {
-	return MAX(moment.ns - recorder->zero_ns, 0);
+	return (struct clock_record){ recorder_time(recorder, moment), moment.tick };
 }
 
 void recorder_flush(struct recorder *recorder, struct moment now)
 {
 	site_log_name_in_background(recorder->sites);
-	journal_add(recorder->journal, RECORD_CLOCK,
-		    &(struct clock_record){ time_of(recorder, now), now.tick });
-	journal_flush(recorder->journal);
+	recorder_flush_repeats(recorder, now, false);
+	journal_tell_time(recorder->journal, clock_at(recorder, now));
+}
+
+static void end_journal(struct recorder *recorder, struct moment end)
+{
+	struct clock_record clock = clock_at(recorder, end);
+	recorder_flush_repeats(recorder, end, true);
+	counter_log_end_all(&recorder->counters);
+	site_log_name_all(recorder->sites);
+	journal_add(recorder->journal, RECORD_END, &clock);
 }
 
 void recorder_finish(struct recorder *recorder, struct moment end)
 {
 	vec_each(process, &recorder->targets->processes)
 		recorder_end_process(recorder, *process, end);
-	site_log_finish(recorder->sites);
-	journal_add(recorder->journal, RECORD_END,
-		    &(struct clock_record){ time_of(recorder, end), end.tick });
+	site_log_retry_nameless(recorder->sites);
+	end_journal(recorder, end);
+	site_log_free(recorder->sites);
+	period_keys_fini(&recorder->keys);
 	map_fini(&recorder->processes);
 	map_fini(&recorder->threads);
+	vec_fini(&recorder->repeaters);
 	map_fini(&recorder->recent_threads);
 	map_fini(&recorder->objects);
 	strings_fini(&recorder->words);
-	map_fini(&recorder->gpus);
+	map_fini(&recorder->gpu_keys);
+	vec_fini(&recorder->gpus);
 	free(recorder);
 }
 
@@ -125,7 +120,7 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 		.parent = parent ? parent->process : 0,
 		.rank = process->rank,
 		.command = process->command,
-		.start_ns = time_of(recorder, process->start),
+		.start_ns = recorder_time(recorder, process->start),
 		.end_ns = UNKNOWN,
 		.exit_status = UNKNOWN,
 		.name = process->stat.name,
@@ -134,9 +129,10 @@ int64_t recorder_process_key(struct recorder *recorder, struct process *process)
 		.title = process->title,
 		.forked = process->stat.has_not_execed,
 		.world_size = process->world_size,
+		.serial = (int64_t)process->id,
 	};
 	map_put_pointer(&recorder->processes, process->id, 0, row);
-	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	period_keys_add(&recorder->keys, TABLE_PROCESSES, row);
 	return row->process;
 }
 
@@ -153,20 +149,24 @@ static struct thread_row blank_thread(struct recorder *recorder, int64_t process
 	row.thread = known % 2 ? (int64_t)known / 2 : ++recorder->last_key[TABLE_THREADS];
 	row.process = process;
 	row.tid = tid;
+	recorder->first_thread = recorder->first_thread ?: row.thread;
 	if (recent->len >= MAX_RECENT)
 		map_fini(recent);
 	map_put(recent, (uint64_t)process, (uint64_t)own_tid, 2 * (uint64_t)row.thread + is_unseen);
 	return row;
 }
 
-static struct thread_track *track_of(struct recorder *recorder, struct thread *thread)
+struct thread_track *recorder_track(struct recorder *recorder, struct thread *thread)
 {
 	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
 	if (!track) {
 		track = must_calloc(1, sizeof(*track));
 		track->row = blank_thread(recorder, recorder_process_key(recorder, thread->process),
 					  thread->tid, thread->seen.own_tid ?: thread->tid, false);
-		track->row.start_ns = time_of(recorder, thread->start);
+		track->row.serial = (int64_t)thread->id;
+		track->recorded = recorder->period_start;
+		track->row.start_ns = MAX(recorder_time(recorder, thread->start),
+					  recorder_time(recorder, track->recorded));
 		if (thread->process->in_pid_namespace && thread->seen.own_tid)
 			track->row.namespace_tid = thread->seen.own_tid;
 		map_put_pointer(&recorder->threads, thread->id, 0, track);
@@ -174,7 +174,7 @@ static struct thread_track *track_of(struct recorder *recorder, struct thread *t
 	if (!track->row.name || strcmp(track->name, thread_name(thread)) != 0) {
 		free(track->name);
 		track->row.name = track->name = must_strdup(thread_name(thread));
-		journal_add(recorder->journal, TABLE_THREADS, &track->row);
+		period_keys_add(&recorder->keys, TABLE_THREADS, &track->row);
 	}
 	return track;
 }
@@ -183,22 +183,7 @@ void recorder_add_process(struct recorder *recorder, struct process *process)
 {
 	recorder_process_key(recorder, process);
 	vec_each(thread, &process->threads)
-		track_of(recorder, *thread);
-}
-
-static void add_record(struct recorder *recorder, struct thread_track *track, struct moment since,
-		       struct sighting_record record)
-{
-	track->recorded = (struct moment){ MAX(since.ns, track->recorded.ns),
-					   MAX(since.tick, track->recorded.tick) };
-	record.thread = track->row.thread;
-	record.time_ns = time_of(recorder, track->recorded);
-	record.tick = track->recorded.tick;
-	journal_add(recorder->journal, RECORD_SIGHTING, &record);
-	track->open = record.state != STATE_UNKNOWN;
-	track->stack = record.stack;
-	track->wait_start_ns = UNKNOWN;
-	track->finding = 0;
+		recorder_track(recorder, *thread);
 }
 
 int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames, size_t count)
@@ -206,7 +191,7 @@ int64_t recorder_stack_key(struct recorder *recorder, const struct frame *frames
 	return site_log_stack(recorder->sites, 0, frames, count);
 }
 
-static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
+int64_t recorder_stack_of(struct recorder *recorder, const struct thread *thread)
 {
 	int64_t stack = recorder_stack_key(recorder, thread->seen.backtrace.frames.at,
 					   thread->seen.backtrace.frames.len);
@@ -214,79 +199,48 @@ static int64_t stack_key(struct recorder *recorder, const struct thread *thread)
 			      thread->kernel_frames.len);
 }
 
-struct sighting_record recorder_add_sighting(struct recorder *recorder, struct thread *thread,
-					     struct moment since, int64_t cpu_ns)
+// Since the recording began.
+static struct thread_row totals_of(const struct thread *thread)
 {
-	struct thread_track *track = track_of(recorder, thread);
-	struct sighting_record record = {
-		.thread = track->row.thread,
-		.cpu_ns = cpu_ns,
-		.state = thread->seen.state,
-		.syscall = strings_intern(&recorder->words, call_name(thread->seen.call.number)),
-		.stack = stack_key(recorder, thread),
-		.unwind = thread->seen.backtrace.quality,
-		.fault = thread->is_in_fault,
-		.rss_bytes = thread->is_in_fault ? thread->stat.resident_pages * PAGE_BYTES : 0,
+	return (struct thread_row){
+		.cpu_ns = MAX(thread->count.cpu_ns, thread->sampled_cpu_ns) - thread->first_cpu_ns,
+		.system_ns = thread->stat.system_ns - thread->first_system_ns,
+		.runqueue_ns = thread->count.waited_ns - thread->first_waited_ns,
+		.minor_faults = thread->stat.minor_faults - thread->first_minor_faults,
+		.major_faults = thread->stat.major_faults - thread->first_major_faults,
 	};
-	add_record(recorder, track, since, record);
-	return record;
 }
 
-void recorder_add_gap(struct recorder *recorder, struct thread *thread, struct moment since)
+static void write_thread_end(struct recorder *recorder, const struct thread *thread,
+			     const struct thread_track *track, struct moment end)
 {
-	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
-	if (track && track->open)
-		add_record(recorder, track, since, (struct sighting_record){ 0 });
+	struct thread_row row = track->row, totals = totals_of(thread);
+	const struct thread_row *earlier = &track->earlier;
+	row.end_ns = MAX(recorder_time(recorder, end), row.start_ns);
+	row.cpu_ns = MAX(totals.cpu_ns - earlier->cpu_ns, 0);
+	row.system_ns = MAX(totals.system_ns - earlier->system_ns, 0);
+	if (thread->count.waited_ns)
+		row.runqueue_ns = MAX(totals.runqueue_ns - earlier->runqueue_ns, 0);
+	row.minor_faults = MAX(totals.minor_faults - earlier->minor_faults, 0);
+	row.major_faults = MAX(totals.major_faults - earlier->major_faults, 0);
+	period_keys_add(&recorder->keys, TABLE_THREADS, &row);
 }
 
-void recorder_add_cpu(struct recorder *recorder, struct thread *thread,
-		      const struct sighting_record *sample, struct moment at, int64_t cpu_ns)
+static void write_process_end(struct recorder *recorder, const struct process *process,
+			      struct process_row row, struct moment end)
 {
-	struct thread_track ended = { .row.thread = sample->thread };
-	struct thread_track *track = thread ? track_of(recorder, thread) : &ended;
-	struct sighting_record record = *sample;
-	record.cpu_ns = cpu_ns;
-	add_record(recorder, track, at, record);
-	if (!thread)
-		add_record(recorder, track, at, (struct sighting_record){ 0 });
-}
-
-static struct sighting_record marker_sample(struct recorder *recorder, int64_t thread,
-					    enum marker marker)
-{
-	int64_t stack = recorder_stack_key(recorder, &(struct frame){ .address = marker }, 1);
-	return (struct sighting_record){ .thread = thread, .state = STATE_RUNNING, .stack = stack };
-}
-
-struct sighting_record recorder_marker(struct recorder *recorder, struct thread *thread,
-				       enum marker marker)
-{
-	return marker_sample(recorder, recorder_thread_key(recorder, thread), marker);
-}
-
-void recorder_add_unseen_cpu(struct recorder *recorder, struct moment at, int64_t cpu_ns)
-{
-	if (!recorder->last_key[TABLE_THREADS])
-		return;
-	struct sighting_record sample = marker_sample(recorder, 1, MARKER_TOO_SHORT);
-	recorder_add_cpu(recorder, NULL, &sample, at, cpu_ns);
+	row.end_ns = MAX(recorder_time(recorder, end), row.start_ns);
+	row.exit_status = process->exit_status;
+	period_keys_add(&recorder->keys, TABLE_PROCESSES, &row);
 }
 
 void recorder_end_thread(struct recorder *recorder, struct thread *thread, struct moment end)
 {
 	if (thread->process->is_bystander && !map_get(&recorder->threads, thread->id, 0))
 		return;
-	scoped_free struct thread_track *track = track_of(recorder, thread);
+	scoped_free struct thread_track *track = recorder_track(recorder, thread);
 	recorder_add_gap(recorder, thread, end);
-	track->row.end_ns = MAX(time_of(recorder, end), track->row.start_ns);
-	track->row.cpu_ns =
-		MAX(thread->count.cpu_ns, thread->sampled_cpu_ns) - thread->first_cpu_ns;
-	track->row.system_ns = MAX(thread->stat.system_ns - thread->first_system_ns, 0);
-	if (thread->count.waited_ns)
-		track->row.runqueue_ns = MAX(thread->count.waited_ns - thread->first_waited_ns, 0);
-	track->row.minor_faults = MAX(thread->stat.minor_faults - thread->first_minor_faults, 0);
-	track->row.major_faults = MAX(thread->stat.major_faults - thread->first_major_faults, 0);
-	journal_add(recorder->journal, TABLE_THREADS, &track->row);
+	write_thread_end(recorder, thread, track, end);
 	map_remove(&recorder->threads, thread->id, 0);
 	free(track->name);
 }
@@ -298,132 +252,78 @@ void recorder_end_process(struct recorder *recorder, struct process *process, st
 	scoped_free struct process_row *row = map_get_pointer(&recorder->processes, process->id, 0);
 	if (!row)
 		return;
-	row->end_ns = MAX(time_of(recorder, end), row->start_ns);
-	row->exit_status = process->exit_status;
-	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	write_process_end(recorder, process, *row, end);
+	counter_log_end_process(&recorder->counters,
+				period_key(&recorder->keys, TABLE_PROCESSES, row->process));
 	map_remove(&recorder->processes, process->id, 0);
 }
 
-// An object in memory may get a better name once its wait has lasted, and is still the same.
-static int64_t object_key(struct recorder *recorder, struct thread *thread,
-			  struct object_row *before)
+// The rows of all that live on: as if they had ended, or with NULL as open ones.
+static void write_the_living(struct recorder *recorder, const struct moment *end)
 {
-	const struct wait *wait = &thread->seen.wait;
-	struct object_row row = {
-		.process = recorder_process_key(recorder, thread->process),
-		.kind = wait->kind->word,
-		.name = wait->name,
-		.address = wait->address ? (int64_t)wait->address : UNKNOWN,
-		.peer = UNKNOWN,
-		.tag = UNKNOWN,
-	};
-	scoped_text description = { 0 };
-	if (wait->call) {
-		rank_call_describe(wait->call, &description);
-		rank_call_store(wait->call, &row);
-		row.name = description.at;
-	}
-	if (before->object && wait->in_memory && wait->address && before->address == row.address &&
-	    before->kind == row.kind) {
-		row.object = before->object;
-		if (wait->name)
-			journal_add(recorder->journal, TABLE_OBJECTS, &row);
-		return row.object;
-	}
-	bool added;
-	uint64_t identity = wait->address ^ (row.name ? hash_bytes(row.name, strlen(row.name)) : 0);
-	uint64_t kind = hash_bytes(row.kind, strlen(row.kind)) << 32;
-	row.object = (int64_t)map_number(&recorder->objects, kind | (uint64_t)row.process, identity,
-					 &added);
-	if (added)
-		journal_add(recorder->journal, TABLE_OBJECTS, &row);
-	*before = row;
-	before->name = NULL;
-	return row.object;
-}
-
-static void set_holder(struct recorder *recorder, struct wait_row *row, const struct holder *holder,
-		       enum certainty certainty)
-{
-	struct process *process = targets_process(recorder->targets, holder->pid);
-	struct thread *thread = holder_thread(recorder->targets, holder);
-	if (!process || (holder->tid && !thread))
-		return;
-	row->holder_process = recorder_process_key(recorder, process);
-	row->holder_thread = thread ? track_of(recorder, thread)->row.thread : 0;
-	row->holder_stack = thread ? stack_key(recorder, thread) : 0;
-	row->certainty = certainty;
-}
-
-void recorder_add_wait(struct recorder *recorder, struct thread *thread, int64_t finding,
-		       const struct wait_detail *detail)
-{
-	const struct wait *wait = &thread->seen.wait;
-	struct thread_track *track = map_get_pointer(&recorder->threads, thread->id, 0);
-	if (!track || !track->open || !wait->kind)
-		return;
-	scoped_vec VEC(struct wait_row) rows = { 0 };
-	bool is_guessed = detail && detail->guesses.len;
-	const struct holders *holders = is_guessed ? &detail->guesses : &wait->holders;
-	vec_extend(&rows, MAX(holders->len, 1));
-	for (size_t i = 0; i < holders->len; i++)
-		set_holder(recorder, &rows.at[i], &holders->at[i],
-			   is_guessed ? CERTAINTY_LIKELY : wait->certainty);
-	uint64_t hash =
-		rows.at[0].holder_process ? hash_bytes(rows.at, rows.len * sizeof(*rows.at)) : 0;
-	bool first = track->wait_start_ns == UNKNOWN, changed = hash != track->holders_hash;
-	if (!first && !changed && !detail && wait->role == track->role)
-		return;
-	track->role = wait->role;
-	// Holders that were merely unknown held it all along. Else a new stretch of the wait
-	// begins.
-	if (first)
-		track->wait_start_ns = time_of(recorder, track->recorded);
-	else if (changed && track->holders_hash)
-		track->wait_start_ns =
-			MAX(time_of(recorder, recorder->targets->previous), track->wait_start_ns);
-	track->holders_hash = hash;
-	track->finding = finding ? finding : track->finding;
-	track->object.object = first ? 0 : track->object.object;
-	int64_t object = object_key(recorder, thread, &track->object);
-	int64_t since_ns = detail || wait->call ? wait_since_ns(thread) : UNKNOWN;
-	vec_each(row, &rows) {
-		row->start_ns = track->wait_start_ns;
-		row->end_ns = row - rows.at;
-		row->thread = track->row.thread;
-		row->object = object;
-		row->stack = track->stack;
-		row->finding = track->finding;
-		row->description = detail ? detail->description.at : NULL;
-		row->wait_channel = detail ? detail->channel.at : NULL;
-		row->kernel_stack = detail ? detail->kernel_stack.at : NULL;
-		row->role = wait->role;
-		row->since_ns =
-			since_ns == UNKNOWN ? UNKNOWN : MAX(since_ns - recorder->zero_ns, 0);
-		row->class = wait->kind->class;
-		row->timeout_ns = wait->timeout_ns == FOREVER ? UNKNOWN : wait->timeout_ns;
-		row->descriptor = wait->fd < 0 ? UNKNOWN : wait->fd;
-		row->direction = wait->kind != &wait_rwlock ? wait->kind->direction
-				 : wait->to_read	    ? "read"
-							    : "write";
-		row->endpoint = detail ? detail->endpoints.local : NULL;
-		row->peer_endpoint = detail ? detail->endpoints.peer : NULL;
-		journal_add(recorder->journal, RECORD_WAIT, row);
+	vec_each(process, &recorder->targets->processes) {
+		const struct process_row *row =
+			map_get_pointer(&recorder->processes, (*process)->id, 0);
+		if (row && end)
+			write_process_end(recorder, *process, *row, *end);
+		else if (row)
+			period_keys_add(&recorder->keys, TABLE_PROCESSES, row);
+		vec_each(thread, &(*process)->threads) {
+			const struct thread_track *track =
+				map_get_pointer(&recorder->threads, (*thread)->id, 0);
+			if (track && end)
+				write_thread_end(recorder, *thread, track, *end);
+			else if (track)
+				period_keys_add(&recorder->keys, TABLE_THREADS, &track->row);
+		}
 	}
 }
 
-void recorder_describe_episode(struct recorder *recorder, struct thread *thread,
-			       struct episode_row *row)
+struct journal *recorder_save(struct recorder *recorder, struct moment now)
 {
-	struct wait_row held = { 0 };
-	if (thread->seen.wait.holders.len == 1 ||
-	    (thread->seen.wait.holders.len && wait_class(&thread->seen.wait) == CLASS_LOCK))
-		set_holder(recorder, &held, &thread->seen.wait.holders.at[0], CERTAINTY_NONE);
-	row->thread = recorder_thread_key(recorder, thread);
-	row->object = object_key(recorder, thread, &(struct object_row){ 0 });
-	row->stack = stack_key(recorder, thread);
-	row->holder_thread = held.holder_thread;
-	row->holder_stack = held.holder_stack;
+	write_the_living(recorder, &now);
+	end_journal(recorder, now);
+	struct journal *so_far = journal_so_far(recorder->journal);
+	write_the_living(recorder, NULL);
+	return so_far;
+}
+
+static void restart_tracks(struct recorder *recorder, struct moment now)
+{
+	recorder->first_thread = 0;
+	vec_each(process, &recorder->targets->processes) {
+		vec_each(thread, &(*process)->threads) {
+			struct thread_track *track =
+				map_get_pointer(&recorder->threads, (*thread)->id, 0);
+			if (!track)
+				continue;
+			*track = (struct thread_track){ track->row, totals_of(*thread), track->name,
+							.recorded = now };
+			track->row.start_ns = recorder_time(recorder, now);
+			recorder->first_thread = recorder->first_thread ?: track->row.thread;
+		}
+	}
+}
+
+struct journal *recorder_turn(struct recorder *recorder, struct moment now, int next_fd)
+{
+	write_the_living(recorder, &now);
+	site_log_retry_nameless(recorder->sites);
+	end_journal(recorder, now);
+	site_log_free(recorder->sites);
+	struct journal *past = journal_so_far(recorder->journal);
+	journal_start_over(recorder->journal, next_fd);
+	period_keys_turn(&recorder->keys);
+	recorder->period_start = now;
+	recorder->last_key[TABLE_FINDINGS] = 0;
+	map_fini(&recorder->objects);
+	begin_journal(recorder);
+	journal_add_meta(recorder->journal, "from_ns", "%" PRId64, recorder_time(recorder, now));
+	restart_tracks(recorder, now);
+	write_the_living(recorder, NULL);
+	vec_each(gpu, &recorder->gpus)
+		journal_add(recorder->journal, TABLE_GPUS, gpu);
+	return past;
 }
 
 static void add_task(const struct task *task, void *context)
@@ -433,7 +333,7 @@ static void add_task(const struct task *task, void *context)
 	struct thread *thread =
 		task->thread ? process_thread_by_own_id(listing->process, task->thread) : NULL;
 	struct task_row row = {
-		.time_ns = time_of(recorder, listing->time),
+		.time_ns = recorder_time(recorder, listing->time),
 		.process = recorder_process_key(recorder, listing->process),
 		.name = task->name.at,
 		.awaits = task->awaits.at,
@@ -448,7 +348,7 @@ static void add_task(const struct task *task, void *context)
 		.started = recorder_stack_key(recorder, &task->start, task->start.module != NULL),
 		.leads = task->leads,
 	};
-	journal_add(recorder->journal, TABLE_TASKS, &row);
+	period_keys_add(&recorder->keys, TABLE_TASKS, &row);
 	listing->count++;
 }
 
@@ -480,7 +380,7 @@ void recorder_set_test(struct recorder *recorder, struct process *process, const
 	if (!row || row->test == test)
 		return;
 	row->test = test;
-	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	period_keys_add(&recorder->keys, TABLE_PROCESSES, row);
 }
 
 void recorder_update_process(struct recorder *recorder, struct process *process)
@@ -491,7 +391,7 @@ void recorder_update_process(struct recorder *recorder, struct process *process)
 	row->title = process->title;
 	row->rank = process->rank;
 	row->world_size = process->world_size;
-	journal_add(recorder->journal, TABLE_PROCESSES, row);
+	period_keys_add(&recorder->keys, TABLE_PROCESSES, row);
 }
 
 int64_t recorder_add_finding(struct recorder *recorder, const struct finding *finding)
@@ -501,11 +401,12 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 		struct thread *thread = targets_thread(recorder->targets, *tid);
 		if (thread)
 			text_printf(&threads, "%s%" PRId64, threads.len ? " " : "",
-				    track_of(recorder, thread)->row.thread);
+				    period_key(&recorder->keys, TABLE_THREADS,
+					       recorder_thread_key(recorder, thread)));
 	}
 	struct finding_row row = {
 		.finding = ++recorder->last_key[TABLE_FINDINGS],
-		.time_ns = time_of(recorder, recorder->targets->current),
+		.time_ns = recorder_time(recorder, recorder->targets->current),
 		.kind = verdict_words[finding->kind],
 		.cause = finding->cause,
 		.certainty = finding->certainty,
@@ -519,21 +420,24 @@ int64_t recorder_add_finding(struct recorder *recorder, const struct finding *fi
 
 int64_t recorder_thread_key(struct recorder *recorder, struct thread *thread)
 {
-	return track_of(recorder, thread)->row.thread;
+	return recorder_track(recorder, thread)->row.thread;
 }
 
 int64_t recorder_gpu_key(struct recorder *recorder, const struct gpu_row *gpu, int64_t own_number)
 {
 	struct gpu_row row = *gpu;
 	const char *name = gpu->name ?: "";
-	bool has_name = *name;
 	uint64_t place = gpu->node >= 0 ? (uint64_t)gpu->node : (uint64_t)own_number,
 		 kind = gpu->node >= 0 ? 0 : hash_bytes(name, strlen(name)) | 1;
-	uint64_t known = map_get(&recorder->gpus, place, kind);
-	row.gpu = known ? (int64_t)known / 2 : ++recorder->last_key[TABLE_GPUS];
-	if (known && (known % 2 || !has_name))
+	bool is_new;
+	row.gpu = (int64_t)map_number(&recorder->gpu_keys, place, kind, &is_new);
+	vec_extend(&recorder->gpus, (size_t)row.gpu);
+	struct gpu_row *known = vec_item(&recorder->gpus, row.gpu - 1);
+	if (!is_new && (*(known->name ?: "") || !*name))
 		return row.gpu;
-	map_put(&recorder->gpus, place, kind, 2 * (uint64_t)row.gpu + has_name);
+	row.name = strings_intern(&recorder->words, row.name);
+	row.architecture = strings_intern(&recorder->words, row.architecture);
+	*known = row;
 	journal_add(recorder->journal, TABLE_GPUS, &row);
 	return row.gpu;
 }
@@ -545,7 +449,7 @@ int64_t recorder_boottime_at_zero_ns(const struct recorder *recorder)
 
 int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const char *name)
 {
-	int64_t now = time_of(recorder, recorder->targets->previous);
+	int64_t now = recorder_time(recorder, recorder->targets->previous);
 	struct process_row row = { .process = ++recorder->last_key[TABLE_PROCESSES],
 				   .host = 1,
 				   .pid = pid,
@@ -557,8 +461,9 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 				   .name = name,
 				   .role = "target",
 				   .last_look_ns = UNKNOWN,
-				   .world_size = UNKNOWN };
-	journal_add(recorder->journal, TABLE_PROCESSES, &row);
+				   .world_size = UNKNOWN,
+				   .serial = (int64_t)++recorder->targets->last_id };
+	period_keys_add(&recorder->keys, TABLE_PROCESSES, &row);
 	return row.process;
 }
 
@@ -568,9 +473,10 @@ int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, i
 	if (known)
 		return (int64_t)known / 2;
 	struct thread_row row = blank_thread(recorder, process, tid, tid, true);
-	row.start_ns = row.end_ns = time_of(recorder, recorder->targets->previous);
+	row.start_ns = row.end_ns = recorder_time(recorder, recorder->targets->previous);
 	row.cpu_ns = 0;
-	journal_add(recorder->journal, TABLE_THREADS, &row);
+	row.serial = (int64_t)++recorder->targets->last_id;
+	period_keys_add(&recorder->keys, TABLE_THREADS, &row);
 	return row.thread;
 }
 
@@ -586,19 +492,17 @@ void recorder_ensure_command(struct recorder *recorder)
 	recorder_add_unseen_thread(recorder, process, config->command_pid);
 }
 
-int64_t recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
+void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row)
 {
-	union any_row copy;
-	memcpy(&copy, row, table_schemas[table].row_size);
-	if (table_schemas[table].keyed)
-		copy.cells[0] = ++recorder->last_key[table];
-	journal_add(recorder->journal, (int)table, &copy);
-	return recorder->last_key[table];
+	assert(!table_schemas[table].keyed);
+	period_keys_add(&recorder->keys, (int)table, row);
 }
 
 void recorder_add_counter(struct recorder *recorder, struct counter_row row)
 {
-	row.time_ns = time_of(recorder, recorder->targets->current);
+	row.time_ns = recorder_time(recorder, recorder->targets->current);
 	row.host = 1;
-	journal_add(recorder->journal, TABLE_COUNTERS, &row);
+	if (same_string(row.scope, "process"))
+		row.id = period_key(&recorder->keys, TABLE_PROCESSES, row.id);
+	counter_log_add(&recorder->counters, &row);
 }

@@ -12,6 +12,12 @@ struct recorder *recorder_new(struct journal *journal, struct targets *targets, 
 // Names what is left, and closes the journal at that moment.
 void recorder_finish(struct recorder *recorder, struct moment end);
 
+// Each returns the journal as it would be if it ended now, which the caller frees. After the first
+// it goes on. After the second, a new period begins in that file: there, the keys of processes,
+// threads and GPUs still hold, and no others.
+struct journal *recorder_save(struct recorder *recorder, struct moment now);
+struct journal *recorder_turn(struct recorder *recorder, struct moment now, int next_fd);
+
 // Makes the journal on disk good up to `now`.
 void recorder_flush(struct recorder *recorder, struct moment now);
 
@@ -67,7 +73,7 @@ int64_t recorder_add_unseen_process(struct recorder *recorder, int pid, const ch
 int64_t recorder_add_unseen_thread(struct recorder *recorder, int64_t process, int tid);
 // Gives the command of `run` its rows, if it was gone before any process was met.
 void recorder_ensure_command(struct recorder *recorder);
-// In a keyed table, the row gets the next key, which is returned.
-int64_t recorder_add_row(struct recorder *recorder, enum table_id table, const void *row);
+// Of a table that has no keys of its own.
+void recorder_add_row(struct recorder *recorder, enum table_id table, const void *row);
 // Fills in its time and host.
 void recorder_add_counter(struct recorder *recorder, struct counter_row row);

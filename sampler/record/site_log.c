@@ -206,16 +206,24 @@ void site_log_name_in_background(struct site_log *log)
 	log->next = must_calloc(1, sizeof(struct batch));
 }
 
-void site_log_finish(struct site_log *log)
+void site_log_name_all(struct site_log *log)
 {
 	name_batch(log->next);
 	if (log->running)
 		collect_running(log);
 	write_batch(log, log->next);
 	log->next = must_calloc(1, sizeof(struct batch));
+}
+
+void site_log_retry_nameless(struct site_log *log)
+{
+	site_log_name_all(log);
 	retry_nameless(log, true);
-	name_batch(log->next);
-	write_batch(log, log->next);
+}
+
+void site_log_free(struct site_log *log)
+{
+	free(log->next);
 	vec_fini(&log->nameless);
 	map_fini(&log->stacks);
 	map_fini(&log->sites);

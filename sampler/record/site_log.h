@@ -16,5 +16,11 @@ int64_t site_log_stack(struct site_log *log, int64_t stack, const struct frame *
 // Writes the names of the last batch if it is done, and then starts on the next.
 void site_log_name_in_background(struct site_log *log);
 
-// Names all that is left, and frees the log.
-void site_log_finish(struct site_log *log);
+// Names all that is left, and waits for that.
+void site_log_name_all(struct site_log *log);
+
+// The same, and leaves the JIT code that still has no name for its last try.
+void site_log_retry_nameless(struct site_log *log);
+
+// After that last try, which site_log_name_all() makes.
+void site_log_free(struct site_log *log);

@@ -76,4 +76,5 @@ void wait_log_look(struct wait_log *log, struct targets *targets, struct recorde
 void wait_log_fini(struct wait_log *log)
 {
 	map_fini(&log->described);
+	*log = (struct wait_log){ 0 };
 }

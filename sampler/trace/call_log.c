@@ -366,3 +366,10 @@ bool call_log_drain(struct call_log *log, bool is_last)
 	log->callers.len = kept;
 	return any_lives;
 }
+
+void call_log_total(struct call_log *log)
+{
+	vec_each(caller, &log->callers)
+		if ((*caller)->key)
+			take_totals(*caller);
+}

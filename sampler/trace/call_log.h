@@ -51,3 +51,6 @@ bool call_log_has(struct call_log *log, uint32_t pid);
 // Call it before each burial of what has ended. With `is_last`, it takes all processes to have
 // ended. Returns whether any that psamp has met has not.
 bool call_log_drain(struct call_log *log, bool is_last);
+
+// Writes the totals so far.
+void call_log_total(struct call_log *log);

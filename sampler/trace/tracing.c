@@ -113,6 +113,12 @@ void tracing_drain(struct tracing *tracing)
 			note_if_missed(tracing, *process);
 }
 
+void tracing_total(struct tracing *tracing)
+{
+	for (size_t i = 0; tracing && i < tracing->logs.len; i++)
+		call_log_total(tracing->logs.at[i]);
+}
+
 bool tracing_has_users(const struct tracing *tracing)
 {
 	return tracing && tracing->targets->config->is_self_traced && tracing->logs.len;

@@ -22,5 +22,8 @@ void tracing_drain(struct tracing *tracing);
 // Whether a rewritten program that started this psamp has forks left, which may have left its tree.
 bool tracing_has_users(const struct tracing *tracing);
 
+// Writes the totals so far.
+void tracing_total(struct tracing *tracing);
+
 // Writes the totals, and for `attach` takes the patches out.
 void tracing_finish(struct tracing *tracing);

@@ -10,7 +10,7 @@ static void recover(const uint8_t *bytes, size_t size)
 	struct error err;
 	if (!journal_init_existing(&journal, fd, "input", &err))
 		return;
-	scoped_profile *profile = journal_replay(&journal);
+	scoped_profile *profile = journal_replay(&journal, size % 2 ? 0 : 8);
 	write_every_format(profile);
 }
 

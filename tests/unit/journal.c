@@ -62,7 +62,7 @@ static struct outcome recover(const void *bytes, size_t size)
 	struct journal journal;
 	struct error err;
 	assert_true(journal_init_existing(&journal, fd, "", &err));
-	scoped_profile *profile = journal_replay(&journal);
+	scoped_profile *profile = journal_replay(&journal, 0);
 	assert_true(profile_check(profile, &err));
 	struct outcome outcome = { 0 };
 	table_scan_each(sample_row, sample, &profile->tables[TABLE_SAMPLES]) {

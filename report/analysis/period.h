@@ -1,0 +1,11 @@
+// One period of a long recording, whose times count from the start of the whole.
+#pragma once
+
+#include "core/profile.h"
+
+// Makes its times count from its own start, or from that of the earliest GPU work or call in it.
+void profile_start_with_period(struct profile *profile);
+
+// Of a profile that holds only looks: keeps those up to that time, as rows that add no time or
+// count to the periods with which it is merged.
+void profile_keep_looks(struct profile *profile, int64_t until_ns);
