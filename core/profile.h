@@ -10,7 +10,7 @@
 #include "core/map.h"
 #include "core/table.h"
 
-#define PSAMP_VERSION "0.1.0"
+#define PSAMP_VERSION "0.2.0"
 #define FORMAT_VERSION 1
 
 enum thread_state {
