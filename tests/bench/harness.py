@@ -1,6 +1,8 @@
 """Runs contenders in turn, and prints medians, spread and ratios."""
 
+import math
 import os
+import random
 import shutil
 import statistics
 import tempfile
@@ -23,6 +25,18 @@ class Usage:
     stderr: str
 
 
+@dataclass
+class Estimate:
+    """A figure, and the range that holds it with 95 % confidence."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{number(self.value)}, 95 % within {number(self.low)} to {number(self.high)}"
+
+
 class Results:
     def __init__(self, rounds: Mapping[str, list[Figures]]) -> None:
         self.rounds = rounds
@@ -32,6 +46,25 @@ class Results:
 
     def ratio(self, name: str, other: str, unit: str) -> float:
         return self.median(name, unit) / self.median(other, unit)
+
+    def paired_ratio(self, name: str, other: str, unit: str) -> float:
+        """Within each round, so that a drift in the machine's speed cancels."""
+        pairs = zip(self.rounds[name], self.rounds[other])
+        return statistics.median(ours[unit] / theirs[unit] for ours, theirs in pairs)
+
+    def estimate(self, figure: Callable[["Results"], float]) -> Estimate:
+        """By the bootstrap: the figure again, from rounds that are drawn with replacement."""
+        count = min(map(len, self.rounds.values()))
+        if count < 5:  # too few to show their own spread
+            return Estimate(figure(self), -math.inf, math.inf)
+        draw = random.Random(0)
+        values = []
+        for _ in range(1000):
+            drawn = draw.choices(range(count), k=count)
+            rounds = {name: [runs[i] for i in drawn] for name, runs in self.rounds.items()}
+            values.append(figure(Results(rounds)))
+        values.sort()
+        return Estimate(figure(self), values[25], values[-26])
 
 
 class Bench:
@@ -87,14 +120,28 @@ class Bench:
             )
         return Results(results)
 
+    def show(self, what: str, figure: Estimate) -> None:
+        print(f"  -> {what}: {figure}", flush=True)
+
     def goal(
-        self, what: str, value: float, least: float | None = None, most: float | None = None
+        self,
+        what: str,
+        figure: float | Estimate,
+        least: float | None = None,
+        most: float | None = None,
     ) -> None:
-        met = (least is None or value >= least) and (most is None or value <= most)
+        def meets(value: float) -> bool:
+            return (least is None or value >= least) and (most is None or value <= most)
+
+        if isinstance(figure, Estimate):
+            met, shown = meets(figure.value), str(figure)
+            doubt = "" if meets(figure.low) == meets(figure.high) else " (too close to tell)"
+        else:
+            met, shown, doubt = meets(figure), number(figure), ""
         limit = f"at least {least:g}" if least is not None else f"at most {most:g}"
-        print(f"  -> {what}: {number(value)} (goal: {limit}){'' if met else ' MISSED'}", flush=True)
+        print(f"  -> {what}: {shown} (goal: {limit}){'' if met else ' MISSED'}{doubt}", flush=True)
         if not met:
-            self.missed.append(what)
+            self.missed.append(what + doubt)
 
 
 def number(value: float) -> str:

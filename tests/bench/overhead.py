@@ -2,15 +2,18 @@
 
 import re
 import shutil
-import statistics
+import subprocess
+import time
 from functools import partial
 
-from tests.bench.harness import Bench, Figures
+from tests.bench.harness import Bench, Figures, Results
+from tests.bench.pauses import Pauses, percent_taken, warn_if_busy
 from tests.support.builder import ROOT
 from tests.support.machine import Word
 from tests.support.peers import PERF_RECORD
 
-SECONDS = 3
+# Many short rounds, so that each contender runs close in time to the one that it is held against.
+SECONDS, ROUNDS = 1, 15
 PERF = ["perf", *PERF_RECORD, "--call-graph", "dwarf", "-o", "perf.data"]
 
 
@@ -18,7 +21,8 @@ def perf_samples(bench: Bench) -> int:
     return bench.machine.call("perf", "script", "-G", "-F", "tid").stdout.count("\n")
 
 
-def lost_time(bench: Bench, tool: str, rate: int = 0) -> Figures:
+def watch_clock(bench: Bench, tool: str, rate: int) -> tuple[Pauses, int]:
+    """The target's pauses, and the number of samples."""
     target: list[Word] = [bench.build("crowd.c"), 0, SECONDS]
     samples = 0
     if tool.startswith("psamp"):
@@ -29,106 +33,139 @@ def lost_time(bench: Bench, tool: str, rate: int = 0) -> Figures:
         output = bench.machine.call(*PERF, "-F", rate, *target).stdout
         samples = perf_samples(bench)
     else:
+        looper = bench.build("bare_ptrace.c")
         process = bench.machine.start(*target)
-        loop = rate and bench.machine.spawn(bench.build("bare_ptrace.c"), process.pid, rate)
+        loop = rate and bench.machine.spawn(looper, process.pid, rate)
         output = bench.machine.finish(process).stdout
         samples = int(bench.machine.finish(loop).stdout) if loop else 0
-    lost, *gaps = map(float, output.replace("ready", "").split())
-    figures = {"% lost": 100 * lost}
-    if samples:
-        # The machine's own interruptions are among the gaps, and most are shorter than a sample.
-        # So the longest are taken for the samples, which errs against the sampler.
-        longest = sorted(gaps)[-samples:]
-        figures |= {
-            "Hz": samples / SECONDS,
-            "us median": statistics.median(longest),
-            "us p99": longest[len(longest) * 99 // 100],
-        }
-    return figures
+    assert samples or not tool
+    return Pauses.parse(output), samples
 
 
 def overhead(bench: Bench) -> None:
+    alone: list[Pauses] = []
+
+    def run(tool: str, rate: int) -> Figures:
+        pauses, samples = watch_clock(bench, tool, rate)
+        figures = pauses.figures(samples)
+        if not tool:
+            alone.append(pauses)
+        elif tool in ("perf", "psamp --no-stop"):
+            figures["us median"] = pauses.median_interrupt(alone[-1], samples)
+        return figures
+
     tools = {
         "alone": ("", 0),
         "psamp 99": ("psamp", 99),
         "psamp 999": ("psamp", 999),
         "bare ptrace 999": ("bare", 999),
-        "psamp --no-stop 999": ("psamp --no-stop", 999),
-        "perf 999": ("perf", 999),
     }
     has_perf = bench.has("perf") and "ok       perf_event" in bench.machine.psamp("doctor").stdout
+    if has_perf:
+        tools |= {"psamp --no-stop 999": ("psamp --no-stop", 999), "perf 999": ("perf", 999)}
     results = bench.compare(
         "time taken from a busy thread",
-        {
-            name: partial(lost_time, bench, *tool)
-            for name, tool in list(tools.items())[: 6 if has_perf else 4]
-        },
+        {name: partial(run, *tool) for name, tool in tools.items()},
+        ROUNDS,
+    )
+    warn_if_busy(results)
+    taken = {name: results.estimate(partial(percent_taken, name=name)) for name in tools}
+    for name in list(tools)[2:]:
+        bench.show(f"% taken by {name}", taken[name])
+    bench.goal("% taken at 99 Hz", taken["psamp 99"], most=0.5)
+    for unit, most in ("us median", 35), ("us p99", 150):
+        pause = results.estimate(partial(Results.median, name="psamp 999", unit=unit))
+        bench.goal(f"a sample's pause, {unit}", pause, most=most)
+    bench.goal(
+        "median pause, times a bare ptrace loop's",
+        results.estimate(lambda r: r.paired_ratio("psamp 999", "bare ptrace 999", "us median")),
+        most=1.1,
+    )
+    if not has_perf:
+        return
+    bench.goal(
+        "median pause with --no-stop, times perf's",
+        results.estimate(lambda r: r.paired_ratio("psamp --no-stop 999", "perf 999", "us median")),
+        most=1,
     )
 
-    def taken(name: str) -> float:
-        return results.median(name, "% lost") - results.median("alone", "% lost")
+    def times_perfs(results: Results, name: str) -> float:
+        return percent_taken(results, name) / percent_taken(results, "perf 999")
 
-    bench.goal("% taken at 99 Hz", taken("psamp 99"), most=0.5)
-    bench.goal("us a sample, median", results.median("psamp 999", "us median"), most=35)
-    bench.goal("us a sample, 99th percentile", results.median("psamp 999", "us p99"), most=150)
-    if has_perf:
-        bench.goal("times perf's at 999 Hz", taken("psamp 999") / taken("perf 999"), most=3)
-        bench.goal(
-            "times perf's with --no-stop",
-            taken("psamp --no-stop 999") / taken("perf 999"),
-            most=1.2,
-        )
+    for name, limit in ("psamp 999", 3.0), ("psamp --no-stop 999", 1.2):
+        ratio = results.estimate(partial(times_perfs, name=name))
+        bench.goal(f"time taken by {name}, times perf's", ratio, most=limit)
+
+
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    """To the nanosecond, and with threads that have ended. This is clock_getcpuclockid()'s id."""
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def own_cpu(bench: Bench) -> None:
-    """A longer recording less a shorter one, so that starting and finishing do not count."""
+    """From psamp's CPU clock while it records, so that starting and finishing do not count."""
 
-    def run(rate: int) -> Figures:
-        short, long = (
-            bench.measure(
-                bench.psamp,
-                "attach",
-                "-q",
-                "--no-lines",
-                "-F",
-                rate,
-                "-d",
-                seconds,
-                "-o",
-                "out.zip",
-                pid,
-            )
-            for seconds in (2, 12)
-        )
-        return {"% of a core": 100 * (long.cpu_seconds - short.cpu_seconds) / 10}
+    def run(rate: int, *busy: Word) -> Figures:
+        target = bench.machine.start(bench.build("crowd.c"), 1000, *busy)
+        options: list[Word] = ["-q", "--no-lines", "-F", rate, "-d", "forever", "-o", "out.zip"]
+        psamp = bench.machine.spawn(bench.psamp, "attach", *options, target.pid)
+        time.sleep(2)
+        start, used = time.monotonic(), cpu_seconds(psamp)
+        time.sleep(10)
+        share = (cpu_seconds(psamp) - used) / (time.monotonic() - start)
+        psamp.terminate()
+        bench.machine.finish(psamp, None)
+        assert len(bench.machine.recording().threads) == 1001
+        bench.machine.end_all()
+        return {"% of a core": 100 * share}
 
-    pid = bench.machine.start(bench.build("crowd.c"), 1000, 9999).pid
+    goals = {
+        "99 Hz, 1 busy": (partial(run, 99, 9999), 5),
+        "--rate 0, 1 busy": (partial(run, 0, 9999), 0.1),
+        "--rate 0, none busy": (partial(run, 0), 0.1),
+    }
     results = bench.compare(
-        "psamp's own CPU, 1 busy and 1,000 idle threads",
-        {"99 Hz": partial(run, 99), "--rate 0": partial(run, 0)},
-        3,
+        "psamp's own CPU with 1,000 idle threads", {name: goals[name][0] for name in goals}
     )
-    bench.goal("% of a core at 99 Hz", results.median("99 Hz", "% of a core"), most=5)
-    bench.goal("% of a core at --rate 0", results.median("--rate 0", "% of a core"), most=0.2)
-    bench.machine.end_all()
+    for name, (_, most) in goals.items():
+        share = results.estimate(partial(Results.median, name=name, unit="% of a core"))
+        bench.goal(f"% of a core at {name}", share, most=most)
 
 
 def build(bench: Bench) -> None:
+    """The machine's speed varies by more than psamp costs, and the compilers' CPU time varies with
+    it. So the time for each of their CPU seconds is the steadier figure. It leaves out whatever
+    psamp adds to that CPU time itself, as by emptying their caches; the plain time has that too."""
     for folder in "core", "report", "symbolize":
         shutil.copytree(ROOT / folder, bench.folder / "source" / folder)
     (bench.folder / "source/Makefile").write_text(
         "CFLAGS = -O2 -D_GNU_SOURCE -I.\n"
         "all: $(patsubst %.c,%.o,$(wildcard core/*.c report/text/*_text.c))\n"
     )
+    inner = bench.folder / "make-usage"
 
     def run(*wrapper: Word) -> Figures:
-        usage = bench.measure(*wrapper, "make", "-j2", "-B", "-C", "source")
+        make: list[Word] = [bench.build("measure.c"), inner, "make", "-j2", "-B", "-C", "source"]
+        usage = bench.measure(*wrapper, *make)
         assert len(re.findall(r" -c ", usage.stdout)) > 10
-        return {"s": usage.seconds}
+        seconds, cpu, _ = map(float, inner.read_text().split())
+        return {
+            "s": usage.seconds,
+            "s a CPU second": usage.seconds / cpu,
+            "ms before and after": 1e3 * (usage.seconds - seconds),
+            "ms of own CPU": 1e3 * (usage.cpu_seconds - cpu),
+        }
 
     results = bench.compare(
         "a make -j2 build, start to finished zip",
         {"alone": run, "psamp run": partial(run, bench.psamp, "run", "-o", "out.zip")},
-        15,
+        31,
     )
-    bench.goal("% longer, make -j2", 100 * results.ratio("psamp run", "alone", "s") - 100, most=3)
+
+    def longer(results: Results, unit: str) -> float:
+        return 100 * results.paired_ratio("psamp run", "alone", unit) - 100
+
+    for what, unit in ("", "s"), (", for the same CPU time", "s a CPU second"):
+        bench.goal(
+            f"% longer, make -j2{what}", results.estimate(partial(longer, unit=unit)), most=3
+        )

@@ -4,11 +4,12 @@ import re
 from functools import partial
 
 from tests.bench.harness import Bench, Figures
+from tests.bench.pauses import Pauses, percent_taken, warn_if_busy
 from tests.support.machine import Word
 from tests.support.tools import TOOLS, python_path
 
 PY_SPY, PYSTACK = TOOLS / "peers/bin/py-spy", TOOLS / "peers/bin/pystack"
-SECONDS = 4
+SECONDS = 2
 
 
 def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
@@ -38,7 +39,8 @@ def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
         stacks = (bench.folder / "stacks").read_text()
         samples = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M)))
     assert samples or not tool
-    return {"% lost": 100 * float(bench.machine.finish(target).stdout), "Hz": samples / seconds}
+    pauses = Pauses.parse(bench.machine.finish(target).stdout)
+    return pauses.figures(samples) | {"Hz": samples / seconds}
 
 
 def python(bench: Bench) -> None:
@@ -55,12 +57,15 @@ def python(bench: Bench) -> None:
                 "psamp 999, 150 threads": ("psamp", 999, 149),
             }.items()
         },
+        11,
     )
+    warn_if_busy(results)
     ours, theirs = (
-        results.median(name, "% lost") - results.median("alone", "% lost")
-        for name in ("psamp 99", "py-spy --native 99")
+        partial(percent_taken, name=name) for name in ("psamp 99", "py-spy --native 99")
     )
-    bench.goal("of what py-spy takes", ours / theirs, most=1 / 8)
+    bench.show("% taken by psamp", results.estimate(ours))
+    bench.show("% taken by py-spy", results.estimate(theirs))
+    bench.goal("of what py-spy takes", results.estimate(lambda r: ours(r) / theirs(r)), most=0.1)
     bench.goal("Hz with 150 threads", results.median("psamp 999, 150 threads", "Hz"), 950)
 
     def dump(*words: Word) -> Figures:
