@@ -164,7 +164,12 @@ static bool map_file(struct image *image, struct error *err)
 	if (bytes == MAP_FAILED)
 		return fail(err, errno, "cannot be mapped");
 	image->bytes = bytes;
-	memcpy(&image->header, bytes, sizeof(image->header));
+	return true;
+}
+
+static bool check_header(struct image *image, struct error *err)
+{
+	memcpy(&image->header, image->bytes, MIN(sizeof(image->header), image->size));
 	if (memcmp(image->header.e_ident, ELFMAG, SELFMAG) != 0)
 		return fail(err, 0, "is not an ELF file");
 	if (image->header.e_ident[EI_CLASS] != ELFCLASS64 || image->header.e_machine != EM_X86_64)
@@ -179,7 +184,7 @@ struct image *image_open(int fd, uint64_t file_offset, struct error *err)
 	struct image *image = must_calloc(1, sizeof(*image));
 	image->fd = fd;
 	image->file_offset = file_offset;
-	if (!map_file(image, err)) {
+	if (!map_file(image, err) || !check_header(image, err)) {
 		image_free(image);
 		return NULL;
 	}
@@ -188,6 +193,22 @@ struct image *image_open(int fd, uint64_t file_offset, struct error *err)
 		image->path = image_path(image);
 		fd_drop(&image->fd);
 	}
+	return image;
+}
+
+struct image *image_adopt(void *mapping, size_t size, struct error *err)
+{
+	struct image *image = must_malloc(sizeof(*image));
+	*image = (struct image){ .fd = -1,
+				 .path = must_strdup(""),
+				 .is_adopted = true,
+				 .bytes = mapping,
+				 .size = size };
+	if (!check_header(image, err)) {
+		image_free(image);
+		return NULL;
+	}
+	read_headers(image);
 	return image;
 }
 

@@ -15,8 +15,9 @@ enum {
 };
 
 struct image {
-	int fd;	    // -1 if it could not be spared
-	char *path; // then: where the file was
+	int fd;		 // -1 if it could not be spared
+	char *path;	 // then: where the file was
+	bool is_adopted; // there is no file, and libelf may write to the bytes
 	uint64_t device, inode;
 	uint64_t file_offset; // of the ELF header; not 0 for a library inside an archive
 	const uint8_t *bytes;
@@ -39,6 +40,8 @@ struct image {
 
 // Takes over fd, also when it fails and returns NULL. file_offset is a multiple of the page size.
 struct image *image_open(int fd, uint64_t file_offset, struct error *err);
+// The same for a writable anonymous mapping, which it takes over.
+struct image *image_adopt(void *mapping, size_t size, struct error *err);
 void image_free(struct image *image);
 
 // A new descriptor of the file, or -1 if the image has none and the file is no longer at its path.

@@ -20,6 +20,10 @@ static int hand_over_file(Dwfl_Module *module, void **user_data, const char *nam
 {
 	struct image_dwfl *handle = *user_data;
 	const struct image *image = handle->image;
+	if (image->is_adopted) {
+		*elf = elf_memory((char *)image->bytes, image->size);
+		return -1;
+	}
 	scoped_fd fd = image_reopen(image);
 	// By a descriptor, libdw also finds the .dwo files beside the module.
 	if (image->file_offset == 0 && fd >= 0 && fd_may_keep(fd))

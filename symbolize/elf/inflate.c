@@ -11,9 +11,11 @@
 #include "core/io.h"
 #include "core/thread.h"
 #include "core/vec.h"
+#include "symbolize/x86_64/regs.h"
 
 #define MAX_MINI_BYTES (256 * MIB)
 #define MAX_IN_MEMORY_BYTES (64 * MIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 enum {
 	COMPRESSION_ZSTD = 2,
 	MAX_RATIO = 1032 // the most that deflate can reach, and far more than zstd does on DWARF
@@ -76,7 +78,6 @@ struct piece {
 
 // Two threads work on it, since .debug_info alone takes about as long as all the rest.
 struct copy {
-	int fd;
 	uint8_t *mapping;
 	uint64_t size;
 	VEC(struct piece) pieces;
@@ -87,11 +88,14 @@ struct copy {
 static bool fill_piece(const struct copy *copy, const struct piece *piece)
 {
 	struct cursor in = piece->bytes;
-	if (!piece->header.ch_type)
-		return write_at(copy->fd, in.bytes, in.size, piece->offset);
+	uint8_t *plain = copy->mapping + piece->offset;
+	if (!piece->header.ch_type) {
+		if (in.size)
+			memcpy(plain, in.bytes, in.size);
+		return true;
+	}
 	const uint8_t *packed = in.bytes + sizeof(piece->header);
 	size_t packed_size = in.size - sizeof(piece->header), size = piece->header.ch_size;
-	uint8_t *plain = copy->mapping + piece->offset;
 	if (piece->header.ch_type == COMPRESSION_ZSTD)
 		return ZSTD_decompress(plain, size, packed, packed_size) == size;
 	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
@@ -110,23 +114,53 @@ static void *fill_pieces(void *argument)
 	return NULL;
 }
 
+// Huge pages, where the kernel has them to give, save 2,000 faults for glibc's 8 MB.
+static void *map_memory(size_t size)
+{
+	size_t spare_size = roundup(size, PAGE_BYTES) + HUGE_PAGE_BYTES;
+	uint8_t *spare =
+		mmap(NULL, spare_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (spare == MAP_FAILED)
+		return MAP_FAILED;
+	size_t before = -(uintptr_t)spare % HUGE_PAGE_BYTES, after = HUGE_PAGE_BYTES - before;
+	if (before)
+		munmap(spare, before);
+	munmap(spare + spare_size - after, after);
+	madvise(spare + before, size, MADV_HUGEPAGE);
+	return spare + before;
+}
+
 // The space is claimed first, since a full disk would otherwise fault in the mapping.
+static void *map_scratch(int fd, size_t size)
+{
+	return posix_fallocate(fd, 0, (off_t)size) == 0
+		       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+		       : MAP_FAILED;
+}
+
 static bool fill(struct copy *copy)
 {
-	if (posix_fallocate(copy->fd, 0, (off_t)copy->size) != 0)
-		return false;
-	copy->mapping = mmap(NULL, copy->size, PROT_READ | PROT_WRITE,
-			     MAP_SHARED | (copy->size < MAX_IN_MEMORY_BYTES ? MAP_POPULATE : 0),
-			     copy->fd, 0);
-	if (copy->mapping == MAP_FAILED)
-		return false;
 	pthread_t helper;
 	bool helped = thread_create(&helper, NULL, fill_pieces, copy) == 0;
 	fill_pieces(copy);
 	if (helped)
 		pthread_join(helper, NULL);
-	munmap(copy->mapping, copy->size);
 	return !copy->failed;
+}
+
+static struct image *make_image(struct copy *copy)
+{
+	bool in_memory = copy->size < MAX_IN_MEMORY_BYTES;
+	scoped_fd fd = in_memory ? -1 : open_scratch();
+	copy->mapping = in_memory ? map_memory(copy->size) : map_scratch(fd, copy->size);
+	if (copy->mapping == MAP_FAILED)
+		return NULL;
+	bool good = fill(copy);
+	struct error ignored;
+	if (good && in_memory)
+		return image_adopt(copy->mapping, copy->size, &ignored);
+	munmap(copy->mapping, copy->size);
+	return good ? image_open(fd_take(&fd), 0, &ignored) : NULL;
 }
 
 // Gives the section its place in the copy, if libdw needs it, and corrects its header.
@@ -159,15 +193,14 @@ struct image *inflate_sections(const struct image *image)
 	scoped_free Elf64_Shdr *sections =
 		memcpy(must_malloc(section_bytes), image->sections, section_bytes);
 	struct copy copy = { .size = header.e_shoff + section_bytes };
+	vec_push(&copy.pieces, { .bytes = cursor_over(&header, sizeof(header)) });
+	vec_push(&copy.pieces,
+		 { cursor_over(image->segments, segment_bytes), .offset = header.e_phoff });
+	vec_push(&copy.pieces, { cursor_over(sections, section_bytes), .offset = header.e_shoff });
 	bool good = true;
 	for (size_t i = 1; good && i < image->section_count; i++)
 		good = place_section(&copy, image, i, &sections[i]);
-	scoped_fd fd = copy.fd =
-		copy.size < MAX_IN_MEMORY_BYTES ? open_bytes(NULL, 0) : open_scratch();
-	good = good && write_all(fd, &header, sizeof(header)) &&
-	       write_all(fd, image->segments, segment_bytes) &&
-	       write_all(fd, sections, section_bytes) && fill(&copy);
+	struct image *inflated = good ? make_image(&copy) : NULL;
 	vec_fini(&copy.pieces);
-	struct error ignored;
-	return good ? image_open(fd_take(&fd), 0, &ignored) : NULL;
+	return inflated;
 }

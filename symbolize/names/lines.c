@@ -4,21 +4,24 @@
 #include "symbolize/names/lines.h"
 
 #include <dwarf.h>
+#include <gelf.h>
 #include <sys/stat.h>
 
 #include "core/map.h"
 #include "core/text.h"
 #include "symbolize/elf/image_dwfl.h"
 #include "symbolize/elf/inflate.h"
+#include "symbolize/names/aranges.h"
+#include "symbolize/names/line_program.h"
 
 enum {
-	MAX_NESTING = 256
+	MAX_NESTING = 256,
+	MAX_OVERLAPS = 8, // so many ranges are tried, back from the last that starts in time
 };
 
 struct range {
 	uint64_t start, end;
 	Dwarf_Die die;
-	size_t unit;
 };
 
 struct ranges {
@@ -27,23 +30,28 @@ struct ranges {
 	uint64_t discarded_end; // of the longest that the linker has dropped
 };
 
+// One that has been looked into.
 struct unit {
-	Dwarf_Die die; // has the line table
-	bool indexed;
+	struct line_program *program; // NULL if it has none
 	struct ranges functions;
 };
 
 struct lines {
 	struct image *inflated, *shared_image;
 	struct image_dwfl handle;
-	Dwarf *shared; // what dwz moved out of the file
-	VEC(struct unit) units;
+	Dwarf *dwarf, *shared; // the second is what dwz moved out of the file
+	struct line_sections sections;
+	struct aranges aranges;
+	// All units are visited only when .debug_aranges does not know an address.
+	bool has_visited;
+	VEC(Dwarf_Die) visited;
 	struct ranges unit_ranges;
-	struct strings paths;
+	struct map unit_numbers; // from the address of a unit's entry
+	VEC(struct unit) units;
 	struct lines_flaws flaws;
 };
 
-static void add_ranges(struct ranges *ranges, Dwarf_Die *die, size_t unit)
+static void add_ranges(struct ranges *ranges, Dwarf_Die *die)
 {
 	Dwarf_Addr base, start, end;
 	// Linkers put code that they discard at address 0 or 1.
@@ -51,13 +59,13 @@ static void add_ranges(struct ranges *ranges, Dwarf_Die *die, size_t unit)
 		if (start <= 1)
 			ranges->discarded_end = MAX(ranges->discarded_end, end);
 		else if (end > start)
-			vec_push(ranges, { start, end, *die, unit });
+			vec_push(ranges, { start, end, *die });
 }
 
 static struct range *find_range(const struct ranges *ranges, uint64_t vaddr)
 {
 	size_t end = vec_count_up_to(ranges, vaddr);
-	for (size_t i = end; i > 0 && end - i < 8; i--)
+	for (size_t i = end; i > 0 && end - i < MAX_OVERLAPS; i--)
 		if (vaddr < ranges->at[i - 1].end)
 			return &ranges->at[i - 1];
 	return NULL;
@@ -95,6 +103,48 @@ static void open_shared_file(struct lines *lines, const struct image *image,
 	lines->flaws.missing_shared_file = !lines->shared;
 }
 
+// libdw's copy of it, which it has inflated if it is a .zdebug one.
+static struct cursor section_bytes(Dwarf *dwarf, const char *suffix)
+{
+	Elf *elf = dwarf_getelf(dwarf);
+	size_t names;
+	if (!elf || elf_getshdrstrndx(elf, &names) != 0)
+		return cursor_over(NULL, 0);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		const char *name = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS
+					   ? elf_strptr(elf, names, header.sh_name)
+					   : NULL;
+		if (!name || !(starts_with(name, ".debug_") || starts_with(name, ".zdebug_")) ||
+		    strcmp(strchr(name, '_') + 1, suffix) != 0)
+			continue;
+		Elf_Data *data = elf_getdata(section, NULL);
+		if (data && data->d_buf)
+			return cursor_over(data->d_buf, data->d_size);
+	}
+	return cursor_over(NULL, 0);
+}
+
+static void visit_units(struct lines *lines)
+{
+	if (lines->has_visited)
+		return;
+	lines->has_visited = true;
+	Dwarf_Die die;
+	int status;
+	bool sound = true;
+	for (Dwarf_CU *unit = NULL;
+	     (status = dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;) {
+		sound &= dwarf_tag(&die) != 0;
+		add_ranges(&lines->unit_ranges, &die);
+		vec_push(&lines->visited, die);
+	}
+	vec_sort(&lines->unit_ranges, compare_leading_u64);
+	// DWARF may well describe no code, as in a sanitized program that was built without -g.
+	lines->flaws.unreadable =
+		!lines->unit_ranges.len && !(sound && status > 0 && lines->visited.len);
+}
+
 struct lines *lines_open(const struct image *image, const struct debug_query *query)
 {
 	struct lines *lines = must_calloc(1, sizeof(*lines));
@@ -105,35 +155,34 @@ struct lines *lines_open(const struct image *image, const struct debug_query *qu
 	if (lines->inflated || !needs_copy)
 		image_dwfl_init(&lines->handle, lines->inflated ?: image);
 	Dwarf_Addr bias;
-	Dwarf *dwarf = dwfl_module_getdwarf(lines->handle.module, &bias);
-	if (dwarf && lines->shared)
-		dwarf_setalt(dwarf, lines->shared);
-	Dwarf_Die die;
-	int status;
-	bool sound = true;
-	for (Dwarf_CU *unit = NULL;
-	     (status = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;) {
-		sound &= dwarf_tag(&die) != 0;
-		add_ranges(&lines->unit_ranges, &die, lines->units.len);
-		vec_push(&lines->units, { .die = die });
+	Dwarf *dwarf = lines->dwarf = dwfl_module_getdwarf(lines->handle.module, &bias);
+	if (!dwarf) {
+		lines_free(lines);
+		return NULL;
 	}
-	vec_sort(&lines->unit_ranges, compare_leading_u64);
-	// DWARF may well describe no code, as in a sanitized program that was built without -g.
-	if (lines->unit_ranges.len || (sound && status > 0 && lines->units.len))
-		return lines;
-	lines_free(lines);
-	return NULL;
+	if (lines->shared)
+		dwarf_setalt(dwarf, lines->shared);
+	lines->sections = (struct line_sections){ section_bytes(dwarf, "line"),
+						  section_bytes(dwarf, "line_str"),
+						  section_bytes(dwarf, "str") };
+	aranges_read(section_bytes(dwarf, "aranges"), &lines->aranges);
+	vec_sort(&lines->aranges, compare_leading_u64);
+	return lines;
 }
 
 void lines_free(struct lines *lines)
 {
 	if (!lines)
 		return;
-	vec_each(unit, &lines->units)
+	vec_each(unit, &lines->units) {
+		line_program_free(unit->program);
 		vec_fini(&unit->functions);
+	}
 	vec_fini(&lines->units);
+	map_fini(&lines->unit_numbers);
 	vec_fini(&lines->unit_ranges);
-	strings_fini(&lines->paths);
+	vec_fini(&lines->visited);
+	vec_fini(&lines->aranges);
 	image_dwfl_fini(&lines->handle);
 	dwarf_end(lines->shared);
 	image_free(lines->shared_image);
@@ -148,7 +197,7 @@ static void index_functions(struct ranges *functions, Dwarf_Die *parent, int dep
 	     end = dwarf_siblingof(&die, &die)) {
 		int tag = dwarf_tag(&die);
 		if (tag == DW_TAG_subprogram)
-			add_ranges(functions, &die, 0);
+			add_ranges(functions, &die);
 		// g++ puts a lambda's code inside a class inside the function that defines it.
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
 		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
@@ -179,21 +228,59 @@ static bool split_file_is_safe(const struct lines *lines, Dwarf_Die *unit)
 	return true;
 }
 
-static void index_unit(struct lines *lines, struct unit *unit)
+static void index_unit(struct lines *lines, Dwarf_Die *die, struct unit *unit)
 {
-	unit->indexed = true;
 	uint8_t type = 0;
 	Dwarf_Die split = { 0 };
-	dwarf_cu_info(unit->die.cu, NULL, &type, NULL,
-		      split_file_is_safe(lines, &unit->die) ? &split : NULL, NULL, NULL, NULL);
+	dwarf_cu_info(die->cu, NULL, &type, NULL, split_file_is_safe(lines, die) ? &split : NULL,
+		      NULL, NULL, NULL);
 	bool is_split = type == DW_UT_skeleton;
 	lines->flaws.missing_split_unit |= is_split && !split.addr;
-	Dwarf_Lines *table;
-	size_t count;
-	lines->flaws.damaged_line_table |= dwarf_hasattr(&unit->die, DW_AT_stmt_list) &&
-					   dwarf_getsrclines(&unit->die, &table, &count) != 0;
-	index_functions(&unit->functions, is_split && split.addr ? &split : &unit->die, 0);
+	Dwarf_Attribute attribute;
+	const char *folder = dwarf_formstring(dwarf_attr(die, DW_AT_comp_dir, &attribute));
+	Dwarf_Word offset;
+	if (dwarf_formudata(dwarf_attr(die, DW_AT_stmt_list, &attribute), &offset) == 0)
+		unit->program = line_program_new(&lines->sections, offset, folder);
+	lines->flaws.damaged_line_table |= dwarf_hasattr(die, DW_AT_stmt_list) && !unit->program;
+	index_functions(&unit->functions, is_split && split.addr ? &split : die, 0);
 	vec_sort(&unit->functions, compare_leading_u64);
+}
+
+static bool find_listed_unit(struct lines *lines, uint64_t vaddr, Dwarf_Die *die)
+{
+	size_t end = vec_count_up_to(&lines->aranges, vaddr);
+	for (size_t i = end; i > 0 && end - i < MAX_OVERLAPS; i--) {
+		const struct arange *range = &lines->aranges.at[i - 1];
+		Dwarf_Off next;
+		size_t header_size;
+		if (vaddr < range->end)
+			return dwarf_next_unit(lines->dwarf, range->unit_offset, &next,
+					       &header_size, NULL, NULL, NULL, NULL, NULL,
+					       NULL) == 0 &&
+			       dwarf_offdie(lines->dwarf, range->unit_offset + header_size, die) &&
+			       dwarf_tag(die) > 0;
+	}
+	return false;
+}
+
+// It holds until the next call.
+static struct unit *find_unit(struct lines *lines, uint64_t vaddr)
+{
+	Dwarf_Die die;
+	if (!find_listed_unit(lines, vaddr, &die)) {
+		visit_units(lines);
+		const struct range *range = find_range(&lines->unit_ranges, vaddr);
+		if (!range)
+			return NULL;
+		die = range->die;
+	}
+	bool is_new;
+	size_t number = map_number(&lines->unit_numbers, (uintptr_t)die.addr, 0, &is_new);
+	vec_extend(&lines->units, number);
+	struct unit *unit = vec_item(&lines->units, number - 1);
+	if (is_new)
+		index_unit(lines, &die, unit);
+	return unit;
 }
 
 static const char *function_name(Dwarf_Die *die)
@@ -211,27 +298,13 @@ static const char *function_name(Dwarf_Die *die)
 	return NULL;
 }
 
-// Makes a path absolute where the unit says what it is relative to.
-static const char *full_path(struct lines *lines, struct unit *unit, const char *file)
-{
-	Dwarf_Attribute attribute;
-	const char *dir = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
-	if (!file || file[0] == '/' || !dir || dir[0] != '/')
-		return file;
-	scoped_free char *path =
-		must_format("%s/%s", dir, file + (starts_with(file, "./") ? 2 : 0));
-	return strings_intern(&lines->paths, path);
-}
-
-static void set_call_site(struct lines *lines, struct unit *unit, Dwarf_Die *inlined,
-			  struct source_frame *caller)
+static void set_call_site(struct unit *unit, Dwarf_Die *inlined, struct source_frame *caller)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
-	Dwarf_Files *files;
-	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0 &&
-	    dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
-		caller->file = full_path(lines, unit, dwarf_filesrc(files, file, NULL, NULL));
+	if (unit->program &&
+	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0)
+		caller->file = line_program_file(unit->program, file);
 	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) == 0)
 		caller->line = (int)MIN(line, INT_MAX);
 }
@@ -254,12 +327,9 @@ static bool enter_scope(Dwarf_Die *scope, uint64_t vaddr)
 void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 {
 	out->len = 0;
-	const struct range *range = find_range(&lines->unit_ranges, vaddr);
-	if (!range)
+	struct unit *unit = find_unit(lines, vaddr);
+	if (!unit)
 		return;
-	struct unit *unit = &lines->units.at[range->unit];
-	if (!unit->indexed)
-		index_unit(lines, unit);
 	struct range *function = find_range(&unit->functions, vaddr);
 	vec_push(out, { .function = function ? function_name(&function->die) : NULL });
 	Dwarf_Die scope = function ? function->die : (Dwarf_Die){ 0 };
@@ -267,15 +337,15 @@ void lines_find(struct lines *lines, uint64_t vaddr, struct source_frames *out)
 	     depth++) {
 		if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
 			continue;
-		set_call_site(lines, unit, &scope, &vec_last(out));
+		set_call_site(unit, &scope, &vec_last(out));
 		vec_push(out, { .function = function_name(&scope) });
 	}
-	// libdw sorts the rows of discarded code in among the others, where it overlaps them.
-	Dwarf_Line *line =
-		vaddr < unit->functions.discarded_end ? NULL : dwarf_getsrc_die(&unit->die, vaddr);
-	if (line) {
-		vec_last(out).file = full_path(lines, unit, dwarf_linesrc(line, NULL, NULL));
-		dwarf_lineno(line, &vec_last(out).line);
+	// The rows of discarded code stay in the table, where they overlap the others.
+	struct line_place place;
+	if (unit->program && vaddr >= unit->functions.discarded_end &&
+	    line_program_find(unit->program, vaddr, &place)) {
+		vec_last(out).file = line_program_file(unit->program, place.file);
+		vec_last(out).line = place.line;
 	}
 }
 
@@ -284,9 +354,8 @@ void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out)
 	out->len = 0;
 	scoped_vec struct source_frames frames = { 0 };
 	lines_find(lines, vaddr, &frames);
-	const struct range *unit = find_range(&lines->unit_ranges, vaddr);
-	const struct range *function =
-		unit ? find_range(&lines->units.at[unit->unit].functions, vaddr) : NULL;
+	const struct unit *unit = find_unit(lines, vaddr);
+	const struct range *function = unit ? find_range(&unit->functions, vaddr) : NULL;
 	if (!function || !frames.len)
 		return;
 	struct scope scope = { function->die, 0, frames.at[0].file, frames.at[0].line };
@@ -302,11 +371,12 @@ void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out)
 	}
 }
 
-bool lines_unit(const struct lines *lines, size_t index, Dwarf_Die *unit)
+bool lines_unit(struct lines *lines, size_t index, Dwarf_Die *unit)
 {
-	if (index < lines->units.len)
-		*unit = lines->units.at[index].die;
-	return index < lines->units.len;
+	visit_units(lines);
+	if (index < lines->visited.len)
+		*unit = lines->visited.at[index];
+	return index < lines->visited.len;
 }
 
 struct lines_flaws lines_flaws(const struct lines *lines)

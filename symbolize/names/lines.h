@@ -18,7 +18,7 @@ struct source_frames {
 	size_t len, cap;
 };
 
-// Borrows the image. NULL if its DWARF cannot be read. `query` serves to find a dwz file.
+// Borrows the image. NULL if its DWARF cannot be opened. `query` serves to find a dwz file.
 struct lines *lines_open(const struct image *image, const struct debug_query *query);
 void lines_free(struct lines *lines);
 
@@ -43,10 +43,10 @@ struct scopes {
 void lines_find_scopes(struct lines *lines, uint64_t vaddr, struct scopes *out);
 
 // False beyond the last unit.
-bool lines_unit(const struct lines *lines, size_t index, Dwarf_Die *unit);
+bool lines_unit(struct lines *lines, size_t index, Dwarf_Die *unit);
 
 // What the lookups so far have met.
 struct lines_flaws {
-	bool missing_shared_file, missing_split_unit, damaged_line_table;
+	bool unreadable, missing_shared_file, missing_split_unit, damaged_line_table;
 };
 struct lines_flaws lines_flaws(const struct lines *lines);

@@ -117,6 +117,13 @@ static const struct image *dwarf_image(const struct module *module)
 	return NULL;
 }
 
+static void add_unreadable_dwarf(struct module *module)
+{
+	module_add_problem(module, "corrupt-module",
+			   "%s: its DWARF cannot be read, so it has no files or lines",
+			   module->path);
+}
+
 static void load_names(struct module *module)
 {
 	module->names_loaded = true;
@@ -132,9 +139,7 @@ static void load_names(struct module *module)
 	struct debug_query query = query_for(module, module->options);
 	module->lines = lines_open(image, &query);
 	if (!module->lines)
-		module_add_problem(module, "corrupt-module",
-				   "%s: its DWARF cannot be read, so it has no files or lines",
-				   module->path);
+		add_unreadable_dwarf(module);
 }
 
 bool module_borrow_lines(struct module *module, struct lines **lines)
@@ -287,6 +292,8 @@ static void name_native(struct module *module, uint64_t vaddr, struct strings *s
 		load_names(module);
 	if (module->lines && !module->changed) {
 		lines_find(module->lines, vaddr, &frames);
+		if (lines_flaws(module->lines).unreadable)
+			add_unreadable_dwarf(module);
 		if (lines_flaws(module->lines).damaged_line_table)
 			module_add_problem(module, "corrupt-module",
 					   "%s: a table of its source lines is damaged",
