@@ -36,8 +36,9 @@ struct files {
 	size_t len, cap;
 };
 
-// What a special opcode, or DW_LNS_const_add_pc, adds.
+// What an opcode of one byte does.
 struct advance {
+	bool writes_row;
 	uint8_t address;
 	int16_t line;
 };
@@ -52,7 +53,7 @@ struct line_program {
 	VEC(struct run) runs;
 };
 
-static int64_t read_sleb(struct cursor *in)
+static inline int64_t read_sleb(struct cursor *in)
 {
 	size_t start = in->offset;
 	uint64_t value = cursor_uleb(in);
@@ -61,7 +62,7 @@ static int64_t read_sleb(struct cursor *in)
 	return (int64_t)((value ^ sign) - sign);
 }
 
-static struct cursor take_part(struct cursor *in, uint64_t size)
+static inline struct cursor take_part(struct cursor *in, uint64_t size)
 {
 	const uint8_t *bytes = cursor_take(in, size);
 	return (struct cursor){ bytes, bytes ? size : 0, .failed = !bytes };
@@ -157,13 +158,14 @@ static bool read_opcodes(struct line_program *program, struct cursor *header)
 	int64_t line_base = cursor_signed(header, 1);
 	unsigned line_range = (unsigned)cursor_unsigned(header, 1);
 	program->first_special = (uint8_t)cursor_unsigned(header, 1);
-	if (!line_range || !program->first_special)
+	if (!line_range || program->first_special <= DW_LNS_negate_stmt)
 		return false;
 	program->operand_counts = cursor_take(header, program->first_special - 1U);
 	for (unsigned i = 0; program->first_special + i < ARRAY_SIZE(program->advances); i++)
 		program->advances[program->first_special + i] =
-			(struct advance){ (uint8_t)(i / line_range),
+			(struct advance){ true, (uint8_t)(i / line_range),
 					  (int16_t)(line_base + i % line_range) };
+	program->advances[DW_LNS_copy].writes_row = true;
 	return !header->failed;
 }
 
@@ -195,6 +197,16 @@ static bool read_header(struct line_program *program, const struct line_sections
 	return !header.failed;
 }
 
+// Two in five of gcc's opcodes are these, in no order that a processor could predict. So they are
+// stepped over without a branch.
+static inline void skip_column_and_flag(struct cursor *code)
+{
+	struct cursor ahead = *code;
+	uint64_t bytes = cursor_unsigned(&ahead, 4);
+	size_t column_size = (size_t)((bytes & 0x80ff) == DW_LNS_set_column) * 2;
+	code->offset += column_size + ((uint8_t)(bytes >> 8 * column_size) == DW_LNS_negate_stmt);
+}
+
 // Moves *row on to the next one. False at the end of the program, or with `code` failed. The files
 // that it defines on the way are added to `defined`, unless that is NULL.
 // Inlined, the cursor and the row stay in registers.
@@ -205,16 +217,15 @@ __attribute__((always_inline)) static inline bool next_row(const struct line_pro
 	if (row->ends_sequence)
 		*row = first_row;
 	while (cursor_left(code)) {
+		skip_column_and_flag(code);
 		uint8_t opcode = (uint8_t)cursor_unsigned(code, 1);
 		uint64_t unit = program->instruction_size;
-		if (opcode >= program->first_special) {
+		if (program->advances[opcode].writes_row) {
 			row->vaddr += program->advances[opcode].address * unit;
 			row->line += (uint32_t)program->advances[opcode].line;
 			return true;
 		}
 		switch (opcode) {
-		case DW_LNS_copy:
-			return true;
 		case DW_LNS_advance_pc:
 			row->vaddr += cursor_uleb(code) * unit;
 			break;
@@ -229,11 +240,6 @@ __attribute__((always_inline)) static inline bool next_row(const struct line_pro
 			break;
 		case DW_LNS_fixed_advance_pc:
 			row->vaddr += cursor_unsigned(code, 2);
-			break;
-		case DW_LNS_set_column:
-			cursor_uleb(code);
-			break;
-		case DW_LNS_negate_stmt:
 			break;
 		case 0: {
 			struct cursor extended = take_part(code, cursor_uleb(code));

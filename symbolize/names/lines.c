@@ -12,6 +12,7 @@
 #include "symbolize/elf/image_dwfl.h"
 #include "symbolize/elf/inflate.h"
 #include "symbolize/names/aranges.h"
+#include "symbolize/names/entry_walk.h"
 #include "symbolize/names/line_program.h"
 
 enum {
@@ -190,19 +191,19 @@ void lines_free(struct lines *lines)
 	free(lines);
 }
 
-static void index_functions(struct ranges *functions, Dwarf_Die *parent, int depth)
+static void index_functions(struct ranges *functions, Dwarf_Die *unit)
 {
-	Dwarf_Die die;
-	for (int end = dwarf_child(parent, &die); !end && depth < MAX_NESTING;
-	     end = dwarf_siblingof(&die, &die)) {
-		int tag = dwarf_tag(&die);
-		if (tag == DW_TAG_subprogram)
-			add_ranges(functions, &die);
+	scoped(entry_walk_fini) struct entry_walk walk;
+	entry_walk_init(&walk, unit);
+	for (struct entry entry; entry_walk_next(&walk, &entry);) {
+		int tag = entry.tag;
+		if (tag == DW_TAG_subprogram && entry.has_code)
+			add_ranges(functions, &entry.die);
 		// g++ puts a lambda's code inside a class inside the function that defines it.
-		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
-		    tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
-		    tag == DW_TAG_union_type || tag == DW_TAG_lexical_block)
-			index_functions(functions, &die, depth + 1);
+		if (tag != DW_TAG_subprogram && tag != DW_TAG_namespace && tag != DW_TAG_module &&
+		    tag != DW_TAG_class_type && tag != DW_TAG_structure_type &&
+		    tag != DW_TAG_union_type && tag != DW_TAG_lexical_block)
+			entry_walk_skip_children(&walk);
 	}
 }
 
@@ -242,7 +243,7 @@ static void index_unit(struct lines *lines, Dwarf_Die *die, struct unit *unit)
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_stmt_list, &attribute), &offset) == 0)
 		unit->program = line_program_new(&lines->sections, offset, folder);
 	lines->flaws.damaged_line_table |= dwarf_hasattr(die, DW_AT_stmt_list) && !unit->program;
-	index_functions(&unit->functions, is_split && split.addr ? &split : die, 0);
+	index_functions(&unit->functions, is_split && split.addr ? &split : die);
 	vec_sort(&unit->functions, compare_leading_u64);
 }
 

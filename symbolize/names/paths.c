@@ -42,6 +42,11 @@ static bool read_number(const struct path_search *search, const struct value *va
 	return !offset;
 }
 
+static uint64_t size_of(const struct path_search *search, Dwarf_Die *type)
+{
+	return layout_of(search->layouts, type)->size;
+}
+
 static bool holds_object(const struct path_search *search, uint64_t address, uint64_t size)
 {
 	return address && search->sought->address - address < size;
@@ -64,7 +69,7 @@ static bool add_part(struct place *place, const char *joint, const char *part, b
 	size_t length = strlen(place->name);
 	if (length + strlen(joint) + strlen(part) >= sizeof(place->name))
 		return false;
-	format_to(place->name + length, sizeof(place->name) - length, "%s%s", joint, part);
+	memcpy(stpcpy(place->name + length, joint), part, strlen(part) + 1);
 	place->joint = ".";
 	place->is_in_library = false;
 	if (is_telling || (place->needs_member && !place->parts)) {
@@ -85,7 +90,7 @@ static bool add_index(struct place *place, uint64_t index)
 static void visit_elements(struct path_search *search, struct place place, const uint64_t *counts,
 			   size_t dimensions)
 {
-	uint64_t stride = type_size(&place.value.type), start = place.value.address;
+	uint64_t stride = size_of(search, &place.value.type), start = place.value.address;
 	// Bytes are a buffer, in which anything may have been built.
 	if (stride <= 1)
 		return;
@@ -150,8 +155,9 @@ static void visit_pointer(struct path_search *search, struct place place)
 	    !type_of(&pointer, &place.value.type))
 		return;
 	place.value.address = address;
-	bool is_c_pointer = dwarf_tag(&pointer) == DW_TAG_pointer_type && !die_is_rust(&pointer);
-	uint64_t size = type_size(&place.value.type);
+	const struct layout *layout = layout_of(search->layouts, &pointer);
+	bool is_c_pointer = layout->tag == DW_TAG_pointer_type && !layout->is_rust;
+	uint64_t size = size_of(search, &place.value.type);
 	uint64_t count =
 		is_c_pointer && !place.is_in_library ? count_in_block(search, address, size) : 0;
 	// A class may be the base of a larger one.
@@ -199,8 +205,9 @@ static bool read_member(const struct path_search *search, struct value *value, c
 }
 
 // A std::vector of either library, a Vec or a slice: gives its elements' type, start and number.
-static bool read_sequence(const struct path_search *search, struct value *value, bool is_library,
-			  struct value *first, uint64_t *count)
+static bool read_sequence(const struct path_search *search, struct value *value,
+			  const struct layout *layout, bool is_library, struct value *first,
+			  uint64_t *count)
 {
 	Dwarf_Die child, pointer;
 	uint64_t end, offset = 0;
@@ -210,9 +217,10 @@ static bool read_sequence(const struct path_search *search, struct value *value,
 		       find_pointer(&value->type, &(int){ MAX_NESTING }, &offset) &&
 		       read_number(search, value, offset, 8, &first->address) &&
 		       read_member(search, value, "len", count);
-	if (dwarf_child(&value->type, &child) != 0 || dwarf_tag(&child) != DW_TAG_member)
+	if (!layout->fields.len || layout->fields.at[0].tag != DW_TAG_member)
 		return false;
-	const char *name = die_name(&child);
+	child = layout->fields.at[0].die;
+	const char *name = layout->fields.at[0].name;
 	bool is_slice = strcmp(name, "data_ptr") == 0 && die_is_rust(&child);
 	if ((!is_slice && strcmp(name, "_M_start") != 0 && strcmp(name, "__begin_") != 0) ||
 	    !type_of(&child, &pointer) || dwarf_tag(&pointer) != DW_TAG_pointer_type ||
@@ -235,26 +243,25 @@ static bool is_smart_pointer(const char *member)
 	return false;
 }
 
-static void visit_member(struct path_search *search, struct place place, Dwarf_Die *member,
-			 bool is_library)
+static void visit_member(struct path_search *search, struct place place, const struct layout *whole,
+			 const struct field *member, bool is_library)
 {
-	uint64_t offset, whole = type_size(&place.value.type);
-	if (!die_number(member, DW_AT_data_member_location, &offset) ||
-	    !type_of(member, &place.value.type) || (!place.value.address && offset))
+	if (!place.value.address && member->offset)
 		return;
-	place.value.address += offset;
-	const char *name = dwarf_tag(member) == DW_TAG_member ? die_name(member) : "";
-	bool is_rust = die_is_rust(member);
+	place.value.type = member->type;
+	place.value.address += member->offset;
+	const char *name = member->name;
+	bool is_rust = whole->is_rust;
 	// Rust calls a tuple's members __0, __1 and so on.
 	name += is_rust && starts_with(name, "__") && name[2] >= '0' && name[2] <= '9' ? 2 : 0;
-	int tag = dwarf_tag(&place.value.type);
-	bool points = tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type;
+	const struct layout *part = layout_of(search->layouts, &place.value.type);
+	bool points = part->tag == DW_TAG_pointer_type || part->tag == DW_TAG_reference_type;
 	if (is_library || name_is_reserved(name)) {
 		if (!is_rust && points && !is_smart_pointer(name))
 			return;
 		place.is_in_library = true;
-	} else if (*name && !add_part(&place, place.joint, name,
-				      points || type_size(&place.value.type) < whole)) {
+	} else if (*name &&
+		   !add_part(&place, place.joint, name, points || part->size < whole->size)) {
 		return;
 	}
 	visit(search, place);
@@ -290,26 +297,27 @@ static bool is_foreign(const struct path_search *search, const char *type)
 	       (length >= 4 && starts_with(type + length - 4, "Iter"));
 }
 
-static void visit_struct(struct path_search *search, struct place place)
+static void visit_struct(struct path_search *search, struct place place, struct layout *layout)
 {
-	Dwarf_Die type = place.value.type, child;
-	bool is_library = die_is_rust(&type) && crates_is_library(search->crates, &type);
+	Dwarf_Die type = place.value.type;
+	bool is_library = layout->is_rust && crates_is_library(search->crates, &type);
 	if (is_library && is_foreign(search, die_name(&type)))
 		return;
+	layout_list_fields(layout, &type);
 	struct place elements = place;
 	uint64_t count;
-	if (read_sequence(search, &place.value, is_library, &elements.value, &count)) {
+	if (read_sequence(search, &place.value, layout, is_library, &elements.value, &count)) {
 		if (elements.pointers++ < search->max_pointers)
 			visit_elements(search, elements, &count, 1);
 		return;
 	}
-	for (int end = dwarf_child(&type, &child); !end && search->steps_left-- > 0;
-	     end = dwarf_siblingof(&child, &child)) {
-		int tag = dwarf_tag(&child);
-		if (tag == DW_TAG_member || tag == DW_TAG_inheritance)
-			visit_member(search, place, &child, is_library);
-		else if (tag == DW_TAG_variant_part)
-			visit_variant(search, place, &child);
+	vec_each(field, &layout->fields) {
+		if (search->steps_left-- <= 0)
+			return;
+		if (field->is_placed)
+			visit_member(search, place, layout, field, is_library);
+		else if (field->tag == DW_TAG_variant_part)
+			visit_variant(search, place, &field->die);
 	}
 }
 
@@ -323,7 +331,8 @@ static bool is_library_union(Dwarf_Die *type)
 static void visit(struct path_search *search, struct place place)
 {
 	Dwarf_Die *type = &place.value.type;
-	uint64_t size = type_size(type);
+	struct layout *layout = layout_of(search->layouts, type);
+	uint64_t size = layout->size;
 	bool is_inside = holds_object(search, place.value.address, size);
 	if (search->steps_left-- <= 0 || place.nesting++ > MAX_NESTING)
 		return;
@@ -333,7 +342,7 @@ static void visit(struct path_search *search, struct place place)
 		offer(search, &place);
 	if (!size || (!is_inside && place.pointers == search->max_pointers))
 		return;
-	switch (dwarf_tag(type)) {
+	switch (layout->tag) {
 	case DW_TAG_pointer_type:
 	case DW_TAG_reference_type:
 	case DW_TAG_rvalue_reference_type:
@@ -347,7 +356,7 @@ static void visit(struct path_search *search, struct place place)
 		break;
 	case DW_TAG_structure_type:
 	case DW_TAG_class_type:
-		visit_struct(search, place);
+		visit_struct(search, place, layout);
 		break;
 	case DW_TAG_union_type:
 		if (is_at_start && (place.is_in_library || is_library_union(type)))

@@ -2,8 +2,8 @@
 // write it: `shards[3].lock`, `cache->table_lock`. A library's own members are left out.
 #pragma once
 
+#include "symbolize/names/layouts.h"
 #include "symbolize/names/sought.h"
-#include "symbolize/names/types.h"
 
 // A value is at an address, or else it is one word that is nowhere, as in a register.
 struct value {
@@ -13,8 +13,10 @@ struct value {
 
 struct path_search {
 	const struct sought_object *sought;
-	struct crates *crates; // of the file that the variables are in
-	int max_pointers;      // to follow on one path
+	// These two are of the file that the variables are in.
+	struct crates *crates;
+	struct layouts *layouts;
+	int max_pointers; // to follow on one path
 	int steps_left;
 	struct text best;
 	int best_cost;

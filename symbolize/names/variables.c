@@ -4,6 +4,7 @@
 
 #include "symbolize/elf/module_internal.h"
 #include "symbolize/names/crate_path.h"
+#include "symbolize/names/entry_walk.h"
 #include "symbolize/names/lines.h"
 #include "symbolize/names/paths.h"
 #include "symbolize/unwind/dwarf_expression.h"
@@ -26,6 +27,7 @@ struct static_variable {
 // Of one module. Its DWARF's lock guards this too.
 struct index {
 	struct crates crates;
+	struct layouts layouts;
 	struct map indexed_units;
 	VEC(struct static_variable) statics;
 	size_t next_unit, entries;
@@ -35,6 +37,7 @@ static void index_fini(void *state)
 {
 	struct index *index = state;
 	crates_fini(&index->crates);
+	layouts_fini(&index->layouts);
 	map_fini(&index->indexed_units);
 	vec_fini(&index->statics);
 }
@@ -56,22 +59,27 @@ static bool address_of_static(Dwarf_Die *variable, uint64_t *vaddr)
 	return ops->atom == DW_OP_addr && *vaddr;
 }
 
-static void index_children(struct index *index, Dwarf_Die *parent, size_t limit, int nesting,
-			   bool is_in_function)
+static void index_statics(struct index *index, Dwarf_Die *unit)
 {
-	Dwarf_Die die;
-	for (int end = dwarf_child(parent, &die);
-	     !end && nesting < MAX_NESTING && index->entries < limit;
-	     end = dwarf_siblingof(&die, &die)) {
-		int tag = dwarf_tag(&die);
+	scoped(entry_walk_fini) struct entry_walk walk;
+	entry_walk_init(&walk, unit);
+	bool is_in_function[MAX_NESTING] = { false }; // by depth
+	size_t limit = index->entries + MAX_INDEXED_ENTRIES;
+	for (struct entry entry; index->entries < limit && entry_walk_next(&walk, &entry);) {
+		int tag = entry.tag;
 		uint64_t vaddr;
 		index->entries++;
-		if (tag == DW_TAG_variable && address_of_static(&die, &vaddr))
-			vec_push(&index->statics, { vaddr, die, is_in_function });
-		else if (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
-			 tag == DW_TAG_lexical_block)
-			index_children(index, &die, limit, nesting + 1,
-				       is_in_function || tag != DW_TAG_namespace);
+		if (tag == DW_TAG_variable && entry.has_location &&
+		    address_of_static(&entry.die, &vaddr))
+			vec_push(&index->statics,
+				 { vaddr, entry.die, is_in_function[entry.depth] });
+		if (entry.depth + 1 < MAX_NESTING &&
+		    (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
+		     tag == DW_TAG_lexical_block))
+			is_in_function[entry.depth + 1] =
+				is_in_function[entry.depth] || tag != DW_TAG_namespace;
+		else
+			entry_walk_skip_children(&walk);
 	}
 }
 
@@ -82,7 +90,7 @@ static void index_unit_of(struct index *index, Dwarf_Die *die)
 	if (dwarf_diecu(die, &unit, NULL, NULL))
 		map_number(&index->indexed_units, (uintptr_t)unit.addr, 0, &is_new);
 	if (is_new)
-		index_children(index, &unit, index->entries + MAX_INDEXED_ENTRIES, 0, false);
+		index_statics(index, &unit);
 }
 
 // False if there is no more, or that is enough.
@@ -127,7 +135,8 @@ enum naming variables_name_part(const struct sought_object *sought, struct modul
 	if (!module_borrow_lines(module, &lines))
 		return NAMING_LATER;
 	struct index *index = module_part(module, &index_part);
-	struct path_search search = { sought, &index->crates, .steps_left = MAX_STEPS };
+	struct path_search search = { sought, &index->crates, &index->layouts,
+				      .steps_left = MAX_STEPS };
 	if (lines)
 		index_units_of_stack(index, lines, module, sought->frames);
 	for (size_t i = 0; lines;) {
@@ -267,7 +276,9 @@ static bool search_stack(struct path_search *search, bool in_statics)
 			continue;
 		if (!module_borrow_lines(module, &lines))
 			return false;
-		search->crates = &((struct index *)module_part(module, &index_part))->crates;
+		struct index *index = module_part(module, &index_part);
+		search->crates = &index->crates;
+		search->layouts = &index->layouts;
 		if (lines)
 			(in_statics ? search_statics : search_frame)(search, lines, live);
 		module_return_lines(module);
