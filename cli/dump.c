@@ -111,6 +111,7 @@ int dump_main(const struct settings *settings)
 	signals_block(&original);
 	signal(SIGCHLD, SIG_DFL);
 	config.one_look = true;
+	config.debug.reads_ahead = true;
 	struct sampler *sampler = sampler_new(&config, &err);
 	if (!sampler) {
 		pthread_sigmask(SIG_SETMASK, &original, NULL);

@@ -8,6 +8,7 @@ struct debug_options {
 	size_t dir_count;
 	bool debuginfod;
 	bool no_lines;
+	bool reads_ahead; // names are wanted as soon as the stacks are known, as in a dump
 	// Told of each download, from any thread. May be NULL.
 	void (*progress)(const char *module_path, int64_t bytes, int64_t total_bytes);
 };

@@ -38,6 +38,8 @@ static void module_free(struct module *module)
 {
 	if (module->preparing)
 		pthread_join(module->preparer, NULL);
+	if (module->has_reader)
+		pthread_join(module->reader, NULL);
 	parts_fini(&module->parts);
 	module_free_names(module);
 	eh_frame_fini(&module->eh_frame);
@@ -260,6 +262,8 @@ bool module_prepare(struct module *module, bool wait)
 	eh_frame_build_index(&module->eh_frame);
 	module->preparing = false;
 	module->prepared = true;
+	if (module->options->reads_ahead && !module->options->no_lines)
+		module_read_ahead(module);
 	return true;
 }
 

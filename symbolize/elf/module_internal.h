@@ -40,6 +40,9 @@ struct module {
 	bool preparing, prepared;
 	atomic_bool preparer_done;
 
+	pthread_t reader; // inflates the DWARF ahead of need
+	bool has_reader;
+
 	pthread_mutex_t symbols_lock; // guards the loading of these, which are then read-only
 	atomic_bool symbols_loaded;
 	struct debug_answer debug;
@@ -76,6 +79,8 @@ struct module *module_cache_find(struct module_cache *cache, struct file_id file
 bool module_prepare(struct module *module, bool wait);
 
 void module_load_symbols(struct module *module);
+// Starts to load the DWARF on a thread of its own, if that is slow.
+void module_read_ahead(struct module *module);
 void module_free_names(struct module *module);
 
 // Takes the lock on the module's DWARF, and sets *lines, to NULL if there is none. False, with no

@@ -4,6 +4,7 @@
 
 #include "core/fd_budget.h"
 #include "core/io.h"
+#include "core/thread.h"
 #include "symbolize/elf/inflate.h"
 #include "symbolize/elf/module_internal.h"
 #include "symbolize/names/demangle.h"
@@ -142,8 +143,34 @@ static void load_names(struct module *module)
 		add_unreadable_dwarf(module);
 }
 
+static void *read_ahead(void *argument)
+{
+	struct module *module = argument;
+	pthread_mutex_lock(&module->names_lock);
+	if (!module->names_loaded && !module->changed)
+		load_names(module);
+	pthread_mutex_unlock(&module->names_lock);
+	return NULL;
+}
+
+void module_read_ahead(struct module *module)
+{
+	// A module with tables of its own, such as Go's, may never need its DWARF.
+	if (module->own.reader || pthread_mutex_trylock(&module->names_lock) != 0)
+		return;
+	module_load_symbols(module);
+	const struct image *image = module->names_loaded ? NULL : dwarf_image(module);
+	pthread_mutex_unlock(&module->names_lock);
+	module->has_reader = image && image_has_compressed_sections(image) &&
+			     thread_create(&module->reader, NULL, read_ahead, module) == 0;
+}
+
 bool module_borrow_lines(struct module *module, struct lines **lines)
 {
+	// The reader does only what would be done here.
+	if (module->has_reader)
+		pthread_join(module->reader, NULL);
+	module->has_reader = false;
 	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + MAX_LOCK_WAIT_NS);
 	if (pthread_mutex_timedlock(&module->names_lock, &deadline) != 0)
 		return false;
