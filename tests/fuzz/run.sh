@@ -13,6 +13,11 @@ cc -O2 -g -pthread fixtures/bank.c -o "$corpus/module/bank"
 cc -O0 -pthread -fno-asynchronous-unwind-tables -Wl,--no-eh-frame-hdr fixtures/chain.c -o "$corpus/module/chain"
 objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zstd"
 { cat "$corpus/module/bank" && echo; } >"$corpus/module/odd"
+cc -O2 -gdwarf-4 -pthread fixtures/bank.c -o "$corpus/module/dwarf-4"
+for name in bank dwarf-4; do
+	objcopy --dump-section .debug_line="$corpus/dwarf/$name" \
+		--dump-section .debug_aranges="$corpus/dwarf/$name-aranges" "$corpus/module/$name" /dev/null
+done
 
 cc -O2 -pthread -Ifixtures fixtures/tracing/patient.c -o "$corpus/plan/patient"
 cc -Os -pthread -no-pie -fno-pie -Ifixtures fixtures/tracing/calls.c -o "$corpus/plan/calls"
