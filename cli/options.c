@@ -119,9 +119,7 @@ static bool periods_from(const struct settings *settings, struct sampler_config 
 		return fail(
 			err, 0,
 			"--keep removes whole zips of --rotate, so it cannot be shorter; raise it, or lower --rotate");
-	const char *output = settings->output ?: "";
-	if (rotate_ns != FOREVER && (same_string(output, "-") || starts_with(output, "/dev/std") ||
-				     starts_with(output, "/dev/fd/")))
+	if (rotate_ns != FOREVER && output_is_stream(settings->output ?: ""))
 		return fail(err, 0,
 			    "--rotate writes a file for each period, so give -o a file's name");
 	return true;
@@ -292,7 +290,7 @@ static bool explain_empty_window(const struct profile *profile, struct error *er
 	}
 	return fail(
 		err, 0,
-		"no time lies between --from and --to; they count from the recording's start, and it ends at %s",
+		"no time of the recording lies between --from and --to; counted from its start, it ends at %s",
 		text.at);
 }
 

@@ -20,10 +20,10 @@ bool pids_from(const struct settings *settings, struct ids *pids, struct error *
 // Expands -o for a recording of this process.
 bool output_name_from(const struct settings *settings, const char *name, int pid, struct text *out,
 		      struct error *err);
-// Opens an output, if its format can show the view.
 // What %t stands for.
 void add_time_stamp(struct text *out);
 void add_before_extension(struct text *path, const char *part);
+// Opens an output, if its format can show the view.
 bool output_open_for(const struct settings *settings, struct output *output, const char *path,
 		     struct error *err);
 enum view view_from(const struct settings *settings);

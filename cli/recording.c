@@ -404,9 +404,9 @@ void recording_fini(struct recording *recording)
 	text_fini(&recording->printed_place);
 	text_fini(&recording->interruption);
 	profile_drop(&recording->profile);
-	if (!recording->stuck)
-		flight_free(recording->flight);
 	if (!recording->stuck) {
+		flight_free(recording->flight);
+		recording->flight = NULL;
 		sampler_free(recording->sampler);
 		recording->sampler = NULL;
 		journal_fini(&recording->journal);

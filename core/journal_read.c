@@ -68,6 +68,11 @@ bool journal_init_existing(struct journal *journal, int fd, const char *name, st
 	if (fstat(fd, &st) < 0)
 		return fail(err, errno, "cannot read %s", name);
 	*journal = (struct journal){ .fd = fd, .written = (uint64_t)st.st_size };
+	if (!st.st_size)
+		return fail(
+			err, 0,
+			"%s is empty, so psamp ended before it had recorded anything there; remove it",
+			name);
 	struct journal start = { .fd = fd, .written = MIN(journal->written, MAX_SEARCHED_BYTES) };
 	scoped(journal_window_fini) struct journal_window window = { .journal = &start };
 	// The first line can be damaged like any other part.

@@ -39,6 +39,20 @@ static bool open_stream(struct output *output, int flags, struct error *err)
 	return true;
 }
 
+static bool is_system_link(const char *path)
+{
+	return starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
+	       starts_with(path, "/proc/self/fd/");
+}
+
+bool output_is_stream(const char *path)
+{
+	struct stat st;
+	return same_string(path, "-") || is_system_link(path) ||
+	       (lstat(path, &st) == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode) &&
+		!S_ISDIR(st.st_mode));
+}
+
 static bool open_place(struct output *output, struct error *err)
 {
 	const char *path = output->path, *name = path_base(path);
@@ -47,11 +61,8 @@ static bool open_place(struct output *output, struct error *err)
 	if (!*name || (status == 0 && S_ISDIR(st.st_mode)))
 		return fail(err, 0, "cannot write \"%s\": it is %s; give -o the name of a file",
 			    path, *path ? "a folder" : "empty");
-	bool is_system_link = starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
-			      starts_with(path, "/proc/self/fd/");
-	if (same_string(path, "-") || is_system_link ||
-	    (status == 0 && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode)))
-		return open_stream(output, is_system_link ? 0 : O_NOFOLLOW, err);
+	if (output_is_stream(path))
+		return open_stream(output, is_system_link(path) ? 0 : O_NOFOLLOW, err);
 	output->dir_fd = status == ENAMETOOLONG ? -1 : open_folder_of(path);
 	scoped_fd trial = output->dir_fd < 0 ? -1 : create_temporary(output);
 	if (trial < 0 && fd_is_shortage(errno))

@@ -14,6 +14,9 @@ struct output {
 	char temporary[64]; // the name, in dir_fd, under which it is written
 };
 
+// Such as stdout, a device or a FIFO.
+bool output_is_stream(const char *path);
+
 // "-" is stdout. A symbolic link at `path` is replaced, not followed, except under /dev.
 bool output_open(struct output *output, const char *path, enum format format, struct error *err);
 // Another file in the same folder, of the same format. Beside a stream, that is the current folder.

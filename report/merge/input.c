@@ -45,7 +45,7 @@ union any_row input_translate(const struct input *input, enum table_id id, const
 	return copy;
 }
 
-void merge_number_rows(const struct merge *merge, const struct input *input, enum table_id id)
+static void number_rows(const struct merge *merge, const struct input *input, enum table_id id)
 {
 	const struct table *table = &input->profile->tables[id];
 	for (size_t key = 1; input->keys[id] && key <= table->len; key++)
@@ -54,7 +54,7 @@ void merge_number_rows(const struct merge *merge, const struct input *input, enu
 
 void merge_copy_table(struct merge *merge, const struct input *input, enum table_id id)
 {
-	merge_number_rows(merge, input, id);
+	number_rows(merge, input, id);
 	struct table_scan scan = { .table = &input->profile->tables[id] };
 	for (const void *row; (row = table_scan_next(&scan));) {
 		union any_row copy = input_translate(input, id, row);

@@ -295,19 +295,26 @@ static void add_outcomes(struct merge *merge)
 	profile_set_meta(profile, "last_findings", findings.len ? findings.at + 1 : NULL);
 }
 
+// With --keep, a recording has nothing of the time after its start.
+static void note_first_time(struct merge *merge)
+{
+	int64_t from_ns = FOREVER;
+	vec_each(recording, &merge->all)
+		vec_each(span, &(*recording)->spans)
+			if (span->end_ns > span->start_ns)
+				from_ns = MIN(from_ns, span->start_ns);
+	if (from_ns > merge->start_ns && from_ns != FOREVER && !merge->traces)
+		profile_set_meta_integer(merge->profile, "from_ns", from_ns - merge->start_ns);
+}
+
 // The periods of one recording make what that would have been in one piece, and can be joined with
 // more of them.
 static void make_one_recording(struct merge *merge, const struct merged_recording *recording)
 {
 	struct profile *profile = merge->profile;
-	int64_t from_ns = recording->end_ns;
-	vec_each(span, &recording->spans)
-		from_ns = span->end_ns > span->start_ns ? MIN(from_ns, span->start_ns) : from_ns;
 	merge->zero_utc_ns = recording->zero_utc_ns;
 	profile_set_meta(profile, "mode", recording->mode);
 	profile_set_meta(profile, "recording", recording->id);
-	if (from_ns > merge->start_ns)
-		profile_set_meta_integer(profile, "from_ns", from_ns - merge->start_ns);
 	if (merge->start_ns > recording->zero_ns)
 		profile_set_meta_integer(profile, "period_start_ns",
 					 merge->start_ns - recording->zero_ns);
@@ -320,6 +327,7 @@ static struct profile *finish(struct merge *merge, bool is_one_recording)
 	struct profile *profile = merge->profile;
 	add_outcomes(merge);
 	periods_finish(merge);
+	note_first_time(merge);
 	if (is_one_recording && merge->all.len)
 		make_one_recording(merge, merge->all.at[0]);
 	start_at_zero(merge);

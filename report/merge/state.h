@@ -55,8 +55,6 @@ void input_init(struct input *input, const struct profile *profile);
 void input_fini(struct input *input);
 // A copy of the row, with the merge's keys and times.
 union any_row input_translate(const struct input *input, enum table_id id, const void *row);
-// Gives the table's rows the keys that they will have when they are copied.
-void merge_number_rows(const struct merge *merge, const struct input *input, enum table_id id);
 void merge_copy_table(struct merge *merge, const struct input *input, enum table_id id);
 // Each host's GPUs are kept once.
 void merge_copy_gpus(struct merge *merge, struct input *input, int64_t host_if_unknown);

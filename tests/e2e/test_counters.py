@@ -30,9 +30,17 @@ def test_a_process(user):
     values = {name: numbers for (_, name), numbers in series(recording, "process").items()}
 
     def growth(name):
-        return max(values[name]) - values[name][2]
+        rows = [row for row in recording.table("counters") if row["name"] == name]
+        asleep = [int(row["value"]) for row in rows if int(row["time_ns"]) < 0.25e9][-1]
+        return max(values[name]) - asleep
 
-    assert len(values["rss"]) == pytest.approx(int(recording.meta["duration_ns"]) / 1e8, abs=2)
+    # Of equal readings, only the first and the last have a row.
+    rss = [row for row in recording.table("counters") if row["name"] == "rss"]
+    readings = 1 + sum(
+        round((int(b["time_ns"]) - int(a["time_ns"])) / 1e8) if a["value"] == b["value"] else 1
+        for a, b in zip(rss, rss[1:])
+    )
+    assert readings == pytest.approx(int(recording.meta["duration_ns"]) / 1e8, abs=2)
     assert growth("rss") == pytest.approx(100 << 20, rel=0.1)
     assert (growth("descriptors"), growth("threads"), growth("written")) == (51, 1, 5 << 20)
     assert growth("cpu_time") >= 0.3e9 and growth("minor_faults") > 0 < growth("context_switches")

@@ -17,9 +17,9 @@ TABLES = {
     "meta": "key,value",
     "hosts": "host,name,kernel,boottime_at_zero_ns",
     "processes": "process,host,pid,parent,rank,command,start_ns,end_ns,exit_status,name,role,"
-    "last_look_ns,test,title,forked,world_size",
+    "last_look_ns,test,title,forked,world_size,serial",
     "threads": "thread,process,tid,name,start_ns,end_ns,cpu_ns,system_ns,namespace_tid,"
-    "runqueue_ns,idle,minor_faults,major_faults",
+    "runqueue_ns,idle,minor_faults,major_faults,serial",
     "samples": "time_ns,duration_ns,cpu_ns,count,thread,state,syscall,stack,unwind,"
     "idle,fault,rss_bytes",
     "stacks": "stack,parent,frame",
