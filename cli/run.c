@@ -12,6 +12,7 @@
 #include "core/verdict.h"
 #include "report/analysis/functions.h"
 #include "report/analysis/gpu.h"
+#include "sampler/proc/processes.h"
 #include "sampler/proc/procfs.h"
 #include "sampler/proc/rank.h"
 
@@ -225,6 +226,7 @@ static int record(struct job *job, struct sampler_config *config)
 	scoped_free char *fellows_path = name_fellows_file(settings);
 	config->fellows_path = fellows_path;
 	config->adopter_pid = job->parent_pid;
+	config->inherited_cpu_ns = reaped_cpu_ns();
 	vec_each(pid, &job->spared)
 		vec_push(&config->not_adopted, *pid);
 	scoped(recording_fini) struct recording recording;

@@ -37,6 +37,7 @@ struct sampler_config {
 
 	// For `run`: the command, and the subreaper to which its orphans go.
 	int command_pid, adopter_pid;
+	int64_t inherited_cpu_ns; // of the children of a shell that has become psamp by exec
 	const char *shim_channel; // NULL with neither the shim nor the OpenCL layer
 	bool has_shim, has_layer;
 	const char *fellows_path; // for one rank of several: the file of sampler/job/fellows.h

@@ -1,12 +1,11 @@
 #include "sampler/observe/tree.h"
 
-#include <sys/resource.h>
-
 #include "sampler/collect/ranks.h"
 #include "sampler/collect/spin.h"
 #include "sampler/proc/endings.h"
 #include "sampler/proc/oom.h"
 #include "sampler/proc/probe.h"
+#include "sampler/proc/processes.h"
 #include "sampler/proc/shortage.h"
 #include "sampler/record/gpu_log.h"
 
@@ -446,11 +445,8 @@ int64_t tree_cpu_ns(struct tree *tree, bool as_of_tick)
 {
 	const struct sampler_config *config = tree->targets->config;
 	int64_t total_ns = 0;
-	struct rusage reaped;
-	if (config->adopter_pid == getpid() && !config->no_children &&
-	    getrusage(RUSAGE_CHILDREN, &reaped) == 0)
-		total_ns = (reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * SECOND +
-			   (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * MICROSECOND;
+	if (config->adopter_pid == getpid() && !config->no_children)
+		total_ns = reaped_cpu_ns() - config->inherited_cpu_ns;
 	vec_each(entry, &tree->targets->processes) {
 		struct process *process = *entry;
 		if (process->is_bystander || process->ended)

@@ -1,6 +1,7 @@
 #include "sampler/proc/processes.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "sampler/proc/access.h"
 #include "sampler/proc/endings.h"
@@ -135,4 +136,12 @@ void note_missing_proc_files(struct notes *notes)
 		notes_add(
 			notes, "no-syscall-file",
 			"/proc has no syscall file, so blocked threads have stacks only in futex, sleep and wait calls");
+}
+
+int64_t reaped_cpu_ns(void)
+{
+	struct rusage reaped = { 0 };
+	getrusage(RUSAGE_CHILDREN, &reaped);
+	return (reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * SECOND +
+	       (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * MICROSECOND;
 }

@@ -24,3 +24,6 @@ struct process *process_add_departed(struct targets *targets, struct origin orig
 
 // Servers tell in their command line what they are doing. Returns whether that has changed.
 bool process_read_title(struct process *process);
+
+// Of all the children that psamp's own process has waited for.
+int64_t reaped_cpu_ns(void);

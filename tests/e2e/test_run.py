@@ -187,6 +187,12 @@ def test_runs_that_share_an_output_leave_one_whole_zip(user):
     assert user.recording().meta["exit_status"] == "0"
 
 
+def test_what_a_shell_ran_before_it_became_psamp_does_not_count(user, build):
+    script = '"$0" 0.3; exec "$@" run -o out.zip sleep 0.05'
+    user.call("sh", "-c", script, build("split.c"), *user.command)
+    assert user.recording().total("cpu_ns") < 0.1e9
+
+
 def test_no_args_keeps_secrets_out(user):
     recording = user.record(
         "run", "--no-args", "sh", "-c", "sleep 0.1; : hunter2", env={"TOKEN": "swordfish"}
