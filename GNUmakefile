@@ -127,7 +127,8 @@ install: all
 	install -D -m 644 $(BUILD)/psamp.bash "$(TREE)/share/bash-completion/completions/psamp"
 	install -D -m 644 $(BUILD)/psamp.zsh "$(TREE)/share/zsh/site-functions/_psamp"
 	install -D -m 644 $(BUILD)/psamp.fish "$(TREE)/share/fish/vendor_completions.d/psamp.fish"
-	install -D -m 644 -t "$(TREE)/share/doc/psamp" LICENSE docs/*.md
+	install -D -m 644 -t "$(TREE)/share/doc/psamp" LICENSE README.md CHANGELOG.md CONTRIBUTING.md
+	install -D -m 644 -t "$(TREE)/share/doc/psamp/docs" docs/*.md docs/*.svg
 
 uninstall:
 	rm -rf "$(TREE)/lib/psamp" "$(TREE)/share/doc/psamp"
