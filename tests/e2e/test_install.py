@@ -47,6 +47,17 @@ def test_install_and_uninstall(user, build, rocm, clone, need):
         need("man"), "--warnings", "-l", prefix / "share/man/man1/psamp.1", env={"MANWIDTH": "400"}
     )
     assert page.stderr == "" and "--stall-timeout T" in page.stdout
+    for section, terms in {
+        "VERDICTS": ["deadlock", "unknown", "odd-rank", "proved", "likely", "possible"],
+        "PERMISSIONS": ["gdb or strace is attached"],
+        "SIGNALS": ["SIGRTMIN", "SIGRTMIN+1"],
+    }.items():
+        body = re.search(rf"^{section}\n(.*?)^\S", page.stdout, re.M | re.S)[1]
+        assert [t for t in terms if not re.search(rf"^ +{re.escape(t)}\s", body, re.M)] == []
+    docs = prefix / "share/doc/psamp"
+    for path in [docs / "README.md", docs / "CHANGELOG.md", *docs.glob("docs/*.md")]:
+        links = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", path.read_text())
+        assert [link for link in links if not (path.parent / link).exists()] == [], path
 
     def bash(*words):
         script = '. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _psamp; echo "${COMPREPLY[@]}"'
