@@ -7,7 +7,7 @@ static const struct {
 	[RETRY_NONE] = { .advice = "find out why whoever should end the loop does not" },
 	[RETRY_SLEEP] = { .advice = "wait on a condition variable or an event, with a timeout" },
 	[RETRY_MEMORY] = { "testing ", ", which does not change",
-			   "check who should change it: the loop itself, or another thread, which an event with a timeout would wait for" },
+			   "check who should change it; if that is another thread, wait for an event with a timeout instead" },
 	[RETRY_QUESTION] = { "calling ", ", whose answer does not change",
 			     "check who should change the answer; use a call that blocks, with a "
 			     "timeout" },

@@ -319,7 +319,7 @@ static void describe_verdict(const struct look *look, struct text *out)
 		text_add(out, is_core ? "a thread was at work when the core was written"
 				      : "it is making progress");
 	else if (same_string(verdict, "waiting"))
-		text_add(out, look->findings.len ? "no progress, possibly for this reason" : "");
+		text_add(out, look->findings.len ? "it makes no progress, and what follows may be why" : "");
 	else if (!same_string(verdict, "exited"))
 		text_add(out, "too little could be read to say more");
 	else if (status > 128 && status <= 128 + 64)

@@ -463,7 +463,7 @@ const char *write_running(struct headline *headline)
 			vec_push(&running, seen);
 	write_title(
 		headline, "running", "",
-		"it is busy, with work or in a loop that does not end; one look cannot tell which");
+		"it is busy, with work or in a loop that does not end; a single dump cannot tell which");
 	if (chain.len && seen_is_idle(vec_last(&chain)) &&
 	    look_leading_task(headline->look, vec_last(&chain)->process))
 		chain.len--;

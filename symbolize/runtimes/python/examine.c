@@ -19,7 +19,7 @@ enum {
 // clang-format off
 static const struct cause
 	never_fed = { "queue-never-fed", "waits for an item from ", ", into which nobody is left to put one",
-		"have the producers put a marker on every way out, errors included, or get() with a timeout and check that they live" },
+		"have the producers put a sentinel on every way out, errors included, or get() with a timeout and check that they live" },
 	left_by_fork = { "inherited-over-fork", "waits on ", ", which came over a fork, while the threads that served it did not",
 		"make it and its threads anew in the child, or start the child with spawn" };
 // clang-format on

@@ -26,7 +26,7 @@ static const struct cause
 	full = { "queue-full", "waits for room in ", ", from which nobody is left to take",
 		"keep the consumer going for as long as the producer runs, and pass its failure on" },
 	unfinished = { "unfinished-items", "waits for the last task_done() on ", ", which nobody is left to call",
-		"see whether a consumer is stuck on its item; else call task_done() in a finally for every item, the last marker too, and keep the consumers alive until then" },
+		"see whether a consumer is stuck on its item; else call task_done() in a finally for every item, also for a sentinel, and keep the consumers alive until then" },
 	missing = { "missing-party", "waits at ", ", to which nobody else can come",
 		"have every party reach it on every path, or abort() it when one fails" };
 // clang-format on
