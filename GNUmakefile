@@ -215,10 +215,11 @@ test-gpu:
 	@PSAMP_TEST_REAL_GPU=1 GPU_ARCHITECTURE=$${GPU_ARCHITECTURE:-$$(rocminfo | grep -om1 'gfx[0-9a-f]*')} \
 		$(MAKE) --no-print-directory check TEST_JOBS=0 PYTEST_FLAGS="-m gpu"
 
+DEBIAN_SUITES ?= bookworm trixie
 test-clean:
 	@tests/install-packages.sh build optional
 	@$(MAKE) --no-print-directory -s -j$(JOBS) deb dist
-	tests/clean-root.sh $(BUILD)
+	for suite in $(DEBIAN_SUITES); do tests/clean-root.sh $(BUILD) $$suite || exit; done
 
 soak:
 	@tests/install-packages.sh build test optional

@@ -1,6 +1,7 @@
 #!/bin/sh
-# clean-root.sh BUILD_DIR: in a fresh Debian from debootstrap, runs the relocatable tarball, then the
-# README's two commands as an ordinary user with sudo. It needs root, and this machine's APT sources.
+# clean-root.sh BUILD_DIR SUITE: in a fresh Debian of that release from debootstrap, runs the
+# relocatable tarball, then the README's two commands as an ordinary user with sudo. It needs root,
+# and takes the mirror from this machine's APT sources.
 set -eu
 build=$(realpath "$1")
 root=$(mktemp -d "${TMPDIR:-/var/tmp}/psamp-clean-XXXXXX")
@@ -8,10 +9,10 @@ trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
 
 # shellcheck disable=SC2016 # for apt-get
-source=$(apt-get indextargets --format '$(REPO_URI) $(CODENAME)' 'Label: Debian' | head -n 1)
+mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
 eval "$(apt-config shell http_proxy Acquire::http::Proxy)"
 export http_proxy
-debootstrap --variant=minbase "${source#* }" "$root" "${source% *}" >/dev/null
+debootstrap --variant=minbase "$2" "$root" "$mirror" >/dev/null
 cp -r /etc/apt/apt.conf.d /etc/hosts "$root/etc/" && mv "$root/etc/apt.conf.d"/* "$root/etc/apt/apt.conf.d"
 tar -xf "$build"/psamp-*-linux-x86_64.tar.gz -C "$root/opt"
 tar -xf "$build"/psamp-*[0-9].[0-9].tar.gz -C "$root/srv"

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.builder import PATH, ROOT
+from tests.support.calls import own_counts, totals, trace
 
 pytestmark = [
     pytest.mark.slow,
@@ -28,6 +29,12 @@ def clone(shared_folder, need):
     return shared_folder / "clone"
 
 
+def assert_traces_and_rewrites(user, build):
+    for how in "live", "rewritten":
+        recording = trace(user, how, r"\bt_", build("tracing/calls.c"), "plain")
+        assert totals(recording) == own_counts(user.last.stdout) != {}
+
+
 def assert_does_the_main_job(user, build, rocm, psamp):
     user.binary = psamp
     assert (
@@ -36,6 +43,7 @@ def assert_does_the_main_job(user, build, rocm, psamp):
     )
     assert user.record("run", build("split.c"), 0.3).share_once_begun("descend") > 80
     assert user.record("run", *rocm.options, *rocm.launcher("basics")).table("gpu_kernels")
+    assert_traces_and_rewrites(user, build)
     assert user.psamp("run", "env").stdout == user.call("env").stdout
 
 
