@@ -55,6 +55,9 @@ static void *run(void *saving)
 
 void saving_start(struct saving *saving)
 {
+	// Else glibc raises this with each large block that is freed, and the next period's tables
+	// leave holes in the heap as they grow.
+	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 	saving->has_thread = thread_create(&saving->thread, NULL, run, saving) == 0;
 	if (!saving->has_thread)
 		save(saving);

@@ -9,6 +9,7 @@ umask 022
 strip --strip-unneeded -R .comment -R .note "$tree/usr/bin/psamp" "$tree"/usr/lib/psamp/*.so
 mv "$tree/usr/share/zsh/site-functions" "$tree/usr/share/zsh/vendor-completions"
 mv "$docs/LICENSE" "$docs/copyright"
+sed -i 's/](LICENSE)/](copyright)/' "$docs/README.md"
 echo "
 On Debian, the texts of the GPL and the LGPL are in /usr/share/common-licenses/GPL-2 and LGPL-2." >>"$docs/copyright"
 printf 'psamp (%s) unstable; urgency=medium\n\n  * Version %s.\n\n -- %s  %s\n' "$2" "$2" \

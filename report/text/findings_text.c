@@ -310,18 +310,27 @@ static void describe_verdict(const struct look *look, struct text *out)
 	int64_t status = profile_meta_integer(look->profile, "exit_status");
 	bool is_core = same_string(profile_meta(look->profile, "mode"), "core");
 	bool found_nothing = same_string(verdict, "waiting") || same_string(verdict, "unknown");
-	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS])
+	bool is_cut_short = false;
+	table_each(diagnostic_row, note, &look->profile->tables[TABLE_DIAGNOSTICS]) {
 		if (found_nothing && same_string(note->code, "out-of-descriptors") && !out->len)
 			text_add(out, note->message ?: "");
+		is_cut_short |= same_string(note->code, "partial-recording");
+	}
 	if (out->len)
 		return;
 	if (same_string(verdict, "running"))
 		text_add(out, is_core ? "a thread was at work when the core was written"
 				      : "it is making progress");
 	else if (same_string(verdict, "waiting"))
-		text_add(out, look->findings.len ? "it makes no progress, and what follows may be why" : "");
+		text_add(out, look->findings.len
+				      ? "it makes no progress, and what follows may be why"
+				      : "");
 	else if (!same_string(verdict, "exited"))
-		text_add(out, "too little could be read to say more");
+		text_add(
+			out,
+			is_cut_short
+				? "the recording was cut short, so it has no final verdict; anything found before then is below"
+				: "too little could be read to say more");
 	else if (status > 128 && status <= 128 + 64)
 		text_printf(out, "it ended with status %" PRId64 " (%s)", status,
 			    strsignal((int)status - 128));

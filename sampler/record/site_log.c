@@ -5,9 +5,10 @@
 
 #include "core/thread.h"
 
-// At this size the table of known stacks starts over. Replay joins the ones that are written twice.
+// At this size the table of known stacks starts over, which is just before it would double to 6 MiB.
+// Replay joins the ones that are written twice.
 enum {
-	MAX_KNOWN_STACKS = 96 * 1024
+	MAX_KNOWN_STACKS = 92 * 1024
 };
 // 6 MiB of them. A JVM that is sampled for an hour shows some tens of thousands.
 enum {

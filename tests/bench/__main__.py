@@ -22,6 +22,7 @@ BENCHMARKS = {
         recordings.start,
         recordings.finish,
         recordings.memory,
+        recordings.long_runs,
         scaling.scaling,
         python.python,
         runtimes.goroutines,

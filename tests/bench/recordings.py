@@ -1,7 +1,12 @@
 """Time to a finished recording, its size, and memory against its length."""
 
+import shutil
+import subprocess
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from tests.bench.harness import Bench, Figures
 from tests.bench.overhead import PERF, perf_samples
@@ -77,4 +82,57 @@ def memory(bench: Bench) -> None:
         results.ratio("100 s", "10 s", "MiB"),
         most=1.05,
     )
+    bench.machine.end_all()
+
+
+def peak_disk_use(folder: Path, process: subprocess.Popen[bytes]) -> float:
+    peak = 0
+    while process.poll() is None:
+        with suppress(FileNotFoundError):
+            peak = max(peak, sum(path.stat().st_size for path in folder.iterdir()))
+        time.sleep(0.02)
+    return peak / 1e6
+
+
+def long_runs(bench: Bench) -> None:
+    """Half of the target's samples have a stack of 80 frames that no other has."""
+    target = bench.machine.start(bench.build("service.c"), stdin=subprocess.PIPE)
+    assert target.stdin
+    target.stdin.write(b"1")
+    folder = bench.folder / "flight"
+
+    def record(seconds: int, *options: Word) -> Figures:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        words: list[Word] = ["attach", "-q", "-F", 4999, "-d", seconds, "-o", folder / "out.zip"]
+        measure = [bench.build("measure.c"), "usage", bench.psamp]
+        process = bench.machine.spawn(*measure, *words, *options, target.pid)
+        disk = peak_disk_use(folder, process)
+        bench.machine.finish(process)
+        kibibytes = float((bench.folder / "usage").read_text().split()[2])
+        return {"MiB": kibibytes / 1024, "MB of disk": disk}
+
+    def recover(seconds: int) -> Figures:
+        words = ["attach", "-F", 4999, "-d", "forever", "-o", f"killed{seconds}.zip", target.pid]
+        process = bench.machine.spawn(bench.psamp, *words)
+        time.sleep(seconds)
+        process.kill()
+        journal = bench.folder / f"killed{seconds}.zip.partial"
+        usage = bench.measure(bench.psamp, "recover", journal)
+        return {"MiB": usage.mebibytes, "MB of disk": journal.stat().st_size / 1e6}
+
+    ways: dict[str, Callable[[int], Figures]] = {
+        "attach": record,
+        "recover": recover,
+        "--keep 2s": lambda seconds: record(seconds, "--keep", 2),
+        "--rotate 2s --keep 4s": lambda seconds: record(seconds, "--rotate", 2, "--keep", 4),
+    }
+    for name, run in ways.items():
+        results = bench.compare(
+            f"{name} at 4,999 Hz", {"10 s": partial(run, 10), "100 s": partial(run, 100)}, 1
+        )
+        bench.goal(f"MiB for {name}", results.median("100 s", "MiB"), most=64)
+        if "--keep" in name:
+            growth = results.ratio("100 s", "10 s", "MB of disk")
+            bench.goal(f"times the disk at ten times the length, {name}", growth, most=1.2)
     bench.machine.end_all()

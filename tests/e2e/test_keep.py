@@ -38,6 +38,7 @@ def test_only_the_end_stays_and_what_led_up_to_a_finding(user, build, ending):
         user.wait_until_recorded(phases)
         service.kill_psamp()
         user.psamp("recover", "out.zip.partial")
+        assert user.recording().summary().startswith("UNKNOWN: the recording was cut short")
     else:
         service.finish()
         assert service.names() == [before.path.name, "out.zip"]
