@@ -24,11 +24,13 @@ struct study {
 // /usr/src and /usr/local/bin are where images keep the user's program.
 static bool is_installed(const char *path)
 {
-	static const char *const tops[] = { "/usr/lib",	       "/usr/bin/",	"/usr/sbin/",
-					    "/usr/share/",     "/usr/include/", "/lib/",
-					    "/lib64/",	       "/bin/",		"/sbin/",
-					    "/usr/local/cuda", "/opt/rocm",	"/nix/store/",
-					    "/snap/" };
+	static const char *const tops[] = { "/usr/lib",	     "/usr/bin/",
+					    "/usr/sbin/",    "/usr/share/",
+					    "/usr/include/", "/lib/",
+					    "/lib64/",	     "/bin/",
+					    "/sbin/",	     "/usr/local/cuda",
+					    "/opt/rocm",     "/nix/store/",
+					    "/snap/",	     "/usr/local/nvidia/" };
 	static const char *const folders[] = { "-packages/", "/node_modules/", "/pkg/mod/",
 					       "/opt/spack/" };
 	for (size_t i = 0; i < ARRAY_SIZE(tops); i++)

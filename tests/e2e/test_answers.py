@@ -55,6 +55,15 @@ def test_time_is_charged_to_the_innermost_own_line(user, pipeline):
     ]
 
 
+@pytest.mark.parametrize("folder", ["/opt/rocm/lib", "/usr/local/nvidia/lib64"])
+def test_a_gpu_driver_is_not_own_code(user, folder):
+    job = Job()
+    thread = job.thread(job.process("python3 train.py"))
+    job.run(thread, f"step /src/train.py:23; synchronize @{folder}/libdriver.so", 100)
+    job.write(user.folder / "in.zip")
+    assert "  100 %  step  train.py:23 → synchronize" in user.psamp("report", "in.zip").stdout
+
+
 def test_own_corrects_the_guess(user, pipeline):
     summary = user.psamp("report", "in.zip", "--own", r"pipe\.py$").stdout
     assert "   30 %  load   pipe.py:25 → read\n" in summary and "csv.py:8" not in summary
