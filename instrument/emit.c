@@ -202,6 +202,20 @@ static void add_return_address(struct emitter *emitter, uint64_t vaddr)
 	BYTES(emitter, 0x48, 0x89, 0x44, 0x24, 0x08, 0x58); // mov %rax, 8(%rsp); pop %rax
 }
 
+// In place of a jump to a part that has no room for a probe: its code, up to its return.
+static void add_copied_part(struct emitter *emitter, const struct step *step, uint64_t vaddr)
+{
+	struct instruction decoded;
+	for (bool returns = false; !returns; vaddr += decoded.length) {
+		x86_decode(image_at_vaddr(module_image(emitter->plan->module), vaddr), &decoded);
+		returns = x86_flow(&decoded) == FLOW_RETURN;
+		begin_place(emitter, vaddr);
+		if (returns)
+			add_exit(emitter, step, &decoded);
+		add_copy(emitter, vaddr, &decoded, 0);
+	}
+}
+
 static void add_branch(struct emitter *emitter, const struct step *step,
 		       const struct instruction *decoded, uint64_t target)
 {
@@ -213,8 +227,12 @@ static void add_branch(struct emitter *emitter, const struct step *step,
 	}
 	BYTES(emitter, 0x70 | (condition ^ 1), 0);
 	uint32_t after = here(emitter);
-	add_exit(emitter, step, decoded);
-	add_jump(emitter, target);
+	if (step->probe == PROBE_RETURN) {
+		add_copied_part(emitter, step, target);
+	} else {
+		add_exit(emitter, step, decoded);
+		add_jump(emitter, target);
+	}
 	emitter->patch->region.at[after - 1] = (char)(here(emitter) - after);
 }
 
@@ -228,6 +246,10 @@ static bool add_step(struct emitter *emitter, const struct step *step)
 	begin_place(emitter, step->vaddr);
 	if (step->is_return_site)
 		add_probe(emitter, PROBE_RETURNED, step->vaddr, 0);
+	if (step->probe == PROBE_RETURN && flow == FLOW_JUMP) {
+		add_copied_part(emitter, step, target);
+		return false;
+	}
 	if (step->probe && flow != FLOW_BRANCH)
 		add_exit(emitter, step, &decoded);
 	if (flow == FLOW_CALL || flow == FLOW_CALL_INDIRECT)
@@ -346,7 +368,9 @@ size_t plan_region_bytes(const struct plan *plan, bool with_traps)
 		size += step->length + 24 + 2 * sizeof(struct region_place) +
 			(size_t)(2 * !!step->probe + step->is_return_site) * MAX_PROBE_BYTES +
 			((step->inlet_bytes ? 2 : 0) + (with_traps ? step->length : 0)) *
-				sizeof(struct code_change);
+				sizeof(struct code_change) +
+			(step->probe == PROBE_RETURN) * step->destination *
+				(1 + sizeof(struct region_place));
 	return roundup(size, PAGE_BYTES);
 }
 

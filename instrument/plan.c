@@ -167,6 +167,7 @@ void plan_fini(struct plan *plan)
 	vec_fini(&plan->steps);
 	map_fini(&plan->piece_numbers);
 	map_fini(&plan->imports);
+	map_fini(&plan->far_cases);
 	vec_fini(&plan->unread);
 	vec_fini(&plan->jumps);
 	entrances_fini(&plan->entrances);
@@ -264,10 +265,13 @@ static void read_piece(struct plan *plan, size_t index, struct ops *ops,
 		obstruct(piece, COUNTED_FOR_OWN_ADDRESS);
 	if (ops->loops_by_table)
 		obstruct(piece, SKIPPED_FOR_LOOP);
-	for (uint64_t identity = piece->identity, i = first_case; i < found->len; i++)
-		if (!ops_contain(ops, found->at[i]) &&
-		    is_named_part_of(plan, found->at[i], identity))
+	for (uint64_t identity = piece->identity, i = first_case; i < found->len; i++) {
+		if (ops_contain(ops, found->at[i]))
+			continue;
+		map_put(&plan->far_cases, found->at[i], 0, 1);
+		if (is_named_part_of(plan, found->at[i], identity))
 			follow_jump(plan, index, found->at[i], wanted);
+	}
 	vec_each(op, &ops->list) {
 		if (op_is_direct_jump(op) && !ops_contain(ops, op->target) && !plan->is_go)
 			follow_jump(plan, index, op->target, wanted);

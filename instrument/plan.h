@@ -41,7 +41,9 @@ static inline bool treatment_skips(enum treatment treatment)
 // One instruction that moves to a trampoline.
 struct step {
 	uint64_t vaddr;
-	uint64_t destination; // for PROBE_JUMP its function, and for PROBE_JUMP_THROUGH the slot
+	// For PROBE_JUMP its function, and for PROBE_JUMP_THROUGH the slot. PROBE_RETURN on a jump
+	// stands for a copy of the part that it leads to, which has at most this many bytes.
+	uint64_t destination;
 	uint8_t length;
 	uint8_t probe;	     // before it, or PROBE_NONE
 	uint8_t inlet_bytes; // 0 if it has none
@@ -51,6 +53,8 @@ struct step {
 };
 
 #define NO_FUNCTION UINT32_MAX
+// With its probe, the copy must be within the reach of a two-byte branch.
+#define MAX_COPIED_BYTES 32
 
 // What one unwind entry covers.
 struct piece {
@@ -60,6 +64,7 @@ struct piece {
 	uint32_t function; // its index among the chosen
 	enum probe entry, hook;
 	bool wants_exits, lacks_exit;
+	bool is_copied; // it has no room for its exit, so each jump to it runs a copy with a probe
 	enum treatment obstacle; // TIMED if there is none
 	bool has_computed_jump;
 	bool may_escape; // by jumps, to code that has no probes
@@ -95,6 +100,7 @@ struct plan {
 	uint32_t failed_hooks; // a bit for each probe
 
 	struct map piece_numbers, imports;
+	struct map far_cases; // where a jump table leads out of its piece
 	VEC(size_t) unread;
 	VEC(struct tail_jump) jumps;
 	size_t exits_known;

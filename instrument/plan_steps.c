@@ -8,12 +8,31 @@ struct exit {
 	uint64_t destination;
 };
 
+// Whether the code from there runs straight to a return, and would do so anywhere. A jump table
+// cannot be made to lead to a copy.
+static bool can_be_copied(const struct plan *plan, const struct piece *part, uint64_t start)
+{
+	scoped(ops_fini) struct ops ops = { 0 };
+	if (part->end - start > MAX_COPIED_BYTES ||
+	    !ops_decode(&ops, module_image(plan->module), (struct code_range){ start, part->end },
+			0, plan->manners))
+		return false;
+	vec_each(op, &ops.list)
+		if (op->is_fixed || (op->flow != FLOW_NEXT && op->flow != FLOW_RETURN) ||
+		    map_get(&plan->far_cases, op->vaddr, 0))
+			return false;
+	return ops.list.len && vec_last(&ops.list).flow == FLOW_RETURN;
+}
+
 static struct exit exit_by_jump(const struct plan *plan, const struct piece *piece, uint64_t target)
 {
 	const struct piece *next = plan_piece_at(plan, target);
 	uint64_t slot = imports_slot_of_entry(module_image(plan->module), target);
 	if (slot && !(next && next->wants_exits))
 		return (struct exit){ PROBE_JUMP_THROUGH, slot };
+	if (next && next->is_copied && next->identity == piece->identity &&
+	    can_be_copied(plan, next, target))
+		return (struct exit){ PROBE_RETURN, next->end - target };
 	if ((next && next->identity == piece->identity && target != piece->identity) ||
 	    module_stack_depth(plan->module, target) == DEPTH_IN_FRAME)
 		return (struct exit){ PROBE_NONE, 0 };
@@ -177,10 +196,24 @@ static enum treatment plan_piece(struct plan *plan, struct piece *piece, struct 
 	return treatment;
 }
 
+// gcc 14 makes a cold part of as little as `default: return 0`, and puts no padding after it.
+static void find_parts_to_copy(struct plan *plan, struct ops *ops)
+{
+	vec_each(part, &plan->pieces) {
+		part->is_copied = false;
+		if (part->identity == part->start || !part->wants_exits || part->hook ||
+		    part->function != NO_FUNCTION || !can_be_copied(plan, part, part->start))
+			continue;
+		plan_piece(plan, part, ops);
+		part->is_copied = part->lacks_exit;
+	}
+}
+
 void plan_finish(struct plan *plan)
 {
 	scoped(ops_fini) struct ops ops = { 0 };
 	vec_sort(&plan->entrances.found, compare_leading_u64);
+	find_parts_to_copy(plan, &ops);
 	plan->steps.len = 0;
 	vec_each(piece, &plan->pieces) {
 		piece->first_step = plan->steps.len;
@@ -194,9 +227,10 @@ void plan_finish(struct plan *plan)
 		piece->entry = treatment ? PROBE_COUNT : PROBE_ENTRY;
 	}
 	vec_each(part, &plan->pieces) {
-		struct piece *whole = part->lacks_exit && part->identity != part->start
-					      ? (struct piece *)plan_piece_at(plan, part->identity)
-					      : NULL;
+		struct piece *whole =
+			part->lacks_exit && !part->is_copied && part->identity != part->start
+				? (struct piece *)plan_piece_at(plan, part->identity)
+				: NULL;
 		if (whole && whole->entry == PROBE_ENTRY) {
 			whole->entry = PROBE_COUNT;
 			plan->treatments[whole->function] = COUNTED_FOR_EXIT;

@@ -79,14 +79,21 @@ def shapes(build):
 def test_rare_shapes_of_code(user, shapes):
     assert totals(trace(user, "live", "^escaper$", shapes, "assembled")) == {"escaper": 1}
     assert totals(trace(user, "live", "^by_", shapes, "assembled")).total() == 2
-    recording = trace(user, "live", "^tight_part$", shapes, "assembled")
-    assert totals(recording) == {"tight_part": 1}
-    assert "tight_part; one of its exits" in notes(recording, "trace-counted-only")
     recording = trace(user, "live", "^(cold_cases|over_data|loops_)", shapes, "assembled")
     assert totals(recording) == totals(recording, "timed") == {"cold_cases": 3}
     skipped = notes(recording, "trace-skipped")
     assert "over_data; it holds data" in skipped
     assert "loops_by_table, loops_from_cold; a jump back" in skipped
+
+
+@HOW
+def test_a_cold_part_with_no_room_is_timed_unless_a_table_leads_to_it(user, shapes, how):
+    recording = trace(user, how, "^tight_", shapes, "assembled")
+    assert totals(recording) == {"tight_part": 1, "tight_frame": 3, "tight_case": 2}
+    assert +totals(recording, "timed") == {"tight_part": 1, "tight_frame": 3}
+    assert not totals(recording, "cut").total()
+    if how == "live":
+        assert "tight_case; one of its exits" in notes(recording, "trace-counted-only")
 
 
 def test_a_later_return_does_not_end_a_call_that_was_cut(user, shapes):
