@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.builder import LONG_NAME, PATH, PSAMP, Builder
+from tests.support.builder import LONG_NAME, PSAMP, Builder
 from tests.support.gpu import IS_REAL, RUNTIMES, Rocm
 from tests.support.machine import Machine
 from tests.support.mpi import LIBRARIES, Mpi
+from tests.support.need import need_programs
 from tests.support.runtimes import GOS, JDKS, go_path, jdk_path
 from tests.support.tools import CHROMIUM_FLAGS, python_path
 
@@ -184,15 +185,7 @@ def script(user, build):
 
 @pytest.fixture(scope="session")
 def need():
-    def check(*programs):
-        """Skips the test unless they are all installed; returns the path of the first."""
-        paths = [shutil.which(name, path=PATH) for name in programs]
-        for name, path in zip(programs, paths):
-            if not path:
-                pytest.skip(f"{name} is not installed")
-        return paths[0]
-
-    return check
+    return need_programs
 
 
 @pytest.fixture(scope="session")

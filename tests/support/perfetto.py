@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.machine import Json
+from tests.support.need import need_programs
 
 STATE_CLEARED = 1
 
@@ -23,7 +24,7 @@ class Slice:
 
 def decode(trace: bytes) -> list[Json]:
     text = subprocess.run(
-        ["protoc", "--decode=Trace", "trace.proto"],
+        [need_programs("protoc"), "--decode=Trace", "trace.proto"],
         input=trace,
         check=True,
         capture_output=True,
