@@ -46,7 +46,7 @@ def test_a_recording_tells_how_each_ended(user, build, kills, reason):
     psamp.send_signal(signal.SIGINT)
     user.finish(psamp)
     recording = user.recording()
-    statuses = {row["name"]: row["exit_status"] for row in recording.processes.values()}
+    statuses = {row["name"]: row["exit_status"] for row in recording.targets().values()}
     assert statuses == {"departures": "", "victim": "137", "crowded": "143", "quitter": "3"}
     last_look = recording.meta["last_look_ns"]
     rows = {

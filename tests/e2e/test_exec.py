@@ -58,7 +58,12 @@ def test_a_thread_that_takes_over_its_leaders_id(user, build, extra_runs):
     psamp.send_signal(signal.SIGCONT)
     user.finish(psamp)
     recording = user.recording()
-    threads = {(row["process"], row["name"]): key for key, row in recording.threads.items()}
-    assert set(threads) == {("1", "leader"), ("1", "execer"), ("2", "takeover")}
-    assert recording.total("count", "after_exec", thread=threads["2", "takeover"]) > 0
-    assert recording.threads[threads["1", "leader"]]["cpu_ns"] == "0"
+    old, new = recording.targets()
+    threads = {
+        (row["process"], row["name"]): key
+        for key, row in recording.threads.items()
+        if row["process"] in (old, new)
+    }
+    assert set(threads) == {(old, "leader"), (old, "execer"), (new, "takeover")}
+    assert recording.total("count", "after_exec", thread=threads[new, "takeover"]) > 0
+    assert recording.threads[threads[old, "leader"]]["cpu_ns"] == "0"

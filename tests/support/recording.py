@@ -32,6 +32,11 @@ class Recording:
     def keyed(self, name: str) -> dict[str, Row]:
         return {next(iter(row.values())): row for row in self.table(name)}
 
+    def targets(self) -> dict[str, Row]:
+        """The processes without the holders. Unless pytest runs as root, it is one of those for
+        any target that waits on a pipe to it."""
+        return {key: row for key, row in self.processes.items() if row["role"] == "target"}
+
     def stack(self, key: str) -> list[Row]:
         """Innermost first."""
         frames = []
