@@ -123,7 +123,9 @@ def test_a_subinterpreter(user, build, python):
     target = user.start(python, build.copy("python/hangs.py"), "subinterpreter", asleep=True)
     [thread] = threads_of(user.dump("--no-lines", target.pid))
     assert python_names(thread) == ["inside", "<module>", "subinterpreter", "<module>"]
-    assert_in_order(functions(thread), "inside", "PyRun_SimpleString", "subinterpreter")
+    # Where PyRun_SimpleString ends in a jump, it has no frame, and its caller may have no name.
+    places = [f"{frame['function']} {frame['module']}" for frame in thread["frames"]]
+    assert_in_order(places, "inside ", "PyEval_EvalCode ", "/_testcapi", "subinterpreter ")
 
 
 @EVERY_PYTHON
@@ -147,7 +149,7 @@ def test_damaged_state_costs_one_stack(user, build, python):
     dump = user.dump("--no-lines", target.pid)
     assert [row["code"] for row in dump["diagnostics"]] == ["python-torn"]
     [damaged] = [t for t in threads_of(dump) if "[Python frames unreadable]" in functions(t)]
-    assert python_names(damaged) == [] and "clone3" in functions(damaged)
+    assert python_names(damaged) == [] and {"clone3", "__clone3"} & set(functions(damaged))
     assert python_names(thread_named(dump, "whole"))[-1].endswith("_bootstrap")
 
 

@@ -10,7 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.machine import children, functions, state, threads_of, wait_until
+from tests.support.machine import (
+    children,
+    functions,
+    past_cancellation,
+    state,
+    threads_of,
+    wait_until,
+)
 
 CHANNELS = {
     "write": ["pipe", "unix", "tcp", "terminal"],
@@ -162,7 +169,8 @@ def test_a_thread_that_blocks_in_psamps_code_keeps_its_stack_and_its_wait(user, 
     sampler.kill()
     for unwinder in "libdwfl", "libunwind":
         [thread] = threads_of(user.dump("--no-children", "--unwinder", unwinder, target.pid))
-        assert "writev" in functions(thread)[0] and "transfer" in functions(thread)
+        assert "writev" in past_cancellation(functions(thread))[0]
+        assert "transfer" in functions(thread)
         assert (thread["syscall"], thread["wait"]["kind"]) == ("writev", "pipe")
     os.kill(reader, signal.SIGCONT)
     user.finish(target)

@@ -8,7 +8,9 @@ import signal
 import pytest
 
 from tests.support.machine import (
+    CANCELLATION,
     functions,
+    past_cancellation,
     state,
     thread_named,
     threads_of,
@@ -46,7 +48,7 @@ def named_by(machine, program):
     symbols = [
         (int(start, 16), int(size, 16), name)
         for start, size, name in re.findall(
-            r"^(\w+) (\w+) [tT] .*?(link_(?:inner|middle|outer|root)|\bmain$)",
+            rf"^(\w+) (\w+) [tT] .*?(link_(?:inner|middle|outer|root)|\bmain$|\b{CANCELLATION}$)",
             machine.call("nm", "-S", program).stdout,
             re.M,
         )
@@ -54,15 +56,9 @@ def named_by(machine, program):
 
     def name(frame):
         address = int(frame["address"] or "0", 16)
-        in_program = (frame["module"] or "").endswith("/chain")
-        return next(
-            (
-                name
-                for start, size, name in symbols
-                if in_program and start <= address < start + size
-            ),
-            "",
-        )
+        if not (frame["module"] or "").endswith("/chain"):
+            return frame["function"] if re.fullmatch(CANCELLATION, frame["function"]) else ""
+        return next((name for start, size, name in symbols if start <= address < start + size), "")
 
     return lambda thread: [name(frame) for frame in thread["frames"]]
 
@@ -70,6 +66,7 @@ def named_by(machine, program):
 def assert_has_chain(names, thread, exact=True):
     """The links are there once each and in a row, so no stale frame has slipped in between."""
     assert [name for name in names if name.startswith("link_")] == CHAIN, thread
+    names = past_cancellation(names)
     first = names.index("link_inner")
     assert names[first : first + 4] == CHAIN and (first <= 3 or not exact), thread
 

@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -20,6 +21,7 @@ NOBODY = 65534
 DEADLINE = float(os.environ.get("PSAMP_TEST_DEADLINE", 40))
 # Of a process that its parent has reaped.
 KEEPS_STATUS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
+CANCELLATION = "__(?:internal_)?syscall_cancel(?:_arch)?"
 Word = str | bytes | int | float | Path
 Json = dict[str, Any]
 Result = TypeVar("Result")
@@ -110,6 +112,11 @@ def thread_named(dump: Json, name: str) -> Json:
 
 def functions(thread: Json, inlined: bool = True) -> list[str]:
     return [frame["function"] for frame in thread["frames"] if inlined or frame["kind"] != "inline"]
+
+
+def past_cancellation(names: list[str]) -> list[str]:
+    """A stack without the helpers through which glibc 2.41 makes a call that can be cancelled."""
+    return list(dropwhile(lambda name: re.fullmatch(CANCELLATION, name), names))
 
 
 class Machine:
