@@ -230,6 +230,11 @@ void flight_tend(struct flight *flight)
 		begin_next(flight);
 }
 
+bool flight_needs_tending(const struct flight *flight, int64_t before_ns)
+{
+	return flight && (flight->serving || flight->is_saving || flight->next_turn_ns < before_ns);
+}
+
 // A finding is what the shelf keeps longest with --rotate, where one zip serves all that ask.
 static void want(struct flight *flight, enum occasion occasion)
 {

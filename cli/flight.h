@@ -16,6 +16,7 @@ void flight_free(struct flight *flight);
 
 // Call it often.
 void flight_tend(struct flight *flight);
+bool flight_needs_tending(const struct flight *flight, int64_t before_ns);
 void flight_ask_to_save(struct flight *flight);
 
 // It may take the event's profile or journal, and then leaves NULL there.

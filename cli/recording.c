@@ -175,8 +175,12 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 	if (!sampler_next_event(recording->sampler, event)) {
 		struct pollfd fds[] = { { sampler_event_fd(recording->sampler), POLLIN, 0 },
 					{ other_fd, POLLIN, 0 } };
-		struct timespec timeout =
-			timespec_of(MIN(deadline_ns - now_ns(), SAMPLER_POLL_MS * MILLISECOND));
+		deadline_ns = MIN(deadline_ns, sampler_poll_until_ns(recording->sampler));
+		// A copy of the journal is made a step at a time.
+		if (recording->file.spare_fd >= 0 ||
+		    flight_needs_tending(recording->flight, deadline_ns))
+			deadline_ns = MIN(deadline_ns, now_ns() + SAMPLER_POLL_MS * MILLISECOND);
+		struct timespec timeout = timespec_of(deadline_ns - now_ns());
 		if (ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL) == 0)
 			update_progress(recording);
 		return false;

@@ -46,6 +46,7 @@ struct sampler {
 		ready, may_end, journal_wanted;
 	int next_fd;
 	_Atomic int64_t command_start_ns, heartbeat_ns, samples, threads, processes;
+	_Atomic int64_t asleep_until_ns; // 0 unless that is further off than one poll
 	int hold_errno;
 	int event_fd;
 	pthread_mutex_t lock;
@@ -237,6 +238,18 @@ static bool is_look_wanted(const struct sampler *sampler)
 	return sampler->dump_wanted || sampler->journal_wanted;
 }
 
+// As tracer_sleep(). Nothing can get stuck meanwhile, so the main thread may sleep too.
+static bool rest(struct sampler *sampler, int64_t deadline_ns)
+{
+	bool is_long = deadline_ns - now_ns() > SAMPLER_POLL_MS * MILLISECOND;
+	sampler->asleep_until_ns = is_long ? deadline_ns : 0;
+	bool is_early = tracer_sleep(deadline_ns);
+	sampler->asleep_until_ns = 0;
+	if (is_long && is_early)
+		eventfd_write(sampler->event_fd, 1);
+	return is_early;
+}
+
 static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 {
 	struct observer *observer = &sampler->watch.observer;
@@ -244,7 +257,7 @@ static void sleep_until(struct sampler *sampler, int64_t deadline_ns)
 		sampler->heartbeat_ns = now_ns();
 		bool has_served = gpu_log_serve(&sampler->watch.gpu_log);
 		if (tracing_serve(sampler->watch.tracing) || has_served ||
-		    (!sampler->crashes.len && tracer_sleep(deadline_ns)))
+		    (!sampler->crashes.len && rest(sampler, deadline_ns)))
 			observer_serve(observer);
 		report_crashes(sampler);
 		if (sampler->pause_wanted)
@@ -486,6 +499,12 @@ void sampler_resume(struct sampler *sampler)
 int sampler_event_fd(const struct sampler *sampler)
 {
 	return sampler->event_fd;
+}
+
+int64_t sampler_poll_until_ns(const struct sampler *sampler)
+{
+	int64_t wake_ns = sampler->asleep_until_ns;
+	return MAX(wake_ns, now_ns()) + SAMPLER_POLL_MS * MILLISECOND;
 }
 
 bool sampler_next_event(struct sampler *sampler, struct sampler_event *event)

@@ -66,6 +66,8 @@ enum {
 	SAMPLER_POLL_MS = 50
 };
 int sampler_event_fd(const struct sampler *sampler);
+// While the sampler sleeps, a poll may last longer: until this time.
+int64_t sampler_poll_until_ns(const struct sampler *sampler);
 bool sampler_next_event(struct sampler *sampler, struct sampler_event *event);
 
 // Call it once after each poll.

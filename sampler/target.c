@@ -68,10 +68,12 @@ void process_list(struct process *process)
 {
 	map_put_pointer(&process->targets->by_pid, (uint64_t)process->pid, 0, process);
 	vec_push(&process->targets->processes, process);
+	process->targets->has_news = true;
 }
 
 void process_free(struct process *process)
 {
+	process->targets->has_news = true;
 	if (targets_process(process->targets, process->pid) == process)
 		map_remove(&process->targets->by_pid, (uint64_t)process->pid, 0);
 	vec_each(thread, &process->threads)
@@ -103,11 +105,13 @@ void thread_list(struct thread *thread)
 {
 	map_put_pointer(&thread->process->targets->by_tid, (uint64_t)thread->tid, 0, thread);
 	vec_push(&thread->process->threads, thread);
+	thread->process->targets->has_news = true;
 }
 
 void thread_free(struct thread *thread)
 {
 	struct targets *targets = thread->process->targets;
+	targets->has_news = true;
 	if (targets_thread(targets, thread->tid) == thread)
 		map_remove(&targets->by_tid, (uint64_t)thread->tid, 0);
 	parts_fini(&thread->seen.parts);

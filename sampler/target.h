@@ -83,7 +83,9 @@ struct targets {
 	struct runtime_context context;
 	struct fatal_signal fatal;
 	uint64_t last_id, copies;
-	bool has_ended;			 // some thread or process waits to be buried
+	bool has_ended; // some thread or process waits to be buried
+	// Since the last look, something has come or gone, begun or ceased to sleep, or used a GPU.
+	bool has_news;
 	bool is_moving;			 // as of the last look
 	struct moment previous, current; // the last two ticks
 };

@@ -116,6 +116,7 @@ void watch_begin(struct watch *watch, struct journal *journal, int64_t zero_ns)
 	watch->observer.recorder = recorder_new(journal, &watch->targets, watch->zero_ns);
 	watch->gpu_log.recorder = watch->observer.recorder;
 	watch->gpu_log.zero_ns = zero_ns;
+	lull_end(&watch->collector.lull);
 	look_log_fini(&watch->looks);
 	episode_log_fini(&watch->episodes);
 	wait_log_fini(&watch->waits);
@@ -213,6 +214,8 @@ static void follow_up(struct watch *watch, struct process *process)
 						       in_flight_of(*thread)->pending &&
 						       thread_is_blocked(*thread);
 	}
+	if (watch->collector.is_in_lull)
+		return;
 	vec_each(thread, &process->threads) {
 		const struct wait *wait = &(*thread)->seen.wait;
 		if (may_have_been_named(*thread))
@@ -222,12 +225,28 @@ static void follow_up(struct watch *watch, struct process *process)
 	}
 }
 
+// Then the tick's reading of the clocks lags by nothing.
+static bool has_slept(const struct targets *targets)
+{
+	vec_each(process, &targets->processes) {
+		if ((*process)->ran_since_look)
+			return false;
+		vec_each(thread, &live_process(*process)->active)
+			if (!thread_is_blocked(*thread) ||
+			    live_thread(*thread)->last_ran_ns == targets->current.ns)
+				return false;
+	}
+	return true;
+}
+
 static void look_for_hangs(struct watch *watch, bool thorough)
 {
 	// This can take milliseconds, so it may not come between the tree's clock and the threads'.
 	watch->gpu_steps += gpu_watch_queues(&watch->targets, watch->progress.moving, thorough);
 	// Before a stop a clock lags by milliseconds, which matters once wait loops are subtracted.
-	watch_tally(watch, watch->progress.moving && !spin_total_ns(&watch->targets) && !thorough);
+	bool is_rough = watch->progress.moving ? !spin_total_ns(&watch->targets)
+					       : has_slept(&watch->targets);
+	watch_tally(watch, is_rough && !thorough);
 	struct snapshot known = {
 		.patience = thorough ? PATIENCE_DUMP : PATIENCE_RECORDING,
 		.is_moving = watch->progress.moving,
@@ -246,8 +265,9 @@ static void look_for_hangs(struct watch *watch, bool thorough)
 		wait_log_look(&watch->waits, &watch->targets, watch->observer.recorder);
 	collector_look(&watch->collector, &watch->targets, known);
 	if (!watch->targets.config->rate_hz && !thorough)
-		episode_log_look(&watch->episodes, &watch->targets, watch->observer.recorder,
-				 watch->zero_ns);
+		(watch->collector.is_in_lull ? episode_log_close_ended : episode_log_look)(
+			&watch->episodes, &watch->targets, watch->observer.recorder,
+			watch->zero_ns);
 	vec_each(process, &watch->targets.processes)
 		follow_up(watch, *process);
 }

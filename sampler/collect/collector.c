@@ -86,12 +86,18 @@ static void search_and_judge(struct collector *collector, struct targets *target
 			add_process(&snapshot, *process, known->patience != PATIENCE_RECORDING);
 	snapshot_link(&snapshot);
 	rank_waits_link(&snapshot);
+	bool was_asked = false;
 	do {
+		was_asked |= collector->diagnosis.questions.len > 0;
 		vec_each(question, &collector->diagnosis.questions)
 			answer(targets, &snapshot, *question);
 		snapshot.has_gaps |= fd_shortages(FD_FOR_PROC) != shortages;
 		judge(&snapshot, &collector->diagnosis);
 	} while (collector->diagnosis.questions.len);
+	if (was_asked || collector->diagnosis.findings.len || collector->diagnosis.in_doubt)
+		lull_end(&collector->lull);
+	else
+		lull_begin(&collector->lull, targets, &snapshot);
 }
 
 static bool has_new_finding(const struct collector *collector)
@@ -104,7 +110,10 @@ static bool has_new_finding(const struct collector *collector)
 
 void collector_look(struct collector *collector, struct targets *targets, struct snapshot known)
 {
-	search_and_judge(collector, targets, &known, known.patience != PATIENCE_RECORDING);
+	collector->is_in_lull = lull_holds(&collector->lull, targets, &collector->search, &known);
+	targets->has_news = collector->searched_all = false;
+	if (!collector->is_in_lull)
+		search_and_judge(collector, targets, &known, known.patience != PATIENCE_RECORDING);
 	// Holders that were searched a while ago may have changed, so nothing new is said on their
 	// word.
 	if (!collector->searched_all && has_new_finding(collector))
@@ -121,4 +130,5 @@ void collector_fini(struct collector *collector)
 {
 	diagnosis_fini(&collector->diagnosis);
 	map_fini(&collector->confirmed);
+	lull_end(&collector->lull);
 }

@@ -106,6 +106,33 @@ static bool may_be_inherited(struct thread *thread)
 	       (!parent || thread->seen.object.reader->is_in_parent(&thread->seen, &parent->view));
 }
 
+// A lock changes hands only if something runs.
+static bool may_have_new_owner(const struct thread *thread)
+{
+	const struct object_reader *reader = thread->seen.object.reader;
+	return reader->owner && (thread->seen.wait.shared || thread->process->ran_since_look ||
+				 reader->is_still_wanted);
+}
+
+void holders_follow_owner(struct search *search, struct thread *thread)
+{
+	if (may_have_new_owner(thread))
+		find_owner(search, thread, false);
+}
+
+// Old waits are all searched at the same look, so that the looks between need not visit any.
+static int64_t time_of_next_search(int64_t now, int64_t age_ns)
+{
+	return age_ns < LONGEST_SEARCH_GAP_NS
+		       ? now + age_ns
+		       : now + LONGEST_SEARCH_GAP_NS - now % LONGEST_SEARCH_GAP_NS;
+}
+
+int64_t holders_next_search_ns(struct thread *thread)
+{
+	return inquest_of(thread)->searched.next_ns;
+}
+
 static void search_for(struct search *search, struct thread *thread, int64_t last_look_ns)
 {
 	struct wait *wait = &thread->seen.wait;
@@ -116,13 +143,11 @@ static void search_for(struct search *search, struct thread *thread, int64_t las
 	bool due = last_look_ns == FOREVER ||
 		   (since_ns <= last_look_ns && now >= inquest->searched.next_ns);
 	if (due) {
-		inquest->searched.next_ns = now + MIN(now - since_ns, LONGEST_SEARCH_GAP_NS);
+		inquest->searched.next_ns = time_of_next_search(now, now - since_ns);
 		restore_wait(inquest, thread);
 	}
 	const struct object_reader *reader = thread->seen.object.reader;
-	// A lock changes hands only if something runs.
-	if (reader->owner &&
-	    (due || wait->shared || thread->process->ran_since_look || reader->is_still_wanted))
+	if (due ? reader->owner != NULL : may_have_new_owner(thread))
 		find_owner(search, thread, due);
 	if (!due)
 		return;

@@ -39,6 +39,8 @@ static bool was_in_page_fault(const struct capture *capture)
 static void adopt(struct observer *observer, struct capture *capture)
 {
 	struct thread *thread = capture->thread;
+	observer->targets->has_news |=
+		thread->seen.state != STATE_RUNNING || capture->state != STATE_RUNNING;
 	departures_note_stack(thread, &observer->spare);
 	struct backtrace old = thread->seen.backtrace;
 	thread->seen.backtrace = observer->spare;

@@ -90,7 +90,10 @@ static void search_process(struct tree *tree, struct process *process, bool all)
 		add_children(tree, process->pid, 0, process->id);
 		return;
 	}
-	vec_each(entry, all ? &process->threads : &live_process(process)->active) {
+	struct live_process *live = live_process(process);
+	bool with_idle = all && live->idle_may_have_forked;
+	live->idle_may_have_forked &= !with_idle;
+	vec_each(entry, with_idle ? &process->threads : &live->active) {
 		struct thread *thread = *entry;
 		if (live_thread(thread)->may_have_forked || thread->tid == process->live_tid)
 			add_children(tree, process->pid, thread->tid, process->id);

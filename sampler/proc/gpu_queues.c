@@ -171,6 +171,9 @@ uint64_t gpu_watch_queues(struct targets *targets, bool progressing, bool is_urg
 	vec_each(entry, &targets->processes) {
 		struct process *process = *entry;
 		struct process_gpu *gpu = gpu_of(process);
+		// A GPU moves on, or ceases to, while its threads sleep.
+		targets->has_news |= gpu->opencl || (process->readable && !process->ended &&
+						     rocm_of(&process->view)->copies.len);
 		if (process->ended || !process->readable || process->is_bystander)
 			continue;
 		steps += read_queues(process);

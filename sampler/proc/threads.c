@@ -128,6 +128,7 @@ void thread_set_active(struct thread *thread)
 void thread_set_idle(struct thread *thread)
 {
 	live_thread(thread)->active = false;
+	live_process(thread->process)->idle_may_have_forked |= live_thread(thread)->may_have_forked;
 	proc_file_close(&live_thread(thread)->stat_file);
 	proc_file_close(&live_thread(thread)->syscall_file);
 }

@@ -19,7 +19,8 @@ struct live_process {
 	struct thread_list active;
 	size_t dead_threads; // still listed by the kernel, such as a leader that has exited
 	bool relist;
-	bool ran; // since the last search for children
+	bool idle_may_have_forked; // a thread that is not active
+	bool ran;		   // since the last search for children
 
 	// The process's CPU clock, less that of every thread known, tells whether any other has
 	// run.

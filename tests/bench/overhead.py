@@ -2,11 +2,12 @@
 
 import re
 import shutil
+import statistics
 import subprocess
 import time
 from functools import partial
 
-from tests.bench.harness import Bench, Figures, Results
+from tests.bench.harness import Bench, Figures, Results, number
 from tests.bench.pauses import Pauses, percent_taken, warn_if_busy
 from tests.support.builder import ROOT
 from tests.support.machine import Word
@@ -103,33 +104,35 @@ def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
 
 
 def own_cpu(bench: Bench) -> None:
-    """From psamp's CPU clock while it records, so that starting and finishing do not count."""
+    """From psamp's CPU clock while it records, so that starting and finishing do not count.
 
-    def run(rate: int, *busy: Word) -> Figures:
+    It searches for the holders of a wait each time that its age doubles, and then every 30 s. So
+    the first minute is shown apart, and the 30 s after it are what a long recording costs."""
+
+    def run(name: str, rate: int, busy: list[Word], most: float) -> None:
         target = bench.machine.start(bench.build("crowd.c"), 1000, *busy)
         options: list[Word] = ["-q", "--no-lines", "-F", rate, "-d", "forever", "-o", "out.zip"]
         psamp = bench.machine.spawn(bench.psamp, "attach", *options, target.pid)
+
+        def percent(seconds: float) -> float:
+            start, used = time.monotonic(), cpu_seconds(psamp)
+            time.sleep(seconds)
+            return 100 * (cpu_seconds(psamp) - used) / (time.monotonic() - start)
+
         time.sleep(2)
-        start, used = time.monotonic(), cpu_seconds(psamp)
-        time.sleep(10)
-        share = (cpu_seconds(psamp) - used) / (time.monotonic() - start)
+        print(f"  {name}: {number(percent(60))} % of a core in the first minute")
+        results = Results({name: [{"%": percent(2)} for _ in range(15)]})
         psamp.terminate()
         bench.machine.finish(psamp, None)
         assert len(bench.machine.recording().threads) == 1001
         bench.machine.end_all()
-        return {"% of a core": 100 * share}
-
-    goals = {
-        "99 Hz, 1 busy": (partial(run, 99, 9999), 5),
-        "--rate 0, 1 busy": (partial(run, 0, 9999), 0.1),
-        "--rate 0, none busy": (partial(run, 0), 0.1),
-    }
-    results = bench.compare(
-        "psamp's own CPU with 1,000 idle threads", {name: goals[name][0] for name in goals}
-    )
-    for name, (_, most) in goals.items():
-        share = results.estimate(partial(Results.median, name=name, unit="% of a core"))
+        share = results.estimate(lambda r: statistics.mean(each["%"] for each in r.rounds[name]))
         bench.goal(f"% of a core at {name}", share, most=most)
+
+    print("\npsamp's own CPU with 1,000 idle threads; mean of 15 spans of 2 s")
+    run("99 Hz, 1 busy", 99, [9999], 5)
+    run("--rate 0, 1 busy", 0, [9999], 0.1)
+    run("--rate 0, none busy", 0, [], 0.1)
 
 
 def build(bench: Bench) -> None:
