@@ -75,9 +75,12 @@ static inline bool same_string(const char *a, const char *b)
 	return a == b || (a && b && strcmp(a, b) == 0);
 }
 
+// Most strings differ at once, and a loop finds that sooner than two calls would.
 static inline bool starts_with(const char *string, const char *prefix)
 {
-	return strncmp(string, prefix, strlen(prefix)) == 0;
+	while (*prefix && *string == *prefix)
+		string++, prefix++;
+	return !*prefix;
 }
 
 static inline bool ends_with(const char *string, const char *suffix)

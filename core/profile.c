@@ -24,6 +24,7 @@ void profile_free(struct profile *profile)
 		vec_fini(&profile->foreign_columns[id]);
 	}
 	strings_fini(&profile->strings);
+	map_fini(&profile->origins);
 	free(profile);
 }
 

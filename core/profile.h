@@ -360,6 +360,7 @@ struct profile {
 	struct foreign_names foreign_columns[TABLE_COUNT];
 	const char *unknown_word; // the first that was read, with its place; or NULL
 	const char *own_code;	  // borrowed: the pattern of --own, or NULL. No file holds it.
+	struct map origins;	  // what frame_origin() has found out
 };
 
 struct profile *profile_new(void);

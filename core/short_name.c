@@ -11,7 +11,7 @@ bool is_word_character(char c)
 static const char *skip_brackets(const char *open)
 {
 	int depth = 0;
-	for (const char *at = open; *at; at++) {
+	for (const char *at = open; (at = strpbrk(at, "<({>)}")); at++) {
 		depth += (strchr("<({", *at) != NULL) -
 			 (strchr(">)}", *at) && !(*at == '>' && at[-1] == '-'));
 		if (depth == 0)
@@ -34,7 +34,8 @@ static void strip_clone_suffix(struct text *out, size_t start)
 {
 	static const char *const suffixes[] = { ".cold",  ".constprop.", ".isra.", ".part.",
 						".llvm.", ".lto_priv.",	 ".abi0" };
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+	bool has_dot = strchr(text_string(out) + start, '.');
+	for (size_t i = 0; has_dot && i < ARRAY_SIZE(suffixes); i++) {
 		const char *found = strstr(text_string(out) + start, suffixes[i]);
 		if (found && found > out->at + start &&
 		    (ends_with(suffixes[i], ".") || !is_word_character(found[strlen(suffixes[i])])))
@@ -47,6 +48,13 @@ static bool shorten(struct text *out, const char *name)
 {
 	size_t start = out->len, word = start;
 	for (const char *at = name; *at;) {
+		if (is_word_character(*at) && !starts_with(at, "operator")) {
+			const char *first = at;
+			while (is_word_character(*at))
+				at++;
+			text_bytes(out, first, (size_t)(at - first));
+			continue;
+		}
 		bool follows_name =
 			at > name && (is_word_character(at[-1]) || strchr(">)]}=+-*/<!&|", at[-1]));
 		const char *after = strchr("<({", *at) ? skip_brackets(at) : at + 1;

@@ -161,8 +161,12 @@ static bool misleads(uint32_t c)
 
 void text_printable_cut(struct text *text, const char *string, size_t columns)
 {
-	bool cut = columns != SIZE_MAX && columns > 3 && utf8_length(string) > columns;
-	for (size_t left = cut ? columns - 3 : columns; *string && left; left--) {
+	bool cut = columns > 3 && strlen(string) > columns && utf8_length(string) > columns;
+	size_t left = cut ? columns - 3 : columns, plain = 0;
+	while (plain < left && string[plain] >= ' ' && string[plain] <= '~')
+		plain++;
+	text_bytes(text, string, plain);
+	for (string += plain, left -= plain; *string && left; left--) {
 		uint32_t c = utf8_next(&string);
 		if (c < 0x20 || (c >= 0x7f && c < 0xa0))
 			text_printf(text, "\\x%02x", c);

@@ -4,11 +4,12 @@
 
 void markup_lines(struct text *out, const char *lines)
 {
-	for (const char *at = lines; *at; at++) {
-		if (strchr("<>&\"'", *at))
-			text_printf(out, "&#%d;", *at);
-		else
-			text_char(out, *at);
+	for (const char *at = lines; *at;) {
+		size_t plain = strcspn(at, "<>&\"'");
+		text_bytes(out, at, plain);
+		at += plain;
+		if (*at)
+			text_printf(out, "&#%d;", *at++);
 	}
 }
 

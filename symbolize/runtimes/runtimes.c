@@ -242,11 +242,9 @@ static struct stored_frame stored_frame_of(const struct profile *profile,
 				      .is_in_static_program = is_in_static_program && is_compiled };
 }
 
-enum code_origin frame_origin(const struct profile *profile, const struct frame_row *frame,
-			      bool is_in_static_program)
+static enum code_origin ask_origin(const struct profile *profile, const struct frame_row *frame,
+				   bool is_in_static_program)
 {
-	if (frame->kind == FRAME_KERNEL)
-		return ORIGIN_LIBRARY;
 	struct stored_frame stored = stored_frame_of(profile, frame, is_in_static_program);
 	enum code_origin origin = ORIGIN_USER;
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
@@ -254,6 +252,31 @@ enum code_origin frame_origin(const struct profile *profile, const struct frame_
 			runtimes[i]->origin_of ? runtimes[i]->origin_of(&stored) : ORIGIN_USER;
 		origin = MAX(origin, its);
 	}
+	return origin;
+}
+
+// A zip's files ask some fifteen times for each frame, which was a quarter of the time to write
+// one. Rows can change, but the strings that a profile owns cannot, so the answer is kept by those.
+enum code_origin frame_origin(const struct profile *profile, const struct frame_row *frame,
+			      bool is_in_static_program)
+{
+	enum {
+		MAX_KNOWN = 1 << 15
+	};
+	if (frame->kind == FRAME_KERNEL)
+		return ORIGIN_LIBRARY;
+	const struct module_row *module = profile_module(profile, frame->module);
+	const uintptr_t rest[] = { (uintptr_t)frame->file, module ? (uintptr_t)module->path : 0,
+				   module ? (uintptr_t)module->interpreter : 0,
+				   (uintptr_t)frame->kind * 2 + is_in_static_program };
+	struct map *known = (struct map *)&profile->origins;
+	uint64_t function = (uintptr_t)frame->function, key = hash_bytes(rest, sizeof(rest));
+	uint64_t answer = map_get(known, function, key);
+	if (answer)
+		return (enum code_origin)(answer - 1);
+	enum code_origin origin = ask_origin(profile, frame, is_in_static_program);
+	if (known->len < MAX_KNOWN)
+		map_put(known, function, key, origin + 1U);
 	return origin;
 }
 
