@@ -2,8 +2,7 @@
 
 #include <sched.h>
 
-#include "sampler/proc/procfs.h"
-#include "sampler/proc/standing.h"
+#include "sampler/proc/threads.h"
 
 // From psamp's taking a core to the start of its tick.
 #define WAKE_UP_NS (50 * MICROSECOND)
@@ -56,13 +55,11 @@ static bool read_switches(struct thread *thread)
 {
 	struct switches *switches = switches_of(thread);
 	uint64_t preemptions = switches->preemptions;
-	scoped_text status = { 0 };
-	if (!procfs_read(&status, "%d/task/%d/status", thread->process->pid, thread->tid))
+	int64_t voluntary, forced;
+	if (!thread_read_switches(thread, &voluntary, &forced))
 		return false;
-	int64_t voluntary = procfs_number(status.at, "voluntary_ctxt_switches:", 10);
 	switches->sleeps = (uint64_t)MAX(voluntary - (int64_t)in_flight_of(thread)->stops, 0);
-	switches->preemptions =
-		(uint64_t)procfs_number(status.at, "nonvoluntary_ctxt_switches:", 10);
+	switches->preemptions = (uint64_t)forced;
 	return switches->preemptions != preemptions;
 }
 

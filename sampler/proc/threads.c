@@ -8,6 +8,7 @@ static void close_files(void *state)
 	proc_file_close(&live->schedstat_file);
 	proc_file_close(&live->stat_file);
 	proc_file_close(&live->syscall_file);
+	proc_file_close(&live->status_file);
 }
 
 struct live_thread *live_thread(const struct thread *thread)
@@ -113,6 +114,23 @@ bool thread_read_stat(struct thread *thread)
 	return true;
 }
 
+// The file stays open, since this is read while the thread is stopped.
+bool thread_read_switches(struct thread *thread, int64_t *voluntary, int64_t *forced)
+{
+	char text[4 * KIB];
+	if (!proc_file_read(&live_thread(thread)->status_file, thread->process->pid, thread->tid,
+			    "status", text, sizeof(text)))
+		return false;
+	// The counts come last, after a list of groups that can have any length.
+	scoped_text whole = { 0 };
+	if (strlen(text) == sizeof(text) - 1 &&
+	    !procfs_read(&whole, "%d/task/%d/status", thread->process->pid, thread->tid))
+		return false;
+	*voluntary = procfs_number(whole.at ?: text, "voluntary_ctxt_switches:", 10);
+	*forced = procfs_number(whole.at ?: text, "nonvoluntary_ctxt_switches:", 10);
+	return true;
+}
+
 bool thread_is_unmoved(struct thread *thread)
 {
 	return thread_read_count(thread) && sighting_stands(thread);
@@ -131,6 +149,7 @@ void thread_set_idle(struct thread *thread)
 	live_process(thread->process)->idle_may_have_forked |= live_thread(thread)->may_have_forked;
 	proc_file_close(&live_thread(thread)->stat_file);
 	proc_file_close(&live_thread(thread)->syscall_file);
+	proc_file_close(&live_thread(thread)->status_file);
 }
 
 static bool add_thread(struct process *process, int tid)

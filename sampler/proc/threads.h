@@ -5,7 +5,7 @@
 #include "sampler/proc/standing.h"
 
 struct live_thread {
-	struct proc_file schedstat_file, stat_file, syscall_file;
+	struct proc_file schedstat_file, stat_file, syscall_file, status_file;
 	int64_t last_ran_ns;
 	uint64_t first_runs; // when it was found, if it was asleep then
 	bool listed;
@@ -51,6 +51,8 @@ void thread_close_files(struct thread *thread);
 // has changed becomes active, since that reading uses up the only sign of it.
 bool thread_read_count(struct thread *thread);
 bool thread_read_stat(struct thread *thread);
+// How often it has left a CPU: to sleep or stop, and because it was preempted.
+bool thread_read_switches(struct thread *thread, int64_t *voluntary, int64_t *forced);
 
 // Whether the latest sighting is still true, by a fresh look at the kernel's count.
 bool thread_is_unmoved(struct thread *thread);

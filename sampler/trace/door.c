@@ -1,6 +1,7 @@
 #include "sampler/trace/door.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -29,12 +30,11 @@ int door_open(int root_pid)
 
 bool door_next(int door, int root_pid, struct knock *knock)
 {
-	for (;;) {
+	// An accept that finds nobody has made a socket first, and this is asked at every tick.
+	while (door >= 0 && poll(&(struct pollfd){ door, POLLIN, 0 }, 1, 0) > 0) {
 		struct sockaddr_un address = { 0 };
 		socklen_t size = sizeof(address) - 1;
-		scoped_fd fd =
-			door < 0 ? -1
-				 : accept4(door, (struct sockaddr *)&address, &size, SOCK_CLOEXEC);
+		scoped_fd fd = accept4(door, (struct sockaddr *)&address, &size, SOCK_CLOEXEC);
 		if (fd < 0)
 			return false;
 		struct ucred peer = { 0 };
@@ -46,4 +46,5 @@ bool door_next(int door, int root_pid, struct knock *knock)
 			return true;
 		}
 	}
+	return false;
 }
