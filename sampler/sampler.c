@@ -241,6 +241,8 @@ static bool is_look_wanted(const struct sampler *sampler)
 // As tracer_sleep(). Nothing can get stuck meanwhile, so the main thread may sleep too.
 static bool rest(struct sampler *sampler, int64_t deadline_ns)
 {
+	if (tracer_unmute())
+		return true;
 	bool is_long = deadline_ns - now_ns() > SAMPLER_POLL_MS * MILLISECOND;
 	sampler->asleep_until_ns = is_long ? deadline_ns : 0;
 	bool is_early = tracer_sleep(deadline_ns);

@@ -14,6 +14,12 @@ struct switches {
 	uint64_t runs, sleeps, preemptions;
 	uint64_t displaced, displaced_in_calls; // samples for which psamp took its core
 	int64_t counted_cpu_ns;			// at its last sample that counted
+	bool had_core;				// it did not have to be given one to stop on
+	// Read before a stop. They hold for as long as it has had no other run.
+	struct {
+		uint64_t runs;
+		int64_t voluntary, forced;
+	} ahead;
 };
 
 static struct switches *switches_of(const struct thread *thread)
@@ -50,13 +56,25 @@ bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_r
 	       capture->count.runs == switches_of(capture->thread)->runs + 1;
 }
 
+void cpu_presence_read_ahead(struct thread *thread)
+{
+	struct switches *switches = switches_of(thread);
+	bool is_read =
+		switches->had_core && procfs_features()->schedstat &&
+		thread->count.runs != switches->runs + 1 &&
+		thread_read_switches(thread, &switches->ahead.voluntary, &switches->ahead.forced);
+	switches->ahead.runs = is_read ? thread->count.runs : 0;
+}
+
 // Returns whether it has been preempted since its last stop.
-static bool read_switches(struct thread *thread)
+static bool read_switches(struct thread *thread, uint64_t runs)
 {
 	struct switches *switches = switches_of(thread);
 	uint64_t preemptions = switches->preemptions;
-	int64_t voluntary, forced;
-	if (!thread_read_switches(thread, &voluntary, &forced))
+	// Then it has left its core only for this stop.
+	bool is_known = switches->ahead.runs && switches->ahead.runs == runs;
+	int64_t voluntary = switches->ahead.voluntary + 1, forced = switches->ahead.forced;
+	if (!is_known && !thread_read_switches(thread, &voluntary, &forced))
 		return false;
 	switches->sleeps = (uint64_t)MAX(voluntary - (int64_t)in_flight_of(thread)->stops, 0);
 	switches->preemptions = (uint64_t)forced;
@@ -106,8 +124,9 @@ void cpu_presence_weigh(struct map *taken, struct capture *capture, bool is_plai
 	const struct run_count *before = &capture->count, *now = is_plain ? before : &thread->count;
 	struct switches *switches = switches_of(thread);
 	uint64_t sleeps = switches->sleeps;
-	bool was_preempted = now->runs != switches->runs + 1 && read_switches(thread);
+	bool was_preempted = now->runs != switches->runs + 1 && read_switches(thread, now->runs);
 	switches->runs = now->runs;
+	switches->had_core = now->runs == before->runs;
 	// Its count of runs grows if it had to be given a core to stop on. Its run-queue delay then
 	// says since when it had waited, and so whether it was psamp that took its core.
 	int64_t waiting_since_ns = now_ns() - (now->waited_ns - before->waited_ns);

@@ -13,6 +13,10 @@ void cpu_presence_ask_for_prompt_wake_ups(void);
 // its core ever since its last, and is in no call that it could have been woken from.
 bool cpu_presence_is_plain(const struct capture *capture, const struct stopped_regs *stop);
 
+// Before the stop of a thread that is likely to be on a CPU, and whose count has just been read:
+// reads what would otherwise hold it for 10 us more, if it has lost its core since its last stop.
+void cpu_presence_read_ahead(struct thread *thread);
+
 // Sets the capture's weighing. `capture->count` is from before the stop; unless that is plain, the
 // thread is still held and its own count has just been read.
 // `taken` has for each CPU the last tick that found a thread on it.

@@ -190,6 +190,8 @@ void observe_thread(struct observer *observer, struct thread *thread)
 	// be.
 	for (int attempt = 0; attempt < 3; attempt++) {
 		bool expect_running = thread->stat.state == 'R';
+		if (expect_running)
+			observer_prepare_stop(observer, thread);
 		enum marker objection = expect_running ? harm_of_stopping(thread) : 0;
 		enum blocked_look look = observe_if_blocked(observer, thread);
 		if (look == LOOK_DONE || in_flight_of(thread)->pending)

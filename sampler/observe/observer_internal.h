@@ -5,6 +5,9 @@
 #include "sampler/observe/observer.h"
 #include "sampler/stop/harm.h"
 
+// Does what can be done ahead of a running thread's stop, and so of the last checks before that.
+void observer_prepare_stop(struct observer *observer, struct thread *thread);
+
 // Asks the thread to stop. Returns the capture that its stop will fill, or NULL if it is refused.
 struct capture *observer_interrupt(struct observer *observer, struct thread *thread);
 

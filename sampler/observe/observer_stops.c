@@ -33,6 +33,17 @@ static void note_refusal(struct observer *observer, struct thread *thread)
 	}
 }
 
+void observer_prepare_stop(struct observer *observer, struct thread *thread)
+{
+	if (observer->targets->config->no_stop || observer->ptrace_denied ||
+	    thread->stat.processor == sched_getcpu())
+		return;
+	if (observer->polls_to_skip <= 0)
+		tracer_mute();
+	if (observer->recording)
+		cpu_presence_read_ahead(thread);
+}
+
 struct capture *observer_interrupt(struct observer *observer, struct thread *thread)
 {
 	if (observer->ptrace_denied)

@@ -208,8 +208,36 @@ int tracer_former_tid(const struct trace_event *stop)
 	return ptrace(PTRACE_GETEVENTMSG, stop->tid, 0, &tid) == 0 && tid ? (int)tid : stop->tid;
 }
 
+static bool is_muted;
+
+static void set_muted(bool muted)
+{
+	is_muted = muted;
+	sigaction(
+		SIGCHLD,
+		&(struct sigaction){ .sa_handler = SIG_DFL, .sa_flags = muted ? SA_NOCLDSTOP : 0 },
+		NULL);
+}
+
+void tracer_mute(void)
+{
+	if (!is_muted)
+		set_muted(true);
+}
+
+// Either change also discards a SIGCHLD that was pending, whatever it stood for.
+bool tracer_unmute(void)
+{
+	if (!is_muted)
+		return false;
+	set_muted(false);
+	return true;
+}
+
 bool tracer_sleep(int64_t deadline_ns)
 {
+	if (tracer_unmute())
+		return true;
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);

@@ -75,6 +75,13 @@ int tracer_former_tid(const struct trace_event *stop);
 // Sleeps until there may be an event, or until the deadline, when it returns false.
 bool tracer_sleep(int64_t deadline_ns);
 
+// For a caller that will poll: no stop sends SIGCHLD until the next sleep, which then returns at
+// once. Any signal wakes whoever polls a signalfd, as psamp's main thread does, and that adds up to
+// 8 us to a stop on a virtual EPYC.
+void tracer_mute(void);
+// Ends that sooner. Returns whether there may be an event.
+bool tracer_unmute(void);
+
 bool tracer_read_registers(const struct trace_event *stop, struct stopped_regs *regs);
 bool tracer_read_signal(int tid, siginfo_t *info);
 
