@@ -28,6 +28,7 @@
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 #define MICROSECOND ((int64_t)1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)

@@ -15,7 +15,6 @@
 
 #define MAX_MINI_BYTES (256 * MIB)
 #define MAX_IN_MEMORY_BYTES (64 * MIB)
-#define HUGE_PAGE_BYTES (2 * MIB)
 enum {
 	COMPRESSION_ZSTD = 2,
 	MAX_RATIO = 1032 // the most that deflate can reach, and far more than zstd does on DWARF

@@ -39,13 +39,14 @@ static bool build_index(struct symtab *table, const struct image *image)
 {
 	size_t total = MIN(table->symbols.size / sizeof(Elf64_Sym), UINT32_MAX);
 	table->low_vaddr = image->low_vaddr;
-	table->index = must_calloc(total, sizeof(*table->index));
+	uint64_t *index = table->index = sort_items_new(total);
+	size_t count = 0;
 	for (size_t i = 0; i < total; i++) {
 		Elf64_Sym symbol = symbol_at(table, i);
-		if (is_wanted(image, &symbol))
-			table->index[table->count++] =
-				(symbol.st_value - image->low_vaddr) << 32 | i;
+		index[count] = (symbol.st_value - image->low_vaddr) << 32 | i;
+		count += is_wanted(image, &symbol);
 	}
+	table->count = count;
 	image_forget(table->symbols);
 	sort_by_high_half(table->index, table->count);
 	if (!table->count)

@@ -133,7 +133,9 @@ void eh_frame_build_index(struct eh_frame *frame)
 {
 	if (frame->header_table || frame->index)
 		return;
-	VEC(uint64_t) index = { 0 };
+	// A record has at least its length and its id.
+	uint64_t *index = sort_items_new(frame->bytes.size / 8 + 1);
+	size_t count = 0;
 	struct cie cie = { 0 };
 	for (size_t offset = 0; offset <= UINT32_MAX;) {
 		struct fde fde;
@@ -144,13 +146,13 @@ void eh_frame_build_index(struct eh_frame *frame)
 			break;
 		if ((size || read_fde(frame, offset, &cie, &fde)) &&
 		    fde.start - frame->image->low_vaddr <= UINT32_MAX)
-			vec_push(&index, (fde.start - frame->image->low_vaddr) << 32 | offset);
+			index[count++] = (fde.start - frame->image->low_vaddr) << 32 | offset;
 		offset = record.size;
 	}
 	image_forget(frame->bytes);
-	sort_by_high_half(index.at, index.len);
-	frame->index = index.at;
-	frame->count = index.len;
+	sort_by_high_half(index, count);
+	frame->index = index;
+	frame->count = count;
 }
 
 void eh_frame_fini(struct eh_frame *frame)
