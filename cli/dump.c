@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 
 #include "cli/dump_outline.h"
 #include "cli/github.h"
@@ -107,6 +108,8 @@ int dump_main(const struct settings *settings)
 	int status = live_prepare(settings, &config);
 	if (status)
 		return status;
+	// Otherwise glibc grows a thread's heap by a page at a time, with a system call for each.
+	mallopt(M_TOP_PAD, 4 * MIB);
 	sigset_t original;
 	signals_block(&original);
 	signal(SIGCHLD, SIG_DFL);

@@ -159,6 +159,18 @@ int64_t procfs_bytes_read(const char *io)
 	return procfs_number(io, starts_with(io, "char:") ? "char:" : "rchar:", 10);
 }
 
+// There are 49 of these for each thread, and strtoull() takes 200 instructions over one.
+static uint64_t next_field(const char **cursor)
+{
+	const char *at = *cursor + (**cursor == ' ');
+	bool is_negative = *at == '-';
+	uint64_t value = 0;
+	for (at += is_negative; *at >= '0' && *at <= '9'; at++)
+		value = value * 10 + (uint64_t)(*at - '0');
+	*cursor = at;
+	return is_negative ? -value : value;
+}
+
 bool task_stat_parse(const char *text, struct task_stat *stat)
 {
 	// The name may hold anything, parentheses and spaces included.
@@ -166,9 +178,9 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
 	if (!name || !rest || rest < name || strnlen(rest, 4) < 4)
 		return false;
 	uint64_t field[53] = { 0 }; // numbered as in proc(5)
-	char *cursor = (char *)rest + 3;
+	const char *cursor = rest + 3;
 	for (size_t i = 4; i < ARRAY_SIZE(field); i++)
-		field[i] = strtoull(cursor, &cursor, 10);
+		field[i] = next_field(&cursor);
 	const uint64_t tick_ns = SECOND / 100, most = INT64_MAX / 4;
 	*stat = (struct task_stat){
 		.state = rest[2],

@@ -58,6 +58,19 @@ bool cached_read(struct memory_cache *cache, uint64_t address, void *buffer, siz
 	return true;
 }
 
+static size_t read_through(void *context, uint64_t address, void *buffer, size_t size)
+{
+	struct memory_cache *cache = context;
+	return cached_read(cache, address, buffer, size)
+		       ? size
+		       : memory_read_some(cache->memory, address, buffer, size);
+}
+
+struct memory_reader memory_cache_reader(struct memory_cache *cache)
+{
+	return (struct memory_reader){ read_through, cache };
+}
+
 uint64_t cached_number(struct memory_cache *cache, uint64_t base, int64_t offset, size_t size)
 {
 	uint64_t value = 0;

@@ -25,6 +25,9 @@ void memory_cache_fini(struct memory_cache *cache);
 
 bool cached_read(struct memory_cache *cache, uint64_t address, void *buffer, size_t size);
 
+// A reader that goes through the cache.
+struct memory_reader memory_cache_reader(struct memory_cache *cache);
+
 // An unsigned integer of up to 8 bytes. It is 0 if it cannot be read, or `base` is.
 uint64_t cached_number(struct memory_cache *cache, uint64_t base, int64_t offset, size_t size);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/map.h"
+#include "symbolize/elf/memory_cache.h"
 #include "symbolize/names/variables.h"
 #include "symbolize/runtimes/futex.h"
 
@@ -103,7 +104,10 @@ static enum naming search(struct thread_view *thread, struct text *name)
 {
 	struct space *space = thread->process->space;
 	scoped_vec struct live_frames frames = { 0 };
-	struct sought_object sought = { &space->source.memory, thread->wait.address, &frames,
+	// A search reads the same few pointers thousands of times.
+	scoped(memory_cache_fini) struct memory_cache cache = { .memory = &space->source.memory };
+	struct memory_reader memory = memory_cache_reader(&cache);
+	struct sought_object sought = { &memory, thread->wait.address, &frames,
 					thread->object.foreign_types,
 					thread->wait.kind == &wait_futex };
 	struct symbol symbol;
