@@ -108,11 +108,27 @@ int64_t site_log_stack(struct site_log *log, int64_t stack, const struct frame *
 	return stack;
 }
 
+// Those that may have to wait for their module go last.
+static void put_waiting_last(struct batch *batch)
+{
+	scoped_vec VEC(struct unnamed) later = { 0 };
+	size_t kept = 0;
+	vec_each(site, &batch->sites) {
+		if (module_is_read_ahead(site->frame.module))
+			vec_push(&later, *site);
+		else
+			batch->sites.at[kept++] = *site;
+	}
+	vec_each(site, &later)
+		batch->sites.at[kept++] = *site;
+}
+
 static void *name_batch(void *argument)
 {
 	struct batch *batch = argument;
 	scoped_vec struct name_list names = { 0 };
 	scoped(map_fini) struct map reread = { 0 };
+	put_waiting_last(batch);
 	vec_each(site, &batch->sites) {
 		struct module *module = site->frame.module;
 		bool first = false;

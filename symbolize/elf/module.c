@@ -38,7 +38,7 @@ static void module_free(struct module *module)
 {
 	if (module->preparing)
 		pthread_join(module->preparer, NULL);
-	if (module->has_reader)
+	if (module->must_join_reader)
 		pthread_join(module->reader, NULL);
 	parts_fini(&module->parts);
 	module_free_names(module);
@@ -200,6 +200,11 @@ bool module_is_jit(const struct module *module)
 const void *module_own_tables(const struct module *module, const struct table_reader *reader)
 {
 	return module->own.reader == reader ? module->own.tables : NULL;
+}
+
+bool module_is_read_ahead(const struct module *module)
+{
+	return module->is_read_ahead;
 }
 
 bool module_has_ended(const struct module *module)

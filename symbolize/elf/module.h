@@ -62,6 +62,9 @@ struct code_range module_function_range(struct module *module, uint64_t vaddr);
 void module_name_address(struct module *module, uint64_t vaddr, struct strings *strings,
 			 struct name_list *names);
 
+// Whether another thread has been set to load its DWARF, so that names may have to wait for it.
+bool module_is_read_ahead(const struct module *module);
+
 // Whether those frames are of JIT code that the perf map does not list yet.
 bool module_may_name_later(const struct module *module, const struct name_list *names);
 // For JIT code: whether its process has ended, so that the perf map is final.

@@ -41,7 +41,8 @@ struct module {
 	atomic_bool preparer_done;
 
 	pthread_t reader; // inflates the DWARF ahead of need
-	bool has_reader;
+	bool must_join_reader;
+	atomic_bool is_read_ahead;
 
 	pthread_mutex_t symbols_lock; // guards the loading of these, which are then read-only
 	atomic_bool symbols_loaded;

@@ -161,16 +161,17 @@ void module_read_ahead(struct module *module)
 	module_load_symbols(module);
 	const struct image *image = module->names_loaded ? NULL : dwarf_image(module);
 	pthread_mutex_unlock(&module->names_lock);
-	module->has_reader = image && image_has_compressed_sections(image) &&
-			     thread_create(&module->reader, NULL, read_ahead, module) == 0;
+	module->must_join_reader = image && image_has_compressed_sections(image) &&
+				   thread_create(&module->reader, NULL, read_ahead, module) == 0;
+	module->is_read_ahead = module->must_join_reader;
 }
 
 bool module_borrow_lines(struct module *module, struct lines **lines)
 {
 	// The reader does only what would be done here.
-	if (module->has_reader)
+	if (module->must_join_reader)
 		pthread_join(module->reader, NULL);
-	module->has_reader = false;
+	module->must_join_reader = false;
 	struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + MAX_LOCK_WAIT_NS);
 	if (pthread_mutex_timedlock(&module->names_lock, &deadline) != 0)
 		return false;
