@@ -51,7 +51,7 @@ def dump(bench: Bench) -> None:
     bench.goal("times faster than eu-stack, 1 thread", one.ratio("eu-stack", "psamp", "ms"), 1)
     many = without_lines(bench, "1,000 threads", bench.build("crowd.c"), 1000)
     bench.goal(
-        "times faster than eu-stack, 1,000 threads", many.ratio("eu-stack", "psamp", "ms"), 12
+        "times faster than eu-stack, 1,000 threads", many.ratio("eu-stack", "psamp", "ms"), 20
     )
 
 
@@ -60,7 +60,7 @@ def huge(bench: Bench) -> None:
     for count in 1, 100:
         results = without_lines(bench, f"700 MB static, {count} threads", program, count, True, 3)
         for peer in "eu-stack", "gdb":
-            bench.goal(f"times faster than {peer}, 700 MB", results.ratio(peer, "psamp", "ms"), 12)
+            bench.goal(f"times faster than {peer}, 700 MB", results.ratio(peer, "psamp", "ms"), 20)
         bench.goal("MiB, 700 MB", results.median("psamp", "MiB"), most=80)
         bench.goal("ms held, 700 MB", results.median("psamp", "ms held"), most=1)
 
@@ -78,11 +78,15 @@ def huge(bench: Bench) -> None:
 def lines(bench: Bench) -> None:
     """Each program waits for its input. Only node brings DWARF for its own code."""
     os.mkfifo(bench.folder / "waiting.c")
-    programs: dict[str, tuple[list[Word], str]] = {
-        "clang": (["clang", "-fintegrated-cc1", "-c", "waiting.c"], "cc1_main|ExecuteCompilerInv"),
-        "node": (["node", "-e", "setTimeout(() => {}, 1e6)"], "uv_run"),
+    programs: dict[str, tuple[list[Word], str, int]] = {
+        "clang": (
+            ["clang", "-fintegrated-cc1", "-c", "waiting.c"],
+            "cc1_main|ExecuteCompilerInv",
+            3,
+        ),
+        "node": (["node", "-e", "setTimeout(() => {}, 1e6)"], "uv_run", 4),
     }
-    for name, (command, expected) in programs.items():
+    for name, (command, expected, goal) in programs.items():
         if not bench.has(name):
             continue
         pid = bench.machine.spawn(*command).pid
@@ -107,11 +111,11 @@ def lines(bench: Bench) -> None:
                 tool: dumper(bench, words, r"libc.start.call.main\.h:\d+", 1)
                 for tool, words in tools.items()
             },
-            3,
+            9,
         )
         bench.goal(
             f"times faster than the best peer, lines of {name}",
             min(results.ratio(peer, "psamp", "ms") for peer in ("eu-stack", "gdb")),
-            3,
+            goal,
         )
         bench.machine.end_all()
