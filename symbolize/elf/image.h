@@ -70,5 +70,6 @@ void image_dynamic_symbols(const struct image *image, struct cursor *symbols, st
 
 // The address of a dynamic symbol that the file defines, or 0.
 uint64_t image_exported_symbol(const struct image *image, const char *name);
-// Gives back the memory of a range that has been scanned.
+// Gives back the memory of a range that has been scanned. Not for an adopted image, which would
+// lose the bytes.
 void image_forget(struct cursor range);

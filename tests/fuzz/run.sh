@@ -16,7 +16,10 @@ objcopy --compress-debug-sections=zstd "$corpus/module/bank" "$corpus/module/zst
 cc -O2 -gdwarf-4 -pthread fixtures/bank.c -o "$corpus/module/dwarf-4"
 for name in bank dwarf-4; do
 	objcopy --dump-section .debug_line="$corpus/dwarf/$name" \
-		--dump-section .debug_aranges="$corpus/dwarf/$name-aranges" "$corpus/module/$name" /dev/null
+		--dump-section .debug_aranges="$corpus/dwarf/$name-aranges" --dump-section .debug_abbrev="$fuzz/abbrev" \
+		--dump-section .debug_info="$fuzz/info" "$corpus/module/$name" "$fuzz/unchanged"
+	python3 -c 'import os, sys; os.write(1, os.path.getsize(sys.argv[1]).to_bytes(2, "little"))' "$fuzz/abbrev" |
+		cat - "$fuzz/abbrev" "$fuzz/info" >"$corpus/dwarf/$name-entries"
 done
 
 cc -O2 -pthread -Ifixtures fixtures/tracing/patient.c -o "$corpus/plan/patient"
