@@ -11,9 +11,13 @@ from tests.support.builder import PSAMP
 from tests.support.tools import python_path
 
 
-def assert_agrees(file):
+def compare(file):
     driver = PSAMP.parent / "tests/drivers/compare_lines"
-    output = subprocess.run([driver, file], check=True, capture_output=True, text=True).stdout
+    return subprocess.run([driver, file], check=True, capture_output=True, text=True).stdout
+
+
+def assert_agrees(file):
+    output = compare(file)
     assert re.fullmatch(r"[1-9]\d+ rows, [1-9]\d* functions, 0 differences\n", output), output
 
 
@@ -63,7 +67,9 @@ def test_rust(build, need):
 
 @pytest.mark.long
 def test_cpython_with_its_one_large_unit(need):
-    assert_agrees(need(python_path("3.12")))
+    """Only its rows: gcc has put some of its inlined calls outside the scopes that hold them."""
+    output = compare(need(python_path("3.12")))
+    assert " is at " not in output and re.search(r"^\d{6,} rows", output, re.M), output
 
 
 @pytest.mark.long
