@@ -105,7 +105,7 @@ def long_runs(bench: Bench) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         words: list[Word] = ["attach", "-q", "-F", 4999, "-d", seconds, "-o", folder / "out.zip"]
-        measure = [bench.build("measure.c"), "usage", bench.psamp]
+        measure: list[Word] = [bench.build("measure.c"), "usage", bench.psamp]
         process = bench.machine.spawn(*measure, *words, *options, target.pid)
         disk = peak_disk_use(folder, process)
         bench.machine.finish(process)
@@ -113,7 +113,16 @@ def long_runs(bench: Bench) -> None:
         return {"MiB": kibibytes / 1024, "MB of disk": disk}
 
     def recover(seconds: int) -> Figures:
-        words = ["attach", "-F", 4999, "-d", "forever", "-o", f"killed{seconds}.zip", target.pid]
+        words: list[Word] = [
+            "attach",
+            "-F",
+            4999,
+            "-d",
+            "forever",
+            "-o",
+            f"killed{seconds}.zip",
+            target.pid,
+        ]
         process = bench.machine.spawn(bench.psamp, *words)
         time.sleep(seconds)
         process.kill()

@@ -41,7 +41,12 @@ class Service:
         """Until so many more are written."""
         seen = set(self.periods())
         wanted = len(seen) + count
-        wait_until(lambda: seen.update(self.periods()) or len(seen) >= wanted)  # type: ignore
+
+        def has_enough() -> bool:
+            seen.update(self.periods())
+            return len(seen) >= wanted
+
+        wait_until(has_enough)
 
     def wait_for_turns(self, count: int) -> None:
         """Until --keep has begun so many more journals."""
