@@ -5,8 +5,8 @@
 
 #include "core/thread.h"
 
-// At this size the table of known stacks starts over, which is just before it would double to 6 MiB.
-// Replay joins the ones that are written twice.
+// At this size the table of known stacks starts over, which is just before it would double to 6
+// MiB. Replay joins the ones that are written twice.
 enum {
 	MAX_KNOWN_STACKS = 92 * 1024
 };

@@ -92,3 +92,13 @@ def test_an_event_loop_is_told_by_its_tasks(user, build, port):
     assert re.search(
         rf"tasks were in fetch_user {place('the answer')} → StreamReader.read", summary
     )
+
+
+def test_a_child_that_waits_for_its_parent_is_not_the_main_thread(user):
+    script = (
+        "import subprocess, time\n"
+        "child = subprocess.Popen(['seq', '100000'], stdout=subprocess.PIPE)\n"
+        "time.sleep(1); child.kill()"
+    )
+    summary = user.record("run", "python3", "-c", script).summary()
+    assert "\nThe time went to " in summary and "The main thread spent" not in summary

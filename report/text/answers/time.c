@@ -119,19 +119,23 @@ static void write_main_wait(struct text *out, const struct sheet *sheet,
 		 &holdup->meanwhile);
 }
 
-static bool are_children(const struct profile *profile, const struct holdup *holdup)
+static bool is_of_child(const struct profile *profile, int64_t thread, int64_t parents_thread)
 {
-	return profile_process(profile, profile_thread(profile, holdup->others.thread)->process)
-		       ->parent == profile_thread(profile, holdup->waiters.thread)->process;
+	return thread && parents_thread &&
+	       profile_process(profile, profile_thread(profile, thread)->process)->parent ==
+		       profile_thread(profile, parents_thread)->process;
 }
 
+// A child that waits for its parent is not whom a user takes for the main thread.
 static const struct holdup *find_main_wait(const struct sheet *sheet)
 {
 	vec_each(holdup, &sheet->holdups) {
 		const struct thread_row *thread =
 			profile_thread(sheet->profile, holdup->waiters.thread);
 		if (holdup->meanwhile.frame && !holdup->is_for_tasks &&
-		    (holdup->knows_others || are_children(sheet->profile, holdup)) &&
+		    (holdup->knows_others ||
+		     is_of_child(sheet->profile, holdup->others.thread, holdup->waiters.thread)) &&
+		    !is_of_child(sheet->profile, holdup->waiters.thread, holdup->others.thread) &&
 		    holdup->waiters.threads == 1 &&
 		    thread->tid == profile_process(sheet->profile, thread->process)->pid &&
 		    percent_of(holdup->time_ns, sheet->span_ns) >= MAIN_WAIT_SHARE)
