@@ -172,9 +172,10 @@ static void ask_to_turn(struct flight *flight)
 	// With --keep alone, no period may be shorter than what is promised.
 	flight->next_turn_ns = (is_on_time && rotates(flight) ? flight->next_turn_ns : now_ns()) +
 			       period_ns(flight);
+	output_find_folder(&recording->output, false);
 	if (rotates(flight)) {
 		open_output(flight, OCCASION_PERIOD);
-		journal_file_create_next(&flight->next_file, &recording->file, &flight->output);
+		journal_file_create_next(&flight->next_file, &flight->output);
 	} else {
 		journal_file_succeed(&recording->file, &flight->earlier.file, &flight->next_file,
 				     &recording->output);
@@ -192,7 +193,7 @@ static void turn(struct flight *flight, struct journal *past)
 	struct producer *producer = recording->producer;
 	producer_request_finish(producer);
 	struct error ignored;
-	recording->journal.is_followed = producer;
+	recording->is_followed = producer;
 	if (producer)
 		producer_start(recording->file.fd, &recording->producer, &ignored);
 	if (rotates(flight)) {

@@ -71,22 +71,20 @@ bool journal_file_create(struct journal_file *file, const struct output *output,
 	return true;
 }
 
-static void create_after(struct journal_file *file, const struct journal_file *last, int dir_fd,
-			 const char *path)
+static void create_next(struct journal_file *file, int dir_fd, const char *path)
 {
 	*file = NO_JOURNAL_FILE;
 	file->is_needed = true;
-	if (*path && last->spare_fd < 0 && create_at(file, dir_fd, path))
+	if (*path && create_at(file, dir_fd, path))
 		return;
 	format_array(file->wanted, "%s", path);
 	file->fd = open_scratch();
 }
 
-void journal_file_create_next(struct journal_file *file, const struct journal_file *last,
-			      const struct output *output)
+void journal_file_create_next(struct journal_file *file, const struct output *output)
 {
 	scoped_free char *path = must_format("%s.partial", output->path);
-	create_after(file, last, output->dir_fd, path);
+	create_next(file, output->dir_fd, path);
 }
 
 static const char *place(int index)
@@ -274,7 +272,7 @@ void journal_file_succeed(struct journal_file *current, struct journal_file *ear
 		fd_path(current->fd, current->link, sizeof(current->link));
 	}
 	journal_file_remove(earlier);
-	create_after(next, current, output->dir_fd, path);
+	create_next(next, output->dir_fd, path);
 }
 
 void journal_file_close(struct journal_file *file)

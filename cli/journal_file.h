@@ -26,10 +26,8 @@ struct journal_file {
 // `output` is NULL for a dump. journal_file_close() is due either way.
 bool journal_file_create(struct journal_file *file, const struct output *output, struct error *err);
 
-// For the period after that of `last`. Where the folder is being cleaned or takes no file, the
-// journal has only its spare.
-void journal_file_create_next(struct journal_file *file, const struct journal_file *last,
-			      const struct output *output);
+// For a later period. Where the folder is gone or takes no file, the journal has only its spare.
+void journal_file_create_next(struct journal_file *file, const struct output *output);
 
 // For --keep: `earlier` is removed, `current` gets its name, and `next` gets that of `current`.
 void journal_file_succeed(struct journal_file *current, struct journal_file *earlier,

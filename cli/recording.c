@@ -30,7 +30,8 @@ static void start_producer(struct recording *recording)
 	if (recording->settings->perfetto_backend == PERFETTO_SYSTEM &&
 	    !producer_start(recording->file.fd, &recording->producer, &trouble))
 		say("%s", trouble.text);
-	recording->journal.is_followed = recording->producer;
+	recording->is_followed = recording->producer;
+	recording->journal.is_followed = &recording->is_followed;
 }
 
 bool recording_start(struct recording *recording, const struct settings *settings,
@@ -169,7 +170,7 @@ bool recording_wait(struct recording *recording, int other_fd, int64_t deadline_
 	journal_file_tend(&recording->file);
 	flight_tend(recording->flight);
 	if (recording->file.spare_fd >= 0)
-		recording->journal.is_followed = true;
+		recording->is_followed = true;
 	if (interruptible && recording->file.spare_fd >= 0)
 		update_interruption(recording);
 	if (!sampler_next_event(recording->sampler, event)) {

@@ -14,7 +14,8 @@ struct recording {
 	struct output output; // not for `dump`
 	struct journal journal;
 	struct journal_file file;
-	struct flight *flight; // not for `dump`
+	atomic_bool is_followed; // the journal, by a producer or by its spare
+	struct flight *flight;	 // not for `dump`
 	struct delivery delivery;
 	struct producer *producer; // only with --perfetto-backend system
 	int64_t start_ns, next_progress_ns;

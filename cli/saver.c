@@ -15,7 +15,7 @@ static void store_findings(struct saving *saving)
 		kept_add_finding(saving->findings, *look);
 	// That file matters only if psamp is killed, and the journal tells of a full disk.
 	struct error ignored;
-	if (saving->looks.len && saving->store)
+	if (saving->looks.len && saving->store && output_find_folder(saving->store, false))
 		output_write(saving->store, *saving->findings, VIEW_DEFAULT, &ignored);
 	vec_fini(&saving->looks);
 	saving->kept.findings = *saving->findings;

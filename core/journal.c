@@ -39,8 +39,10 @@ void journal_fini(struct journal *journal)
 
 void journal_start_over(struct journal *journal, int fd)
 {
+	const atomic_bool *is_followed = journal->is_followed;
 	journal_fini(journal);
 	journal_init(journal, fd);
+	journal->is_followed = is_followed;
 }
 
 static uint64_t length_of(const struct journal *journal)
@@ -195,7 +197,7 @@ void journal_tell_time(struct journal *journal, struct clock_record now)
 			(start + CLOCK_BYTES < journal->repeat_at || !journal->standing.len);
 	journal_add(journal, RECORD_CLOCK, &now);
 	uint64_t size = sizeof(struct frame_header) + journal->records.len;
-	if (is_alone && !journal->is_followed && last->end == start &&
+	if (is_alone && !(journal->is_followed && *journal->is_followed) && last->end == start &&
 	    last->end - last->start == size) {
 		journal->written = start = last->start;
 		journal->frame_count--;

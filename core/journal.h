@@ -93,7 +93,7 @@ struct journal {
 	// The last frame that held nothing but the time. No frame is replaced while another thread
 	// follows the file.
 	struct byte_range clock_frame;
-	atomic_bool is_followed;
+	const atomic_bool *is_followed; // or NULL
 };
 
 void journal_init(struct journal *journal, int fd);

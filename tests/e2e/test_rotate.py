@@ -41,7 +41,7 @@ def test_the_periods_merge_into_the_whole(user, build):
     assert all(re.fullmatch(r"out-\d{8}T\d{6}Z(_\d)?\.zip", name) for name in names)
     periods = [user.recording(name) for name in names]
     assert_no_gap(periods)
-    assert [period.meta["verdict"] == "exited" for period in periods].count(True) == 1
+    assert (periods[0].meta["exit_status"], periods[-1].meta["exit_status"]) == ("", "7")
 
     whole = user.record("merge", *names)
     assert (whole.meta["mode"], whole.meta["exit_status"]) == ("run", "7")
@@ -151,12 +151,14 @@ def test_each_kernel_is_in_one_period(user, rocm):
 
 
 @pytest.mark.slow
+@pytest.mark.threads
 def test_a_folder_that_is_cleaned_gets_the_next_periods(user, build):
     user.call("mkdir", "logs")
     service = Service(user, build, "--rotate", 1, "-o", "logs/p.zip", "--rate", 0)
     wait_until(lambda: service.names("logs/p-*.zip"))
     user.call("sh", "-c", "mv logs old; mkdir logs; rm -r old", status=None)
     wait_until(lambda: len(service.names("logs/p-*.zip")) >= 2)
+    wait_until(lambda: service.names("logs/*.partial"))
     assert "cannot" not in service.finish()
     assert service.names("logs/*") == service.names("logs/p-*.zip")
     assert_no_gap(user.recording(f"logs/{name}") for name in service.names("logs/*"))
