@@ -108,7 +108,7 @@ def lines(bench: Bench) -> None:
         results = bench.compare(
             f"dump with lines and inlined frames, {name}",
             {
-                tool: dumper(bench, words, r"libc.start.call.main\.h:\d+", 1)
+                tool: dumper(bench, words, r"\b(?:open64|epoll_pwait)\.c:\d+", 1)
                 for tool, words in tools.items()
             },
             9,
