@@ -41,6 +41,7 @@ struct thread {
 	struct thread_view seen;
 	struct kernel_frames kernel_frames; // for the recording alone
 	bool is_in_fault;		    // likewise
+	bool has_signal_frame;
 	int64_t seen_minor_faults;
 	struct moment since; // the start of the time that it stands for
 	int64_t seen_ns;     // the tick that made it

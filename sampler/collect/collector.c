@@ -30,25 +30,24 @@ static void add_process(struct snapshot *snapshot, struct process *process, bool
 	vec_each(entry, &process->threads) {
 		const struct thread *thread = *entry;
 		int64_t spin_start_ns = spin_since_ns(thread);
-		vec_push(&out.threads,
-			 {
-				 .tid = thread->tid,
-				 .name = thread_name(thread),
-				 .state = thread->seen.state,
-				 .since_ns = spin_start_ns
-						     ?: thread->seen.wait.is_retried
-							? rounds_of(thread).since_ns
-							: thread->seen_ns,
-				 .rounds = rounds_of(thread).count,
-				 .loop_since_ns = rounds_of(thread).since_ns,
-				 .is_stale = thread->ended,
-				 .spins = spin_start_ns,
-				 .retry = spin_retry(thread),
-				 .is_in_handler = thread->seen.wait.in_memory &&
-						  (thread->seen.wait.is_in_handler ||
-						   frames_find_signal(&thread->seen) >= 0),
-				 .wait = thread->seen.wait,
-			 });
+		vec_push(&out.threads, {
+					       .tid = thread->tid,
+					       .name = thread_name(thread),
+					       .state = thread->seen.state,
+					       .since_ns = spin_start_ns
+								   ?: thread->seen.wait.is_retried
+								      ? rounds_of(thread).since_ns
+								      : thread->seen_ns,
+					       .rounds = rounds_of(thread).count,
+					       .loop_since_ns = rounds_of(thread).since_ns,
+					       .is_stale = thread->ended,
+					       .spins = spin_start_ns,
+					       .retry = spin_retry(thread),
+					       .is_in_handler = thread->seen.wait.in_memory &&
+								(thread->seen.wait.is_in_handler ||
+								 thread->has_signal_frame),
+					       .wait = thread->seen.wait,
+				       });
 		if (thread->seen_ns > newest_ns)
 			out.caught_signals = thread->stat.caught_signals;
 		newest_ns = MAX(newest_ns, thread->seen_ns);

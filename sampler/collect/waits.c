@@ -366,6 +366,7 @@ void thread_decode_wait(struct thread *thread, const struct thread_copy *copy)
 {
 	struct wait *wait = &thread->seen.wait;
 	view_set_wait(&thread->seen, NULL);
+	thread->has_signal_frame = frames_find_signal(&thread->seen) >= 0;
 	if (thread->seen.state == STATE_SLEEPING && thread->seen.backtrace.program_regs.known) {
 		wait->kind = &patches;
 		wait->timeout_ns = TIMEOUT_UNKNOWN;
