@@ -142,10 +142,13 @@ static void observe_running(struct observer *observer, struct thread *thread, en
 		objection = MARKER_NOT_STOPPED;
 	if (!objection && harm_is_still_waking(thread))
 		return;
+	struct capture *capture = objection ? NULL : observer_new_stop(observer, thread);
 	// That is most often a false alarm, and else the next tick will know why.
-	if (!objection && harm_has_just_arisen(thread))
+	if (capture && harm_has_just_arisen(thread)) {
+		capture_recycle(&observer->queue, capture);
 		return;
-	if (!objection && observer_interrupt(observer, thread)) {
+	}
+	if (capture && observer_interrupt_for(observer, capture)) {
 		perf_of(thread)->serves = perf_of(thread)->omits_kernel = false;
 		return;
 	}

@@ -11,6 +11,11 @@ void observer_prepare_stop(struct observer *observer, struct thread *thread);
 // Asks the thread to stop. Returns the capture that its stop will fill, or NULL if it is refused.
 struct capture *observer_interrupt(struct observer *observer, struct thread *thread);
 
+// The same in two steps, so that a last check can come between them: a new capture may cost page
+// faults. The second takes the capture over.
+struct capture *observer_new_stop(struct observer *observer, struct thread *thread);
+struct capture *observer_interrupt_for(struct observer *observer, struct capture *capture);
+
 // For the thread that is kept in its stop.
 void observe_held(struct observer *observer, struct thread *thread);
 

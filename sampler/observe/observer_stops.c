@@ -44,12 +44,20 @@ void observer_prepare_stop(struct observer *observer, struct thread *thread)
 		cpu_presence_read_ahead(thread);
 }
 
-struct capture *observer_interrupt(struct observer *observer, struct thread *thread)
+struct capture *observer_new_stop(struct observer *observer, struct thread *thread)
 {
-	if (observer->ptrace_denied)
-		return NULL;
 	struct capture *capture = capture_new(&observer->queue, thread);
 	capture->own_cpu = sched_getcpu();
+	return capture;
+}
+
+struct capture *observer_interrupt_for(struct observer *observer, struct capture *capture)
+{
+	struct thread *thread = capture->thread;
+	if (observer->ptrace_denied) {
+		capture_recycle(&observer->queue, capture);
+		return NULL;
+	}
 	int errnum = tracer_interrupt(&observer->tracer, thread->process->pid, thread->tid);
 	if (errnum) {
 		capture_recycle(&observer->queue, capture);
@@ -60,6 +68,11 @@ struct capture *observer_interrupt(struct observer *observer, struct thread *thr
 	observer->pending++;
 	in_flight_of(thread)->pending_since_ns = observer->targets->current.ns;
 	return in_flight_of(thread)->pending = capture;
+}
+
+struct capture *observer_interrupt(struct observer *observer, struct thread *thread)
+{
+	return observer_interrupt_for(observer, observer_new_stop(observer, thread));
 }
 
 static struct capture *take_pending(struct observer *observer, struct thread *thread)
