@@ -10,6 +10,8 @@
 #include "report/analysis/window.h"
 #include "report/producer/producer.h"
 
+#define RETRY_NS (10 * SECOND)
+
 // A period that has ended.
 struct past {
 	struct journal *journal; // NULL if there is none
@@ -20,9 +22,10 @@ struct flight {
 	struct recording *recording;
 	const struct settings *settings;
 	struct shelf shelf;
-	int64_t next_turn_ns;
+	int64_t next_turn_ns, sampling_end_ns;
+	int64_t finding_ns;	       // when the last one was to be saved
 	enum occasion wanted, serving; // the second is none while nothing is under way
-	bool is_landing, has_saved_this_stall, has_shelved_last;
+	bool is_landing, has_shelved_last;
 	int folder_fd; // of the output, for the shelf
 
 	struct journal_file next_file; // while the sampler is asked to turn
@@ -34,6 +37,7 @@ struct flight {
 
 	// With --keep alone. With --rotate, `earlier` lasts only until its zip is written.
 	struct past earlier;
+	bool must_retry; // that zip could not be written, and the journal is not all on disk either
 	struct profile *findings;
 	struct profile_list looks; // that have yet to be added to those
 	struct output store;
@@ -56,7 +60,10 @@ struct flight *flight_new(struct recording *recording, const char *name, int pid
 	flight->recording = recording;
 	flight->settings = recording->settings;
 	flight->shelf = (struct shelf){ flight->settings, must_strdup(name), .target_pid = pid };
-	flight->next_turn_ns = time_after(now_ns(), period_ns(flight));
+	int64_t first_ns = time_after(now_ns(), flight->settings->delay_ns),
+		duration_ns = flight->settings->duration_ns;
+	flight->next_turn_ns = time_after(first_ns, period_ns(flight));
+	flight->sampling_end_ns = time_after(first_ns, duration_ns < 0 ? FOREVER : duration_ns);
 	flight->earlier.file = flight->next_file = NO_JOURNAL_FILE;
 	struct error ignored;
 	if (rotates(flight))
@@ -82,7 +89,8 @@ static void shelve(struct flight *flight, const struct output *output, enum occa
 		flight->folder_fd = fcntl(output->dir_fd, F_DUPFD_CLOEXEC, 0);
 	else
 		dup3(output->dir_fd, flight->folder_fd, O_CLOEXEC);
-	shelf_add(&flight->shelf, flight->folder_fd, path_base(output->path), occasion, end_ns);
+	shelf_add(&flight->shelf, flight->folder_fd, path_base(output->path), occasion,
+		  MIN(end_ns, flight->sampling_end_ns));
 }
 
 static void tell_written(const struct flight *flight)
@@ -95,20 +103,42 @@ static void tell_written(const struct flight *flight)
 		say("wrote %s; the recording goes on", path);
 }
 
+static bool has_unwritten_period(const struct flight *flight)
+{
+	return rotates(flight) && flight->earlier.journal->pending.len;
+}
+
 static void tell_failure(struct flight *flight)
 {
 	scoped_text advice = { 0 };
-	if (rotates(flight)) {
+	if (has_unwritten_period(flight)) {
+		text_add(&advice,
+			 "the end of that period is lost, since its journal is not whole either");
+	} else if (rotates(flight)) {
 		journal_file_advise(&flight->earlier.file, &advice);
 		shelf_add(&flight->shelf, AT_FDCWD, flight->earlier.file.name, flight->serving,
-			  flight->so_far_ns);
+			  MIN(flight->so_far_ns, flight->sampling_end_ns));
 	}
 	say("%s; %s", flight->saving.err.text, advice.at ?: "the recording goes on");
+}
+
+static void put_off_saving(struct flight *flight)
+{
+	if (!flight->must_retry)
+		say("%s; psamp keeps that period in memory and tries again, and the current one goes on until then",
+		    flight->saving.err.text);
+	flight->must_retry = true;
+	flight->next_turn_ns = now_ns() + MIN(period_ns(flight), RETRY_NS);
 }
 
 static void end_saving(struct flight *flight)
 {
 	saving_wait(&flight->saving);
+	flight->is_saving = false;
+	if (!flight->saving.is_written && !flight->is_landing && has_unwritten_period(flight)) {
+		put_off_saving(flight);
+		return;
+	}
 	if (flight->saving.is_written) {
 		tell_written(flight);
 		shelve(flight, &flight->output, flight->serving, flight->so_far_ns);
@@ -122,7 +152,7 @@ static void end_saving(struct flight *flight)
 	journal_free(flight->so_far);
 	output_close(&flight->output);
 	flight->so_far = NULL;
-	flight->is_saving = false;
+	flight->must_retry = false;
 	flight->serving = OCCASION_NONE;
 }
 
@@ -206,9 +236,16 @@ static void turn(struct flight *flight, struct journal *past)
 	begin_saving(flight, rotates(flight) ? past : NULL, producer);
 }
 
+static void retry(struct flight *flight)
+{
+	journal_flush(flight->earlier.journal);
+	begin_saving(flight, flight->earlier.journal, NULL);
+}
+
+// Once -d is over, later periods would only push out those with samples.
 static void begin_next(struct flight *flight)
 {
-	bool is_due = now_ns() >= flight->next_turn_ns;
+	bool is_due = now_ns() >= flight->next_turn_ns && now_ns() < flight->sampling_end_ns;
 	if (!flight->wanted && !is_due)
 		return;
 	flight->serving = flight->wanted ?: OCCASION_PERIOD;
@@ -227,6 +264,8 @@ void flight_tend(struct flight *flight)
 		end_saving(flight);
 	if (flight->earlier.journal)
 		journal_file_tend(&flight->earlier.file);
+	if (flight->must_retry && !flight->is_saving && now_ns() >= flight->next_turn_ns)
+		retry(flight);
 	if (!flight->serving && !flight->is_landing)
 		begin_next(flight);
 }
@@ -264,7 +303,7 @@ static void note_findings(struct flight *flight, struct profile **look)
 	}
 	if (counts) {
 		want(flight, OCCASION_FINDING);
-		flight->has_saved_this_stall = true;
+		flight->finding_ns = now_ns();
 	}
 	if (is_new && !rotates(flight)) {
 		vec_push(&flight->looks, *look);
@@ -296,8 +335,7 @@ void flight_note_event(struct flight *flight, struct sampler_event *event)
 		note_findings(flight, &event->profile);
 	} else if (event->kind == EVENT_RECOVERED) {
 		map_fini(&flight->known_findings);
-		flight->has_saved_this_stall = false;
-	} else if (event->kind == EVENT_LONG_STALL && !flight->has_saved_this_stall) {
+	} else if (event->kind == EVENT_LONG_STALL && flight->finding_ns < event->since_ns) {
 		want(flight, OCCASION_STALL);
 	}
 }
@@ -313,6 +351,9 @@ struct profile *flight_last_profile(struct flight *flight, const struct journal 
 {
 	if (!flight)
 		return kept_join(&(struct kept){ .current = journal, .salvaged = salvaged });
+	flight->is_landing = true;
+	if (flight->must_retry && !flight->is_saving)
+		retry(flight);
 	if (flight->is_saving)
 		end_saving(flight);
 	vec_each(look, &flight->looks)
@@ -323,6 +364,7 @@ struct profile *flight_last_profile(struct flight *flight, const struct journal 
 					  flight->settings->most_stacks, .salvaged = salvaged });
 	struct span span = profile_span(profile);
 	int64_t keep_ns = flight->settings->keep_ns;
+	span.end_ns -= MAX(now_ns() - flight->sampling_end_ns, 0);
 	if (rotates(flight))
 		profile_start_with_period(profile);
 	else if ((span.end_ns - span.start_ns) / 2 > keep_ns)

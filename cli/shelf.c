@@ -77,7 +77,8 @@ void shelf_add(struct shelf *shelf, int dir_fd, const char *name, enum occasion 
 	if (settings->keep_ns == FOREVER || (occasion == OCCASION_SIGNAL && !rotates) ||
 	    fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return;
-	vec_push(&shelf->files, { dir_fd, must_strdup(name), st.st_ino, .end_ns = end_ns });
+	if (occasion != OCCASION_SIGNAL)
+		vec_push(&shelf->files, { dir_fd, must_strdup(name), st.st_ino, .end_ns = end_ns });
 	bool is_counted = occasion == OCCASION_STALL || occasion == OCCASION_FINDING;
 	int64_t number = is_counted ? ++shelf->counts[occasion] : 0;
 	size_t kept = 0;

@@ -52,6 +52,15 @@ void notes_rewind(struct notes *notes)
 		note->written = 0;
 }
 
+void notes_forget(struct notes *notes, const char *code)
+{
+	size_t kept = 0;
+	vec_each(note, &notes->list)
+		if (strcmp(note->row.code, code) != 0)
+			notes->list.at[kept++] = *note;
+	notes->list.len = kept;
+}
+
 void notes_fini(struct notes *notes)
 {
 	vec_fini(&notes->list);

@@ -22,4 +22,5 @@ void notes_count(struct notes *notes, const char *code, uint64_t count, const ch
 void notes_write(struct notes *notes, struct journal *journal, bool all);
 // The recording has a new journal, which is to have them all.
 void notes_rewind(struct notes *notes);
+void notes_forget(struct notes *notes, const char *code);
 void notes_fini(struct notes *notes);

@@ -205,7 +205,9 @@ static void look(struct sampler *sampler)
 	if (sampler->config->long_stall_ns &&
 	    is_newly_idle(&watch->progress, sampler->config->long_stall_ns,
 			  &sampler->stalled_since_ns))
-		send_event(sampler, (struct sampler_event){ .kind = EVENT_LONG_STALL });
+		send_event(sampler,
+			   (struct sampler_event){ .kind = EVENT_LONG_STALL,
+						   .since_ns = sampler->stalled_since_ns });
 	if (sampler->config->reports_idle &&
 	    is_newly_idle(&watch->progress, IDLE_REPORT_NS, &sampler->idle_since_ns)) {
 		send_event(sampler, (struct sampler_event){

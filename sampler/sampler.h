@@ -17,7 +17,7 @@ enum sampler_event_kind {
 	EVENT_IDLE,	       // with the look, once each time that progress has ended for a while
 	EVENT_SETTLED,	       // a deadlock is proved, and nothing else moves
 	EVENT_STALLED,	       // with `stall` and `output_ns`
-	EVENT_LONG_STALL,      // once each time that progress has ended for that long
+	EVENT_LONG_STALL,      // with `since_ns`, once each time that it has lasted that long
 	EVENT_JOURNAL_SO_FAR,  // with `journal`, as sampler_request_journal() has asked
 	EVENT_COMMAND_STOPPED, // by `signal`
 	EVENT_COMMAND_EXITED,  // with `exit_status`, and `signal` if one ended it
@@ -33,6 +33,7 @@ struct sampler_event {
 	struct journal *journal; // likewise
 	int signal, exit_status, errnum;
 	enum stall stall;
+	int64_t since_ns;   // when progress has ended
 	int64_t output_ns;  // when the command last printed
 	bool has_dead_rank; // which a look does not show
 };

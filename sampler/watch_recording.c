@@ -163,6 +163,7 @@ struct journal *watch_turn(struct watch *watch, int next_fd)
 		stop_recording(watch);
 	notes_write(&targets->notes, watch->journal, false);
 	struct journal *past = recorder_turn(recorder, targets->current, next_fd);
+	notes_forget(&targets->notes, "rate-not-held");
 	notes_rewind(&targets->notes);
 	gpu_log_forget_stacks(&watch->gpu_log);
 	lull_end(&watch->collector.lull);

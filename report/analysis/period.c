@@ -2,6 +2,31 @@
 
 #include "report/analysis/window.h"
 
+void profile_list_parts(const struct profile *profile, struct spans *parts)
+{
+	struct span rest = profile_span(profile);
+	const char *list = profile_meta(profile, "gaps") ?: "";
+	for (char *end;; list = end) {
+		int64_t from_ns = strtoll(list, &end, 10), to_ns = strtoll(end, &end, 10);
+		if (end == list || from_ns >= rest.end_ns)
+			break;
+		if (from_ns > rest.start_ns)
+			vec_push(parts, { rest.start_ns, from_ns });
+		rest.start_ns = MIN(MAX(MAX(from_ns, to_ns), rest.start_ns), rest.end_ns);
+	}
+	vec_push(parts, rest);
+}
+
+int64_t profile_length_ns(const struct profile *profile)
+{
+	scoped_vec struct spans parts = { 0 };
+	profile_list_parts(profile, &parts);
+	int64_t length_ns = 0;
+	vec_each(part, &parts)
+		length_ns += part->end_ns - part->start_ns;
+	return length_ns;
+}
+
 struct edit {
 	const struct schema *schema;
 	int64_t time_ns;

@@ -3,6 +3,15 @@
 
 #include "core/profile.h"
 
+struct spans {
+	struct span *at;
+	size_t len, cap;
+};
+
+// The parts of its span that it has. A merge of periods with some left out has more than one.
+void profile_list_parts(const struct profile *profile, struct spans *parts);
+int64_t profile_length_ns(const struct profile *profile);
+
 // Makes its times count from its own start, or from that of the earliest GPU work or call in it.
 void profile_start_with_period(struct profile *profile);
 

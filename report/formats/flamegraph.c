@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/analysis/call_tree.h"
+#include "report/analysis/period.h"
 #include "report/formats/markup.h"
 #include "report/text/frame_text.h"
 
@@ -309,7 +310,7 @@ static void draw_heading(const struct drawing *drawing, const struct profile *pr
 		    view == VIEW_GPU	  ? "queues"
 		    : view == VIEW_ACTIVE ? "threads that were not idle"
 					  : "threads");
-	text_duration(out, profile_span(profile).end_ns - profile_span(profile).start_ns);
+	text_duration(out, profile_length_ns(profile));
 	text_add(out, ". Verdict: ");
 	markup_text(out, profile_meta(profile, "verdict") ?: "unknown", 20);
 	text_add(out, ". Width is time; callers are below.</text>\n");

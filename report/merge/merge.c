@@ -164,7 +164,7 @@ static void note_outcome(struct merge *merge, const struct input *input, const c
 	int64_t end_ns =
 		time_moved(MAX(profile_meta_integer(profile, "duration_ns"), 0), input->offset_ns);
 	struct merged_recording *recording = input->recording;
-	if (merge->recordings && recording->spans.len == 1 &&
+	if (merge->recordings && recording->inputs == 1 &&
 	    (input->offset_ns > merge->end_ns || end_ns < merge->start_ns)) {
 		scoped_free char *message = must_format(
 			"the times of %s do not overlap those of the files before it; it is of another run, or its host's clock is off",
@@ -309,12 +309,13 @@ static void note_first_time(struct merge *merge)
 
 // The periods of one recording make what that would have been in one piece, and can be joined with
 // more of them.
-static void make_one_recording(struct merge *merge, const struct merged_recording *recording)
+static void make_one_recording(struct merge *merge, struct merged_recording *recording)
 {
 	struct profile *profile = merge->profile;
 	merge->zero_utc_ns = recording->zero_utc_ns;
 	profile_set_meta(profile, "mode", recording->mode);
 	profile_set_meta(profile, "recording", recording->id);
+	periods_note_gaps(merge, recording);
 	if (merge->start_ns > recording->zero_ns)
 		profile_set_meta_integer(profile, "period_start_ns",
 					 merge->start_ns - recording->zero_ns);

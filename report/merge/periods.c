@@ -1,12 +1,16 @@
 #include "report/merge/periods.h"
 
-#include "core/calls.h"
+#include <inttypes.h>
 
-static struct span span_of(const struct input *input)
+#include "core/calls.h"
+#include "report/analysis/period.h"
+
+static void list_parts(const struct input *input, struct spans *parts)
 {
-	struct span span = profile_span(input->profile);
-	return (struct span){ time_moved(span.start_ns, input->offset_ns),
-			      time_moved(span.end_ns, input->offset_ns) };
+	profile_list_parts(input->profile, parts);
+	vec_each(part, parts)
+		*part = (struct span){ time_moved(part->start_ns, input->offset_ns),
+				       time_moved(part->end_ns, input->offset_ns) };
 }
 
 static int64_t period_start_ns(const struct input *input)
@@ -25,10 +29,12 @@ void periods_find_recording(struct merge *merge, struct input *input)
 
 bool periods_overlap(const struct input *input)
 {
-	struct span own = span_of(input);
-	vec_each(other, &input->recording->spans)
-		if (MAX(own.start_ns, other->start_ns) < MIN(own.end_ns, other->end_ns))
-			return true;
+	scoped_vec struct spans parts = { 0 };
+	list_parts(input, &parts);
+	vec_each(own, &parts)
+		vec_each(other, &input->recording->spans)
+			if (MAX(own->start_ns, other->start_ns) < MIN(own->end_ns, other->end_ns))
+				return true;
 	return false;
 }
 
@@ -52,10 +58,14 @@ void periods_begin(struct merge *merge, struct input *input)
 {
 	merge->has_periods |= input->recording != NULL;
 	input->recording = input->recording ?: add_recording(merge, input);
-	struct span span = span_of(input);
+	scoped_vec struct spans parts = { 0 };
+	list_parts(input, &parts);
+	struct span span = { vec_item(&parts, 0)->start_ns, vec_last(&parts).end_ns };
 	input->is_latest = span.end_ns >= input->recording->end_ns;
 	input->recording->end_ns = MAX(input->recording->end_ns, span.end_ns);
-	vec_push(&input->recording->spans, span);
+	input->recording->inputs++;
+	vec_each(part, &parts)
+		vec_push(&input->recording->spans, *part);
 	struct stretch_of_rows stretch = { span.start_ns, .number = merge->stretches.len };
 	for (int id = 0; id < TABLE_COUNT; id++)
 		stretch.first[id] = merge->profile->tables[id].len;
@@ -160,8 +170,7 @@ int64_t periods_add_finding(struct merge *merge, const struct input *input,
 		hash_with(hash_with(hash_with((uint64_t)row->certainty, row->kind), row->cause),
 			  row->threads);
 	uint64_t kind = kind_key(input, TABLE_FINDINGS),
-		 key = input->recording->spans.len > 1 ? map_get(&merge->shared, kind, identity)
-						       : 0;
+		 key = input->recording->inputs > 1 ? map_get(&merge->shared, kind, identity) : 0;
 	if (!key)
 		map_put(&merge->shared, kind, identity,
 			key = (uint64_t)profile_add(merge->profile, TABLE_FINDINGS, row));
@@ -216,6 +225,29 @@ static bool is_of_last_look(void *row, void *profile)
 {
 	const struct connection_row *connection = row;
 	return connection->time_ns == profile_process(profile, connection->process)->last_look_ns;
+}
+
+static int compare_spans(const void *first, const void *second)
+{
+	return COMPARE(((const struct span *)first)->start_ns,
+		       ((const struct span *)second)->start_ns);
+}
+
+void periods_note_gaps(struct merge *merge, struct merged_recording *recording)
+{
+	vec_sort(&recording->spans, compare_spans);
+	scoped_text gaps = { 0 };
+	int64_t end_ns = FOREVER;
+	vec_each(span, &recording->spans) {
+		if (span->end_ns == span->start_ns)
+			continue;
+		if (span->start_ns > end_ns)
+			text_printf(&gaps, "%s%" PRId64 " %" PRId64, gaps.len ? " " : "",
+				    end_ns - merge->start_ns, span->start_ns - merge->start_ns);
+		end_ns = span->end_ns;
+	}
+	if (gaps.len)
+		profile_set_meta(merge->profile, "gaps", gaps.at);
 }
 
 void periods_finish(struct merge *merge)

@@ -24,5 +24,8 @@ int64_t periods_add_finding(struct merge *merge, const struct input *input,
 void periods_add_diagnostic(struct merge *merge, const struct input *input,
 			    const struct diagnostic_row *row);
 
+// For a merge that has this recording alone.
+void periods_note_gaps(struct merge *merge, struct merged_recording *recording);
+
 // Puts the rows in the order of time, and keeps of each recording's totals the latest.
 void periods_finish(struct merge *merge);

@@ -7,7 +7,7 @@
 // All that a merge has of one recording, and of its latest period.
 struct merged_recording {
 	const char *id; // NULL for one that is never joined with another
-	size_t number;
+	size_t number, inputs;
 	int64_t zero_ns, end_ns;
 	VEC(struct span) spans;
 	struct addresses processes; // their keys

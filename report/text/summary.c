@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/analysis/gpu.h"
+#include "report/analysis/period.h"
 #include "report/analysis/repeats.h"
 #include "report/analysis/view.h"
 #include "report/text/answers/answers.h"
@@ -60,7 +61,11 @@ static void write_extent(struct text *out, const struct profile *profile,
 	text_printable_cut(out, profile_meta(profile, "command") ?: "", 60);
 	text_add(out, ": ");
 	struct span span = profile_span(profile);
-	text_duration(out, span.end_ns - span.start_ns);
+	text_duration(out, profile_length_ns(profile));
+	if (profile_length_ns(profile) < span.end_ns - span.start_ns) {
+		text_add(out, " in periods with gaps, over ");
+		text_duration(out, span.end_ns - span.start_ns);
+	}
 	if (span.start_ns) {
 		text_add(out, " from ");
 		text_duration(out, span.start_ns);

@@ -62,6 +62,25 @@ def test_a_long_stall_is_saved_once(user, build):
     assert service.names("out*") == [saved.path.name, "out.zip"]
 
 
+@pytest.mark.slow
+def test_a_finding_that_lasts_does_not_hide_a_later_stall(user, build):
+    service = Service(user, build, "--keep", 3)
+    service.order("d")
+    service.order("1")
+    service.wait_for("out-*-finding.zip")
+    service.wait_for_turns(1)
+    service.order("w")
+    assert phases(service.wait_for("out-*-stall.zip")) == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--rotate", 1]])
+def test_what_follows_the_duration_does_not_push_out_the_samples(user, options):
+    user.psamp("run", "-o", "out.zip", "--keep", 1, "-d", 1.5, *options, "sleep", 4.2)
+    whole = user.record("merge", *user.folder.glob("out-*.zip" if options else "out.zip"))
+    assert whole.total("duration_ns") > 0.9e9
+
+
 @pytest.mark.threads
 @pytest.mark.parametrize("attach", [False, True])
 def test_a_signal_saves_a_zip_and_the_recording_goes_on(user, build, attach):

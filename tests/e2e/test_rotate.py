@@ -1,6 +1,7 @@
 """--rotate leaves a zip for each period, and those merge into the whole recording."""
 
 import re
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -61,6 +62,13 @@ def test_the_periods_merge_into_the_whole(user, build):
     assert times(user.record("merge", *reversed(names))) == times(whole)
     user.psamp("merge", "-o", "first.zip", *names[:2])
     assert times(user.record("merge", *names[2:], "first.zip")) == times(whole)
+    gapped = user.record("merge", names[0], *names[2:])
+    assert " in periods with gaps, over " in gapped.summary() and "gaps" not in whole.meta
+    from_ns, to_ns = map(int, gapped.meta["gaps"].split())
+    assert to_ns - from_ns == int(periods[1].meta["duration_ns"])
+    gapped.path.rename(user.folder / "gapped.zip")
+    filled = user.record("merge", "gapped.zip", names[1])
+    assert sorted(times(filled)) == sorted(times(whole)) and "gaps" not in filled.meta
     twice = user.psamp("merge", "-o", "twice.zip", names[0], "first.zip", status=1)
     assert "leave one of them out" in twice.stderr
 
@@ -164,6 +172,18 @@ def test_a_folder_that_is_cleaned_gets_the_next_periods(user, build):
     assert_no_gap(user.recording(f"logs/{name}") for name in service.names("logs/*"))
 
 
+@pytest.mark.slow
+def test_no_period_is_lost_to_a_disk_that_is_full_for_a_while(root):
+    job = """until grep -q 'in memory and tries again' said; do cat /dev/zero >>disk/big; sleep 0.1
+        done 2>&-; sleep 1.2; rm disk/big"""
+    script = """mkdir disk; mount -t tmpfs -o size=2m tmpfs disk
+        "$0" run --rotate 1 -o disk/out.zip sh -c "$1" 2>said; cp disk/* ."""
+    root.call("unshare", "-m", "sh", "-c", script, root.binary, job)
+    whole = root.record("merge", *root.folder.glob("out-*"))
+    assert not {"gaps", "period_start_ns"} & whole.meta.keys() and whole.meta["exit_status"] == "0"
+    assert int(whole.meta["duration_ns"]) > 2e9 and not whole.diagnostics()["partial-recording"]
+
+
 @pytest.mark.parametrize(
     "words, advice",
     [
@@ -181,3 +201,15 @@ def test_bad_values_are_refused_before_the_command_runs(user, words, advice):
     [line] = user.psamp("run", *words.split(), "touch", "ran", status=125).stderr.splitlines()
     assert advice in line
     assert not list(user.folder.iterdir())
+
+
+@pytest.mark.slow
+def test_the_zip_of_a_signal_is_never_removed(user, build):
+    service = Service(user, build, "-q", "--rotate", 1, "--keep", 1)
+    service.order("1")
+    service.psamp.send_signal(signal.SIGRTMIN + 1)
+    while not (found := re.search(r"wrote (.*); the", read_line(service.psamp.stderr))):
+        pass
+    service.wait_for_periods(3)
+    service.finish()
+    assert found[1] in service.periods()

@@ -1,5 +1,6 @@
 #include "report/text/answers/answers.h"
 
+#include "report/analysis/period.h"
 #include "report/text/answers/sheet.h"
 #include "report/text/parties_text.h"
 
@@ -54,8 +55,7 @@ static void tell_profile(struct sheet *sheet)
 
 void answers_find(struct answers *answers, const struct profile *profile, size_t most_lines)
 {
-	struct span span = profile_span(profile);
-	struct sheet sheet = { profile, answers, .span_ns = span.end_ns - span.start_ns };
+	struct sheet sheet = { profile, answers, .span_ns = profile_length_ns(profile) };
 	*answers = (struct answers){ 0 };
 	scoped_free bool *is_selected = sheet.is_selected =
 		must_calloc(profile->tables[TABLE_THREADS].len + 1, sizeof(bool));
