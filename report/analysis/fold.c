@@ -37,7 +37,8 @@ void fold_init(struct fold *fold, const struct profile *profile)
 	scoped_free bool *plumbing =
 		must_calloc(profile->tables[TABLE_FRAMES].len + 1, sizeof(*plumbing));
 	table_each(frame_row, frame, &profile->tables[TABLE_FRAMES])
-		plumbing[frame->frame] = frame_origin(profile, frame, false) == ORIGIN_GLUE;
+		plumbing[frame->frame] = frame_origin(profile, frame, false) == ORIGIN_GLUE ||
+					 frame_is_call_helper(frame);
 
 	scoped_free struct folding *all = must_calloc(count + 1, sizeof(*all));
 	table_each(stack_row, stack, &profile->tables[TABLE_STACKS]) {
@@ -55,7 +56,11 @@ void fold_init(struct fold *fold, const struct profile *profile)
 		} else {
 			own->folded = fold_push(fold, parent->folded, stack->frame);
 		}
-		fold->shown[stack->stack] = own->is_interpreted ? own->folded : stack->stack;
+		bool is_helper =
+			stack->parent && frame_is_call_helper(profile_frame(profile, stack->frame));
+		fold->shown[stack->stack] = own->is_interpreted ? own->folded
+					    : is_helper		? fold->shown[stack->parent]
+								: stack->stack;
 	}
 }
 

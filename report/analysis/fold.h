@@ -1,5 +1,6 @@
 // Stacks as people are shown them: where a stack has Python frames, the interpreter's own
-// plumbing is left out. The tables keep every frame.
+// plumbing is left out, and so are the helpers in which glibc makes a system call. The tables keep
+// every frame.
 #pragma once
 
 #include "core/profile.h"

@@ -40,4 +40,12 @@ bool stack_is_static(const struct profile *profile, int64_t stack);
 enum code_origin frame_origin(const struct profile *profile, const struct frame_row *frame,
 			      bool is_in_static_program);
 
+// From 2.41 on, glibc makes the system call of read(), poll() and their like in these.
+static inline bool frame_is_call_helper(const struct frame_row *frame)
+{
+	const char *name = frame->function ?: "";
+	return starts_with(name, "__syscall_cancel") ||
+	       same_string(name, "__internal_syscall_cancel");
+}
+
 struct rank_frame frame_among_ranks(const struct profile *profile, const struct frame_row *frame);

@@ -39,6 +39,15 @@ def test_filters(user):
     assert "ends at 400.0 ms" in user.psamp("report", "in.zip", "--from", 1, status=2).stderr
 
 
+def test_time_in_glibcs_helper_is_that_of_the_call(user):
+    helpers = ["__syscall_cancel", "__internal_syscall_cancel"]
+    write_recording(
+        user.folder / "in.zip",
+        [(1, ["main", "read", *helpers], 300), (1, ["main", "write", *helpers], 100)],
+    )
+    assert own_times(user) == {"read": 300, "write": 100}
+
+
 def test_filters_by_file_process_and_rank(user):
     job = Job()
     for rank, name in enumerate(["mesh", "solve", "plot"]):
