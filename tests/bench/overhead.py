@@ -8,22 +8,23 @@ import time
 from functools import partial
 
 from tests.bench.harness import Bench, Figures, Results, number
-from tests.bench.pauses import Pauses, percent_taken, warn_if_busy
+from tests.bench.pauses import count_pauses, percent_taken, show_taken
 from tests.support.builder import ROOT
 from tests.support.machine import Word
 from tests.support.peers import PERF_RECORD
 
 # Many short rounds, so that each contender runs close in time to the one that it is held against.
-SECONDS, ROUNDS = 1, 15
+SECONDS, ROUNDS = 1.4, 15
 PERF = ["perf", *PERF_RECORD, "--call-graph", "dwarf", "-o", "perf.data"]
+# Of perf_event's timer, in periods of the rate asked for; see perf_open_family().
+PERF_PERIODS = {"perf": 1, "psamp --no-stop": 1.146}
 
 
 def perf_samples(bench: Bench) -> int:
     return bench.machine.call("perf", "script", "-G", "-F", "tid").stdout.count("\n")
 
 
-def watch_clock(bench: Bench, tool: str, rate: int) -> tuple[Pauses, int]:
-    """The target's pauses, and the number of samples."""
+def watch_clock(bench: Bench, tool: str, rate: int) -> Figures:
     target: list[Word] = [bench.build("crowd.c"), 0, SECONDS]
     samples = 0
     if tool.startswith("psamp"):
@@ -40,21 +41,11 @@ def watch_clock(bench: Bench, tool: str, rate: int) -> tuple[Pauses, int]:
         output = bench.machine.finish(process).stdout
         samples = int(bench.machine.finish(loop).stdout) if loop else 0
     assert samples or not tool
-    return Pauses.parse(output), samples
+    period_us = PERF_PERIODS[tool] * 1e6 / rate if tool in PERF_PERIODS else 0
+    return count_pauses(output, period_us) | {"Hz": samples / SECONDS}
 
 
 def overhead(bench: Bench) -> None:
-    alone: list[Pauses] = []
-
-    def run(tool: str, rate: int) -> Figures:
-        pauses, samples = watch_clock(bench, tool, rate)
-        figures = pauses.figures(samples)
-        if not tool:
-            alone.append(pauses)
-        elif tool in ("perf", "psamp --no-stop"):
-            figures["us median"] = pauses.median_interrupt(alone[-1], samples)
-        return figures
-
     tools = {
         "alone": ("", 0),
         "psamp 99": ("psamp", 99),
@@ -66,13 +57,10 @@ def overhead(bench: Bench) -> None:
         tools |= {"psamp --no-stop 999": ("psamp --no-stop", 999), "perf 999": ("perf", 999)}
     results = bench.compare(
         "time taken from a busy thread",
-        {name: partial(run, *tool) for name, tool in tools.items()},
+        {name: partial(watch_clock, bench, *tool) for name, tool in tools.items()},
         ROUNDS,
     )
-    warn_if_busy(results)
-    taken = {name: results.estimate(partial(percent_taken, name=name)) for name in tools}
-    for name in list(tools)[2:]:
-        bench.show(f"% taken by {name}", taken[name])
+    taken = show_taken(bench, results, list(tools)[1:])
     bench.goal("% taken at 99 Hz", taken["psamp 99"], most=0.5)
     for unit, most in ("us median", 35), ("us p99", 150):
         pause = results.estimate(partial(Results.median, name="psamp 999", unit=unit))

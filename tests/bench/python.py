@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from tests.bench.harness import Bench, Figures
-from tests.bench.pauses import Pauses, percent_taken, warn_if_busy
+from tests.bench.pauses import count_pauses, percent_taken, show_taken
 from tests.support.machine import Word
 from tests.support.tools import TOOLS, python_path
 
@@ -39,8 +39,7 @@ def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
         stacks = (bench.folder / "stacks").read_text()
         samples = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M)))
     assert samples or not tool
-    pauses = Pauses.parse(bench.machine.finish(target).stdout)
-    return pauses.figures(samples) | {"Hz": samples / seconds}
+    return count_pauses(bench.machine.finish(target).stdout) | {"Hz": samples / seconds}
 
 
 def python(bench: Bench) -> None:
@@ -59,12 +58,9 @@ def python(bench: Bench) -> None:
         },
         11,
     )
-    warn_if_busy(results)
-    ours, theirs = (
-        partial(percent_taken, name=name) for name in ("psamp 99", "py-spy --native 99")
-    )
-    bench.show("% taken by psamp", results.estimate(ours))
-    bench.show("% taken by py-spy", results.estimate(theirs))
+    names = ["psamp 99", "py-spy --native 99"]
+    show_taken(bench, results, names)
+    ours, theirs = (partial(percent_taken, name=name) for name in names)
     bench.goal("of what py-spy takes", results.estimate(lambda r: ours(r) / theirs(r)), most=0.1)
     bench.goal("Hz with 150 threads", results.median("psamp 999, 150 threads", "Hz"), 950)
 
