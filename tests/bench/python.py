@@ -16,30 +16,25 @@ def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
     target = bench.machine.start(
         python_path("3.12"), bench.build.copy("python/work.py"), "crowd", SECONDS, threads
     )
-    samples, seconds = 0, float(SECONDS)
+    commands: dict[str, list[Word]] = {
+        "psamp": [bench.psamp, "attach", "-F", rate, "-d", "forever", "-o", "out.zip"],
+        "py-spy": [PY_SPY, "record", "--native", "-r", rate, "-f", "raw", "-o", "stacks", "-p"],
+    }
+    sampler = bench.machine.spawn(*commands[tool], target.pid) if tool else None
+    # It prints more than a pipe holds, so it is read first.
+    figures = count_pauses(bench.machine.finish(target).stdout)
+    if not sampler:
+        return figures
+    bench.machine.finish(sampler, 0 if tool == "psamp" else None)
     if tool == "psamp":
-        recording = bench.machine.record("attach", "-F", rate, "-d", "forever", target.pid)
+        recording = bench.machine.recording()
         samples = recording.total("count", "watch_clock")
         seconds = recording.total("duration_ns", "watch_clock") / 1e9
-    elif tool == "py-spy":
-        bench.machine.call(
-            PY_SPY,
-            "record",
-            "--native",
-            "-r",
-            rate,
-            "-f",
-            "raw",
-            "-o",
-            "stacks",
-            "-p",
-            target.pid,
-            status=None,
-        )
+    else:
         stacks = (bench.folder / "stacks").read_text()
-        samples = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M)))
-    assert samples or not tool
-    return count_pauses(bench.machine.finish(target).stdout) | {"Hz": samples / seconds}
+        samples, seconds = sum(map(int, re.findall(r"watch_clock.* (\d+)$", stacks, re.M))), SECONDS
+    assert samples
+    return figures | {"Hz": samples / seconds}
 
 
 def python(bench: Bench) -> None:
