@@ -14,7 +14,7 @@ from tests.support.machine import Word
 from tests.support.peers import PERF_RECORD
 
 # Many short rounds, so that each contender runs close in time to the one that it is held against.
-SECONDS, ROUNDS = 1.4, 15
+SECONDS, ROUNDS = 1.7, 15
 PERF = ["perf", *PERF_RECORD, "--call-graph", "dwarf", "-o", "perf.data"]
 # Of perf_event's timer, in periods of the rate asked for; see perf_open_family().
 PERF_PERIODS = {"perf": 1, "psamp --no-stop": 1.146}

@@ -16,8 +16,8 @@ from functools import partial
 
 from tests.bench.harness import Bench, Estimate, Figures, Results
 
-# A sampler starts by reading debug information, which is no part of what each sample costs.
-START_US = 0.4e6
+# psamp reads debug information at its first flush, after 0.4 s. That is no part of a sample's cost.
+START_US = 0.7e6
 # Several times what a sampler's tick takes on the thread's own core, and less than a time slice.
 LONG_US = 300
 # By how much a timer's interrupt may miss its time.

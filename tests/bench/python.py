@@ -9,10 +9,11 @@ from tests.support.machine import Word
 from tests.support.tools import TOOLS, python_path
 
 PY_SPY, PYSTACK = TOOLS / "peers/bin/py-spy", TOOLS / "peers/bin/pystack"
-SECONDS = 2
+SECONDS = 2.5
 
 
 def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
+    looper = bench.build("bare_ptrace.c")
     target = bench.machine.start(
         python_path("3.12"), bench.build.copy("python/work.py"), "crowd", SECONDS, threads
     )
@@ -20,13 +21,17 @@ def lost_time(bench: Bench, tool: str, rate: int, threads: int) -> Figures:
         "psamp": [bench.psamp, "attach", "-F", rate, "-d", "forever", "-o", "out.zip"],
         "py-spy": [PY_SPY, "record", "--native", "-r", rate, "-f", "raw", "-o", "stacks", "-p"],
     }
-    sampler = bench.machine.spawn(*commands[tool], target.pid) if tool else None
+    commands = {name: [*words, target.pid] for name, words in commands.items()}
+    commands["bare"] = [looper, target.pid, rate]
+    sampler = bench.machine.spawn(*commands[tool]) if tool else None
     # It prints more than a pipe holds, so it is read first.
     figures = count_pauses(bench.machine.finish(target).stdout)
     if not sampler:
         return figures
-    bench.machine.finish(sampler, 0 if tool == "psamp" else None)
-    if tool == "psamp":
+    output = bench.machine.finish(sampler, None if tool == "py-spy" else 0).stdout
+    if tool == "bare":
+        samples, seconds = int(output), SECONDS
+    elif tool == "psamp":
         recording = bench.machine.recording()
         samples = recording.total("count", "watch_clock")
         seconds = recording.total("duration_ns", "watch_clock") / 1e9
@@ -48,14 +53,18 @@ def python(bench: Bench) -> None:
                 "alone": ("", 0, 0),
                 "psamp 99": ("psamp", 99, 0),
                 "py-spy --native 99": ("py-spy", 99, 0),
+                "bare ptrace 99": ("bare", 99, 0),
                 "psamp 999, 150 threads": ("psamp", 999, 149),
             }.items()
         },
         11,
     )
-    names = ["psamp 99", "py-spy --native 99"]
+    names = ["psamp 99", "py-spy --native 99", "bare ptrace 99"]
     show_taken(bench, results, names)
-    ours, theirs = (partial(percent_taken, name=name) for name in names)
+    ours, theirs, least = (partial(percent_taken, name=name) for name in names)
+    bench.show(
+        "a bare loop, of what py-spy takes", results.estimate(lambda r: least(r) / theirs(r))
+    )
     bench.goal("of what py-spy takes", results.estimate(lambda r: ours(r) / theirs(r)), most=0.1)
     bench.goal("Hz with 150 threads", results.median("psamp 999, 150 threads", "Hz"), 950)
 
