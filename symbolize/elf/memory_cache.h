@@ -23,6 +23,9 @@ void memory_cache_forget(struct memory_cache *cache);
 void memory_cache_resize(struct memory_cache *cache, size_t line_count);
 void memory_cache_fini(struct memory_cache *cache);
 
+// For a walk downwards: unless the address is there, gets its page up to it in one read.
+void memory_cache_fetch_below(struct memory_cache *cache, uint64_t address);
+
 bool cached_read(struct memory_cache *cache, uint64_t address, void *buffer, size_t size);
 
 // A reader that goes through the cache.

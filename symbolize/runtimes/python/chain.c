@@ -41,6 +41,9 @@ static void copy_state(struct python *python, uint64_t state, bool may_grow,
 	size_t unanchored = chain->links.len;
 	for (size_t steps = 0; frame && chain->status == CHAIN_WHOLE;
 	     frame = peek_word(python, frame, at->frame_previous), steps++) {
+		// From 3.11 a frame's callers lie just below it.
+		if (at->minor >= 11)
+			memory_cache_fetch_below(&python->cache, frame);
 		uint64_t mark =
 			at->frame_entry ? peek_number(python, frame, at->frame_entry, 1) : 0;
 		bool is_shim = at->minor >= 12 && mark >= OWNED_BY_C_STACK;
