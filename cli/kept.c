@@ -64,9 +64,9 @@ struct profile *kept_join(const struct kept *kept)
 	return merge_finish_periods(merge);
 }
 
-void kept_add_finding(struct profile **findings, struct profile *look)
+void kept_add_finding(struct profile **findings, struct profile *taken)
 {
-	scoped_profile *taken = look;
+	scoped_profile *look = taken;
 	size_t rows = 0;
 	for (int id = 0; *findings && id < TABLE_COUNT; id++)
 		rows += (*findings)->tables[id].len;

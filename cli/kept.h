@@ -27,5 +27,5 @@ struct kept {
 
 struct profile *kept_join(const struct kept *kept);
 
-// Takes over both, of which *findings may be NULL. The look is one with new findings.
-void kept_add_finding(struct profile **findings, struct profile *look);
+// Takes over both, of which *findings may be NULL. The second is a look with new findings.
+void kept_add_finding(struct profile **findings, struct profile *taken);

@@ -167,6 +167,7 @@ struct journal *watch_turn(struct watch *watch, int next_fd)
 	notes_rewind(&targets->notes);
 	gpu_log_forget_stacks(&watch->gpu_log);
 	lull_end(&watch->collector.lull);
+	lull_end(&watch->collector.lull);
 	look_log_fini(&watch->looks);
 	episode_log_fini(&watch->episodes);
 	wait_log_fini(&watch->waits);
