@@ -66,7 +66,7 @@ echo 'void a::b<c, (d)1>::operator<<(int) const::{lambda()#1} [clone .cold]' >"$
 "$psamp" run -q --fail-on deadlock -o "$corpus/zip/bank.zip" -- "$corpus/module/bank" >/dev/null 2>&1 || [ $? = 3 ]
 "$psamp" config --all | sed 's/^# \([a-z-]* =\)/\1/' >"$corpus/config/all"
 cp fixtures/rocprof/* "$corpus/rocprof"
-python3 - >"$corpus/traced/session" <<'END'
+/usr/bin/python3 - >"$corpus/traced/session" <<'END'
 import sys
 from tests.support.traced import message
 sys.stdout.buffer.write(b"\0")
