@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import struct
 
 import pytest
@@ -75,7 +76,7 @@ def test_a_lock_that_came_over_fork(user, build):
     target = start_hung(user, *MAY_DUMP, build("process_hangs.c"), "over-fork")
     [child] = children(target.pid)
     live = user.dump(child)
-    user.call("kill", "-ABRT", child)
+    os.kill(child, signal.SIGABRT)
     wait_until(lambda: not children(target.pid))
     assert live["verdict"] == "abandoned-lock"
     assert essence(user.dump(take_core(user))) == essence(live)
