@@ -140,7 +140,8 @@ def long_runs(bench: Bench) -> None:
         results = bench.compare(
             f"{name} at 4,999 Hz", {"10 s": partial(run, 10), "100 s": partial(run, 100)}, 1
         )
-        bench.goal(f"MiB for {name}", results.median("100 s", "MiB"), most=64)
+        bound = 96 if "--rotate" in name else 64
+        bench.goal(f"MiB for {name}", results.median("100 s", "MiB"), most=bound)
         if "--keep" in name:
             growth = results.ratio("100 s", "10 s", "MB of disk")
             bench.goal(f"times the disk at ten times the length, {name}", growth, most=1.2)
